@@ -1,0 +1,19 @@
+import js from "@eslint/js";
+import globals from "globals";
+import typescript from "typescript-eslint";
+
+export default typescript.config(
+  { ignores: ["dist/", ".tap/", ".tools/", "**/target/", "**/node_modules/"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["lib/**/*.ts"],
+    extends: [typescript.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      // The parsers compare bytes with named byte values.
+      "@typescript-eslint/no-unsafe-enum-comparison": "off",
+    },
+  },
+);

@@ -1,0 +1,85 @@
+import type { ProxySettings } from "../config/settings.js";
+import type { TableChange } from "../routing/changes.js";
+
+/** Raised whenever a message between keeper, master and workers changes its meaning. */
+export const PROTOCOL_VERSION = 1;
+
+/**
+ * Two sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.
+ * Nothing is written on them. They reach workers whose master has died, and their end tells the keeper when a
+ * generation's last process is gone.
+ */
+export const enum KeeperLine {
+  /** When the keeper's end closes, exit at once. */
+  Life = 4,
+  /** When the keeper's end closes, do as on `drain`. */
+  Retire = 5,
+}
+
+export type TransportName = "native" | "portable";
+export type ListenerName = "http" | "https";
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** PEM text that the master has already checked. */
+export interface TlsIdentity {
+  chain: string;
+  key: string;
+}
+
+/** Base64 of 48 random bytes each, the one to issue tickets with first. */
+export type TicketKeys = string[];
+
+/** `file` is an absolute path that each worker appends to. Lines for `stdout` go by way of the master. */
+export type AccessLogTarget = { to: "off" } | { to: "stdout" } | { to: "file"; file: string };
+
+/** Requests that await a response, by backend address. Only backends of least-connection routes are counted. */
+export type BackendLoads = [address: string, waiting: number][];
+
+export interface WorkerSetup {
+  transport: TransportName;
+  proxy: ProxySettings;
+  tls: { identity: TlsIdentity; ticketKeys: TicketKeys } | null;
+  accessLog: AccessLogTarget;
+}
+
+/** A worker is sent `setup`, then the whole table, then each `listen`. */
+export type ToWorker =
+  | { type: "setup"; setup: WorkerSetup }
+  | { type: "table"; changes: TableChange[] }
+  /** Comes with the bare handle of a bound socket. Answered by `listening` or `fatal`. */
+  | { type: "listen"; name: ListenerName; backlog: number }
+  /** Answered by `synced` once every earlier message has taken effect, after a fresh `report`. */
+  | { type: "sync"; id: number }
+  | { type: "ticket-keys"; keys: TicketKeys }
+  /**
+   * A worker that holds more than `ceiling` client connections reports at once, and leaves new ones to the others
+   * unless it `alwaysAccepts`. `ceiling` is null when there are no others to leave them to.
+   */
+  | { type: "share"; ceiling: number | null; alwaysAccepts: boolean }
+  /** The sums over the other workers, for each backend whose sum has changed. */
+  | { type: "loads"; elsewhere: BackendLoads }
+  /** Close the listeners and idle connections, let the rest end, and exit 0. */
+  | { type: "drain" };
+
+export interface WorkerReport {
+  /** Client connections, tunnels among them. */
+  connections: number;
+  tunnels: number;
+  /** Near its file limit, and so not accepting. */
+  full: boolean;
+  /** Those that changed since the last report. */
+  loads: BackendLoads;
+}
+
+export type FromWorker =
+  /** The first message, sent once the worker has loaded all its code. */
+  | { type: "hello"; protocol: number; version: string }
+  | { type: "listening"; name: ListenerName }
+  /** The worker cannot run, and exits 1. `code` is the system's, such as EADDRINUSE. */
+  | { type: "fatal"; message: string; code?: string; listener?: ListenerName }
+  | { type: "synced"; id: number }
+  /** Every 100 ms while anything changes, and otherwise every second. */
+  | { type: "report"; report: WorkerReport }
+  | { type: "log"; level: LogLevel; message: string; fields: Record<string, string | number> }
+  /** Whole lines of JSON, each ending in a newline. */
+  | { type: "access-log"; lines: string };
