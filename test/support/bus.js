@@ -1,0 +1,56 @@
+import { connect } from "nats";
+import { Program } from "./processes.js";
+
+/** A real nats-server on loopback. */
+class Bus {
+  #server;
+  #args;
+  #clients = [];
+  port = -1;
+
+  constructor(args) {
+    this.#args = args;
+  }
+
+  get url() {
+    return `nats://127.0.0.1:${this.port}`;
+  }
+
+  /** After `stop`, it comes back on the same port. */
+  async start() {
+    const { ensureNatsServer } = await import("../../scripts/nats-server.js");
+    const args = ["--addr", "127.0.0.1", "--port", String(this.port), ...this.#args];
+    this.#server = new Program(await ensureNatsServer(), args);
+    this.port = Number((await this.#server.waitForOutput(/client connections on 127\.0\.0\.1:(\d+)/))[1]);
+    await this.#server.waitForOutput(/Server is ready/);
+  }
+
+  /** Also closes the clients that `connect` made. */
+  async stop() {
+    await Promise.all(this.#clients.splice(0).map((client) => client.close()));
+    await this.#server?.close();
+  }
+
+  /** A client of the `nats` package. */
+  async connect(options) {
+    const client = await connect({ servers: this.url, reconnect: false, ...options });
+    this.#clients.push(client);
+    return client;
+  }
+
+  /** Sends text or bytes as they are and anything else as JSON. Returns once the server has the message. */
+  async publish(subject, message) {
+    const client = this.#clients[0] ?? (await this.connect());
+    const isRaw = typeof message === "string" || message instanceof Uint8Array;
+    client.publish(subject, Buffer.from(isRaw ? message : JSON.stringify(message)));
+    await client.flush();
+  }
+}
+
+/** Starts a bus that ends with the test `t`. `args` go to nats-server. */
+export async function startBus(t, { args = [] } = {}) {
+  const bus = new Bus(args);
+  t.teardown(() => bus.stop());
+  await bus.start();
+  return bus;
+}

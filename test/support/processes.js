@@ -1,0 +1,175 @@
+import { spawn } from "node:child_process";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { constants } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { ROOT } from "./files.js";
+import { Changes } from "./waiting.js";
+
+export const ROUTER2G = join(ROOT, "bin", "router2g");
+
+const running = new Set();
+process.prependListener("exit", () => {
+  for (const program of running) program.killGroup();
+});
+// Each program has a process group of its own, which a signal to the test would otherwise miss.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.once(signal, () => process.exit(128 + constants.signals[signal]));
+}
+
+/** The test's environment, less what would configure the router or load the test runner into it. */
+export function cleanEnvironment(extra = {}) {
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^(ROUTER2G_|_?TAP(JS)?(_|$)|NODE_OPTIONS$|NODE_V8_COVERAGE$)/.test(name),
+  );
+  return { ...Object.fromEntries(inherited), ...extra };
+}
+
+/** A running program and what it has printed. Nothing that it starts outlives the test. */
+export class Program {
+  stdout = "";
+  stderr = "";
+  /** Every line of either stream that was a JSON object. */
+  logs = [];
+  /** `{ code, signal }` once it has exited. */
+  result;
+  #closed = false;
+  #changes = new Changes();
+
+  /** `stdout` may be a file descriptor. */
+  constructor(command, args, { env, cwd, stdout = "pipe" } = {}) {
+    const stdio = ["ignore", stdout, "pipe"];
+    this.child = spawn(command, args, { env: cleanEnvironment(env), cwd, stdio, detached: true });
+    this.pid = this.child.pid;
+    running.add(this);
+    this.#follow("stdout");
+    this.#follow("stderr");
+    this.child.on("error", (error) => (this.stderr += `${error.message}\n`));
+    this.child.on("exit", (code, signal) => {
+      this.result = { code, signal };
+      this.#changes.notify();
+    });
+    this.child.on("close", (code, signal) => {
+      this.result ??= { code, signal };
+      this.#closed = true;
+      this.#changes.notify();
+    });
+  }
+
+  #follow(name) {
+    const input = this.child[name];
+    if (!input) return;
+    createInterface({ input }).on("line", (line) => {
+      this[name] += `${line}\n`;
+      if (line.startsWith("{") && line.endsWith("}")) {
+        try {
+          this.logs.push(JSON.parse(line));
+        } catch {
+          // Text that only looks like JSON stays in the stream's transcript.
+        }
+      }
+      this.#changes.notify();
+    });
+  }
+
+  #lastWords() {
+    return `\n${this.stdout.slice(-1500)}${this.stderr.slice(-1500)}`;
+  }
+
+  #waitFor(probe, what, patience) {
+    return this.#changes.until(
+      () => {
+        const found = probe();
+        if (found === undefined && this.#closed) {
+          throw new Error(`exited with ${this.result.signal ?? this.result.code} before ${what}${this.#lastWords()}`);
+        }
+        return found;
+      },
+      () => what + this.#lastWords(),
+      patience,
+    );
+  }
+
+  /**
+   * The first log line, past or future, that fits `wanted`: a `msg`, an object of fields, or a predicate.
+   * To ignore the past, pass `from: program.logs.length` as it was before the action.
+   */
+  waitForLog(wanted, { from = 0, patience } = {}) {
+    const fields = typeof wanted === "string" ? { msg: wanted } : wanted;
+    const isPredicate = typeof wanted === "function";
+    const fits = isPredicate ? wanted : (line) => Object.entries(fields).every(([key, value]) => line[key] === value);
+    let next = from;
+    const probe = () => {
+      for (; next < this.logs.length; next++) if (fits(this.logs[next])) return this.logs[next];
+    };
+    return this.#waitFor(probe, `the log line ${isPredicate ? wanted : JSON.stringify(fields)}`, patience);
+  }
+
+  /** The first match of `pattern` in the whole lines of either stream. */
+  waitForOutput(pattern, { patience } = {}) {
+    const probe = () => pattern.exec(this.stdout) ?? pattern.exec(this.stderr) ?? undefined;
+    return this.#waitFor(probe, `output like ${pattern}`, patience);
+  }
+
+  /** Waits until it has exited and its output is complete. */
+  async exited({ patience } = {}) {
+    await this.#waitFor(() => (this.#closed ? true : undefined), "its exit", patience);
+    return { ...this.result, stdout: this.stdout, stderr: this.stderr };
+  }
+
+  signal(name) {
+    this.child.kill(name);
+  }
+
+  killGroup() {
+    if (!running.delete(this) || this.pid === undefined) return;
+    try {
+      process.kill(-this.pid, "SIGKILL");
+    } catch (error) {
+      if (error.code !== "ESRCH") throw error;
+    }
+  }
+
+  /** Ends it at once, with all that it started. */
+  async close() {
+    this.killGroup();
+    this.child.stdout?.resume();
+    await this.exited();
+  }
+}
+
+/** Starts `router2g ARGS` and leaves it running. */
+export function spawnCommand(args, options) {
+  return new Program(process.execPath, [ROUTER2G, ...args.map(String)], options);
+}
+
+/** Runs `router2g ARGS` to its end, and returns `{ code, signal, stdout, stderr }`. */
+export async function runCommand(args, options) {
+  const program = spawnCommand(args, options);
+  try {
+    return await program.exited();
+  } finally {
+    program.killGroup();
+  }
+}
+
+/** False for a zombie too. */
+export function isAlive(pid) {
+  try {
+    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+  } catch {
+    return false;
+  }
+}
+
+/** The sockets that a process holds, each as `socket:[inode]`. */
+export function openSockets(pid) {
+  return readdirSync(`/proc/${pid}/fd`).flatMap((descriptor) => {
+    try {
+      const target = readlinkSync(`/proc/${pid}/fd/${descriptor}`);
+      return target.startsWith("socket:") ? [target] : [];
+    } catch {
+      return [];
+    }
+  });
+}

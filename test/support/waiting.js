@@ -1,0 +1,60 @@
+/** Long enough for a loaded machine. Only a failing test ever waits this long. */
+export const PATIENCE = 20_000;
+
+/** Settles as `promise` does, or fails with what was awaited. `what` may be a function, called only on failure. */
+export function within(promise, what, patience = PATIENCE) {
+  const error = new Error();
+  let timer;
+  const overdue = new Promise((_resolve, reject) => {
+    timer = setTimeout(() => {
+      error.message = `gave up waiting for ${typeof what === "function" ? what() : what}`;
+      reject(error);
+    }, patience);
+  });
+  return Promise.race([promise, overdue]).finally(() => clearTimeout(timer));
+}
+
+/** Polls for a state that announces itself with no event, and returns the first truthy result of `probe`. */
+export async function eventually(probe, what, patience = PATIENCE) {
+  const deadline = Date.now() + patience;
+  for (;;) {
+    const result = await probe();
+    if (result) return result;
+    if (Date.now() > deadline) throw new Error(`gave up waiting for ${typeof what === "function" ? what() : what}`);
+    await new Promise((resolve) => setTimeout(resolve, 10));
+  }
+}
+
+/** Lets any number of callers wait for a condition on state that its owner changes. */
+export class Changes {
+  #checks = new Set();
+
+  notify() {
+    for (const check of [...this.#checks]) check();
+  }
+
+  /** Returns the first result of `probe` that is not undefined. An exception in `probe` ends the wait. */
+  async until(probe, what, patience) {
+    const ready = probe();
+    if (ready !== undefined) return ready;
+    let check;
+    const result = new Promise((resolve, reject) => {
+      check = () => {
+        try {
+          const value = probe();
+          if (value === undefined) return;
+          resolve(value);
+        } catch (error) {
+          reject(error);
+        }
+        this.#checks.delete(check);
+      };
+    });
+    this.#checks.add(check);
+    try {
+      return await within(result, what, patience);
+    } finally {
+      this.#checks.delete(check);
+    }
+  }
+}
