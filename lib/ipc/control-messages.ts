@@ -1,0 +1,81 @@
+import type { Target } from "../config/router-settings.js";
+import type { TransportName } from "./worker-messages.js";
+
+/**
+ * A connection to the control socket carries one request and one reply, each a line of JSON. The request also holds
+ * `protocol`, which is raised whenever a message changes its meaning.
+ */
+export const CONTROL_PROTOCOL = 1;
+
+export interface BoundAddress {
+  address: string;
+  port: number;
+}
+
+export interface Listeners {
+  http: BoundAddress | null;
+  https: BoundAddress | null;
+  status: BoundAddress | null;
+}
+
+export type BusState = "connected" | "disconnected" | "none";
+
+export interface RouterStatus {
+  version: string;
+  transport: TransportName;
+  bus: BusState;
+  routes: number;
+  /** Bus messages that this master has dropped. */
+  bad_bus_messages: number;
+  listeners: Listeners;
+  keeper: { pid: number };
+  master: { pid: number };
+  /** Those that have begun to accept. */
+  workers: { pid: number; connections: number; tunnels: number }[];
+}
+
+/** One endpoint, as `/routes` shows it. */
+export interface ListedEndpoint {
+  address: string;
+  availability_zone: string;
+  protocol: "http1" | "http2";
+  tls: boolean;
+  /** In seconds; 0 for a static route. */
+  ttl: number;
+  tags: Record<string, string>;
+  source: "config" | "added" | "lease" | "bus";
+  route_service_url?: string;
+  isolation_segment?: string;
+  private_instance_id?: string;
+  server_cert_domain_san?: string;
+  load_balancing_algorithm?: string;
+}
+
+export type RouteListing = Record<string, ListedEndpoint[]>;
+
+/** The body of a `router.register` message. Any field that the bus takes is taken here. */
+export interface Announcement extends Target {
+  uris: string[];
+  [field: string]: unknown;
+}
+
+export interface ControlCalls {
+  status: { request: object; result: RouterStatus };
+  routes: { request: object; result: RouteListing };
+  /** `added` is false when it was there already. `warning` is for the user, such as a name that does not resolve. */
+  "route-add": {
+    request: { uri: string; target: Target };
+    result: { route: string; address: string; added: boolean; warning?: string };
+  };
+  /** Fails when it would remove nothing. */
+  "route-remove": { request: { uri: string; target?: Target }; result: { route: string; removed: string[] } };
+  /** Takes or renews a lease. It lapses after `ttl_ms`; repeat the call every `heartbeat_ms`. */
+  register: { request: { announcement: Announcement }; result: { ttl_ms: number; heartbeat_ms: number } };
+  unregister: { request: { announcement: Announcement }; result: object };
+  /** The connection stays open after the reply, until the router's last process has gone. */
+  stop: { request: object; result: object };
+}
+
+export type ControlCommand = keyof ControlCalls;
+export type ControlRequest = { [C in ControlCommand]: { command: C } & ControlCalls[C]["request"] }[ControlCommand];
+export type ControlReply<Result = unknown> = { result: Result } | { error: string; status: 1 | 2 };

@@ -1,0 +1,71 @@
+import type { Settings } from "../config/router-settings.js";
+import type { BoundAddress, Listeners } from "./control-messages.js";
+import { Failure } from "./failure.js";
+import type { TicketKeys, TlsIdentity } from "./worker-messages.js";
+
+export type PortName = keyof Listeners;
+export type SocketName = PortName | "control";
+
+/** A socket that is bound, with no `net.Server` around it to accept from it. */
+export interface BareHandle {
+  close(): void;
+}
+
+/** What the keeper holds, in memory only, so that the next master carries on where this one was. */
+export interface Inheritance {
+  /** With `transport` decided, and `controlGroup` as a number. */
+  settings: Settings;
+  identity: TlsIdentity | null;
+  tickets: { keys: TicketKeys; rotatedAt: number };
+  /** When the warm-up ends. Null until the router is first ready. */
+  warmAt: number | null;
+}
+
+export type ToMaster =
+  /** `inheritance` is null for the first master. `orphans` says that earlier workers are still serving. */
+  | { type: "start"; inheritance: Inheritance | null; orphans: boolean }
+  /** Comes with the bare handle. */
+  | { type: "socket"; name: SocketName }
+  /** The state directory is locked, and every socket has been sent. */
+  | { type: "bound"; listeners: Listeners }
+  /** Fail health checks, and go on serving. */
+  | { type: "stopping" }
+  /** Close the listeners, and exit when the workers have. */
+  | { type: "drain" };
+
+export type FromMaster =
+  | { type: "hello"; protocol: number }
+  /** Answered by each `socket`, then `bound`. */
+  | { type: "bind"; inheritance: Inheritance }
+  | { type: "remember"; inheritance: Inheritance }
+  | { type: "ready" }
+  | { type: "failed"; message: string; status: 1 | 2 }
+  /** Comes with the connection that asked, which the keeper holds open until it exits. */
+  | { type: "stop" };
+
+const FLAGS = {
+  http: { port: "--port", bind: "--bind" },
+  https: { port: "--tls-port", bind: "--bind" },
+  status: { port: "--status-port", bind: "--status-bind" },
+};
+
+/** A port can fail in the keeper, which binds it, or in the process that listens on it. */
+export function portFailure(name: PortName, { address, port }: BoundAddress, code: string): Failure {
+  const flags = FLAGS[name];
+  const where = address === "::" || address === "0.0.0.0" ? `port ${port}` : `port ${port} on ${address}`;
+  switch (code) {
+    case "EADDRINUSE":
+      return new Failure(`${where} is already in use\nStop what holds it, or choose another with ${flags.port}.`);
+    case "EACCES":
+    case "EPERM":
+      return new Failure(
+        `no permission to listen on ${where}\n` +
+          `Grant CAP_NET_BIND_SERVICE, or choose a port from 1024 up with ${flags.port}.`,
+      );
+    case "EADDRNOTAVAIL":
+    case "EAFNOSUPPORT":
+      return new Failure(`${address} is not an address of this machine\nChoose another with ${flags.bind}.`);
+    default:
+      return new Failure(`cannot listen on ${where}: ${code}\nCheck ${flags.bind} and ${flags.port}.`);
+  }
+}

@@ -1,0 +1,212 @@
+import type { Socket } from "node:net";
+import { Backoff } from "../ipc/children.js";
+import type { Listeners } from "../ipc/control-messages.js";
+import { Failure, messageOf } from "../ipc/failure.js";
+import type { FromMaster, Inheritance } from "../ipc/keeper-messages.js";
+import { type LogLevel, PROTOCOL_VERSION } from "../ipc/worker-messages.js";
+import { LEVEL_NUMBERS, logLine, Output } from "../observe/output.js";
+import { escapeControls } from "../observe/terminal.js";
+import { Generation } from "./generation.js";
+import { Sockets } from "./sockets.js";
+
+export interface KeeperOptions {
+  /** A module that calls `runMaster`. */
+  masterEntry: string | URL;
+  /** The master's `process.argv.slice(2)`. */
+  argv: string[];
+  /** Called once, when the router first serves. */
+  onReady?: (listeners: Listeners) => void;
+  /** Called once, when the router begins to stop or fails to start. */
+  onStopping?: () => void;
+}
+
+const FLUSH_MS = 300;
+/** How long a master has to pass on the order to drain, before the keeper tells its workers itself. */
+const RELAY_MS = 1000;
+/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
+const ECHO_MS = 200;
+
+/** Runs the router in this process, and exits the process when the router has stopped. */
+export function runKeeper(options: KeeperOptions): void {
+  const keeper = new Keeper(options);
+  for (const signal of ["SIGTERM", "SIGINT", "SIGUSR1"]) process.on(signal, () => keeper.onStopSignal(signal));
+  for (const signal of ["SIGHUP", "SIGUSR2"]) {
+    process.on(signal, () => keeper.log("warn", "this signal does nothing; restart to apply changes", { signal }));
+  }
+  keeper.startGeneration();
+}
+
+class Keeper {
+  private phase: "starting" | "serving" | "stopping" | "draining" | "ending" = "starting";
+  private readonly output = new Output();
+  private readonly sockets = new Sockets();
+  private readonly generations = new Set<Generation>();
+  private readonly backoff = new Backoff();
+  /** The connections of `stop` commands, whose end tells them that the router is gone. */
+  private readonly awaitingExit: Socket[] = [];
+  private inheritance: Inheritance | null = null;
+  private opened: Promise<void> | null = null;
+  private replacement?: NodeJS.Timeout;
+  private stopSignal: { name: string; at: number } | null = null;
+  private failure: Failure | null = null;
+
+  constructor(private readonly options: KeeperOptions) {}
+
+  startGeneration(): void {
+    const generation: Generation = new Generation(this.options.masterEntry, this.options.argv, {
+      message: (message, connection) => this.onMessage(generation, message, connection),
+      masterGone: (how) => this.onMasterGone(generation, how),
+      gone: () => this.onGone(generation),
+    });
+    this.generations.add(generation);
+  }
+
+  onStopSignal(name: string): void {
+    const first = this.stopSignal;
+    this.stopSignal ??= { name, at: performance.now() };
+    if (!first) return this.stop(name);
+    if (name === "SIGINT" && first.name === name && performance.now() - first.at < ECHO_MS) return;
+    this.log("warn", "stopping at once", { signal: name });
+    this.end();
+  }
+
+  log(level: LogLevel, message: string, fields?: object): void {
+    if (LEVEL_NUMBERS[level] < LEVEL_NUMBERS[this.inheritance?.settings.logLevel ?? "info"]) return;
+    this.output.write(logLine(level, message, fields));
+  }
+
+  private get running(): boolean {
+    return this.phase === "starting" || this.phase === "serving";
+  }
+
+  private onMessage(generation: Generation, message: FromMaster, connection?: Socket): void {
+    switch (message.type) {
+      case "hello":
+        return this.onHello(generation, message.protocol);
+      case "bind":
+        this.inheritance = message.inheritance;
+        return void this.handSockets(generation, message.inheritance);
+      case "remember":
+        this.inheritance = message.inheritance;
+        return;
+      case "ready":
+        return this.onReady(generation);
+      case "failed":
+        return this.onFailed(generation, new Failure(message.message, message.status));
+      case "stop":
+        if (connection) this.awaitingExit.push(connection.on("error", () => {}));
+        return this.stop("command");
+    }
+  }
+
+  private onHello(generation: Generation, protocol: number): void {
+    if (protocol !== PROTOCOL_VERSION) {
+      return this.onFailed(generation, new Failure("the code on disk is of another release\nRestart the router."));
+    }
+    const orphans = [...this.generations].some((other) => other.readyAt !== null);
+    generation.send({ type: "start", inheritance: this.inheritance, orphans });
+  }
+
+  private async handSockets(generation: Generation, { settings }: Inheritance): Promise<void> {
+    if (!this.running) return;
+    try {
+      await (this.opened ??= this.sockets.open(settings));
+    } catch (error) {
+      return this.onFailed(generation, error instanceof Failure ? error : new Failure(messageOf(error)));
+    }
+    for (const [name, handle] of this.sockets.handles) generation.send({ type: "socket", name }, handle);
+    generation.send({ type: "bound", listeners: this.sockets.listeners });
+  }
+
+  private onReady(generation: Generation): void {
+    if (!this.running) return;
+    generation.readyAt = performance.now();
+    for (const other of this.generations) if (other !== generation) this.retire(other);
+    if (this.phase === "serving") return;
+    this.phase = "serving";
+    this.options.onReady?.(this.sockets.listeners);
+  }
+
+  private onFailed(generation: Generation, failure: Failure): void {
+    if (this.phase === "starting") {
+      this.failure = failure;
+      this.options.onStopping?.();
+      return this.end();
+    }
+    if (this.running) this.log("error", "the master cannot run", { pid: generation.pid, cause: failure.message });
+    if (generation.readyAt === null) generation.end();
+  }
+
+  private onMasterGone(generation: Generation, how: string): void {
+    if (this.phase === "starting") {
+      return this.onFailed(generation, new Failure(`the master ${how} while starting\nCheck the installation.`));
+    }
+    if (!this.running) return this.sockets.close("status");
+    // Only the workers of a generation that became ready are worth keeping until the next one is.
+    if (generation.readyAt === null) this.retire(generation);
+    const pause = this.backoff.next(generation.readyAt === null ? 0 : performance.now() - generation.readyAt);
+    this.log("error", "the master died", { pid: generation.pid, cause: how, replace_in_ms: pause });
+    this.replacement = setTimeout(() => this.startGeneration(), pause);
+  }
+
+  private onGone(generation: Generation): void {
+    this.generations.delete(generation);
+    if (!this.running && this.generations.size === 0) void this.exit();
+  }
+
+  private retire(generation: Generation): void {
+    generation.retire();
+    setTimeout(() => generation.end(), this.inheritance?.settings.drainTimeout);
+  }
+
+  private stop(reason: string): void {
+    if (!this.running) return;
+    clearTimeout(this.replacement);
+    this.options.onStopping?.();
+    if (this.phase === "starting" || !this.inheritance) return this.end();
+    const { drainWait, drainTimeout } = this.inheritance.settings;
+    this.phase = "stopping";
+    this.log("info", "stopping", { reason, drain_wait_ms: drainWait, drain_timeout_ms: drainTimeout });
+    if (this.generations.size === 0) return this.end();
+    if (![...this.generations].some((generation) => generation.masterAlive)) this.sockets.close("status");
+    for (const generation of this.generations) generation.send({ type: "stopping" });
+    setTimeout(() => this.drain(drainTimeout), drainWait);
+  }
+
+  private drain(timeout: number): void {
+    if (this.phase !== "stopping") return;
+    this.phase = "draining";
+    this.sockets.close("http", "https");
+    for (const generation of this.generations) {
+      generation.send({ type: "drain" });
+      setTimeout(() => generation.retire(), generation.masterAlive ? RELAY_MS : 0);
+    }
+    setTimeout(() => {
+      if (this.phase !== "draining") return;
+      this.log("warn", "the drain timeout has passed; closing the connections that are left");
+      this.end();
+    }, timeout);
+  }
+
+  private end(): void {
+    if (this.phase === "ending") return;
+    this.phase = "ending";
+    for (const generation of this.generations) generation.end();
+    if (this.generations.size === 0) void this.exit();
+  }
+
+  private async exit(): Promise<void> {
+    this.phase = "ending";
+    await this.opened?.catch(() => {});
+    try {
+      this.sockets.release();
+    } catch (error) {
+      this.log("warn", "cannot remove the lock; it will not hinder the next start", { cause: messageOf(error) });
+    }
+    if (this.failure) {
+      this.output.writeError(`router2g: ${this.failure.message.split("\n").map(escapeControls).join("\n")}`);
+    } else this.log("info", "stopped");
+    await this.output.flush(FLUSH_MS);
+    process.exit(this.failure?.status ?? 0);
+  }
+}

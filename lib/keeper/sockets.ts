@@ -1,0 +1,98 @@
+import { chmodSync, chownSync, mkdirSync, rmSync, statSync } from "node:fs";
+import net from "node:net";
+import { join } from "node:path";
+import { getSystemErrorName } from "node:util";
+import type { Settings } from "../config/router-settings.js";
+import type { BoundAddress, Listeners } from "../ipc/control-messages.js";
+import { codeOf, Failure, messageOf } from "../ipc/failure.js";
+import { type BareHandle, portFailure, type PortName, type SocketName } from "../ipc/keeper-messages.js";
+import { CONTROL_SOCKET, socketPath } from "../ipc/state-dir.js";
+import { lockStateDir } from "./lock.js";
+
+interface TcpHandle extends BareHandle {
+  getsockname(out: Partial<BoundAddress>): number;
+}
+
+/** What `node:cluster` binds with. It returns a negative errno on failure. */
+const { _createServerHandle: createHandle } = net as unknown as {
+  _createServerHandle: (address: string | null, port: number, family: number) => TcpHandle | number;
+};
+
+/** The lock and the sockets: what stays the same while masters and workers come and go. */
+export class Sockets {
+  readonly handles = new Map<SocketName, BareHandle>();
+  readonly listeners: Listeners = { http: null, https: null, status: null };
+  private unlock: (() => void) | null = null;
+
+  async open(settings: Settings): Promise<void> {
+    const { stateDir, bind, tls, status } = settings;
+    try {
+      mkdirSync(stateDir, { recursive: true, mode: 0o700 });
+      this.unlock = await lockStateDir(stateDir);
+      this.bindControl(stateDir);
+    } catch (error) {
+      if (error instanceof Failure) throw error;
+      throw new Failure(
+        `cannot use the state directory ${stateDir}: ${codeOf(error) ?? messageOf(error)}\n` +
+          "Choose a directory that this user can write to, with --state-dir.",
+      );
+    }
+    if (settings.controlGroup !== null) admitGroup(stateDir, Number(settings.controlGroup));
+    this.bindPort("http", bind, settings.port);
+    if (tls) this.bindPort("https", bind, tls.port);
+    this.bindPort("status", status.bind, status.port);
+  }
+
+  close(...names: SocketName[]): void {
+    for (const name of names) {
+      this.handles.get(name)?.close();
+      this.handles.delete(name);
+    }
+  }
+
+  release(): void {
+    // Closing the control socket removes its file, which is ours only while we hold the lock.
+    this.close(...this.handles.keys());
+    this.unlock?.();
+  }
+
+  private bindControl(stateDir: string): void {
+    const file = join(stateDir, CONTROL_SOCKET);
+    rmSync(file, { force: true });
+    const handle = createHandle(socketPath(stateDir, CONTROL_SOCKET), -1, -1);
+    if (typeof handle === "number") throw new Error(getSystemErrorName(handle));
+    this.handles.set("control", handle);
+    // Nobody listens on it yet, so nobody can have come in under the wider mode.
+    chmodSync(file, 0o600);
+  }
+
+  private bindPort(name: PortName, address: string | null, port: number): void {
+    const failure = (errno: number): Failure =>
+      portFailure(name, { address: address ?? "::", port }, getSystemErrorName(errno));
+    const handle = createHandle(address, port, address && net.isIPv6(address) ? 6 : 4);
+    if (typeof handle === "number") throw failure(handle);
+    this.handles.set(name, handle);
+    // libuv holds back EADDRINUSE from bind until the handle is next used.
+    const bound = { address: "", port: 0 };
+    const errno = handle.getsockname(bound);
+    if (errno) throw failure(errno);
+    this.listeners[name] = { address: bound.address, port: bound.port };
+  }
+}
+
+function admitGroup(stateDir: string, gid: number): void {
+  const file = join(stateDir, CONTROL_SOCKET);
+  try {
+    chownSync(file, -1, gid);
+    chmodSync(file, 0o660);
+    const { mode } = statSync(stateDir);
+    if (mode & 0o001) return;
+    chownSync(stateDir, -1, gid);
+    chmodSync(stateDir, (mode & 0o7777) | 0o010);
+  } catch (error) {
+    throw new Failure(
+      `cannot give group ${gid} the control socket in ${stateDir}: ${codeOf(error)}\n` +
+        "Add the router's user to that group, or change control_group.",
+    );
+  }
+}
