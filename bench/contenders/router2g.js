@@ -1,0 +1,52 @@
+import { join } from "node:path";
+import { freePorts } from "../harness/program.js";
+import { ROOT, run } from "../harness/tools.js";
+
+const ROUTER = process.env.BENCH_ROUTER2G ?? join(ROOT, "bin/router2g");
+
+/**
+ * @param {"native" | "portable"} transport
+ * @param {{workers?: number, flags?: string[]}} [options]
+ * @returns {import("./index.js").Contender}
+ */
+export function router2g(transport, { workers = 1, flags = [] } = {}) {
+  return {
+    name: `router2g ${transport}`,
+    jit: true,
+
+    async install() {
+      const { stdout } = await run(ROUTER, ["--version"]);
+      return `router2g ${stdout.trim().split(" ").at(-1)}`;
+    },
+
+    async start(site) {
+      const [statusPort] = await freePorts(1);
+      const settings = {
+        transport,
+        workers,
+        bind: "127.0.0.1",
+        port: site.port,
+        "tls-port": site.tlsPort,
+        "tls-cert": site.cert,
+        "tls-key": site.key,
+        "status-port": statusPort,
+        "state-dir": site.folder,
+        "access-log": "off",
+        route: `${site.host}=${site.backend}`,
+      };
+      const ownFlags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
+      const router = site.launch([ROUTER, "start", ...ownFlags, ...flags]);
+      await router.untilLine((line) => line.includes('"msg":"ready"'));
+      return router;
+    },
+  };
+}
+
+/**
+ * @param {import("../harness/testbed.js").Proxy} router
+ * @returns {Promise<{routes: number, bus: string, master: {pid: number}, workers: {pid: number}[]}>}
+ */
+export async function statusOf(router) {
+  const { stdout } = await run(ROUTER, ["status", "--json", "--state-dir", router.site.folder]);
+  return JSON.parse(stdout);
+}

@@ -1,0 +1,148 @@
+// Every program runs in a process group of its own. The group is what gets measured, and what gets ended.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { constants } from "node:os";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stripVTControlCharacters } from "node:util";
+import { Failure } from "./failure.js";
+import { pidsInGroup } from "./usage.js";
+
+const START_TIMEOUT = 30_000;
+const STOP_TIMEOUT = 5000;
+const POLL_INTERVAL = 20;
+
+/** @type {Set<Program>} */
+const running = new Set();
+
+/** Must be called before the first program starts. */
+export function endProgramsOnExit() {
+  process.on("exit", () => running.forEach((program) => program.kill()));
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]) {
+    process.on(signal, () => process.exit(128 + constants.signals[signal]));
+  }
+}
+
+export class Program {
+  #child;
+  #ended;
+  #hasEnded = false;
+  #lastLine = "";
+
+  /**
+   * @param {string} name
+   * @param {string[]} command
+   * @param {{core?: number, env?: object}} [options]
+   */
+  constructor(name, command, { core, env } = {}) {
+    const [file, ...args] = core === undefined ? command : ["taskset", "-c", String(core), ...command];
+    this.name = name;
+    this.#child = spawn(file, args, { detached: true, env: { ...process.env, ...env } });
+    this.#child.on("error", (error) => (this.#lastLine = error.message));
+    // A write to a program that has died: its end is what gets reported.
+    this.#child.stdin.on("error", () => {});
+    this.#ended = new Promise((resolve) => this.#child.on("close", resolve)).then(() => (this.#hasEnded = true));
+    this.output = createInterface({ input: this.#child.stdout });
+    for (const lines of [this.output, createInterface({ input: this.#child.stderr })]) {
+      lines.on("line", (line) => (this.#lastLine = line.trim() || this.#lastLine));
+    }
+    running.add(this);
+  }
+
+  /** @returns {number[]} */
+  pids() {
+    const pids = pidsInGroup(this.#child.pid);
+    if (pids.length === 0) throw this.#failure("ended");
+    return pids;
+  }
+
+  /** @param {string} line */
+  say(line) {
+    this.#child.stdin.write(`${line}\n`);
+  }
+
+  /**
+   * @param {(line: string) => boolean} [wanted]
+   * @returns {Promise<string>} the next such line of standard output
+   */
+  nextLine(wanted = () => true) {
+    return new Promise((resolve, reject) => {
+      const onLine = (line) => {
+        if (!wanted(line)) return;
+        this.output.off("line", onLine);
+        resolve(line);
+      };
+      this.output.on("line", onLine);
+      this.#ended.then(() => reject(this.#failure("ended")));
+    });
+  }
+
+  /** @param {(line: string) => boolean} saysReady */
+  async untilLine(saysReady) {
+    const late = sleep(START_TIMEOUT, undefined, { ref: false });
+    if ((await Promise.race([this.nextLine(saysReady), late])) === undefined) throw this.#failure("did not start");
+  }
+
+  /** @param {number} port */
+  async untilListening(port) {
+    const deadline = Date.now() + START_TIMEOUT;
+    while (!(await accepts(port))) {
+      if (this.#hasEnded || Date.now() > deadline) throw this.#failure("did not start");
+      await sleep(POLL_INTERVAL);
+    }
+  }
+
+  /** Asks first, so that a profiler inside the program can write its file. */
+  async stop() {
+    this.#child.kill("SIGTERM");
+    await Promise.race([this.#ended, sleep(STOP_TIMEOUT, undefined, { ref: false })]);
+    this.kill();
+    await this.#ended;
+  }
+
+  kill() {
+    if (!running.delete(this) || this.#child.pid === undefined) return;
+    try {
+      process.kill(-this.#child.pid, "SIGKILL");
+    } catch (error) {
+      if (error.code !== "ESRCH") throw error;
+    }
+  }
+
+  /**
+   * @param {string} what
+   * @returns {Failure}
+   */
+  #failure(what) {
+    return new Failure(`${this.name} ${what}. Its last output: ${stripVTControlCharacters(this.#lastLine) || "none"}`);
+  }
+}
+
+/**
+ * @param {number} port
+ * @returns {Promise<boolean>}
+ */
+async function accepts(port) {
+  const socket = connect(port, "127.0.0.1");
+  try {
+    await once(socket, "connect");
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
+}
+
+/**
+ * @param {number} count
+ * @returns {Promise<number[]>}
+ */
+export async function freePorts(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const ports = servers.map((server) => server.address().port);
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
+  return ports;
+}

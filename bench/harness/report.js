@@ -1,0 +1,78 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { BENCH } from "./tools.js";
+
+/**
+ * What a scenario returns.
+ * @typedef {object} Outcome
+ * @property {{title: string, rows: string[][]}[]} tables the first row of each is its head
+ * @property {string[]} versions
+ * @property {string[]} errors
+ * @property {object} data every sample, for the JSON file
+ */
+
+/**
+ * @param {number | undefined} value
+ * @returns {string} three significant digits, or all the whole ones
+ */
+export function figure(value) {
+  if (!Number.isFinite(value)) return "–";
+  const size = Math.abs(value);
+  return size >= 99.95 ? Math.round(value).toLocaleString("en-US") : value.toFixed(size >= 9.995 ? 1 : 2);
+}
+
+/**
+ * @param {import("./statistics.js").Summary | undefined} summary
+ * @returns {string}
+ */
+export function withSpread(summary) {
+  if (!summary || summary.samples.length === 1) return figure(summary?.median);
+  return `${figure(summary.median)} (${figure(summary.min)}–${figure(summary.max)})`;
+}
+
+/**
+ * @param {number | undefined} ratio
+ * @returns {string}
+ */
+export function times(ratio) {
+  return ratio === undefined ? "–" : `${ratio.toFixed(2)}×`;
+}
+
+/**
+ * @param {string[][]} rows
+ * @returns {string} Markdown that also lines up on a terminal
+ */
+export function renderTable([head, ...body]) {
+  const widths = head.map((_, column) => Math.max(3, ...[head, ...body].map((row) => row[column].length)));
+  const rule = widths.map((width, column) => (column === 0 ? "-".repeat(width) : ":".padStart(width, "-")));
+  const pad = (cell, column) => (column === 0 ? cell.padEnd(widths[0]) : cell.padStart(widths[column]));
+  return [head, rule, ...body].map((row) => `| ${row.map(pad).join(" | ")} |`).join("\n");
+}
+
+/**
+ * @param {Outcome} outcome
+ * @param {import("./machine.js").Machine} machine
+ * @param {string} date
+ * @returns {string}
+ */
+export function renderReport({ tables, versions, errors }, machine, date) {
+  const { cpu, cores, memoryGiB, kernel, node } = machine;
+  const paragraphs = [
+    ...tables.filter(({ rows }) => rows.length > 1).map(({ title, rows }) => `${title}\n\n${renderTable(rows)}`),
+    errors.length > 0 ? `Errors:\n\n${errors.map((line) => `- ${line}`).join("\n")}` : "No reply was wrong or missing.",
+    `${[...new Set(versions)].join("; ")}.\n` +
+      `${cpu}, ${cores} cores, ${memoryGiB} GiB, Linux ${kernel}, Node ${node}; ${date.slice(0, 10)}.`,
+  ];
+  return `${paragraphs.join("\n\n")}\n`;
+}
+
+/**
+ * @param {string} scenario
+ * @param {string} date
+ * @returns {string} a path without an extension, in a folder that exists
+ */
+export function resultFile(scenario, date) {
+  const folder = join(BENCH, "results");
+  mkdirSync(folder, { recursive: true });
+  return join(folder, `${scenario}-${date.slice(0, 19).replaceAll(":", "")}`);
+}

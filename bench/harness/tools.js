@@ -1,0 +1,122 @@
+// Installs what the benchmark needs, without root, into an ignored folder.
+import { execFile } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { Failure } from "./failure.js";
+import { progress } from "./progress.js";
+
+export const BENCH = fileURLToPath(new URL("..", import.meta.url));
+export const ROOT = dirname(BENCH);
+export const TOOLS = join(ROOT, ".tools/bench");
+
+/**
+ * @param {string} command
+ * @param {string[]} args
+ * @param {import("node:child_process").ExecFileOptions} [options]
+ * @returns {Promise<{stdout: string, stderr: string}>}
+ */
+export async function run(command, args, options) {
+  try {
+    return await promisify(execFile)(command, args, { maxBuffer: 1 << 26, ...options });
+  } catch (error) {
+    if (error.code === "ENOENT") throw new Failure(`${command} is not installed`);
+    throw new Failure(`${command} failed: ${(error.stderr?.trim() || error.message).split("\n").at(-1)}`);
+  }
+}
+
+/**
+ * Runs `install` unless it has succeeded for this `recipe` before.
+ * @param {string} folder
+ * @param {string} recipe
+ * @param {() => Promise<unknown>} install
+ * @returns {Promise<string>} the folder
+ */
+async function installOnce(folder, recipe, install) {
+  const stamp = join(folder, ".installed");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === recipe) return folder;
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(dirname(folder), { recursive: true });
+  await install();
+  writeFileSync(stamp, recipe);
+  return folder;
+}
+
+/**
+ * @param {string} name
+ * @returns {Promise<string>} the prefix that it is installed under
+ */
+export function fromCondaForge(name) {
+  const prefix = join(TOOLS, name);
+  // A conda environment has its own path built in, so one that was moved is made again.
+  return installOnce(prefix, prefix, () => {
+    progress(`Installing ${name} from conda-forge`);
+    const folders = (process.env.PATH ?? "").split(delimiter);
+    const onPath = (program) => folders.some((folder) => existsSync(join(folder, program)));
+    const client = ["micromamba", "mamba", "conda"].find(onPath) ?? "micromamba";
+    return run(client, ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", name]);
+  });
+}
+
+/**
+ * Unpacks a package, and those that it needs and the system lacks.
+ * @param {string} name
+ * @returns {Promise<{root: string, env: {LD_LIBRARY_PATH: string}}>}
+ */
+export async function fromDebian(name) {
+  const root = join(TOOLS, name);
+  await installOnce(root, name, async () => {
+    progress(`Unpacking the system's package of ${name}`);
+    const downloads = join(root, "downloads");
+    mkdirSync(join(downloads, "lists/partial"), { recursive: true });
+    // Package lists of our own: the system's may be missing or old, and only root can renew them.
+    const ownLists = ["-o", `Dir::State::Lists=${downloads}/lists`, "-o", `Dir::Cache=${downloads}`];
+    const apt = (...args) => run("apt-get", [...ownLists, ...args], { cwd: downloads });
+    await apt("update");
+    const { stdout: plan } = await apt("install", "--simulate", "--no-install-recommends", name);
+    await apt("download", ...new Set([name, ...Array.from(plan.matchAll(/^Inst (\S+)/gm), (match) => match[1])]));
+    for (const archive of readdirSync(downloads).filter((file) => file.endsWith(".deb"))) {
+      await run("dpkg-deb", ["-x", join(downloads, archive), root]);
+    }
+    rmSync(downloads, { recursive: true });
+  });
+  const libraries = readdirSync(root, { recursive: true }).filter((path) =>
+    /^(usr\/)?lib\/[^/]+-linux-\w+$/.test(path),
+  );
+  return { root, env: { LD_LIBRARY_PATH: libraries.map((path) => join(root, path)).join(delimiter) } };
+}
+
+/** @returns {Promise<string>} the folder that holds the packages of bench/package.json */
+export function fromNpm() {
+  return installOnce(join(BENCH, "node_modules"), readFileSync(join(BENCH, "package-lock.json"), "utf8"), () => {
+    progress("Installing the benchmark's packages");
+    return run("npm", ["ci", "--prefix", BENCH, "--no-audit", "--no-fund"]);
+  });
+}
+
+/** @returns {Promise<string>} the program that is both load generator and backend */
+export async function buildTraffic() {
+  const target = join(TOOLS, "traffic");
+  const program = join(target, "release/traffic");
+  if (!existsSync(program)) progress("Compiling the load generator");
+  const args = ["build", "--release", "--locked", "--quiet", "--target-dir", target];
+  await run("cargo", args, { cwd: join(BENCH, "traffic") }).catch((error) => {
+    throw new Failure(`the load generator could not be built (${error.message}).\nIt needs Rust 1.88 or later.`);
+  });
+  return program;
+}
+
+/**
+ * @param {string} folder
+ * @returns {Promise<{cert: string, key: string}>} the files of a new self-signed P-256 certificate
+ */
+export async function makeCertificate(folder) {
+  const cert = join(folder, "cert.pem");
+  // The name under which HAProxy looks for the key.
+  const key = `${cert}.key`;
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj /CN=bench.test";
+  const names = "subjectAltName=DNS:bench.test,DNS:*.bench.test";
+  await run("openssl", [...request.split(" "), "-addext", names, "-keyout", key, "-out", cert]);
+  return { cert, key };
+}

@@ -1,0 +1,179 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "nats";
+import { ensureNatsServer } from "../../scripts/nats-server.js";
+import { installContenders } from "../contenders/index.js";
+import { router2g, statusOf } from "../contenders/router2g.js";
+import { Failure } from "../harness/failure.js";
+import { compareCpu } from "../harness/measure.js";
+import { freePorts } from "../harness/program.js";
+import { progress } from "../harness/progress.js";
+import { figure, times, withSpread } from "../harness/report.js";
+import { ratioToBest } from "../harness/statistics.js";
+import { Testbed } from "../harness/testbed.js";
+import { run } from "../harness/tools.js";
+import { memoryOf } from "../harness/usage.js";
+import { ROWS } from "../rows.js";
+import { idleAddress, registration } from "./registrations.js";
+
+const WORKERS = 2;
+/** With the testbed's own route, a router starts with ten. Only these get traffic. */
+const LIVE_HOSTS = Array.from({ length: 9 }, (_, index) => `live-${index}.bench.test`);
+const FIRST_ROUTES = LIVE_HOSTS.length + 1;
+const BATCH = 1000;
+const ARRIVAL_TIMEOUT_MS = 120_000;
+const POLL_MS = 100;
+/** About a thousand requests a second: enough to notice a stall, and little of the machine. */
+const WITNESS = { ...ROWS.http.plan, hosts: LIVE_HOSTS, connections: 18, pauseMs: 15 };
+
+/** @typedef {import("../harness/testbed.js").Proxy & {bus: import("nats").NatsConnection}} BusRouter */
+
+/**
+ * Starts a router on a bus of its own, and registers the live routes.
+ * @param {Testbed} testbed
+ * @param {string} natsServer
+ * @param {"native" | "portable"} transport
+ * @returns {Promise<BusRouter>}
+ */
+async function startRouter(testbed, natsServer, transport) {
+  const [port] = await freePorts(1);
+  await testbed.launch("nats-server", [natsServer, "-a", "127.0.0.1", "-p", String(port)]).untilListening(port);
+  const url = `nats://127.0.0.1:${port}`;
+  // No heartbeats follow, so the routes must outlast the run.
+  const flags = ["--nats", url, "--warmup", "0s", "--route-ttl", "1h"];
+  const proxy = await testbed.startProxy(router2g(transport, { workers: WORKERS, flags }), { pinned: false });
+  const router = { ...proxy, bus: await connect({ servers: url, reconnect: false }) };
+  const messages = LIVE_HOSTS.map((uri, index) => registration(uri, "127.0.0.1", testbed.backendPort, index));
+  await publish(router, messages);
+  await untilRouted(testbed, router, LIVE_HOSTS);
+  return router;
+}
+
+/**
+ * @param {BusRouter} router
+ * @param {Buffer[]} messages
+ */
+async function publish({ bus }, messages) {
+  for (let sent = 0; sent < messages.length; sent += BATCH) {
+    for (const message of messages.slice(sent, sent + BATCH)) bus.publish("router.register", message);
+    await bus.flush();
+  }
+}
+
+/**
+ * Waits until the hosts answer on so many connections that every worker has some.
+ * @param {Testbed} testbed
+ * @param {BusRouter} router
+ * @param {string[]} hosts
+ */
+async function untilRouted(testbed, router, hosts) {
+  const probe = testbed.startLoad(router, { ...ROWS.http.plan, hosts });
+  const deadline = Date.now() + ARRIVAL_TIMEOUT_MS;
+  while ((await probe.run("once")).operations < ROWS.http.plan.connections) {
+    if (Date.now() > deadline) {
+      const { routes, bus } = await statusOf(router);
+      throw new Failure(`${hosts[0]} was never routed. The router has ${routes} routes, and its bus is ${bus}.`);
+    }
+    await sleep(POLL_MS);
+  }
+}
+
+/**
+ * @param {Testbed} testbed
+ * @param {BusRouter} router
+ * @param {number} count
+ * @returns {Promise<object>} how the router fared while that many routes arrived
+ */
+async function flood(testbed, router, count) {
+  // Messages keep their order, so once the last is routed all are. That one alone leads to the backend.
+  const lastHost = "last.bench.test";
+  const messages = Array.from({ length: count - 1 }, (_, index) =>
+    registration(`app-${index}.apps.bench.test`, idleAddress(index), 61_000 + (index % 1000), index),
+  );
+  messages.push(registration(lastHost, "127.0.0.1", testbed.backendPort, count));
+
+  const witness = testbed.startLoad(router, WITNESS);
+  await witness.run(1);
+  const quiet = await witness.run(1);
+  const before = memoryOf(router.program.pids());
+
+  const began = performance.now();
+  let seconds;
+  const arrive = async () => {
+    await publish(router, messages);
+    await untilRouted(testbed, router, [lastHost]);
+    seconds = (performance.now() - began) / 1000;
+  };
+  const watch = async () => {
+    const bursts = [];
+    while (seconds === undefined) bursts.push(await witness.run(1));
+    return bursts;
+  };
+  const [, bursts] = await Promise.all([arrive(), watch()]);
+
+  const after = memoryOf(router.program.pids());
+  const { routes } = await statusOf(router);
+  const errors = witness.describeErrors("while the routes arrived");
+  if (routes !== count + FIRST_ROUTES) errors.push(`the router has ${routes} routes, not ${count + FIRST_ROUTES}`);
+  return {
+    ...{ seconds, routes, before, after, errors, failed: witness.failed, quietWorstMs: quiet.worstMs },
+    messageBytes: Math.round(messages.reduce((sum, message) => sum + message.length, 0) / count),
+    requests: bursts.reduce((sum, burst) => sum + burst.operations, 0),
+    worstMs: Math.max(...bursts.map((burst) => burst.worstMs)),
+  };
+}
+
+/**
+ * @param {{arrival: object, few: import("../harness/measure.js").Measurement, many: object}} data
+ * @param {number} count
+ * @returns {string[][]}
+ */
+function tabulate({ arrival, few, many }, count) {
+  const megabytes = (kind) => `${figure(arrival.after[kind] / 1024)} (${figure(arrival.before[kind] / 1024)})`;
+  return [
+    ["Measure", "Result"],
+    ["Seconds until all are routable", figure(arrival.seconds)],
+    ["PSS of all processes, MB (before)", megabytes("pss")],
+    ["RSS of all processes, MB (before)", megabytes("rss")],
+    ["Requests answered meanwhile", arrival.requests.toLocaleString("en-US")],
+    ["Requests failed", String(arrival.failed)],
+    ["Worst latency meanwhile, ms (before)", `${figure(arrival.worstMs)} (${figure(arrival.quietWorstMs)})`],
+    [`CPU per request with ${FIRST_ROUTES} routes, µs`, withSpread(few.cost)],
+    [`CPU per request with ${count.toLocaleString("en-US")} more, µs`, withSpread(many.cost)],
+    ["Ratio of the two", times(ratioToBest(many.cost, [few.cost]))],
+  ];
+}
+
+/** @type {import("./index.js").Scenario} */
+export const routes = {
+  summary: "a flood of registrations from the bus, and the cost of a request with a large table",
+
+  async run(options) {
+    const transport = options.contenders.find((id) => id === "native" || id === "portable");
+    if (!transport) throw new Failure("routes needs native or portable among --contenders.", 2);
+    const natsServer = await ensureNatsServer().catch((error) => Promise.reject(new Failure(error.message)));
+    const versions = await installContenders([transport]);
+    versions.push((await run(natsServer, ["--version"])).stdout.trim().replace(": v", " "));
+    const count = options.routes.toLocaleString("en-US");
+
+    const data = await Testbed.use(async (testbed) => {
+      progress(`[1/2] ${count} routes arrive`);
+      const large = await startRouter(testbed, natsServer, transport);
+      const arrival = await flood(testbed, large, options.routes);
+
+      progress("[2/2] CPU per request");
+      // Only now, since two routers share pages and would lower each other's PSS.
+      const small = await startRouter(testbed, natsServer, transport);
+      for (const { program, bus } of [small, large]) {
+        await bus.close();
+        for (const pid of program.pids()) await run("taskset", ["-apc", String(testbed.cores.proxy), String(pid)]);
+      }
+      const [few, many] = await compareCpu(testbed, [small, large], { ...ROWS.http.plan, hosts: LIVE_HOSTS }, options);
+      return { transport, arrival, few, many };
+    });
+
+    const { arrival, few, many } = data;
+    const title = `${count} registrations of ${arrival.messageBytes} bytes; ${WORKERS} workers, ${transport} transport.`;
+    const errors = [arrival, few, many].flatMap((part) => part.errors);
+    return { versions, errors, data, tables: [{ title, rows: tabulate(data, options.routes) }] };
+  },
+};

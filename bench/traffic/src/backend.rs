@@ -1,0 +1,108 @@
+//! The app behind every contender.
+//!
+//! `GET …/N` answers with N bytes, chunked when the target ends in `?chunked`. `POST …/N` answers 200 if its body
+//! was the right N bytes. An upgrade becomes a WebSocket echo.
+
+use crate::body::{self, Framing};
+use crate::websocket::{self, Frame};
+use crate::wire::{Wire, field};
+use std::{io, process, thread};
+use tokio::net::TcpSocket;
+
+/// A contender that left one out would be doing less work than the others.
+const REQUIRED_FIELDS: [&str; 5] =
+    ["X-Forwarded-For", "X-Forwarded-Proto", "X-Vcap-Request-Id", "X-Request-Start", "X-CF-InstanceID"];
+const OK: &[u8] =
+    b"HTTP/1.1 200 OK\r\nDate: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Type: application/octet-stream\r\n";
+
+enum Request {
+    Download { length: u64, chunked: bool },
+    Upload { length: u64, framing: Framing },
+    Upgrade { accept: String },
+    Refused { reason: String },
+}
+
+pub async fn serve() -> io::Result<()> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    // Accepted sockets inherit this.
+    socket.set_nodelay(true)?;
+    let listener = socket.listen(4096)?;
+    println!("{}", serde_json::json!({ "port": listener.local_addr()?.port() }));
+    thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        process::exit(0);
+    });
+    loop {
+        let (stream, _) = listener.accept().await?;
+        // A failure closes the connection, which the load generator sees and counts.
+        tokio::spawn(converse(Wire::new(stream)));
+    }
+}
+
+async fn converse(mut wire: Wire) -> io::Result<()> {
+    loop {
+        match wire.parse(parse_request).await? {
+            Request::Download { length, chunked } => body::send(&mut wire, OK, length, chunked).await?,
+            Request::Upload { length, framing } => match body::receive(&mut wire, framing).await {
+                Ok(received) if received == length => body::send(&mut wire, OK, 0, false).await?,
+                Ok(received) => return refuse(wire, &format!("the backend got {received} of {length} bytes")).await,
+                Err(error) => return refuse(wire, &error.to_string()).await,
+            },
+            Request::Upgrade { accept } => return echo(wire, &accept).await,
+            Request::Refused { reason } => return refuse(wire, &reason).await,
+        }
+    }
+}
+
+fn parse_request(bytes: &[u8]) -> io::Result<Option<(usize, Request)>> {
+    let mut fields = [httparse::EMPTY_HEADER; 24];
+    let mut head = httparse::Request::new(&mut fields);
+    match head.parse(bytes).map_err(io::Error::other)? {
+        httparse::Status::Complete(used) => Ok(Some((used, interpret(&head)?))),
+        httparse::Status::Partial => Ok(None),
+    }
+}
+
+fn interpret(head: &httparse::Request) -> io::Result<Request> {
+    if let Some(name) = REQUIRED_FIELDS.iter().find(|name| field(head.headers, name).is_none_or(<[u8]>::is_empty)) {
+        return Ok(Request::Refused { reason: format!("the backend got no {name}") });
+    }
+    if let (Some(_), Some(key)) = (field(head.headers, "upgrade"), field(head.headers, "sec-websocket-key")) {
+        return Ok(Request::Upgrade { accept: websocket::accept_value(key) });
+    }
+    let target = head.path.unwrap_or_default();
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let Some(length) = path.rsplit('/').next().and_then(|last| last.parse().ok()) else {
+        return Ok(Request::Refused { reason: "the path does not end in a length".into() });
+    };
+    Ok(match head.method {
+        Some("POST") => Request::Upload { length, framing: Framing::of(head.headers)? },
+        _ => Request::Download { length, chunked: query == "chunked" },
+    })
+}
+
+async fn refuse(mut wire: Wire, reason: &str) -> io::Result<()> {
+    let head =
+        format!("HTTP/1.1 400 Bad Request\r\nX-Refused: {reason}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+    wire.send(head.as_bytes()).await
+}
+
+async fn echo(mut wire: Wire, accept: &str) -> io::Result<()> {
+    let head = format!(
+        "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
+         Sec-WebSocket-Accept: {accept}\r\n\r\n"
+    );
+    wire.send(head.as_bytes()).await?;
+    loop {
+        let mut frame = wire.parse(Frame::parse).await?;
+        if frame.kind == websocket::PING {
+            frame.kind = websocket::PONG;
+        }
+        wire.send(&frame.as_server()).await?;
+        // Closing first (RFC 6455 §7.1.1) leaves TIME_WAIT on the listening side, where it holds no ephemeral port.
+        if frame.kind == websocket::CLOSE {
+            return Ok(());
+        }
+    }
+}

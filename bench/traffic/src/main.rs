@@ -1,0 +1,34 @@
+//! Both ends of the benchmark's traffic. Each runs on one thread, since they share a core.
+//!
+//! `traffic backend` prints `{"port":N}` and serves until its standard input closes.
+//! `traffic load PLAN` takes a plan as JSON, then answers each command on its standard input with one line of JSON.
+
+mod backend;
+mod body;
+mod load;
+mod tls;
+mod websocket;
+mod wire;
+mod workloads;
+
+use std::{env, io, process::ExitCode};
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("traffic: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match arguments.as_slice() {
+        [role] if role == "backend" => runtime.block_on(backend::serve()),
+        [role, plan] if role == "load" => load::obey(&runtime, workloads::Plan::parse(plan)?),
+        _ => Err(io::Error::other("usage: traffic backend | traffic load PLAN")),
+    }
+}

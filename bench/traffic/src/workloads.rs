@@ -1,0 +1,202 @@
+//! What one operation of each workload does, and what it checks.
+
+use crate::body::{self, Framing};
+use crate::tls;
+use crate::websocket::{self, Frame};
+use crate::wire::{Wire, ensure, field};
+use serde_json::Value;
+use std::{io, sync::Arc, time::Duration};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsConnector, rustls::pki_types::ServerName};
+
+const COMMON_FIELDS: &str = "User-Agent: router2g-bench\r\nAccept: */*\r\n";
+const WEBSOCKET_KEY: &str = "cm91dGVyMmcgYmVuY2ghIQ==";
+
+#[derive(Clone, Copy)]
+enum Workload {
+    /// A GET on a connection that is kept.
+    Get,
+    /// A POST on a connection that is kept.
+    Post,
+    /// A GET whose reply is left unread until the next operation, which reads it.
+    Stall,
+    /// A message and its echo, in a tunnel that is kept.
+    Echo,
+    /// Connect, upgrade, one message, the closing handshake.
+    Connect,
+}
+
+pub struct Plan {
+    workload: Workload,
+    port: u16,
+    tls: Option<TlsConnector>,
+    /// Connections take these in turn.
+    hosts: Vec<String>,
+    path: String,
+    /// The length of the body or message.
+    bytes: u64,
+    chunked: bool,
+    pub connections: usize,
+    /// Between two operations of one connection.
+    pub pause: Duration,
+    pub timeout: Duration,
+}
+
+impl Plan {
+    pub fn parse(json: &str) -> io::Result<Self> {
+        let plan: Value = serde_json::from_str(json)?;
+        let missing = |name: &str| io::Error::other(format!("the plan has no valid \"{name}\""));
+        let number = |name: &str| plan[name].as_u64().ok_or_else(|| missing(name));
+        let (workload, longest) = match plan["workload"].as_str() {
+            Some("get") => (Workload::Get, u64::MAX),
+            Some("post") => (Workload::Post, u64::MAX),
+            Some("stall") => (Workload::Stall, u64::MAX),
+            Some("echo") => (Workload::Echo, websocket::LONGEST_PAYLOAD),
+            Some("connect") => (Workload::Connect, websocket::LONGEST_PAYLOAD),
+            _ => return Err(missing("workload")),
+        };
+        ensure(number("bytes")? <= longest, "a WebSocket message is at most 125 bytes")?;
+        let hosts: Vec<String> = serde_json::from_value(plan["hosts"].clone())?;
+        ensure(!hosts.is_empty(), "the plan has no hosts")?;
+        Ok(Self {
+            workload,
+            port: number("port")?.try_into().map_err(|_| missing("port"))?,
+            tls: (plan["tls"] == true).then(tls::connector).transpose()?,
+            hosts,
+            path: plan["path"].as_str().ok_or_else(|| missing("path"))?.into(),
+            bytes: number("bytes")?,
+            chunked: plan["chunked"] == true,
+            connections: number("connections")? as usize,
+            pause: Duration::from_millis(number("pauseMs")?),
+            timeout: Duration::from_millis(number("timeoutMs")?),
+        })
+    }
+
+    fn request_head(&self, host: &str) -> String {
+        let Self { path, bytes, .. } = self;
+        let version_and_fields = format!("HTTP/1.1\r\nHost: {host}\r\n{COMMON_FIELDS}");
+        let query = if self.chunked { "?chunked" } else { "" };
+        match self.workload {
+            Workload::Get | Workload::Stall => format!("GET {path}/{bytes}{query} {version_and_fields}\r\n"),
+            Workload::Post => format!("POST {path}/{bytes} {version_and_fields}"),
+            Workload::Echo | Workload::Connect => format!(
+                "GET {path} {version_and_fields}Connection: Upgrade\r\nUpgrade: websocket\r\n\
+                 Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {WEBSOCKET_KEY}\r\n\r\n"
+            ),
+        }
+    }
+}
+
+pub struct Client {
+    plan: Arc<Plan>,
+    host: String,
+    head: Vec<u8>,
+    /// Absent before the first operation and after a failed one.
+    wire: Option<Wire>,
+    /// Where in the pattern the last message began: no two in a row are alike, nor those of two clients.
+    message_offset: u64,
+}
+
+impl Client {
+    pub fn new(plan: Arc<Plan>, index: usize) -> Self {
+        let host = plan.hosts[index % plan.hosts.len()].clone();
+        let head = plan.request_head(&host).into_bytes();
+        Self { plan, host, head, wire: None, message_offset: index as u64 * 641 }
+    }
+
+    pub async fn operate(&mut self) -> io::Result<()> {
+        let fresh = self.wire.is_none();
+        let mut wire = match self.wire.take() {
+            Some(wire) => wire,
+            None => Box::pin(self.connect()).await?,
+        };
+        match self.plan.workload {
+            Workload::Get => {
+                wire.send(&self.head).await?;
+                receive_response(&mut wire, self.plan.bytes).await?;
+            }
+            Workload::Post => {
+                body::send(&mut wire, &self.head, self.plan.bytes, self.plan.chunked).await?;
+                receive_response(&mut wire, 0).await?;
+            }
+            Workload::Stall if fresh => wire.send(&self.head).await?,
+            Workload::Stall => return receive_response(&mut wire, self.plan.bytes).await,
+            Workload::Echo => {
+                if fresh {
+                    self.upgrade(&mut wire).await?;
+                }
+                round_trip(&mut wire, self.next_message()).await?;
+            }
+            Workload::Connect => {
+                self.upgrade(&mut wire).await?;
+                round_trip(&mut wire, self.next_message()).await?;
+                round_trip(&mut wire, Frame { kind: websocket::CLOSE, payload: 1000u16.to_be_bytes().into() }).await?;
+                return wire.require_end().await;
+            }
+        }
+        self.wire = Some(wire);
+        Ok(())
+    }
+
+    async fn connect(&mut self) -> io::Result<Wire> {
+        let stream = TcpStream::connect(("127.0.0.1", self.plan.port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.plan.tls else { return Ok(Wire::new(stream)) };
+        let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
+        Ok(Wire::new(tls.connect(name, stream).await?))
+    }
+
+    async fn upgrade(&mut self, wire: &mut Wire) -> io::Result<()> {
+        wire.send(&self.head).await?;
+        let accept = websocket::accept_value(WEBSOCKET_KEY.as_bytes());
+        receive_head(wire, 101, |fields| {
+            ensure(field(fields, "sec-websocket-accept") == Some(accept.as_bytes()), "a wrong Sec-WebSocket-Accept")
+        })
+        .await
+    }
+
+    fn next_message(&mut self) -> Frame {
+        self.message_offset += 1;
+        Frame { kind: websocket::BINARY, payload: body::piece(self.message_offset, self.plan.bytes).into() }
+    }
+}
+
+async fn receive_head<T>(
+    wire: &mut Wire,
+    status: u16,
+    read_fields: impl Fn(&[httparse::Header]) -> io::Result<T>,
+) -> io::Result<T> {
+    wire.parse(|bytes| {
+        let mut fields = [httparse::EMPTY_HEADER; 24];
+        let mut head = httparse::Response::new(&mut fields);
+        let httparse::Status::Complete(used) = head.parse(bytes).map_err(io::Error::other)? else { return Ok(None) };
+        if head.code != Some(status) {
+            let cause = field(head.headers, "x-refused").or(field(head.headers, "x-cf-routererror"));
+            let cause = cause.unwrap_or(head.reason.unwrap_or_default().as_bytes()).escape_ascii();
+            return Err(io::Error::other(format!("status {} ({cause})", head.code.unwrap_or_default())));
+        }
+        Ok(Some((used, read_fields(head.headers)?)))
+    })
+    .await
+}
+
+async fn receive_response(wire: &mut Wire, length: u64) -> io::Result<()> {
+    let framing = receive_head(wire, 200, |fields| {
+        ensure(field(fields, "x-vcap-request-id").is_some(), "a response has no X-Vcap-Request-Id")?;
+        Framing::of(fields)
+    })
+    .await?;
+    ensure(body::receive(wire, framing).await? == length, "a body has the wrong length")?;
+    ensure(wire.unread().is_empty(), "stray bytes follow a response")
+}
+
+async fn round_trip(wire: &mut Wire, sent: Frame) -> io::Result<()> {
+    wire.send(&sent.as_client()).await?;
+    loop {
+        let echo = wire.parse(Frame::parse).await?;
+        if echo.kind != websocket::PING {
+            return ensure(echo.kind == sent.kind && echo.payload == sent.payload, "an echo differs from its message");
+        }
+        wire.send(&Frame { kind: websocket::PONG, ..echo }.as_client()).await?;
+    }
+}
