@@ -54,7 +54,7 @@ export function parseOptions(args) {
     .option("rows", { type: "string", describe: `Some of ${Object.keys(ROWS).join(", ")}` })
     .option("contenders", { type: "string", describe: `Some of ${Object.keys(CONTENDERS).join(", ")}` })
     .version(false)
-    .wrap(Math.min(120, process.stdout.columns ?? 120))
+    .wrap(null)
     .strictOptions()
     .fail((message) => {
       throw new Failure(`${message}. See --help.`, 2);

@@ -36,9 +36,10 @@ export class Program {
    * @param {{core?: number, env?: object}} [options]
    */
   constructor(name, command, { core, env } = {}) {
-    const [file, ...args] = core === undefined ? command : ["taskset", "-c", String(core), ...command];
+    // The kernel tells the program if the harness dies with no chance to clean up.
+    const args = ["--pdeathsig", "TERM", ...(core === undefined ? [] : ["taskset", "-c", String(core)]), ...command];
     this.name = name;
-    this.#child = spawn(file, args, { detached: true, env: { ...process.env, ...env } });
+    this.#child = spawn("setpriv", args, { detached: true, env: { ...process.env, ...env } });
     this.#child.on("error", (error) => (this.#lastLine = error.message));
     // A write to a program that has died: its end is what gets reported.
     this.#child.stdin.on("error", () => {});
