@@ -1,0 +1,99 @@
+import * as kinds from "./kinds.js";
+import type { Settings } from "./router-settings.js";
+
+/** One setting. Its file key, variable and flag all come from this one record. */
+export interface Field {
+  /** As in a file, with a dot between a section and a key. */
+  key: string;
+  /** Where it lives in `Settings`. */
+  path: string[];
+  kind: kinds.Kind<unknown>;
+  flag?: { name: string; help: string };
+}
+
+type Path<T> = {
+  [K in keyof T & string]: NonNullable<T[K]> extends unknown[] | string | number | boolean
+    ? K
+    : K | `${K}.${Path<NonNullable<T[K]>>}`;
+}[keyof T & string];
+
+type ValueAt<T, P> = P extends `${infer K extends keyof T & string}.${infer Rest}`
+  ? ValueAt<NonNullable<T[K]>, Rest>
+  : NonNullable<T[P & keyof T]>;
+
+function field<P extends Path<Settings>>(
+  key: string,
+  path: P,
+  kind: kinds.Kind<ValueAt<Settings, P>>,
+  flag?: [name: string, help: string],
+): Field {
+  return { key, path: path.split("."), kind, flag: flag && { name: flag[0], help: flag[1] } };
+}
+
+const wait = kinds.duration(0);
+const timeout = kinds.duration(1);
+const count = kinds.integer(1, 1_000_000);
+const headSize = kinds.size(256);
+
+export const FIELDS: Field[] = [
+  field("bind", "bind", kinds.address, ["bind", "Address to serve on [all]"]),
+  field("port", "port", kinds.port, ["port", "Port for HTTP; 0 is any free port [8080]"]),
+  field("backlog", "backlog", count),
+  field("workers", "workers", kinds.workers, ["workers", "Worker processes [one for each core]"]),
+  field("transport", "transport", kinds.choice("auto", "native", "portable"), [
+    "transport",
+    "auto, native or portable [auto]",
+  ]),
+  field("state_dir", "stateDir", kinds.path, ["state-dir", "Folder for the control socket, lock and saved routes"]),
+  field("control_group", "controlGroup", kinds.group, ["control-group", "Group that may use the control socket"]),
+  field("access_log", "accessLog", kinds.accessLog, ["access-log", "A file, stdout or off [stdout]"]),
+  field("log_level", "logLevel", kinds.choice("debug", "info", "warn", "error"), [
+    "log-level",
+    "debug, info, warn or error [info]",
+  ]),
+  field("warmup", "warmup", wait, ["warmup", "How long /health waits for apps [one heartbeat with a bus, else 0s]"]),
+  field("route_ttl", "routeTtl", kinds.duration(100), ["route-ttl", "Life of a registration with no heartbeat [120s]"]),
+  field("drain_wait", "drainWait", wait, ["drain-wait", "How long /health fails before the listeners close [0s]"]),
+  field("drain_timeout", "drainTimeout", wait, ["drain-timeout", "How long connections then have to end [30s]"]),
+  field("dns_refresh", "dnsRefresh", kinds.duration(10)),
+  field("nats", "nats", kinds.natsUrls, ["nats", "URL of the bus; repeatable [none]"]),
+  field("bus.max_message", "bus.maxMessage", kinds.size(64, 64 * 1024 * 1024)),
+  field("bus.max_names", "bus.maxNames", count),
+  field("bus.announce_interval", "bus.announceInterval", kinds.duration(10)),
+  field("bus.expire_while_down", "bus.expireWhileDown", kinds.onOrOff),
+  field("tls.port", "tls.port", kinds.port, ["tls-port", "Port for TLS [8443]"]),
+  field("tls.cert", "tls.cert", kinds.path, ["tls-cert", "PEM certificate chain; turns TLS on"]),
+  field("tls.key", "tls.key", kinds.path, ["tls-key", "PEM private key [the certificate's file]"]),
+  field("tls.ticket_rotation", "tls.ticketRotation", kinds.duration(100)),
+  field("status.bind", "status.bind", kinds.address, ["status-bind", "Address of the status server [127.0.0.1]"]),
+  field("status.port", "status.port", kinds.port, ["status-port", "Port of the status server [8082]"]),
+  field("status.user", "status.user", kinds.user, ["status-user", "User for the status server"]),
+  field("status.password", "status.password", kinds.password, ["status-password", "That user's password"]),
+  field("routes", "routes", kinds.routes, ["route", "URI=TARGET, a route that never expires; repeatable"]),
+  field("trusted_proxies", "proxy.trustedProxies", kinds.ranges, [
+    "trusted-proxy",
+    "Address or range whose X-Forwarded-* fields are believed; repeatable",
+  ]),
+  field("balancing", "proxy.balancing", kinds.balancing, [
+    "balancing",
+    "round-robin or least-connection [round-robin]",
+  ]),
+  field("attempts", "proxy.attempts", kinds.integer(1, 100)),
+  field("rest", "proxy.rest", wait),
+  field("idle_connections", "proxy.idleConnections", kinds.integer(0, 1_000_000)),
+  field("limits.request_head", "proxy.limits.requestHead", headSize),
+  field("limits.request_fields", "proxy.limits.requestFields", kinds.integer(1, 65_535)),
+  field("limits.response_head", "proxy.limits.responseHead", headSize),
+  field("limits.replay_body", "proxy.limits.replayBody", kinds.size(0)),
+  field("timeouts.request_head", "proxy.timeouts.requestHead", timeout),
+  field("timeouts.client", "proxy.timeouts.client", timeout),
+  field("timeouts.half_closed", "proxy.timeouts.halfClosed", timeout),
+  field("timeouts.client_idle", "proxy.timeouts.clientIdle", timeout),
+  field("timeouts.connect", "proxy.timeouts.connect", timeout),
+  field("timeouts.response", "proxy.timeouts.response", timeout),
+  field("timeouts.backend_idle", "proxy.timeouts.backendIdle", timeout),
+];
+
+export function variableName(name: string): string {
+  return `ROUTER2G_${name.toUpperCase().replace(/[.-]/g, "_")}`;
+}

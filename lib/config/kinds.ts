@@ -1,0 +1,256 @@
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { z } from "zod";
+import type { AccessLogTarget } from "../ipc/worker-messages.js";
+import { formatAddress } from "../routing/changes.js";
+import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange, parseTarget, parseUri } from "./addresses.js";
+import { usableCores } from "./cores.js";
+import type { StaticRoute } from "./router-settings.js";
+import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";
+import { nearest, oneOf, quote } from "./wording.js";
+
+/** One sort of value: how it is read from text, whether a flag's, a variable's or a file's, and how it is printed. */
+export interface Kind<T> {
+  /** `folder` is what a relative path is relative to. Each issue's message is a cause, a newline, and a mend. */
+  schema(folder: string): z.ZodType<T>;
+  /** A value for JSON that reads back the same, unless it is a secret. */
+  show(value: T): unknown;
+  isList?: boolean;
+}
+
+/** The longest that a timer of Node's can wait is just under 25 days. */
+const LONGEST_DURATION = 24 * 86_400_000;
+const LARGEST_SIZE = 16 * 1024 * 1024;
+const MOST_WORKERS = 1024;
+
+interface ScalarRule<T> {
+  /** Ends the sentence `"x" is not …`. */
+  what: string;
+  mend: string;
+  /** Returns null for text that is not such a value. */
+  parse: (text: string, folder: string) => T | null;
+  show?: (value: T) => unknown;
+  /** Kept exactly as typed, blanks included. */
+  verbatim?: boolean;
+}
+
+function scalar<T>({ what, mend, parse, show = (value) => value, verbatim }: ScalarRule<T>): Kind<T> {
+  const notText = ({ input }: { input?: unknown }): string =>
+    `${input === undefined || input === null ? "there is no value" : "a list or section is given"} where ${what} belongs\n${mend}`;
+  return {
+    show,
+    schema: (folder) =>
+      z.string({ error: notText }).transform((text, context) => {
+        const value = text.includes("\0") ? null : parse(verbatim ? text : text.trim(), folder);
+        if (value !== null) return value;
+        const subject = verbatim || text.includes("@") ? "the value" : quote(text);
+        context.issues.push({ code: "custom", input: text, message: `${subject} is not ${what}\n${mend}` });
+        return z.NEVER;
+      }),
+  };
+}
+
+function within(value: number | null, least: number, most: number): number | null {
+  return value !== null && Number.isInteger(value) && value >= least && value <= most ? value : null;
+}
+
+/** A lone value counts as a list of one, and text may hold several with commas or blanks between them. */
+function listOf<T>(member: Kind<T>): Kind<T[]> {
+  const split = (value: unknown): unknown[] =>
+    typeof value === "string" ? value.split(separatorFor(value)).filter(Boolean) : [value];
+  return {
+    isList: true,
+    schema: (folder) => z.preprocess((value) => [value].flat().flatMap(split), z.array(member.schema(folder))),
+    show: (values) => values.map((value) => member.show(value)),
+  };
+}
+
+/** A password in a URL may hold a comma, so there only a comma before another URL separates. */
+function separatorFor(text: string): RegExp {
+  return text.includes("@") ? /,?\s+|,(?=[a-z]+:\/\/|[^@]*$)/i : /[\s,]+/;
+}
+
+export function integer(least: number, most: number): Kind<number> {
+  return scalar({
+    what: "a whole number in range",
+    mend: `Give one from ${least} to ${most}.`,
+    parse: (text) => within(parseNumber(text), least, most),
+  });
+}
+
+export function duration(least: number): Kind<number> {
+  return scalar({
+    what: "a duration in range",
+    mend: `Give one from ${formatDuration(least)} to 24d, such as 250ms, 30s, 2m or 1h.`,
+    parse: (text) => within(parseDuration(text), least, LONGEST_DURATION),
+    show: formatDuration,
+  });
+}
+
+export function size(least: number, most = LARGEST_SIZE): Kind<number> {
+  return scalar({
+    what: "a size in range",
+    mend: `Give one from ${formatSize(least)} to ${formatSize(most)}, in bytes or as in 64KiB.`,
+    parse: (text) => within(parseSize(text), least, most),
+    show: formatSize,
+  });
+}
+
+export function choice<const T extends string>(...choices: T[]): Kind<T> {
+  return scalar({
+    what: "one of the choices",
+    mend: `Give ${oneOf(choices)}.`,
+    parse: (text) => choices.find((name) => name === text.toLowerCase().replaceAll("_", "-")) ?? null,
+  });
+}
+
+export const port = scalar({
+  what: "a port",
+  mend: "Give a number from 1 to 65535, or 0 for any free port.",
+  parse: (text) => within(parseNumber(text), 0, 65_535),
+});
+
+export const appPort = scalar({
+  what: "a port",
+  mend: "Give the one that the app listens on, from 1 to 65535.",
+  parse: (text) => within(parseNumber(text), 1, 65_535),
+});
+
+export const workers = scalar({
+  what: "a number of workers",
+  mend: `Give one from 1 to ${MOST_WORKERS}, or auto for one a core.`,
+  parse: (text) => (text.toLowerCase() === "auto" ? usableCores() : within(parseNumber(text), 1, MOST_WORKERS)),
+});
+
+export const onOrOff = scalar({
+  what: "true or false",
+  mend: "Give true, yes or on; or false, no or off.",
+  parse: (text) => (/^(?:true|yes|y|on|1)$/i.test(text) ? true : /^(?:false|no|n|off|0)$/i.test(text) ? false : null),
+});
+
+export const address = scalar({
+  what: "an IP address",
+  mend: "Give one of this machine's, such as 127.0.0.1 or ::1, without a port; 0.0.0.0 is all of IPv4.",
+  parse: (text) => (text.toLowerCase() === "localhost" ? "127.0.0.1" : parseIp(text)),
+});
+
+export const host = scalar({ what: "a host", mend: "Give an IP address or a name, without a port.", parse: parseHost });
+
+function parsePath(text: string, folder: string): string | null {
+  return text === "" ? null : resolve(folder, text.replace(/^~(?=\/|$)/, homedir));
+}
+
+export const path = scalar({ what: "a path", mend: "Give one path.", parse: parsePath });
+
+export const group = scalar({
+  what: "a group",
+  mend: "Give the name or number of a group on this machine.",
+  parse: (text) => (/^[\p{L}\d_][^\p{Cc}:]*$/u.test(text) ? text : null),
+});
+
+export const user = scalar({
+  what: "a user name",
+  mend: "Give one without a colon.",
+  parse: (text) => (/^[^\p{Cc}:]+$/u.test(text) ? text : null),
+});
+
+export const password = scalar({
+  what: "a password",
+  mend: "Give one line of text, in quotes if it has punctuation.",
+  parse: (text) => (/^[^\n]+\n*$/.test(text) ? text.replace(/\n+$/, "") : null),
+  show: () => MASK,
+  verbatim: true,
+});
+
+export const accessLog = scalar<AccessLogTarget>({
+  what: "a place for the access log",
+  mend: "Give a file, stdout or off.",
+  parse: (text, folder) => {
+    if (/^(?:off|false|no|none)$/i.test(text)) return { to: "off" };
+    if (/^(?:stdout|\/dev\/stdout|-|on|true|yes)$/i.test(text)) return { to: "stdout" };
+    const file = parsePath(text, folder);
+    return file === null ? null : { to: "file", file };
+  },
+  show: (target) => (target.to === "file" ? target.file : target.to),
+});
+
+export const ranges = listOf(
+  scalar({ what: "an address or a range", mend: "Write it as 10.0.0.7, 10.0.0.0/8 or fd00::/8.", parse: parseRange }),
+);
+
+export const natsUrls = listOf(
+  scalar({
+    what: "a NATS URL",
+    mend: "Write it as nats://HOST:4222 or nats://USER:PASSWORD@HOST:4222, with the password percent-encoded.",
+    parse: parseNatsUrl,
+    show: maskUrl,
+  }),
+);
+
+export const balancing = choice("round-robin", "least-connection");
+
+export const uri = scalar({
+  what: "a route's URI",
+  mend: "Write it as a host and perhaps a path, such as app.test, *.app.test or app.test/api.",
+  parse: parseUri,
+});
+
+export const target = scalar({
+  what: "a target",
+  mend: "Write it as HOST:PORT, such as 127.0.0.1:3000, [::1]:3000 or app.internal:3000.",
+  parse: parseTarget,
+  show: (value) => formatAddress(value.host, value.port),
+});
+
+const targets = listOf(target);
+const ROUTE_KEYS = ["uri", "targets", "balancing"];
+
+function routeSchema(folder: string): z.ZodType<StaticRoute> {
+  const shape = {
+    uri: uri.schema(folder),
+    targets: targets.schema(folder).refine((list) => list.length > 0, "a route has no target\nGive it a HOST:PORT."),
+    balancing: balancing.schema(folder).optional(),
+  };
+  const section = z.strictObject(shape, {
+    error: (issue) => {
+      if (issue.code !== "unrecognized_keys") {
+        return "this is not a route\nWrite it as URI=TARGET, such as app.test/api=127.0.0.1:3000.";
+      }
+      const near = nearest(issue.keys[0], ROUTE_KEYS);
+      const mend = near ? `Did you mean ${near}?` : `Use ${oneOf(ROUTE_KEYS)}.`;
+      return `${quote(issue.keys[0])} is not a key of a route\n${mend}`;
+    },
+  });
+  return z.preprocess((value) => {
+    const at = typeof value === "string" ? value.lastIndexOf("=") : -1;
+    return typeof value === "string" && at !== -1 ? { uri: value.slice(0, at), targets: value.slice(at + 1) } : value;
+  }, section);
+}
+
+/** Entries for one URI become one route with all their targets. */
+function joinRoutes(entries: StaticRoute[]): StaticRoute[] {
+  const joined = new Map<string, StaticRoute>();
+  for (const entry of entries) {
+    const route = joined.get(entry.uri) ?? { uri: entry.uri, targets: [] };
+    for (const one of entry.targets) route.targets.push(one);
+    if (entry.balancing) route.balancing = entry.balancing;
+    joined.set(entry.uri, route);
+  }
+  for (const route of joined.values()) {
+    route.targets = [...new Map(route.targets.map((one) => [target.show(one), one])).values()];
+  }
+  return [...joined.values()];
+}
+
+/** In `a=x:1,x:2 b=y:1`, a new route starts at each word that has an equals sign. */
+function splitRoutes(value: unknown): unknown[] {
+  if (typeof value !== "string") return [value];
+  return value.trim() === "" ? [] : value.replace(/\s?=\s?/g, "=").split(/(?<=:\d+\/?)[\s,]+(?=[^\s,=]+=)/);
+}
+
+export const routes: Kind<StaticRoute[]> = {
+  isList: true,
+  schema: (folder) =>
+    z.preprocess((value) => [value].flat().flatMap(splitRoutes), z.array(routeSchema(folder))).transform(joinRoutes),
+  show: (list) => list.map((route) => ({ ...route, targets: targets.show(route.targets) })),
+};
