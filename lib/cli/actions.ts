@@ -1,0 +1,84 @@
+import { certificateWarning, loadCertificate } from "../config/certificate.js";
+import * as kinds from "../config/kinds.js";
+import { type Flags, readValue } from "../config/layers.js";
+import { describeSettings, givenSettings, loadSettings } from "../config/load.js";
+import { DEFAULT_SETTINGS } from "../config/router-settings.js";
+import { ControlClient } from "../ipc/control-client.js";
+import type { RouteListing } from "../ipc/control-messages.js";
+import { UsageError } from "../ipc/failure.js";
+import { print, printJson, table, warn } from "./print.js";
+
+function routerOf(flags: Flags): ControlClient {
+  return new ControlClient(givenSettings(flags, process.env, "stateDir").stateDir);
+}
+
+export async function showStatus(flags: Flags): Promise<void> {
+  printJson(await routerOf(flags).call("status", {}));
+}
+
+export async function showRoutes(flags: Flags): Promise<void> {
+  const routes = await routerOf(flags).call("routes", {});
+  if (flags.json || !process.stdout.isTTY) printJson(routes);
+  else print(routeTable(routes));
+}
+
+export function routeTable(routes: RouteListing): string {
+  const rows = Object.keys(routes)
+    .sort()
+    .flatMap((uri) => routes[uri].map(({ address, source, ttl }) => [uri, address, source, ttl ? `${ttl}s` : "-"]));
+  if (rows.length === 0) return "No routes. Add one with `router2g route add URI HOST:PORT`.";
+  return table([["ROUTE", "ENDPOINT", "SOURCE", "TTL"], ...rows]);
+}
+
+export async function addRoute(flags: Flags): Promise<void> {
+  const request = {
+    uri: readValue(kinds.uri, flags.uri, "URI"),
+    target: readValue(kinds.target, flags.target, "TARGET"),
+  };
+  const result = await routerOf(flags).call("route-add", request);
+  if (result.warning) warn(result.warning);
+  if (flags.json) printJson(result);
+  else print(`${result.added ? "Added" : "Already there:"} ${result.route} -> ${result.address}`);
+}
+
+export async function removeRoute(flags: Flags): Promise<void> {
+  const uri = readValue(kinds.uri, flags.uri, "URI");
+  const target = flags.target === undefined ? undefined : readValue(kinds.target, flags.target, "TARGET");
+  const result = await routerOf(flags).call("route-remove", { uri, target });
+  if (flags.json) printJson(result);
+  else print(`Removed ${result.route} -> ${result.removed.join(", ")}`);
+}
+
+export async function stop(flags: Flags): Promise<void> {
+  await routerOf(flags).stop();
+}
+
+export function checkConfig(flags: Flags): void {
+  const files = [flags.config ?? [], flags.files ?? []].flat();
+  const { settings, warnings } = loadSettings({ ...flags, config: files.length > 0 ? files : undefined }, process.env);
+  const aboutDates = settings.tls && certificateWarning(loadCertificate(settings.tls));
+  [...warnings, ...(aboutDates ? [aboutDates] : [])].forEach(warn);
+  printJson(describeSettings(settings));
+}
+
+export async function register(flags: Flags): Promise<void> {
+  const last = (name: string): unknown => [flags[name]].flat().at(-1);
+  const uris = (flags.uris as string[]).map((uri) => readValue(kinds.uri, uri, "URI"));
+  if (flags.port === undefined) throw new UsageError("--port is missing\nGive the port that the app listens on.");
+  const port = readValue(kinds.appPort, last("port"), "--port");
+  const host = flags.host === undefined ? undefined : readValue(kinds.host, last("host"), "--host");
+  const given = givenSettings(flags, process.env, "stateDir", "nats", "drainTimeout");
+  // Naming a state directory on the command line picks that router over a bus that only the environment names.
+  const nats = flags["state-dir"] !== undefined && flags.nats === undefined ? [] : (given.nats ?? []);
+
+  const { runRegister } = await import("./register/register.js");
+  await runRegister({
+    uris: [...new Set(uris)],
+    host,
+    port,
+    nats,
+    stateDir: given.stateDir,
+    drainTimeout: given.drainTimeout ?? DEFAULT_SETTINGS.drainTimeout,
+    command: (flags["--"] ?? []) as string[],
+  });
+}

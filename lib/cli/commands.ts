@@ -1,0 +1,153 @@
+import type { Argv } from "yargs";
+import type { Flags } from "../config/layers.js";
+import { nearest, oneOf, quote } from "../config/wording.js";
+import { codeOf, UsageError } from "../ipc/failure.js";
+import { addRoute, checkConfig, register, removeRoute, showRoutes, showStatus, stop } from "./actions.js";
+import { createParser, type OptionSet, refuseUnknown, START_OPTIONS, textOption, usage } from "./parser.js";
+import { exitWith } from "./print.js";
+
+interface Command {
+  /** The words that name it. */
+  name: string;
+  summary: string;
+  /** Each in yargs's notation, with its help. */
+  positionals?: Record<string, string>;
+  options: OptionSet;
+  takesCommand?: boolean;
+  example?: string;
+  run(flags: Flags): void | Promise<void>;
+}
+
+const FIND_ROUTER: OptionSet = {
+  "state-dir": textOption("The router's state directory [the user's, then the system's]"),
+  config: textOption("The router's file of settings, to take state_dir from"),
+};
+const JSON_FLAG: OptionSet = { json: { type: "boolean", describe: "Print JSON" } };
+const URI_HELP = "A host and perhaps a path: app.test, *.app.test, app.test/api";
+
+/** The launcher runs `start` and `demo` itself. They are listed here for their help. */
+function launchedElsewhere(): never {
+  throw usage("put the command before its flags");
+}
+
+const COMMANDS: Command[] = [
+  {
+    name: "start",
+    summary: "Run the router in the foreground",
+    options: START_OPTIONS,
+    example: "start --port 8080 --route app.test=127.0.0.1:3000",
+    run: launchedElsewhere,
+  },
+  {
+    name: "demo",
+    summary: "Run the router on 127.0.0.1, with a chat app behind it",
+    options: START_OPTIONS,
+    run: launchedElsewhere,
+  },
+  {
+    name: "status",
+    summary: "Print the running router's state as JSON",
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    run: showStatus,
+  },
+  {
+    name: "routes",
+    summary: "Print the route table: columns on a terminal, else JSON",
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    run: showRoutes,
+  },
+  {
+    name: "route add",
+    summary: "Add a route that never expires and survives restarts",
+    positionals: { "<uri>": URI_HELP, "<target>": "HOST:PORT of the app" },
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    example: "route add app.test/api 127.0.0.1:3000",
+    run: addRoute,
+  },
+  {
+    name: "route remove",
+    summary: "Remove what `route add` added",
+    positionals: { "<uri>": URI_HELP, "[target]": "HOST:PORT of the app [all of the route's]" },
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    run: removeRoute,
+  },
+  {
+    name: "register",
+    summary: "Keep an app's routes while it is up; with -- COMMAND, run it too",
+    positionals: { "<uris..>": URI_HELP },
+    options: {
+      port: textOption("The port that the app listens on; COMMAND gets it as PORT"),
+      host: textOption("Where routers reach the app [127.0.0.1, or the address that faces the bus]"),
+      nats: textOption("URL of the bus; repeatable [none: use the control socket]"),
+      "drain-timeout": textOption("How long COMMAND's connections have to end before it is stopped [30s]"),
+      ...FIND_ROUTER,
+    },
+    takesCommand: true,
+    example: "register app.test --port 3000 -- node server.js",
+    run: register,
+  },
+  {
+    name: "config check",
+    summary: "Check the settings and print the effective ones as JSON",
+    positionals: { "[files..]": "YAML or JSON; later ones win" },
+    options: { ...START_OPTIONS, ...JSON_FLAG },
+    example: "config check /etc/router2g.yml",
+    run: checkConfig,
+  },
+  { name: "stop", summary: "Drain the running router, and wait until it has gone", options: FIND_ROUTER, run: stop },
+];
+
+const GROUPS: Record<string, string> = { route: "Add or remove a lasting route", config: "Check settings" };
+
+export async function runCommand(argv: string[]): Promise<void> {
+  // A reader that has seen enough, such as `head`, is no failure.
+  process.stdout.on("error", (error) => (codeOf(error) === "EPIPE" ? process.exit(0) : exitWith(error)));
+  process.stderr.on("error", () => {});
+  const parser = createParser(argv)
+    .usage("$0 <command>\n\nRoutes HTTP and WebSockets to apps that announce themselves.")
+    .epilogue("`$0 <command> --help` lists a command's flags.");
+  await addCommands(parser, "").parseAsync();
+}
+
+/** Adds the commands whose names start with `prefix`, and the refusal of any other word. */
+function addCommands(parser: Argv, prefix: string): Argv {
+  const members = COMMANDS.filter(({ name }) => name.startsWith(prefix));
+  const words = [...new Set(members.map(({ name }) => name.slice(prefix.length).split(" ")[0]))];
+  for (const word of words) {
+    const command = members.find(({ name }) => name === prefix + word);
+    if (command) addCommand(parser, word, command);
+    else parser.command(word, GROUPS[word], (group) => addCommands(group, `${prefix}${word} `));
+  }
+  return parser.command("$0", false, {}, ({ _: typed }) => {
+    const word = typed.at(prefix.split(" ").length - 1)?.toString();
+    const cause = word === undefined ? "a command is missing" : `${quote(prefix + word)} is not a command`;
+    const near = word && nearest(word, words);
+    throw new UsageError(
+      `${cause}\n${near ? `Did you mean ${prefix}${near}?` : `Give ${oneOf(words.map((it) => prefix + it))}.`}`,
+    );
+  });
+}
+
+function addCommand(parser: Argv, word: string, command: Command): void {
+  const { name, summary, positionals = {}, options, takesCommand, example } = command;
+  const bare = (notation: string): string => notation.replace(/\W/g, "");
+  const synopsis = [...Object.keys(positionals), ...(takesCommand ? ["--port N [-- COMMAND]"] : [])];
+  parser.command(
+    [word, ...Object.keys(positionals)].join(" "),
+    summary,
+    (builder) => {
+      for (const [notation, describe] of Object.entries(positionals)) {
+        builder.positional(bare(notation), { type: "string", describe });
+      }
+      builder.fail((message: string | null) => {
+        if (message?.startsWith("Not enough non-option")) throw usage(`${name} needs ${synopsis.join(" ")}`);
+      });
+      if (example) builder.example(`$0 ${example}`, "");
+      return builder.usage(`${["$0", name, ...synopsis].join(" ")}\n\n${summary}`).options(options);
+    },
+    async (flags) => {
+      refuseUnknown(flags, options, name, [...Object.keys(positionals).map(bare), ...(takesCommand ? ["--"] : [])]);
+      await command.run(flags);
+    },
+  );
+}

@@ -1,0 +1,20 @@
+import { runKeeper } from "../keeper/keeper.js";
+import { exitWith } from "./print.js";
+
+/**
+ * Under `start` and `demo` this process is the keeper, which is there for good and so loads no library. Their flags
+ * are parsed by the master.
+ */
+export async function launch(argv: string[]): Promise<void> {
+  const command = argv.some((word) => /^(?:-h|--help|--version)$/.test(word)) ? undefined : commandOf(argv);
+  if (command === "start") return runKeeper({ masterEntry: new URL("master-process.js", import.meta.url), argv });
+  if (command === "demo") return (await import("./demo.js")).runDemo(argv).catch(exitWith);
+  return (await import("./commands.js")).runCommand(argv).catch(exitWith);
+}
+
+/** Flags may come before the command, and each flag of `start` takes a value. */
+function commandOf(argv: string[]): string | undefined {
+  let at = 0;
+  while (argv[at]?.startsWith("--")) at += argv[at].includes("=") ? 1 : 2;
+  return argv[at];
+}

@@ -1,0 +1,36 @@
+import { Failure, messageOf } from "../ipc/failure.js";
+import { escapeControls } from "../observe/terminal.js";
+
+function escapeLines(text: string): string {
+  return text.split("\n").map(escapeControls).join("\n");
+}
+
+export function print(text: string): void {
+  process.stdout.write(`${escapeLines(text)}\n`);
+}
+
+/** Still JSON once escaped, since JSON spells a character the same way. */
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value, null, 2));
+}
+
+/** For the person, and so on standard error. */
+export function tell(text: string): void {
+  process.stderr.write(`router2g: ${escapeLines(text)}\n`);
+}
+
+export function warn(text: string): void {
+  tell(`warning: ${text}`);
+}
+
+export function exitWith(error: unknown): never {
+  tell(messageOf(error).split("\n", 2).join("\n"));
+  process.exit(error instanceof Failure ? error.status : 1);
+}
+
+export function table(rows: string[][]): string {
+  const cells = rows.map((row) => row.map(escapeControls));
+  const widths = cells[0].map((_, column) => cells.reduce((most, row) => Math.max(most, row[column].length), 0));
+  const line = (row: string[]): string => row.map((cell, column) => cell.padEnd(widths[column])).join("  ");
+  return cells.map((row) => line(row).trimEnd()).join("\n");
+}

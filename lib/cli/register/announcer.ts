@@ -1,0 +1,43 @@
+import type { Announcement } from "../../ipc/control-messages.js";
+import { tell } from "../print.js";
+
+/** Keeps routers informed of one app, through their restarts and outages. */
+export interface Announcer {
+  /** Heartbeats until `withdraw`. */
+  announce(announcement: Announcement): void;
+  /** Returns once routers should have stopped sending requests, or could not be told. */
+  withdraw(): Promise<void>;
+}
+
+/** Tells the user of each change of state, and not of each repeat. */
+export class Progress {
+  private last = "";
+
+  report(state: string): void {
+    if (state !== this.last) tell(state);
+    this.last = state;
+  }
+
+  forget(): void {
+    this.last = "";
+  }
+}
+
+/** Ends early, and without an error, when `signal` aborts. */
+export function pause(milliseconds: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resolve();
+    };
+    const timer = setTimeout(end, milliseconds);
+    signal?.addEventListener("abort", end);
+  });
+}
+
+export async function atMost(milliseconds: number, work: Promise<unknown>): Promise<void> {
+  const done = new AbortController();
+  await Promise.race([work, pause(milliseconds, done.signal)]).finally(() => done.abort());
+}

@@ -1,0 +1,125 @@
+import { connect, type ConnectionOptions, createInbox, type Msg, type NatsConnection } from "nats";
+import type { Announcement } from "../../ipc/control-messages.js";
+import { messageOf } from "../../ipc/failure.js";
+import { type Announcer, atMost, pause, Progress } from "./announcer.js";
+
+/** Until a router says otherwise. The oldest routers never do. */
+const DEFAULT_INTERVAL = 20_000;
+const SHORTEST_INTERVAL = 30;
+const RETRY_PAUSE = 250;
+const BUS_TIMEOUT = 3000;
+/** Nobody answers an unregister: this is time for it to reach each router's workers. */
+const SETTLE_TIME = 500;
+
+export class BusAnnouncer implements Announcer {
+  private connection: NatsConnection | null = null;
+  private announcement: Announcement | null = null;
+  /** Withdrawn while the bus was down, and still to be said. */
+  private withdrawn: Announcement | null = null;
+  private interval = DEFAULT_INTERVAL;
+  private readonly progress = new Progress();
+  private nextBeat?: NodeJS.Timeout;
+
+  constructor(urls: string[]) {
+    void this.stayConnected(urls.map((url) => new URL(url)));
+  }
+
+  announce(announcement: Announcement): void {
+    this.announcement = announcement;
+    this.withdrawn = null;
+    this.beat();
+  }
+
+  async withdraw(): Promise<void> {
+    if (!this.announcement) return;
+    clearTimeout(this.nextBeat);
+    this.progress.forget();
+    this.withdrawn = this.announcement;
+    this.announcement = null;
+    await atMost(BUS_TIMEOUT, this.sendWithdrawal());
+    await pause(SETTLE_TIME);
+  }
+
+  /** The client's own reconnection knows one set of credentials for all servers, and gives up on a refusal. */
+  private async stayConnected(urls: URL[]): Promise<never> {
+    for (;;) {
+      const failures: string[] = [];
+      for (const url of urls) {
+        try {
+          const connection = await connect(optionsFor(url));
+          this.onConnect(connection);
+          await connection.closed();
+          failures.push(`${url.host}: the connection was lost`);
+        } catch (error) {
+          failures.push(`${url.host}: ${messageOf(error)}`);
+        }
+        this.connection = null;
+      }
+      this.progress.report(`waiting for the bus (${failures.join("; ")})`);
+      await pause(RETRY_PAUSE);
+    }
+  }
+
+  private onConnect(connection: NatsConnection): void {
+    this.connection = connection;
+    const callback = (error: Error | null, message: Msg): void => (error ? undefined : this.onRouter(message));
+    // Not `request`, which hears only the first of several routers.
+    const reply = createInbox();
+    connection.subscribe("router.start", { callback });
+    connection.subscribe(reply, { callback });
+    connection.publish("router.greet", "", { reply });
+    void this.sendWithdrawal();
+    this.beat();
+  }
+
+  /** The shortest interval that any router has asked for suits them all. */
+  private onRouter(message: Msg): void {
+    this.interval = Math.min(this.interval, intervalAskedFor(message.string()));
+    this.beat();
+  }
+
+  private beat(): void {
+    clearTimeout(this.nextBeat);
+    if (!this.announcement || !this.connection || this.connection.isClosed()) return;
+    this.connection.publish("router.register", JSON.stringify(this.announcement));
+    this.progress.report(`registered ${this.announcement.uris.join(", ")} on the bus`);
+    this.nextBeat = setTimeout(() => this.beat(), this.interval);
+  }
+
+  private async sendWithdrawal(): Promise<void> {
+    const { withdrawn, connection } = this;
+    if (!withdrawn || !connection) return;
+    try {
+      connection.publish("router.unregister", JSON.stringify(withdrawn));
+      await connection.flush();
+      if (this.withdrawn === withdrawn) this.withdrawn = null;
+    } catch {
+      // The next connection says it.
+    }
+  }
+}
+
+/** In milliseconds, from the body of a `router.start`. Infinity if it asks for none. */
+export function intervalAskedFor(body: string): number {
+  try {
+    const start = JSON.parse(body) as { minimumRegisterIntervalInSeconds?: unknown; pruneThresholdInSeconds?: unknown };
+    const seconds = [Number(start.minimumRegisterIntervalInSeconds), Number(start.pruneThresholdInSeconds) / 3];
+    return Math.max(SHORTEST_INTERVAL, Math.min(...seconds.filter((value) => value > 0)) * 1000);
+  } catch {
+    return Infinity;
+  }
+}
+
+/** The client ignores a URL's scheme and credentials. */
+function optionsFor({ protocol, host, username, password }: URL): ConnectionOptions {
+  const [user, pass] = [username, password].map(decodeURIComponent);
+  return {
+    servers: host,
+    name: "router2g register",
+    reconnect: false,
+    timeout: BUS_TIMEOUT,
+    pingInterval: 10_000,
+    ...(protocol === "tls:" && { tls: {} }),
+    ...(pass ? { user, pass } : user && { token: user }),
+  };
+}

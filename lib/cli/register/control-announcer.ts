@@ -1,0 +1,49 @@
+import type { ControlClient } from "../../ipc/control-client.js";
+import type { Announcement } from "../../ipc/control-messages.js";
+import { messageOf, Failure } from "../../ipc/failure.js";
+import { type Announcer, atMost, pause, Progress } from "./announcer.js";
+
+/** A router that restarts has lost its leases and cannot ask for them, and a local call costs next to nothing. */
+const LONGEST_BEAT = 250;
+const WITHDRAW_TIMEOUT = 5000;
+
+export class ControlAnnouncer implements Announcer {
+  private readonly progress = new Progress();
+  private current: { announcement: Announcement; beating: Promise<void>; stop: AbortController } | null = null;
+
+  /** `onRefusal` hears of an announcement that the router will never take. */
+  constructor(
+    private readonly router: ControlClient,
+    private readonly onRefusal: (failure: Failure) => void,
+  ) {}
+
+  announce(announcement: Announcement): void {
+    const stop = new AbortController();
+    this.current = { announcement, beating: this.beat(announcement, stop.signal), stop };
+  }
+
+  async withdraw(): Promise<void> {
+    if (!this.current) return;
+    const { announcement, beating, stop } = this.current;
+    this.current = null;
+    stop.abort();
+    this.progress.forget();
+    // After the heartbeat in flight, which would otherwise undo it. A router that is down holds no lease.
+    const unregistered = beating.then(() => this.router.call("unregister", { announcement })).catch(() => {});
+    await atMost(WITHDRAW_TIMEOUT, unregistered);
+  }
+
+  private async beat(announcement: Announcement, stopped: AbortSignal): Promise<void> {
+    while (!stopped.aborted) {
+      let interval = LONGEST_BEAT;
+      try {
+        interval = Math.min(interval, (await this.router.call("register", { announcement })).heartbeat_ms);
+        if (!stopped.aborted) this.progress.report(`registered ${announcement.uris.join(", ")} with the router`);
+      } catch (error) {
+        if (error instanceof Failure && error.status === 2) return this.onRefusal(error);
+        this.progress.report(`waiting for the router: ${messageOf(error)}`);
+      }
+      await pause(interval, stopped);
+    }
+  }
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from "node:crypto";
+import type { Target } from "../../config/router-settings.js";
+import { ControlClient } from "../../ipc/control-client.js";
+import type { Announcement } from "../../ipc/control-messages.js";
+import { Failure } from "../../ipc/failure.js";
+import { formatAddress } from "../../routing/changes.js";
+import { tell } from "../print.js";
+import { type Announcer, pause } from "./announcer.js";
+import { AppProcess } from "./app-process.js";
+import { BusAnnouncer } from "./bus-announcer.js";
+import { ControlAnnouncer } from "./control-announcer.js";
+import { addressFacing, countConnections, probe } from "./port.js";
+
+export interface RegisterOptions {
+  uris: string[];
+  host: string | undefined;
+  port: number;
+  /** Empty for the control socket. */
+  nats: string[];
+  stateDir: string | undefined;
+  drainTimeout: number;
+  /** Empty when the app is run by something else. */
+  command: string[];
+}
+
+const PROBE_INTERVAL = { up: 1000, down: 100 };
+const SILENCES_BEFORE_DOWN = 3;
+const COUNT_INTERVAL = 100;
+/** How long requests are given on a system that cannot list its connections. */
+const BLIND_DRAIN = 5000;
+/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
+const ECHO_TIME = 200;
+
+export async function runRegister(options: RegisterOptions): Promise<never> {
+  const { uris, port, nats, command } = options;
+  const target = { host: options.host ?? (await defaultHost(nats)), port };
+  // Aborted with a Failure, or with null for an end that is none.
+  const ending = new AbortController();
+  onStopSignals(() => ending.abort(null));
+
+  const app = command.length > 0 ? await AppProcess.start(command, port) : null;
+  void app?.ended.then((how) => ending.abort(how && new Failure(`the app ${how}\nSee what it printed.`)));
+  const announcer =
+    nats.length > 0
+      ? new BusAnnouncer(nats)
+      : new ControlAnnouncer(new ControlClient(options.stateDir), (refusal) => ending.abort(refusal));
+
+  await announceWhileUp({ ...target, uris, private_instance_id: randomUUID() }, announcer, ending.signal);
+  await announcer.withdraw();
+  if (app) {
+    await Promise.race([drain(target, options.drainTimeout), app.ended]);
+    await app.stop();
+  }
+  if (ending.signal.reason) throw ending.signal.reason;
+  process.exit(0);
+}
+
+/** Routers on a bus elsewhere cannot reach this machine's loopback. */
+async function defaultHost(nats: string[]): Promise<string> {
+  for (const url of nats) {
+    const facing = await addressFacing(new URL(url).hostname.replace(/[[\]]/g, "")).catch(() => null);
+    if (facing) return facing;
+  }
+  if (nats.length === 0) return "127.0.0.1";
+  throw new Failure("cannot tell which address of this machine faces the bus\nCheck --nats, or give it with --host.");
+}
+
+function onStopSignals(stop: () => void): void {
+  let firstAt: number | undefined;
+  const onSignal = (name: NodeJS.Signals): void => {
+    const isFirst = firstAt === undefined;
+    firstAt ??= performance.now();
+    if (isFirst) return stop();
+    const isEcho = name === "SIGHUP" || (name === "SIGINT" && performance.now() - firstAt < ECHO_TIME);
+    if (!isEcho) process.exit(0);
+  };
+  for (const name of ["SIGTERM", "SIGINT", "SIGUSR1", "SIGHUP"] as const) process.on(name, onSignal);
+}
+
+async function announceWhileUp(announcement: Announcement, announcer: Announcer, ending: AbortSignal): Promise<void> {
+  let isUp: boolean | undefined;
+  let silences = 0;
+  while (!ending.aborted) {
+    const port = await probe(announcement);
+    if (ending.aborted) return;
+    silences = port === "silent" ? silences + 1 : 0;
+    const wasUp: boolean | undefined = isUp;
+    isUp = port === "open" || (port === "silent" && wasUp && silences < SILENCES_BEFORE_DOWN);
+    if (isUp && !wasUp) announcer.announce(announcement);
+    if (!isUp && wasUp !== false) {
+      await announcer.withdraw();
+      tell(`waiting for the app to listen on ${formatAddress(announcement.host, announcement.port)}`);
+    }
+    await pause(isUp ? PROBE_INTERVAL.up : PROBE_INTERVAL.down, ending);
+  }
+}
+
+/** No router says when its last request to an endpoint has ended, but the kernel knows the app's connections. */
+async function drain(target: Target, timeout: number): Promise<void> {
+  const deadline = performance.now() + timeout;
+  let open = await countConnections(target);
+  if (open === null) return pause(Math.min(timeout, BLIND_DRAIN));
+  if (open > 0) tell("unregistered; waiting for the app's connections to end");
+  while (open && performance.now() < deadline) {
+    await pause(COUNT_INTERVAL);
+    open = await countConnections(target);
+  }
+  if (open) tell("the drain timeout has passed; stopping the app with connections open");
+}
