@@ -1,0 +1,63 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { ensureAddon } from "./addon.js";
+import { filesUnder, fingerprint, ROOT, say, Stamp } from "./project.js";
+
+const OLDEST_NODE = 20;
+
+function quit(line) {
+  say(line);
+  process.exit(1);
+}
+
+/** What set-up prints goes to standard error, which leaves standard output to the program that follows. */
+function succeeds(command, args) {
+  return spawnSync(command, args, { cwd: ROOT, stdio: ["ignore", 2, 2] }).status === 0;
+}
+
+function packagesIn(lockFile) {
+  return existsSync(join(ROOT, lockFile)) ? JSON.parse(readFileSync(join(ROOT, lockFile), "utf8")).packages : {};
+}
+
+export function ensurePackages() {
+  const installed = packagesIn("node_modules/.package-lock.json");
+  const isCurrent = Object.entries(packagesIn("package-lock.json")).every(
+    ([path, { version, optional }]) =>
+      path === "" || optional || (installed[path]?.version === version && existsSync(join(ROOT, path))),
+  );
+  if (isCurrent) return;
+  say("installing packages");
+  if (!succeeds("npm", ["ci", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"])) {
+    quit("`npm ci` failed, for the reason above");
+  }
+}
+
+export function ensureCompiled() {
+  const sources = filesUnder("lib").filter((file) => file.endsWith(".ts"));
+  const outputs = sources.map((file) => file.replace(/^lib/, "dist").replace(/\.ts$/, ".js"));
+  const sourcesBefore = fingerprint([...sources, "tsconfig.json", "package-lock.json"]);
+  const state = () => `${sourcesBefore} ${fingerprint(outputs)}`;
+  const stamp = new Stamp("typescript");
+  if (stamp.holds(state())) return;
+
+  say("compiling");
+  // tsc neither removes the output of a source that is gone, nor writes again an output that is gone.
+  const present = existsSync(join(ROOT, "dist")) ? filesUnder("dist") : [];
+  for (const file of present) if (file.endsWith(".js") && !outputs.includes(file)) rmSync(join(ROOT, file));
+  if (outputs.some((file) => !present.includes(file))) rmSync(join(ROOT, "dist/.tsbuildinfo"), { force: true });
+  if (!succeeds(process.execPath, ["node_modules/typescript/bin/tsc"])) quit("the TypeScript does not compile");
+  stamp.write(state());
+}
+
+/** Does whatever is still to do before the router can run. Returns whether there is an addon. */
+export function setUp() {
+  if (parseInt(process.versions.node) < OLDEST_NODE) {
+    quit(`this is Node ${process.versions.node}; install Node ${OLDEST_NODE} or later`);
+  }
+  ensurePackages();
+  ensureCompiled();
+  const failure = ensureAddon();
+  if (failure) say(`using the portable transport, since the native one cannot be built: ${failure}`);
+  return !failure;
+}
