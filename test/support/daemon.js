@@ -1,10 +1,17 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { ControlClient } from "#lib/ipc/control-client";
 import { temporaryDirectory } from "./files.js";
 import { Program, ROUTER2G, runCommand } from "./processes.js";
 import { connect } from "./wire.js";
 
 const DEFAULT_FLAGS = { "--bind": "127.0.0.1", "--port": "0", "--status-port": "0" };
+
+function toTarget(target) {
+  if (typeof target !== "string") return { host: target.host, port: target.port };
+  const [, host, port] = /^\[?(.*?)\]?:(\d+)$/.exec(target);
+  return { host, port: Number(port) };
+}
 
 /** The real `router2g start`, on loopback, with a state directory of its own. */
 export class Daemon extends Program {
@@ -30,7 +37,7 @@ export class Daemon extends Program {
     const flags = ["--config", configFile, "--state-dir", stateDir, ...defaults.flat(), ...args.map(String)];
     const [command, ...rest] = [...wrapper, process.execPath, ROUTER2G, "start", ...flags];
     super(command, rest, spawnOptions);
-    Object.assign(this, { directory, configFile, stateDir, certificate });
+    Object.assign(this, { directory, configFile, stateDir, certificate, control: new ControlClient(stateDir) });
   }
 
   /** Waits until it serves, and sets `listeners`, `port`, `tlsPort` and `statusPort`. */
@@ -48,22 +55,17 @@ export class Daemon extends Program {
     return runCommand(args, { env: { ROUTER2G_STATE_DIR: this.stateDir } });
   }
 
-  async #change(...args) {
-    const { code, stderr } = await this.run(...args);
-    if (code !== 0) throw new Error(stderr);
+  status() {
+    return this.control.call("status", {});
   }
 
-  async status() {
-    return JSON.parse((await this.run("status", "--json")).stdout);
-  }
-
-  /** Returns once every worker has the route. A target is `host:port`, or anything with such an `address`. */
+  /** Returns once every worker has the route. A target is `host:port`, or anything with `host` and `port`. */
   async addRoute(uri, ...targets) {
-    for (const target of targets) await this.#change("route", "add", uri, target.address ?? target);
+    for (const target of targets) await this.control.call("route-add", { uri, target: toTarget(target) });
   }
 
   async removeRoute(uri, target) {
-    await this.#change("route", "remove", uri, ...(target ? [target.address ?? target] : []));
+    await this.control.call("route-remove", { uri, target: target && toTarget(target) });
   }
 
   /** A raw connection to the plain port. */
@@ -72,8 +74,9 @@ export class Daemon extends Program {
   }
 
   /** A raw connection to the TLS port, with its certificate verified. `options` are those of `tls.connect`. */
-  connectTls(options) {
-    return connect({ port: this.tlsPort, tls: { ca: this.certificate?.ca, servername: "localhost", ...options } });
+  connectTls({ localAddress, ...options } = {}) {
+    const tls = { ca: this.certificate?.ca, servername: "localhost", ...options };
+    return connect({ port: this.tlsPort, localAddress, tls });
   }
 
   /** Stops it as an operator would, and returns `{ code, signal, stdout, stderr }`. */

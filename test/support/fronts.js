@@ -1,0 +1,117 @@
+/**
+ * The protocols that a client can speak to the router, behind one interface, so that one table of cases drives all.
+ *
+ * A front is `{ name, protocol, scheme, connect(daemon, { localAddress }) }`, and `connect` gives a session:
+ *
+ *   session.send({ method, host, target, fields, body, length, streaming })   a call
+ *   session.openWebSocket({ host, target, fields, early })                    a call with `tunnel()`
+ *   session.close()
+ *
+ * A request has a whole `body`, or `length` bytes to come, or (`streaming`) an unknown number to come, or no body.
+ *
+ *   call.write(piece), call.end(trailers), call.cancel()
+ *   call.nextHead()    the next response head, interim or final: `{ status, fields }`
+ *   call.head()        the final head. It sets `call.body`, with `next()`, `read(length)`, `rest()` and `trailers`
+ *   call.response()    the final head with `interim`, `body` and `trailers`
+ *   call.tunnel()      a stream of bytes with the methods of a `Wire`
+ *
+ * Reading throws `CutShort` when the response does not end cleanly.
+ */
+import { WEBSOCKET_OFFER } from "./frames.js";
+import { chunk, formatHead, lastChunk } from "./messages.js";
+
+class Http1Call {
+  interim = [];
+  #wire;
+  #request;
+  #final;
+
+  constructor(wire, request) {
+    this.#wire = wire;
+    this.#request = request;
+  }
+
+  write(piece) {
+    return this.#wire.write(this.#request.streaming ? chunk(piece) : piece);
+  }
+
+  async end(trailers) {
+    if (this.#request.streaming) await this.#wire.write(lastChunk(trailers));
+  }
+
+  cancel() {
+    this.#wire.reset();
+  }
+
+  /** Stops reading the response. */
+  pause() {
+    this.#wire.pause();
+  }
+
+  resume() {
+    this.#wire.resume();
+  }
+
+  async nextHead() {
+    const head = await this.#wire.readHead();
+    if (head.status < 200 && head.status !== 101) {
+      this.interim.push(head);
+    } else {
+      this.#final = head;
+      this.body = this.#wire.body(head, this.#request.method);
+    }
+    return head;
+  }
+
+  async head() {
+    while (!this.#final) await this.nextHead();
+    return this.#final;
+  }
+
+  async response() {
+    const head = await this.head();
+    return { ...head, interim: this.interim, body: await this.body.rest(), trailers: this.body.trailers };
+  }
+
+  async tunnel() {
+    const { status, line } = await this.head();
+    if (status !== 101) throw new Error(`the handshake was answered with ${line}`);
+    return this.#wire;
+  }
+}
+
+class Http1Session {
+  #wire;
+
+  constructor(wire) {
+    this.#wire = wire;
+  }
+
+  send({ method = "GET", host, target = "/", fields, body, length = body?.length, streaming = false, early = "" }) {
+    const framing = streaming ? { "Transfer-Encoding": "chunked" } : { "Content-Length": length };
+    this.#wire.write(formatHead(`${method} ${target} HTTP/1.1`, { Host: host, ...fields, ...framing }), body ?? early);
+    return new Http1Call(this.#wire, { method, streaming });
+  }
+
+  /** `early` is sent in the same write as the handshake. */
+  openWebSocket({ fields, ...request }) {
+    return this.send({ ...request, fields: { ...WEBSOCKET_OFFER, ...fields } });
+  }
+
+  close() {
+    this.#wire.close();
+  }
+}
+
+function http1Front(name, scheme, open) {
+  const connect = async (daemon, options) => new Http1Session(await open(daemon, options));
+  return { name, protocol: "HTTP/1.1", scheme, open, connect };
+}
+
+/** These also have `open`, which gives a raw connection for cases about the syntax of HTTP/1. */
+export const HTTP1_FRONTS = [
+  http1Front("http1", "http", (daemon, options) => daemon.connect(options)),
+  http1Front("http1 over TLS", "https", (daemon, options) => daemon.connectTls(options)),
+];
+
+export const FRONTS = [...HTTP1_FRONTS];
