@@ -31,7 +31,7 @@ export function parseTarget(text: string): Target | null {
 export function parseUri(text: string): string | null {
   const [, authority, path] = /^(?:(?:http|ws)s?:\/\/)?([^/]*)([^]*)$/i.exec(text) ?? [];
   if (/[?#]/.test(path) || /\p{Cs}/u.test(path)) return null;
-  const host = /[^\0-\x7f]/.test(authority) ? domainToASCII(authority) : authority;
+  const host = /[^\0-\x7f]/.test(authority) ? domainToASCII(authority.replace(/:\d*$/, "")) : authority;
   return routeKey(host + path.replace(/[^\0-\x7f]+/g, encodeURIComponent));
 }
 

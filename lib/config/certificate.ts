@@ -51,9 +51,16 @@ export function certificateWarning(identity: TlsIdentity, now = Date.now()): str
 }
 
 function readPem(file: string, what: string): PemBlock[] {
-  return Array.from(readText(file, what).matchAll(PEM_BLOCK), ([text, label]) => ({
+  const content = readText(file, what);
+  if (content.split("-----BEGIN ").length !== content.split("-----END ").length) {
+    throw new UsageError(`${file} is cut short: a BEGIN line has no END line\nCopy the file again from its source.`);
+  }
+  return Array.from(content.matchAll(PEM_BLOCK), ([text, label]) => ({
     label,
-    text: text.replace(/[ \t]*(?:\r\n?|\n)[ \t]*/g, "\n"),
+    text: text
+      .split("\n")
+      .map((line) => line.trim())
+      .join("\n"),
   }));
 }
 

@@ -16,11 +16,14 @@ export interface Entry {
 /** How many values aliases may stand for in all. Far above any honest file, and still quick to check. */
 const MAX_ALIASED_VALUES = 500_000;
 const MAX_DEPTH = 64;
+const PLAIN_TAG = /^tag:yaml.org,2002:(?:str|int|float|bool|null|map|seq)$/;
 const NULLS = new Set(["", "~", "null", "Null", "NULL"]);
+const TOO_DEEP = "this is nested too deeply\nCheck that it is the right file.";
 const QUOTE_IT = "If this is a value as it stands, put it in quotes.";
 
 /** The parser's own messages may repeat the text at fault, which may be a password. */
 const SYNTAX_ERRORS: Partial<Record<yaml.ErrorCode, string>> = {
+  RESOURCE_EXHAUSTION: TOO_DEEP,
   TAB_AS_INDENT: "a tab is used to indent\nIndent with spaces.",
   BAD_INDENT: "the indentation is uneven, or a bracket is not closed\nLine up the keys of one section.",
   BAD_DQ_ESCAPE: "a backslash in double quotes starts no known escape\nDouble it, or use single quotes.",
@@ -29,6 +32,13 @@ const SYNTAX_ERRORS: Partial<Record<yaml.ErrorCode, string>> = {
   MULTILINE_IMPLICIT_KEY: "a key has no colon and space after it\nWrite it as `key: value`.",
   MISSING_CHAR: "a quote, comma, colon or dash is missing\nCheck this line and the one before it.",
 };
+
+/** What pasting leaves behind, which the parser can only call a syntax error. */
+const STRAYS: [pattern: RegExp, message: string][] = [
+  [/^ *```/, "this is a Markdown code fence\nRemove it, and the one at the other end."],
+  [/^\s*\/[/*]/, "this is a comment in JavaScript's style\nStart it with # instead."],
+  [/^[^#]*?:\u00a0|^ *\u00a0/, "this line has a no-break space\nType an ordinary space in its place."],
+];
 
 /** Parses text that came from `file`. Aliases and merge keys are resolved. */
 export function parseDocument(text: string, file: string): Item {
@@ -41,10 +51,14 @@ export function parseDocument(text: string, file: string): Item {
     const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter: lines };
     documents = yaml.parseAllDocuments(text, options);
   } catch {
-    throw new UsageError(`${file} is nested too deeply\nCheck that it is the right file.`);
+    throw new UsageError(`${file}: ${TOO_DEEP}`);
   }
   for (const { errors } of documents) {
     if (errors.length === 0) continue;
+    for (const [pattern, message] of STRAYS) {
+      const line = text.split("\n").findIndex((one) => pattern.test(one)) + 1;
+      if (line > 0) throw new UsageError(`${file}:${line}: ${message}`);
+    }
     const [{ code, pos }] = errors;
     reader.fail(pos[0], SYNTAX_ERRORS[code] ?? `this is not valid YAML or JSON\nCheck this line. ${QUOTE_IT}`);
   }
@@ -56,10 +70,12 @@ export function parseDocument(text: string, file: string): Item {
 }
 
 class Reader {
-  private readonly anchors = new Map<string, { item: Item; size: number }>();
+  private readonly anchors = new Map<string, { item: Item; size: number; height: number }>();
   /** Values so far, with each alias counted as all that it stands for. */
   private size = 0;
   private aliased = 0;
+  /** The greatest depth within the value being read, aliases followed. */
+  private deepest = 0;
 
   constructor(
     private readonly file: string,
@@ -73,16 +89,24 @@ class Reader {
   read(node: yaml.ParsedNode | null, depth: number): Item {
     if (node === null) return { line: 1, value: null };
     const [offset] = node.range;
-    if (yaml.isAlias(node)) return this.follow(node.source, offset);
-    if (depth > MAX_DEPTH) this.fail(offset, "this is nested too deeply\nCheck that it is the right file.");
-    if (node.tag && !node.tag.startsWith("tag:yaml.org,2002:")) {
+    if (yaml.isAlias(node)) return this.follow(node.source, offset, depth);
+    if (node.tag && !PLAIN_TAG.test(node.tag)) {
       this.fail(offset, `a value starts with "!", which makes it a YAML tag\n${QUOTE_IT}`);
     }
 
-    const sizeBefore = this.size++;
+    const [sizeBefore, deepestBefore] = [this.size++, this.deepest];
+    this.deepest = 0;
+    this.reach(depth, offset);
     const item = { line: this.lines.linePos(offset).line, value: this.valueOf(node, depth + 1) };
-    if (node.anchor) this.anchors.set(node.anchor, { item, size: this.size - sizeBefore });
+    if (node.anchor)
+      this.anchors.set(node.anchor, { item, size: this.size - sizeBefore, height: this.deepest - depth });
+    this.reach(deepestBefore, offset);
     return item;
+  }
+
+  private reach(depth: number, offset: number): void {
+    if (depth > MAX_DEPTH) this.fail(offset, TOO_DEEP);
+    this.deepest = Math.max(this.deepest, depth);
   }
 
   private valueOf(node: Exclude<yaml.ParsedNode, yaml.Alias.Parsed>, depth: number): Item["value"] {
@@ -92,9 +116,10 @@ class Reader {
     return isNull ? null : node.source;
   }
 
-  private follow(name: string, offset: number): Item {
+  private follow(name: string, offset: number, depth: number): Item {
     const anchor = this.anchors.get(name);
     if (!anchor) this.fail(offset, `a value starts with "*", but no anchor above has its name\n${QUOTE_IT}`);
+    this.reach(depth + anchor.height, offset);
     this.size += anchor.size;
     this.aliased += anchor.size;
     if (this.aliased > MAX_ALIASED_VALUES) {

@@ -32,9 +32,11 @@ interface ScalarRule<T> {
   show?: (value: T) => unknown;
   /** Kept exactly as typed, blanks included. */
   verbatim?: boolean;
+  /** Never repeated in an error. */
+  secret?: boolean;
 }
 
-function scalar<T>({ what, mend, parse, show = (value) => value, verbatim }: ScalarRule<T>): Kind<T> {
+function scalar<T>({ what, mend, parse, show = (value) => value, verbatim, secret }: ScalarRule<T>): Kind<T> {
   const notText = ({ input }: { input?: unknown }): string =>
     `${input === undefined || input === null ? "there is no value" : "a list or section is given"} where ${what} belongs\n${mend}`;
   return {
@@ -43,7 +45,7 @@ function scalar<T>({ what, mend, parse, show = (value) => value, verbatim }: Sca
       z.string({ error: notText }).transform((text, context) => {
         const value = text.includes("\0") ? null : parse(verbatim ? text : text.trim(), folder);
         if (value !== null) return value;
-        const subject = verbatim || text.includes("@") ? "the value" : quote(text);
+        const subject = secret || text.includes("@") ? "the value" : quote(text);
         context.issues.push({ code: "custom", input: text, message: `${subject} is not ${what}\n${mend}` });
         return z.NEVER;
       }),
@@ -160,6 +162,7 @@ export const password = scalar({
   parse: (text) => (/^[^\n]+\n*$/.test(text) ? text.replace(/\n+$/, "") : null),
   show: () => MASK,
   verbatim: true,
+  secret: true,
 });
 
 export const accessLog = scalar<AccessLogTarget>({
@@ -184,6 +187,7 @@ export const natsUrls = listOf(
     mend: "Write it as nats://HOST:4222 or nats://USER:PASSWORD@HOST:4222, with the password percent-encoded.",
     parse: parseNatsUrl,
     show: maskUrl,
+    secret: true,
   }),
 );
 

@@ -73,11 +73,14 @@ export function misspeltVariables(env: NodeJS.ProcessEnv): string[] {
   });
 }
 
-export function fileLayer(file: string): Layer {
+export function fileLayer(file: string, warnings: string[] = []): Layer {
   const name = printable(file);
   const { value, line } = parseDocument(readText(file, "configuration file"), name);
   const layer: Layer = new Map();
-  if (value === null) return layer;
+  if (value === null) {
+    warnings.push(`${name} is empty, and so sets nothing`);
+    return layer;
+  }
   if (!(value instanceof Map)) {
     throw new UsageError(`${name}:${line}: this is not a file of settings\nWrite one \`key: value\` on each line.`);
   }
@@ -112,6 +115,7 @@ function* fieldsIn(entries: Map<string, Entry>, name: string, prefix: string): G
     const place = `${name}:${entry.keyLine}`;
     if (field) yield [field, entry];
     else if (key.startsWith("x-")) continue;
+    else if (/[:=]/.test(key)) throw new UsageError(`${place}: a key runs into its value\nWrite it as \`key: value\`.`);
     else if (!SECTIONS.has(key)) throw new UsageError(`${place}: ${quote(key)} is not a setting\n${suggest(key)}`);
     else if (value instanceof Map) yield* fieldsIn(value, name, `${key}.`);
     else if (value !== null) {

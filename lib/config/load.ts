@@ -32,11 +32,13 @@ export interface Loaded {
 
 /** Flags win over variables, variables over files, later files over earlier ones, and all of them over `defaults`. */
 export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv, defaults: Partial<Settings> = {}): Loaded {
-  const given = merge([...configFiles(flags, env).map(fileLayer), variableLayer(env), flagLayer(flags)]);
+  const warnings = misspeltVariables(env);
+  const files = configFiles(flags, env).map((file) => fileLayer(file, warnings));
+  const given = merge([...files, variableLayer(env), flagLayer(flags)]);
   const settings = assemble(given, defaults, env);
   checkPairs(given);
   checkPorts(settings);
-  return { settings, given: new Set(given.keys()), warnings: [...misspeltVariables(env), ...doubts(settings, given)] };
+  return { settings, given: new Set(given.keys()), warnings: [...warnings, ...doubts(settings, given)] };
 }
 
 /** A few settings for a command other than `start`, without defaults. Other flags and variables are not read. */
@@ -47,7 +49,7 @@ export function givenSettings<K extends keyof Settings>(
 ): Partial<Pick<Settings, K>> {
   const fields = FIELDS.filter(({ path }) => names.includes(path[0] as K));
   const given = merge([
-    ...configFiles(flags, env).map(fileLayer),
+    ...configFiles(flags, env).map((file) => fileLayer(file)),
     variableLayer(env, fields),
     flagLayer(flags, fields),
   ]);

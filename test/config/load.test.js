@@ -1,0 +1,200 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import t from "tap";
+import { usableCores } from "#lib/config/cores";
+import { FIELDS, variableName } from "#lib/config/fields";
+import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
+import { DEFAULT_SETTINGS, heartbeatInterval } from "#lib/config/router-settings";
+import { ROOT } from "../support/files.js";
+import { folder, refuses, save } from "./helpers.js";
+
+const load = (flags = {}, env = {}) => loadSettings(flags, env).settings;
+const routesOf = (...args) => describeSettings(load(...args)).routes;
+
+/** A value for every setting, none of them the default, as `config check` prints it. */
+const EVERYTHING = {
+  router2g: 1,
+  bind: "::1",
+  port: 81,
+  backlog: 7,
+  workers: 999,
+  transport: "portable",
+  state_dir: "/state",
+  control_group: "deploy",
+  access_log: "/log/access",
+  log_level: "warn",
+  warmup: "1s",
+  route_ttl: "2s",
+  drain_wait: "3s",
+  drain_timeout: "4m",
+  dns_refresh: "5h",
+  nats: ["nats://a.test:1", "tls://[::1]"],
+  bus: { max_message: "6KiB", max_names: 8, announce_interval: "90ms", expire_while_down: true },
+  tls: { port: 82, cert: "/cert", key: "/key", ticket_rotation: "10s" },
+  status: { bind: "0.0.0.0", port: 83, user: "me", password: "********" },
+  routes: [{ uri: "a.test/x", targets: ["b.test:1", "[::1]:2"] }],
+  trusted_proxies: ["10.0.0.0/8", "::1"],
+  balancing: "least-connection",
+  attempts: 11,
+  rest: "12s",
+  idle_connections: 0,
+  limits: { request_head: 1300, request_fields: 14, response_head: "15MiB", replay_body: 0 },
+  timeouts: {
+    request_head: "16s",
+    client: "17s",
+    half_closed: "18s",
+    client_idle: "19s",
+    connect: "20s",
+    response: "21s",
+    backend_idle: "22s",
+  },
+};
+
+t.test("with nothing given, the defaults", async (t) => {
+  const rest = { workers: usableCores(), stateDir: "/home/me/.local/state/router2g", warmup: 0 };
+  t.strictSame(load({}, { HOME: "/home/me" }), { ...DEFAULT_SETTINGS, ...rest });
+});
+
+t.test("what is printed reads back the same", async (t) => {
+  t.strictSame(describeSettings(load({ config: save(JSON.stringify(EVERYTHING)) })), EVERYTHING);
+  t.strictSame(load({ config: save(JSON.stringify(describeSettings(load()))) }), load());
+});
+
+t.test("every setting has a variable", async (t) => {
+  const valueOf = (key) => key.split(".").reduce((tree, step) => tree[step], EVERYTHING);
+  const env = Object.fromEntries(FIELDS.map(({ key }) => [variableName(key), String(valueOf(key))]));
+  env.ROUTER2G_ROUTES = "a.test/x=b.test:1,[::1]:2";
+  t.strictSame(describeSettings(load({}, env)), EVERYTHING);
+});
+
+t.test("the example and the manual have every setting", async (t) => {
+  const example = join(ROOT, "config/router2g.example.yml");
+  t.strictSame(load({ config: example }), load(), "the example holds the defaults");
+  const [exampleText, manual] = [example, join(ROOT, "docs/configuration.md")].map((it) => readFileSync(it, "utf8"));
+  t.same(
+    FIELDS.map(({ key }) => key).filter((key) => !exampleText.includes(`${key.split(".").at(-1)}:`)),
+    [],
+  );
+  const names = FIELDS.flatMap(({ key, flag }) => (flag ? [key, `--${flag.name}`] : key));
+  t.same(
+    names.filter((name) => !manual.includes(`\`${name}\``)),
+    [],
+  );
+});
+
+t.test("flags, then variables, then later files, then earlier ones", async (t) => {
+  const config = [
+    save("port: 1\nworkers: 1\nbacklog: 1\ntimeouts: {connect: 1, client: 1}"),
+    save("port: 2\nworkers: 2\nbacklog: 2\ntimeouts: {client: 2, connect: }"),
+  ];
+  const env = { ROUTER2G_PORT: "3", ROUTER2G_WORKERS: "3", ROUTER2G_BACKLOG: "" };
+  const wanted = { port: 5, workers: 3, backlog: 2, proxy: { timeouts: { connect: 1000, client: 2000 } } };
+  t.has(load({ config, port: ["4", "5"] }, env), wanted);
+  t.equal(load({}, { ROUTER2G_CONFIG: config.join(":") }).port, 2);
+  t.equal(load({ config: config[0] }, { ROUTER2G_CONFIG: config[1] }).port, 1);
+  t.equal(load().proxy.timeouts.client, 60_000, "the defaults are untouched");
+});
+
+t.test("lists are replaced, but routes add up by URI", async (t) => {
+  const config = save("nats: [a, b]\nroutes: [a.test=h:1, b.test=h:2]");
+  t.same(load({ config, nats: "c:1" }).nats, ["nats://c:1"]);
+  t.same(routesOf({ config, route: ["B.test/=h:3", "b.test=h:4", "b.test=H:4"] }), [
+    { uri: "a.test", targets: ["h:1"] },
+    { uri: "b.test", targets: ["h:3", "h:4"] },
+  ]);
+});
+
+t.test("routes as people write them", async (t) => {
+  t.same(routesOf({ route: ["https://Bücher.test:8080/é/ = http://localhost/", "*.a.test/k=v=[0:0::1]:80"] }), [
+    { uri: "xn--bcher-kva.test/%c3%a9", targets: ["localhost:80"] },
+    { uri: "*.a.test/k=v", targets: ["[::1]:80"] },
+  ]);
+  t.same(
+    routesOf({}, { ROUTER2G_ROUTE: "a=h:1,h:2, b=h:3 c=h:4" }).map(({ targets }) => targets.length),
+    [2, 1, 1],
+  );
+  t.same(routesOf({ config: save("routes:\n- {uri: a, targets: 'h:1', balancing: least_connection}") }), [
+    { uri: "a", targets: ["h:1"], balancing: "least-connection" },
+  ]);
+});
+
+t.test("Kubernetes' variables for a service are ignored, and a misspelt one is not", async (t) => {
+  const { settings, warnings } = loadSettings(
+    {},
+    {
+      ROUTER2G_PORT: "tcp://10.0.0.1:80",
+      ROUTER2G_STATUS_PORT: "tcp://10.0.0.2:8082",
+      ROUTER2G_PORT_80_TCP: "tcp://10.0.0.1:80",
+      ROUTER2G_SERVICE_PORT: "80",
+      ROUTER2G_WORKER: "2",
+    },
+  );
+  t.has(settings, { port: 8080, status: { port: 8082 } });
+  t.same(warnings, ["ROUTER2G_WORKER is not a setting, and is ignored; did you mean ROUTER2G_WORKERS?"]);
+});
+
+t.test("a file's paths start from its folder, and a flag's from the current one", async (t) => {
+  t.has(load({ config: save("tls: {cert: a.pem}\nstate_dir: ~/state"), "access-log": "log" }), {
+    tls: { cert: join(folder, "a.pem"), key: join(folder, "a.pem"), port: 8443 },
+    stateDir: join(homedir(), "state"),
+    accessLog: { to: "file", file: resolve("log") },
+  });
+});
+
+t.test("the warm-up is one heartbeat when there is a bus", async (t) => {
+  t.same([120_000, 10_000, 900].map(heartbeatInterval), [20_000, 3000, 300]);
+  t.equal(load({ nats: "bus", "route-ttl": "9s" }).warmup, 3000);
+  t.equal(load({ nats: "bus", warmup: "0" }).warmup, 0);
+});
+
+t.test("secrets are kept, and never shown", async (t) => {
+  const nats = "nats://me:hunter,2@a:1,nats://hunter2@b:2,c:3";
+  const settings = load({ nats, "status-user": "me", "status-password": " hunter2 " });
+  t.has(settings, { nats: ["nats://me:hunter,2@a:1", "nats://hunter2@b:2"], status: { password: " hunter2 " } });
+  const shown = describeSettings(settings);
+  t.same(shown.nats, ["nats://me:********@a:1", "nats://********@b:2", "nats://c:3"]);
+  t.notMatch(JSON.stringify(shown), /hunter/);
+  t.equal(loadSettings({ config: save(JSON.stringify(shown)) }, {}).warnings.length, 2, "masks read back warn");
+  for (const bad of ["http://me:hunter2@a", "nats://me:hunter 2@a", "nats://me:hunter/2@a", "me:hunter%@a"]) {
+    t.notMatch(
+      refuses(t, () => load({ nats: bad }), /^--nats: the value is not a NATS URL/),
+      /hunter/,
+    );
+  }
+});
+
+t.test("a wrong value names where it came from", async (t) => {
+  const cases = [
+    [{ port: "65536" }, /^--port: "65536" is not a port/],
+    [{ port: "" }, /^--port: "" is not a port/],
+    [{ port: "\x1b[2J\n1" }, /"\\u001b\[2J\\u000a1"/],
+    [{ workers: "0" }, /^--workers: /],
+    [{ workers: "1.5" }, /^--workers: /],
+    [{ transport: "fast" }, /Give auto, native or portable/],
+    [{ bind: "127.0.0.1:80" }, /without a port/],
+    [{ "route-ttl": "0" }, /from 100ms to 24d/],
+    [{ "drain-timeout": "25d" }, /is not a duration in range/],
+    [{ "trusted-proxy": "10.0.0.0/33" }, /is not an address or a range/],
+    [{ route: "a.test" }, /URI=TARGET/],
+    [{ route: "a.test=" }, /has no target/],
+    [{ route: "a b=h:1" }, /is not a route's URI/],
+    ...["3000", "h:0", "10.0.0.256:1", "https://h:1", "h:1/path", "::1:80"].map((it) => [
+      { route: `a=${it}` },
+      /is not a target/,
+    ]),
+    [{ "tls-key": "k" }, /a key but no certificate/],
+    [{ "status-user": "me" }, /a user but no password/],
+    [{ "status-password": "p" }, /a password but no user/],
+    [{ port: "8082" }, /--port \(port\) and --status-port \(status.port\) are both 8082/],
+  ];
+  for (const [flags, pattern] of cases) refuses(t, () => load(flags), pattern);
+  refuses(t, () => load({}, { ROUTER2G_TIMEOUTS_CONNECT: "soon" }), /^ROUTER2G_TIMEOUTS_CONNECT: "soon"/);
+  t.equal(load({ port: "8082", bind: "127.0.0.2" }).port, 8082, "one port on two addresses is no clash");
+});
+
+t.test("other commands read only the settings that they use", async (t) => {
+  const env = { ROUTER2G_WORKERS: "many", ROUTER2G_CONFIG: save("state_dir: /a") };
+  t.same(givenSettings({ port: "x" }, env, "stateDir"), { stateDir: "/a" });
+  t.equal(givenSettings({}, {}, "stateDir").stateDir, undefined);
+});

@@ -1,0 +1,17 @@
+import t from "tap";
+import { countCargo, countTap, Tally } from "../../scripts/suites.js";
+
+t.test("results are counted from the runners' own summaries", async (t) => {
+  const tap = "    # { total: 1, pass: 1 }\n1..2\n# { total: 9, pass: 5, fail: 2, skip: 1, todo: 1 }\n# time=1ms\n";
+  t.same(countTap(tap), { passed: 5, failed: 2, skipped: 2 });
+  const cargo =
+    "test result: ok. 3 passed; 0 failed; 1 ignored;\ntest result: FAILED. 1 passed; 2 failed; 0 ignored;\n";
+  t.same(countCargo(cargo), { passed: 4, failed: 2, skipped: 1 });
+});
+
+t.test("a run that dies before its summary is a failure", async (t) => {
+  const tally = new Tally();
+  tally.add(false, countTap("ok 1\n"));
+  tally.add(true, { passed: 2 });
+  t.has(tally, { passed: 2, failed: 1 });
+});
