@@ -31,7 +31,9 @@ export type ToMaster =
   /** Fail health checks, and go on serving. */
   | { type: "stopping" }
   /** Close the listeners, and exit when the workers have. */
-  | { type: "drain" };
+  | { type: "drain" }
+  /** Exit now, and leave no worker. */
+  | { type: "halt" };
 
 export type FromMaster =
   | { type: "hello"; protocol: number }

@@ -54,6 +54,7 @@ export class Generation {
 
   /** Ends every process now. */
   end(): void {
+    this.send({ type: "halt" });
     this.line(KeeperLine.Life)?.destroy();
     this.retire();
     setTimeout(() => this.master.kill("SIGKILL"), LAST_WORDS_MS).unref();

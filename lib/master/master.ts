@@ -1,18 +1,115 @@
+import type { SendHandle } from "node:child_process";
 import type { Settings } from "../config/router-settings.js";
-import { messageOf, Failure } from "../ipc/failure.js";
+import type { Listeners } from "../ipc/control-messages.js";
+import { Failure, messageOf } from "../ipc/failure.js";
+import type { BareHandle, FromMaster, Inheritance, SocketName, ToMaster } from "../ipc/keeper-messages.js";
+import { PROTOCOL_VERSION } from "../ipc/worker-messages.js";
+import { logLine, Output } from "../observe/output.js";
+import { preflight } from "./preflight.js";
+import { Router } from "./router.js";
+import { within } from "./waiting.js";
+
+const FLUSH_MS = 500;
+const REAP_MS = 300;
+
+type ResolveSettings = () => Settings | Promise<Settings>;
 
 /**
  * Runs a master in this process, which the keeper has forked. Only the first master calls `resolveSettings`; a
  * `Failure` that it throws becomes the router's error and exit status.
  */
-export function runMaster(resolveSettings: () => Settings | Promise<Settings>): void {
-  Promise.resolve()
-    .then(resolveSettings)
-    .catch((error: unknown) => {
-      process.send?.({
-        type: "failed",
-        message: messageOf(error),
-        status: error instanceof Failure ? error.status : 1,
-      });
+export function runMaster(resolveSettings: ResolveSettings): void {
+  new Master(resolveSettings).greet();
+}
+
+/** A master's life, from its first word with the keeper to its exit. */
+class Master {
+  private readonly output = new Output();
+  private readonly handles = new Map<SocketName, BareHandle>();
+  private onBound: (listeners: Listeners) => void = () => {};
+  private router: Router | null = null;
+  private ready = false;
+  private exiting = false;
+
+  constructor(private readonly resolveSettings: ResolveSettings) {}
+
+  greet(): void {
+    process.on("message", (message, handle) => this.onMessage(message as ToMaster, handle as BareHandle));
+    process.on("disconnect", () => void this.halt());
+    process.on("uncaughtException", (error) => {
+      this.output.write(logLine("error", "the master met a fault of its own", { cause: error.stack ?? error }));
+      void this.exit(1);
     });
+    if (!process.connected) void this.halt();
+    send({ type: "hello", protocol: PROTOCOL_VERSION });
+  }
+
+  private onMessage(message: ToMaster, handle: BareHandle): void {
+    switch (message.type) {
+      case "start":
+        return void this.start(message.inheritance, message.orphans).catch((error: unknown) => this.fail(error));
+      case "socket":
+        return void this.handles.set(message.name, handle);
+      case "bound":
+        return this.onBound(message.listeners);
+      case "stopping":
+        return this.router?.failHealth();
+      case "drain":
+        return void Promise.resolve(this.router?.drain()).then(() => this.exit(0));
+      case "halt":
+        return void this.halt();
+    }
+  }
+
+  private async start(inherited: Inheritance | null, orphans: boolean): Promise<void> {
+    const { inheritance, warnings } = inherited
+      ? { inheritance: inherited, warnings: [] }
+      : preflight(await this.resolveSettings());
+    send({ type: "bind", inheritance });
+    const listeners = await new Promise<Listeners>((resolve) => (this.onBound = resolve));
+    const router = new Router(
+      {
+        inheritance,
+        orphans,
+        handles: this.handles,
+        listeners,
+        remember: () => send({ type: "remember", inheritance }),
+        stop: (connection) => send({ type: "stop" }, connection),
+        fail: (failure) => this.fail(failure),
+      },
+      this.output,
+    );
+    this.router = router;
+    for (const warning of warnings) router.log.warn(warning);
+    await router.start();
+    this.ready = true;
+    // The keeper hears first, so that a signal sent on seeing the line finds a router that drains.
+    process.send?.({ type: "ready" } satisfies FromMaster, () => router.logReady());
+  }
+
+  private fail(error: unknown): void {
+    const status = error instanceof Failure ? error.status : 1;
+    send({ type: "failed", message: messageOf(error), status });
+    // The keeper ends a generation that was never ready, and replaces a master that exits.
+    if (this.ready) void this.exit(1);
+  }
+
+  /** Workers exit by themselves when the keeper lets go of them, unless they are frozen. */
+  private async halt(): Promise<void> {
+    if (this.router) await within(REAP_MS, this.router.killWorkers());
+    await this.exit(0);
+  }
+
+  private async exit(status: number): Promise<void> {
+    if (this.exiting) return;
+    this.exiting = true;
+    await this.output.flush(FLUSH_MS);
+    // `process.exit` waits for the thread pool, where a lookup may be stuck on a resolver that does not answer.
+    if (this.router?.resolving) process.kill(process.pid, "SIGKILL");
+    process.exit(status);
+  }
+}
+
+function send(message: FromMaster, handle?: SendHandle): void {
+  if (process.connected) process.send?.(message, handle, {}, () => {});
 }

@@ -1,0 +1,188 @@
+import { randomUUID } from "node:crypto";
+import { networkInterfaces } from "node:os";
+import { unescape } from "node:querystring";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect, type ConnectionOptions, Events, type Msg, type NatsConnection, type Status } from "nats";
+import { heartbeatInterval, type Settings } from "../config/router-settings.js";
+import { codeOf, messageOf } from "../ipc/failure.js";
+import { BadMessage, readAnnouncement, readWithdrawal } from "../registry/announcement.js";
+import type { Registry } from "../registry/registry.js";
+import { BoundedWarning, type Log } from "./log.js";
+import { latch, within } from "./waiting.js";
+
+const RECONNECT_MS = 500;
+const CONNECT_TIMEOUT_MS = 3000;
+/** The client gives a silent server up at the third of these. */
+const PING_MS = 5000;
+/** What the 2012 router called itself in `router.start`. */
+const LEGACY_VERSION = 0.98;
+
+/** The router's one connection to NATS. It keeps trying for as long as the router runs. */
+export class Bus {
+  state: "connected" | "disconnected" = "disconnected";
+  badMessages = 0;
+  /** Opens when the first try has either subscribed or failed. */
+  readonly tried = latch();
+  private connection: NatsConnection | null = null;
+  /** Counts connections, so that a round trip is not credited to a later one. */
+  private epoch = 0;
+  private lastTrouble: string | null = null;
+  private readonly greeting: string;
+  private readonly dropped: BoundedWarning;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly registry: Registry,
+    private readonly log: Log,
+  ) {
+    this.dropped = new BoundedWarning(log, "dropped a bad bus message");
+    this.greeting = JSON.stringify({
+      id: `0-${randomUUID()}`,
+      version: LEGACY_VERSION,
+      hosts: [localAddress(settings.bind)],
+      // Publishers read whole seconds, and one of them crashes on zero.
+      minimumRegisterIntervalInSeconds: Math.max(Math.floor(heartbeatInterval(settings.routeTtl) / 1000), 1),
+      pruneThresholdInSeconds: Math.max(Math.floor(settings.routeTtl / 1000), 1),
+    });
+  }
+
+  /** The client reconnects by itself, but only after a first success, and not once it has closed. */
+  async run(): Promise<never> {
+    setInterval(() => this.announce(), this.settings.bus.announceInterval);
+    for (;;) {
+      try {
+        this.connection = await connect(connectionOptions(this.settings.nats));
+        await this.serve(this.connection);
+      } catch (error) {
+        this.onTrouble(codeOf(error) ?? (error ? messageOf(error) : "closed by the server"));
+      }
+      await this.connection?.close();
+      this.connection = null;
+      this.state = "disconnected";
+      this.tried.open();
+      await sleep(RECONNECT_MS);
+    }
+  }
+
+  /** True once everything that the server had for this router has been read. */
+  async caughtUp(): Promise<boolean> {
+    const { connection, epoch } = this;
+    if (!connection) return false;
+    const answered = await within(3 * PING_MS, connection.flush()).catch(() => false);
+    return answered && epoch === this.epoch && this.state === "connected";
+  }
+
+  private async serve(connection: NatsConnection): Promise<void> {
+    const { maxNames } = this.settings.bus;
+    this.subscribe(connection, "router.register", (message) => {
+      this.registry.register("bus", readAnnouncement(this.parse(message), maxNames), performance.now());
+    });
+    this.subscribe(connection, "router.unregister", (message) => {
+      this.registry.unregister("bus", readWithdrawal(this.parse(message), maxNames));
+    });
+    this.subscribe(connection, "router.greet", (message) => void message.respond(this.greeting));
+    const statuses = connection.status();
+    this.onConnected(connection);
+    void this.caughtUp().then(this.tried.open);
+    for await (const status of statuses) this.onStatus(connection, status);
+  }
+
+  /** With a callback the client queues nothing, and keeps the order between subjects. */
+  private subscribe(connection: NatsConnection, subject: string, handle: (message: Msg) => void): void {
+    connection.subscribe(subject, {
+      callback: (refusal, message) => {
+        if (refusal) return;
+        // An exception that reached the client would end its reading for good.
+        try {
+          handle(message);
+        } catch (error) {
+          this.badMessages++;
+          this.dropped.warn({ subject, cause: messageOf(error), bytes: message.data.length });
+        }
+      },
+    });
+  }
+
+  private parse({ data }: Msg): unknown {
+    const { maxMessage } = this.settings.bus;
+    if (data.length > maxMessage) throw new BadMessage(`it is larger than the limit of ${maxMessage} bytes`);
+    try {
+      return JSON.parse(Buffer.from(data.buffer, data.byteOffset, data.length).toString());
+    } catch {
+      throw new BadMessage("it is not JSON");
+    }
+  }
+
+  private onStatus(connection: NatsConnection, { type, data, permissionContext }: Status): void {
+    if (type === Events.Reconnect && this.state === "disconnected") this.onConnected(connection);
+    else if (type === Events.Disconnect && this.state === "connected") {
+      this.state = "disconnected";
+      this.log.warn({ server: data }, "lost the bus");
+    } else if (type === Events.Error && permissionContext) {
+      const { operation, subject } = permissionContext;
+      this.log.error({ operation, subject }, "the bus denies the router a subject; grant it to the router's user");
+    } else if (type === Events.Error) this.onTrouble(data as string);
+  }
+
+  private onConnected(connection: NatsConnection): void {
+    this.state = "connected";
+    this.epoch++;
+    this.lastTrouble = null;
+    this.registry.restartClocks("bus", performance.now());
+    this.log.info({ server: connection.getServer() }, "connected to the bus");
+    this.announce();
+  }
+
+  private onTrouble(cause: string): void {
+    if (cause === this.lastTrouble) return;
+    this.lastTrouble = cause;
+    const servers = this.settings.nats.map((url) => parseUrl(url).host);
+    this.log.warn({ servers, cause }, "cannot use the bus; still trying");
+  }
+
+  private announce(): void {
+    if (this.state !== "connected" || !this.connection || this.connection.isClosed()) return;
+    this.connection.publish("router.start", this.greeting);
+  }
+}
+
+function parseUrl(url: string): URL {
+  return new URL(url.includes("://") ? url : `nats://${url}`);
+}
+
+function connectionOptions(addresses: string[]): ConnectionOptions {
+  const urls = addresses.map(parseUrl);
+  return {
+    name: "router2g",
+    servers: urls.map(({ host }) => host),
+    ...credentials(urls),
+    ...(urls.some(({ protocol }) => protocol === "tls:") && { tls: {} }),
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: RECONNECT_MS,
+    // Otherwise it stops for good at the second refusal, which may be no more than a server being set up.
+    ignoreAuthErrorAbort: true,
+    timeout: CONNECT_TIMEOUT_MS,
+    pingInterval: PING_MS,
+    // Its own resolver would pass over /etc/hosts and the search domains.
+    resolve: false,
+  };
+}
+
+/** The client ignores credentials in a URL, and takes one set for all servers. A user alone is a token. */
+function credentials(urls: URL[]): ConnectionOptions {
+  const url = urls.find(({ username }) => username !== "");
+  if (!url) return {};
+  const user = unescape(url.username);
+  return url.password === "" ? { token: user } : { user, pass: unescape(url.password) };
+}
+
+function localAddress(bind: string | null): string {
+  if (bind !== null && bind !== "0.0.0.0" && bind !== "::") return bind;
+  try {
+    const addresses = Object.values(networkInterfaces()).flat();
+    return addresses.find((one) => one?.family === "IPv4" && !one.internal)?.address ?? "127.0.0.1";
+  } catch {
+    // A sandbox may forbid the netlink socket that this takes.
+    return "127.0.0.1";
+  }
+}

@@ -1,0 +1,117 @@
+import { heartbeatInterval, type Settings } from "../config/router-settings.js";
+import type { ControlCalls, ControlRequest, RouterStatus } from "../ipc/control-messages.js";
+import { Failure } from "../ipc/failure.js";
+import { readAnnouncement, readRoute, readWithdrawal } from "../registry/announcement.js";
+import { listRoutes } from "../registry/listing.js";
+import type { Source } from "../registry/route.js";
+import { staticAnnouncement } from "./added-routes.js";
+import type { Log } from "./log.js";
+import type { Table } from "./table.js";
+import { paced, within } from "./waiting.js";
+import type { Workers } from "./workers.js";
+
+/** How long anything waits for a name's first answer. */
+export const RESOLVE_MS = 3000;
+
+const HELD_BY: Record<Exclude<Source, "added">, string> = {
+  config: "It comes from the configuration or --route: remove it there.",
+  lease: "It is held by `router2g register`: stop that command.",
+  bus: "It is registered on the bus: stop or unregister the app.",
+};
+
+type Request<C extends keyof ControlCalls> = ControlCalls[C]["request"];
+type Result<C extends keyof ControlCalls> = Promise<ControlCalls[C]["result"]>;
+
+/** What the commands that reach the control socket do. */
+export class Commands {
+  constructor(
+    private readonly settings: Settings,
+    private readonly table: Table,
+    private readonly workers: Workers,
+    private readonly status: () => RouterStatus,
+    private readonly log: Log,
+  ) {}
+
+  async answer(request: Exclude<ControlRequest, { command: "stop" }>): Promise<string | AsyncIterable<string>> {
+    switch (request.command) {
+      case "status":
+        await this.settle();
+        return JSON.stringify(this.status());
+      case "routes":
+        return paced(listRoutes(this.table.registry));
+      case "route-add":
+        return JSON.stringify(await this.addRoute(request));
+      case "route-remove":
+        return JSON.stringify(await this.removeRoute(request));
+      case "register":
+        return JSON.stringify(await this.register(request));
+      case "unregister":
+        this.table.registry.unregister("lease", readWithdrawal(request.announcement, this.settings.bus.maxNames));
+        await this.settle();
+        return "{}";
+      default:
+        throw new Failure("the running router does not know this command\nRestart it on the current release.");
+    }
+  }
+
+  private async addRoute({ uri, target }: Request<"route-add">): Result<"route-add"> {
+    const { registry, added, names } = this.table;
+    const announcement = staticAnnouncement(uri, target);
+    const [route] = announcement.routes;
+    const { address, endpoint } = announcement.registration;
+    const isNew = !registry.routes.get(route)?.find(address, "added");
+    if (isNew) {
+      added.save([...added.all, announcement]);
+      registry.register("added", announcement, performance.now());
+      this.log.info({ route, address }, "added a route");
+    }
+    await this.settle(endpoint.host);
+    const warning = names.isUnresolved(endpoint.host)
+      ? `${endpoint.host} does not resolve; the router will keep trying`
+      : undefined;
+    return { route, address, added: isNew, warning };
+  }
+
+  private async removeRoute({ uri, target }: Request<"route-remove">): Result<"route-remove"> {
+    const { registry, added } = this.table;
+    const route = readRoute(uri);
+    const address = target && staticAnnouncement(uri, target).registration.address;
+    const doomed = added.all.filter(
+      ({ routes, registration }) => routes[0] === route && (!address || registration.address === address),
+    );
+    if (doomed.length === 0) throw this.nothingToRemove(route, address);
+    added.save(added.all.filter((entry) => !doomed.includes(entry)));
+    const removed = doomed.map(({ registration }) => registration.address);
+    for (const address of removed) registry.unregister("added", { routes: [route], address });
+    this.log.info({ route, addresses: removed }, "removed a route");
+    await this.settle();
+    return { route, removed };
+  }
+
+  private nothingToRemove(route: string, address: string | undefined): Failure {
+    const what = address ? `${route} to ${address}` : route;
+    const endpoints = [...(this.table.registry.routes.get(route)?.endpoints() ?? [])];
+    const source = endpoints.find(({ registration }) => !address || registration.address === address)?.source;
+    if (source === undefined || source === "added") {
+      return new Failure(`there is no route ${what}\n\`router2g routes\` lists those that there are.`);
+    }
+    return new Failure(`the route ${what} was not made by \`route add\`\n${HELD_BY[source]}`);
+  }
+
+  private async register(request: Request<"register">): Result<"register"> {
+    const { routeTtl, bus } = this.settings;
+    const announcement = readAnnouncement(request.announcement, bus.maxNames);
+    const { endpoint, ttl: ownTtl } = announcement.registration;
+    this.table.registry.register("lease", announcement, performance.now());
+    await this.settle(endpoint.host);
+    const ttl = Math.min(ownTtl * 1000 || routeTtl, routeTtl);
+    return { ttl_ms: ttl, heartbeat_ms: heartbeatInterval(ttl) };
+  }
+
+  /** Waits until the workers route by all that has changed so far. */
+  private async settle(host?: string): Promise<void> {
+    if (host !== undefined) await within(RESOLVE_MS, this.table.names.answered(host));
+    this.table.flush();
+    await this.workers.sync();
+  }
+}

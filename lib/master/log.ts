@@ -1,0 +1,32 @@
+import { type Logger, pino } from "pino";
+import type { LogLevel } from "../ipc/worker-messages.js";
+import type { Output } from "../observe/output.js";
+
+export type Log = Pick<Logger, LogLevel>;
+
+export function createLog(output: Output, level: LogLevel): Log {
+  return pino({ level, base: null }, output);
+}
+
+const WINDOW_MS = 10_000;
+const LINES_PER_WINDOW = 10;
+
+/** Warns of something that others can cause at any rate. Past a few lines it only counts, and says how many. */
+export class BoundedWarning {
+  private count = 0;
+
+  constructor(
+    private readonly log: Log,
+    private readonly message: string,
+  ) {}
+
+  warn(fields: object): void {
+    if (this.count === 0) setTimeout(() => this.endWindow(), WINDOW_MS).unref();
+    if (++this.count <= LINES_PER_WINDOW) this.log.warn(fields, this.message);
+  }
+
+  private endWindow(): void {
+    if (this.count > LINES_PER_WINDOW) this.log.warn({ not_logged: this.count - LINES_PER_WINDOW }, this.message);
+    this.count = 0;
+  }
+}

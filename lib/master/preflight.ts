@@ -1,0 +1,69 @@
+import { spawnSync } from "node:child_process";
+import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import { certificateWarning, loadCertificate } from "../config/certificate.js";
+import type { Settings } from "../config/router-settings.js";
+import { codeOf, Failure, UsageError } from "../ipc/failure.js";
+import type { Inheritance } from "../ipc/keeper-messages.js";
+import type { TransportName } from "../ipc/worker-messages.js";
+import { probeAddon } from "../transport/addon.js";
+import { rotateTickets } from "./tickets.js";
+
+/** Checks the settings against this machine, and decides what they leave open. Throws `Failure`. */
+export function preflight(given: Settings): { inheritance: Inheritance; warnings: string[] } {
+  const warnings: string[] = [];
+  const identity = given.tls && loadCertificate(given.tls);
+  const outdated = identity && certificateWarning(identity);
+  if (outdated) warnings.push(outdated);
+  if (given.accessLog.to === "file") checkAccessLog(given.accessLog.file);
+  const settings: Settings = {
+    ...given,
+    transport: chooseTransport(given.transport, warnings),
+    controlGroup: given.controlGroup === null ? null : groupNumber(given.controlGroup),
+  };
+  return { inheritance: { settings, identity, tickets: rotateTickets([], Date.now()), warmAt: null }, warnings };
+}
+
+function chooseTransport(wanted: Settings["transport"], warnings: string[]): TransportName {
+  if (wanted === "portable") return wanted;
+  const addon = probeAddon();
+  if (addon.ok) return "native";
+  if (wanted === "native") {
+    throw new Failure(
+      `the native transport is not available: ${addon.reason}\n` +
+        "Build it with `npm run build`, or start with --transport portable.",
+    );
+  }
+  warnings.push(`using the slower portable transport: ${addon.reason}`);
+  return "portable";
+}
+
+function checkAccessLog(file: string): void {
+  const { O_WRONLY, O_APPEND, O_CREAT, O_NONBLOCK } = constants;
+  try {
+    // Without O_NONBLOCK, a named pipe that nobody reads would hold the start for good.
+    const fd = openSync(file, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK, 0o640);
+    // A pipe stays open, since closing it would tell its reader that the log has ended.
+    if (!fstatSync(fd).isFIFO()) closeSync(fd);
+  } catch (error) {
+    const code = codeOf(error) ?? "";
+    const mends: Record<string, string> = {
+      ENOENT: "Create its directory",
+      ENXIO: "Start what reads it first",
+      EISDIR: "Name a file in that directory",
+    };
+    throw new UsageError(
+      `cannot open the access log ${file}: ${code}\n` +
+        `${mends[code] ?? "Let the router's user write to it"}, or change --access-log.`,
+    );
+  }
+}
+
+function groupNumber(group: string): string {
+  if (/^\d+$/.test(group)) return group;
+  // `getent` also knows the groups of a directory service, but not every system has it.
+  const found = spawnSync("getent", ["group", "--", group], { encoding: "utf8" });
+  const entries = (found.error ? readFileSync("/etc/group", "utf8") : found.stdout).split("\n");
+  const number = entries.map((entry) => entry.split(":")).find(([name]) => name === group)?.[2];
+  if (number === undefined) throw new UsageError(`there is no group ${group}\nCreate it, or change control_group.`);
+  return number;
+}

@@ -1,0 +1,183 @@
+import { once } from "node:events";
+import type { Server, Socket } from "node:net";
+import type { Listeners, RouterStatus } from "../ipc/control-messages.js";
+import { codeOf, type Failure, messageOf } from "../ipc/failure.js";
+import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
+import type { ListenerName, TransportName, WorkerSetup } from "../ipc/worker-messages.js";
+import type { Output } from "../observe/output.js";
+import { createStatusServer, type Health } from "../observe/status-server.js";
+import { listRoutes } from "../registry/listing.js";
+import { VERSION } from "../version.js";
+import { Bus } from "./bus.js";
+import { Commands, RESOLVE_MS } from "./commands.js";
+import { createControlServer } from "./control-server.js";
+import { createLog, type Log } from "./log.js";
+import { startSweeping } from "./sweeper.js";
+import { Table } from "./table.js";
+import { keepRotating } from "./tickets.js";
+import { latch, paced, within } from "./waiting.js";
+import { Workers } from "./workers.js";
+
+/** What a master is given by its keeper, and can ask of it. */
+export interface KeeperLink {
+  inheritance: Inheritance;
+  /** Workers of an earlier master are still serving. */
+  orphans: boolean;
+  handles: Map<SocketName, BareHandle>;
+  listeners: Listeners;
+  remember(): void;
+  stop(connection: Socket): void;
+  fail(failure: Failure): void;
+}
+
+/** A master at work: the table, the bus, the workers, and the two servers that tell of them. */
+export class Router {
+  readonly log: Log;
+  private phase: "starting" | "ready" | "stopping" = "starting";
+  private readonly ready = latch();
+  private readonly table: Table;
+  private readonly workers: Workers;
+  private readonly bus: Bus | null;
+  private readonly ports = new Map<ListenerName, BareHandle>();
+
+  constructor(
+    private readonly keeper: KeeperLink,
+    output: Output,
+  ) {
+    const { settings } = keeper.inheritance;
+    for (const [name, handle] of keeper.handles) if (name === "http" || name === "https") this.ports.set(name, handle);
+    this.log = createLog(output, settings.logLevel);
+    this.table = new Table(settings, this.log, (changes) => this.workers.broadcast({ type: "table", changes }));
+    this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
+    this.workers = new Workers({
+      count: settings.workers,
+      backlog: settings.backlog,
+      handles: this.ports,
+      listeners: keeper.listeners,
+      log: this.log,
+      setup: () => this.workerSetup(),
+      table: () => this.table.whole(),
+      accessLog: (lines) => output.write(lines),
+      fail: (failure) => keeper.fail(failure),
+    });
+  }
+
+  get resolving(): boolean {
+    return this.table.names.busy || this.bus?.state === "disconnected";
+  }
+
+  /** Settles when the router is ready. */
+  async start(): Promise<void> {
+    const { inheritance } = this.keeper;
+    const { settings } = inheritance;
+    await this.serveStatus();
+    await this.serveControl();
+    await this.table.load(inheritance.warmAt !== null);
+    void this.bus?.run();
+    await within(RESOLVE_MS, this.table.names.answered());
+    this.workers.start();
+    if (settings.tls) this.rotateTickets(settings.tls.ticketRotation);
+    await Promise.all([this.workers.accepting.opened, this.bus?.tried.opened]);
+
+    // Leases could not be renewed while there was no master to ask.
+    this.table.registry.restartClocks("lease", performance.now());
+    startSweeping(this.table.registry, this.bus, settings, this.log);
+    inheritance.warmAt ??= monotonicNow() + settings.warmup;
+    this.keeper.remember();
+    if (this.phase === "starting") this.phase = "ready";
+    this.ready.open();
+  }
+
+  logReady(): void {
+    const { version, transport, bus, routes, listeners, workers } = this.status();
+    this.log.info({ version, transport, bus, routes, workers: workers.length, listeners }, "ready");
+  }
+
+  failHealth(): void {
+    this.phase = "stopping";
+  }
+
+  /** Settles when the last worker has exited. */
+  drain(): Promise<void> {
+    const drained = this.workers.drain();
+    for (const handle of this.ports.values()) handle.close();
+    return drained;
+  }
+
+  killWorkers(): Promise<void> {
+    return this.workers.kill();
+  }
+
+  private async serveStatus(): Promise<void> {
+    const server = createStatusServer(this.keeper.inheritance.settings.status, {
+      health: () => this.health(),
+      routes: () => paced(listRoutes(this.table.registry)),
+    });
+    await this.listen(server, "status").catch((error: unknown) => {
+      const { status } = this.keeper.listeners;
+      throw status ? portFailure("status", status, codeOf(error) ?? messageOf(error)) : error;
+    });
+  }
+
+  private serveControl(): Promise<void> {
+    const { settings } = this.keeper.inheritance;
+    const commands = new Commands(settings, this.table, this.workers, () => this.status(), this.log);
+    const server = createControlServer({
+      answer: (request) => this.ready.opened.then(() => commands.answer(request)),
+      stop: (connection) => this.keeper.stop(connection),
+    });
+    return this.listen(server, "control");
+  }
+
+  private async listen(server: Server, name: SocketName): Promise<void> {
+    await once(server.listen(this.keeper.handles.get(name)), "listening");
+    server.on("error", (error) => this.log.warn({ socket: name, cause: error.message }, "cannot accept"));
+  }
+
+  private rotateTickets(period: number): void {
+    const { inheritance } = this.keeper;
+    keepRotating(inheritance.tickets, period, (tickets) => {
+      inheritance.tickets = tickets;
+      this.keeper.remember();
+      this.workers.broadcast({ type: "ticket-keys", keys: tickets.keys });
+      this.log.debug("rotated the ticket keys");
+    });
+  }
+
+  private workerSetup(): WorkerSetup {
+    const { settings, identity, tickets } = this.keeper.inheritance;
+    return {
+      transport: settings.transport as TransportName,
+      proxy: settings.proxy,
+      tls: identity && { identity, ticketKeys: tickets.keys },
+      accessLog: settings.accessLog,
+    };
+  }
+
+  private health(): Health {
+    const { inheritance, orphans } = this.keeper;
+    if (this.phase === "stopping") return "draining";
+    if (inheritance.warmAt === null || (this.phase === "starting" && !orphans)) return "starting";
+    if (monotonicNow() < inheritance.warmAt) return "warming up";
+    return this.phase === "ready" && this.workers.serving.length === 0 ? "no workers" : "ok";
+  }
+
+  private status(): RouterStatus {
+    return {
+      version: VERSION,
+      transport: this.keeper.inheritance.settings.transport as TransportName,
+      bus: this.bus?.state ?? "none",
+      routes: this.table.registry.routes.size,
+      bad_bus_messages: this.bus?.badMessages ?? 0,
+      listeners: this.keeper.listeners,
+      keeper: { pid: process.ppid },
+      master: { pid: process.pid },
+      workers: this.workers.serving.map(({ pid, connections, tunnels }) => ({ pid, connections, tunnels })),
+    };
+  }
+}
+
+/** Milliseconds on a clock that all processes share, and that setting the time does not move. */
+function monotonicNow(): number {
+  return Number(process.hrtime.bigint() / 1_000_000n);
+}

@@ -1,0 +1,34 @@
+import { renameSync } from "node:fs";
+import { Failure } from "../ipc/failure.js";
+import type { Log } from "./log.js";
+
+export interface StoredFormat {
+  format: string;
+  version: number;
+}
+
+/** Whether `found` is this format. Throws if it is a later version of it, which must be neither used nor replaced. */
+export function isFormat(found: unknown, expected: StoredFormat, file: string): boolean {
+  const { format, version } = (found ?? {}) as Partial<StoredFormat>;
+  if (format !== expected.format || typeof version !== "number") return false;
+  if (version <= expected.version) return version === expected.version;
+  throw new Failure(
+    `${file} was written by a newer router2g (format ${version}; this one reads ${expected.version})\n` +
+      "Run that release, or move the file away to start without its routes.",
+  );
+}
+
+export function setAside(file: string, log: Log): void {
+  const aside = `${file}.damaged-${Date.now()}`;
+  renameSync(file, aside);
+  log.warn({ file, moved_to: aside }, "set aside a damaged file; its routes are not served");
+}
+
+/** Undefined for text that is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

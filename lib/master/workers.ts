@@ -1,0 +1,203 @@
+import { Backoff } from "../ipc/children.js";
+import type { Listeners } from "../ipc/control-messages.js";
+import { Failure } from "../ipc/failure.js";
+import { type BareHandle, portFailure } from "../ipc/keeper-messages.js";
+import {
+  type FromWorker,
+  type ListenerName,
+  PROTOCOL_VERSION,
+  type ToWorker,
+  type WorkerReport,
+  type WorkerSetup,
+} from "../ipc/worker-messages.js";
+import type { TableChange } from "../routing/changes.js";
+import { VERSION } from "../version.js";
+import type { Log } from "./log.js";
+import { Loads, shareOut } from "./sharing.js";
+import { latch, within } from "./waiting.js";
+import { WorkerProcess } from "./worker-process.js";
+
+/** How long a command waits for a worker that may be frozen. */
+const SYNC_MS = 3000;
+/** How far a worker may fall behind, beyond one whole table, before it is cheaper to start another. */
+const BACKLOG_CHANGES = 500_000;
+const SILENCE_CHECK_MS = 500;
+/** Deaths of one worker before the router has ever been ready, after which the start has failed. */
+const TRIES_AT_START = 3;
+
+export interface WorkersHost {
+  count: number;
+  backlog: number;
+  handles: Map<ListenerName, BareHandle>;
+  listeners: Listeners;
+  log: Log;
+  setup(): WorkerSetup;
+  table(): Iterable<TableChange[]>;
+  accessLog(lines: string): void;
+  /** This master cannot get workers. */
+  fail(failure: Failure): void;
+}
+
+interface Slot {
+  backoff: Backoff;
+  deaths: number;
+  /** Why its worker is about to exit. */
+  failure: Failure | null;
+}
+
+/** Keeps a set number of workers running, each with the whole table and a fair share of the connections. */
+export class Workers {
+  /** Opens when every worker first accepts. */
+  readonly accepting = latch();
+  private phase: "starting" | "running" | "draining" = "starting";
+  private readonly all = new Set<WorkerProcess>();
+  private readonly loads = new Loads<WorkerProcess>();
+  private readonly drained = latch();
+  private backlogLimit = BACKLOG_CHANGES;
+
+  constructor(private readonly host: WorkersHost) {}
+
+  get serving(): WorkerProcess[] {
+    return [...this.all].filter((worker) => worker.phase === "serving");
+  }
+
+  start(): void {
+    for (let i = 0; i < this.host.count; i++) this.spawn({ backoff: new Backoff(), deaths: 0, failure: null });
+    setInterval(() => this.share(), SILENCE_CHECK_MS);
+  }
+
+  broadcast(message: ToWorker): void {
+    for (const worker of this.all) {
+      if (!worker.hasSetup) continue;
+      worker.send(message);
+      if (worker.backlog <= this.backlogLimit) continue;
+      this.host.log.error({ pid: worker.pid }, "a worker has stopped reading route changes; replacing it");
+      worker.backlog = -Infinity;
+      worker.kill();
+    }
+  }
+
+  /** Waits, for a while, until every worker has acted on all that it was sent. */
+  async sync(): Promise<void> {
+    const workers = [...this.all].filter((worker) => worker.hasSetup);
+    await within(SYNC_MS, Promise.all(workers.map((worker) => worker.sync())));
+  }
+
+  /** Settles when the last worker has exited. */
+  drain(): Promise<void> {
+    this.phase = "draining";
+    for (const worker of this.all) {
+      if (worker.hasSetup) worker.send({ type: "drain" });
+      else worker.kill();
+    }
+    if (this.all.size === 0) this.drained.open();
+    return this.drained.opened;
+  }
+
+  kill(): Promise<void> {
+    for (const worker of this.all) worker.kill();
+    return this.drain();
+  }
+
+  private spawn(slot: Slot): void {
+    if (this.phase === "draining") return;
+    slot.failure = null;
+    const worker: WorkerProcess = new WorkerProcess({
+      message: (message) => this.onMessage(worker, slot, message),
+      gone: (how) => this.onGone(worker, slot, how),
+    });
+    this.all.add(worker);
+    this.host.log.debug({ pid: worker.pid }, "started a worker");
+  }
+
+  private onMessage(worker: WorkerProcess, slot: Slot, message: FromWorker): void {
+    switch (message.type) {
+      case "hello":
+        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.fill(worker);
+        return this.onOtherRelease(worker, slot, message.version);
+      case "listening":
+        return this.onListening(worker);
+      case "fatal": {
+        const { listener, code } = message;
+        const address = listener && this.host.listeners[listener];
+        slot.failure = address && code ? portFailure(listener, address, code) : new Failure(message.message);
+        if (this.phase === "starting") this.host.fail(slot.failure);
+        return;
+      }
+      case "report":
+        return this.onReport(worker, message.report);
+      case "log":
+        return this.host.log[message.level]({ ...message.fields, pid: worker.pid }, message.message);
+      case "access-log":
+        return this.host.accessLog(message.lines);
+    }
+  }
+
+  private fill(worker: WorkerProcess): void {
+    if (this.phase === "draining") return;
+    worker.send({ type: "setup", setup: this.host.setup() });
+    for (const changes of this.host.table()) worker.send({ type: "table", changes });
+    this.backlogLimit = Math.max(this.backlogLimit, worker.backlog + BACKLOG_CHANGES);
+    worker.phase = "filling";
+    const elsewhere = this.loads.elsewhere(worker);
+    if (elsewhere.length > 0) worker.send({ type: "loads", elsewhere });
+    const { handles, backlog } = this.host;
+    for (const [name, handle] of handles) worker.send({ type: "listen", name, backlog }, handle);
+  }
+
+  private onOtherRelease(worker: WorkerProcess, slot: Slot, version: string): void {
+    slot.failure = new Failure(
+      `the code on disk is release ${version}, and ${VERSION} is running\nRestart the router.`,
+    );
+    worker.kill();
+    // With no worker left, a whole generation of the new release is better than no service.
+    if (this.serving.length === 0) this.host.fail(slot.failure);
+  }
+
+  private onListening(worker: WorkerProcess): void {
+    if (++worker.listeners < this.host.handles.size || this.phase === "draining") return;
+    worker.phase = "serving";
+    worker.servingSince = performance.now();
+    this.share();
+    if (this.phase === "running") return this.host.log.info({ pid: worker.pid }, "replaced a worker");
+    if (this.serving.length < this.host.count) return;
+    this.phase = "running";
+    this.accepting.open();
+  }
+
+  private onReport(worker: WorkerProcess, { connections, tunnels, full, loads }: WorkerReport): void {
+    Object.assign(worker, { connections, tunnels, full });
+    this.share();
+    this.relayLoads(worker, this.loads.update(worker, loads));
+  }
+
+  private onGone(worker: WorkerProcess, slot: Slot, how: string): void {
+    this.all.delete(worker);
+    this.relayLoads(worker, this.loads.forget(worker));
+    if (this.phase === "draining") return void (this.all.size === 0 && this.drained.open());
+    this.share();
+    if (this.phase === "starting" && ++slot.deaths === TRIES_AT_START) {
+      return this.host.fail(new Failure(`a worker ${how} while starting\nCheck the installation and the limits.`));
+    }
+    const pause = slot.backoff.next(worker.servingSince === 0 ? 0 : performance.now() - worker.servingSince);
+    this.host.log.error(
+      { pid: worker.pid, cause: slot.failure?.message ?? how, replace_in_ms: pause },
+      "a worker died",
+    );
+    setTimeout(() => this.spawn(slot), pause);
+  }
+
+  private share(): void {
+    if (this.phase === "draining") return;
+    const workers = this.serving;
+    shareOut(workers).forEach((share, index) => workers[index].offer(share));
+  }
+
+  private relayLoads(from: WorkerProcess, addresses: string[]): void {
+    if (addresses.length === 0) return;
+    for (const worker of this.all) {
+      if (worker === from || !worker.hasSetup) continue;
+      worker.send({ type: "loads", elsewhere: this.loads.elsewhere(worker, addresses) });
+    }
+  }
+}

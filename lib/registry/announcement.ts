@@ -1,0 +1,200 @@
+import { isIPv4, isIPv6 } from "node:net";
+import { type Balancing, type EndpointSpec, formatAddress } from "../routing/changes.js";
+import { routeKey } from "../routing/route-key.js";
+
+/** What is known of one endpoint. The routes of one message share it. */
+export interface Registration {
+  readonly address: string;
+  readonly endpoint: EndpointSpec;
+  /** JSON with sorted keys: smaller than an object, and compared in one step. */
+  readonly tags: string;
+  readonly zone: string | undefined;
+  readonly segment: string | undefined;
+  /** In whole seconds; 0 for the router's own. */
+  readonly ttl: number;
+}
+
+export interface Announcement {
+  routes: string[];
+  registration: Registration;
+  balancing?: Balancing;
+  routeServiceUrl?: string;
+}
+
+export interface Withdrawal {
+  routes: string[];
+  address: string;
+}
+
+/** Its message names the field at fault, and quotes nothing that could be a secret. */
+export class BadMessage extends Error {}
+
+type Fields = Record<string, unknown>;
+
+const MAX_ID = 256;
+const MAX_URL = 2048;
+const HEADER_SAFE = /^[\x21-\x7e](?:[\x20-\x7e]*[\x21-\x7e])?$/;
+const NAME = /^[a-z0-9_][a-z0-9_-]{0,62}(?:\.[a-z0-9_][a-z0-9_-]{0,62})*\.?$/;
+/** A resolver would read such a name as an address in an old notation. */
+const ENDS_IN_NUMBER = /(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$/;
+
+/** Reads the body of a `router.register` message. Throws `BadMessage`. */
+export function readAnnouncement(body: unknown, maxNames: number): Announcement {
+  const fields = readObject(body, "the message");
+  const { host, port, secure } = readLocation(fields);
+  const endpoint: EndpointSpec = { host, port };
+  const serverName = readId(fields, "server_cert_domain_san");
+  if (secure) endpoint.tls = serverName === undefined ? {} : { serverName };
+  if (readProtocol(fields) === "http2") endpoint.protocol = "http2";
+  const app = readId(fields, "app");
+  const instanceId = readId(fields, "private_instance_id");
+  const instanceIndex = readId(fields, "private_instance_index");
+  if (app !== undefined) endpoint.app = app;
+  if (instanceId !== undefined) endpoint.instanceId = instanceId;
+  if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
+  return {
+    routes: readRoutes(fields.uris, maxNames),
+    registration: {
+      address: formatAddress(host, port),
+      endpoint,
+      tags: readTags(fields.tags),
+      zone: readLabel(fields, "availability_zone"),
+      segment: readLabel(fields, "isolation_segment"),
+      ttl: readTtl(fields.stale_threshold_in_seconds),
+    },
+    balancing: readBalancing(readObject(fields.options ?? {}, "options").loadbalancing),
+    routeServiceUrl: readRouteServiceUrl(fields.route_service_url),
+  };
+}
+
+/** Reads the body of a `router.unregister` message, of which only the identity matters. Throws `BadMessage`. */
+export function readWithdrawal(body: unknown, maxNames: number): Withdrawal {
+  const fields = readObject(body, "the message");
+  const { host, port } = readLocation(fields);
+  return { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
+}
+
+/** The JSON of a `router.register` message that reads back as these routes and this registration. */
+export function writeAnnouncement(routes: string[], { endpoint, tags, zone, segment, ttl }: Registration): string {
+  const fields = JSON.stringify({
+    host: endpoint.host,
+    [endpoint.tls ? "tls_port" : "port"]: endpoint.port,
+    uris: routes.map(uriOf),
+    server_cert_domain_san: endpoint.tls?.serverName,
+    protocol: endpoint.protocol,
+    app: endpoint.app,
+    private_instance_id: endpoint.instanceId,
+    private_instance_index: endpoint.instanceIndex,
+    availability_zone: zone,
+    isolation_segment: segment,
+    stale_threshold_in_seconds: ttl || undefined,
+  });
+  return `${fields.slice(0, -1)},"tags":${tags}}`;
+}
+
+/** A URI whose key is `route`. Making a key takes off one final slash, so a key that still has one needs two. */
+export function uriOf(route: string): string {
+  return route.endsWith("/") ? `${route}/` : route;
+}
+
+export function readBalancing(value: unknown): Balancing | undefined {
+  return value === "round-robin" || value === "least-connection" ? value : undefined;
+}
+
+export function readRouteServiceUrl(value: unknown): string | undefined {
+  if (isAbsent(value)) return undefined;
+  if (typeof value === "string" && value.length <= MAX_URL && /^https:\/\/[\x21-\x7e]+$/.test(value)) {
+    if (URL.canParse(value)) return value;
+  }
+  throw new BadMessage("route_service_url is not an https URL");
+}
+
+export function readRoute(uri: unknown): string {
+  const route = typeof uri === "string" ? routeKey(uri) : null;
+  if (route !== null) return route;
+  const shown = typeof uri === "string" ? JSON.stringify(uri.slice(0, 100).replace(/[^/]*@|\?.*/gs, "…")) : "a URI";
+  throw new BadMessage(`${shown} is not of the form host[/path]`);
+}
+
+function isAbsent(value: unknown): boolean {
+  return value === undefined || value === null || value === "";
+}
+
+function readObject(value: unknown, what: string): Fields {
+  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Fields;
+  throw new BadMessage(`${what} is not a JSON object`);
+}
+
+function readLocation(fields: Fields): { host: string; port: number; secure: boolean } {
+  const plain = readPort(fields, "port");
+  const secure = readPort(fields, "tls_port");
+  if (plain === 0 && secure === 0) throw new BadMessage("there is neither a port nor a tls_port");
+  return { host: readHost(fields.host), port: secure || plain, secure: secure !== 0 };
+}
+
+function readHost(value: unknown): string {
+  if (typeof value === "string" && value.length <= 253) {
+    if (isIPv4(value)) return value;
+    const bare = value.replace(/^\[(.*)\]$/, "$1");
+    if (isIPv6(bare) && !bare.includes("%")) return new URL(`http://[${bare}]`).hostname.slice(1, -1);
+    const name = value.toLowerCase();
+    if (HEADER_SAFE.test(value) && NAME.test(name) && !ENDS_IN_NUMBER.test(name)) return name;
+  }
+  throw new BadMessage("host is neither an IP address nor a name");
+}
+
+function readPort(fields: Fields, name: string): number {
+  const port = readNumber(fields[name]);
+  if (Number.isInteger(port) && port >= 0 && port <= 65_535) return port;
+  throw new BadMessage(`${name} is not a number from 1 to 65535`);
+}
+
+function readTtl(value: unknown): number {
+  const seconds = readNumber(value);
+  if (Number.isFinite(seconds)) return Math.max(Math.ceil(seconds), 0);
+  throw new BadMessage("stale_threshold_in_seconds is not a number");
+}
+
+function readNumber(value: unknown): number {
+  if (isAbsent(value)) return 0;
+  if (typeof value === "number") return value;
+  return typeof value === "string" && /^\d+$/.test(value) ? Number(value) : NaN;
+}
+
+function readLabel(fields: Fields, name: string): string | undefined {
+  const value = fields[name];
+  if (isAbsent(value)) return undefined;
+  if (typeof value === "number") return String(value);
+  if (typeof value === "string" && value.length <= MAX_ID) return value;
+  throw new BadMessage(`${name} is neither a number nor text of at most ${MAX_ID} characters`);
+}
+
+function readId(fields: Fields, name: string): string | undefined {
+  const id = readLabel(fields, name);
+  if (id === undefined || HEADER_SAFE.test(id)) return id;
+  throw new BadMessage(`${name} holds characters that a header cannot carry`);
+}
+
+function readProtocol({ protocol }: Fields): unknown {
+  if (isAbsent(protocol) || protocol === "http1" || protocol === "http2") return protocol;
+  throw new BadMessage("protocol is neither http1 nor http2");
+}
+
+function readRoutes(uris: unknown, maxNames: number): string[] {
+  if (uris === null) return [];
+  if (!Array.isArray(uris)) throw new BadMessage("uris is not a list");
+  if (uris.length > maxNames) throw new BadMessage(`uris holds more than the limit of ${maxNames} names`);
+  return uris.map(readRoute);
+}
+
+function readTags(value: unknown): string {
+  const tags = readObject(value ?? {}, "tags");
+  const pairs: string[] = [];
+  for (const name of Object.keys(tags).sort()) {
+    const tag = tags[name] as string | number | boolean | object | null;
+    if (tag === null) continue;
+    if (typeof tag === "object") throw new BadMessage("a tag's value is not text");
+    pairs.push(`${JSON.stringify(name)}:${JSON.stringify(String(tag))}`);
+  }
+  return pairs.length === 0 ? "{}" : ["{", pairs.join(","), "}"].join("");
+}

@@ -1,0 +1,42 @@
+import {
+  readAnnouncement,
+  readBalancing,
+  readRoute,
+  readRouteServiceUrl,
+  readWithdrawal,
+  uriOf,
+  writeAnnouncement,
+} from "./announcement.js";
+import type { Fact } from "./registry.js";
+import { isLive } from "./route.js";
+
+/** A fact as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
+export function writeFact(fact: Fact): string {
+  if (fact.op === "options") {
+    const { balancing, routeServiceUrl } = fact.options;
+    const line = { op: "options", uri: uriOf(fact.route), balancing, route_service_url: routeServiceUrl };
+    return JSON.stringify(line) + "\n";
+  }
+  const message = fact.op === "put" ? writeAnnouncement(fact.routes, fact.registration) : writeWithdrawal(fact);
+  return `{"op":"${fact.op}","source":"${fact.source}","message":${message}}\n`;
+}
+
+/** Null for a line of a kind that a later release added. Throws on a damaged one. */
+export function readFact(line: string): Fact | null {
+  const { op, source, message, uri, balancing, route_service_url: url } = JSON.parse(line) as Record<string, unknown>;
+  if (op === "options") {
+    const options = { balancing: readBalancing(balancing), routeServiceUrl: readRouteServiceUrl(url) };
+    return { op, route: readRoute(uri), options };
+  }
+  if (!isLive(source)) return null;
+  if (op === "remove") return { op, source, ...readWithdrawal(message, Infinity) };
+  if (op !== "put") return null;
+  const { routes, registration } = readAnnouncement(message, Infinity);
+  return { op, source, routes, registration };
+}
+
+function writeWithdrawal({ routes, address }: { routes: string[]; address: string }): string {
+  const colon = address.lastIndexOf(":");
+  const port = Number(address.slice(colon + 1));
+  return JSON.stringify({ host: address.slice(0, colon), port, uris: routes.map(uriOf) });
+}

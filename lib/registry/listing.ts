@@ -1,0 +1,42 @@
+import type { ListedEndpoint } from "../ipc/control-messages.js";
+import type { Registry } from "./registry.js";
+import type { Claim } from "./route.js";
+
+const PIECE_LENGTH = 64 * 1024;
+
+/** The JSON of `/routes`, in pieces. The registry may change between two of them. */
+export function* listRoutes(registry: Registry): Generator<string> {
+  let piece = "{";
+  let separator = "";
+  // A copy of the keys, since a route that left and came back would be met twice in the map itself.
+  for (const key of [...registry.routes.keys()]) {
+    const route = registry.routes.get(key);
+    if (!route) continue;
+    const endpoints = Array.from(route.endpoints(), (claim) => listEndpoint(claim, registry.ttlOf(claim)));
+    piece += `${separator}${JSON.stringify(key)}:[${endpoints.join(",")}]`;
+    separator = ",";
+    if (piece.length < PIECE_LENGTH) continue;
+    yield piece;
+    piece = "";
+  }
+  yield `${piece}}`;
+}
+
+function listEndpoint({ route, source, registration }: Claim, ttl: number): string {
+  const { address, endpoint, zone, segment, tags } = registration;
+  const { balancing, routeServiceUrl } = route.options;
+  const listed: Omit<ListedEndpoint, "tags"> = {
+    address,
+    availability_zone: zone ?? "",
+    protocol: endpoint.protocol ?? "http1",
+    tls: endpoint.tls !== undefined,
+    ttl: Math.ceil(ttl / 1000),
+    source,
+    route_service_url: routeServiceUrl?.replace(/^(https:\/\/)[^/?#]*@/, "$1redacted@"),
+    isolation_segment: segment,
+    private_instance_id: endpoint.instanceId,
+    server_cert_domain_san: endpoint.tls?.serverName,
+    load_balancing_algorithm: balancing,
+  };
+  return `${JSON.stringify(listed).slice(0, -1)},"tags":${tags}}`;
+}

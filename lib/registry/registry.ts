@@ -1,0 +1,216 @@
+import { isIP } from "node:net";
+import type { Balancing, EndpointSpec, RouteOptions, TableChange } from "../routing/changes.js";
+import type { Announcement, Registration, Withdrawal } from "./announcement.js";
+import { Expiry } from "./expiry.js";
+import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
+
+/** A change to what heartbeats keep alive. The last fact about anything is the whole truth about it. */
+export type Fact =
+  | { op: "put"; source: LiveSource; routes: string[]; registration: Registration }
+  | { op: "remove"; source: LiveSource; routes: string[]; address: string }
+  | { op: "options"; route: string; options: RouteOptions };
+
+export interface RegistryEvents {
+  /** For the workers. */
+  change(change: TableChange): void;
+  /** For the journal. */
+  fact(fact: Fact): void;
+  /** A backend's name has gained its first endpoint, or lost its last. */
+  name(name: string, used: boolean): void;
+}
+
+/** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
+export class Registry {
+  readonly routes = new Map<string, Route>();
+  /** Held by the bus or by a lease. */
+  liveClaims = 0;
+  private readonly expiry: Expiry;
+  private readonly nameUses = new Map<string, number>();
+
+  constructor(
+    routeTtl: number,
+    private readonly events: RegistryEvents,
+  ) {
+    this.expiry = new Expiry(routeTtl);
+  }
+
+  register(source: Source, announcement: Announcement, now: number): void {
+    const { routes, registration, balancing, routeServiceUrl } = announcement;
+    this.put(source, routes, registration, now);
+    if (!isLive(source)) return;
+    for (const key of routes) {
+      const announced = this.routes.get(key)?.announced;
+      this.setOptions(key, {
+        balancing: balancing ?? announced?.balancing,
+        // A lease that names no route service must not lift the one that the platform has bound.
+        routeServiceUrl: source === "bus" ? routeServiceUrl : (routeServiceUrl ?? announced?.routeServiceUrl),
+      });
+    }
+  }
+
+  unregister(source: Source, { routes, address }: Withdrawal): void {
+    for (const key of routes) {
+      const claim = this.routes.get(key)?.find(address, source);
+      if (claim) this.release(claim);
+    }
+  }
+
+  /** Sets the balancing that the configuration gives a route that exists. */
+  fixBalancing(key: string, balancing: Balancing | undefined): void {
+    const route = this.routes.get(key);
+    if (route) this.changeOptions(route, () => (route.balancing = balancing));
+  }
+
+  /** Replays a fact. Its clock starts at `now`. */
+  restore(fact: Fact, now: number): void {
+    if (fact.op === "put") this.put(fact.source, fact.routes, fact.registration, now);
+    else if (fact.op === "remove") this.unregister(fact.source, fact);
+    else this.setOptions(fact.route, fact.options);
+  }
+
+  hasDue(source: LiveSource, now: number): boolean {
+    return !this.expiry.due(source, now).next().done;
+  }
+
+  /** Removes what had been silent for its TTL at `now`, and returns how many endpoints that was. */
+  expire(source: LiveSource, now: number): number {
+    let count = 0;
+    for (const claim of this.expiry.due(source, now)) {
+      this.release(claim);
+      count++;
+    }
+    return count;
+  }
+
+  restartClocks(source: LiveSource, now: number): void {
+    this.expiry.restart(source, now);
+  }
+
+  /** In milliseconds; 0 for a static endpoint. */
+  ttlOf(claim: Claim): number {
+    return isLive(claim.source) ? this.expiry.ttlOf(claim) : 0;
+  }
+
+  /** The changes that fill an empty table. */
+  *table(): Generator<TableChange> {
+    for (const route of this.routes.values()) {
+      for (const { registration } of route.endpoints()) {
+        yield { op: "put", routes: [route.key], endpoint: registration.endpoint };
+      }
+      if (route.options !== NO_OPTIONS) yield { op: "options", route: route.key, options: route.options };
+    }
+  }
+
+  /** The facts that fill an empty journal. */
+  *facts(): Generator<Fact> {
+    for (const route of this.routes.values()) {
+      const facts: Fact[] = [];
+      for (const leader of route.endpoints()) {
+        for (let claim: Claim | null = leader; claim; claim = claim.next) {
+          const { source, registration } = claim;
+          if (isLive(source)) facts.push({ op: "put", source, routes: [route.key], registration });
+        }
+      }
+      if (route.announced !== NO_OPTIONS) facts.push({ op: "options", route: route.key, options: route.announced });
+      yield* facts;
+    }
+  }
+
+  private put(source: Source, keys: string[], registration: Registration, now: number): void {
+    const { address, endpoint } = registration;
+    const recorded: string[] = [];
+    const changed: string[] = [];
+    for (const key of keys) {
+      const route = this.routes.get(key) ?? this.createRoute(key);
+      const served = route.leader(address)?.registration.endpoint;
+      if (!this.hold(route, source, registration, now)) continue;
+      recorded.push(key);
+      if (route.leader(address)?.source === source && !(served && sameEndpoint(served, endpoint))) changed.push(key);
+    }
+    if (recorded.length > 0 && isLive(source)) this.events.fact({ op: "put", source, routes: recorded, registration });
+    if (changed.length > 0) this.events.change({ op: "put", routes: changed, endpoint });
+  }
+
+  private createRoute(key: string): Route {
+    const route = new Route(key);
+    this.routes.set(key, route);
+    return route;
+  }
+
+  /** Takes or renews a claim. False for a heartbeat that brings nothing new. */
+  private hold(route: Route, source: Source, registration: Registration, now: number): boolean {
+    let claim = route.find(registration.address, source);
+    const isNews = !claim || !sameRegistration(claim.registration, registration);
+    if (claim) this.expiry.forget(claim);
+    else {
+      claim = { route, source, registration, renewedAt: now, next: null };
+      route.add(claim);
+      this.count(claim, 1);
+    }
+    if (isNews) claim.registration = registration;
+    this.expiry.track(claim, now);
+    return isNews;
+  }
+
+  private release(claim: Claim): void {
+    const { route, source } = claim;
+    const { address, endpoint } = claim.registration;
+    const routes = [route.key];
+    const led = route.leader(address) === claim;
+    this.expiry.forget(claim);
+    route.remove(claim);
+    if (isLive(source)) this.events.fact({ op: "remove", source, routes, address });
+
+    const heir = route.leader(address)?.registration.endpoint;
+    if (!heir) this.events.change({ op: "remove", routes, address });
+    else if (led && !sameEndpoint(heir, endpoint)) this.events.change({ op: "put", routes, endpoint: heir });
+    if (route.liveClaims === 0) this.setOptions(route.key, NO_OPTIONS);
+    if (route.empty) this.routes.delete(route.key);
+    this.count(claim, -1);
+  }
+
+  private setOptions(key: string, options: RouteOptions): void {
+    const route = this.routes.get(key);
+    if (!route || sameOptions(route.announced, options)) return;
+    this.events.fact({ op: "options", route: key, options });
+    this.changeOptions(route, () => (route.announced = sameOptions(options, NO_OPTIONS) ? NO_OPTIONS : options));
+  }
+
+  private changeOptions(route: Route, change: () => unknown): void {
+    const before = route.options;
+    change();
+    if (route.empty || sameOptions(before, route.options)) return;
+    this.events.change({ op: "options", route: route.key, options: route.options });
+  }
+
+  private count(claim: Claim, step: 1 | -1): void {
+    if (isLive(claim.source)) this.liveClaims += step;
+    const { host } = claim.registration.endpoint;
+    if (isIP(host)) return;
+    const uses = (this.nameUses.get(host) ?? 0) + step;
+    if (uses === 0) this.nameUses.delete(host);
+    else this.nameUses.set(host, uses);
+    if (uses === 0 || uses === step) this.events.name(host, uses > 0);
+  }
+}
+
+function sameOptions(a: RouteOptions, b: RouteOptions): boolean {
+  return a.balancing === b.balancing && a.routeServiceUrl === b.routeServiceUrl;
+}
+
+/** Both are at one address. */
+function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
+  return (
+    a.instanceId === b.instanceId &&
+    a.instanceIndex === b.instanceIndex &&
+    a.app === b.app &&
+    a.protocol === b.protocol &&
+    !a.tls === !b.tls &&
+    a.tls?.serverName === b.tls?.serverName
+  );
+}
+
+function sameRegistration(a: Registration, b: Registration): boolean {
+  const sameLabels = a.tags === b.tags && a.zone === b.zone && a.segment === b.segment;
+  return sameLabels && a.ttl === b.ttl && sameEndpoint(a.endpoint, b.endpoint);
+}
