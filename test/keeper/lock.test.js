@@ -1,0 +1,37 @@
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import t from "tap";
+import { lockStateDir } from "#lib/keeper/lock";
+import { ROOT, temporaryDirectory } from "../support/files.js";
+import { Program } from "../support/processes.js";
+
+const HOLDER = `
+  import { lockStateDir } from "#lib/keeper/lock";
+  await lockStateDir(process.argv[1]);
+  console.log("locked");
+  setInterval(() => {}, 1000);`;
+
+t.test("of many that find a dead owner's lock, exactly one wins", async (t) => {
+  const directory = temporaryDirectory();
+  const holder = new Program(process.execPath, ["--input-type=module", "-e", HOLDER, directory], { cwd: ROOT });
+  t.teardown(() => holder.close());
+  await holder.waitForOutput(/locked/);
+  await t.rejects(lockStateDir(directory), new RegExp(`in use by another router2g \\(pid ${holder.pid}\\)`));
+  await holder.close();
+
+  const tries = await Promise.allSettled(Array.from({ length: 20 }, () => lockStateDir(directory)));
+  const winners = tries.filter(({ status }) => status === "fulfilled");
+  t.equal(winners.length, 1);
+  t.ok(tries.every(({ reason }) => !reason || /is in use/.test(reason.message)));
+  winners[0].value();
+  t.strictSame(readdirSync(directory), []);
+});
+
+t.test("works where the path is too long for a socket", async (t) => {
+  const directory = join(temporaryDirectory(), "deep".repeat(40));
+  mkdirSync(directory);
+  const unlock = await lockStateDir(directory);
+  await t.rejects(lockStateDir(directory), /is in use/);
+  unlock();
+  t.strictSame(readdirSync(directory), []);
+});

@@ -1,0 +1,98 @@
+import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import t from "tap";
+import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
+import { staticAnnouncement } from "#lib/master/added-routes";
+import { Table } from "#lib/master/table";
+import { readAnnouncement } from "#lib/registry/announcement";
+import { temporaryDirectory } from "../support/files.js";
+import { eventually } from "../support/waiting.js";
+import { recordingLog } from "./recording-log.js";
+
+async function open(stateDir, resume) {
+  const log = recordingLog();
+  const batches = [];
+  const table = new Table({ ...DEFAULT_SETTINGS, stateDir }, log, (batch) => batches.push(batch));
+  await table.load(resume);
+  const register = (uri, fields) =>
+    table.registry.register("bus", readAnnouncement({ host: "10.0.0.1", port: 80, uris: [uri], ...fields }, 1), 0);
+  return { table, log, batches, register, routes: () => [...table.registry.routes.keys()] };
+}
+
+t.test("a replacement takes over the journal, torn line and all; a fresh start does not", async (t) => {
+  const stateDir = temporaryDirectory();
+  const first = await open(stateDir, false);
+  for (const uri of ["a.test", "gone.test"]) first.register(uri);
+  first.table.registry.unregister("bus", { routes: ["gone.test"], address: "10.0.0.1:80" });
+  first.table.flush();
+  appendFileSync(join(stateDir, "table.jsonl"), '{"op":"of-a-later-release"}\n{"op":"put","source":"bus","mess');
+
+  const second = await open(stateDir, true);
+  t.strictSame([second.routes(), second.log.lines], [["a.test"], []]);
+  second.register("b.test");
+  second.table.flush();
+  t.strictSame((await open(stateDir, true)).routes(), ["a.test", "b.test"]);
+  t.strictSame((await open(stateDir, false)).routes(), []);
+  t.strictSame((await open(stateDir, true)).routes(), []);
+});
+
+t.test("a journal that has outgrown the table is rewritten, losing nothing that came meanwhile", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table, register, batches } = await open(stateDir, false);
+  for (let i = 0; i < 11_000; i++) register("a.test", { app: i });
+  table.flush();
+  t.equal(Math.max(...batches.map((batch) => batch.length)), 500, "workers get it in bounded messages");
+  register("b.test");
+  table.flush();
+  await eventually(() => statSync(join(stateDir, "table.jsonl")).size < 1000, "the rewrite");
+  register("c.test");
+  table.flush();
+  const heir = await open(stateDir, true);
+  t.strictSame([...heir.table.whole()], [...table.whole()]);
+  t.equal(heir.routes().length, 3);
+});
+
+t.test("a disk that refuses the journal stops nothing, and gets the table when it relents", async (t) => {
+  const stateDir = temporaryDirectory();
+  mkdirSync(join(stateDir, "table.jsonl.new"));
+  const { table, register, batches, log } = await open(stateDir, false);
+  register("a.test");
+  table.flush();
+  t.equal(batches.length, 1);
+  t.match(log.lines, [{ level: "warn", cause: "EISDIR" }]);
+  rmdirSync(join(stateDir, "table.jsonl.new"));
+  await eventually(() => log.lines.length === 2, "the next try");
+  t.strictSame((await open(stateDir, true)).routes(), ["a.test"]);
+});
+
+t.test("added routes come back, and a failed save changes nothing", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table } = await open(stateDir, false);
+  table.added.save([staticAnnouncement("A.test/x/", { host: "::1", port: 1 })]);
+  mkdirSync(join(stateDir, "routes.json.new"));
+  t.throws(() => table.added.save([]), /cannot write .*routes\.json: EISDIR\nNothing was changed/);
+  t.equal(table.added.all.length, 1);
+  t.strictSame((await open(stateDir, false)).routes(), ["a.test/x"]);
+});
+
+t.test("a damaged file is set aside with a warning", async (t) => {
+  const badEntry = '{"format":"router2g-routes","version":1,"routes":[null]}';
+  const cases = ["", "{", "null", badEntry].map((text) => ["routes.json", text]).concat([["table.jsonl", "\0\0\n"]]);
+  for (const [name, text] of cases) {
+    const stateDir = temporaryDirectory();
+    writeFileSync(join(stateDir, name), text);
+    const { log } = await open(stateDir, true);
+    t.match(log.lines, [{ level: "warn", msg: /damaged/ }]);
+    t.equal(readFileSync(log.lines[0].moved_to, "utf8"), text);
+  }
+});
+
+t.test("a file of a newer format is refused and left intact", async (t) => {
+  for (const [name, format] of Object.entries({ "routes.json": "router2g-routes", "table.jsonl": "router2g-table" })) {
+    const stateDir = temporaryDirectory();
+    const text = JSON.stringify({ format, version: 2 }) + "\n";
+    writeFileSync(join(stateDir, name), text);
+    await t.rejects(open(stateDir, false), /written by a newer router2g/);
+    t.strictSame([readdirSync(stateDir), readFileSync(join(stateDir, name), "utf8")], [[name], text]);
+  }
+});

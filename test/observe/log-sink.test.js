@@ -1,0 +1,69 @@
+import { execFileSync } from "node:child_process";
+import { closeSync, constants, openSync, readFileSync } from "node:fs";
+import { Socket } from "node:net";
+import { join } from "node:path";
+import t from "tap";
+import { LogSink } from "#lib/observe/log-sink";
+import { ROOT, temporaryDirectory } from "../support/files.js";
+import { Program } from "../support/processes.js";
+import { eventually, PATIENCE } from "../support/waiting.js";
+
+const line = (number) => `${number} ${"é".repeat(number % 97 === 0 ? 3000 : 50)}\n`;
+
+function namedPipe() {
+  const path = join(temporaryDirectory(), "pipe");
+  execFileSync("mkfifo", [path]);
+  const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  return { reader, writer: openSync(path, "w") };
+}
+
+t.test("writes a file in order", async (t) => {
+  const file = join(temporaryDirectory(), "log");
+  const sink = new LogSink(openSync(file, "a"), t.fail);
+  const lines = Array.from({ length: 1000 }, (_, number) => line(number));
+  for (const text of lines) sink.write(text);
+  t.equal(await sink.flush(PATIENCE), true);
+  t.equal(readFileSync(file, "utf8"), lines.join(""));
+});
+
+t.test("drops whole lines for a slow reader, accounts for each, and recovers", async (t) => {
+  const { reader, writer } = namedPipe();
+  const troubles = [];
+  const sink = new LogSink(writer, (trouble) => troubles.push(trouble), { queue: 200_000, reportEvery: 20 });
+  for (let number = 0; number < 5000; number++) sink.write(line(number));
+  t.strictSame(troubles, [{ dropped: 1, cause: "slow reader" }], "one report, not one for each line");
+  t.equal(await sink.flush(10), false);
+
+  let text = "";
+  const input = new Socket({ fd: reader, writable: false }).setEncoding("utf8").on("data", (data) => (text += data));
+  t.teardown(() => input.destroy());
+  t.equal(await sink.flush(PATIENCE), true);
+  sink.write(line(5000));
+  await eventually(() => text.endsWith(line(5000)) && troubles.length === 2, "the last line and the second report");
+  const received = text.split(/(?<=\n)/);
+  t.ok(received.every((one) => one === line(parseInt(one))));
+  t.equal(received.length + troubles[0].dropped + troubles[1].dropped, 5001);
+});
+
+t.test("names a full disk, and a reader that has gone", async (t) => {
+  const { reader, writer } = namedPipe();
+  closeSync(reader);
+  for (const [cause, fd] of Object.entries({ ENOSPC: openSync("/dev/full", "w"), EPIPE: writer })) {
+    const trouble = new Promise((resolve) => new LogSink(fd, resolve).write("a\n"));
+    t.strictSame(await trouble, { dropped: 0, cause });
+  }
+});
+
+t.test("a stuck log keeps no process from exiting, even after a child has reset the descriptor", async (t) => {
+  const script = `
+    import { spawnSync } from "node:child_process";
+    import { LogSink } from "#lib/observe/log-sink";
+    const sink = new LogSink(1, () => {});
+    spawnSync("true", { stdio: "inherit" });
+    sink.write("a line\\n".repeat(100_000));
+    process.exit((await sink.flush(50)) ? 1 : 7);`;
+  const stdout = namedPipe().writer;
+  const program = new Program(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT, stdout });
+  t.teardown(() => program.close());
+  t.match(await program.exited(), { code: 7 });
+});

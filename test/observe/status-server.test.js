@@ -1,0 +1,29 @@
+import { once } from "node:events";
+import t from "tap";
+import { createStatusServer } from "#lib/observe/status-server";
+import { request } from "../support/wire.js";
+
+/** Serves on loopback, while each connection claims to be from `peer`. */
+async function serve(t, credentials, peer) {
+  const server = createStatusServer(credentials, { health: () => "ok", routes: () => ["{", "}"] });
+  server.prependListener("connection", (socket) => Object.defineProperty(socket, "remoteAddress", { value: peer }));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.teardown(() => server.close());
+  return async (target, fields) => (await request(server.address().port, { host: "localhost", target, fields })).status;
+}
+
+t.test("without credentials, only health is served beyond loopback", async (t) => {
+  const expected = { "127.0.0.9": 200, "::1": 200, "::ffff:127.0.0.1": 200, "192.0.2.127": 403, "2001:db8::1": 403 };
+  for (const [peer, status] of Object.entries(expected)) {
+    const get = await serve(t, { user: null, password: null }, peer);
+    t.strictSame([await get("/health"), await get("/routes", { "X-Forwarded-For": "127.0.0.1" })], [200, status], peer);
+  }
+});
+
+t.test("with credentials, any peer that has them is served", async (t) => {
+  const get = await serve(t, { user: "ops", password: "pä:ss" }, "192.0.2.1");
+  const basic = (text) => ({ Authorization: `basic ${Buffer.from(text).toString("base64")}` });
+  t.equal(await get("/routes", basic("ops:pä:ss")), 200);
+  for (const wrong of ["ops:pä", "ops:pä:ss ", "other:pä:ss", ""]) t.equal(await get("/routes", basic(wrong)), 401);
+  t.equal(await get("/unknown"), 401);
+});

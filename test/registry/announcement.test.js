@@ -1,0 +1,120 @@
+import fc from "fast-check";
+import t from "tap";
+import { BadMessage, readAnnouncement, readWithdrawal, writeAnnouncement } from "#lib/registry/announcement";
+
+const BASE = { host: "10.0.0.5", port: 61001, uris: ["a.test"] };
+const read = (fields) => readAnnouncement({ ...BASE, ...fields }, 3);
+
+t.test("reads a message of the 2012 DEA", async (t) => {
+  const { routes, registration } = read({ dea: "0-9f2c", app: 42, tags: { runtime: "node08", framework: null } });
+  t.strictSame(routes, ["a.test"]);
+  t.strictSame(registration.endpoint, { host: "10.0.0.5", port: 61001, app: "42" });
+  t.equal(registration.tags, '{"runtime":"node08"}');
+});
+
+t.test("reads a message of the route-emitter", async (t) => {
+  const announcement = read({
+    tls_port: 61002,
+    uris: ["A.Test/V1/"],
+    private_instance_id: "6f1e",
+    private_instance_index: "0",
+    server_cert_domain_san: "6f1e",
+    protocol: "http2",
+    route_service_url: "https://guard.test/check",
+    options: { loadbalancing: "least-connection" },
+    endpoint_updated_at_ns: 1.7e18,
+  });
+  t.strictSame(announcement.routes, ["a.test/v1"]);
+  t.equal(announcement.registration.address, "10.0.0.5:61002");
+  t.strictSame(announcement.registration.endpoint, {
+    host: "10.0.0.5",
+    port: 61002,
+    tls: { serverName: "6f1e" },
+    protocol: "http2",
+    instanceId: "6f1e",
+    instanceIndex: "0",
+  });
+  t.match(announcement, { balancing: "least-connection", routeServiceUrl: "https://guard.test/check" });
+});
+
+t.test("takes each spelling that publishers use", async (t) => {
+  const address = (fields) => read(fields).registration.address;
+  t.equal(address({ port: "8080" }), "10.0.0.5:8080");
+  t.equal(address({ port: undefined, tls_port: 443, tags: null }), "10.0.0.5:443");
+  t.equal(address({ tls_port: 0, route_service_url: "", protocol: "", options: null }), "10.0.0.5:61001");
+  t.equal(address({ host: "App_1.Internal" }), "app_1.internal:61001");
+  t.equal(address({ host: "[FD00:0::1]" }), "[fd00::1]:61001");
+  t.equal(address({ host: "fd00::0:1" }), "[fd00::1]:61001");
+  t.strictSame(read({ uris: null }).routes, []);
+  t.equal(read({ options: { loadbalancing: "hash" } }).balancing, undefined);
+  t.equal(read({ tags: { b: 1, a: true } }).registration.tags, '{"a":"true","b":"1"}');
+});
+
+t.test("refuses a bad message, naming the field", async (t) => {
+  const cases = [
+    [{ host: undefined }, /host/],
+    [{ host: "a b" }, /host/],
+    [{ host: "10.0.0.256" }, /host/],
+    [{ host: "0x7f000001" }, /host/],
+    [{ host: "\u212a.test" }, /host/],
+    [{ host: "10.0.0.5:80" }, /host/],
+    [{ port: 0 }, /port/],
+    [{ port: 65536 }, /port/],
+    [{ port: 80.5 }, /port/],
+    [{ port: [80] }, /port/],
+    [{ tls_port: "x" }, /tls_port/],
+    [{ uris: undefined }, /uris/],
+    [{ uris: "a.test" }, /uris/],
+    [{ uris: ["a.test", "b test"] }, /"b test"/],
+    [{ uris: [7] }, /URI/],
+    [{ uris: ["a", "b", "c", "d"] }, /limit of 3/],
+    [{ app: "x\r\nSet-Cookie: a" }, /app/],
+    [{ private_instance_id: "é" }, /private_instance_id/],
+    [{ private_instance_id: "x".repeat(257) }, /private_instance_id/],
+    [{ private_instance_index: {} }, /private_instance_index/],
+    [{ tags: [] }, /tags/],
+    [{ tags: { a: {} } }, /tag/],
+    [{ protocol: "gopher" }, /protocol/],
+    [{ route_service_url: "http://guard.test" }, /route_service_url/],
+    [{ stale_threshold_in_seconds: "soon" }, /stale_threshold/],
+  ];
+  for (const [fields, cause] of cases) t.throws(() => read(fields), cause, JSON.stringify(fields).slice(0, 60));
+  for (const body of [null, [], "text", 1]) t.throws(() => readAnnouncement(body, 3), /not a JSON object/);
+});
+
+t.test("a refusal does not repeat a URI's secrets", async (t) => {
+  t.throws(() => read({ uris: ["https://me:secret@a.test/?key=secret"] }), { message: /^"https:\/\/…a\.test\/…" / });
+});
+
+t.test("an unregistration is read for its identity alone", async (t) => {
+  t.strictSame(readWithdrawal({ ...BASE, tls_port: 1, tags: 5, route_service_url: "x" }, 3), {
+    routes: ["a.test"],
+    address: "10.0.0.5:1",
+  });
+});
+
+t.test("any message is either refused, or is safe in headers and survives the journal", async (t) => {
+  const value = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.string({ unit: "binary" }), fc.string(), fc.nat(70_000));
+  const names = ["host", "tls_port", "app", "private_instance_id", "server_cert_domain_san", "availability_zone"];
+  const field = fc.oneof(
+    fc.tuple(fc.constantFrom(...names, "stale_threshold_in_seconds", "tags", "uris"), value),
+    fc.tuple(fc.constant("uris"), fc.array(fc.webPath().map((path) => `a.test${path}`), { maxLength: 3 })),
+  );
+  let accepted = 0;
+  const holds = (fields) => {
+    let announcement;
+    try {
+      announcement = read(Object.fromEntries(fields));
+    } catch (error) {
+      return error instanceof BadMessage;
+    }
+    accepted++;
+    const { routes, registration } = announcement;
+    const { tls, ...plain } = registration.endpoint;
+    const again = readAnnouncement(JSON.parse(writeAnnouncement(routes, registration)), 3);
+    const safe = Object.values({ ...plain, ...tls }).every((text) => /^[\x20-\x7e]{1,256}$/.test(text));
+    return safe && JSON.stringify(again) === JSON.stringify(announcement);
+  };
+  fc.assert(fc.property(fc.array(field, { maxLength: 3 }), holds), { seed: 1, numRuns: 3000 });
+  t.ok(accepted > 500);
+});
