@@ -98,7 +98,13 @@ t.test("any message is either refused, or is safe in headers and survives the jo
   const names = ["host", "tls_port", "app", "private_instance_id", "server_cert_domain_san", "availability_zone"];
   const field = fc.oneof(
     fc.tuple(fc.constantFrom(...names, "stale_threshold_in_seconds", "tags", "uris"), value),
-    fc.tuple(fc.constant("uris"), fc.array(fc.webPath().map((path) => `a.test${path}`), { maxLength: 3 })),
+    fc.tuple(
+      fc.constant("uris"),
+      fc.array(
+        fc.webPath().map((path) => `a.test${path}`),
+        { maxLength: 3 },
+      ),
+    ),
   );
   let accepted = 0;
   const holds = (fields) => {

@@ -84,7 +84,10 @@ t.test("an endpoint stays until the last source lets go", async (t) => {
 
 t.test("balancing stays until it is changed; the route service follows the latest message", async (t) => {
   const { registry, register, unregister } = setUp();
-  const options = () => ({ balancing: undefined, ...JSON.parse(JSON.stringify(registry.routes.get("a.test").options)) });
+  const options = () => ({
+    balancing: undefined,
+    ...JSON.parse(JSON.stringify(registry.routes.get("a.test").options)),
+  });
   register("added", { port: 1 });
   register("bus", { options: { loadbalancing: "least-connection" }, route_service_url: "https://s.test" });
   register("lease", { port: 81 });
@@ -149,7 +152,8 @@ function applyChanges(changes) {
     if (op === "options") table[route].options = JSON.parse(JSON.stringify(options));
     for (const key of routes ?? []) {
       if (op === "put") {
-        (table[key] ??= { endpoints: {}, options: {} }).endpoints[formatAddress(endpoint.host, endpoint.port)] = endpoint;
+        (table[key] ??= { endpoints: {}, options: {} }).endpoints[formatAddress(endpoint.host, endpoint.port)] =
+          endpoint;
         continue;
       }
       assert.ok(table[key].endpoints[address]);

@@ -1,0 +1,73 @@
+import { cpSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ControlClient } from "#lib/ipc/control-client";
+import { ROOT, temporaryDirectory } from "./files.js";
+import { Program } from "./processes.js";
+import { eventually } from "./waiting.js";
+import { connect, request } from "./wire.js";
+
+export const pidsOf = ({ keeper, master, workers }) => [keeper, master, ...workers].map(({ pid }) => pid);
+export const routesOf = (daemon) => daemon.control.call("routes", {});
+export const health = (daemon) => request(daemon.statusPort, { target: "/health" });
+
+/** Waits until a request for `host` gets `status`, and returns that response. */
+export function untilAnswers(daemon, host, status) {
+  const probe = () => request(daemon.port, { host }).then((response) => response.status === status && response);
+  return eventually(probe, `${status} for ${host}`);
+}
+
+export function untilRefused(port) {
+  const probe = () =>
+    connect({ port }).then(
+      (wire) => void wire.close(),
+      (error) => error.code === "ECONNREFUSED",
+    );
+  return eventually(probe, `port ${port} to refuse connections`);
+}
+
+/** Sends requests from `clients` loops, each on a new connection, and counts every outcome by name. */
+export function startTraffic(t, daemon, host, clients) {
+  const outcomes = {};
+  let running = true;
+  const loops = Array.from({ length: clients }, async () => {
+    while (running) {
+      const { status } = await request(daemon.port, { host }).catch(() => ({ status: "cut" }));
+      outcomes[status] = (outcomes[status] ?? 0) + 1;
+    }
+  });
+  async function stop() {
+    running = false;
+    await Promise.all(loops);
+    return outcomes;
+  }
+  /** Waits for some more requests to succeed. */
+  function flowing() {
+    const goal = (outcomes[200] ?? 0) + 50;
+    return eventually(() => outcomes[200] >= goal, "traffic to flow");
+  }
+  t.teardown(stop);
+  return { flowing, stop };
+}
+
+/** The environment that makes each process whose script is like `script` exit as it starts, while `marker` exists. */
+export function crashingWhile(marker, script) {
+  const preload = join(temporaryDirectory(), "crash.cjs");
+  const exists = `require("node:fs").existsSync(${JSON.stringify(marker)})`;
+  writeFileSync(preload, `if (${script}.test(process.argv[1]) && ${exists}) process.exit(70);`);
+  return { NODE_OPTIONS: `--require=${preload}` };
+}
+
+/** A second installation, with no addon, whose files a test may change. */
+export function copyInstallation(t) {
+  const root = temporaryDirectory();
+  for (const name of ["bin", "dist", "package.json"]) cpSync(join(ROOT, name), join(root, name), { recursive: true });
+  symlinkSync(join(ROOT, "node_modules"), join(root, "node_modules"));
+  const stateDir = join(root, "state");
+  const flags = ["--bind", "127.0.0.1", "--port", "0", "--status-port", "0", "--state-dir", stateDir];
+  function start(...args) {
+    const program = new Program(process.execPath, [join(root, "bin", "router2g"), "start", ...flags, ...args]);
+    t.teardown(() => program.close());
+    return Object.assign(program, { status: () => new ControlClient(stateDir).call("status", {}) });
+  }
+  return { root, start };
+}
