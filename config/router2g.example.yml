@@ -55,7 +55,6 @@ limits:
   request_head: 64KiB
   request_fields: 256
   response_head: 64KiB
-  replay_body: 64KiB
 
 timeouts:
   request_head: 15s

@@ -84,7 +84,6 @@ export const FIELDS: Field[] = [
   field("limits.request_head", "proxy.limits.requestHead", headSize),
   field("limits.request_fields", "proxy.limits.requestFields", kinds.integer(1, 65_535)),
   field("limits.response_head", "proxy.limits.responseHead", headSize),
-  field("limits.replay_body", "proxy.limits.replayBody", kinds.size(0)),
   field("timeouts.request_head", "proxy.timeouts.requestHead", timeout),
   field("timeouts.client", "proxy.timeouts.client", timeout),
   field("timeouts.half_closed", "proxy.timeouts.halfClosed", timeout),

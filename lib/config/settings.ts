@@ -5,8 +5,6 @@ export interface Limits {
   requestHead: number;
   requestFields: number;
   responseHead: number;
-  /** How much of a request body is kept so that it can be sent to another endpoint. */
-  replayBody: number;
 }
 
 /** In milliseconds. */
@@ -45,7 +43,7 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   attempts: 3,
   rest: 30_000,
   idleConnections: 1024,
-  limits: { requestHead: 64 * 1024, requestFields: 256, responseHead: 64 * 1024, replayBody: 64 * 1024 },
+  limits: { requestHead: 64 * 1024, requestFields: 256, responseHead: 64 * 1024 },
   timeouts: {
     requestHead: 15_000,
     client: 60_000,

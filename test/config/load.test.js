@@ -39,7 +39,7 @@ const EVERYTHING = {
   attempts: 11,
   rest: "12s",
   idle_connections: 0,
-  limits: { request_head: 1300, request_fields: 14, response_head: "15MiB", replay_body: 0 },
+  limits: { request_head: 1300, request_fields: 14, response_head: "15MiB" },
   timeouts: {
     request_head: "16s",
     client: "17s",
