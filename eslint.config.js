@@ -12,6 +12,7 @@ export default typescript.config(
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_" }],
       // The parsers compare bytes with named byte values.
       "@typescript-eslint/no-unsafe-enum-comparison": "off",
     },

@@ -1,0 +1,25 @@
+import { performance } from "node:perf_hooks";
+
+/** The time, read once for each batch of events and not by everything that needs it. */
+class Clock {
+  /** Milliseconds that only ever rise. */
+  now = performance.now();
+  private epoch = Date.now() - this.now;
+
+  /** Whole milliseconds since 1970. */
+  get wall(): number {
+    return Math.floor(this.epoch + this.now);
+  }
+
+  update(): void {
+    this.now = performance.now();
+  }
+
+  /** Also follows a change of the system's time. */
+  synchronise(): void {
+    this.update();
+    this.epoch = Date.now() - this.now;
+  }
+}
+
+export const clock = new Clock();

@@ -1,0 +1,60 @@
+import { clock } from "./clock.js";
+
+export const TICK_MS = 100;
+export const UNWATCHED = -1;
+
+export interface Timed {
+  /** On the scale of `clock.now`. Moving it costs nothing. */
+  deadline: number;
+  /** `UNWATCHED` at first; then `Deadlines` owns it. */
+  watchSlot: number;
+  /** Called on every tick until the deadline is moved or the object is forgotten. */
+  onDeadline(): void;
+  onException(error: unknown): void;
+}
+
+/** Most timeouts never fire, so one coarse tick looks for the overdue in place of a timer for each. */
+export class Deadlines<T extends Timed = Timed> {
+  private readonly watched: T[] = [];
+
+  constructor() {
+    setInterval(() => this.tick(), TICK_MS).unref();
+  }
+
+  get size(): number {
+    return this.watched.length;
+  }
+
+  all(): T[] {
+    return this.watched.slice();
+  }
+
+  watch(timed: T): void {
+    if (timed.watchSlot === UNWATCHED) timed.watchSlot = this.watched.push(timed) - 1;
+  }
+
+  forget(timed: T): void {
+    if (timed.watchSlot === UNWATCHED) return;
+    const last = this.watched.pop() as T;
+    if (last !== timed) this.watched[(last.watchSlot = timed.watchSlot)] = last;
+    timed.watchSlot = UNWATCHED;
+  }
+
+  private tick(): void {
+    clock.synchronise();
+    const now = clock.now;
+    const isOverdue = (timed: T): boolean => timed.deadline <= now && timed.watchSlot !== UNWATCHED;
+    const overdue = this.watched.filter(isOverdue);
+    if (overdue.length === 0) return;
+    // If the process was held up, what they wait for may be in a socket already. Let the loop poll first.
+    setImmediate(() => {
+      for (const timed of overdue) {
+        try {
+          if (isOverdue(timed)) timed.onDeadline();
+        } catch (error) {
+          timed.onException(error);
+        }
+      }
+    });
+  }
+}

@@ -1,0 +1,177 @@
+// What crosses between JavaScript and Rust: events one way, commands the other, four integers each.
+// `native/src/batch.rs` is the other half of this format.
+import { getSystemErrorName } from "node:util";
+import type { Addon } from "../addon.js";
+import { STALLED, TLS_FAILED, type Fault, type TunnelSummary } from "../transport.js";
+
+export const enum Event {
+  Accepted,
+  Connected,
+  Data,
+  End,
+  Failed,
+  Blocked,
+  Drained,
+  Relayed,
+  TunnelClosed,
+}
+
+export const enum Command {
+  Write,
+  End,
+  Close,
+  Linger,
+  Reset,
+  Pause,
+  Resume,
+  AcceptTls,
+  Relay,
+  Join,
+  Feed,
+}
+
+export const enum Layout {
+  Record = 4,
+  /** The low bits of a link's id are its slot; the rest tell one tenant of the slot from the next. */
+  SlotMask = (1 << 21) - 1,
+  /** Byte counts travel as a quotient and a remainder of this. */
+  CountBase = 1 << 30,
+  InputSize = 1024 * 1024,
+  ArenaSize = InputSize + 512 * 1024,
+  Records = 4096,
+  /** Input this short is copied to join the write before it, which is cheaper than a gathering system call. */
+  CopyBelow = 2048,
+}
+
+const OWN_FAULTS = [STALLED, TLS_FAILED];
+
+export function faultOf(code: number): Fault {
+  return code < 0 ? OWN_FAULTS[-code - 1] : getSystemErrorName(-code);
+}
+
+export function readTunnelSummary(arena: Buffer, start: number, end: number): TunnelSummary {
+  const number = (index: number): number => arena.readDoubleLE(start + index * 8);
+  return {
+    note: arena.latin1Slice(start + 8 * 8, end),
+    endedBy: number(0) === 0 ? "client" : "backend",
+    fault: number(1) === 0 ? null : faultOf(number(1)),
+    duration: number(2),
+    closeCode: number(3),
+    bytesIn: number(4),
+    bytesOut: number(5),
+    framesIn: number(6),
+    framesOut: number(7),
+  };
+}
+
+/** Commands wait here, in shared memory, until the batch ends. Asking for a write therefore crosses into nothing. */
+export class CommandQueue {
+  /** The addon reads sockets into the first part, and bytes to write are gathered in the rest. */
+  readonly arena = Buffer.allocUnsafeSlow(Layout.ArenaSize);
+  /** The first integer counts those in use after it. The addon sets it back to 0. */
+  readonly records = new Int32Array(1 + Layout.Records * Layout.Record);
+  private outputEnd: number = Layout.InputSize;
+  /** Whether something is already due to carry out the commands. */
+  private isCovered = false;
+
+  constructor(private readonly addon: Addon) {}
+
+  beginBatch(): void {
+    this.isCovered = true;
+  }
+
+  endBatch(): void {
+    this.isCovered = false;
+  }
+
+  readonly flush = (): void => {
+    if (this.records[0] !== 0) this.addon.flush();
+  };
+
+  /** Makes room for a command of up to two records and `length` bytes, so that no flush comes between its parts. */
+  private reserve(length: number): void {
+    if (this.records[0] > (Layout.Records - 2) * Layout.Record || this.outputEnd + length > Layout.ArenaSize) {
+      this.flush();
+    }
+    if (this.records[0] === 0) this.outputEnd = Layout.InputSize;
+    if (!this.isCovered) {
+      this.isCovered = true;
+      process.nextTick(() => {
+        this.isCovered = false;
+        this.flush();
+      });
+    }
+  }
+
+  private append(command: Command, link: number, first: number, second: number): void {
+    const { records } = this;
+    const at = records[0] + 1;
+    records[at] = command;
+    records[at + 1] = link;
+    records[at + 2] = first;
+    records[at + 3] = second;
+    records[0] += Layout.Record;
+  }
+
+  /** Appends a command on the next `length` bytes of output, or lengthens the last if it is the same. */
+  private appendOutput(command: Command, link: number, length: number): void {
+    const { records } = this;
+    const last = records[0] - Layout.Record + 1;
+    const start = this.outputEnd;
+    this.outputEnd += length;
+    if (last > 0 && records[last] === command && records[last + 1] === link && records[last + 3] === start) {
+      records[last + 3] = this.outputEnd;
+    } else {
+      this.append(command, link, start, this.outputEnd);
+    }
+  }
+
+  push(command: Command, link: number): void {
+    this.reserve(0);
+    this.append(command, link, 0, 0);
+  }
+
+  pushBytes(command: Command, link: number, bytes: Buffer, start: number, end: number): void {
+    const { arena } = this;
+    if (bytes !== arena) return this.pushForeignBytes(command, link, bytes, start, end);
+    if (end - start >= Layout.CopyBelow) {
+      this.reserve(0);
+      return this.append(command, link, start, end);
+    }
+    this.reserve(end - start);
+    arena.copyWithin(this.outputEnd, start, end);
+    this.appendOutput(command, link, end - start);
+  }
+
+  private pushForeignBytes(command: Command, link: number, bytes: Buffer, start: number, end: number): void {
+    while (start < end) {
+      const length = Math.min(end - start, Layout.ArenaSize - Layout.InputSize);
+      this.reserve(length);
+      bytes.copy(this.arena, this.outputEnd, start, (start += length));
+      this.appendOutput(command, link, length);
+    }
+  }
+
+  pushText(link: number, text: string): void {
+    if (text.length > Layout.ArenaSize - Layout.InputSize) {
+      return this.pushForeignBytes(Command.Write, link, Buffer.from(text, "latin1"), 0, text.length);
+    }
+    this.reserve(text.length);
+    this.arena.latin1Write(text, this.outputEnd, text.length);
+    this.appendOutput(Command.Write, link, text.length);
+  }
+
+  pushRelay(source: number, sink: number, count: number): void {
+    this.reserve(0);
+    this.append(Command.Relay, source, Math.floor(count / Layout.CountBase), count % Layout.CountBase);
+    this.append(Command.Relay, sink, 0, 0);
+  }
+
+  pushJoin(client: number, backend: number, hasFrames: boolean, note: string): void {
+    this.reserve(note.length);
+    const start = this.outputEnd;
+    this.outputEnd += this.arena.latin1Write(note, start, note.length);
+    this.append(Command.Join, client, start, this.outputEnd);
+    this.append(Command.Join, backend, Number(hasFrames), 0);
+  }
+}

@@ -1,0 +1,146 @@
+import type { TicketKeys, TlsIdentity } from "../../ipc/worker-messages.js";
+import type { Addon } from "../addon.js";
+import { clock } from "../clock.js";
+import { TICK_MS } from "../deadlines.js";
+import { DEAF } from "../transport.js";
+import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
+import type { Transport, TransportOptions, TunnelSide } from "../transport.js";
+import { Command, CommandQueue, Event, Layout, faultOf, readTunnelSummary } from "./batch.js";
+import { GONE, NativeLink, type LinkHost } from "./link.js";
+
+/** The addon keeps one reactor for its thread, so a process can have only one of these. */
+export class NativeTransport implements Transport, LinkHost {
+  readonly name = "native";
+  readonly commands: CommandQueue;
+  readonly links: (NativeLink | null)[] = [];
+  tunnels = 0;
+  private readonly events = new Int32Array(Layout.Records * Layout.Record);
+  private readonly acceptHandlers: AcceptHandler[] = [];
+
+  constructor(
+    readonly addon: Addon,
+    private readonly options: TransportOptions,
+  ) {
+    this.commands = new CommandQueue(addon);
+    const { arena, records } = this.commands;
+    addon.open(arena, Layout.InputSize, this.events, records, (length) => this.onBatch(length));
+    addon.setStallLimits(options.stallLimits.client, options.stallLimits.backend);
+    setInterval(() => addon.sweep(), TICK_MS).unref();
+  }
+
+  openLinks(): number {
+    return this.addon.openLinks();
+  }
+
+  listen(handle: SocketHandle, backlog: number, onAccept: AcceptHandler): Promise<Listener> {
+    const number = this.addon.listen(handle.fd, backlog);
+    handle.close();
+    if (number < 0) {
+      const code = faultOf(-number);
+      return Promise.reject(Object.assign(new Error(`listen ${code}`), { code }));
+    }
+    this.acceptHandlers[number] = onAccept;
+    return Promise.resolve({
+      setAccepting: (accepting) => this.addon.setAccepting(number, accepting),
+      close: () => this.addon.closeListener(number),
+    });
+  }
+
+  connect(address: string, port: number, handler: LinkHandler): Link {
+    const id = this.addon.connect(address, port);
+    return id >= 0 ? new NativeLink(this, id, handler) : this.stillborn(handler, faultOf(-id));
+  }
+
+  /** A link whose connect failed at once. Its handler hears of it later, as of any other failure. */
+  private stillborn(handler: LinkHandler, fault: Fault): Link {
+    const link = new NativeLink(this, GONE, handler);
+    const report = setImmediate(() => {
+      try {
+        link.handler.onFault(fault);
+      } catch (error) {
+        link.handler.onException(error);
+      }
+    });
+    link.release = () => (clearImmediate(report), GONE);
+    return link;
+  }
+
+  join(client: TunnelSide, backend: TunnelSide, hasFrames: boolean, note: string): void {
+    const clientId = (client.link as NativeLink).release();
+    const backendId = (backend.link as NativeLink).release();
+    this.commands.pushJoin(clientId, backendId, hasFrames, note);
+    if (client.early) this.commands.pushBytes(Command.Feed, clientId, client.early, 0, client.early.length);
+    if (backend.early) this.commands.pushBytes(Command.Feed, backendId, backend.early, 0, backend.early.length);
+    this.tunnels++;
+  }
+
+  setIdentity({ chain, key }: TlsIdentity): void {
+    this.addon.setIdentity(chain, key);
+  }
+
+  setTicketKeys(keys: TicketKeys): void {
+    this.addon.setTicketKeys(keys.map((key) => Buffer.from(key, "base64")));
+  }
+
+  private onBatch(length: number): void {
+    const { events, links, commands } = this;
+    clock.update();
+    commands.beginBatch();
+    for (let at = 0; at < length; at += Layout.Record) {
+      const id = events[at + 1];
+      const slot = id & Layout.SlotMask;
+      const link = slot < links.length ? links[slot] : null;
+      if (link === null || link.id !== id || events[at] === Event.TunnelClosed) {
+        this.onOwnEvent(events[at], id, events[at + 2], events[at + 3]);
+        continue;
+      }
+      try {
+        this.onLinkEvent(events[at], link, events[at + 2], events[at + 3]);
+      } catch (error) {
+        link.handler.onException(error);
+      }
+    }
+    commands.endBatch();
+  }
+
+  private onLinkEvent(event: Event, link: NativeLink, first: number, second: number): void {
+    const { handler } = link;
+    switch (event) {
+      case Event.Data:
+        return handler.onData(this.commands.arena, first, second);
+      case Event.Connected:
+        return handler.onConnect();
+      case Event.End:
+        return handler.onEnd();
+      case Event.Blocked:
+        return handler.onBlocked();
+      case Event.Drained:
+        return handler.onDrain();
+      case Event.Relayed:
+        return handler.onRelayed(first * Layout.CountBase + second);
+      case Event.Failed:
+        link.reset();
+        return handler.onFault(faultOf(first));
+    }
+  }
+
+  private onOwnEvent(event: Event, id: number, start: number, end: number): void {
+    const { arena } = this.commands;
+    switch (event) {
+      case Event.Accepted: {
+        const onAccept = this.acceptHandlers[arena[start]];
+        return onAccept(
+          new NativeLink(this, id, DEAF),
+          arena.latin1Slice(start + 3, end),
+          arena.readUInt16BE(start + 1),
+        );
+      }
+      case Event.TunnelClosed:
+        this.tunnels--;
+        return this.options.onTunnelClosed(readTunnelSummary(arena, start, end));
+      case Event.Data:
+        // An earlier event of this batch may have joined the link into a tunnel.
+        return this.commands.pushBytes(Command.Feed, id, arena, start, end);
+    }
+  }
+}

@@ -1,0 +1,285 @@
+import type { Socket } from "node:net";
+import { clock } from "../clock.js";
+import { UNWATCHED, type Deadlines, type Timed } from "../deadlines.js";
+import { DEAF, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED, TLS_FAILED } from "../transport.js";
+import type { Fault, Link, LinkHandler, RelayProgress } from "../transport.js";
+import { surviveWriteErrors, wasReset } from "./internals.js";
+
+export interface LinkHost {
+  readonly deadlines: Deadlines;
+  links: number;
+  /** Resolves once the handshake is done. */
+  secure(socket: Socket): Promise<Socket>;
+}
+
+interface Relay {
+  sink: PortableLink;
+  total: number;
+  moved: number;
+  activeAt: number;
+}
+
+export function faultOf(error: NodeJS.ErrnoException): Fault {
+  return error.code !== undefined && /^E[A-Z]+$/.test(error.code) ? error.code : TLS_FAILED;
+}
+
+export class PortableLink implements Link, Timed {
+  deadline = Infinity;
+  watchSlot = UNWATCHED;
+  /** Set on the links of a tunnel while both its peers are there. */
+  mayStall = false;
+  readEnded = false;
+
+  /** The socket itself, or the TLS on it. */
+  private stream: Socket;
+  private state: "open" | "closing" | "lingering" | "closed" = "open";
+  private isPaused = false;
+  private isBlocked = false;
+  private writeFault: Fault | null = null;
+  private relaying: Relay | null = null;
+  private feeder: PortableLink | null = null;
+  private written = 0;
+  private sent = 0;
+  private progressedAt = 0;
+  private lingerEnd = 0;
+
+  constructor(
+    private readonly host: LinkHost,
+    private readonly socket: Socket,
+    private readonly side: "client" | "backend",
+    private readonly stallLimit: number,
+    public handler: LinkHandler,
+  ) {
+    host.links++;
+    this.stream = socket;
+    this.attach(socket);
+    socket.on("close", () => {
+      host.links--;
+      host.deadlines.forget(this);
+    });
+    if (side === "client") return;
+    socket.on("connect", () => this.emit((handler) => handler.onConnect()));
+    surviveWriteErrors(socket, (error) => {
+      this.writeFault ??= faultOf(error);
+      if (this.readEnded || this.state !== "open") process.nextTick(() => this.fail(faultOf(error)));
+    });
+  }
+
+  private attach(stream: Socket): void {
+    stream.on("data", (bytes: Buffer) => this.onData(bytes));
+    stream.on("end", () => this.onEnd());
+    stream.on("drain", () => this.onDrain());
+    stream.on("error", (error) => this.fail(faultOf(error)));
+  }
+
+  write(bytes: Buffer, start: number, end: number): void {
+    if (this.beginWrite(end - start)) this.stream.write(bytes.subarray(start, end));
+  }
+
+  writeText(text: string): void {
+    if (this.beginWrite(text.length)) this.stream.write(text, "latin1");
+  }
+
+  /** Corks the socket, so that all that one event writes leaves in one system call. */
+  private beginWrite(length: number): boolean {
+    if (this.state !== "open" || this.writeFault !== null || !this.stream.writable) return false;
+    this.written += length;
+    if (this.stream.writableCorked === 0) {
+      this.stream.cork();
+      process.nextTick(PortableLink.uncork, this);
+    }
+    return true;
+  }
+
+  private static readonly uncork = (link: PortableLink): void => {
+    const { stream } = link;
+    stream.uncork();
+    if (stream.writableLength === 0) return;
+    link.watch();
+    if (link.isBlocked || !stream.writableNeedDrain) return;
+    link.isBlocked = true;
+    if (link.feeder) link.feeder.updateFlow();
+    link.emit((handler) => handler.onBlocked());
+  };
+
+  private onDrain(): void {
+    if (!this.isBlocked) return;
+    this.isBlocked = false;
+    this.feeder?.updateFlow();
+    this.emit((handler) => handler.onDrain());
+  }
+
+  pause(): void {
+    this.isPaused = true;
+    this.updateFlow();
+  }
+
+  resume(): void {
+    this.isPaused = false;
+    this.updateFlow();
+  }
+
+  private updateFlow(): void {
+    if (this.state === "open" && (this.isPaused || this.relaying?.sink.isBlocked)) return void this.stream.pause();
+    if (this.relaying) this.relaying.activeAt = clock.now;
+    this.stream.resume();
+  }
+
+  acceptTls(bytes: Buffer, start: number, end: number): void {
+    this.socket.removeAllListeners("data").removeAllListeners("end").pause().unshift(bytes.subarray(start, end));
+    this.host.secure(this.socket).then(
+      (secured) => {
+        this.attach((this.stream = secured));
+        // Node keeps a record that fails to decrypt from the "error" event of some sockets, and leaves them open.
+        secured.on("_tlsError", () => this.fail(TLS_FAILED));
+        this.updateFlow();
+      },
+      () => this.fail(TLS_FAILED),
+    );
+  }
+
+  private onData(bytes: Buffer): void {
+    clock.update();
+    if (this.state === "lingering" && this.stream.writableLength === 0) this.progressedAt = clock.now;
+    const start = this.relaying ? this.passOn(this.relaying, bytes) : 0;
+    if (start === bytes.length || this.state !== "open") return;
+    try {
+      this.handler.onData(bytes, start, bytes.length);
+    } catch (error) {
+      this.handler.onException(error);
+    }
+  }
+
+  private onEnd(): void {
+    this.readEnded = true;
+    const { writeFault } = this;
+    if (this.state === "lingering") return this.stream.destroySoon();
+    // EPIPE alone means that a FIN came before the reset.
+    if (this.side === "backend" && writeFault !== "EPIPE" && !this.stream.writableEnded) {
+      if (writeFault !== null || wasReset(this.socket)) return this.fail(writeFault ?? "ECONNRESET");
+    }
+    this.stopRelay();
+    this.emit((handler) => handler.onEnd());
+    if (writeFault !== null) this.fail(writeFault);
+  }
+
+  relay(sink: Link, count: number): void {
+    const target = sink as PortableLink;
+    if (target.state !== "open") return process.nextTick(() => this.emit((handler) => handler.onRelayed(0)));
+    this.relaying = { sink: target, total: count, moved: 0, activeAt: clock.now };
+    target.feeder = this;
+    this.updateFlow();
+  }
+
+  relayProgress(): RelayProgress | null {
+    const relay = this.relaying;
+    return relay && { moved: relay.moved, silence: relay.sink.isBlocked ? 0 : clock.now - relay.activeAt };
+  }
+
+  /** Returns how many of the bytes belonged to the relay. */
+  private passOn(relay: Relay, bytes: Buffer): number {
+    const length = Math.min(bytes.length, relay.total - relay.moved);
+    relay.sink.write(bytes, 0, length);
+    relay.moved += length;
+    relay.activeAt = clock.now;
+    if (relay.moved === relay.total) this.stopRelay();
+    return length;
+  }
+
+  private stopRelay(): void {
+    const relay = this.relaying;
+    if (relay === null) return;
+    this.relaying = relay.sink.feeder = null;
+    this.updateFlow();
+    this.emit((handler) => handler.onRelayed(relay.moved));
+  }
+
+  end(): void {
+    if (this.state === "open" && this.writeFault === null) this.stream.end();
+  }
+
+  close(): void {
+    if (!this.letGo("closing")) return;
+    if (this.stream.writableLength === 0 && this.stream === this.socket) this.socket.destroy();
+    else this.stream.destroySoon();
+    this.watch();
+  }
+
+  linger(): void {
+    if (this.readEnded) return this.close();
+    if (!this.letGo("lingering")) return;
+    this.lingerEnd = clock.now + LINGER_TOTAL_MS;
+    this.stream.end();
+    this.watch();
+  }
+
+  reset(): void {
+    if (this.letGo("closed")) this.destroy();
+  }
+
+  private letGo(state: PortableLink["state"]): boolean {
+    if (this.state !== "open") return false;
+    this.state = state;
+    this.handler = DEAF;
+    this.mayStall = false;
+    this.stopRelay();
+    this.updateFlow();
+    const { feeder } = this;
+    if (feeder) process.nextTick(() => feeder.relaying?.sink === this && feeder.stopRelay());
+    return true;
+  }
+
+  private destroy(): void {
+    this.state = "closed";
+    const { socket, stream } = this;
+    // libuv refuses to reset a socket that is being shut down.
+    const isShuttingDown = stream.writableEnded && stream.writableLength === 0;
+    if (!socket.destroyed && !socket.connecting && !isShuttingDown) socket.resetAndDestroy();
+    stream.destroy();
+  }
+
+  private fail(fault: Fault): void {
+    this.stopRelay();
+    this.feeder?.stopRelay();
+    const { handler } = this;
+    const wasOpen = this.letGo("closed");
+    this.destroy();
+    if (wasOpen) this.emit((last) => last.onFault(fault), handler);
+  }
+
+  private emit(call: (handler: LinkHandler) => void, handler = this.handler): void {
+    clock.update();
+    try {
+      call(handler);
+    } catch (error) {
+      handler.onException(error);
+    }
+  }
+
+  private watch(): void {
+    if (this.watchSlot !== UNWATCHED || this.socket.destroyed) return;
+    this.progressedAt = clock.now;
+    this.sent = this.written - this.stream.writableLength;
+    this.deadline = 0;
+    this.host.deadlines.watch(this);
+  }
+
+  /** Runs on every tick while the link has unsent bytes or is on its way out. */
+  onDeadline(): void {
+    const unsent = this.stream.writableLength;
+    if (this.mayStall || this.written - unsent !== this.sent) this.progressedAt = clock.now;
+    this.sent = this.written - unsent;
+    const quiet = clock.now - this.progressedAt;
+    if (unsent > 0 || this.state === "closing") {
+      if (quiet >= this.stallLimit) this.fail(STALLED);
+    } else if (this.state !== "lingering") {
+      this.host.deadlines.forget(this);
+    } else if (quiet >= LINGER_QUIET_MS || clock.now >= this.lingerEnd) {
+      this.stream.destroy();
+    }
+  }
+
+  onException(error: unknown): void {
+    this.handler.onException(error);
+  }
+}

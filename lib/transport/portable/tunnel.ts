@@ -1,0 +1,99 @@
+import { FrameTracker } from "../../websocket/frame-tracker.js";
+import { clock } from "../clock.js";
+import { DeafHandler, type Fault, type TunnelSide, type TunnelSummary } from "../transport.js";
+import type { PortableLink } from "./link.js";
+
+/** One end of a tunnel, and what has come from it. */
+class Side extends DeafHandler {
+  readonly link: PortableLink;
+  readonly tracker: FrameTracker;
+  peer: Side = this;
+  bytes = 0;
+  hasEnded = false;
+
+  constructor(
+    private readonly tunnel: Tunnel,
+    { link }: TunnelSide,
+    hasFrames: boolean,
+  ) {
+    super();
+    this.link = link as PortableLink;
+    this.tracker = new FrameTracker(hasFrames);
+    this.link.handler = this;
+    this.link.mayStall = true;
+    this.link.resume();
+  }
+
+  override onData(bytes: Buffer, start: number, end: number): void {
+    this.bytes += end - start;
+    this.tracker.follow(bytes, start, end);
+    if (this.tracker.closeCode !== 0) this.tunnel.endedBy ??= this;
+    this.peer.link.write(bytes, start, end);
+  }
+
+  override onEnd(): void {
+    this.hasEnded = true;
+    this.tunnel.endedBy ??= this;
+    this.peer.link.mayStall = false;
+    if (this.peer.hasEnded) this.tunnel.close(this, null);
+    else this.peer.link.end();
+  }
+
+  override onFault(fault: Fault): void {
+    this.tunnel.close(this, fault);
+  }
+
+  override onBlocked(): void {
+    this.peer.link.pause();
+  }
+
+  override onDrain(): void {
+    this.peer.link.resume();
+  }
+}
+
+/** The portable twin of `native/src/reactor/tunnel.rs`. */
+export class Tunnel {
+  endedBy: Side | null = null;
+  private readonly client: Side;
+  private readonly backend: Side;
+  private readonly openedAt = clock.now;
+
+  constructor(
+    client: TunnelSide,
+    backend: TunnelSide,
+    hasFrames: boolean,
+    private readonly note: string,
+    private readonly onClosed: (summary: TunnelSummary) => void,
+  ) {
+    this.client = new Side(this, client, hasFrames);
+    this.backend = new Side(this, backend, hasFrames);
+    this.client.peer = this.backend;
+    this.backend.peer = this.client;
+    if (client.early) this.client.onData(client.early, 0, client.early.length);
+    if (backend.early) this.backend.onData(backend.early, 0, backend.early.length);
+    if (this.client.link.readEnded) this.client.onEnd();
+    if (this.backend.link.readEnded) this.backend.onEnd();
+  }
+
+  close(last: Side, fault: Fault | null): void {
+    const { client, backend } = this;
+    const endedBy = this.endedBy ?? last;
+    backend.link.close();
+    // The client may still be sending, and must get the backend's last words all the same.
+    client.link.linger();
+    // A reset after the closing handshake is how many peers hang up.
+    const saidClose = client.tracker.closeCode !== 0 && backend.tracker.closeCode !== 0;
+    this.onClosed({
+      note: this.note,
+      endedBy: endedBy === client ? "client" : "backend",
+      fault: saidClose ? null : fault,
+      duration: clock.now - this.openedAt,
+      closeCode: endedBy.tracker.closeCode,
+      bytesIn: client.bytes,
+      bytesOut: backend.bytes,
+      framesIn: client.tracker.frames,
+      framesOut: backend.tracker.frames,
+    });
+  }
+}

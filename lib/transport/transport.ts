@@ -1,0 +1,134 @@
+import type { TicketKeys, TlsIdentity, TransportName } from "../ipc/worker-messages.js";
+
+/** The system's name for an error, such as ECONNRESET, or one of the two below. */
+export type Fault = string;
+/** The peer took none of the bytes that waited for it, for as long as its stall limit allows. */
+export const STALLED: Fault = "STALLED";
+export const TLS_FAILED: Fault = "TLS_FAILED";
+
+/** A lingering link closes after this long without input, or that long in all. */
+export const LINGER_QUIET_MS = 5000;
+export const LINGER_TOTAL_MS = 30_000;
+
+/** No method is called from inside a call on the link, and none once the link is closed or joined. */
+export interface LinkHandler {
+  /** A link made by `connect` may now be written to. */
+  onConnect(): void;
+  /** The bytes die when this returns: copy what you keep. */
+  onData(bytes: Buffer, start: number, end: number): void;
+  /** The peer will send nothing more. It may still be reading. */
+  onEnd(): void;
+  /** The link has failed and is closed. What a backend sent before it failed is delivered first. */
+  onFault(fault: Fault): void;
+  /** Written bytes are piling up: stop their source until `onDrain`. */
+  onBlocked(): void;
+  onDrain(): void;
+  /** A relay from this link is over. It moved fewer bytes than asked if either link ended, failed or was closed. */
+  onRelayed(moved: number): void;
+  /** Another method of this handler threw. */
+  onException(error: unknown): void;
+}
+
+export interface RelayProgress {
+  moved: number;
+  /** For how many milliseconds the source has kept the relay waiting. */
+  silence: number;
+}
+
+/** One connection. Every method is harmless once the link is closed. */
+export interface Link {
+  handler: LinkHandler;
+  /** The caller must not change the bytes afterwards, unless they came from `onData`. */
+  write(bytes: Buffer, start: number, end: number): void;
+  /** One byte for each character. */
+  writeText(text: string): void;
+  /** One more `onData` may already be on its way. */
+  pause(): void;
+  resume(): void;
+  /** Serves TLS from here on. Call it from `onData`, with the bytes of the handshake that have been read. */
+  acceptTls(bytes: Buffer, start: number, end: number): void;
+  /** Sends the next `count` bytes to `sink`, at its pace, in place of `onData`. Call it from `onData`. */
+  relay(sink: Link, count: number): void;
+  relayProgress(): RelayProgress | null;
+  /** Sends a FIN after what was written, and goes on reading. */
+  end(): void;
+  /** Closes once what was written has gone. */
+  close(): void;
+  /** As `close`, but drops input until the peer closes too, so that no reset overtakes the last bytes. */
+  linger(): void;
+  /** Closes at once, in a way that the peer sees as a failure. */
+  reset(): void;
+}
+
+export interface TunnelSide {
+  link: Link;
+  /** What was read from the link and belongs to the tunnel. */
+  early: Buffer | null;
+}
+
+export interface TunnelSummary {
+  note: string;
+  /** The side that first sent a close frame or a FIN, or failed. */
+  endedBy: "client" | "backend";
+  fault: Fault | null;
+  duration: number;
+  /** The status in the close frame of the side that ended it, or 0. */
+  closeCode: number;
+  bytesIn: number;
+  bytesOut: number;
+  framesIn: number;
+  framesOut: number;
+}
+
+/** Node's bare handle of a bound TCP socket. */
+export interface SocketHandle {
+  readonly fd: number;
+  close(): void;
+}
+
+export interface Listener {
+  /** While this is off, waiting connections are left to the other processes that share the socket. */
+  setAccepting(accepting: boolean): void;
+  close(): void;
+}
+
+/** Must give the link a handler. */
+export type AcceptHandler = (link: Link, address: string, port: number) => void;
+
+export interface TransportOptions {
+  /** How long a peer may take none of the bytes that wait for it, in milliseconds. Whole tunnels are exempt. */
+  stallLimits: { client: number; backend: number };
+  onTunnelClosed(summary: TunnelSummary): void;
+}
+
+/** Sockets, TLS and relaying. It knows nothing of HTTP or routes. */
+export interface Transport {
+  readonly name: TransportName;
+  readonly tunnels: number;
+  /** Sockets that are open, those still sending their last bytes included. */
+  openLinks(): number;
+  /** Takes the handle over. Rejects with the system's error. */
+  listen(handle: SocketHandle, backlog: number, onAccept: AcceptHandler): Promise<Listener>;
+  /** `address` is an IP address. The handler's first call is `onConnect` or `onFault`. */
+  connect(address: string, port: number, handler: LinkHandler): Link;
+  /** Relays both ways for good, passing on each side's FIN. `note` is ASCII, and comes back in the summary. */
+  join(client: TunnelSide, backend: TunnelSide, hasFrames: boolean, note: string): void;
+  setIdentity(identity: TlsIdentity): void;
+  setTicketKeys(keys: TicketKeys): void;
+}
+
+/** A handler that ignores everything, to extend or to stand in. */
+export class DeafHandler implements LinkHandler {
+  onConnect(): void {}
+  onData(_bytes: Buffer, _start: number, _end: number): void {}
+  onEnd(): void {}
+  onFault(_fault: Fault): void {}
+  onBlocked(): void {}
+  onDrain(): void {}
+  onRelayed(_moved: number): void {}
+  onException(error: unknown): void {
+    throw error;
+  }
+}
+
+export const DEAF = new DeafHandler();

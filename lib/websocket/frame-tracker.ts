@@ -1,0 +1,78 @@
+const CLOSE = 0x8;
+const NO_STATUS = 1005;
+
+const enum Place {
+  Head,
+  Payload,
+  /** The bytes are not frames. They are relayed all the same. */
+  Lost,
+}
+
+/**
+ * Follows the frames of one direction of a WebSocket (RFC 6455 §5.2) without keeping or changing their bytes.
+ * `native/src/frames.rs` does the same for the native transport.
+ */
+export class FrameTracker {
+  frames = 0;
+  /** The status of the first close frame, or 0. */
+  closeCode = 0;
+  private place: Place;
+  /** The head so far and, in a close frame, the status after it. */
+  private readonly head: number[] = [];
+  private headLength = 0;
+  private payloadLeft = 0;
+
+  constructor(hasFrames: boolean) {
+    this.place = hasFrames ? Place.Head : Place.Lost;
+  }
+
+  follow(bytes: Uint8Array, start: number, end: number): void {
+    while (start < end && this.place !== Place.Lost) {
+      if (this.place === Place.Head) {
+        this.takeHeadByte(bytes[start++]);
+      } else {
+        const skipped = Math.min(this.payloadLeft, end - start);
+        this.expectPayload(this.payloadLeft - skipped);
+        start += skipped;
+      }
+    }
+  }
+
+  private takeHeadByte(byte: number): void {
+    const { head } = this;
+    head[this.headLength++] = byte;
+    if (this.headLength < 2) return;
+    const opcode = head[0] & 0x0f;
+    const shortLength = head[1] & 0x7f;
+    const isWholeControl = opcode >= 0x8 && opcode <= 0xa && head[0] >= 0x80 && shortLength <= 125;
+    if (opcode > 2 && !isWholeControl) {
+      this.place = Place.Lost;
+      return;
+    }
+    const maskStart = shortLength === 127 ? 10 : shortLength === 126 ? 4 : 2;
+    const isMasked = head[1] >= 0x80;
+    const payloadStart = maskStart + (isMasked ? 4 : 0);
+    const statusLength = opcode === CLOSE && shortLength >= 2 ? 2 : 0;
+    if (this.headLength < payloadStart + statusLength) return;
+
+    const length = maskStart === 2 ? shortLength : this.numberAt(2, maskStart - 2);
+    if (opcode === CLOSE && this.closeCode === 0) {
+      const mask = isMasked ? this.numberAt(maskStart, 2) : 0;
+      this.closeCode = statusLength === 0 ? NO_STATUS : this.numberAt(payloadStart, 2) ^ mask;
+    }
+    this.frames++;
+    this.headLength = 0;
+    this.expectPayload(length - statusLength);
+  }
+
+  private numberAt(start: number, length: number): number {
+    let number = 0;
+    for (let at = start; at < start + length; at++) number = number * 256 + this.head[at];
+    return number;
+  }
+
+  private expectPayload(length: number): void {
+    this.payloadLeft = length;
+    this.place = length === 0 ? Place.Head : length > Number.MAX_SAFE_INTEGER ? Place.Lost : Place.Payload;
+  }
+}

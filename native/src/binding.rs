@@ -1,0 +1,231 @@
+//! The addon's exports, and the loop that runs turns of the reactor from Node's event loop.
+//! `lib/transport/addon.ts` has their types.
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::mem::ManuallyDrop;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use napi::bindgen_prelude::{Buffer, Function, Int32Array, Uint8Array};
+use napi::{Env, Error, Result};
+use napi_derive::napi;
+
+use crate::batch::RECORD;
+use crate::event_loop::EventLoop;
+use crate::fault::Fault;
+use crate::reactor::{Reactor, StallLimits};
+use crate::slab::Id;
+use crate::tls::{config::server_config, tickets::Tickets};
+
+/// Under load, waiting on the reactor's own poll saves a trip through libuv's for each batch. The loop's other
+/// descriptors, which carry no traffic, wait this long at most.
+const SLICE: Duration = Duration::from_millis(8);
+/// Batches that come closer together than this are load.
+const BUSY_GAP: Duration = Duration::from_millis(1);
+
+/// Memory that JavaScript allocated and both sides use, in turns. The arrays keep it alive.
+struct Shared {
+    /// Input in its first `input_size` bytes, and JavaScript's output after them.
+    arena: Uint8Array,
+    input_size: usize,
+    events: Int32Array,
+    /// The number of integers in use, and then the records.
+    commands: Int32Array,
+}
+
+struct Transport {
+    reactor: Reactor,
+    shared: Shared,
+    event_loop: EventLoop,
+    tickets: Arc<Tickets>,
+    batch: Vec<i32>,
+    last_left: Instant,
+}
+
+thread_local! {
+    /// Never dropped: by the time the thread ends, the environment that owns the arrays is gone.
+    static TRANSPORT: RefCell<Option<ManuallyDrop<Transport>>> = const { RefCell::new(None) };
+}
+
+/// JavaScript never runs inside `action`, so the transport cannot be borrowed twice.
+fn with<T>(action: impl FnOnce(&mut Transport) -> T) -> Result<T> {
+    TRANSPORT.with_borrow_mut(|transport| {
+        transport.as_deref_mut().map(action).ok_or_else(|| Error::from_reason("the transport is not open"))
+    })
+}
+
+impl Shared {
+    fn slices(&mut self) -> (&mut [u8], &mut [i32], &mut [i32]) {
+        // SAFETY: the three arrays have separate buffers that no other thread sees, and the slices are dropped before
+        // JavaScript, their only other user, runs again.
+        unsafe { (self.arena.as_mut(), self.events.as_mut(), self.commands.as_mut()) }
+    }
+}
+
+impl Transport {
+    /// Returns whether any socket was ready, and the length of the batch.
+    fn turn(&mut self, timeout: Duration) -> (bool, usize) {
+        let input_size = self.shared.input_size;
+        let any_ready = self.reactor.turn(timeout, &mut self.shared.slices().0[..input_size]);
+        self.batch.clear();
+        self.reactor.events.move_to(&mut self.batch);
+        (any_ready, self.batch.len())
+    }
+
+    /// Shows JavaScript as much of the batch from `start` on as fits, and returns how much that is.
+    fn publish(&mut self, start: usize) -> usize {
+        let events = self.shared.slices().1;
+        let length = (self.batch.len() - start).min(events.len() / RECORD * RECORD);
+        events[..length].copy_from_slice(&self.batch[start..start + length]);
+        length
+    }
+
+    fn execute_commands(&mut self) {
+        let (arena, _, commands) = self.shared.slices();
+        let Some((used, records)) = commands.split_first_mut() else { return };
+        self.reactor.execute(records.get(..*used as usize).unwrap_or_default(), arena);
+        *used = 0;
+    }
+}
+
+extern "C" fn on_ready(_: *mut c_void, _: c_int, _: c_int) {
+    // It cannot fail: the poll starts only once the transport is open.
+    let _ = run_turns();
+}
+
+fn run_turns() -> Result<()> {
+    let entered = Instant::now();
+    let (event_loop, is_busy) = with(|transport| (transport.event_loop, entered - transport.last_left < BUSY_GAP))?;
+    let mut timeout = Duration::ZERO;
+    loop {
+        let (any_ready, batch_length) = with(|transport| transport.turn(timeout))?;
+        let mut delivered = 0;
+        while delivered < batch_length {
+            let length = with(|transport| transport.publish(delivered))?;
+            event_loop.call(length as u32);
+            with(Transport::execute_commands)?;
+            delivered += length;
+        }
+        let has_work = with(|transport| transport.reactor.has_work())?;
+        let patience = event_loop.patience().min(SLICE);
+        if entered.elapsed() >= patience || !(has_work || is_busy && any_ready) {
+            break;
+        }
+        timeout = if has_work { Duration::ZERO } else { patience };
+    }
+    with(|transport| {
+        transport.reactor.wake_if_work_is_left();
+        transport.last_left = Instant::now();
+    })
+}
+
+fn negated(fault: Fault) -> i32 {
+    -fault.code()
+}
+
+#[napi]
+pub fn open(
+    env: &Env,
+    arena: Uint8Array,
+    input_size: u32,
+    events: Int32Array,
+    commands: Int32Array,
+    on_batch: Function<u32, u32>,
+) -> Result<()> {
+    let input_size = input_size as usize;
+    if with(|_| ()).is_ok() || input_size > arena.len() || events.len() < RECORD {
+        return Err(Error::from_reason("the transport is open already, or its buffers are too small"));
+    }
+    let reactor = Reactor::new(StallLimits { client: u64::MAX, backend: u64::MAX })?;
+    let event_loop = EventLoop::attach(env, reactor.descriptor(), on_ready, &on_batch)?;
+    let shared = Shared { arena, input_size, events, commands };
+    let transport = Transport {
+        reactor,
+        shared,
+        event_loop,
+        tickets: Arc::default(),
+        batch: Vec::new(),
+        last_left: Instant::now(),
+    };
+    TRANSPORT.set(Some(ManuallyDrop::new(transport)));
+    Ok(())
+}
+
+/// Carries out the commands now, not at the end of a batch.
+#[napi]
+pub fn flush() -> Result<()> {
+    with(|transport| {
+        transport.execute_commands();
+        transport.reactor.wake_if_work_is_left();
+    })
+}
+
+#[napi]
+pub fn sweep() -> Result<()> {
+    with(|transport| {
+        transport.reactor.sweep();
+        transport.reactor.wake_if_work_is_left();
+    })
+}
+
+#[napi]
+pub fn set_stall_limits(client: f64, backend: f64) -> Result<()> {
+    with(|transport| transport.reactor.stall_limits = StallLimits { client: client as u64, backend: backend as u64 })
+}
+
+/// Listens on a copy of a bound socket. Returns the listener's number, or a negated errno.
+#[napi]
+pub fn listen(descriptor: u32, backlog: i32) -> Result<i32> {
+    let descriptor = i32::try_from(descriptor).map_err(io::Error::other)?;
+    // SAFETY: the number is not -1, and the caller holds the handle that owns it until this call returns.
+    let copy = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned();
+    with(|transport| match copy.and_then(|socket| transport.reactor.listen(socket.into(), backlog)) {
+        Ok(number) => number as i32,
+        Err(error) => negated(error.into()),
+    })
+}
+
+#[napi]
+pub fn set_accepting(listener: u32, accepting: bool) -> Result<()> {
+    Ok(with(|transport| transport.reactor.set_accepting(listener as usize, accepting))??)
+}
+
+#[napi]
+pub fn close_listener(listener: u32) -> Result<()> {
+    Ok(with(|transport| transport.reactor.close_listener(listener as usize))??)
+}
+
+/// Returns the link's id, or a negated errno.
+#[napi]
+pub fn connect(address: String, port: u16) -> Result<i32> {
+    let Ok(address) = address.parse::<IpAddr>() else { return Ok(-libc::EINVAL) };
+    with(|transport| transport.reactor.connect(SocketAddr::new(address, port)).map_or_else(negated, |id| id.0 as i32))
+}
+
+#[napi]
+pub fn open_links() -> Result<u32> {
+    with(|transport| transport.reactor.open_links() as u32)
+}
+
+/// The bytes moved and the milliseconds of silence, or nothing if the link is not relaying.
+#[napi]
+pub fn relay_progress(link: u32) -> Result<Option<Vec<f64>>> {
+    with(|transport| transport.reactor.relay_progress(Id(link)).map(|(moved, idle)| vec![moved as f64, idle as f64]))
+}
+
+#[napi]
+pub fn set_identity(chain: String, key: String) -> Result<()> {
+    let tickets = with(|transport| transport.tickets.clone())?;
+    let config = server_config(&chain, &key, tickets).map_err(|error| Error::from_reason(error.to_string()))?;
+    with(|transport| transport.reactor.tls = Some(Arc::new(config)))
+}
+
+#[napi]
+pub fn set_ticket_keys(secrets: Vec<Buffer>) -> Result<()> {
+    with(|transport| transport.tickets.set_keys(secrets.iter().map(|secret| &secret[..])))?
+        .ok_or_else(|| Error::from_reason("a ticket key is not 48 bytes long"))
+}

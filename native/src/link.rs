@@ -1,0 +1,233 @@
+//! One socket, with TLS or without: reading, writing, and the bytes that the kernel has not yet taken.
+
+use std::io::{self, ErrorKind, IoSlice, Read as _};
+use std::net::Shutdown;
+
+use socket2::Socket;
+
+use crate::fault::Fault;
+use crate::tls::session::{MAX_UNPROCESSED, Session};
+
+/// The most that one read takes from a socket.
+pub const READ_STEP: usize = 64 * 1024;
+/// The room that a read needs: over TLS it also yields what earlier reads left incomplete.
+pub const READ_ROOM: usize = READ_STEP + MAX_UNPROCESSED;
+
+pub enum Read {
+    Data(usize),
+    Nothing,
+    End,
+    Failed(Fault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writing {
+    Open,
+    /// The FIN follows the unsent bytes.
+    Ending,
+    Ended,
+    /// Writes are dropped, but what the peer sent before can still be read.
+    Broken(Fault),
+}
+
+/// Working space for TLS, shared by all links.
+#[derive(Default)]
+pub struct Scratch {
+    incoming: Vec<u8>,
+    outgoing: Vec<u8>,
+    joined: Vec<u8>,
+}
+
+pub struct Link {
+    pub socket: Socket,
+    pub tls: Option<Box<Session>>,
+    pub writing: Writing,
+    /// Readiness comes as edges, so it is remembered until a read finds the socket empty.
+    pub readable: bool,
+    /// A FIN or an error waits behind the data, and no further edge will tell of it.
+    pub hung_up: bool,
+    unsent: Vec<u8>,
+    sent: usize,
+}
+
+impl Link {
+    pub fn new(socket: Socket) -> Self {
+        Self { socket, tls: None, writing: Writing::Open, readable: false, hung_up: false, unsent: Vec::new(), sent: 0 }
+    }
+
+    pub fn has_input(&self) -> bool {
+        self.readable || self.tls.as_ref().is_some_and(|tls| tls.has_input())
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    /// `out` must hold `READ_ROOM` bytes. A plain link reads at most `limit`; TLS gives whole records.
+    pub fn read(&mut self, out: &mut [u8], limit: usize, scratch: &mut Scratch) -> Read {
+        let Some(mut tls) = self.tls.take() else {
+            return self.receive(&mut out[..limit.min(READ_STEP)]);
+        };
+        let read = self.read_tls(&mut tls, out, scratch);
+        self.tls = Some(tls);
+        read
+    }
+
+    fn read_tls(&mut self, tls: &mut Session, out: &mut [u8], scratch: &mut Scratch) -> Read {
+        if tls.peer_closed() {
+            return Read::End;
+        }
+        if scratch.incoming.is_empty() {
+            scratch.incoming = vec![0; READ_ROOM];
+        }
+        let held = tls.unprocessed().len();
+        let received = match self.receive(&mut scratch.incoming[held..held + READ_STEP]) {
+            Read::Data(length) => length,
+            _ if tls.has_input() => 0,
+            other => return other,
+        };
+        scratch.incoming[..held].copy_from_slice(tls.unprocessed());
+        let mut reply = Vec::new();
+        let opened = tls.open(&mut scratch.incoming[..held + received], out, &mut reply);
+        if !reply.is_empty() && self.writing == Writing::Open {
+            self.send(&[IoSlice::new(&reply)]);
+        }
+        match opened {
+            Ok(0) => Read::Nothing,
+            Ok(length) => Read::Data(length),
+            Err(fault) => Read::Failed(fault),
+        }
+    }
+
+    /// Reads the socket itself, beneath any TLS.
+    pub fn receive(&mut self, out: &mut [u8]) -> Read {
+        if !self.readable {
+            return Read::Nothing;
+        }
+        let result = (&self.socket).read(out);
+        // A short read has emptied the socket, which saves asking again.
+        if result.as_ref().is_ok_and(|length| *length < out.len()) {
+            self.readable = self.hung_up || matches!(result, Ok(0));
+        }
+        self.interpret_read(result)
+    }
+
+    pub fn interpret_read(&mut self, result: io::Result<usize>) -> Read {
+        match result {
+            // A write has taken the socket's error, so this is no clean end. EPIPE alone means that a FIN came first.
+            Ok(0) => match self.writing {
+                Writing::Broken(fault) if fault != Fault::System(libc::EPIPE) => Read::Failed(fault),
+                _ => Read::End,
+            },
+            Ok(length) => Read::Data(length),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Read::Nothing,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.readable = false;
+                Read::Nothing
+            }
+            Err(error) => Read::Failed(error.into()),
+        }
+    }
+
+    pub fn write(&mut self, parts: &[IoSlice], scratch: &mut Scratch) {
+        if self.writing != Writing::Open {
+            return;
+        }
+        let Some(tls) = &mut self.tls else {
+            return self.send(parts);
+        };
+        let plaintext: &[u8] = if let [only] = parts {
+            only
+        } else {
+            scratch.joined.clear();
+            parts.iter().for_each(|part| scratch.joined.extend_from_slice(part));
+            &scratch.joined
+        };
+        match tls.seal(plaintext, &mut scratch.outgoing) {
+            Ok(records) => self.send(&[IoSlice::new(records)]),
+            Err(fault) => self.break_writing(fault),
+        }
+    }
+
+    /// Says that nothing more will be written, without sending the FIN that closing the socket sends anyway.
+    pub fn say_goodbye(&mut self, scratch: &mut Scratch) {
+        if self.writing != Writing::Open {
+            return;
+        }
+        if let Some(Ok(alert)) = self.tls.as_mut().map(|tls| tls.seal_close(&mut scratch.outgoing)) {
+            self.send(&[IoSlice::new(alert)]);
+        }
+    }
+
+    pub fn end(&mut self, scratch: &mut Scratch) {
+        self.say_goodbye(scratch);
+        if self.writing == Writing::Open {
+            self.writing = Writing::Ending;
+            self.shut_down_if_due();
+        }
+    }
+
+    /// Offers the unsent bytes to the kernel again. Returns whether it took any.
+    pub fn flush(&mut self) -> bool {
+        let taken = match transmit(&self.socket, &[IoSlice::new(&self.unsent[self.sent..])]) {
+            Ok(taken) => taken,
+            Err(error) => {
+                self.break_writing(error.into());
+                return false;
+            }
+        };
+        self.sent += taken;
+        if self.sent == self.unsent.len() {
+            self.drop_unsent();
+            self.shut_down_if_due();
+        }
+        taken > 0
+    }
+
+    pub fn break_writing(&mut self, fault: Fault) {
+        self.writing = Writing::Broken(fault);
+        (self.readable, self.hung_up) = (true, true);
+        self.drop_unsent();
+    }
+
+    fn send(&mut self, parts: &[IoSlice]) {
+        let mut taken = 0;
+        if !self.is_blocked() {
+            match transmit(&self.socket, parts) {
+                Ok(length) => taken = length,
+                Err(error) => return self.break_writing(error.into()),
+            }
+        } else if self.sent > 0 {
+            self.unsent.drain(..self.sent);
+            self.sent = 0;
+        }
+        for part in parts {
+            let skipped = taken.min(part.len());
+            taken -= skipped;
+            self.unsent.extend_from_slice(&part[skipped..]);
+        }
+    }
+
+    fn drop_unsent(&mut self) {
+        (self.unsent, self.sent) = (Vec::new(), 0);
+    }
+
+    fn shut_down_if_due(&mut self) {
+        if self.writing == Writing::Ending && !self.is_blocked() {
+            self.writing = Writing::Ended;
+            // It fails only on a connection that is gone, which the next read reports.
+            let _ = self.socket.shutdown(Shutdown::Write);
+        }
+    }
+}
+
+fn transmit(socket: &Socket, parts: &[IoSlice]) -> io::Result<usize> {
+    loop {
+        let result = if let [only] = parts { socket.send(only) } else { socket.send_vectored(parts) };
+        match result {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(0),
+            result => return result,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Carries out what JavaScript asked for during a batch.
+
+use std::io::IoSlice;
+
+use super::{Reactor, Role};
+use crate::batch::{Command, Event, RECORD, join_count};
+use crate::fault::Fault;
+use crate::slab::Id;
+use crate::tls::session::Session;
+
+/// Consecutive writes to one link leave in one system call, up to this many.
+const GATHERED_WRITES: usize = 64;
+
+type Record = [i32; RECORD];
+
+fn link_of(record: &Record) -> Id {
+    Id(record[1] as u32)
+}
+
+fn bytes_of<'a>(record: &Record, arena: &'a [u8]) -> &'a [u8] {
+    arena.get(record[2] as usize..record[3] as usize).unwrap_or_default()
+}
+
+impl Reactor {
+    /// Ranges in the commands refer to `arena`. A command for a link that is gone does nothing.
+    pub fn execute(&mut self, commands: &[i32], arena: &[u8]) {
+        let (mut records, _) = commands.as_chunks::<RECORD>();
+        while !records.is_empty() {
+            let taken = self.execute_first(records, arena);
+            records = &records[taken..];
+        }
+    }
+
+    /// Returns how many records the first command took up.
+    fn execute_first(&mut self, records: &[Record], arena: &[u8]) -> usize {
+        let record = &records[0];
+        let id = link_of(record);
+        match (Command::decode(record[0]), records.get(1)) {
+            (Some(Command::Write), _) => return self.write_gathered(records, arena),
+            (Some(Command::End), _) => self.end(id),
+            (Some(Command::Close), _) => self.close(id),
+            (Some(Command::Linger), _) => self.linger(id),
+            (Some(Command::Reset), _) => self.reset(id),
+            (Some(Command::Pause), _) => self.set_paused(id, true),
+            (Some(Command::Resume), _) => self.set_paused(id, false),
+            (Some(Command::AcceptTls), _) => self.accept_tls(id, bytes_of(record, arena)),
+            (Some(Command::Feed), _) => self.feed(id, bytes_of(record, arena)),
+            (Some(Command::Relay), Some(sink)) => {
+                self.start_relay(id, link_of(sink), join_count(record[2], record[3]));
+                return 2;
+            }
+            (Some(Command::Join), Some(backend)) => {
+                self.join(id, link_of(backend), bytes_of(record, arena), backend[2] != 0);
+                return 2;
+            }
+            (Some(Command::Relay | Command::Join), None) | (None, _) => {}
+        }
+        1
+    }
+
+    fn write_gathered(&mut self, records: &[Record], arena: &[u8]) -> usize {
+        let first = &records[0];
+        let count = records.iter().take(GATHERED_WRITES).take_while(|record| record[..2] == first[..2]).count();
+        if count == 1 {
+            self.write(link_of(first), &[IoSlice::new(bytes_of(first, arena))]);
+        } else {
+            let parts: Vec<_> = records[..count].iter().map(|record| IoSlice::new(bytes_of(record, arena))).collect();
+            self.write(link_of(first), &parts);
+        }
+        count
+    }
+
+    fn write(&mut self, id: Id, parts: &[IoSlice]) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        entry.link.write(parts, &mut self.scratch);
+        if entry.link.is_blocked() && !std::mem::replace(&mut entry.reported_blocked, true) {
+            self.events.push(Event::Blocked, id, 0, 0);
+        }
+        self.settle_writes(id);
+    }
+
+    fn end(&mut self, id: Id) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        entry.link.end(&mut self.scratch);
+        self.settle_writes(id);
+    }
+
+    fn set_paused(&mut self, id: Id, paused: bool) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        entry.paused = paused;
+        self.wake(id);
+    }
+
+    fn accept_tls(&mut self, id: Id, first_bytes: &[u8]) {
+        let Some(entry) = self.entries.get_mut(id).filter(|entry| matches!(entry.role, Role::Script)) else { return };
+        match self.tls.clone().ok_or(Fault::Tls).and_then(|config| Session::accept(config, first_bytes)) {
+            Ok(session) => entry.link.tls = Some(Box::new(session)),
+            Err(fault) => return self.fail(id, fault),
+        }
+        self.wake(id);
+    }
+}

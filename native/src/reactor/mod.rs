@@ -1,0 +1,326 @@
+//! Polls every socket of a worker. Each turn reads those that are ready and leaves events for JavaScript.
+
+mod closing;
+mod commands;
+mod dial;
+mod listeners;
+mod relay;
+#[cfg(test)]
+mod tests;
+mod tunnel;
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mio::unix::SourceFd;
+use mio::{Interest, Poll, Token, Waker};
+use rustls::ServerConfig;
+use socket2::Socket;
+
+use crate::batch::{Event, Events};
+use crate::fault::Fault;
+use crate::link::{Link, READ_ROOM, READ_STEP, Read, Scratch, Writing};
+use crate::slab::{Id, Slab};
+use crate::splice::Splicer;
+use listeners::Listener;
+use relay::Relay;
+use tunnel::Tunnel;
+
+/// Tokens below this are links, and those from it on are listeners.
+const FIRST_LISTENER: usize = 1 << 31;
+const WAKER: Token = Token(usize::MAX);
+const EVENTS_PER_POLL: usize = 512;
+
+/// Where a link's incoming bytes go.
+#[derive(Clone, Copy)]
+enum Role {
+    Connecting,
+    Script,
+    Relay(Relay),
+    Tunnel(Id),
+    /// Nowhere: the link closes once its unsent bytes have gone.
+    Closing,
+    /// They are dropped until the peer's end, since closing over unread bytes would reset the connection.
+    Lingering {
+        since: u64,
+    },
+    /// The slot waits for JavaScript to close it, so that its id is not reused while events name it.
+    Failed,
+}
+
+struct Entry {
+    link: Link,
+    role: Role,
+    /// The link whose bytes are relayed into this one, and which waits while this one is blocked.
+    feeder: Option<Id>,
+    is_client: bool,
+    paused: bool,
+    read_ended: bool,
+    /// In `Reactor::ready`.
+    queued: bool,
+    /// In `Reactor::watched`.
+    watched: bool,
+    polls_writable: bool,
+    reported_blocked: bool,
+    /// When a blocked or lingering link last moved a byte.
+    progressed_at: u64,
+}
+
+/// How long a peer may take none of the bytes that wait for it, in milliseconds.
+#[derive(Clone, Copy)]
+pub struct StallLimits {
+    pub client: u64,
+    pub backend: u64,
+}
+
+pub struct Reactor {
+    poll: Poll,
+    waker: Waker,
+    readiness: Option<mio::Events>,
+    listeners: Vec<Option<Listener>>,
+    entries: Slab<Entry>,
+    tunnels: Slab<Tunnel>,
+    /// Links that have input and may be read. Each gets one read a turn.
+    ready: VecDeque<Id>,
+    /// Links that are blocked or lingering, and so can time out.
+    watched: Vec<Id>,
+    closed_tunnels: VecDeque<Vec<u8>>,
+    scratch: Scratch,
+    splicer: Option<Splicer>,
+    started: Instant,
+    now: u64,
+    pub events: Events,
+    pub stall_limits: StallLimits,
+    pub tls: Option<Arc<ServerConfig>>,
+}
+
+impl Reactor {
+    pub fn new(stall_limits: StallLimits) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        Ok(Self {
+            waker: Waker::new(poll.registry(), WAKER)?,
+            poll,
+            readiness: Some(mio::Events::with_capacity(EVENTS_PER_POLL)),
+            listeners: Vec::new(),
+            entries: Slab::new(),
+            tunnels: Slab::new(),
+            ready: VecDeque::new(),
+            watched: Vec::new(),
+            closed_tunnels: VecDeque::new(),
+            scratch: Scratch::default(),
+            splicer: Splicer::new(),
+            started: Instant::now(),
+            now: 0,
+            events: Events::default(),
+            stall_limits,
+            tls: None,
+        })
+    }
+
+    /// Readable whenever a turn has something to do.
+    pub fn descriptor(&self) -> RawFd {
+        self.poll.as_raw_fd()
+    }
+
+    pub fn open_links(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether a turn has something to do that no socket will announce.
+    pub fn has_work(&self) -> bool {
+        !(self.ready.is_empty() && self.events.is_empty() && self.closed_tunnels.is_empty()) || self.can_accept()
+    }
+
+    pub fn wake_if_work_is_left(&self) {
+        if self.has_work() {
+            // It fails only when the counter is full, and then the descriptor is readable already.
+            let _ = self.waker.wake();
+        }
+    }
+
+    /// Waits up to `timeout` for sockets, and reads them into `input`. Returns whether any was ready.
+    pub fn turn(&mut self, timeout: Duration, input: &mut [u8]) -> bool {
+        let any_ready = self.poll_sockets(timeout);
+        self.accept_waiting(input);
+        for _ in 0..self.ready.len() {
+            let room = &mut input[self.events.input_used..];
+            if room.len() < READ_ROOM {
+                break;
+            }
+            let Some(id) = self.ready.pop_front() else { break };
+            self.read(id, room);
+        }
+        self.report_closed_tunnels(input);
+        any_ready
+    }
+
+    fn update_clock(&mut self) {
+        self.now = self.started.elapsed().as_millis() as u64;
+    }
+
+    fn poll_sockets(&mut self, timeout: Duration) -> bool {
+        let Some(mut readiness) = self.readiness.take() else { return false };
+        // The one error that can come is an interruption, which leaves the list empty.
+        let _ = self.poll.poll(&mut readiness, Some(timeout));
+        self.update_clock();
+        for event in &readiness {
+            match event.token() {
+                WAKER => {}
+                Token(token) if token >= FIRST_LISTENER => self.note_waiting(token - FIRST_LISTENER),
+                Token(token) => self.note_readiness(Id(token as u32), event),
+            }
+        }
+        let any_ready = !readiness.is_empty();
+        self.readiness = Some(readiness);
+        any_ready
+    }
+
+    fn note_readiness(&mut self, id: Id, event: &mio::event::Event) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        entry.link.hung_up |= event.is_read_closed() || event.is_error();
+        entry.link.readable |= event.is_readable() || entry.link.hung_up;
+        if matches!(entry.role, Role::Connecting) {
+            return self.finish_connecting(id, event);
+        }
+        if event.is_error() && !entry.has_more_to_say() {
+            let error = entry.link.socket.take_error().ok().flatten();
+            return self.fail(id, error.map_or(Fault::System(libc::ECONNRESET), Fault::from));
+        }
+        if entry.link.is_blocked() && (event.is_writable() || event.is_write_closed()) {
+            if entry.link.flush() {
+                entry.progressed_at = self.now;
+            }
+            self.settle_writes(id);
+        }
+        self.wake(id);
+    }
+
+    fn add(&mut self, socket: Socket, role: Role) -> Result<Id, Fault> {
+        let descriptor = socket.as_raw_fd();
+        let is_client = !matches!(role, Role::Connecting);
+        let entry = Entry {
+            link: Link::new(socket),
+            role,
+            feeder: None,
+            is_client,
+            paused: false,
+            read_ended: false,
+            queued: false,
+            watched: false,
+            polls_writable: !is_client,
+            reported_blocked: false,
+            progressed_at: 0,
+        };
+        let id = self.entries.insert(entry).ok_or(Fault::System(libc::EMFILE))?;
+        let interest = if is_client { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE };
+        if let Err(error) = self.poll.registry().register(&mut SourceFd(&descriptor), Token(id.0 as usize), interest) {
+            self.entries.remove(id);
+            return Err(error.into());
+        }
+        Ok(id)
+    }
+
+    /// Queues a link for the next turn if it has input that is wanted.
+    fn wake(&mut self, id: Id) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        if !entry.queued && !entry.paused && !entry.read_ended && entry.link.has_input() {
+            entry.queued = true;
+            self.ready.push_back(id);
+        }
+    }
+
+    fn read(&mut self, id: Id, room: &mut [u8]) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        entry.queued = false;
+        if entry.paused || entry.read_ended {
+            return;
+        }
+        match entry.role {
+            Role::Script => {
+                let read = entry.link.read(room, READ_STEP, &mut self.scratch);
+                self.report(id, read);
+            }
+            Role::Relay(relay) => self.read_relayed(id, relay, room),
+            Role::Tunnel(tunnel) => self.read_tunnelled(id, tunnel, room),
+            Role::Lingering { .. } => self.read_lingering(id, room),
+            Role::Connecting | Role::Closing | Role::Failed => {}
+        }
+    }
+
+    fn report(&mut self, id: Id, read: Read) {
+        match read {
+            Read::Data(length) => self.events.push_input(Event::Data, id, length),
+            Read::Nothing => {}
+            Read::End => {
+                let Some(entry) = self.entries.get_mut(id) else { return };
+                entry.read_ended = true;
+                self.events.push(Event::End, id, 0, 0);
+            }
+            Read::Failed(fault) => return self.fail(id, fault),
+        }
+        self.after_read(id);
+    }
+
+    fn after_read(&mut self, id: Id) {
+        // TLS writes as it reads, and a link that could not write has now said all it had to say.
+        if self.entries.get(id).is_some_and(|entry| entry.link.is_blocked() || entry.link.writing != Writing::Open) {
+            self.settle_writes(id);
+        }
+        self.wake(id);
+    }
+
+    /// Draws the consequences of a write or a flush.
+    fn settle_writes(&mut self, id: Id) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        if let Writing::Broken(fault) = entry.link.writing {
+            if !entry.has_more_to_say() {
+                return self.fail(id, fault);
+            }
+        } else if entry.link.is_blocked() {
+            return self.await_writable(id);
+        }
+        if std::mem::take(&mut entry.reported_blocked) {
+            self.events.push(Event::Drained, id, 0, 0);
+        }
+        let (role, feeder, writing) = (entry.role, entry.feeder, entry.link.writing);
+        if let Some(feeder) = feeder {
+            self.wake(feeder);
+        }
+        match role {
+            Role::Closing | Role::Lingering { .. } => self.finish_closing(id),
+            _ if writing == Writing::Open => {}
+            Role::Tunnel(tunnel) => {
+                self.wake(id);
+                self.close_tunnel_if_over(tunnel);
+            }
+            _ => self.wake(id),
+        }
+    }
+
+    fn await_writable(&mut self, id: Id) {
+        self.watch(id);
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        if !std::mem::replace(&mut entry.polls_writable, true) {
+            let (source, both) = (entry.link.socket.as_raw_fd(), Interest::READABLE | Interest::WRITABLE);
+            if let Err(error) = self.poll.registry().reregister(&mut SourceFd(&source), Token(id.0 as usize), both) {
+                self.fail(id, error.into());
+            }
+        }
+    }
+}
+
+impl Entry {
+    /// Whether a connection that is known to be broken is still read to its end. A backend may have answered before
+    /// it reset an upload, and a tunnel may hold a last frame; but a client that is gone needs no answer.
+    fn has_more_to_say(&self) -> bool {
+        let is_wanted = match self.role {
+            Role::Tunnel(_) => true,
+            Role::Script | Role::Relay(_) => !self.is_client,
+            _ => false,
+        };
+        is_wanted && !self.read_ended
+    }
+}

@@ -1,0 +1,145 @@
+//! The reactor on real sockets, at the moments that a test from JavaScript cannot time. What both transports must do
+//! alike is in `test/transport/`.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+
+use socket2::SockRef;
+
+use super::{Reactor, StallLimits};
+use crate::batch::{Command, Event, RECORD};
+use crate::slab::Id;
+
+struct Rig {
+    reactor: Reactor,
+    arena: Vec<u8>,
+    seen: Vec<i32>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let reactor = Reactor::new(StallLimits { client: u64::MAX, backend: u64::MAX }).unwrap();
+        Self { reactor, arena: vec![0; 1 << 20], seen: Vec::new() }
+    }
+
+    fn link(&mut self) -> (Id, TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let id = self.reactor.connect(listener.local_addr().unwrap()).unwrap();
+        let (peer, _) = listener.accept().unwrap();
+        peer.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        self.expect(Event::Connected);
+        (id, peer)
+    }
+
+    fn turn(&mut self, timeout: Duration) {
+        self.reactor.turn(timeout, &mut self.arena);
+        self.reactor.events.move_to(&mut self.seen);
+    }
+
+    /// Turns until such an event comes, and forgets those before it.
+    fn expect(&mut self, event: Event) -> [i32; RECORD] {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        loop {
+            while let Some(record) = self.seen.first_chunk::<RECORD>().copied() {
+                self.seen.drain(..RECORD);
+                if record[0] == event as i32 {
+                    return record;
+                }
+            }
+            assert!(Instant::now() < deadline, "no {event:?} came");
+            self.turn(Duration::from_millis(10));
+        }
+    }
+
+    fn command(&mut self, command: Command, link: Id, other: Id, bytes: &[u8]) {
+        let first = [command as i32, link.0 as i32, 0, bytes.len() as i32];
+        let second = [command as i32, other.0 as i32, 1, 0];
+        let records = if matches!(command, Command::Relay | Command::Join) { 2 } else { 1 };
+        self.reactor.execute([first, second][..records].as_flattened(), bytes);
+    }
+}
+
+fn reset(peer: TcpStream) {
+    SockRef::from(&peer).set_linger(Some(Duration::ZERO)).unwrap();
+}
+
+fn read_to_end(mut peer: &TcpStream) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    peer.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn a_fin_read_before_a_join_follows_the_bytes_that_are_fed() {
+    let mut rig = Rig::new();
+    let ((client, client_peer), (backend, mut backend_peer)) = (rig.link(), rig.link());
+    client_peer.shutdown(Shutdown::Write).unwrap();
+    rig.expect(Event::End);
+    rig.command(Command::Join, client, backend, b"note");
+    rig.command(Command::Feed, client, client, b"early");
+    rig.turn(Duration::ZERO);
+    assert_eq!(read_to_end(&backend_peer), b"early");
+
+    backend_peer.write_all(b"late").unwrap();
+    drop(backend_peer);
+    let [_, _, start, end] = rig.expect(Event::TunnelClosed);
+    assert!(rig.arena[start as usize..end as usize].ends_with(b"note"));
+    assert_eq!(read_to_end(&client_peer), b"late");
+    assert_eq!(rig.reactor.open_links(), 0);
+}
+
+#[test]
+fn joining_a_link_that_has_just_failed_closes_both() {
+    let mut rig = Rig::new();
+    let ((client, client_peer), (backend, backend_peer)) = (rig.link(), rig.link());
+    reset(client_peer);
+    rig.expect(Event::Failed);
+    rig.command(Command::Join, client, backend, b"");
+    rig.expect(Event::TunnelClosed);
+    assert_eq!(read_to_end(&backend_peer), b"");
+    assert_eq!(rig.reactor.open_links(), 0);
+}
+
+#[test]
+fn a_command_for_a_closed_link_does_not_reach_the_next_in_its_slot() {
+    let mut rig = Rig::new();
+    let (old, _old_peer) = rig.link();
+    rig.command(Command::Close, old, old, b"");
+    let (new, peer) = rig.link();
+    rig.command(Command::Write, old, old, b"stale");
+    rig.command(Command::Reset, old, old, b"");
+    rig.command(Command::Write, new, new, b"fresh");
+    rig.command(Command::Close, new, new, b"");
+    assert_eq!(read_to_end(&peer), b"fresh");
+}
+
+#[test]
+fn any_order_of_commands_and_hang_ups_leaves_nothing_behind() {
+    let mut seed = 0x2545_f491_4f6c_dd1d_u64;
+    let mut below = |bound: usize| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (seed >> 33) as usize % bound
+    };
+    let payload = vec![0x82; 300_000];
+    for _ in 0..300 {
+        let mut rig = Rig::new();
+        let (ids, mut peers): (Vec<_>, Vec<_>) = (0..3).map(|_| rig.link()).unzip();
+        peers.iter().for_each(|peer| peer.set_nonblocking(true).unwrap());
+        for _ in 0..24 {
+            let bytes = &payload[..[0, 5, 70_000, payload.len()][below(4)]];
+            match (below(20), peers.len()) {
+                (code @ 0..=10, _) => {
+                    rig.command(Command::decode(code as i32).unwrap(), ids[below(3)], ids[below(3)], bytes)
+                }
+                (11, count @ 1..) => reset(peers.swap_remove(below(count))),
+                (12, count @ 1..) => drop(peers[below(count)].shutdown(Shutdown::Write)),
+                (13..=15, count @ 1..) => drop(peers[below(count)].write(bytes)),
+                _ => rig.turn(Duration::ZERO),
+            }
+            rig.reactor.sweep();
+        }
+        ids.iter().for_each(|id| rig.command(Command::Reset, *id, *id, b""));
+        assert_eq!(rig.reactor.open_links(), 0);
+    }
+}

@@ -1,0 +1,3 @@
+pub mod config;
+pub mod session;
+pub mod tickets;
