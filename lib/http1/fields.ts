@@ -1,0 +1,71 @@
+import { sliceTrimmed } from "./grammar.js";
+import { Field } from "./known-fields.js";
+
+/** Valid field lines as they go on the wire, each ending in CRLF, one character a byte. */
+export type FieldLines = string;
+
+/** The fields of a message: the text that they came in, and where the known ones stand in it. */
+export class Fields {
+  constructor(
+    private readonly text: string,
+    private readonly start: number,
+    private readonly end: number,
+    /** For each known field, in order: which it is, where its line starts, and where the next does. */
+    private readonly marks: number[],
+    private readonly present: Field,
+  ) {}
+
+  has(fields: Field): boolean {
+    return (this.present & fields) !== 0;
+  }
+
+  /** The values of a known field, joined as a list, or null if it is absent. */
+  get(field: Field): string | null {
+    if (!this.has(field)) return null;
+    const { marks } = this;
+    let joined: string | null = null;
+    for (let at = 0; at < marks.length; at += 3) {
+      if (marks[at] !== field) continue;
+      const value = valueOf(this.text, marks[at + 1], marks[at + 2]);
+      joined = joined === null ? value : `${joined}, ${value}`;
+    }
+    return joined;
+  }
+
+  /** Every line as it came, but for those of the given known fields. */
+  without(fields: Field): FieldLines {
+    const { text, marks } = this;
+    let kept = "";
+    let from = this.start;
+    for (let at = 0; at < marks.length; at += 3) {
+      if ((marks[at] & fields) === 0) continue;
+      if (from < marks[at + 1]) kept += text.slice(from, marks[at + 1]);
+      from = marks[at + 2];
+    }
+    return from < this.end ? kept + text.slice(from, this.end) : kept;
+  }
+}
+
+export const NO_FIELDS = new Fields("", 0, 0, [], Field.None);
+
+function valueOf(text: string, lineStart: number, nextLine: number): string {
+  return sliceTrimmed(text, text.indexOf(":", lineStart) + 1, nextLine - 2);
+}
+
+/** Calls `visit` with each line's name, in lower case, and its value. */
+export function forEachField(lines: FieldLines, visit: (name: string, value: string, line: string) => void): void {
+  for (let start = 0, next; start < lines.length; start = next) {
+    next = lines.indexOf("\n", start) + 1;
+    const name = lines.slice(start, lines.indexOf(":", start)).toLowerCase();
+    visit(name, valueOf(lines, start, next), lines.slice(start, next));
+  }
+}
+
+export function withoutNames(lines: FieldLines, names: readonly string[]): FieldLines {
+  const unwanted = new Set(names);
+  let kept = "";
+  forEachField(lines, (name, _value, line) => {
+    if (!unwanted.has(name)) kept += line;
+  });
+  return kept;
+}

@@ -1,0 +1,61 @@
+// What a head's fields say about where its message and its connection end (RFC 9112 §6 and §9).
+import type { Fields } from "./fields.js";
+import { splitList } from "./grammar.js";
+import { Field } from "./known-fields.js";
+import { BodyLength, type ParseFailure } from "./message.js";
+
+/** Fifteen digits stay below 2^53. */
+const LENGTH = /^0*\d{1,15}$/;
+
+/** `Unknown` stands for chunked. Anything that two parsers might read differently is a failure. */
+export function declaredLength(fields: Fields, isHttp10: boolean): number | ParseFailure {
+  if (!fields.has(Field.Framing)) return BodyLength.None;
+  const length = fields.get(Field.ContentLength);
+  const codings = fields.get(Field.TransferEncoding);
+  if (codings === null) return parseLength(length as string);
+  if (length !== null || isHttp10) return "bad_framing";
+  if (codings === "chunked" || codings.toLowerCase() === "chunked") return BodyLength.Unknown;
+  const members = splitList(codings.toLowerCase());
+  const endsInChunked = members.indexOf("chunked") === members.length - 1 && !members.includes("");
+  return endsInChunked ? "unsupported_coding" : "bad_framing";
+}
+
+function parseLength(value: string): number | ParseFailure {
+  if (LENGTH.test(value)) return Number(value);
+  const [first, ...others] = splitList(value);
+  return LENGTH.test(first) && others.every((other) => other === first) ? Number(first) : "bad_framing";
+}
+
+export interface ConnectionOptions {
+  close: boolean;
+  keepAlive: boolean;
+  upgrade: boolean;
+  others: readonly string[];
+}
+
+function parseOptions(value: string): ConnectionOptions {
+  const members = splitList(value.toLowerCase());
+  return {
+    close: members.includes("close"),
+    keepAlive: members.includes("keep-alive"),
+    upgrade: members.includes("upgrade"),
+    others: members.filter((member) => !["", "close", "keep-alive", "upgrade"].includes(member)),
+  };
+}
+
+const NO_OPTIONS = parseOptions("");
+const KEEP_ALIVE = parseOptions("keep-alive");
+const CLOSE = parseOptions("close");
+const UPGRADE = parseOptions("upgrade");
+
+export function connectionOptions(fields: Fields): ConnectionOptions {
+  const value = fields.get(Field.Connection);
+  if (value === null) return NO_OPTIONS;
+  if (value === "keep-alive" || value === "Keep-Alive") return KEEP_ALIVE;
+  if (value === "Upgrade" || value === "upgrade") return UPGRADE;
+  return value === "close" ? CLOSE : parseOptions(value);
+}
+
+export function keepsAlive(options: ConnectionOptions, isHttp10: boolean): boolean {
+  return !options.close && (!isHttp10 || options.keepAlive);
+}

@@ -1,0 +1,108 @@
+import { NO_FIELDS, type Fields } from "./fields.js";
+import { connectionOptions, declaredLength, keepsAlive } from "./framing.js";
+import { Byte, TOKEN, VERSION_LENGTH, isLineEnd, readVersion, skipTarget, skipToken, splitList } from "./grammar.js";
+import { Field } from "./known-fields.js";
+import { BodyLength, hasContent, type ParseFailure, type RequestHead } from "./message.js";
+import { Parser } from "./parser.js";
+
+/** Narrower than RFC 3986, to the names that DNS can hold. Two `Host` fields, joined by a comma, fail it too. */
+const AUTHORITY = /^(?:[\w.~-]*|\[[\da-fA-F:.]+\])(?::\d*)?$/;
+const ABSOLUTE_FORM = /^https?:\/\/([^/?]+)(.*)$/is;
+/** A tunnel to more HTTP would carry requests that no route or rule has seen. */
+const NOT_TUNNELLED = /^(?:h2c?|http|tls)(?:\/|$)/i;
+
+/** Stands in for the head of a request that could not be read. */
+export const UNREAD_REQUEST: RequestHead = {
+  method: "",
+  target: "",
+  host: "",
+  protocol: "",
+  fields: NO_FIELDS,
+  hopByHop: [],
+  bodyLength: BodyLength.Unknown,
+  keepAlive: false,
+  expectsContinue: false,
+  upgrade: null,
+};
+
+export class RequestParser extends Parser {
+  private head = UNREAD_REQUEST;
+  private methodEnd = 0;
+  private targetEnd = 0;
+  private version = 0;
+
+  /** After `Step.Head`, once. An idle connection then keeps nothing of its last request. */
+  takeHead(): RequestHead {
+    const { head } = this;
+    this.head = UNREAD_REQUEST;
+    return head;
+  }
+
+  protected isPadding(byte: number): boolean {
+    return byte === Byte.CR || byte === Byte.LF;
+  }
+
+  protected mayStartWith(byte: number): boolean {
+    return TOKEN[byte] !== 0;
+  }
+
+  protected scanStartLine(bytes: Buffer, start: number, end: number): number {
+    const methodEnd = skipToken(bytes, start, end);
+    const targetEnd = skipTarget(bytes, methodEnd + 1, end);
+    const lineEnd = targetEnd + 1 + VERSION_LENGTH;
+    if (!isLineEnd(bytes, lineEnd, end) || targetEnd === methodEnd + 1) return -1;
+    if (bytes[methodEnd] !== Byte.Space || bytes[targetEnd] !== Byte.Space) return -1;
+    this.methodEnd = methodEnd - start;
+    this.targetEnd = targetEnd - start;
+    this.version = readVersion(bytes, targetEnd + 1);
+    return this.version === -1 ? -1 : lineEnd + 2;
+  }
+
+  protected readHead(text: string, fields: Fields): ParseFailure | null {
+    if (this.version < 10 || this.version > 19) return "unsupported_version";
+    const isHttp10 = this.version === 10;
+    const bodyLength = declaredLength(fields, isHttp10);
+    if (typeof bodyLength === "string") return bodyLength;
+    const options = connectionOptions(fields);
+    const head: RequestHead = {
+      method: this.methodEnd === 3 && text.startsWith("GET") ? "GET" : text.slice(0, this.methodEnd),
+      target: text.slice(this.methodEnd + 1, this.targetEnd),
+      host: fields.get(Field.Host) ?? "",
+      protocol: isHttp10 ? "HTTP/1.0" : "HTTP/1.1",
+      fields,
+      hopByHop: options.others,
+      bodyLength,
+      keepAlive: keepsAlive(options, isHttp10),
+      expectsContinue: !isHttp10 && fields.get(Field.Expect)?.toLowerCase() === "100-continue",
+      upgrade: null,
+    };
+    if (head.method === "CONNECT") return "unsupported_method";
+    if (!AUTHORITY.test(head.host)) return "bad_host";
+    if (head.target.charCodeAt(0) !== Byte.Slash && !resolveTarget(head)) return "bad_target";
+    if (options.upgrade && !isHttp10 && !hasContent(head)) head.upgrade = tunnelledProtocols(fields);
+
+    this.head = head;
+    if (bodyLength === BodyLength.Unknown) this.expectChunks();
+    else this.expectBytes(bodyLength);
+    return null;
+  }
+}
+
+/** Turns an absolute target into a host and a path (RFC 9112 §3.2.2). Returns whether the target is valid. */
+function resolveTarget(head: RequestHead): boolean {
+  if (head.target === "*") return head.method === "OPTIONS";
+  const parts = ABSOLUTE_FORM.exec(head.target);
+  if (parts === null || !AUTHORITY.test(parts[1])) return false;
+  const [, authority, rest] = parts;
+  // HTTP/1.1 must send Host all the same.
+  if (head.fields.has(Field.Host) || head.protocol === "HTTP/1.0") head.host = authority;
+  head.target = rest === "" && head.method === "OPTIONS" ? "*" : rest.startsWith("/") ? rest : `/${rest}`;
+  return true;
+}
+
+function tunnelledProtocols(fields: Fields): string | null {
+  const offered = fields.get(Field.Upgrade) ?? "";
+  if (offered === "websocket") return offered;
+  const protocols = splitList(offered).filter((name) => name !== "" && !NOT_TUNNELLED.test(name));
+  return protocols.length === 0 ? null : protocols.join(", ");
+}

@@ -1,0 +1,38 @@
+import { isIP } from "node:net";
+import { formatAddress, type EndpointSpec } from "./changes.js";
+
+/** A host and port, shared by every route that leads there. */
+export class Backend {
+  readonly address: string;
+  readonly isNamed: boolean;
+  /** Where to connect. Replaced, never changed, so that a pooled connection can tell that it is out of date. */
+  ips: readonly string[];
+  /** The one of `ips` to try first. */
+  preferredIp = 0;
+  restsUntil = 0;
+  /** Requests that await a response from it, in this worker and in the others. */
+  waiting = 0;
+  waitingElsewhere = 0;
+  /** How many routes lead here. */
+  uses = 0;
+
+  constructor(
+    readonly host: string,
+    readonly port: number,
+  ) {
+    this.address = formatAddress(host, port);
+    this.isNamed = isIP(host) === 0;
+    this.ips = this.isNamed ? [] : [host];
+  }
+}
+
+/** An app instance, as one registration describes it. */
+export class Endpoint {
+  /** The fields that name it in a request. Made on first use: most endpoints of a large table are rarely chosen. */
+  identityLines: string | null = null;
+
+  constructor(
+    readonly spec: EndpointSpec,
+    readonly backend: Backend,
+  ) {}
+}

@@ -1,0 +1,29 @@
+const MAY_HAVE_DOT_SEGMENT = /(?:[/\\]|%2f|%5c)(?:\.|%2e)/i;
+const SEPARATORS = [/\//, /[/\\]/, /\/|%2f/i, /[/\\]|%2f|%5c/i];
+
+/**
+ * The paths that backends may take a path with dot segments for. Servers differ: in whether a backslash or an
+ * encoded slash separates segments, whether empty segments count, and whether `..;x` is `..`.
+ */
+export function readingsOf(path: string): string[] {
+  if (!MAY_HAVE_DOT_SEGMENT.test(path)) return [];
+  const dotted = path.replace(/%2e/gi, ".");
+  const readings = new Set<string>();
+  for (const separator of SEPARATORS) {
+    const segments = dotted.split(separator).slice(1);
+    for (const named of [segments, segments.map((segment) => segment.split(";", 1)[0])]) {
+      if (!named.includes("..") && !named.includes(".")) continue;
+      readings.add(resolve(named)).add(resolve(named.filter((segment) => segment !== "")));
+    }
+  }
+  return [...readings];
+}
+
+function resolve(segments: string[]): string {
+  const kept: string[] = [];
+  for (const segment of segments) {
+    if (segment === "..") kept.pop();
+    else if (segment !== ".") kept.push(segment);
+  }
+  return `/${kept.join("/")}`;
+}
