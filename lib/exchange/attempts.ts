@@ -1,0 +1,60 @@
+import type { RequestHead } from "../http1/message.js";
+import type { Backend, Endpoint } from "../routing/backend.js";
+import type { Route } from "../routing/route.js";
+import { clock } from "../transport/clock.js";
+import type { Failure } from "./failures.js";
+import { judge, type Verdict } from "./retry.js";
+import type { Proxy } from "./sides.js";
+
+const NONE_TRIED: readonly Backend[] = [];
+
+/** One request's way through the endpoints of its route. */
+export class Attempts {
+  count = 1;
+  endpoint: Endpoint;
+  private tried = NONE_TRIED;
+  private isWaiting = false;
+
+  constructor(
+    private readonly proxy: Proxy,
+    private readonly route: Route,
+  ) {
+    // A route that is in the table has an endpoint.
+    this.endpoint = this.pick() as Endpoint;
+  }
+
+  /** Counts the request among those that await the endpoint's response. */
+  startWaiting(): void {
+    this.isWaiting = true;
+    this.endpoint.backend.waiting++;
+  }
+
+  stopWaiting(): void {
+    if (this.isWaiting) this.endpoint.backend.waiting--;
+    this.isWaiting = false;
+  }
+
+  /** Takes note of a failure, and moves to the endpoint to try next, if there is one. */
+  advance(failure: Failure, request: RequestHead, wasPooled: boolean): Verdict["retry"] {
+    const { backend } = this.endpoint;
+    const { retry, rest } = judge(failure, request, wasPooled);
+    this.stopWaiting();
+    if (rest) backend.restsUntil = clock.now + this.proxy.settings.rest;
+    if (retry !== "other") return retry;
+
+    this.tried = [...this.tried, backend];
+    const next = this.count < this.proxy.settings.attempts ? this.pick() : null;
+    if (next === null) return null;
+    this.endpoint = next;
+    this.count++;
+    return retry;
+  }
+
+  private pick(): Endpoint | null {
+    const { proxy, route } = this;
+    const byLoad = (route.options.balancing ?? proxy.settings.balancing) === "least-connection";
+    const endpoint = route.pick(byLoad, this.tried, clock.now);
+    if (byLoad && endpoint !== null) proxy.balancedByLoad.add(endpoint.backend);
+    return endpoint;
+  }
+}

@@ -1,0 +1,324 @@
+import type { FieldLines } from "../http1/fields.js";
+import { splitList } from "../http1/grammar.js";
+import { Field } from "../http1/known-fields.js";
+import { hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
+import type { Party, Phase, RequestRecord } from "../observe/access-log.js";
+import { clock } from "../transport/clock.js";
+import { UNWATCHED, type Timed } from "../transport/deadlines.js";
+import type { Link, TunnelSide } from "../transport/transport.js";
+import { Attempts } from "./attempts.js";
+import { CLIENT_GONE, FAILURES, errorResponse, type Failure } from "./failures.js";
+import { interimLines, ownResponseLines, requestLines, responseLines, type Client } from "./header-rules.js";
+import { nextRequestId } from "./request-id.js";
+import type { Front, PendingUpstream, Proxy, Upstream } from "./sides.js";
+
+const enum State {
+  Routing,
+  Connecting,
+  /** The request is on its way, or gone, and there is no response yet. */
+  Waiting,
+  Responding,
+  /** The response is whole, and the backend still reads the request. */
+  Uploading,
+  Over,
+}
+
+const enum Body {
+  /** The client holds its body back until it is told to go on. */
+  Expected,
+  Flowing,
+  /** The backend is not taking it, or is not there yet. */
+  Paused,
+  Ended,
+}
+
+/** One request and its response, between any front and any upstream. */
+export class Exchange implements Timed, RequestRecord {
+  readonly requestId = nextRequestId();
+  status = 0;
+  bytesIn = 0;
+  bytesOut = 0;
+  attempts: Attempts | null = null;
+  deadline = Infinity;
+  watchSlot = UNWATCHED;
+
+  private state = State.Routing;
+  private requestBody: Body;
+  private pending: PendingUpstream | null = null;
+  private upstream: Upstream | null = null;
+  /** What came of the request's body before a backend did. */
+  private earlyBody: Buffer[] | null = null;
+  private trailers: FieldLines = "";
+  private isResponsePaused = false;
+  private isClientHalfClosed = false;
+
+  constructor(
+    private readonly proxy: Proxy,
+    private readonly front: Front,
+    readonly client: Client,
+    readonly request: RequestHead,
+    readonly startedAt: number,
+  ) {
+    this.requestBody = !hasContent(request) ? Body.Ended : request.expectsContinue ? Body.Expected : Body.Flowing;
+  }
+
+  start(): void {
+    const { host, target } = this.request;
+    if (host === "") return this.fail("empty_host");
+    const route = this.proxy.table.match(host, target);
+    if (route === null) return this.fail("unknown_route");
+    if (route === "ambiguous") return this.fail("ambiguous_path");
+    // The service may be what guards the app, so it is never bypassed.
+    if (route.options.routeServiceUrl) return this.fail("route_service_unsupported");
+    this.attempts = new Attempts(this.proxy, route);
+    this.proxy.deadlines.watch(this);
+    this.attempt(this.attempts, true);
+  }
+
+  private attempt(attempts: Attempts, mayBePooled: boolean): void {
+    this.state = State.Connecting;
+    this.deadline = clock.now + this.proxy.settings.timeouts.connect;
+    attempts.startWaiting();
+    const upstream = this.proxy.upstreams.open(attempts.endpoint, this, mayBePooled);
+    if (upstream.isReady) this.onUpstreamReady(upstream);
+    else this.pending = upstream;
+  }
+
+  // From the front
+
+  /** Only for a request that has content, as is `onRequestEnd`. */
+  onRequestBody(bytes: Buffer, start: number, end: number): void {
+    this.bytesIn += end - start;
+    if (this.state === State.Connecting) {
+      (this.earlyBody ??= []).push(Buffer.copyBytesFrom(bytes, start, end - start));
+      return this.onUpstreamBlocked();
+    }
+    this.upstream?.sendBody(bytes, start, end);
+    if (this.requestBody === Body.Expected) this.requestBody = Body.Flowing;
+    this.touch();
+  }
+
+  onRequestEnd(trailers: FieldLines): void {
+    if (this.requestBody === Body.Paused) this.front.resume();
+    this.requestBody = Body.Ended;
+    this.trailers = trailers;
+    if (this.state === State.Connecting) return;
+    this.upstream?.sendEnd(trailers);
+    if (this.state === State.Uploading) this.complete();
+    else this.touch();
+  }
+
+  beginRequestRelay(count: number): Link | null {
+    return this.upstream?.beginRelay(count) ?? null;
+  }
+
+  onRequestRelayed(moved: number): void {
+    this.bytesIn += moved;
+    this.upstream?.endRelay(moved);
+    this.touch();
+  }
+
+  /** A FIN may mean that the client has left, or only that it has no more to send. Time tells. */
+  onClientHalfClosed(): void {
+    this.isClientHalfClosed = true;
+    this.touch();
+  }
+
+  onFrontBlocked(): void {
+    this.isResponsePaused = true;
+    this.upstream?.pause();
+    this.touch();
+  }
+
+  onFrontDrained(): void {
+    this.isResponsePaused = false;
+    this.upstream?.resume();
+    this.touch();
+  }
+
+  // From the upstream
+
+  onUpstreamReady(upstream: Upstream): void {
+    const { endpoint } = this.attempts as Attempts;
+    this.state = State.Waiting;
+    this.pending = null;
+    this.upstream = upstream;
+    upstream.sendHead(this.request, requestLines(this.request, this.client, endpoint, this.requestId));
+    if (this.earlyBody !== null) for (const piece of this.earlyBody) upstream.sendBody(piece, 0, piece.length);
+    this.earlyBody = null;
+    if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);
+    if (this.isResponsePaused) upstream.pause();
+    this.onUpstreamDrained();
+  }
+
+  onUpstreamBlocked(): void {
+    if (this.requestBody === Body.Ended || this.requestBody === Body.Paused) return;
+    this.requestBody = Body.Paused;
+    this.front.pause();
+    this.touch();
+  }
+
+  onUpstreamDrained(): void {
+    if (this.requestBody === Body.Paused) {
+      this.requestBody = Body.Flowing;
+      this.front.resume();
+    }
+    this.touch();
+  }
+
+  onInterim(response: ResponseHead): void {
+    if (response.status === 100 && this.requestBody === Body.Expected) this.requestBody = Body.Flowing;
+    this.front.sendInterim(response.status, response.reason, interimLines(response));
+    this.touch();
+  }
+
+  onResponseHead(response: ResponseHead): void {
+    this.attempts?.stopWaiting();
+    this.state = State.Responding;
+    this.status = response.status;
+    const abandons = this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && response.status >= 300);
+    this.front.sendHead(response, responseLines(response, this.requestId), abandons);
+    this.touch();
+  }
+
+  onResponseBody(bytes: Buffer, start: number, end: number): void {
+    this.bytesOut += end - start;
+    this.front.sendBody(bytes, start, end);
+    this.touch();
+  }
+
+  beginResponseRelay(count: number): Link | null {
+    return this.front.beginRelay(count);
+  }
+
+  onResponseRelayed(moved: number): void {
+    this.bytesOut += moved;
+    this.front.endRelay(moved);
+    this.touch();
+  }
+
+  onResponseEnd(trailers: FieldLines): void {
+    this.front.sendEnd(trailers);
+    const isUploading = this.requestBody === Body.Flowing || this.requestBody === Body.Paused;
+    if (isUploading && this.upstream?.wantsRest) this.state = State.Uploading;
+    else this.complete();
+  }
+
+  /** `takeLink` gives the backend's connection away. */
+  onSwitchingProtocols(response: ResponseHead, takeLink: () => TunnelSide): void {
+    const protocol = response.fields.get(Field.Upgrade) ?? "";
+    const offered = splitList(this.request.upgrade?.toLowerCase() ?? "");
+    const isOffered = protocol !== "" && splitList(protocol.toLowerCase()).every((name) => offered.includes(name));
+    if (!isOffered) return this.fail("bad_response", "switched to a protocol that was not offered");
+    this.status = response.status;
+    const note = this.proxy.accessLog?.tunnelNote(this) ?? "";
+    const lines = responseLines(response, this.requestId);
+    const backend = takeLink();
+    this.upstream = null;
+    this.stop();
+    this.front.switchProtocols(protocol, lines, backend, note);
+  }
+
+  onUpstreamFailure(failure: Failure, detail = ""): void {
+    const attempts = this.attempts as Attempts;
+    const retry = attempts.advance(failure, this.request, this.upstream?.wasPooled ?? false);
+    if (retry === null || this.state > State.Waiting) return this.fail(failure, detail);
+    this.releaseUpstream();
+    this.attempt(attempts, retry !== "same");
+  }
+
+  // Time
+
+  /** What it would mean if nothing happened from now on. */
+  private get silenceMeans(): "client_closed" | "body_timeout" | "response_timeout" {
+    if (this.isClientHalfClosed) return "client_closed";
+    return this.requestBody === Body.Flowing ? "body_timeout" : "response_timeout";
+  }
+
+  private get patience(): number {
+    const { timeouts } = this.proxy.settings;
+    const failure = this.silenceMeans;
+    if (failure === "response_timeout") return timeouts.response;
+    return failure === "body_timeout" ? timeouts.client : timeouts.halfClosed;
+  }
+
+  private touch(): void {
+    if (this.state === State.Connecting) return;
+    // While the client is not reading, the backend is silent because it was told to be. The transport times the client.
+    this.deadline = this.isResponsePaused ? Infinity : clock.now + this.patience;
+  }
+
+  onDeadline(): void {
+    if (this.state === State.Connecting) return this.onUpstreamFailure("connect_timeout");
+    // A relay moves bytes without a word, so ask.
+    const silences = [this.front, this.upstream].map((side) => side?.relayProgress()?.silence ?? Infinity);
+    const left = this.patience - Math.min(...silences);
+    if (left > 0) this.deadline = clock.now + left;
+    else this.fail(this.silenceMeans);
+  }
+
+  onException(error: unknown): void {
+    this.proxy.reportException(error);
+    this.fail("internal_error");
+  }
+
+  // The end
+
+  /** The first cause wins. Once a response has begun, the only answer left is to cut it off. */
+  fail(failure: Failure, detail = ""): void {
+    const { state, phase } = this;
+    if (state === State.Over) return;
+    const { status, endedBy } = FAILURES[failure];
+    this.countUnfinishedRelays();
+    this.stop();
+    if (state < State.Responding) this.status = status;
+    const isAnswered = state < State.Responding && status !== CLIENT_GONE;
+    if (isAnswered) this.answer(failure);
+    this.log(endedBy, phase, failure, detail);
+    if (isAnswered || state === State.Uploading) this.front.finish();
+    else this.front.abort();
+  }
+
+  private answer(failure: Failure): void {
+    const { reason, lines, body } = errorResponse(failure, this.request.host);
+    const head = { status: this.status, reason, bodyLength: body.length, hasBody: this.request.method !== "HEAD" };
+    this.front.sendHead(head, lines + ownResponseLines(this.requestId), this.requestBody !== Body.Ended);
+    if (head.hasBody) this.front.sendBody(body, 0, (this.bytesOut = body.length));
+    this.front.sendEnd("");
+  }
+
+  private complete(): void {
+    if (this.requestBody !== Body.Ended) this.countUnfinishedRelays();
+    this.stop();
+    this.log("backend", "response", "complete", "");
+    this.front.finish();
+  }
+
+  private stop(): void {
+    this.state = State.Over;
+    this.proxy.deadlines.forget(this);
+    this.attempts?.stopWaiting();
+    this.releaseUpstream();
+  }
+
+  private releaseUpstream(): void {
+    this.pending?.release();
+    this.upstream?.release();
+    this.pending = this.upstream = null;
+  }
+
+  private countUnfinishedRelays(): void {
+    this.bytesIn += this.front.relayProgress()?.moved ?? 0;
+    this.bytesOut += this.upstream?.relayProgress()?.moved ?? 0;
+  }
+
+  private get phase(): Phase {
+    if (this.state === State.Connecting) return "connect";
+    if (this.state === State.Responding) return "response";
+    return this.state === State.Waiting && this.requestBody === Body.Ended ? "wait" : "request";
+  }
+
+  private log(endedBy: Party, phase: Phase, cause: string, detail: string): void {
+    this.proxy.accessLog?.recordRequest(this, { endedBy, phase, cause, detail });
+  }
+}

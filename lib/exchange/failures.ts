@@ -1,0 +1,105 @@
+import { STATUS_CODES } from "node:http";
+import type { FieldLines } from "../http1/fields.js";
+import type { Party } from "../observe/access-log.js";
+
+interface Outcome {
+  status: number;
+  endedBy: Party;
+  /** The value of `X-Cf-RouterError`. */
+  code?: string;
+  /** What follows the status in the body. `{host}` stands for the request's host. */
+  text?: string;
+  cacheControl?: string;
+  /** The setting whose limit was passed. */
+  limit?: string;
+}
+
+const malformed = (text: string, status = 400): Outcome => ({ status, endedBy: "router", text });
+const tooLarge = (limit: string): Outcome => ({
+  status: 431,
+  endedBy: "router",
+  code: "max-request-size-exceeded",
+  limit,
+});
+const endpointFailure = (cause: string, more?: Partial<Outcome>): Outcome => ({
+  status: 502,
+  endedBy: "backend",
+  code: `endpoint_failure (${cause})`,
+  text: "Registered endpoint failed to handle the request.",
+  ...more,
+});
+
+/** Every way in which a request can fail, by the name that the access log gives as its cause. */
+export const FAILURES = {
+  bad_start_line: malformed("The request line is malformed."),
+  bad_target: malformed("The request target is malformed."),
+  bad_host: malformed("The request must have one valid Host."),
+  bad_field: malformed("A header field is malformed."),
+  bad_framing: malformed("Content-Length and Transfer-Encoding do not give the body one length."),
+  bad_chunk: malformed("The chunked body is malformed."),
+  plain_http_on_tls_port: malformed("This port speaks TLS: use https://."),
+  ambiguous_path: malformed("The path has dot segments that lead to another route."),
+  unsupported_method: malformed("CONNECT is not proxied.", 405),
+  unsupported_coding: malformed("The only transfer coding understood is chunked.", 501),
+  unsupported_version: malformed("This version of HTTP is not spoken here.", 505),
+  target_too_long: { ...malformed("The request target is too long.", 414), limit: "limits.request_head" },
+  head_too_large: tooLarge("limits.request_head"),
+  too_many_fields: tooLarge("limits.request_fields"),
+  head_timeout: { ...malformed("The request's head came too slowly.", 408), limit: "timeouts.request_head" },
+  body_timeout: { ...malformed("The request's body stopped coming.", 408), limit: "timeouts.client" },
+
+  empty_host: { ...malformed("Request had empty Host header"), code: "empty_host", cacheControl: "public,max-age=2" },
+  unknown_route: {
+    status: 404,
+    endedBy: "router",
+    code: "unknown_route",
+    text: "Requested route ('{host}') does not exist.",
+    cacheControl: "no-cache, no-store",
+  },
+  route_service_unsupported: {
+    status: 502,
+    endedBy: "router",
+    code: "route_service_unsupported",
+    text: "Support for route services is disabled.",
+  },
+
+  name_unresolved: endpointFailure("name not resolved"),
+  connect_failed: endpointFailure("connect failed"),
+  connect_timeout: endpointFailure("connect timeout", { limit: "timeouts.connect" }),
+  out_of_sockets: endpointFailure("router out of sockets", { endedBy: "router" }),
+  backend_tls_unsupported: endpointFailure("TLS to backends is not supported", { endedBy: "router" }),
+  backend_closed: endpointFailure("closed with no response"),
+  backend_reset: endpointFailure("connection reset"),
+  bad_response: endpointFailure("malformed response"),
+  response_cut_short: endpointFailure("response cut short"),
+  upload_cut_short: endpointFailure("closed before the request's end"),
+  response_head_too_large: endpointFailure("response head too large", { limit: "limits.response_head" }),
+  response_timeout: endpointFailure("timeout", { status: 504, endedBy: "router", limit: "timeouts.response" }),
+
+  client_closed: { status: 499, endedBy: "client" },
+  client_reset: { status: 499, endedBy: "client" },
+  client_not_reading: { status: 499, endedBy: "router" },
+  internal_error: { status: 502, endedBy: "router", code: "unknown_failure" },
+} satisfies Record<string, Outcome>;
+
+export type Failure = keyof typeof FAILURES;
+
+/** The status that is logged for a client that is not there to be sent one. */
+export const CLIENT_GONE = 499;
+
+export interface ErrorResponse {
+  reason: string;
+  lines: FieldLines;
+  body: Buffer;
+}
+
+export function errorResponse(failure: Failure, host: string): ErrorResponse {
+  const { status, code, text, cacheControl, limit }: Outcome = FAILURES[failure];
+  const reason = STATUS_CODES[status] ?? "";
+  let lines = "Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n";
+  if (code) lines += `X-Cf-RouterError: ${code}\r\n`;
+  if (cacheControl) lines += `Cache-Control: ${cacheControl}\r\n`;
+  if (limit) lines += `Router2g-Limit: ${limit}\r\n`;
+  const body = text ? `${status} ${reason}: ${text.replace("{host}", () => host)}\n` : "";
+  return { reason, lines, body: Buffer.from(body, "latin1") };
+}

@@ -1,0 +1,72 @@
+// What the exchange needs from the two protocols that it stands between, and from the worker around it.
+import type { ProxySettings } from "../config/settings.js";
+import type { FieldLines } from "../http1/fields.js";
+import type { RequestHead, ResponseHead } from "../http1/message.js";
+import type { AccessLog } from "../observe/access-log.js";
+import type { Backend, Endpoint } from "../routing/backend.js";
+import type { RouteTable } from "../routing/route-table.js";
+import type { Deadlines } from "../transport/deadlines.js";
+import type { Link, RelayProgress, Transport, TunnelSide } from "../transport/transport.js";
+import type { Exchange } from "./exchange.js";
+
+/** A side takes one body and gives the other. It never calls the exchange from inside one of these methods. */
+export interface Side {
+  sendBody(bytes: Buffer, start: number, end: number): void;
+  sendEnd(trailers: FieldLines): void;
+  /** The link that the next `count` bytes of the body can be relayed into, if this protocol allows that. */
+  beginRelay(count: number): Link | null;
+  endRelay(moved: number): void;
+
+  pause(): void;
+  resume(): void;
+  /** Of a relay from this side. */
+  relayProgress(): RelayProgress | null;
+}
+
+/** The client's side of one exchange. */
+export interface Front extends Side {
+  sendInterim(status: number, reason: string, lines: FieldLines): void;
+  /** `abandonsRequest`: the rest of the request is not wanted. */
+  sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void;
+  /** Accepts the client's offer, and joins it to the backend. `note` is for the access log. */
+  switchProtocols(protocol: string, lines: FieldLines, backend: TunnelSide, note: string): void;
+  /** The response is whole, and the exchange is over. The front may start the next one before it returns. */
+  finish(): void;
+  /** The exchange is over, and the client must see that the response is not whole. */
+  abort(): void;
+}
+
+export type OutgoingHead = Pick<ResponseHead, "status" | "reason" | "bodyLength" | "hasBody">;
+
+/** The backend's side of one attempt. */
+export interface Upstream extends Side {
+  readonly isReady: true;
+  readonly wasPooled: boolean;
+  /** The backend has answered in full, and is still reading the request. */
+  readonly wantsRest: boolean;
+  sendHead(request: RequestHead, lines: FieldLines): void;
+  /** Ends the attempt, however far it got. The exchange hears no more of it. */
+  release(): void;
+}
+
+/** An upstream on its way. Later, it calls `onUpstreamReady` or `onUpstreamFailure`, unless it is released first. */
+export interface PendingUpstream {
+  readonly isReady: false;
+  release(): void;
+}
+
+export interface Upstreams {
+  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream;
+}
+
+export interface Proxy {
+  readonly settings: ProxySettings;
+  readonly transport: Transport;
+  readonly table: RouteTable;
+  readonly upstreams: Upstreams;
+  readonly deadlines: Deadlines;
+  readonly accessLog: AccessLog | null;
+  /** Backends whose load the other workers need to know. */
+  readonly balancedByLoad: Set<Backend>;
+  reportException(error: unknown): void;
+}

@@ -1,0 +1,200 @@
+import type { Exchange } from "../exchange/exchange.js";
+import type { Failure } from "../exchange/failures.js";
+import { LinkSide, NO_BYTES } from "../exchange/link-side.js";
+import type { Upstream } from "../exchange/sides.js";
+import type { FieldLines } from "../http1/fields.js";
+import { splitList } from "../http1/grammar.js";
+import { Field } from "../http1/known-fields.js";
+import type { RequestHead, ResponseHead } from "../http1/message.js";
+import { Step } from "../http1/parser.js";
+import { ResponseParser } from "../http1/response-parser.js";
+import type { Backend } from "../routing/backend.js";
+import { clock } from "../transport/clock.js";
+import { STALLED, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
+import type { Pool } from "./pool.js";
+
+const enum Response {
+  NotBegun,
+  /** Some bytes have come, and the final head has not. */
+  Begun,
+  InBody,
+  Whole,
+}
+
+/** A connection to a backend that speaks HTTP/1.1 or 1.0, for one exchange at a time. */
+export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
+  readonly isReady = true;
+  wasPooled = false;
+  wantsRest = false;
+  idleSince = clock.now;
+  protected readonly parser: ResponseParser;
+  private exchange: Exchange | null = null;
+  private response = Response.NotBegun;
+  private isRequestWhole = false;
+  private isReusable = false;
+
+  constructor(
+    private readonly pool: Pool,
+    link: Link,
+    readonly backend: Backend,
+    /** What the backend's name stood for when this connection was made. */
+    readonly ips: readonly string[],
+  ) {
+    super(link);
+    this.parser = new ResponseParser(pool.proxy.settings.limits.responseHead);
+    link.handler = this;
+  }
+
+  serve(exchange: Exchange, wasPooled: boolean): this {
+    this.exchange = exchange;
+    this.wasPooled = wasPooled;
+    this.response = Response.NotBegun;
+    this.isRequestWhole = this.wantsRest = false;
+    return this;
+  }
+
+  // From the exchange
+
+  sendHead(request: RequestHead, lines: FieldLines): void {
+    this.parser.answersHead = request.method === "HEAD";
+    // A backend that refuses an upgrade may have stopped reading HTTP all the same.
+    this.isReusable = request.upgrade === null;
+    const framing = this.writer.begin(request.bodyLength, true);
+    const start = `${request.method} ${request.target} HTTP/1.1\r\nHost: ${request.host}\r\n`;
+    this.link.writeText(start + lines + framing + connectionLines(request));
+  }
+
+  sendEnd(trailers: FieldLines): void {
+    this.isRequestWhole = true;
+    this.writer.end(trailers);
+  }
+
+  release(): void {
+    const wasAnswered = this.response === Response.Whole;
+    this.exchange = null;
+    if (wasAnswered && this.isReusable && !this.isBlocked) {
+      this.resume();
+      this.idleSince = clock.now;
+      this.pool.keep(this);
+    } else if (this.isRequestWhole && (!this.isBlocked || (wasAnswered && this.wantsRest))) {
+      this.link.close();
+    } else {
+      this.link.reset();
+    }
+  }
+
+  close(): void {
+    this.link.close();
+  }
+
+  // From the link
+
+  onData(bytes: Buffer, start: number, end: number): void {
+    const { exchange } = this;
+    if (exchange === null) return this.pool.drop(this);
+    if (this.response === Response.Whole) return this.fail("bad_response", "bytes after the response");
+    if (this.response === Response.NotBegun) this.response = Response.Begun;
+    this.read(exchange, bytes, start, end);
+    this.relayIfLong();
+  }
+
+  private read(exchange: Exchange, bytes: Buffer, start: number, end: number): void {
+    const { parser } = this;
+    for (; this.exchange === exchange; start = parser.at) {
+      switch (parser.next(bytes, start, end)) {
+        case Step.More:
+          return;
+        case Step.Head:
+          this.takeHead(exchange, parser.takeHead(), bytes, end);
+          break;
+        case Step.Body:
+          exchange.onResponseBody(bytes, parser.bodyStart, parser.at);
+          break;
+        case Step.End:
+          if (this.response === Response.InBody) return this.endResponse(exchange, parser.trailers, parser.at === end);
+          break;
+        case Step.Failure: {
+          const isTooLarge = parser.failure === "head_too_large" || parser.failure === "target_too_long";
+          return isTooLarge ? this.fail("response_head_too_large", "") : this.fail("bad_response", parser.failure);
+        }
+      }
+    }
+  }
+
+  private takeHead(exchange: Exchange, head: ResponseHead, bytes: Buffer, end: number): void {
+    if (head.status >= 200) {
+      this.response = Response.InBody;
+      this.isReusable &&= head.keepAlive;
+      this.wantsRest = head.keepAlive && head.status < 300;
+      return exchange.onResponseHead(head);
+    }
+    if (head.status !== 101) return exchange.onInterim(head);
+    exchange.onSwitchingProtocols(head, () => {
+      this.exchange = null;
+      const { at } = this.parser;
+      return { link: this.link, early: at < end ? bytes.subarray(at, end) : null };
+    });
+  }
+
+  private endResponse(exchange: Exchange, trailers: FieldLines, isLastOfInput: boolean): void {
+    this.response = Response.Whole;
+    // After stray bytes, or an answer that did not wait for its request, the two ends may no longer be in step.
+    this.isReusable &&= isLastOfInput && this.isRequestWhole;
+    exchange.onResponseEnd(trailers);
+  }
+
+  protected relaySink(count: number): Link | null {
+    return this.exchange?.beginResponseRelay(count) ?? null;
+  }
+
+  onRelayed(moved: number): void {
+    const { exchange } = this;
+    this.noteRelayed(moved);
+    exchange?.onResponseRelayed(moved);
+    if (exchange !== null) this.read(exchange, NO_BYTES, 0, 0);
+  }
+
+  onEnd(): void {
+    if (this.exchange !== null && this.parser.endsAtClose) return this.endResponse(this.exchange, "", false);
+    this.fail(this.response === Response.NotBegun ? "backend_closed" : "response_cut_short", "");
+  }
+
+  onFault(fault: Fault): void {
+    if (fault === STALLED) return this.fail("response_timeout", "the backend stopped reading");
+    this.fail(this.response === Response.NotBegun ? "backend_reset" : "response_cut_short", fault);
+  }
+
+  private fail(failure: Failure, detail: string): void {
+    this.isReusable = false;
+    if (this.exchange === null) this.pool.drop(this);
+    else this.exchange.onUpstreamFailure(this.response === Response.Whole ? "upload_cut_short" : failure, detail);
+  }
+
+  onBlocked(): void {
+    this.isBlocked = true;
+    if (this.exchange === null) this.pool.drop(this);
+    else this.exchange.onUpstreamBlocked();
+  }
+
+  onDrain(): void {
+    this.isBlocked = false;
+    this.exchange?.onUpstreamDrained();
+  }
+
+  onConnect(): void {}
+
+  onException(error: unknown): void {
+    this.isReusable = false;
+    if (this.exchange !== null) return this.exchange.onException(error);
+    this.pool.proxy.reportException(error);
+    this.pool.drop(this);
+  }
+}
+
+/** The fields that concern this hop alone, and the head's end. */
+function connectionLines({ upgrade, fields }: RequestHead): string {
+  if (upgrade !== null) return `Upgrade: ${upgrade}\r\nConnection: Upgrade\r\n\r\n`;
+  const takesTrailers =
+    fields.has(Field.TE) && splitList(fields.get(Field.TE)?.toLowerCase() ?? "").includes("trailers");
+  return takesTrailers ? "TE: trailers\r\nConnection: TE\r\n\r\n" : "\r\n";
+}

@@ -1,0 +1,14 @@
+import { readFileSync } from "node:fs";
+
+interface Report {
+  userLimits?: { open_files?: { soft?: number | string } };
+}
+
+/** How many descriptors this process may have open. */
+export function fileLimit(): number {
+  try {
+    return Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "latin1"))?.[1]) || Infinity;
+  } catch {
+    return Number((process.report.getReport() as Report).userLimits?.open_files?.soft) || Infinity;
+  }
+}

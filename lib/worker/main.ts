@@ -1,0 +1,63 @@
+// The entry of a worker process.
+import { Socket } from "node:net";
+import { setTimeout as delay } from "node:timers/promises";
+import { KeeperLine, PROTOCOL_VERSION, type ListenerName, type ToWorker } from "../ipc/worker-messages.js";
+import type { SocketHandle } from "../transport/transport.js";
+import { VERSION } from "../version.js";
+import { Logs } from "./logs.js";
+import { Worker } from "./worker.js";
+
+/** How long a worker that is leaving waits for a master that does not read. */
+const LAST_WORDS_MS = 1000;
+
+const logs = new Logs();
+const { master } = logs;
+let worker: Worker | null = null;
+let isLeaving = false;
+
+function onMessage(message: ToWorker, handle: SocketHandle): void {
+  switch (message.type) {
+    case "setup":
+      try {
+        worker = new Worker(message.setup, logs);
+      } catch (error) {
+        void giveUp(error);
+      }
+      return;
+    case "listen":
+      return void worker?.listen(message.name, handle, message.backlog).then(
+        () => master.send({ type: "listening", name: message.name }),
+        (error) => giveUp(error, message.name),
+      );
+    case "drain":
+      return void drainAndExit();
+    default:
+      return worker?.apply(message);
+  }
+}
+
+async function giveUp(error: unknown, listener?: ListenerName): Promise<void> {
+  const { message, code } = error as NodeJS.ErrnoException;
+  await Promise.race([master.sendLast({ type: "fatal", message, code, listener }), delay(LAST_WORDS_MS)]);
+  process.exit(1);
+}
+
+async function drainAndExit(): Promise<void> {
+  if (isLeaving) return;
+  isLeaving = true;
+  await worker?.drain();
+  await logs.flush();
+  if (worker)
+    await Promise.race([master.sendLast({ type: "report", report: worker.takeReport() }), delay(LAST_WORDS_MS)]);
+  process.exit(0);
+}
+
+function onKeeperLineClosed(line: KeeperLine, action: () => void): void {
+  new Socket({ fd: line, allowHalfOpen: true }).on("end", action).on("error", action).resume();
+}
+
+onKeeperLineClosed(KeeperLine.Life, () => process.exit(0));
+onKeeperLineClosed(KeeperLine.Retire, () => void drainAndExit());
+process.on("message", (message, handle) => onMessage(message as ToWorker, handle as unknown as SocketHandle));
+process.on("disconnect", () => worker?.onOrphaned());
+master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });

@@ -1,0 +1,134 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { ProxySettings } from "../config/settings.js";
+import type { Proxy } from "../exchange/sides.js";
+import { FrontDoor } from "../fronts/front-door.js";
+import { NewConnection } from "../fronts/new-connection.js";
+import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
+import type { AccessLog } from "../observe/access-log.js";
+import type { Backend } from "../routing/backend.js";
+import { RouteTable } from "../routing/route-table.js";
+import { Deadlines } from "../transport/deadlines.js";
+import { openTransport } from "../transport/open-transport.js";
+import type { SocketHandle, Transport } from "../transport/transport.js";
+import { Pool } from "../upstreams/pool.js";
+import { fileLimit } from "./file-limit.js";
+import { Intake } from "./intake.js";
+import { LoadReports } from "./load-reports.js";
+import type { Logs } from "./logs.js";
+
+const REPORT_EVERY_MS = 100;
+const QUIET_REPORTS_SKIPPED = 9;
+const DRAIN_POLL_MS = 20;
+
+/** Carries traffic by its own copy of the table, and asks nobody anything during a request. */
+export class Worker implements Proxy {
+  readonly settings: ProxySettings;
+  readonly transport: Transport;
+  readonly table = new RouteTable();
+  readonly deadlines = new Deadlines();
+  readonly upstreams: Pool;
+  readonly accessLog: AccessLog | null;
+  readonly balancedByLoad: Set<Backend>;
+  private readonly door: FrontDoor;
+  private readonly intake: Intake;
+  private readonly loads = new LoadReports();
+  private lastReport: WorkerReport | null = null;
+  private skippedReports = 0;
+
+  constructor(
+    setup: WorkerSetup,
+    private readonly logs: Logs,
+  ) {
+    const { timeouts } = (this.settings = setup.proxy);
+    this.accessLog = logs.openAccessLog(setup.accessLog);
+    this.balancedByLoad = this.loads.backends;
+    this.transport = openTransport(setup.transport, {
+      stallLimits: { client: timeouts.client, backend: timeouts.response },
+      onTunnelClosed: (summary) => this.accessLog?.recordTunnel(summary),
+    });
+    if (setup.tls) {
+      this.transport.setIdentity(setup.tls.identity);
+      this.transport.setTicketKeys(setup.tls.ticketKeys);
+    }
+    this.upstreams = new Pool(this);
+    this.door = new FrontDoor(this);
+    const census = {
+      connections: () => this.connections,
+      openLinks: () => this.transport.openLinks(),
+      reportNow: () => this.report(true),
+    };
+    this.intake = new Intake(census, fileLimit());
+    setInterval(() => {
+      this.intake.review();
+      this.report(false);
+    }, REPORT_EVERY_MS).unref();
+  }
+
+  private get connections(): number {
+    return this.door.connections.size + this.transport.tunnels;
+  }
+
+  async listen(name: ListenerName, handle: SocketHandle, backlog: number): Promise<void> {
+    const listener = await this.transport.listen(handle, backlog, (link, address, port) => {
+      new NewConnection(this.door, link, address, port, name);
+      this.intake.onAccepted();
+    });
+    if (this.door.isDraining) listener.close();
+    else this.intake.add(listener);
+  }
+
+  apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" }>): void {
+    switch (message.type) {
+      case "table":
+        return message.changes.forEach((change) => this.table.apply(change));
+      case "sync":
+        this.report(true);
+        return this.logs.master.send({ type: "synced", id: message.id });
+      case "ticket-keys":
+        return this.transport.setTicketKeys(message.keys);
+      case "share":
+        return this.intake.setShare(message.ceiling, message.alwaysAccepts);
+      case "loads":
+        for (const [address, waiting] of message.elsewhere) {
+          const backend = this.table.backendAt(address);
+          if (backend) backend.waitingElsewhere = waiting;
+        }
+    }
+  }
+
+  /** With no master, nobody will raise this worker's share again. */
+  onOrphaned(): void {
+    this.intake.setShare(null, true);
+  }
+
+  /** Resolves when the last connection has ended. The keeper bounds how long that may take. */
+  async drain(): Promise<void> {
+    this.intake.close();
+    this.door.drain();
+    while (this.connections > 0 || this.transport.openLinks() > 0) {
+      if (this.door.connections.size === 0) this.upstreams.closeIdleSince(Infinity);
+      await delay(DRAIN_POLL_MS);
+    }
+  }
+
+  reportException(error: unknown): void {
+    const stack = error instanceof Error ? (error.stack ?? error.message) : String(error);
+    this.logs.master.complain("error", "an exception ended an exchange", { error: stack });
+  }
+
+  /** The counts as they stand. Loads that it lists are not listed again until they change. */
+  takeReport(): WorkerReport {
+    const { connections, transport, intake } = this;
+    return { connections, tunnels: transport.tunnels, full: intake.isFull, loads: this.loads.changes() };
+  }
+
+  private report(isUrgent: boolean): void {
+    const report = this.takeReport();
+    const last = this.lastReport;
+    const isSame = report.connections === last?.connections && report.tunnels === last.tunnels && !report.loads.length;
+    if (isSame && !isUrgent && this.skippedReports++ < QUIET_REPORTS_SKIPPED) return;
+    this.skippedReports = 0;
+    this.lastReport = report;
+    this.logs.master.send({ type: "report", report });
+  }
+}
