@@ -28,11 +28,6 @@ const SOURCES = {
     return findIn([join(scratch, "root/usr/sbin"), join(scratch, "root/usr/bin")]);
   },
 
-  async "conda-forge"(scratch) {
-    await run("micromamba", ["create", "-y", "-q", "-p", join(scratch, "env"), "-c", "conda-forge", "nats-server"]);
-    return join(scratch, "env/bin/nats-server");
-  },
-
   async "go install"(scratch) {
     await run("go", ["install", GO_MODULE], { cwd: scratch, env: { ...process.env, GOBIN: scratch } });
     return join(scratch, "nats-server");

@@ -15,6 +15,8 @@ export interface Entry {
 
 /** How many values aliases may stand for in all. Far above any honest file, and still quick to check. */
 const MAX_ALIASED_VALUES = 500_000;
+/** The parser keeps several objects for each value, and a file well under the size limit could exhaust the heap. */
+const MAX_SEPARATORS = 1_000_000;
 const MAX_DEPTH = 64;
 const PLAIN_TAG = /^tag:yaml.org,2002:(?:str|int|float|bool|null|map|seq)$/;
 const NULLS = new Set(["", "~", "null", "Null", "NULL"]);
@@ -46,6 +48,12 @@ export function parseDocument(text: string, file: string): Item {
   const reader = new Reader(file, lines);
   if (text.includes("\0")) throw new UsageError(`${file} is not a text file\nGive a YAML or JSON file.`);
 
+  if (isTooDense(text)) {
+    throw new UsageError(
+      `${file} has more than ${MAX_SEPARATORS} lines and values\nSplit it over several --config files.`,
+    );
+  }
+
   let documents: yaml.Document.Parsed[];
   try {
     const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter: lines };
@@ -67,6 +75,12 @@ export function parseDocument(text: string, file: string): Item {
     throw new UsageError(`${file}:${second.line}: a second document starts here\nRemove the --- above it.`);
   }
   return first ?? { line: 1, value: null };
+}
+
+function isTooDense(text: string): boolean {
+  const separator = /[\n,[{]|[-?] /g;
+  for (let count = 0; count <= MAX_SEPARATORS; count++) if (!separator.test(text)) return false;
+  return true;
 }
 
 class Reader {

@@ -118,6 +118,7 @@ t.test("a file that would exhaust memory is refused", async (t) => {
   truncateSync(huge, MAX_FILE_SIZE + 1);
   refuses(t, () => open(huge), /larger than 16 MiB/);
   refuses(t, () => open("/dev/zero"), /larger than 16 MiB/);
+  refuses(t, () => read(`nats: [${"a,".repeat(4_000_000)}]`), /more than 1000000 lines and values/);
   const levels = Array.from({ length: 30 }, (_, n) => `x-${n + 1}: &a${n + 1} [${`*a${n}, `.repeat(9)}]`);
   refuses(t, () => read(["x-0: &a0 h:1", ...levels, "nats: *a30"].join("\n")), /the aliases stand for more than/);
   refuses(t, () => read("nats: &loop [*loop]"), /no anchor above/);
