@@ -4,7 +4,7 @@ import { messageOf, Failure } from "../../ipc/failure.js";
 import { type Announcer, atMost, pause, Progress } from "./announcer.js";
 
 /** A router that restarts has lost its leases and cannot ask for them, and a local call costs next to nothing. */
-const LONGEST_BEAT = 250;
+const LONGEST_BEAT = 500;
 const WITHDRAW_TIMEOUT = 5000;
 
 export class ControlAnnouncer implements Announcer {

@@ -1,0 +1,93 @@
+import { on, once } from "node:events";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { createServer } from "node:net";
+import t from "tap";
+import { WebSocket } from "ws";
+import {
+  eventually,
+  isAlive,
+  request,
+  runCommand,
+  spawnCommand,
+  temporaryDirectory,
+  within,
+} from "../support/index.js";
+
+async function startDemo(t, args = []) {
+  const temporary = temporaryDirectory();
+  const demo = spawnCommand(["demo", "--workers", "1", ...args], { env: { TMPDIR: temporary } });
+  t.teardown(() => demo.close());
+  const [, port] = await demo.waitForOutput(/Open http:\/\/chat\.localhost:(\d+)\//);
+  await demo.waitForOutput(/Ctrl-C/);
+  return Object.assign(demo, { port: Number(port), temporary });
+}
+
+async function visit({ port }, path = "/ws") {
+  const socket = new WebSocket(`ws://127.0.0.1:${port}${path}`, { headers: { Host: "chat.localhost" } });
+  const messages = on(socket, "message");
+  const next = async () => JSON.parse((await within(messages.next(), "a chat message")).value[0]);
+  return { socket, next, instance: (await next()).instance };
+}
+
+function descendants(pid) {
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "latin1").split(" ").filter(Boolean);
+  return children.flatMap((child) => [child, ...descendants(child)]);
+}
+
+/** Holds a port, unless something else already does. */
+async function occupy(t, port) {
+  const server = createServer((socket) => socket.destroy()).listen(port, "127.0.0.1");
+  await once(server, "listening").catch(() => {});
+  t.teardown(() => server.close());
+}
+
+t.test("the demo", async (t) => {
+  await Promise.all([8080, 8082].map((port) => occupy(t, port)));
+  const demo = await startDemo(t);
+  t.not(demo.port, 8080, "it moves off a port that is taken");
+
+  await t.test("serves the page under each name", async (t) => {
+    for (const host of ["chat.localhost", `localhost:${demo.port}`, "127.0.0.1"]) {
+      t.match(String((await request(demo.port, { host })).body), "<title>router2g chat</title>", host);
+    }
+  });
+
+  await t.test("prints a state directory that commands find it by", async (t) => {
+    const [, stateDir] = /routes --state-dir (.*)/.exec(demo.stdout);
+    const { stdout } = await runCommand(["routes", "--state-dir", stateDir]);
+    t.equal(JSON.parse(stdout)["chat.localhost"].length, 2);
+  });
+
+  const [first, second] = [await visit(demo), await visit(demo, "/peer")];
+
+  await t.test("lets people on different instances talk, and takes nobody for an instance", async (t) => {
+    t.same([first.instance, second.instance].sort(), ["amber", "teal"]);
+    first.socket.send(JSON.stringify({ name: "ann", text: "<b>hi</b>", instance: "forged" }));
+    for (const { next } of [first, second])
+      t.has(await next(), { name: "ann", text: "<b>hi</b>", instance: first.instance });
+    second.socket.send("null");
+    for (const { next } of [first, second])
+      t.has(await next(), { name: "guest", text: "null", instance: second.instance });
+  });
+
+  await t.test("ends on Ctrl-C with WebSockets open, and leaves nothing", async (t) => {
+    const processes = descendants(demo.pid);
+    t.equal(processes.length, 4, "two apps, the master and a worker");
+    second.socket.pause();
+    process.kill(-demo.pid, "SIGINT");
+    t.equal((await demo.exited()).code, 0);
+    second.socket.terminate();
+    await eventually(() => !processes.some(isAlive), "every process to end");
+    t.same(readdirSync(demo.temporary), []);
+  });
+});
+
+t.test("a state directory that is given is kept, and the apps do not outlive a killed demo", async (t) => {
+  const stateDir = temporaryDirectory();
+  const demo = await startDemo(t, ["--port", "0", "--status-port", "0", "--state-dir", stateDir]);
+  t.equal((await runCommand(["status", "--state-dir", stateDir])).code, 0);
+  const processes = descendants(demo.pid);
+  demo.signal("SIGKILL");
+  await eventually(() => !processes.some(isAlive), "every process to end");
+  t.ok(existsSync(stateDir));
+});
