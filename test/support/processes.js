@@ -13,7 +13,7 @@ process.prependListener("exit", () => {
   for (const program of running) program.killGroup();
 });
 // Each program has a process group of its own, which a signal to the test would otherwise miss.
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"]) {
   process.once(signal, () => process.exit(128 + constants.signals[signal]));
 }
 
