@@ -71,7 +71,7 @@ export async function runTap(tally, args = [], node = process.execPath) {
 
 export async function runCargoTests(tally) {
   const options = { cwd: join(ROOT, "native"), env: cargoEnvironment(), stdio: ["ignore", "pipe", "inherit"] };
-  const cargo = spawn("cargo", ["test", "--locked", "--quiet", "--no-fail-fast"], options);
+  const cargo = spawn("cargo", ["test", "--release", "--locked", "--quiet", "--no-fail-fast"], options);
   const [ok, output] = await Promise.all([succeeded(cargo), text(cargo.stdout)]);
   process.stdout.write(output);
   tally.add(ok, countCargo(output));

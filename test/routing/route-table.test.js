@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import t from "tap";
+import { routeKey } from "#lib/routing/route-key";
+import { RouteTable } from "#lib/routing/route-table";
+
+const put = (key, port = 1, host = "127.0.0.1") => ({ op: "put", routes: [key], endpoint: { host, port } });
+
+function tableOf(...changes) {
+  const table = new RouteTable();
+  for (const change of changes) table.apply(typeof change === "string" ? put(change) : change);
+  return table;
+}
+
+const matched = (table, host, target) => {
+  const route = table.match(host, target);
+  return route?.key ?? route;
+};
+
+t.test("a URI has one spelling, or none", async (t) => {
+  t.same(["A.Test.:80/V1/?q", "*.a.test/", "[::1]:80"].map(routeKey), ["a.test/v1", "*.a.test", "[::1]"]);
+  t.same(["", "/a", "a b", "http://a", "a..b", "a.*.b", "a:x", "a\n"].filter(routeKey), []);
+});
+
+t.test("matching agrees with a plain search, as routes come and go", async (t) => {
+  const path = fc.array(fc.constantFrom("/a", "/ab", "/b"), { maxLength: 3 }).map((segments) => segments.join(""));
+  const key = fc
+    .tuple(fc.constantFrom("x.y.test", "y.test", "*.y.test", "*.test"), path)
+    .map((parts) => parts.join(""));
+  const request = fc.tuple(
+    fc.constantFrom("x.y.test", "z.x.y.test", "y.test", "test"),
+    path,
+    fc.constantFrom("", "/", "?/a"),
+  );
+  let hits = 0;
+  const property = fc.property(
+    fc.array(fc.tuple(key, fc.boolean()), { size: "medium" }),
+    request,
+    (steps, [host, target, tail]) => {
+      const table = new RouteTable();
+      const keys = new Set();
+      for (const [key, adds] of steps) {
+        table.apply(adds ? put(key) : { op: "remove", routes: [key], address: "127.0.0.1:1" });
+        keys[adds ? "add" : "delete"](key);
+      }
+      const hosts = host.split(".").map((_, index, labels) => (index ? ["*", ...labels.slice(index)].join(".") : host));
+      const longestOn = (name) =>
+        [...keys]
+          .filter((key) => `${name}${target}/`.startsWith(`${key}/`))
+          .sort()
+          .at(-1);
+      const expected = hosts.map(longestOn).find(Boolean) ?? null;
+      hits += Number(expected !== null);
+      assert.equal(matched(table, `${host.toUpperCase()}.:80`, target.toUpperCase() + tail), expected);
+      assert.equal(table.size, keys.size);
+      assert.equal(table.backendAt("127.0.0.1:1") !== undefined, keys.size > 0);
+    },
+  );
+  fc.assert(property, { seed: 2, numRuns: 2000 });
+  t.ok(hits > 500);
+});
+
+t.test("dot segments may not lead to another route, as any server reads them", async (t) => {
+  const table = tableOf("a.test", "a.test/public", "a.test/admin");
+  const ambiguous = [
+    "/public/../admin",
+    "/public/%2e%2E/admin",
+    "/public/..%2fadmin",
+    "/public/..\\admin",
+    "/public/..;x/admin",
+    "/public//../admin",
+    "/./admin",
+    "/public/..",
+    "/x/../admin",
+  ];
+  t.same(
+    ambiguous.filter((target) => matched(table, "a.test", target) !== "ambiguous"),
+    [],
+  );
+  const harmless = [
+    "/public/a/../b",
+    "/public/./a",
+    "/public/..a",
+    "/public/.well-known",
+    "/public?/../admin",
+    "/public/a%2Fb",
+  ];
+  t.same(
+    harmless.filter((target) => matched(table, "a.test", target) !== "a.test/public"),
+    [],
+  );
+});
+
+t.test("picking passes over the tried and the resting", async (t) => {
+  for (const byLoad of [false, true]) {
+    const route = tableOf(put("a", 1), put("a", 2), put("a", 3)).match("a", "/");
+    const [one, two, three] = route.endpoints.map(({ backend }) => backend);
+    const picks = (tried) => new Set(Array.from({ length: 200 }, () => route.pick(byLoad, tried, 50)?.backend.port));
+    t.same(picks([]).size, 3);
+    one.restsUntil = 100;
+    t.same([...picks([two])], [3]);
+    t.same([...picks([two, three])], [1], "a resting endpoint is better than none");
+    t.same([...picks([one, two, three])], [undefined]);
+    two.restsUntil = three.restsUntil = 100;
+    route.pick(byLoad, [], 50);
+    t.same([one.restsUntil, two.restsUntil, three.restsUntil], [0, 0, 0], "when all rest, none does");
+  }
+});
+
+t.test("least-connection adds the other workers' load to this one's", async (t) => {
+  const table = tableOf(put("a", 1), put("a", 2));
+  Object.assign(table.backendAt("127.0.0.1:1"), { waiting: 1, waitingElsewhere: 2 });
+  Object.assign(table.backendAt("127.0.0.1:2"), { waiting: 2 });
+  t.equal(table.match("a", "/").pick(true, [], 0).backend.port, 2);
+});
+
+t.test("a name's addresses reach its backends, whichever comes first", async (t) => {
+  const resolve = (addresses) => ({ op: "resolve", name: "app.test", addresses });
+  const table = tableOf(put("a", 1, "app.test"), resolve(["127.0.0.2"]), put("b", 2, "app.test"));
+  const ips = () => ["app.test:1", "app.test:2"].map((address) => table.backendAt(address).ips);
+  t.same(ips(), [["127.0.0.2"], ["127.0.0.2"]]);
+  table.apply(resolve(["::1"]));
+  t.same(ips(), [["::1"], ["::1"]]);
+});
