@@ -13,8 +13,10 @@ const STEPS = ["start", "onUpstreamReady", "onRequestBody", "onResponseHead", "o
 for (const step of STEPS) {
   const original = Exchange.prototype[step];
   Exchange.prototype[step] = function (...args) {
-    if (this.request.target === `/${step}`) throw new Error(`planted in ${step}`);
-    return original.apply(this, args);
+    if (this.request.target !== `/${step}`) return original.apply(this, args);
+    // Its first act is to take charge of the connection.
+    if (step === "onUpstreamReady") original.apply(this, args);
+    throw new Error(`planted in ${step}`);
   };
 }
 
