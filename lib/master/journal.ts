@@ -14,6 +14,8 @@ const PIECE_LENGTH = 256 * 1024;
 /** A journal this short is not worth rewriting, however little of it is still true. */
 const SLACK_LINES = 10_000;
 const RETRY_MS = 5000;
+/** Health checks are answered while a long journal is replayed. */
+const LINES_PER_TURN = 1000;
 
 export interface JournalSubject {
   readonly liveClaims: number;
@@ -44,13 +46,13 @@ export class Journal {
 
   /** Starts afresh. Throws only if the file is of a newer format. */
   async reset(): Promise<void> {
-    this.read(null);
+    await this.read(null);
     await this.rewrite();
   }
 
   /** Replays the file, and carries on at its end. Throws only if the file is of a newer format. */
   async resume(replay: (fact: Fact) => void): Promise<void> {
-    if (!this.read(replay)) return this.rewrite();
+    if (!(await this.read(replay))) return this.rewrite();
     try {
       this.fd = openSync(this.file, "a");
       // Ends a line that the last master did not finish.
@@ -83,7 +85,7 @@ export class Journal {
   }
 
   /** False if there is no journal to carry on. */
-  private read(replay: ((fact: Fact) => void) | null): boolean {
+  private async read(replay: ((fact: Fact) => void) | null): Promise<boolean> {
     const lines = readLines(this.file);
     try {
       const header = lines.next();
@@ -91,7 +93,7 @@ export class Journal {
         setAside(this.file, this.log);
         return false;
       }
-      if (replay) this.replayLines(lines, replay);
+      if (replay) await this.replayLines(lines, replay);
       return true;
     } catch (error) {
       const code = codeOf(error);
@@ -103,10 +105,10 @@ export class Journal {
     }
   }
 
-  private replayLines(lines: Iterable<string>, replay: (fact: Fact) => void): void {
+  private async replayLines(lines: Iterable<string>, replay: (fact: Fact) => void): Promise<void> {
     let damaged = 0;
     for (const line of lines) {
-      this.lines++;
+      if (++this.lines % LINES_PER_TURN === 0) await new Promise(setImmediate);
       try {
         const fact = line === "" ? null : readFact(line);
         if (fact) replay(fact);

@@ -111,12 +111,17 @@ export class Router {
   private async serveStatus(): Promise<void> {
     const server = createStatusServer(this.keeper.inheritance.settings.status, {
       health: () => this.health(),
-      routes: () => paced(listRoutes(this.table.registry)),
+      routes: () => this.listRoutes(),
     });
     await this.listen(server, "status").catch((error: unknown) => {
       const { status } = this.keeper.listeners;
       throw status ? portFailure("status", status, codeOf(error) ?? messageOf(error)) : error;
     });
+  }
+
+  private async *listRoutes(): AsyncGenerator<string> {
+    await this.ready.opened;
+    yield* paced(listRoutes(this.table.registry));
   }
 
   private serveControl(): Promise<void> {

@@ -6,7 +6,7 @@ import { routeKey } from "../routing/route-key.js";
 export interface Registration {
   readonly address: string;
   readonly endpoint: EndpointSpec;
-  /** JSON with sorted keys: smaller than an object, and compared in one step. */
+  /** As JSON: smaller than an object, and mostly compared in one step. */
   readonly tags: string;
   readonly zone: string | undefined;
   readonly segment: string | undefined;
@@ -34,6 +34,7 @@ type Fields = Record<string, unknown>;
 const MAX_ID = 256;
 const MAX_URL = 2048;
 const HEADER_SAFE = /^[\x21-\x7e](?:[\x20-\x7e]*[\x21-\x7e])?$/;
+const NEEDS_ESCAPING = /[^\x20\x21\x23-\x5b\x5d-\x7e]/;
 const NAME = /^[a-z0-9_][a-z0-9_-]{0,62}(?:\.[a-z0-9_][a-z0-9_-]{0,62})*\.?$/;
 /** A resolver would read such a name as an address in an old notation. */
 const ENDS_IN_NUMBER = /(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$/;
@@ -187,14 +188,20 @@ function readRoutes(uris: unknown, maxNames: number): string[] {
   return uris.map(readRoute);
 }
 
+/** Joined by hand: `JSON.stringify` is slower, and leaves a string in several pieces. */
 function readTags(value: unknown): string {
   const tags = readObject(value ?? {}, "tags");
-  const pairs: string[] = [];
-  for (const name of Object.keys(tags).sort()) {
+  const parts: string[] = [];
+  for (const name in tags) {
     const tag = tags[name] as string | number | boolean | object | null;
     if (tag === null) continue;
     if (typeof tag === "object") throw new BadMessage("a tag's value is not text");
-    pairs.push(`${JSON.stringify(name)}:${JSON.stringify(String(tag))}`);
+    parts.push(parts.length === 0 ? '{"' : '","', escape(name), '":"', escape(String(tag)));
   }
-  return pairs.length === 0 ? "{}" : ["{", pairs.join(","), "}"].join("");
+  parts.push(parts.length === 0 ? "{}" : '"}');
+  return parts.join("");
+}
+
+function escape(text: string): string {
+  return NEEDS_ESCAPING.test(text) ? JSON.stringify(text).slice(1, -1) : text;
 }

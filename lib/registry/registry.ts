@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import { isDeepStrictEqual } from "node:util";
 import type { Balancing, EndpointSpec, RouteOptions, TableChange } from "../routing/changes.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { Expiry } from "./expiry.js";
@@ -210,7 +211,12 @@ function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
   );
 }
 
+/** A publisher need not keep its tags in one order. */
+function sameTags(a: string, b: string): boolean {
+  return a === b || (a.length === b.length && isDeepStrictEqual(JSON.parse(a), JSON.parse(b)));
+}
+
 function sameRegistration(a: Registration, b: Registration): boolean {
-  const sameLabels = a.tags === b.tags && a.zone === b.zone && a.segment === b.segment;
+  const sameLabels = sameTags(a.tags, b.tags) && a.zone === b.zone && a.segment === b.segment;
   return sameLabels && a.ttl === b.ttl && sameEndpoint(a.endpoint, b.endpoint);
 }

@@ -47,7 +47,7 @@ t.test("takes each spelling that publishers use", async (t) => {
   t.equal(address({ host: "fd00::0:1" }), "[fd00::1]:61001");
   t.strictSame(read({ uris: null }).routes, []);
   t.equal(read({ options: { loadbalancing: "hash" } }).balancing, undefined);
-  t.equal(read({ tags: { b: 1, a: true } }).registration.tags, '{"a":"true","b":"1"}');
+  t.equal(read({ tags: { b: 1, a: true } }).registration.tags, '{"b":"1","a":"true"}');
 });
 
 t.test("refuses a bad message, naming the field", async (t) => {

@@ -35,7 +35,7 @@ for (const workers of [2, 4]) {
 
 eachTransport(t, async (t, transport) => {
   await t.test("a worker near its file limit leaves connections to the other, and none is lost", async (t) => {
-    const wrapper = ["prlimit", "--nofile=256"];
+    const wrapper = ["prlimit", "--nofile=400"];
     const daemon = await startDaemon(t, { transport, settings: { workers: 2, timeouts }, wrapper });
     // With one frozen, the other has no share to keep to, and only its limit holds it back.
     const [{ pid }] = (await daemon.status()).workers;
