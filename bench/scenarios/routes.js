@@ -11,7 +11,7 @@ import { figure, times, withSpread } from "../harness/report.js";
 import { ratioToBest } from "../harness/statistics.js";
 import { Testbed } from "../harness/testbed.js";
 import { run } from "../harness/tools.js";
-import { memoryOf } from "../harness/usage.js";
+import { memoryOf, microsecondsBetween, threadTimes } from "../harness/usage.js";
 import { ROWS } from "../rows.js";
 import { idleAddress, registration } from "./registrations.js";
 
@@ -96,6 +96,7 @@ async function flood(testbed, router, count) {
   const quiet = await witness.run(1);
   const before = memoryOf(router.program.pids());
 
+  const timesBefore = threadTimes(router.program.pids());
   const began = performance.now();
   let seconds;
   const arrive = async () => {
@@ -111,11 +112,15 @@ async function flood(testbed, router, count) {
   const [, bursts] = await Promise.all([arrive(), watch()]);
 
   const after = memoryOf(router.program.pids());
-  const { routes } = await statusOf(router);
+  const cpuSeconds = microsecondsBetween(timesBefore, threadTimes(router.program.pids())) / 1e6;
+  const { routes, master, workers } = await statusOf(router);
+  const pssByProcess = [master, ...workers].map(({ pid }) => memoryOf([pid]).pss);
   const errors = witness.describeErrors("while the routes arrived");
   if (routes !== count + FIRST_ROUTES) errors.push(`the router has ${routes} routes, not ${count + FIRST_ROUTES}`);
   return {
-    ...{ seconds, routes, before, after, errors, failed: witness.failed, quietWorstMs: quiet.worstMs },
+    ...{ seconds, cpuSeconds, routes, before, after, pssByProcess, errors },
+    failed: witness.failed,
+    quietWorstMs: quiet.worstMs,
     messageBytes: Math.round(messages.reduce((sum, message) => sum + message.length, 0) / count),
     requests: bursts.reduce((sum, burst) => sum + burst.operations, 0),
     worstMs: Math.max(...bursts.map((burst) => burst.worstMs)),
@@ -132,7 +137,9 @@ function tabulate({ arrival, few, many }, count) {
   return [
     ["Measure", "Result"],
     ["Seconds until all are routable", figure(arrival.seconds)],
+    ["CPU seconds that the router used meanwhile", figure(arrival.cpuSeconds)],
     ["PSS of all processes, MB (before)", megabytes("pss")],
+    ["PSS of the master and each worker, MB", arrival.pssByProcess.map((pss) => figure(pss / 1024)).join(", ")],
     ["RSS of all processes, MB (before)", megabytes("rss")],
     ["Requests answered meanwhile", arrival.requests.toLocaleString("en-US")],
     ["Requests failed", String(arrival.failed)],

@@ -8,7 +8,7 @@ import { Testbed } from "../harness/testbed.js";
 import { peakRss, resetPeakRss } from "../harness/usage.js";
 
 const WORKLOADS = { post: "Upload", get: "Download", stall: "Client reads nothing" };
-/** A short run comes first. Memory is flat if the full one peaks no higher. */
+/** The peak of a shorter run tells a fixed cost, such as garbage awaiting collection, from one that follows the body. */
 const SHORT_SHARE = 0.1;
 const STALL_MS = 3000;
 const TIMEOUT_MS = 600_000;
@@ -37,12 +37,13 @@ function measure(title, transport, plan) {
     const before = peakRss(pid);
     const full = testbed.startLoad(router, plan);
     const loads = [full];
-    let shortPeak;
+    let shortPeak, stalledPeak;
     if (plan.workload === "stall") {
       await full.run("once");
       await sleep(STALL_MS * SHORT_SHARE);
       shortPeak = peakRss(pid);
       await sleep(STALL_MS * (1 - SHORT_SHARE));
+      stalledPeak = peakRss(pid);
     } else {
       loads.push(testbed.startLoad(router, { ...plan, bytes: Math.ceil(plan.bytes * SHORT_SHARE) }));
       await loads[1].run("once");
@@ -50,7 +51,7 @@ function measure(title, transport, plan) {
     }
     // The client that stalled now reads its whole reply, which shows that the router was holding it back.
     const { operations, seconds } = await full.run("once");
-    const peak = peakRss(pid);
+    const peak = stalledPeak ?? peakRss(pid);
     const errors = loads.flatMap((load) => load.describeErrors(title));
     if (Number.isNaN(peak)) errors.push(`${title}: the worker ended`);
     const failed = loads.reduce((sum, load) => sum + load.failed, 0);
