@@ -1,0 +1,129 @@
+import { X509Certificate } from "node:crypto";
+import t from "tap";
+import {
+  connect,
+  eachTransport,
+  eventually,
+  formatHead,
+  makeCertificate,
+  noise,
+  startApp,
+  startDaemon,
+} from "../support/index.js";
+
+const VERSIONS = ["TLSv1.2", "TLSv1.3"];
+const CERTIFICATES = {
+  "RSA with two intermediates": makeCertificate({ type: "rsa", intermediates: 2 }),
+  "RSA with a PKCS #1 key": makeCertificate({ type: "rsa", traditionalKey: true }),
+  "ECDSA P-256 with an intermediate": makeCertificate({ intermediates: 1 }),
+  "ECDSA P-384 with a SEC 1 key": makeCertificate({ type: "ecdsa-p384", traditionalKey: true }),
+};
+const GET = formatHead("GET / HTTP/1.1", { Host: "app.test" });
+
+const only = (version) => ({ minVersion: version, maxVersion: version });
+
+async function startRouter(t, options) {
+  const daemon = await startDaemon(t, { certificate: CERTIFICATES["ECDSA P-256 with an intermediate"], ...options });
+  await daemon.addRoute("app.test", await startApp(t));
+  return daemon;
+}
+
+/** Returns the connection, still open, once it has served a request. */
+async function assertServes(t, daemon, options, message = "serves") {
+  const wire = await daemon.connectTls(options);
+  wire.write(GET);
+  t.equal((await wire.readMessage()).body, "app", message);
+  return wire;
+}
+
+eachTransport(t, async (t, transport) => {
+  for (const [name, certificate] of Object.entries(CERTIFICATES)) {
+    t.test(name, async (t) => {
+      const daemon = await startRouter(t, { transport, certificate });
+      for (const version of VERSIONS) {
+        const { socket } = await assertServes(t, daemon, only(version), `${version}, trusting only the root`);
+        t.equal(socket.getProtocol(), version);
+        t.equal(socket.getPeerCertificate().fingerprint256, new X509Certificate(certificate.cert).fingerprint256);
+      }
+    });
+  }
+
+  t.test("clients of all sorts", async (t) => {
+    const daemon = await startRouter(t, { transport });
+
+    await assertServes(t, daemon, { servername: "" }, "without SNI");
+    await assertServes(t, daemon, { servername: "other.test", checkServerIdentity() {} }, "routed by Host, not SNI");
+    await assertServes(t, daemon, { ecdhCurve: "X448:P-256" }, "after a retry for another key share");
+    for (const ciphers of ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"]) {
+      await assertServes(t, daemon, { ciphers, ...only("TLSv1.3") }, ciphers);
+    }
+    const { socket } = await assertServes(t, daemon, { ALPNProtocols: ["unknown/1", "http/1.1"] });
+    t.equal(socket.alpnProtocol, "http/1.1");
+
+    const old = { ...only("TLSv1.1"), ciphers: "DEFAULT@SECLEVEL=0" };
+    await t.rejects(daemon.connectTls(old), { code: /ALERT/ }, "TLS 1.1 is refused with an alert");
+    await t.rejects(daemon.connectTls({ ca: [] }), "a client that distrusts the certificate leaves");
+
+    const tiny = await daemon.connectTls();
+    for (const byte of GET) await tiny.write(byte);
+    t.equal((await tiny.readMessage()).body, "app", "a record for each byte");
+
+    const renegotiating = await assertServes(t, daemon, only("TLSv1.2"));
+    const outcome = new Promise((resolve) => renegotiating.socket.renegotiate({}, (error) => error || resolve("done")));
+    t.not(await Promise.race([outcome, renegotiating.ended()]), "done", "renegotiation is refused");
+
+    const plain = await daemon.connect({ port: daemon.tlsPort });
+    plain.write(GET);
+    const answer = await plain.readMessage();
+    t.has(answer, { status: 400 }, "plain HTTP gets a plain 400");
+    t.match(answer.body, /TLS|HTTPS/, "that says what is wrong");
+    t.equal(await plain.readToEnd(), "");
+
+    for (const garbage of [
+      `\x00${noise(3000)}`,
+      `\x16\x03\x01\x00\x40${noise(64)}`,
+      "\x16\x03\x01\xff\xff".padEnd(70_000),
+    ]) {
+      const wire = await daemon.connect({ port: daemon.tlsPort });
+      wire.write(garbage);
+      t.ok(await wire.ended(), "garbage ends its connection");
+    }
+
+    await t.rejects(
+      connect({ port: daemon.port, tls: {} }),
+      { code: /SSL|ECONNRESET|EPROTO/ },
+      "TLS on the plain port fails at once",
+    );
+    await assertServes(t, daemon, {}, "and none of it harmed the router");
+    t.same(
+      daemon.logs.filter(({ level }) => level >= 50),
+      [],
+    );
+  });
+
+  t.test("a session resumes on a worker that did not issue it", async (t) => {
+    const daemon = await startRouter(t, { transport });
+    const sessions = {};
+    for (const version of VERSIONS) {
+      const wire = await assertServes(t, daemon, only(version));
+      t.notOk(wire.socket.isSessionReused());
+      sessions[version] = await eventually(() => wire.session, "a session ticket");
+    }
+
+    // Its replacement is certain to be another process, which a second worker's share of connections is not.
+    const [{ pid }] = (await daemon.status()).workers;
+    process.kill(pid, "SIGKILL");
+    await eventually(async () => (await daemon.status()).workers.some((worker) => worker.pid !== pid), "a new worker");
+
+    for (const version of VERSIONS) {
+      const wire = await assertServes(t, daemon, { ...only(version), session: sessions[version] });
+      t.ok(wire.socket.isSessionReused(), version);
+    }
+
+    const stranger = await startRouter(t, { transport });
+    for (const version of VERSIONS) {
+      const wire = await assertServes(t, stranger, { ...only(version), session: sessions[version] });
+      t.notOk(wire.socket.isSessionReused(), "another router falls back to a full handshake");
+    }
+  });
+});
