@@ -106,6 +106,16 @@ const roundRobin = {
     t.same(await attemptsOf(stage, "/"), [502, Math.min(count, 3)]);
   }),
 
+  async "a route may choose its own way of balancing"(t, stage) {
+    const hold = await startHoldingApps(stage);
+    const [{ address }] = (await stage.daemon.control.call("routes", {}))[stage.host];
+    const [host, port] = address.split(":");
+    const options = { loadbalancing: "least-connection" };
+    await stage.daemon.control.call("register", { announcement: { host, port, uris: [stage.host], options } });
+    const { name } = await hold();
+    t.same(await answers(stage, 6), Array(6).fill(name === "a" ? "b" : "a"));
+  },
+
   async "an error status is relayed, and neither retries nor rests"(t, stage) {
     await failingBackend(stage, (peer) => peer.respond(503, { Connection: "close" }));
     await stage.app();
