@@ -53,6 +53,8 @@ export abstract class Parser {
   /** Bytes left in the body or the chunk. */
   private left = 0;
   private chunkLineLength = 0;
+  /** Bytes of empty lines before the head. */
+  private padding = 0;
 
   // A head or a trailer section, read a whole line at a time. Offsets count from its first byte.
   private held: Buffer | null = null;
@@ -147,10 +149,13 @@ export abstract class Parser {
   }
 
   private beginHead(bytes: Buffer, start: number, end: number): Step {
-    while (start < end && this.isPadding(bytes[start])) start++;
+    for (; start < end && this.isPadding(bytes[start]); start++) {
+      if (++this.padding > this.maxHead) return this.fail("head_too_large");
+    }
     this.at = start;
     if (start === end) return Step.More;
     if (!this.mayStartWith(bytes[start])) return this.fail("bad_start_line");
+    this.padding = 0;
     this.beginSection(State.StartLine);
     return this.readSection(bytes, start, end);
   }
