@@ -17,10 +17,12 @@ export class Route {
   pick(leastConnection: boolean, tried: readonly Backend[], now: number): Endpoint | null {
     const picked = leastConnection ? this.leastLoaded(tried, now) : this.nextInTurn(tried, now);
     if (picked !== null) return picked;
-    if (this.endpoints.every(({ backend }) => backend.restsUntil > now)) {
+    const resting = this.nextInTurn(tried, Infinity);
+    // With nothing left to try the marks stay: other routes to these backends still heed them.
+    if (resting !== null && this.endpoints.every(({ backend }) => backend.restsUntil > now)) {
       for (const { backend } of this.endpoints) backend.restsUntil = 0;
     }
-    return this.nextInTurn(tried, Infinity);
+    return resting;
   }
 
   private nextInTurn(tried: readonly Backend[], now: number): Endpoint | null {
