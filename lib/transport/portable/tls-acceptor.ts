@@ -1,3 +1,4 @@
+import { constants } from "node:crypto";
 import type { Socket } from "node:net";
 import { Server } from "node:tls";
 import type { TicketKeys, TlsIdentity } from "../../ipc/worker-messages.js";
@@ -19,7 +20,13 @@ export class TlsAcceptor {
 
   setIdentity({ chain, key }: TlsIdentity): void {
     // Node's default context is drawn from the process's arguments, which need not be the same in every worker.
-    this.server.setSecureContext({ cert: chain, key, ticketKeys: this.ticketKey, sessionIdContext: "router2g" });
+    this.server.setSecureContext({
+      cert: chain,
+      key,
+      ticketKeys: this.ticketKey,
+      sessionIdContext: "router2g",
+      secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
+    });
   }
 
   /** OpenSSL holds one key, so tickets issued under an earlier one lead to a full handshake. */
