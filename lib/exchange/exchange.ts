@@ -143,7 +143,7 @@ export class Exchange implements Timed, RequestRecord {
     this.state = State.Waiting;
     this.pending = null;
     this.upstream = upstream;
-    upstream.sendHead(this.request, requestLines(this.request, this.client, endpoint, this.requestId));
+    upstream.sendHead(this.request, requestLines(this.request, this.client, endpoint, this.requestId, this.startedAt));
     if (this.earlyBody !== null) for (const piece of this.earlyBody) upstream.sendBody(piece, 0, piece.length);
     this.earlyBody = null;
     if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);

@@ -32,7 +32,13 @@ const REWRITTEN_IN_REQUESTS =
   Field.Lookalike;
 const REMOVED_FROM_RESPONSES = Field.Framing | Field.HopByHop | Field.ProxySignature;
 
-export function requestLines(request: RequestHead, client: Client, endpoint: Endpoint, requestId: string): FieldLines {
+export function requestLines(
+  request: RequestHead,
+  client: Client,
+  endpoint: Endpoint,
+  requestId: string,
+  startedAt: number,
+): FieldLines {
   const { fields } = request;
   let removed = REWRITTEN_IN_REQUESTS;
   if (!client.isTrusted) removed |= Field.Forwarding;
@@ -43,14 +49,14 @@ export function requestLines(request: RequestHead, client: Client, endpoint: End
     endToEnd(request, removed) +
     (client.isTrusted ? trustedForwardingLines(request, client) : client.forwardingLines) +
     (endpoint.identityLines ??= identityLines(endpoint)) +
-    (start ? `X-Request-Start: ${start}\r\n` : requestStartLine()) +
+    (start ? `X-Request-Start: ${start}\r\n` : requestStartLine(startedAt)) +
     requestIdLine(requestId)
   );
 }
 
 export function responseLines(response: ResponseHead, requestId: string): FieldLines {
   let lines = interimLines(response);
-  if (!response.fields.has(Field.Date)) lines += dateLine();
+  if (!response.fields.has(Field.Date)) lines += dateLine(clock.now);
   return response.fields.has(Field.RequestId) ? lines : lines + requestIdLine(requestId);
 }
 
@@ -60,7 +66,7 @@ export function interimLines(response: ResponseHead): FieldLines {
 
 /** For a response that the router makes itself. */
 export function ownResponseLines(requestId: string): FieldLines {
-  return dateLine() + requestIdLine(requestId);
+  return dateLine(clock.now) + requestIdLine(requestId);
 }
 
 function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Field): FieldLines {
@@ -94,10 +100,10 @@ function requestIdLine(requestId: string): FieldLines {
 }
 
 /** A line that depends on the time, made once for each `step` milliseconds. */
-function timedLine(name: string, step: number, format: (time: number) => string): () => FieldLines {
+function timedLine(name: string, step: number, format: (time: number) => string): (at: number) => FieldLines {
   const latest = { steps: 0.5, line: "" };
-  return () => {
-    const steps = Math.floor(clock.wall / step);
+  return (at) => {
+    const steps = Math.floor(clock.wallAt(at) / step);
     if (steps !== latest.steps) {
       latest.steps = steps;
       latest.line = [name, ": ", format(steps * step), "\r\n"].join("");

@@ -8,7 +8,12 @@ class Clock {
 
   /** Whole milliseconds since 1970. */
   get wall(): number {
-    return Math.floor(this.epoch + this.now);
+    return this.wallAt(this.now);
+  }
+
+  /** The same for an earlier value of `now`. */
+  wallAt(time: number): number {
+    return Math.floor(this.epoch + time);
   }
 
   update(): void {
