@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createSecureContext } from "node:tls";
 import { ControlClient } from "#lib/ipc/control-client";
 import { temporaryDirectory } from "./files.js";
 import { Program, ROUTER2G, runCommand } from "./processes.js";
@@ -15,6 +16,8 @@ function toTarget(target) {
 
 /** The real `router2g start`, on loopback, with a state directory of its own. */
 export class Daemon extends Program {
+  #context;
+
   /**
    * @param {object} [options]
    * @param {object} [options.settings] Keys of the configuration file. There is one worker unless they say otherwise.
@@ -75,7 +78,12 @@ export class Daemon extends Program {
 
   /** A raw connection to the TLS port, with its certificate verified. `options` are those of `tls.connect`. */
   connectTls({ localAddress, ...options } = {}) {
-    const tls = { ca: this.certificate?.ca, servername: "localhost", ...options };
+    const ca = this.certificate?.ca;
+    // Making a context costs more than a handshake, so connections with no options of their own share one.
+    const shared = Object.keys(options).length === 0 && {
+      secureContext: (this.#context ??= createSecureContext({ ca })),
+    };
+    const tls = { ca, servername: "localhost", ...shared, ...options };
     return connect({ port: this.tlsPort, localAddress, tls });
   }
 

@@ -15,7 +15,7 @@
  *   call.response()    the final head with `interim`, `body` and `trailers`
  *   call.tunnel()      a stream of bytes with the methods of a `Wire`
  *
- * Reading throws `CutShort` when the response does not end cleanly.
+ * Reading throws `CUT_SHORT` when the response does not end cleanly.
  */
 import { WEBSOCKET_OFFER } from "./frames.js";
 import { chunk, formatHead, lastChunk } from "./messages.js";

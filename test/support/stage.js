@@ -123,25 +123,28 @@ class Stage {
 /**
  * Runs cases on both transports, with one daemon for each. A case is `name: async (t, stage) => {}`.
  * Those in `everyFront` use only the front-neutral client; those in `http1` may write HTTP/1 themselves.
+ * With `concurrently` they run side by side, and the cases of `afterwards` begin when those are done.
  */
-export function runCases(t, { settings, daemonOptions, everyFront = {}, http1 = {}, concurrently = false }) {
+export function runCases(t, { settings, concurrently = false, afterwards = {}, ...cases }) {
   eachTransport(t, async (suite, transport) => {
     certificate ??= makeCertificate();
     // Cases that expect a pooled connection must find it however slow the machine is.
     const timeouts = { backend_idle: "2m", ...settings?.timeouts };
-    const options = { transport, certificate, settings: { ...settings, timeouts }, ...daemonOptions };
+    const options = { transport, certificate, settings: { ...settings, timeouts } };
     const daemon = await startDaemon(suite, options);
     const { workers } = await daemon.status();
     daemon.workerPids = workers.map(({ pid }) => pid);
 
     if (concurrently) suite.jobs = 64;
-    const schedule = (fronts, cases) =>
+    const schedule = (fronts, table) =>
       fronts.flatMap((front) =>
-        Object.entries(cases).map(([name, body]) =>
+        Object.entries(table).map(([name, body]) =>
           suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, daemon, front))),
         ),
       );
-    await Promise.all([...schedule(FRONTS, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
+    for (const { everyFront = {}, http1 = {} } of [cases, afterwards]) {
+      await Promise.all([...schedule(FRONTS, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
+    }
 
     const pids = (await daemon.status()).workers.map(({ pid }) => pid);
     suite.same(pids, daemon.workerPids, "no worker died");

@@ -5,8 +5,12 @@ import tls from "node:tls";
 import { Fields, formatHead, framingOf, parseHead, toBytes } from "./messages.js";
 import { Changes, within } from "./waiting.js";
 
-/** The connection ended in the middle of what was being read. */
-export class CutShort extends Error {}
+/** For `t.rejects`: the connection ended in the middle of what was being read. */
+export const CUT_SHORT = { code: "CUT_SHORT" };
+
+function cutShort(message) {
+  return Object.assign(new Error(message), CUT_SHORT);
+}
 
 /** One end of a connection, driven step by step. Text is Latin-1: a character a byte. */
 export class Wire {
@@ -54,7 +58,7 @@ export class Wire {
     const describe = () => `${what}; unread: ${JSON.stringify(this.unread.slice(0, 300))}`;
     return this.#changes.until(() => {
       const found = probe();
-      if (found === undefined && this.ending) throw new CutShort(`${this.ending} while waiting for ${describe()}`);
+      if (found === undefined && this.ending) throw cutShort(`${this.ending} while waiting for ${describe()}`);
       return found;
     }, describe);
   }
@@ -176,14 +180,14 @@ class BodyReader {
     this.#done = true;
   }
 
-  /** The next piece, or null at a clean end. Throws `CutShort` at any other end. */
+  /** The next piece, or null at a clean end. Throws `CUT_SHORT` at any other end. */
   async next(limit = Infinity) {
     if (this.#left === 0 && this.#framing === "chunked" && !this.#done) await this.#beginChunk();
     if (this.#left === 0) return null;
     const piece = await this.#wire.readSome(Math.min(limit, this.#left));
     if (piece) this.#left -= piece.length;
     else if (this.#framing !== "close" || this.#wire.ending !== "fin") {
-      throw new CutShort(`${this.#wire.ending} in the middle of a body`);
+      throw cutShort(`${this.#wire.ending} in the middle of a body`);
     }
     return piece;
   }

@@ -139,7 +139,10 @@ const everyFront = {
 
   async "a client's text stays text, and its credentials stay out"(t, stage) {
     const target = '/","status":200,"x":"\\\x9b31m';
-    await stage.fetch({ target, fields: { Authorization: "Bearer hunter2", Cookie: "id=hunter2" } });
+    await stage.fetch({
+      target: Buffer.from(target).toString("latin1"),
+      fields: { Authorization: "Bearer hunter2", Cookie: "id=hunter2" },
+    });
     t.has(await stage.logged(), { status: 404, target });
     t.notMatch(stage.daemon.stdout, /hunter2|\x9b/);
   },

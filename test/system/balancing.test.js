@@ -86,9 +86,9 @@ const roundRobin = {
   async "an endpoint that refused is rested, on every route"(t, stage) {
     const dead = stage.closedPort();
     await stage.daemon.addRoute(`other.${stage.host}`, dead);
-    t.equal((await stage.fetch({ host: `other.${stage.host}` })).status, 502);
     await stage.route(dead);
     await stage.app();
+    t.equal((await stage.fetch({ host: `other.${stage.host}` })).status, 502);
     for (const target of ["/1", "/2", "/3"]) t.same(await attemptsOf(stage, target), [200, 1]);
   },
 

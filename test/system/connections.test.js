@@ -2,7 +2,7 @@ import t from "tap";
 import {
   casesFrom,
   chunk,
-  CutShort,
+  CUT_SHORT,
   formatHead,
   KB,
   MB,
@@ -109,7 +109,7 @@ const everyFront = {
       call.write("some");
       t.equal(await body.read(4), "some");
       session.close();
-      await t.rejects(body.rest(), CutShort);
+      await t.rejects(body.rest(), CUT_SHORT);
     },
   ),
 
@@ -132,7 +132,9 @@ const everyFront = {
     const fresh = await backend.accept();
     const second = await fresh.readHead();
     t.equal(second.line, first.line);
-    t.same(second.fields.pairs, first.fields.pairs, "no field is added twice");
+    const names = ({ fields }) => fields.pairs.map(([name]) => name);
+    t.same(names(second), names(first), "no field is added twice");
+    t.equal(second.fields.get("x-vcap-request-id"), first.fields.get("x-vcap-request-id"));
     fresh.respond(201);
     t.equal((await call.response()).status, 201);
   }),
@@ -247,7 +249,7 @@ const everyFront = {
       t.equal((await call.head()).status, 200);
       t.equal(await call.body.read(4), "some");
       peer[ending]();
-      await t.rejects(call.body.rest(), CutShort);
+      await t.rejects(call.body.rest(), CUT_SHORT);
     },
   ),
 

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, chunk, CutShort, formatHead, lastChunk, runCases } from "../support/index.js";
+import { casesFrom, chunk, CUT_SHORT, formatHead, lastChunk, runCases } from "../support/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -28,7 +28,6 @@ const BODILESS = {
   "HEAD with no framing": ["HEAD", 200, {}],
   204: ["GET", 204, {}],
   304: ["GET", 304, {}],
-  "304 with a length": ["GET", 304, { "Content-Length": "5000" }, "5000"],
   "200 with a length of 0": ["GET", 200, { "Content-Length": "0" }, "0"],
 };
 
@@ -146,6 +145,15 @@ const everyFront = {
     await assertNextWorks(t, stage, session, peer);
   }),
 
+  async "a length on a 304 is not waited for"(t, stage) {
+    const { session, call, peer } = await stage.begin();
+    peer.write("HTTP/1.1 304 Not Modified\r\nContent-Length: 5000\r\n\r\n");
+    const { status, fields } = await call.response();
+    t.same([status, fields.get("content-length"), fields.get("transfer-encoding")], [304, "5000", undefined]);
+    await stage.app({ uri: `next.${stage.host}`, name: "next" });
+    t.equal((await session.send({ host: `next.${stage.host}` }).response()).body, "next");
+  },
+
   async "a 204 that claims to be chunked is not waited for"(t, stage) {
     const { call, peer } = await stage.begin();
     peer.write("HTTP/1.1 204 No Content\r\nTransfer-Encoding: chunked\r\n\r\n");
@@ -240,7 +248,7 @@ const everyFront = {
       peer.write(CHUNKED, chunk("good"));
       await call.head();
       peer.write(bytes, lastChunk());
-      await t.rejects(call.body.rest(), CutShort);
+      await t.rejects(call.body.rest(), CUT_SHORT);
     },
   ),
 

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, CutShort, formatHead, KB, runCases } from "../support/index.js";
+import { casesFrom, CUT_SHORT, formatHead, KB, runCases } from "../support/index.js";
 
 const CHUNKED = { "Transfer-Encoding": "chunked" };
 
@@ -70,7 +70,7 @@ function casesFor(limits) {
       peer.write(formatHead("HTTP/1.1 200 OK", CHUNKED));
       await call.head();
       peer.write(`0\r\nBig: ${"t".repeat(200 * KB)}`);
-      await t.rejects(call.body.rest(), CutShort);
+      await t.rejects(call.body.rest(), CUT_SHORT);
     },
   };
 
@@ -117,7 +117,7 @@ function casesFor(limits) {
 
     async "endless empty lines are not read for good"(t, stage) {
       const client = await stage.raw("\r\n".repeat(100 * KB));
-      t.match(await client.readToEnd(), /^HTTP\/1.1 4\d\d /);
+      assertLimit(t, await client.readMessage(), 431, "limits.request_head");
     },
 
     ...casesFrom(
@@ -127,7 +127,7 @@ function casesFor(limits) {
         const { client, peer, received } = await stage.beginRaw(stage.head("PUT / HTTP/1.1", CHUNKED));
         client.write(start, "x".repeat(200 * KB));
         t.match(await client.readToEnd(), /^HTTP\/1.1 (400|431) /);
-        await t.rejects(peer.body(received).rest(), CutShort);
+        await t.rejects(peer.body(received).rest(), CUT_SHORT);
       },
     ),
   };

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, CutShort, runCases } from "../support/index.js";
+import { casesFrom, CUT_SHORT, runCases } from "../support/index.js";
 
 // In these tables `HOST` stands for the case's host.
 const get = (lines) => `GET / HTTP/1.1\r\nHost: HOST\r\n${lines}\r\n\r\n`;
@@ -58,7 +58,7 @@ const AMBIGUOUS = {
 };
 
 const UNSUPPORTED = {
-  "an unknown coding": [post("Transfer-Encoding: xchunked"), 501],
+  "an unknown coding, which leaves no way to find the end": [post("Transfer-Encoding: xchunked"), 400],
   "a coding before chunked": [post("Transfer-Encoding: gzip, chunked"), 501],
   "a coding after chunked": [post("Transfer-Encoding: chunked, identity"), 400, 501],
   "chunked twice": [post("Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked"), 400, 501],
@@ -127,7 +127,7 @@ const http1 = {
     client.write(text, "0\r\n\r\n", stage.head("GET /hidden HTTP/1.1"));
     t.equal((await client.readMessage()).status, 400);
     t.equal(await client.readToEnd(), "");
-    await t.rejects(peer.body(received).rest(), CutShort);
+    await t.rejects(peer.body(received).rest(), CUT_SHORT);
   }),
 
   ...casesFrom("accepted:", UNUSUAL, async (t, stage, [text, method = "POST"]) => {

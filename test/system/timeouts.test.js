@@ -4,7 +4,7 @@ import {
   casesFrom,
   chunk,
   clientFrame,
-  CutShort,
+  CUT_SHORT,
   formatHead,
   lastChunk,
   MB,
@@ -17,10 +17,10 @@ import {
 
 // Time is the subject here, so these cases do sleep. They run side by side, and keep well clear of each deadline.
 const TIMEOUT = 2000;
-const GAP = TIMEOUT / 4;
+const GAP = TIMEOUT / 5;
 const PAST = TIMEOUT * 1.5;
 /** Together, the gaps outlast the timeout. */
-const GAPS = 6;
+const GAPS = 7;
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const UPLOADS = { sized: { length: GAPS * MB }, unsized: { streaming: true } };
@@ -126,18 +126,11 @@ const response = {
     assertLimit(t, await (await stage.beginHandshake()).call.response(), 504, "response");
   },
 
-  async "504 for a backend that reads nothing"(t, stage) {
-    const { call, peer } = await stage.begin({ method: "PUT", length: 400 * MB });
-    peer.pause();
-    flood((piece) => call.write(piece));
-    assertLimit(t, await call.response(), 504, "response");
-  },
-
   ...casesFrom("a gap in the body fails the response:", DOWNLOADS, async (t, stage, [head, frame]) => {
     const { call, peer } = await stage.begin();
     const assertTime = stopwatch(t);
     peer.write(head, frame("some"));
-    await t.rejects(call.response(), CutShort);
+    await t.rejects(call.response(), CUT_SHORT);
     assertTime();
     t.ok(await peer.ended());
   }),
@@ -159,6 +152,15 @@ const response = {
     call.write("late");
     t.equal(await peer.body(received).read(4), "late");
   }),
+};
+
+const responseUnderLoad = {
+  async "504 for a backend that reads nothing"(t, stage) {
+    const { call, peer } = await stage.begin({ method: "PUT", length: 400 * MB });
+    peer.pause();
+    flood((piece) => call.write(piece));
+    assertLimit(t, await call.response(), 504, "response");
+  },
 
   async "the backend is not blamed for a client that pauses its download"(t, stage) {
     const { call, peer } = await stage.begin();
@@ -181,7 +183,7 @@ const client = {
     call.write("some");
     assertLimit(t, await call.response(), 408, "client");
     assertTime();
-    await t.rejects(peer.body(received).rest(), CutShort);
+    await t.rejects(peer.body(received).rest(), CUT_SHORT);
   }),
 
   ...casesFrom("a slow, steady upload goes on:", UPLOADS, async (t, stage, framing) => {
@@ -193,6 +195,15 @@ const client = {
     });
   }),
 
+  async "the client is not blamed for a slow backend"(t, stage) {
+    const { call, peer } = await stage.begin();
+    await sleep(PAST);
+    peer.respond(201);
+    t.equal((await call.response()).status, 201);
+  },
+};
+
+const clientUnderLoad = {
   ...casesFrom("a client that reads nothing is cut off:", DOWNLOADS, async (t, stage, [head, frame]) => {
     const { call, peer } = await stage.begin();
     const assertTime = stopwatch(t);
@@ -203,13 +214,6 @@ const client = {
     assertTime();
     t.has(await stage.logged(), { status: 200, phase: "response" });
   }),
-
-  async "the client is not blamed for a slow backend"(t, stage) {
-    const { call, peer } = await stage.begin();
-    await sleep(PAST);
-    peer.respond(201);
-    t.equal((await call.response()).status, 201);
-  },
 
   async "the client is not blamed for a backend that pauses the upload"(t, stage) {
     const { call, peer, received } = await stage.begin({ method: "PUT", streaming: true });
@@ -240,7 +244,9 @@ const connect = {
       app.requests.map(({ body }) => body),
       ["one", "two"],
     );
-    t.ok(await stage.logged({ attempts: 2 }));
+    const { request_id: id, time } = await stage.logged({ attempts: 2 });
+    const { headers } = app.requests.find((request) => request.headers["x-vcap-request-id"] === id);
+    t.ok(new Date(time) - headers["x-request-start"] > TIMEOUT / 2, "X-Request-Start is when the request came");
   },
 };
 
@@ -288,9 +294,15 @@ function withShort(names, cases) {
   });
 }
 
-withShort(["request_head", "response"], { everyFront: { ...response, ...quietTunnels }, http1: requestHead });
+// Cases that keep this process busy come afterwards, or they would make the others late.
+withShort(["request_head", "response"], {
+  everyFront: { ...response, ...quietTunnels },
+  http1: requestHead,
+  afterwards: { everyFront: responseUnderLoad },
+});
 withShort(["client", "connect", "backend_idle"], {
-  everyFront: { ...client, ...connect, ...quietTunnels },
+  everyFront: { ...client, ...quietTunnels },
+  afterwards: { everyFront: { ...clientUnderLoad, ...connect } },
   http1: { "an idle backend connection is closed": (t, stage) => assertIdleEnds(t, stage, (ends) => ends.peer) },
 });
 withShort(["client_idle", "half_closed"], {

@@ -108,7 +108,7 @@ const everyFront = {
     const endings = [
       (first, second) => [first.end(), second.end()],
       (first, second) => first.end() ?? second.ended().then(() => second.end()),
-      (first) => first.reset(),
+      (first, second) => first.reset() ?? second.ended().then(() => second.end()),
       (first, second) => first.end() ?? second.ended().then(() => second.reset()),
       (first, second) => [first.reset(), second.reset()],
     ];
@@ -242,7 +242,7 @@ const ORDINARY = {
   "POST with h2c": ["POST", { Connection: "Upgrade, HTTP2-Settings", Upgrade: "h2c", "HTTP2-Settings": "" }, "data"],
   "GET with TLS/1.2": ["GET", { Connection: "Upgrade", Upgrade: "TLS/1.2" }, ""],
   "POST with TLS/1.2": ["POST", { Connection: "Upgrade", Upgrade: "TLS/1.2" }, "data"],
-  "GET with h2c in a list": ["GET", { Connection: "Upgrade", Upgrade: "other, h2c" }, ""],
+  "GET with a list of both": ["GET", { Connection: "Upgrade", Upgrade: "TLS/1.3, H2C" }, ""],
   "POST with websocket": ["POST", WEBSOCKET_OFFER, "data"],
   "GET with websocket and a body": ["GET", WEBSOCKET_OFFER, "data"],
   "Upgrade that Connection does not name": ["GET", { Upgrade: "websocket" }, ""],
@@ -276,6 +276,13 @@ const http1 = {
     t.equal(received.fields.get("upgrade"), undefined);
   },
 
+  async "h2c cannot hide in a list of protocols"(t, stage) {
+    const { call, peer, received } = await stage.beginHandshake({ fields: { Upgrade: "websocket, h2c" } });
+    t.equal(received.fields.get("upgrade"), "websocket");
+    peer.write(switchingProtocols(received, { Upgrade: "h2c" }));
+    t.equal((await call.response()).status, 502);
+  },
+
   async "another protocol is tunnelled when the backend agrees"(t, stage) {
     const upgrade = { Connection: "Upgrade", Upgrade: "lines/1" };
     const { client, peer, received } = await stage.beginRaw(stage.head("GET / HTTP/1.1", upgrade));
@@ -286,15 +293,12 @@ const http1 = {
     await assertPasses(t, client, peer, "hello yourself\n", "the client's bytes pass");
   },
 
-  async "what follows a refused handshake never reaches that backend unread"(t, stage) {
-    const other = await stage.app({ uri: `other.${stage.host}` });
-    const next = formatHead("GET /next HTTP/1.1", { Host: `other.${stage.host}`, Connection: "close" });
-    const { client, peer } = await stage.beginRaw(stage.head("GET / HTTP/1.1", WEBSOCKET_OFFER), next);
+  async "what follows a refused handshake reaches no backend"(t, stage) {
+    const handshake = stage.head("GET / HTTP/1.1", WEBSOCKET_OFFER);
+    const { client, peer, backend } = await stage.beginRaw(handshake, stage.head("GET /hidden HTTP/1.1"));
     peer.respond(403);
     t.equal((await client.readMessage()).status, 403);
-    t.equal((await client.readMessage()).status, 200);
-    t.equal(other.requests[0].target, "/next");
-    t.equal(peer.unread, "");
+    t.same([await client.readToEnd(), await peer.readToEnd(), backend.connections.length], ["", "", 1]);
   },
 
   async "a connection that served a request can then upgrade"(t, stage) {
