@@ -45,7 +45,8 @@ export class Program {
     this.#child.stdin.on("error", () => {});
     this.#ended = new Promise((resolve) => this.#child.on("close", resolve)).then(() => (this.#hasEnded = true));
     this.output = createInterface({ input: this.#child.stdout });
-    for (const lines of [this.output, createInterface({ input: this.#child.stderr })]) {
+    this.errorOutput = createInterface({ input: this.#child.stderr });
+    for (const lines of [this.output, this.errorOutput]) {
       lines.on("line", (line) => (this.#lastLine = line.trim() || this.#lastLine));
     }
     running.add(this);

@@ -20,12 +20,12 @@ const WORKERS = 2;
 const LIVE_HOSTS = Array.from({ length: 9 }, (_, index) => `live-${index}.bench.test`);
 const FIRST_ROUTES = LIVE_HOSTS.length + 1;
 const BATCH = 1000;
-const ARRIVAL_TIMEOUT_MS = 120_000;
+const ARRIVAL_TIMEOUT_MS = 60_000;
 const POLL_MS = 100;
 /** About a thousand requests a second: enough to notice a stall, and little of the machine. */
 const WITNESS = { ...ROWS.http.plan, hosts: LIVE_HOSTS, connections: 18, pauseMs: 15 };
 
-/** @typedef {import("../harness/testbed.js").Proxy & {bus: import("nats").NatsConnection}} BusRouter */
+/** @typedef {import("../harness/testbed.js").Proxy & {bus: import("nats").NatsConnection, cutOffs: string[]}} BusRouter */
 
 /**
  * Starts a router on a bus of its own, and registers the live routes.
@@ -36,12 +36,16 @@ const WITNESS = { ...ROWS.http.plan, hosts: LIVE_HOSTS, connections: 18, pauseMs
  */
 async function startRouter(testbed, natsServer, transport) {
   const [port] = await freePorts(1);
-  await testbed.launch("nats-server", [natsServer, "-a", "127.0.0.1", "-p", String(port)]).untilListening(port);
+  const server = testbed.launch("nats-server", [natsServer, "-a", "127.0.0.1", "-p", String(port)]);
+  // The server cuts off a subscriber that falls too far behind, and drops what it held for it.
+  const cutOffs = [];
+  server.errorOutput.on("line", (line) => cutOffs.push(...(line.match(/Slow Consumer.*/) ?? [])));
+  await server.untilListening(port);
   const url = `nats://127.0.0.1:${port}`;
   // No heartbeats follow, so the routes must outlast the run.
   const flags = ["--nats", url, "--warmup", "0s", "--route-ttl", "1h"];
   const proxy = await testbed.startProxy(router2g(transport, { workers: WORKERS, flags }), { pinned: false });
-  const router = { ...proxy, bus: await connect({ servers: url, reconnect: false }) };
+  const router = { ...proxy, cutOffs, bus: await connect({ servers: url, reconnect: false }) };
   const messages = LIVE_HOSTS.map((uri, index) => registration(uri, "127.0.0.1", testbed.backendPort, index));
   await publish(router, messages);
   await untilRouted(testbed, router, LIVE_HOSTS);
@@ -71,7 +75,10 @@ async function untilRouted(testbed, router, hosts) {
   while ((await probe.run("once")).operations < ROWS.http.plan.connections) {
     if (Date.now() > deadline) {
       const { routes, bus } = await statusOf(router);
-      throw new Failure(`${hosts[0]} was never routed. The router has ${routes} routes, and its bus is ${bus}.`);
+      const state = `The router has ${routes} routes, and its bus is ${bus}.`;
+      throw new Failure(
+        [`${hosts[0]} was never routed. ${state}`, ...router.cutOffs.slice(0, 1)].join("\nnats-server: "),
+      );
     }
     await sleep(POLL_MS);
   }
@@ -116,7 +123,11 @@ async function flood(testbed, router, count) {
   const { routes, master, workers } = await statusOf(router);
   const pssByProcess = [master, ...workers].map(({ pid }) => memoryOf([pid]).pss);
   const errors = witness.describeErrors("while the routes arrived");
-  if (routes !== count + FIRST_ROUTES) errors.push(`the router has ${routes} routes, not ${count + FIRST_ROUTES}`);
+  errors.push(...router.cutOffs.map((line) => `nats-server: ${line}`));
+  if (routes !== count + FIRST_ROUTES) {
+    errors.push(`the router has ${routes} routes, not ${count + FIRST_ROUTES}`);
+    seconds = undefined;
+  }
   return {
     ...{ seconds, cpuSeconds, routes, before, after, pssByProcess, errors },
     failed: witness.failed,
