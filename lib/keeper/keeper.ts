@@ -53,12 +53,19 @@ class Keeper {
   constructor(private readonly options: KeeperOptions) {}
 
   startGeneration(): void {
-    const generation: Generation = new Generation(this.options.masterEntry, this.options.argv, {
-      message: (message, connection) => this.onMessage(generation, message, connection),
-      masterGone: (how) => this.onMasterGone(generation, how),
-      gone: () => this.onGone(generation),
-    });
-    this.generations.add(generation);
+    try {
+      const generation: Generation = new Generation(this.options.masterEntry, this.options.argv, {
+        message: (message, connection) => this.onMessage(generation, message, connection),
+        masterGone: (how) => this.onMasterGone(generation, how),
+        gone: () => this.onGone(generation),
+      });
+      this.generations.add(generation);
+    } catch (error) {
+      // Node throws some failures to fork, ENOMEM among them, and reports others as events.
+      const cause = `could not be started: ${messageOf(error)}`;
+      if (this.phase === "starting") this.failStart(new Failure(`the master ${cause}\nCheck the free memory.`));
+      else this.replaceMaster(0, { cause });
+    }
   }
 
   onStopSignal(name: string): void {
@@ -128,24 +135,31 @@ class Keeper {
   }
 
   private onFailed(generation: Generation, failure: Failure): void {
-    if (this.phase === "starting") {
-      this.failure = failure;
-      this.options.onStopping?.();
-      return this.end();
-    }
+    if (this.phase === "starting") return this.failStart(failure);
     if (this.running) this.log("error", "the master cannot run", { pid: generation.pid, cause: failure.message });
     if (generation.readyAt === null) generation.end();
   }
 
+  private failStart(failure: Failure): void {
+    this.failure = failure;
+    this.options.onStopping?.();
+    this.end();
+  }
+
   private onMasterGone(generation: Generation, how: string): void {
     if (this.phase === "starting") {
-      return this.onFailed(generation, new Failure(`the master ${how} while starting\nCheck the installation.`));
+      return this.failStart(new Failure(`the master ${how} while starting\nCheck the installation.`));
     }
     if (!this.running) return this.sockets.close("status");
     // Only the workers of a generation that became ready are worth keeping until the next one is.
     if (generation.readyAt === null) this.retire(generation);
-    const pause = this.backoff.next(generation.readyAt === null ? 0 : performance.now() - generation.readyAt);
-    this.log("error", "the master died", { pid: generation.pid, cause: how, replace_in_ms: pause });
+    const servedMs = generation.readyAt === null ? 0 : performance.now() - generation.readyAt;
+    this.replaceMaster(servedMs, { pid: generation.pid, cause: how });
+  }
+
+  private replaceMaster(servedMs: number, death: { pid?: number; cause: string }): void {
+    const pause = this.backoff.next(servedMs);
+    this.log("error", "the master died", { ...death, replace_in_ms: pause });
     this.replacement = setTimeout(() => this.startGeneration(), pause);
   }
 

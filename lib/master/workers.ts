@@ -1,6 +1,6 @@
 import { Backoff } from "../ipc/children.js";
 import type { Listeners } from "../ipc/control-messages.js";
-import { Failure } from "../ipc/failure.js";
+import { Failure, messageOf } from "../ipc/failure.js";
 import { type BareHandle, portFailure } from "../ipc/keeper-messages.js";
 import {
   type FromWorker,
@@ -102,12 +102,16 @@ export class Workers {
   private spawn(slot: Slot): void {
     if (this.phase === "draining") return;
     slot.failure = null;
-    const worker: WorkerProcess = new WorkerProcess({
-      message: (message) => this.onMessage(worker, slot, message),
-      gone: (how) => this.onGone(worker, slot, how),
-    });
-    this.all.add(worker);
-    this.host.log.debug({ pid: worker.pid }, "started a worker");
+    try {
+      const worker: WorkerProcess = new WorkerProcess({
+        message: (message) => this.onMessage(worker, slot, message),
+        gone: (how) => this.onGone(worker, slot, how),
+      });
+      this.all.add(worker);
+    } catch (error) {
+      // Node throws some failures to fork, ENOMEM among them, and reports others as events.
+      this.replace(slot, null, `could not be started: ${messageOf(error)}`);
+    }
   }
 
   private onMessage(worker: WorkerProcess, slot: Slot, message: FromWorker): void {
@@ -176,14 +180,16 @@ export class Workers {
     this.relayLoads(worker, this.loads.forget(worker));
     if (this.phase === "draining") return void (this.all.size === 0 && this.drained.open());
     this.share();
+    this.replace(slot, worker, how);
+  }
+
+  private replace(slot: Slot, worker: WorkerProcess | null, how: string): void {
     if (this.phase === "starting" && ++slot.deaths === TRIES_AT_START) {
       return this.host.fail(new Failure(`a worker ${how} while starting\nCheck the installation and the limits.`));
     }
-    const pause = slot.backoff.next(worker.servingSince === 0 ? 0 : performance.now() - worker.servingSince);
-    this.host.log.error(
-      { pid: worker.pid, cause: slot.failure?.message ?? how, replace_in_ms: pause },
-      "a worker died",
-    );
+    const pause = slot.backoff.next(worker?.servingSince ? performance.now() - worker.servingSince : 0);
+    const cause = slot.failure?.message ?? how;
+    this.host.log.error({ pid: worker?.pid, cause, replace_in_ms: pause }, "a worker died");
     setTimeout(() => this.spawn(slot), pause);
   }
 

@@ -77,20 +77,22 @@ export function readWithdrawal(body: unknown, maxNames: number): Withdrawal {
 
 /** The JSON of a `router.register` message that reads back as these routes and this registration. */
 export function writeAnnouncement(routes: string[], { endpoint, tags, zone, segment, ttl }: Registration): string {
-  const fields = JSON.stringify({
-    host: endpoint.host,
-    [endpoint.tls ? "tls_port" : "port"]: endpoint.port,
-    uris: routes.map(uriOf),
-    server_cert_domain_san: endpoint.tls?.serverName,
-    protocol: endpoint.protocol,
-    app: endpoint.app,
-    private_instance_id: endpoint.instanceId,
-    private_instance_index: endpoint.instanceIndex,
-    availability_zone: zone,
-    isolation_segment: segment,
-    stale_threshold_in_seconds: ttl || undefined,
-  });
-  return `${fields.slice(0, -1)},"tags":${tags}}`;
+  return (
+    `{"host":"${endpoint.host}","${endpoint.tls ? "tls_port" : "port"}":${endpoint.port}` +
+    `,"uris":[${routes.map((route) => `"${escape(uriOf(route))}"`).join(",")}]` +
+    member("server_cert_domain_san", endpoint.tls?.serverName) +
+    member("protocol", endpoint.protocol) +
+    member("app", endpoint.app) +
+    member("private_instance_id", endpoint.instanceId) +
+    member("private_instance_index", endpoint.instanceIndex) +
+    member("availability_zone", zone) +
+    member("isolation_segment", segment) +
+    `${ttl ? `,"stale_threshold_in_seconds":${ttl}` : ""},"tags":${tags}}`
+  );
+}
+
+function member(name: string, text: string | undefined): string {
+  return text === undefined ? "" : `,"${name}":"${escape(text)}"`;
 }
 
 /** A URI whose key is `route`. Making a key takes off one final slash, so a key that still has one needs two. */

@@ -49,12 +49,28 @@ export function startTraffic(t, daemon, host, clients) {
   return { flowing, stop };
 }
 
+/** The environment that makes every Node process run `code` first, in which `marked()` says if `marker` exists. */
+function preloading(marker, code) {
+  const preload = join(temporaryDirectory(), "preload.cjs");
+  writeFileSync(preload, `const marked = () => require("node:fs").existsSync(${JSON.stringify(marker)});\n${code}`);
+  return { NODE_OPTIONS: `--require=${preload}` };
+}
+
 /** The environment that makes each process whose script is like `script` exit as it starts, while `marker` exists. */
 export function crashingWhile(marker, script) {
-  const preload = join(temporaryDirectory(), "crash.cjs");
-  const exists = `require("node:fs").existsSync(${JSON.stringify(marker)})`;
-  writeFileSync(preload, `if (${script}.test(process.argv[1]) && ${exists}) process.exit(70);`);
-  return { NODE_OPTIONS: `--require=${preload}` };
+  return preloading(marker, `if (${script}.test(process.argv[1]) && marked()) process.exit(70);`);
+}
+
+/** The environment in which a fork fails as it does for want of memory, while `marker` exists. */
+export function unableToForkWhile(marker) {
+  const code = `
+    const { prototype } = require("node:child_process").ChildProcess;
+    const { spawn } = prototype;
+    prototype.spawn = function (options) {
+      if (marked()) throw new Error("spawn ENOMEM");
+      return spawn.call(this, options);
+    };`;
+  return preloading(marker, code);
 }
 
 /** A second installation, with no addon, whose files a test may change. */

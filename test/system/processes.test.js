@@ -13,7 +13,15 @@ import {
   startRawBackend,
   temporaryDirectory,
 } from "../support/index.js";
-import { copyInstallation, crashingWhile, health, pidsOf, routesOf, startTraffic } from "../support/operator.js";
+import {
+  copyInstallation,
+  crashingWhile,
+  health,
+  pidsOf,
+  routesOf,
+  startTraffic,
+  unableToForkWhile,
+} from "../support/operator.js";
 
 const CLIENTS = 4;
 
@@ -79,6 +87,21 @@ eachTransport(t, async (t, transport) => {
     t.ok((await daemon.connectTls({ session: first.session })).socket.isSessionReused(), "tickets still hold");
   });
 
+  await t.test("a ticket lapses once its key has been rotated out", async (t) => {
+    const { certFile: cert, keyFile: key } = daemon.certificate;
+    const settings = { log_level: "debug", tls: { port: 0, cert, key, ticket_rotation: "100ms" } };
+    const rotating = await startDaemon(t, { transport, certificate: daemon.certificate, settings });
+    const first = await rotating.connectTls();
+    first.write("GET / HTTP/1.1\r\nHost: a.test\r\n\r\n");
+    await first.readMessage();
+    const since = Date.now();
+    const rotations = () => rotating.logs.filter(({ msg, time }) => msg === "rotated the ticket keys" && time > since);
+    await eventually(() => rotations().length >= 2, "two rotations");
+    await rotating.status();
+    t.ok(first.session);
+    t.notOk((await rotating.connectTls({ session: first.session })).socket.isSessionReused());
+  });
+
   await t.test("nothing outlives a killed keeper, and its lock does not hinder the next", async (t) => {
     const pids = pidsOf(await daemon.status());
     process.kill(pids.at(-1), "SIGSTOP");
@@ -114,6 +137,21 @@ t.test("a crash loop is slowed down, and ends when its cause does", async (t) =>
     t.equal((await waiting).status, 200, "a connection made meanwhile is served");
     t.equal((await health(daemon)).status, 200);
   }
+});
+
+t.test("a fork that the system refuses is tried again, and harms no other process", async (t) => {
+  const marker = join(temporaryDirectory(), "short of memory");
+  const daemon = await startDaemon(t, { settings: { workers: 2 }, env: unableToForkWhile(marker) });
+  const { master, workers } = await daemon.status();
+  writeFileSync(marker, "");
+  process.kill(workers[0].pid, "SIGKILL");
+  await daemon.waitForLog({ msg: "a worker died", cause: "could not be started: spawn ENOMEM" });
+  process.kill(master.pid, "SIGKILL");
+  await daemon.waitForLog({ msg: "the master died", cause: "could not be started: spawn ENOMEM" });
+  t.equal((await request(daemon.port, { host: "a.test" })).status, 404);
+  const from = daemon.logs.length;
+  rmSync(marker);
+  t.match(await daemon.waitForLog("ready", { from }), { workers: 2 });
 });
 
 t.test("a worker of another release is not mixed in", async (t) => {
