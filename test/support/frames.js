@@ -40,3 +40,13 @@ export function serverFrame(payload, { opcode = OPCODE.binary, fin = true, maske
 export function clientFrame(payload, options) {
   return serverFrame(payload, { ...options, masked: true });
 }
+
+export async function assertPasses(t, from, to, bytes, message) {
+  from.write(bytes);
+  t.ok((await to.read(bytes.length)) === bytes, message);
+}
+
+export async function assertOpen(t, { client, peer }) {
+  await assertPasses(t, client, peer, clientFrame("up"), "a frame reaches the backend");
+  await assertPasses(t, peer, client, serverFrame("down"), "a frame reaches the client");
+}

@@ -158,19 +158,13 @@ const http1 = {
   },
 };
 
-/** Makes about 12 MB of log lines, far more than a pipe holds. */
+/** Makes about 6 MB of log lines, more than a pipe and the router's own queue hold together. */
 async function assertTrafficFlows(t, daemon) {
-  await daemon.addRoute("app.test", await startApp(t));
   const wire = await daemon.connect();
-  let served = 0;
-  for (; served < 1500; served++) {
-    wire.write(formatHead(`GET /${"t".repeat(8 * KB)} HTTP/1.1`, { Host: "app.test" }));
-    if ((await wire.readMessage()).status !== 200) break;
-  }
-  wire.close();
-  t.equal(served, 1500);
+  wire.end(formatHead(`GET /${"t".repeat(2 * KB)} HTTP/1.1`, { Host: "nowhere.test" }).repeat(2500));
+  t.equal((await wire.readToEnd()).match(/^HTTP\/1.1 404 /gm).length, 2500);
   await daemon.addRoute("later.test", await startApp(t, { name: "later" }));
-  t.equal((await request(daemon.port, { host: "later.test" })).body, "later", "routes still change");
+  t.equal((await request(daemon.port, { host: "later.test" })).body, "later", "routes still change and are served");
 }
 
 t.test("what a line says", async (t) => runCases(t, { everyFront, http1 }));

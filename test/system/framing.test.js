@@ -302,6 +302,15 @@ const http1 = {
     },
   ),
 
+  async "HTTP/1.0 is reset when a body that only the close can end is cut short"(t, stage) {
+    const { client, peer } = await stage.beginRaw(stage.head("GET / HTTP/1.0"));
+    peer.write(CHUNKED, chunk("some"));
+    const body = client.body(await client.readHead());
+    await body.read(4);
+    peer.end();
+    await t.rejects(body.rest(), CUT_SHORT);
+  },
+
   async "a close-delimited response reaches HTTP/1.1 chunked, and the connection goes on"(t, stage) {
     const { backend, client, peer } = await stage.beginRaw(stage.head());
     peer.end("HTTP/1.0 200 OK\r\n\r\nuntil the end");

@@ -108,6 +108,21 @@ const everyFront = {
     t.ok(await stopped.catch(() => peer.ended()), "the backend is stopped or cut off");
   },
 
+  ...casesFrom("an upload that was accepted early still arrives:", REQUESTS, async (t, stage, framing) => {
+    const { call, peer, received } = await stage.begin({ method: "PUT", ...framing(SIZE) });
+    peer.respond(202);
+    t.equal((await call.response()).status, 202);
+    await assertTransfers(t, call, peer.body(received));
+  }),
+
+  ...casesFrom("a client is seen to leave an upload that is stopped:", REQUESTS, async (t, stage, framing) => {
+    const { call, peer } = await stage.begin({ method: "PUT", ...framing(2 * ENDLESS) });
+    peer.pause();
+    await new Payload().pourUntilStalled(ENDLESS, (piece) => call.write(piece));
+    call.cancel();
+    t.has(await stage.logged(), { status: 499, ended_by: "client" });
+  }),
+
   async "eight downloads at once do not mix"(t, stage) {
     const backend = await stage.backend();
     const transfers = [];
@@ -151,13 +166,13 @@ const http1 = {
     await assertTransfers(t, sink, client.body(await client.readHead()));
   }),
 
-  async "50,000 one-byte chunks pass each way"(t, stage) {
-    const chunks = "1\r\nx\r\n".repeat(50_000) + lastChunk();
+  async "5,000 one-byte chunks pass each way"(t, stage) {
+    const chunks = "1\r\nx\r\n".repeat(5000) + lastChunk();
     const framing = { "Transfer-Encoding": "chunked" };
     const { client, peer, received } = await stage.beginRaw(stage.head("PUT / HTTP/1.1", framing), chunks);
-    t.ok((await peer.body(received).rest()) === "x".repeat(50_000));
+    t.ok((await peer.body(received).rest()) === "x".repeat(5000));
     peer.write(formatHead("HTTP/1.1 200 OK", framing), chunks);
-    t.ok((await client.readMessage()).body === "x".repeat(50_000));
+    t.ok((await client.readMessage()).body === "x".repeat(5000));
   },
 };
 

@@ -114,6 +114,8 @@ const everyFront = {
       "@/%2e/admin": 400,
       "@/../admin": 400,
       "@/x/../admin": 400,
+      "@/public/..%2fadmin": 400,
+      "@/public/..\\admin": 400,
       "@/public/a/../b": "@/public",
       "@/public/./b": "@/public",
       "@/public/../public/b": "@/public",

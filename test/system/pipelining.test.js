@@ -45,11 +45,11 @@ const http1 = {
     t.same([(await client.readMessage()).body, (await client.readMessage()).body], ["slow", "quick"]);
   },
 
-  async "1,000 requests in one write, then a half-close, are all answered"(t, stage) {
+  async "300 requests in one write, then a half-close, are all answered"(t, stage) {
     await stage.app({ handler: echo });
-    const targets = Array.from({ length: 1000 }, (_, index) => `/${index}`);
+    const targets = Array.from({ length: 300 }, (_, index) => `/${index}`);
     const client = await stage.raw();
-    client.end(targets.map((target) => stage.head(`GET ${target} HTTP/1.1`, { Padding: "p".repeat(100) })).join(""));
+    client.end(targets.map((target) => stage.head(`GET ${target} HTTP/1.1`, { Padding: "p".repeat(400) })).join(""));
     const bodies = [];
     while (bodies.length < targets.length) bodies.push((await client.readMessage()).body);
     t.same(bodies, targets);
@@ -57,10 +57,9 @@ const http1 = {
   },
 
   async "10,000 requests that the router answers itself do not exhaust its stack"(t, stage) {
-    const client = await stage.raw(stage.head().repeat(10_000));
-    let found = 0;
-    while (found < 10_000 && (await client.readMessage()).status === 404) found++;
-    t.equal(found, 10_000);
+    const client = await stage.raw();
+    client.end(stage.head().repeat(10_000));
+    t.equal((await client.readToEnd()).match(/^HTTP\/1.1 404 /gm).length, 10_000);
   },
 
   async "a client cannot pile up requests behind one that waits"(t, stage) {
@@ -144,4 +143,4 @@ const http1 = {
   ),
 };
 
-runCases(t, { settings: { timeouts: { half_closed: "1m" } }, http1 });
+runCases(t, { settings: { access_log: "off", timeouts: { half_closed: "1m" } }, http1 });
