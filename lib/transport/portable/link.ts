@@ -119,8 +119,18 @@ export class PortableLink implements Link, Timed {
     this.updateFlow();
   }
 
+  private get isHeldBack(): boolean {
+    return this.state === "open" && (this.isPaused || (this.relaying?.sink.isBlocked ?? false));
+  }
+
+  /** Node does not poll a socket that it is not reading, so such a client has to be asked whether it is still there. */
+  private get needsProbing(): boolean {
+    return this.side === "client" && this.isHeldBack && !this.stream.writableEnded;
+  }
+
   private updateFlow(): void {
-    if (this.state === "open" && (this.isPaused || this.relaying?.sink.isBlocked)) return void this.stream.pause();
+    if (this.needsProbing) this.watch();
+    if (this.isHeldBack) return void this.stream.pause();
     if (this.relaying) this.relaying.activeAt = clock.now;
     this.stream.resume();
   }
@@ -264,9 +274,13 @@ export class PortableLink implements Link, Timed {
     this.host.deadlines.watch(this);
   }
 
-  /** Runs on every tick while the link has unsent bytes or is on its way out. */
+  /** Runs on every tick while the link has unsent bytes, needs probing, or is on its way out. */
   onDeadline(): void {
     const unsent = this.stream.writableLength;
+    if (this.needsProbing) {
+      if (wasReset(this.socket)) return this.fail("ECONNRESET");
+      if (unsent === 0) return void (this.progressedAt = clock.now);
+    }
     if (this.mayStall || this.written - unsent !== this.sent) this.progressedAt = clock.now;
     this.sent = this.written - unsent;
     const quiet = clock.now - this.progressedAt;
