@@ -12,8 +12,9 @@ import { latch, within } from "./waiting.js";
 
 const RECONNECT_MS = 500;
 const CONNECT_TIMEOUT_MS = 3000;
-/** The client gives a silent server up at the third of these. */
 const PING_MS = 5000;
+/** In a flood the answer to a ping waits behind every message, and to give up then would lose them all. */
+const PINGS_UNANSWERED = 5;
 /** What the 2012 router called itself in `router.start`. */
 const LEGACY_VERSION = 0.98;
 
@@ -75,10 +76,11 @@ export class Bus {
   private async serve(connection: NatsConnection): Promise<void> {
     const { maxNames } = this.settings.bus;
     this.subscribe(connection, "router.register", (message) => {
-      this.registry.register("bus", readAnnouncement(this.parse(message), maxNames), performance.now());
+      const body = bodyOf(message);
+      this.registry.register("bus", readAnnouncement(this.parse(body), maxNames), performance.now(), body);
     });
     this.subscribe(connection, "router.unregister", (message) => {
-      this.registry.unregister("bus", readWithdrawal(this.parse(message), maxNames));
+      this.registry.unregister("bus", readWithdrawal(this.parse(bodyOf(message)), maxNames));
     });
     this.subscribe(connection, "router.greet", (message) => void message.respond(this.greeting));
     const statuses = connection.status();
@@ -103,11 +105,11 @@ export class Bus {
     });
   }
 
-  private parse({ data }: Msg): unknown {
+  private parse(body: Buffer): unknown {
     const { maxMessage } = this.settings.bus;
-    if (data.length > maxMessage) throw new BadMessage(`it is larger than the limit of ${maxMessage} bytes`);
+    if (body.length > maxMessage) throw new BadMessage(`it is larger than the limit of ${maxMessage} bytes`);
     try {
-      return JSON.parse(Buffer.from(data.buffer, data.byteOffset, data.length).toString());
+      return JSON.parse(body.toString());
     } catch {
       throw new BadMessage("it is not JSON");
     }
@@ -146,6 +148,11 @@ export class Bus {
   }
 }
 
+/** The client never reuses the memory of a message. */
+function bodyOf({ data }: Msg): Buffer {
+  return Buffer.isBuffer(data) ? data : Buffer.from(data.buffer, data.byteOffset, data.length);
+}
+
 function parseUrl(url: string): URL {
   return new URL(url.includes("://") ? url : `nats://${url}`);
 }
@@ -163,6 +170,7 @@ function connectionOptions(addresses: string[]): ConnectionOptions {
     ignoreAuthErrorAbort: true,
     timeout: CONNECT_TIMEOUT_MS,
     pingInterval: PING_MS,
+    maxPingOut: PINGS_UNANSWERED,
     // Its own resolver would pass over /etc/hosts and the search domains.
     resolve: false,
   };

@@ -2,7 +2,7 @@ import { closeSync, openSync, readSync, renameSync, rmSync, writeFileSync } from
 import { join } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { codeOf, messageOf } from "../ipc/failure.js";
-import { readFact, writeFact } from "../registry/journal-lines.js";
+import { encodeFact, readFact, writeFact } from "../registry/journal-lines.js";
 import type { Fact } from "../registry/registry.js";
 import type { Log } from "./log.js";
 import { isFormat, parseJson, setAside } from "./stored-format.js";
@@ -30,9 +30,9 @@ export class Journal {
   private readonly file: string;
   private fd: number | null = null;
   private lines = 0;
-  private unwritten: string[] = [];
+  private unwritten: Uint8Array[] = [];
   /** What has changed since the rewrite that is under way began. */
-  private sinceRewrite: string[] | null = null;
+  private sinceRewrite: Buffer[] | null = null;
   private retry: NodeJS.Timeout | null = null;
   private failing = false;
 
@@ -63,19 +63,19 @@ export class Journal {
   }
 
   record(fact: Fact): void {
-    if (this.fd !== null || this.sinceRewrite) this.unwritten.push(writeFact(fact));
+    if (this.fd === null && !this.sinceRewrite) return;
+    this.unwritten.push(...encodeFact(fact));
+    this.lines++;
   }
 
   /** Hands what was recorded to the system, where it outlives this process. */
   flush(): void {
     if (this.unwritten.length === 0) return;
-    const lines = this.unwritten;
+    const bytes = Buffer.concat(this.unwritten);
     this.unwritten = [];
-    this.lines += lines.length;
-    const text = lines.join("");
-    this.sinceRewrite?.push(text);
+    this.sinceRewrite?.push(bytes);
     try {
-      if (this.fd !== null) writeFileSync(this.fd, text);
+      if (this.fd !== null) writeFileSync(this.fd, bytes);
     } catch (error) {
       this.close();
       this.onTrouble(error);
@@ -122,14 +122,14 @@ export class Journal {
   /** The table goes on changing meanwhile. Replaying those changes after it makes good whatever it missed. */
   private async rewrite(): Promise<void> {
     if (this.sinceRewrite) return;
-    const changes: string[] = (this.sinceRewrite = []);
+    const changes: Buffer[] = (this.sinceRewrite = []);
     const draft = `${this.file}.new`;
     let fd: number | null = null;
     try {
       fd = openSync(draft, "w", 0o600);
       let lines = 0;
       for await (const piece of paced(inPieces(this.subject.facts()))) lines += append(fd, piece);
-      for (const text of changes) lines += append(fd, text);
+      for (const bytes of changes) lines += append(fd, bytes);
       renameSync(draft, this.file);
       this.close();
       this.fd = fd;
@@ -161,7 +161,7 @@ export class Journal {
 }
 
 /** Returns how many lines that was. */
-function append(fd: number, text: string): number {
+function append(fd: number, text: string | Buffer): number {
   writeFileSync(fd, text);
   let lines = 0;
   for (let at = text.indexOf("\n"); at !== -1; at = text.indexOf("\n", at + 1)) lines++;

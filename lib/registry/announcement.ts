@@ -1,13 +1,12 @@
 import { isIPv4, isIPv6 } from "node:net";
 import { type Balancing, type EndpointSpec, formatAddress } from "../routing/changes.js";
 import { routeKey } from "../routing/route-key.js";
+import { packTags, type Tagged, unpackTags } from "./tags.js";
 
 /** What is known of one endpoint. The routes of one message share it. */
-export interface Registration {
+export interface Registration extends Tagged {
   readonly address: string;
   readonly endpoint: EndpointSpec;
-  /** As JSON: smaller than an object, and mostly compared in one step. */
-  readonly tags: string;
   readonly zone: string | undefined;
   readonly segment: string | undefined;
   /** In whole seconds; 0 for the router's own. */
@@ -34,7 +33,6 @@ type Fields = Record<string, unknown>;
 const MAX_ID = 256;
 const MAX_URL = 2048;
 const HEADER_SAFE = /^[\x21-\x7e](?:[\x20-\x7e]*[\x21-\x7e])?$/;
-const NEEDS_ESCAPING = /[^\x20\x21\x23-\x5b\x5d-\x7e]/;
 const NAME = /^[a-z0-9_][a-z0-9_-]{0,62}(?:\.[a-z0-9_][a-z0-9_-]{0,62})*\.?$/;
 /** A resolver would read such a name as an address in an old notation. */
 const ENDS_IN_NUMBER = /(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$/;
@@ -53,12 +51,14 @@ export function readAnnouncement(body: unknown, maxNames: number): Announcement 
   if (app !== undefined) endpoint.app = app;
   if (instanceId !== undefined) endpoint.instanceId = instanceId;
   if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
+  const { tagNames, tagValues } = readTags(fields.tags);
   return {
     routes: readRoutes(fields.uris, maxNames),
     registration: {
       address: formatAddress(host, port),
       endpoint,
-      tags: readTags(fields.tags),
+      tagNames,
+      tagValues,
       zone: readLabel(fields, "availability_zone"),
       segment: readLabel(fields, "isolation_segment"),
       ttl: readTtl(fields.stale_threshold_in_seconds),
@@ -75,24 +75,24 @@ export function readWithdrawal(body: unknown, maxNames: number): Withdrawal {
   return { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
 }
 
-/** The JSON of a `router.register` message that reads back as these routes and this registration. */
-export function writeAnnouncement(routes: string[], { endpoint, tags, zone, segment, ttl }: Registration): string {
-  return (
-    `{"host":"${endpoint.host}","${endpoint.tls ? "tls_port" : "port"}":${endpoint.port}` +
-    `,"uris":[${routes.map((route) => `"${escape(uriOf(route))}"`).join(",")}]` +
-    member("server_cert_domain_san", endpoint.tls?.serverName) +
-    member("protocol", endpoint.protocol) +
-    member("app", endpoint.app) +
-    member("private_instance_id", endpoint.instanceId) +
-    member("private_instance_index", endpoint.instanceIndex) +
-    member("availability_zone", zone) +
-    member("isolation_segment", segment) +
-    `${ttl ? `,"stale_threshold_in_seconds":${ttl}` : ""},"tags":${tags}}`
-  );
-}
-
-function member(name: string, text: string | undefined): string {
-  return text === undefined ? "" : `,"${name}":"${escape(text)}"`;
+/** The body of a `router.register` message that reads back as these routes and this registration. */
+export function writeAnnouncement(routes: string[], registration: Registration): object {
+  const { endpoint, zone, segment, ttl } = registration;
+  return {
+    host: endpoint.host,
+    port: endpoint.tls ? undefined : endpoint.port,
+    tls_port: endpoint.tls && endpoint.port,
+    uris: routes.map(uriOf),
+    server_cert_domain_san: endpoint.tls?.serverName,
+    protocol: endpoint.protocol,
+    app: endpoint.app,
+    private_instance_id: endpoint.instanceId,
+    private_instance_index: endpoint.instanceIndex,
+    availability_zone: zone,
+    isolation_segment: segment,
+    stale_threshold_in_seconds: ttl || undefined,
+    tags: unpackTags(registration),
+  };
 }
 
 /** A URI whose key is `route`. Making a key takes off one final slash, so a key that still has one needs two. */
@@ -190,20 +190,16 @@ function readRoutes(uris: unknown, maxNames: number): string[] {
   return uris.map(readRoute);
 }
 
-/** Joined by hand: `JSON.stringify` is slower, and leaves a string in several pieces. */
-function readTags(value: unknown): string {
+function readTags(value: unknown): Tagged {
   const tags = readObject(value ?? {}, "tags");
-  const parts: string[] = [];
+  const names: string[] = [];
+  const values: string[] = [];
   for (const name in tags) {
     const tag = tags[name] as string | number | boolean | object | null;
     if (tag === null) continue;
     if (typeof tag === "object") throw new BadMessage("a tag's value is not text");
-    parts.push(parts.length === 0 ? '{"' : '","', escape(name), '":"', escape(String(tag)));
+    names.push(name);
+    values.push(String(tag));
   }
-  parts.push(parts.length === 0 ? "{}" : '"}');
-  return parts.join("");
-}
-
-function escape(text: string): string {
-  return NEEDS_ESCAPING.test(text) ? JSON.stringify(text).slice(1, -1) : text;
+  return packTags(names, values);
 }

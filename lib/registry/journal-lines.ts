@@ -18,7 +18,18 @@ export function writeFact(fact: Fact): string {
     return JSON.stringify(line) + "\n";
   }
   const message = fact.op === "put" ? writeAnnouncement(fact.routes, fact.registration) : writeWithdrawal(fact);
-  return `{"op":"${fact.op}","source":"${fact.source}","message":${message}}\n`;
+  return JSON.stringify({ op: fact.op, source: fact.source, message }) + "\n";
+}
+
+const BUS_PUT = Buffer.from('{"op":"put","source":"bus","message":');
+const LINE_END = Buffer.from("}\n");
+
+/** The bytes of a fact's line, in pieces. A message that came on one line is copied, which is far cheaper. */
+export function encodeFact(fact: Fact): Uint8Array[] {
+  if (fact.op === "put" && fact.source === "bus" && fact.original?.includes(0x0a) === false) {
+    return [BUS_PUT, fact.original, LINE_END];
+  }
+  return [Buffer.from(writeFact(fact))];
 }
 
 /** Null for a line of a kind that a later release added. Throws on a damaged one. */
@@ -35,8 +46,8 @@ export function readFact(line: string): Fact | null {
   return { op, source, routes, registration };
 }
 
-function writeWithdrawal({ routes, address }: { routes: string[]; address: string }): string {
+function writeWithdrawal({ routes, address }: { routes: string[]; address: string }): object {
   const colon = address.lastIndexOf(":");
   const port = Number(address.slice(colon + 1));
-  return JSON.stringify({ host: address.slice(0, colon), port, uris: routes.map(uriOf) });
+  return { host: address.slice(0, colon), port, uris: routes.map(uriOf) };
 }

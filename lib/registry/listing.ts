@@ -1,6 +1,7 @@
 import type { ListedEndpoint } from "../ipc/control-messages.js";
 import type { Registry } from "./registry.js";
 import type { Claim } from "./route.js";
+import { unpackTags } from "./tags.js";
 
 const PIECE_LENGTH = 64 * 1024;
 
@@ -13,7 +14,7 @@ export function* listRoutes(registry: Registry): Generator<string> {
     const route = registry.routes.get(key);
     if (!route) continue;
     const endpoints = Array.from(route.endpoints(), (claim) => listEndpoint(claim, registry.ttlOf(claim)));
-    piece += `${separator}${JSON.stringify(key)}:[${endpoints.join(",")}]`;
+    piece += `${separator}${JSON.stringify(key)}:${JSON.stringify(endpoints)}`;
     separator = ",";
     if (piece.length < PIECE_LENGTH) continue;
     yield piece;
@@ -22,15 +23,16 @@ export function* listRoutes(registry: Registry): Generator<string> {
   yield `${piece}}`;
 }
 
-function listEndpoint({ route, source, registration }: Claim, ttl: number): string {
-  const { address, endpoint, zone, segment, tags } = registration;
+function listEndpoint({ route, source, registration }: Claim, ttl: number): ListedEndpoint {
+  const { address, endpoint, zone, segment } = registration;
   const { balancing, routeServiceUrl } = route.options;
-  const listed: Omit<ListedEndpoint, "tags"> = {
+  return {
     address,
     availability_zone: zone ?? "",
     protocol: endpoint.protocol ?? "http1",
     tls: endpoint.tls !== undefined,
     ttl: Math.ceil(ttl / 1000),
+    tags: unpackTags(registration),
     source,
     route_service_url: routeServiceUrl?.replace(/^(https:\/\/)[^/?#]*@/, "$1redacted@"),
     isolation_segment: segment,
@@ -38,5 +40,4 @@ function listEndpoint({ route, source, registration }: Claim, ttl: number): stri
     server_cert_domain_san: endpoint.tls?.serverName,
     load_balancing_algorithm: balancing,
   };
-  return `${JSON.stringify(listed).slice(0, -1)},"tags":${tags}}`;
 }

@@ -1,13 +1,14 @@
 import { isIP } from "node:net";
-import { isDeepStrictEqual } from "node:util";
 import type { Balancing, EndpointSpec, RouteOptions, TableChange } from "../routing/changes.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { Expiry } from "./expiry.js";
 import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
+import { sameTags } from "./tags.js";
 
 /** A change to what heartbeats keep alive. The last fact about anything is the whole truth about it. */
 export type Fact =
-  | { op: "put"; source: LiveSource; routes: string[]; registration: Registration }
+  /** `original` is a message that says exactly this, if one is at hand. */
+  | { op: "put"; source: LiveSource; routes: string[]; registration: Registration; original?: Uint8Array }
   | { op: "remove"; source: LiveSource; routes: string[]; address: string }
   | { op: "options"; route: string; options: RouteOptions };
 
@@ -35,9 +36,10 @@ export class Registry {
     this.expiry = new Expiry(routeTtl);
   }
 
-  register(source: Source, announcement: Announcement, now: number): void {
+  /** `original` is the JSON that the announcement was read from. */
+  register(source: Source, announcement: Announcement, now: number, original?: Uint8Array): void {
     const { routes, registration, balancing, routeServiceUrl } = announcement;
-    this.put(source, routes, registration, now);
+    this.put(source, routes, registration, now, original);
     if (!isLive(source)) return;
     for (const key of routes) {
       const announced = this.routes.get(key)?.announced;
@@ -117,7 +119,7 @@ export class Registry {
     }
   }
 
-  private put(source: Source, keys: string[], registration: Registration, now: number): void {
+  private put(source: Source, keys: string[], registration: Registration, now: number, original?: Uint8Array): void {
     const { address, endpoint } = registration;
     const recorded: string[] = [];
     const changed: string[] = [];
@@ -128,7 +130,10 @@ export class Registry {
       recorded.push(key);
       if (route.leader(address)?.source === source && !(served && sameEndpoint(served, endpoint))) changed.push(key);
     }
-    if (recorded.length > 0 && isLive(source)) this.events.fact({ op: "put", source, routes: recorded, registration });
+    if (recorded.length > 0 && isLive(source)) {
+      if (recorded.length < keys.length) original = undefined;
+      this.events.fact({ op: "put", source, routes: recorded, registration, original });
+    }
     if (changed.length > 0) this.events.change({ op: "put", routes: changed, endpoint });
   }
 
@@ -211,12 +216,7 @@ function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
   );
 }
 
-/** A publisher need not keep its tags in one order. */
-function sameTags(a: string, b: string): boolean {
-  return a === b || (a.length === b.length && isDeepStrictEqual(JSON.parse(a), JSON.parse(b)));
-}
-
 function sameRegistration(a: Registration, b: Registration): boolean {
-  const sameLabels = sameTags(a.tags, b.tags) && a.zone === b.zone && a.segment === b.segment;
+  const sameLabels = sameTags(a, b) && a.zone === b.zone && a.segment === b.segment;
   return sameLabels && a.ttl === b.ttl && sameEndpoint(a.endpoint, b.endpoint);
 }

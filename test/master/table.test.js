@@ -36,6 +36,20 @@ t.test("a replacement takes over the journal, torn line and all; a fresh start d
   t.strictSame((await open(stateDir, true)).routes(), []);
 });
 
+t.test("a message is journalled faithfully, however it was laid out", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table } = await open(stateDir, false);
+  for (const [index, indent] of [0, 2].entries()) {
+    const message = { host: "10.0.0.1", port: 80, uris: [`${index}.test`], tags: { note: "é\n\u2028" } };
+    const original = Buffer.from(JSON.stringify(message, null, indent));
+    table.registry.register("bus", readAnnouncement(message, 1), 0, original);
+  }
+  table.flush();
+  const heir = await open(stateDir, true);
+  t.equal(heir.routes().length, 2);
+  t.strictSame([...heir.table.registry.facts()], [...table.registry.facts()]);
+});
+
 t.test("a journal that has outgrown the table is rewritten, losing nothing that came meanwhile", async (t) => {
   const stateDir = temporaryDirectory();
   const { table, register, batches } = await open(stateDir, false);

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import t from "tap";
 import { BadMessage, readAnnouncement, readWithdrawal, writeAnnouncement } from "#lib/registry/announcement";
+import { unpackTags } from "#lib/registry/tags";
 
 const BASE = { host: "10.0.0.5", port: 61001, uris: ["a.test"] };
 const read = (fields) => readAnnouncement({ ...BASE, ...fields }, 3);
@@ -9,7 +10,7 @@ t.test("reads a message of the 2012 DEA", async (t) => {
   const { routes, registration } = read({ dea: "0-9f2c", app: 42, tags: { runtime: "node08", framework: null } });
   t.strictSame(routes, ["a.test"]);
   t.strictSame(registration.endpoint, { host: "10.0.0.5", port: 61001, app: "42" });
-  t.equal(registration.tags, '{"runtime":"node08"}');
+  t.strictSame(unpackTags(registration), { runtime: "node08" });
 });
 
 t.test("reads a message of the route-emitter", async (t) => {
@@ -47,7 +48,11 @@ t.test("takes each spelling that publishers use", async (t) => {
   t.equal(address({ host: "fd00::0:1" }), "[fd00::1]:61001");
   t.strictSame(read({ uris: null }).routes, []);
   t.equal(read({ options: { loadbalancing: "hash" } }).balancing, undefined);
-  t.equal(read({ tags: { b: 1, a: true } }).registration.tags, '{"b":"1","a":"true"}');
+  t.strictSame(unpackTags(read({ tags: { a: "x\0y", b: 1, c: true } }).registration), {
+    a: "x\ufffdy",
+    b: "1",
+    c: "true",
+  });
 });
 
 t.test("refuses a bad message, naming the field", async (t) => {
@@ -117,7 +122,7 @@ t.test("any message is either refused, or is safe in headers and survives the jo
     accepted++;
     const { routes, registration } = announcement;
     const { tls, ...plain } = registration.endpoint;
-    const again = readAnnouncement(JSON.parse(writeAnnouncement(routes, registration)), 3);
+    const again = readAnnouncement(JSON.parse(JSON.stringify(writeAnnouncement(routes, registration))), 3);
     const safe = Object.values({ ...plain, ...tls }).every((text) => /^[\x20-\x7e]{1,256}$/.test(text));
     return safe && JSON.stringify(again) === JSON.stringify(announcement);
   };
