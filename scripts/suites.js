@@ -1,8 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { cargoEnvironment } from "./addon.js";
 import { ROOT } from "./project.js";
@@ -54,19 +53,35 @@ export function countCargo(output) {
   return counts;
 }
 
+/** Cuts TAP down to a line for each file, each skip, and all that a failed file said apart from its passes. */
+export async function* digest(lines) {
+  let held = [];
+  for await (const line of lines) {
+    if (/^ok /.test(line)) {
+      yield* [...held.filter((one) => /^ +ok .*# (?:SKIP|TODO)/.test(one)), line];
+      held = [];
+    } else if (!/^ +(?:ok (?!.*# (?:SKIP|TODO))|1\.\.|$)|^$|^TAP version|^# No coverage/.test(line)) {
+      // A failed file's own diagnostics follow its result, so it is let out when the next file starts.
+      if (/^(?:# Subtest|1\.\.)/.test(line) && held.some((one) => one.startsWith("not ok"))) yield* held.splice(0);
+      held.push(line);
+    }
+  }
+  yield* held;
+}
+
 /** With no files among `args`, runs those that .taprc names. */
 export async function runTap(tally, args = [], node = process.execPath) {
-  const scratch = mkdtempSync(join(tmpdir(), "router2g-tap-"));
-  const record = join(scratch, "results.tap");
-  try {
-    const env = { ...process.env, PATH: [dirname(node), process.env.PATH].join(delimiter) };
-    const command = ["node_modules/.bin/tap", `--output-file=${record}`, ...args];
-    const ok = await succeeded(spawn(node, command, { cwd: ROOT, env, stdio: "inherit" }));
-    const counts = countTap(readFileSync(record, { encoding: "utf8", flag: "a+" }));
-    tally.add(ok && counts.passed > 0, counts);
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
+  const env = { ...process.env, PATH: [dirname(node), process.env.PATH].join(delimiter) };
+  const command = ["node_modules/.bin/tap", "--reporter=tap", ...args];
+  const tap = spawn(node, command, { cwd: ROOT, env, stdio: ["ignore", "pipe", "inherit"] });
+  const ok = succeeded(tap);
+  let output = "";
+  for await (const line of digest(createInterface({ input: tap.stdout }))) {
+    console.log(line);
+    output += `${line}\n`;
   }
+  const counts = countTap(output);
+  tally.add((await ok) && counts.passed > 0, counts);
 }
 
 export async function runCargoTests(tally) {
