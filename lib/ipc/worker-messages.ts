@@ -45,7 +45,8 @@ export interface WorkerSetup {
 /** A worker is sent `setup`, then the whole table, then each `listen`. */
 export type ToWorker =
   | { type: "setup"; setup: WorkerSetup }
-  | { type: "table"; changes: TableChange[] }
+  /** Made by `tableMessage`. */
+  | { type: "table"; count: number; json: string }
   /** Comes with the bare handle of a bound socket. Answered by `listening` or `fatal`. */
   | { type: "listen"; name: ListenerName; backlog: number }
   /** Answered by `synced` once every earlier message has taken effect, after a fresh `report`. */
@@ -83,3 +84,8 @@ export type FromWorker =
   | { type: "log"; level: LogLevel; message: string; fields: Record<string, string | number> }
   /** Whole lines of JSON, each ending in a newline. */
   | { type: "access-log"; lines: string };
+
+/** As text, so that the changes are serialised once and not once for each worker. */
+export function tableMessage(changes: TableChange[]): ToWorker {
+  return { type: "table", count: changes.length, json: JSON.stringify(changes) };
+}

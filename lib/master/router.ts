@@ -3,7 +3,7 @@ import type { Server, Socket } from "node:net";
 import type { Listeners, RouterStatus } from "../ipc/control-messages.js";
 import { codeOf, type Failure, messageOf } from "../ipc/failure.js";
 import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
-import type { ListenerName, TransportName, WorkerSetup } from "../ipc/worker-messages.js";
+import { type ListenerName, tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
 import type { Output } from "../observe/output.js";
 import { createStatusServer, type Health } from "../observe/status-server.js";
 import { listRoutes } from "../registry/listing.js";
@@ -47,7 +47,7 @@ export class Router {
     const { settings } = keeper.inheritance;
     for (const [name, handle] of keeper.handles) if (name === "http" || name === "https") this.ports.set(name, handle);
     this.log = createLog(output, settings.logLevel);
-    this.table = new Table(settings, this.log, (changes) => this.workers.broadcast({ type: "table", changes }));
+    this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)));
     this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
     this.workers = new Workers({
       count: settings.workers,

@@ -71,7 +71,7 @@ export class WorkerProcess implements Standing {
 
   send(message: ToWorker, handle?: BareHandle): void {
     if (!this.child.connected) return;
-    const changes = message.type === "table" ? message.changes.length : 0;
+    const changes = message.type === "table" ? message.count : 0;
     this.backlog += changes;
     // With a callback, a closed channel is no `error` event. The worker's end is noticed when it exits.
     this.child.send(message, handle as SendHandle, () => (this.backlog -= changes));

@@ -6,6 +6,7 @@ import {
   type FromWorker,
   type ListenerName,
   PROTOCOL_VERSION,
+  tableMessage,
   type ToWorker,
   type WorkerReport,
   type WorkerSetup,
@@ -140,7 +141,7 @@ export class Workers {
   private fill(worker: WorkerProcess): void {
     if (this.phase === "draining") return;
     worker.send({ type: "setup", setup: this.host.setup() });
-    for (const changes of this.host.table()) worker.send({ type: "table", changes });
+    for (const changes of this.host.table()) worker.send(tableMessage(changes));
     this.backlogLimit = Math.max(this.backlogLimit, worker.backlog + BACKLOG_CHANGES);
     worker.phase = "filling";
     const elsewhere = this.loads.elsewhere(worker);

@@ -1,4 +1,5 @@
 import type { FromWorker, LogLevel } from "../ipc/worker-messages.js";
+import { logLine } from "../observe/output.js";
 
 /** Access lines that may wait for a master that is not reading. */
 const MAX_UNSENT_LOG = 4 * 1024 * 1024;
@@ -39,7 +40,6 @@ export class MasterLine {
     this.complaints.set(message, { quietUntil: time + COMPLAIN_EVERY_MS, skipped: 0 });
     if (earlier?.skipped) fields = { ...fields, repeats: earlier.skipped };
     if (process.connected) return this.send({ type: "log", level, message, fields });
-    const number = { debug: 20, info: 30, warn: 40, error: 50 }[level];
-    this.writeStdout(`${JSON.stringify({ level: number, time, pid: process.pid, ...fields, msg: message })}\n`);
+    this.writeStdout(logLine(level, message, { ...fields, pid: process.pid }));
   }
 }

@@ -6,6 +6,7 @@ import { NewConnection } from "../fronts/new-connection.js";
 import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import type { AccessLog } from "../observe/access-log.js";
 import type { Backend } from "../routing/backend.js";
+import type { TableChange } from "../routing/changes.js";
 import { RouteTable } from "../routing/route-table.js";
 import { Deadlines } from "../transport/deadlines.js";
 import { openTransport } from "../transport/open-transport.js";
@@ -80,7 +81,7 @@ export class Worker implements Proxy {
   apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" }>): void {
     switch (message.type) {
       case "table":
-        return message.changes.forEach((change) => this.table.apply(change));
+        return (JSON.parse(message.json) as TableChange[]).forEach((change) => this.table.apply(change));
       case "sync":
         this.report(true);
         return this.logs.master.send({ type: "synced", id: message.id });

@@ -5,6 +5,9 @@ pub use linux::Splicer;
 #[cfg(not(target_os = "linux"))]
 pub use other::Splicer;
 
+/// The most that Linux gives a process without privileges, by default.
+pub const PIPE_SIZE: usize = 1024 * 1024;
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::io::{self, IoSlice, PipeReader, PipeWriter, Read as _};
@@ -12,9 +15,8 @@ mod linux {
     use rustix::io::Errno;
     use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
 
+    use super::PIPE_SIZE;
     use crate::link::{Link, Read, Scratch, Writing};
-
-    const PIPE_SIZE: usize = 256 * 1024;
 
     /// One pipe serves every relay, so it is empty between moves.
     pub struct Splicer {

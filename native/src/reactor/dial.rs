@@ -35,7 +35,10 @@ impl Reactor {
 
 #[cfg(target_os = "linux")]
 fn nonblocking_socket(domain: Domain) -> std::io::Result<Socket> {
-    Socket::new(domain, Type::STREAM.nonblocking(), None)
+    let socket = Socket::new(domain, Type::STREAM.nonblocking(), None)?;
+    // The router always speaks first, so the handshake's last ACK can travel with its first bytes.
+    socket.set_tcp_quickack(false)?;
+    Ok(socket)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -65,6 +65,8 @@ struct Entry {
     watched: bool,
     polls_writable: bool,
     reported_blocked: bool,
+    /// Splices into this link grow while it takes them whole. What it does not take has to wait in memory.
+    splice_doublings: u8,
     /// When a blocked or lingering link last moved a byte.
     progressed_at: u64,
 }
@@ -212,6 +214,7 @@ impl Reactor {
             watched: false,
             polls_writable: !is_client,
             reported_blocked: false,
+            splice_doublings: 0,
             progressed_at: 0,
         };
         let id = self.entries.insert(entry).ok_or(Fault::System(libc::EMFILE))?;

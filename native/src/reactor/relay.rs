@@ -6,6 +6,7 @@ use super::{Reactor, Role};
 use crate::batch::{Event, split_count};
 use crate::link::{READ_STEP, Read};
 use crate::slab::Id;
+use crate::splice::PIPE_SIZE;
 
 #[derive(Clone, Copy)]
 pub(super) struct Relay {
@@ -14,8 +15,6 @@ pub(super) struct Relay {
     moved: u64,
     /// When the source last had something to give, or was last made to wait.
     active_at: u64,
-    /// The sink has been blocked before. Smaller steps leave less of the body waiting in memory for it.
-    sink_is_slow: bool,
 }
 
 impl Reactor {
@@ -24,7 +23,7 @@ impl Reactor {
             Some((from, to))
                 if matches!(from.role, Role::Script) && matches!(to.role, Role::Script | Role::Relay(_)) =>
             {
-                from.role = Role::Relay(Relay { sink, total, moved: 0, active_at: self.now, sink_is_slow: false });
+                from.role = Role::Relay(Relay { sink, total, moved: 0, active_at: self.now });
                 to.feeder = Some(source);
             }
             _ => self.events.push(Event::Relayed, source, 0, 0),
@@ -49,8 +48,14 @@ impl Reactor {
         let left = usize::try_from(relay.total - relay.moved).unwrap_or(usize::MAX);
         let read = match &mut self.splicer {
             Some(splicer) if source.link.tls.is_none() && sink.link.tls.is_none() => {
-                let limit = if relay.sink_is_slow { left.min(READ_STEP) } else { left };
-                splicer.pass(&mut source.link, &mut sink.link, limit, &mut self.scratch)
+                let step = READ_STEP << sink.splice_doublings;
+                let read = splicer.pass(&mut source.link, &mut sink.link, left.min(step), &mut self.scratch);
+                if sink.link.is_blocked() {
+                    sink.splice_doublings = 0;
+                } else if step < PIPE_SIZE && matches!(read, Read::Data(length) if length == step) {
+                    sink.splice_doublings += 1;
+                }
+                read
             }
             _ => {
                 let read = source.link.read(room, left, &mut self.scratch);
@@ -71,7 +76,6 @@ impl Reactor {
 
         relay.moved += length.min(left) as u64;
         relay.active_at = self.now;
-        relay.sink_is_slow |= sink.link.is_blocked();
         source.role = Role::Relay(relay);
         if length >= left {
             self.stop_relay(id);
