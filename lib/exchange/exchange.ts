@@ -176,7 +176,8 @@ export class Exchange implements Timed, RequestRecord {
     this.attempts?.stopWaiting();
     this.state = State.Responding;
     this.status = response.status;
-    const abandons = this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && response.status >= 300);
+    const abandons =
+      this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
     this.front.sendHead(response, responseLines(response, this.requestId), abandons);
     this.touch();
   }

@@ -63,5 +63,3 @@ export abstract class LinkSide {
     this.parser.skip(moved);
   }
 }
-
-export const NO_BYTES = Buffer.alloc(0);

@@ -1,7 +1,7 @@
 import { Exchange } from "../exchange/exchange.js";
 import type { Failure } from "../exchange/failures.js";
 import type { Client } from "../exchange/header-rules.js";
-import { LinkSide, NO_BYTES } from "../exchange/link-side.js";
+import { LinkSide } from "../exchange/link-side.js";
 import type { Front, OutgoingHead } from "../exchange/sides.js";
 import type { FieldLines } from "../http1/fields.js";
 import { BodyLength, hasContent, type RequestHead } from "../http1/message.js";
@@ -21,6 +21,7 @@ const enum State {
   Closed,
 }
 
+const NO_BYTES = Buffer.alloc(0);
 /** Reading goes on while less than this is held, so that a client that leaves is noticed. */
 const MAX_HELD = 16 * 1024;
 /** A request that was on its way as the drain began is still answered. */
@@ -121,7 +122,6 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
   onRelayed(moved: number): void {
     this.noteRelayed(moved);
     this.exchange?.onRequestRelayed(moved);
-    if (this.state === State.ReadingBody) this.read(NO_BYTES, 0, 0);
   }
 
   onEnd(): void {

@@ -23,7 +23,10 @@ export interface LinkHandler {
   /** Written bytes are piling up: stop their source until `onDrain`. */
   onBlocked(): void;
   onDrain(): void;
-  /** A relay from this link is over. It moved fewer bytes than asked if either link ended, failed or was closed. */
+  /**
+   * A relay from this link is over. It moved fewer bytes than asked if either link ended, failed or was closed.
+   * Otherwise `onData` follows with what had come after them, even if that is nothing.
+   */
   onRelayed(moved: number): void;
   /** Another method of this handler threw. */
   onException(error: unknown): void;

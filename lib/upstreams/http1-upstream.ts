@@ -1,17 +1,20 @@
 import type { Exchange } from "../exchange/exchange.js";
 import type { Failure } from "../exchange/failures.js";
-import { LinkSide, NO_BYTES } from "../exchange/link-side.js";
+import { LinkSide } from "../exchange/link-side.js";
 import type { Upstream } from "../exchange/sides.js";
 import type { FieldLines } from "../http1/fields.js";
 import { splitList } from "../http1/grammar.js";
 import { Field } from "../http1/known-fields.js";
-import type { RequestHead, ResponseHead } from "../http1/message.js";
+import { BodyLength, type RequestHead, type ResponseHead } from "../http1/message.js";
 import { Step } from "../http1/parser.js";
 import { ResponseParser } from "../http1/response-parser.js";
 import type { Backend } from "../routing/backend.js";
 import { clock } from "../transport/clock.js";
 import { STALLED, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
 import type { Pool } from "./pool.js";
+
+/** A backend reads this much together with the head, whether it wants it or not. */
+const SMALL_BODY = 8 * 1024;
 
 const enum Response {
   NotBegun,
@@ -32,6 +35,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   private response = Response.NotBegun;
   private isRequestWhole = false;
   private isReusable = false;
+  private isUpload = false;
 
   constructor(
     private readonly pool: Pool,
@@ -59,6 +63,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     this.parser.answersHead = request.method === "HEAD";
     // A backend that refuses an upgrade may have stopped reading HTTP all the same.
     this.isReusable = request.upgrade === null;
+    this.isUpload = request.bodyLength > SMALL_BODY || request.bodyLength === BodyLength.Unknown;
     const framing = this.writer.begin(request.bodyLength, true);
     const start = `${request.method} ${request.target} HTTP/1.1\r\nHost: ${request.host}\r\n`;
     this.link.writeText(start + lines + framing + connectionLines(request));
@@ -124,7 +129,8 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   private takeHead(exchange: Exchange, head: ResponseHead, bytes: Buffer, end: number): void {
     if (head.status >= 200) {
       this.response = Response.InBody;
-      this.isReusable &&= head.keepAlive;
+      // A refused upload may lie unread in the sockets, although all of it was sent.
+      this.isReusable &&= head.keepAlive && !(this.isUpload && head.status >= 300);
       this.wantsRest = head.keepAlive && head.status < 300;
       return exchange.onResponseHead(head);
     }
@@ -148,10 +154,8 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   }
 
   onRelayed(moved: number): void {
-    const { exchange } = this;
     this.noteRelayed(moved);
-    exchange?.onResponseRelayed(moved);
-    if (exchange !== null) this.read(exchange, NO_BYTES, 0, 0);
+    this.exchange?.onResponseRelayed(moved);
   }
 
   onEnd(): void {

@@ -28,7 +28,7 @@ mod linux {
         pub fn new() -> Option<Self> {
             let (reader, writer) = io::pipe().ok()?;
             // A pipe of the default size costs more in calls than it saves in copies.
-            fcntl_setpipe_size(&writer, PIPE_SIZE).ok()?;
+            [PIPE_SIZE, PIPE_SIZE / 4].into_iter().find(|size| fcntl_setpipe_size(&writer, *size).is_ok())?;
             Some(Self { reader, writer })
         }
 

@@ -160,6 +160,36 @@ const http1 = {
     t.same(await summarize(() => client.readSome()), payload.summary);
   },
 
+  async "bytes past a long response's length never answer the next request"(t, stage) {
+    const { client, peer, backend } = await stage.beginRaw(stage.head(), stage.head("GET /next HTTP/1.1"));
+    const body = "x".repeat(40_000);
+    peer.write(formatHead("HTTP/1.1 200 OK", { "Content-Length": body.length + 1 }), "x");
+    await client.readHead();
+    await client.read(1);
+    peer.write(body, formatHead("HTTP/1.1 200 OK", { "Content-Length": 5 }), "stray");
+    t.equal(await client.read(body.length), body);
+    const fresh = await backend.accept();
+    await fresh.readHead();
+    fresh.respond(200, {}, "next");
+    t.equal((await client.readMessage()).body, "next");
+  },
+
+  async "a backend that refused an upload which was sent whole is not asked again on that connection"(t, stage) {
+    const head = stage.head("PUT / HTTP/1.1", { "Content-Length": 20_000 });
+    const { client, peer, backend, received } = await stage.beginRaw(head, "x".repeat(20_000));
+    await peer.body(received).rest();
+    peer.respond(401);
+    t.equal((await client.readMessage()).status, 401);
+    client.write(stage.head());
+    t.match((await (await backend.accept()).readHead()).line, /^GET /);
+  },
+
+  async "an early 200 from a backend that closes tells the client that its connection ends"(t, stage) {
+    const { client, peer } = await stage.beginRaw(stage.head("PUT / HTTP/1.1", { "Content-Length": 3 * MB }), "x");
+    peer.respond(200, { Connection: "close" });
+    t.equal((await client.readMessage()).fields.get("connection"), "close");
+  },
+
   ...casesFrom("HTTP/1.0 gets a long body intact:", RESPONSES, async (t, stage, begin) => {
     const { client, peer } = await stage.beginRaw(stage.head("GET / HTTP/1.0"));
     const sink = begin(peer, SIZE);

@@ -152,7 +152,7 @@ export class PortableLink implements Link, Timed {
     clock.update();
     if (this.state === "lingering" && this.stream.writableLength === 0) this.progressedAt = clock.now;
     const start = this.relaying ? this.passOn(this.relaying, bytes) : 0;
-    if (start === bytes.length || this.state !== "open") return;
+    if (this.relaying || this.state !== "open") return;
     try {
       this.handler.onData(bytes, start, bytes.length);
     } catch (error) {

@@ -77,24 +77,37 @@ impl Reactor {
         relay.moved += length.min(left) as u64;
         relay.active_at = self.now;
         source.role = Role::Relay(relay);
-        if length >= left {
-            self.stop_relay(id);
-        }
         if length > left {
             // A TLS record held the end of the body and what follows it.
             self.events.input_used += left;
-            self.events.push_input(Event::Data, id, length - left);
+            self.finish_relay(id, length - left);
+        } else if length == left {
+            let following = match source.link.read(room, READ_STEP, &mut self.scratch) {
+                Read::Data(length) => length,
+                // Both are met again by the next read, after the body has been reported whole.
+                Read::Nothing | Read::End => 0,
+                Read::Failed(fault) => {
+                    source.link.break_writing(fault);
+                    0
+                }
+            };
+            self.finish_relay(id, following);
         }
         self.settle_writes(relay.sink);
         self.after_read(id);
     }
 
+    /// JavaScript must know whether anything follows a body before it trusts the connection with another request.
+    fn finish_relay(&mut self, source: Id, following: usize) {
+        self.stop_relay(source);
+        self.events.push_input(Event::Data, source, following);
+    }
+
     /// Ends the relays from a link and into it.
     pub(super) fn stop_relays(&mut self, id: Id) {
         self.stop_relay(id);
-        if let Some(feeder) = self.entries.get(id).and_then(|entry| entry.feeder) {
-            self.stop_relay(feeder);
-        }
+        let Some(feeder) = self.entries.get_mut(id).and_then(|entry| entry.feeder.take()) else { return };
+        self.stop_relay(feeder);
     }
 
     fn stop_relay(&mut self, source: Id) {
