@@ -40,7 +40,7 @@ pub struct Scratch {
 
 pub struct Link {
     pub socket: Socket,
-    pub tls: Option<Box<Session>>,
+    pub tls: Option<Box<dyn Session>>,
     pub writing: Writing,
     /// Readiness comes as edges, so it is remembered until a read finds the socket empty.
     pub readable: bool,
@@ -68,12 +68,12 @@ impl Link {
         let Some(mut tls) = self.tls.take() else {
             return self.receive(&mut out[..limit.min(READ_STEP)]);
         };
-        let read = self.read_tls(&mut tls, out, scratch);
+        let read = self.read_tls(&mut *tls, out, scratch);
         self.tls = Some(tls);
         read
     }
 
-    fn read_tls(&mut self, tls: &mut Session, out: &mut [u8], scratch: &mut Scratch) -> Read {
+    fn read_tls(&mut self, tls: &mut dyn Session, out: &mut [u8], scratch: &mut Scratch) -> Read {
         if tls.peer_closed() {
             return Read::End;
         }
@@ -143,7 +143,7 @@ impl Link {
             parts.iter().for_each(|part| scratch.joined.extend_from_slice(part));
             &scratch.joined
         };
-        match tls.seal(plaintext, &mut scratch.outgoing) {
+        match tls.seal(Some(plaintext), &mut scratch.outgoing) {
             Ok(records) => self.send(&[IoSlice::new(records)]),
             Err(fault) => self.break_writing(fault),
         }
@@ -154,7 +154,7 @@ impl Link {
         if self.writing != Writing::Open {
             return;
         }
-        if let Some(Ok(alert)) = self.tls.as_mut().map(|tls| tls.seal_close(&mut scratch.outgoing)) {
+        if let Some(Ok(alert)) = self.tls.as_mut().map(|tls| tls.seal(None, &mut scratch.outgoing)) {
             self.send(&[IoSlice::new(alert)]);
         }
     }

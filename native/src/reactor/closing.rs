@@ -16,7 +16,7 @@ impl Reactor {
     pub(super) fn close(&mut self, id: Id) {
         self.stop_relays(id);
         let Some(entry) = self.entries.get_mut(id) else { return };
-        if matches!(entry.role, Role::Connecting | Role::Failed) {
+        if matches!(entry.role, Role::Connecting | Role::Securing | Role::Failed) {
             self.entries.remove(id);
             return;
         }
@@ -28,7 +28,7 @@ impl Reactor {
     pub(super) fn linger(&mut self, id: Id) {
         self.stop_relays(id);
         let Some(entry) = self.entries.get_mut(id) else { return };
-        if entry.read_ended || matches!(entry.role, Role::Connecting | Role::Failed) {
+        if entry.read_ended || matches!(entry.role, Role::Connecting | Role::Securing | Role::Failed) {
             return self.close(id);
         }
         entry.role = Role::Lingering { since: self.now };
@@ -56,7 +56,7 @@ impl Reactor {
             Role::Failed => {}
             Role::Closing | Role::Lingering { .. } => self.reset(id),
             Role::Tunnel(tunnel) => self.break_tunnel(tunnel, id, fault),
-            Role::Connecting | Role::Script | Role::Relay(_) => {
+            Role::Connecting | Role::Securing | Role::Script | Role::Relay(_) => {
                 entry.role = Role::Failed;
                 entry.link.break_writing(fault);
                 self.events.push(Event::Failed, id, fault.code(), 0);

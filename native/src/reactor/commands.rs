@@ -6,7 +6,7 @@ use super::{Reactor, Role};
 use crate::batch::{Command, Event, RECORD, join_count};
 use crate::fault::Fault;
 use crate::slab::Id;
-use crate::tls::session::Session;
+use crate::tls::session;
 
 /// Consecutive writes to one link leave in one system call, up to this many.
 const GATHERED_WRITES: usize = 64;
@@ -93,8 +93,8 @@ impl Reactor {
 
     fn accept_tls(&mut self, id: Id, first_bytes: &[u8]) {
         let Some(entry) = self.entries.get_mut(id).filter(|entry| matches!(entry.role, Role::Script)) else { return };
-        match self.tls.clone().ok_or(Fault::Tls).and_then(|config| Session::accept(config, first_bytes)) {
-            Ok(session) => entry.link.tls = Some(Box::new(session)),
+        match self.tls.clone().ok_or(Fault::Tls).and_then(|config| session::accept(config, first_bytes)) {
+            Ok(session) => entry.link.tls = Some(session),
             Err(fault) => return self.fail(id, fault),
         }
         self.wake(id);

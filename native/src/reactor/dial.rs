@@ -5,17 +5,23 @@ use socket2::{Domain, Socket, Type};
 use super::{Reactor, Role};
 use crate::batch::Event;
 use crate::fault::Fault;
+use crate::link::{READ_STEP, Read};
 use crate::slab::Id;
+use crate::tls::session::Session;
 
 impl Reactor {
-    /// The link's first event is `Connected` or `Failed`.
-    pub fn connect(&mut self, address: SocketAddr) -> Result<Id, Fault> {
+    /// The link's first event is `Connected`, once any handshake is over, or `Failed`.
+    pub fn connect(&mut self, address: SocketAddr, tls: Option<Box<dyn Session>>) -> Result<Id, Fault> {
         let socket = nonblocking_socket(Domain::for_address(address))?;
         socket.set_tcp_nodelay(true)?;
-        match socket.connect(&address.into()) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error.into()),
-            _ => self.add(socket, Role::Connecting),
+        let id = match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error.into()),
+            _ => self.add(socket, Role::Connecting)?,
+        };
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.link.tls = tls;
         }
+        Ok(id)
     }
 
     pub(super) fn finish_connecting(&mut self, id: Id, event: &mio::event::Event) {
@@ -25,10 +31,29 @@ impl Reactor {
         {
             return self.fail(id, error.into());
         }
-        if event.is_writable() || entry.link.readable {
+        if !event.is_writable() && !entry.link.readable {
+            return;
+        }
+        if entry.link.tls.is_some() {
+            entry.role = Role::Securing;
+        } else {
             entry.role = Role::Script;
             self.events.push(Event::Connected, id, 0, 0);
-            self.wake(id);
+        }
+        self.wake(id);
+    }
+
+    pub(super) fn read_securing(&mut self, id: Id, room: &mut [u8]) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        match entry.link.read(room, READ_STEP, &mut self.scratch) {
+            Read::End | Read::Failed(Fault::System(_)) => self.fail(id, Fault::Tls),
+            Read::Failed(fault) => self.fail(id, fault),
+            _ if entry.link.tls.as_ref().is_some_and(|tls| tls.state().is_handshaking()) => self.after_read(id),
+            read => {
+                entry.role = Role::Script;
+                self.events.push(Event::Connected, id, 0, 0);
+                self.report(id, read);
+            }
         }
     }
 }

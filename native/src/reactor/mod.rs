@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Poll, Token, Waker};
-use rustls::ServerConfig;
+use rustls::{CommonState, ServerConfig};
 use socket2::Socket;
 
 use crate::batch::{Event, Events};
@@ -38,6 +38,8 @@ const EVENTS_PER_POLL: usize = 512;
 #[derive(Clone, Copy)]
 enum Role {
     Connecting,
+    /// To the handshake of a link that JavaScript is still waiting for.
+    Securing,
     Script,
     Relay(Relay),
     Tunnel(Id),
@@ -129,6 +131,10 @@ impl Reactor {
 
     pub fn open_links(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn tls_state(&self, id: Id) -> Option<&CommonState> {
+        Some(self.entries.get(id)?.link.tls.as_ref()?.state())
     }
 
     /// Whether a turn has something to do that no socket will announce.
@@ -246,6 +252,7 @@ impl Reactor {
                 let read = entry.link.read(room, READ_STEP, &mut self.scratch);
                 self.report(id, read);
             }
+            Role::Securing => self.read_securing(id, room),
             Role::Relay(relay) => self.read_relayed(id, relay, room),
             Role::Tunnel(tunnel) => self.read_tunnelled(id, tunnel, room),
             Role::Lingering { .. } => self.read_lingering(id, room),
@@ -320,7 +327,7 @@ impl Entry {
     /// it reset an upload, and a tunnel may hold a last frame; but a client that is gone needs no answer.
     fn has_more_to_say(&self) -> bool {
         let is_wanted = match self.role {
-            Role::Tunnel(_) => true,
+            Role::Tunnel(_) | Role::Securing => true,
             Role::Script | Role::Relay(_) => !self.is_client,
             _ => false,
         };

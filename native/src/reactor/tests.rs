@@ -25,7 +25,7 @@ impl Rig {
 
     fn link(&mut self) -> (Id, TcpStream) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let id = self.reactor.connect(listener.local_addr().unwrap()).unwrap();
+        let id = self.reactor.connect(listener.local_addr().unwrap(), None).unwrap();
         let (peer, _) = listener.accept().unwrap();
         peer.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         self.expect(Event::Connected);

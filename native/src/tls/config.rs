@@ -1,27 +1,120 @@
+//! rustls configurations, from PEM text that the master has already checked.
+
+use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
-use rustls::ServerConfig;
+use rustls::client::Resumption;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::NoServerSessionStorage;
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use super::tickets::Tickets;
+use super::verifier::BackendVerifier;
 
-pub fn server_config(chain: &str, key: &str, tickets: Arc<Tickets>) -> Result<ServerConfig, Box<dyn Error>> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?;
-    let key = provider.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
+pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+pub struct ServerOptions {
+    pub certificates: Certificates,
+    /// By their numbers in the IANA registry, best first. A version of TLS with no suite here is off.
+    pub suites: Vec<u16>,
+    pub protocols: Vec<String>,
+    /// The authorities of client certificates, if clients are asked for one.
+    pub client_ca: Option<String>,
+    pub requires_client_certificate: bool,
+}
+
+/// Chooses by the name that the client asks for: exactly, then by wildcard, and else the first certificate.
+#[derive(Debug, Default)]
+pub struct Certificates {
+    by_name: HashMap<String, Arc<CertifiedKey>>,
+    first: Option<Arc<CertifiedKey>>,
+}
+
+impl Certificates {
+    pub fn add(&mut self, identity: CertifiedKey, names: Vec<String>) {
+        let identity = Arc::new(identity);
+        for name in names {
+            self.by_name.entry(name).or_insert_with(|| identity.clone());
+        }
+        self.first.get_or_insert(identity);
+    }
+
+    fn find(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
+        self.by_name.get(name).or_else(|| self.by_name.get(&format!("*.{}", name.split_once('.')?.1)))
+    }
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
+        hello.server_name().and_then(|name| self.find(name)).or(self.first.as_ref()).cloned()
+    }
+}
+
+pub fn identity(chain: &str, key: &str) -> Result<CertifiedKey> {
+    let key = aws_lc_rs::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
     // The master has matched the key to the certificate. rustls's own check would refuse an X.509 version 1 one.
-    let identity = SingleCertAndKey::from(CertifiedKey::new(chain, key));
+    Ok(CertifiedKey::new(certificates(chain)?, key))
+}
+
+fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
+    Ok(CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<std::result::Result<_, _>>()?)
+}
+
+fn root_store(authorities: &[CertificateDer<'static>]) -> Arc<RootCertStore> {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(authorities.iter().cloned());
+    Arc::new(store)
+}
+
+pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<ServerConfig> {
+    let find_suite = |id: &u16| aws_lc_rs::ALL_CIPHER_SUITES.iter().find(|suite| u16::from(suite.suite()) == *id);
+    let cipher_suites: Vec<_> = options.suites.iter().filter_map(find_suite).copied().collect();
+    let mut versions = rustls::ALL_VERSIONS.to_vec();
+    versions.retain(|version| cipher_suites.iter().any(|suite| suite.version() == *version));
+    let provider = Arc::new(CryptoProvider { cipher_suites, ..aws_lc_rs::default_provider() });
+
+    let verifier = match &options.client_ca {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(pem) => {
+            let builder =
+                WebPkiClientVerifier::builder_with_provider(root_store(&certificates(pem)?), provider.clone());
+            if options.requires_client_certificate { builder } else { builder.allow_unauthenticated() }.build()?
+        }
+    };
     let mut config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(identity));
-    config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        .with_protocol_versions(&versions)?
+        .with_client_cert_verifier(verifier)
+        .with_cert_resolver(Arc::new(options.certificates));
+    config.alpn_protocols = options.protocols.into_iter().map(String::into_bytes).collect();
     config.ticketer = tickets;
     // A session kept by one worker would be unknown to the others.
     config.session_storage = Arc::new(NoServerSessionStorage {});
     Ok(config)
+}
+
+/// For connections to backends: one that offers HTTP/1.1 alone, and one that offers HTTP/2 first.
+pub fn client_configs(ca: &str, identity: Option<CertifiedKey>) -> Result<[Arc<ClientConfig>; 2]> {
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let trusted = certificates(ca)?;
+    let verifier = BackendVerifier::new(root_store(&trusted), trusted, provider.clone())?;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match identity {
+        Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+        None => builder.with_no_client_auth(),
+    };
+    // Every connection proves afresh who holds the port.
+    config.resumption = Resumption::disabled();
+    let offering = |protocols: &[&str]| {
+        let mut config = config.clone();
+        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+        Arc::new(config)
+    };
+    Ok([offering(&["http/1.1"]), offering(&["h2", "http/1.1"])])
 }

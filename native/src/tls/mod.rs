@@ -1,3 +1,4 @@
 pub mod config;
 pub mod session;
 pub mod tickets;
+mod verifier;

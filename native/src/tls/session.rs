@@ -2,18 +2,79 @@
 
 use std::sync::Arc;
 
-use rustls::ServerConfig;
+use rustls::client::{ClientConnectionData, UnbufferedClientConnection};
+use rustls::pki_types::ServerName;
 use rustls::server::{ServerConnectionData, UnbufferedServerConnection};
-use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, EncryptError, UnbufferedStatus, WriteTraffic};
+use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, EncryptError, UnbufferedStatus};
+use rustls::{ClientConfig, CommonState, ServerConfig};
 
 use crate::fault::Fault;
 
 /// Room for rustls's largest handshake message, 64 KiB, unless it comes in absurdly small records.
 pub const MAX_UNPROCESSED: usize = 96 * 1024;
 
+/// rustls gives its two kinds of connection the same method, and no trait for it.
+trait Connection {
+    type Data;
+    fn process<'c, 'i>(&'c mut self, records: &'i mut [u8]) -> UnbufferedStatus<'c, 'i, Self::Data>;
+    fn common(&self) -> &CommonState;
+}
+
+impl Connection for UnbufferedServerConnection {
+    type Data = ServerConnectionData;
+
+    fn process<'c, 'i>(&'c mut self, records: &'i mut [u8]) -> UnbufferedStatus<'c, 'i, Self::Data> {
+        self.process_tls_records(records)
+    }
+
+    fn common(&self) -> &CommonState {
+        self
+    }
+}
+
+impl Connection for UnbufferedClientConnection {
+    type Data = ClientConnectionData;
+
+    fn process<'c, 'i>(&'c mut self, records: &'i mut [u8]) -> UnbufferedStatus<'c, 'i, Self::Data> {
+        self.process_tls_records(records)
+    }
+
+    fn common(&self) -> &CommonState {
+        self
+    }
+}
+
+/// Either side of a connection.
+pub trait Session {
+    fn state(&self) -> &CommonState;
+    fn unprocessed(&self) -> &[u8];
+    /// Whether a read has something to do even if the socket is silent.
+    fn has_input(&self) -> bool;
+    fn peer_closed(&self) -> bool;
+    /// Decrypts `records`, which start with `unprocessed()`, into `out`. What the protocol must send goes to `reply`.
+    fn open(&mut self, records: &mut [u8], out: &mut [u8], reply: &mut Vec<u8>) -> Result<usize, Fault>;
+    /// Encrypts `plaintext` or, given none, the alert that closes this direction.
+    fn seal<'a>(&mut self, plaintext: Option<&[u8]>, out: &'a mut Vec<u8>) -> Result<&'a [u8], Fault>;
+}
+
+pub fn accept(config: Arc<ServerConfig>, first_bytes: &[u8]) -> Result<Box<dyn Session>, Fault> {
+    if first_bytes.len() > MAX_UNPROCESSED {
+        return Err(Fault::Tls);
+    }
+    let connection = UnbufferedServerConnection::new(config)?;
+    Ok(Box::new(Unbuffered { connection, unprocessed: first_bytes.to_vec(), input: Input::Fresh }))
+}
+
+/// The first read sends the hello.
+pub fn connect(config: Arc<ClientConfig>, name: String) -> Result<Box<dyn Session>, Fault> {
+    let name = ServerName::try_from(name).map_err(|_| Fault::TlsWrongName)?;
+    let connection = UnbufferedClientConnection::new(config, name)?;
+    Ok(Box::new(Unbuffered { connection, unprocessed: Vec::new(), input: Input::Fresh }))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Input {
-    /// The bytes that the session began with have not been looked at.
+    /// rustls has not had its first turn.
     Fresh,
     Open,
     Closed,
@@ -21,44 +82,37 @@ enum Input {
     Failed(Fault),
 }
 
-pub struct Session {
-    connection: UnbufferedServerConnection,
+struct Unbuffered<C> {
+    connection: C,
     /// An incomplete record or handshake message. rustls keeps offsets into it, so every call must present it again.
     unprocessed: Vec<u8>,
     input: Input,
 }
 
-impl Session {
-    pub fn accept(config: Arc<ServerConfig>, first_bytes: &[u8]) -> Result<Self, Fault> {
-        if first_bytes.len() > MAX_UNPROCESSED {
-            return Err(Fault::Tls);
-        }
-        let connection = UnbufferedServerConnection::new(config).map_err(|_| Fault::Tls)?;
-        Ok(Self { connection, unprocessed: first_bytes.to_vec(), input: Input::Fresh })
+impl<C: Connection> Session for Unbuffered<C> {
+    fn state(&self) -> &CommonState {
+        self.connection.common()
     }
 
-    pub fn unprocessed(&self) -> &[u8] {
+    fn unprocessed(&self) -> &[u8] {
         &self.unprocessed
     }
 
-    /// Whether a read has something to report even if the socket is silent.
-    pub fn has_input(&self) -> bool {
+    fn has_input(&self) -> bool {
         self.input != Input::Open
     }
 
-    pub fn peer_closed(&self) -> bool {
+    fn peer_closed(&self) -> bool {
         self.input == Input::Closed
     }
 
-    /// Decrypts `records`, which start with `unprocessed()`, into `out`. What the protocol must send goes to `reply`.
-    pub fn open(&mut self, records: &mut [u8], out: &mut [u8], reply: &mut Vec<u8>) -> Result<usize, Fault> {
+    fn open(&mut self, records: &mut [u8], out: &mut [u8], reply: &mut Vec<u8>) -> Result<usize, Fault> {
         if let Input::Failed(fault) = self.input {
             return Err(fault);
         }
-        self.input = Input::Open;
         let (mut consumed, mut opened) = (0, 0);
-        let failure = loop {
-            let UnbufferedStatus { discard, state } = self.connection.process_tls_records(&mut records[consumed..]);
+        self.input = loop {
+            let UnbufferedStatus { discard, state } = self.connection.process(&mut records[consumed..]);
             consumed += discard;
             match state {
                 Ok(ConnectionState::ReadTraffic(mut traffic)) => {
@@ -71,56 +125,33 @@ impl Session {
                 }
                 Ok(ConnectionState::EncodeTlsData(data)) => encode(data, reply),
                 Ok(ConnectionState::TransmitTlsData(data)) => data.done(),
-                Ok(ConnectionState::PeerClosed | ConnectionState::Closed) => {
-                    self.input = Input::Closed;
-                    self.unprocessed = records[consumed..].to_vec();
-                    return Ok(opened);
-                }
-                Ok(ConnectionState::WriteTraffic(_) | ConnectionState::BlockedHandshake) => break None,
-                Ok(_) | Err(_) => break Some(Fault::Tls),
+                Ok(ConnectionState::PeerClosed | ConnectionState::Closed) => break Input::Closed,
+                Ok(ConnectionState::WriteTraffic(_) | ConnectionState::BlockedHandshake) => break Input::Open,
+                Ok(_) => break Input::Failed(Fault::Tls),
+                Err(error) => break Input::Failed(error.into()),
             }
         };
         let rest = &mut records[consumed..];
-        match failure.or((rest.len() > MAX_UNPROCESSED).then_some(Fault::Tls)) {
-            None => self.unprocessed = rest.to_vec(),
-            Some(fault) => {
-                self.take_alert(rest, reply);
-                self.input = Input::Failed(fault);
-            }
+        match self.input {
+            Input::Failed(_) => take_alert(&mut self.connection, rest, reply),
+            _ if rest.len() > MAX_UNPROCESSED => self.input = Input::Failed(Fault::Tls),
+            _ => self.unprocessed = rest.to_vec(),
         }
         Ok(opened)
     }
 
-    fn take_alert(&mut self, rest: &mut [u8], reply: &mut Vec<u8>) {
-        // After an error rustls must not look at the input again, and it does not while it has something to send.
-        while self.connection.wants_write() {
-            let Ok(ConnectionState::EncodeTlsData(data)) = self.connection.process_tls_records(rest).state else {
-                return;
-            };
-            encode(data, reply);
-        }
-    }
-
-    pub fn seal<'a>(&mut self, plaintext: &[u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], Fault> {
-        self.write_with(out, |traffic, out| traffic.encrypt(plaintext, out))
-    }
-
-    pub fn seal_close<'a>(&mut self, out: &'a mut Vec<u8>) -> Result<&'a [u8], Fault> {
-        self.write_with(out, |traffic, out| traffic.queue_close_notify(out))
-    }
-
-    fn write_with<'a>(
-        &mut self,
-        out: &'a mut Vec<u8>,
-        write: impl Fn(&mut WriteTraffic<ServerConnectionData>, &mut [u8]) -> Result<usize, EncryptError>,
-    ) -> Result<&'a [u8], Fault> {
+    fn seal<'a>(&mut self, plaintext: Option<&[u8]>, out: &'a mut Vec<u8>) -> Result<&'a [u8], Fault> {
         if matches!(self.input, Input::Fresh | Input::Failed(_)) {
             return Err(Fault::Tls);
         }
-        let state = self.connection.process_tls_records(&mut self.unprocessed).state;
+        let state = self.connection.process(&mut self.unprocessed).state;
         let Ok(ConnectionState::WriteTraffic(mut traffic)) = state else { return Err(Fault::Tls) };
         loop {
-            match write(&mut traffic, out) {
+            let sealed = match plaintext {
+                Some(plaintext) => traffic.encrypt(plaintext, out),
+                None => traffic.queue_close_notify(out),
+            };
+            match sealed {
                 Ok(length) => return Ok(&out[..length]),
                 Err(EncryptError::InsufficientSize(need)) => out.resize(need.required_size, 0),
                 Err(EncryptError::EncryptExhausted) => return Err(Fault::Tls),
@@ -129,7 +160,15 @@ impl Session {
     }
 }
 
-fn encode<Side>(mut data: EncodeTlsData<Side>, reply: &mut Vec<u8>) {
+fn take_alert(connection: &mut impl Connection, rest: &mut [u8], reply: &mut Vec<u8>) {
+    // After an error rustls must not look at the input again, and it does not while it has something to send.
+    while connection.common().wants_write() {
+        let Ok(ConnectionState::EncodeTlsData(data)) = connection.process(rest).state else { return };
+        encode(data, reply);
+    }
+}
+
+fn encode<Data>(mut data: EncodeTlsData<Data>, reply: &mut Vec<u8>) {
     let start = reply.len();
     while let Err(EncodeError::InsufficientSize(need)) = data.encode(&mut reply[start..]) {
         reply.resize(start + need.required_size, 0);

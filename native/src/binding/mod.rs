@@ -1,6 +1,8 @@
 //! The addon's exports, and the loop that runs turns of the reactor from Node's event loop.
 //! `lib/transport/addon.ts` has their types.
 
+pub mod tls;
+
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::io;
@@ -10,16 +12,17 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use napi::bindgen_prelude::{Buffer, Function, Int32Array, Uint8Array};
+use napi::bindgen_prelude::{Either, Function, Int32Array, Uint8Array};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
+use rustls::ClientConfig;
 
 use crate::batch::RECORD;
 use crate::event_loop::EventLoop;
 use crate::fault::Fault;
 use crate::reactor::{Reactor, StallLimits};
 use crate::slab::Id;
-use crate::tls::{config::server_config, tickets::Tickets};
+use crate::tls::{session, tickets::Tickets};
 
 /// Under load, waiting on the reactor's own poll saves a trip through libuv's for each batch. The loop's other
 /// descriptors, which carry no traffic, wait this long at most.
@@ -42,6 +45,7 @@ struct Transport {
     shared: Shared,
     event_loop: EventLoop,
     tickets: Arc<Tickets>,
+    backend_tls: Option<[Arc<ClientConfig>; 2]>,
     batch: Vec<i32>,
     last_left: Instant,
 }
@@ -123,8 +127,13 @@ fn run_turns() -> Result<()> {
     })
 }
 
-fn negated(fault: Fault) -> i32 {
-    -fault.code()
+#[napi(object)]
+pub struct Failed {
+    pub fault: i32,
+}
+
+fn failed(fault: Fault) -> Either<u32, Failed> {
+    Either::B(Failed { fault: fault.code() })
 }
 
 #[napi]
@@ -148,6 +157,7 @@ pub fn open(
         shared,
         event_loop,
         tickets: Arc::default(),
+        backend_tls: None,
         batch: Vec::new(),
         last_left: Instant::now(),
     };
@@ -177,15 +187,15 @@ pub fn set_stall_limits(client: f64, backend: f64) -> Result<()> {
     with(|transport| transport.reactor.stall_limits = StallLimits { client: client as u64, backend: backend as u64 })
 }
 
-/// Listens on a copy of a bound socket. Returns the listener's number, or a negated errno.
+/// Listens on a copy of a bound socket. Returns the listener's number.
 #[napi]
-pub fn listen(descriptor: u32, backlog: i32) -> Result<i32> {
+pub fn listen(descriptor: u32, backlog: i32) -> Result<Either<u32, Failed>> {
     let descriptor = i32::try_from(descriptor).map_err(io::Error::other)?;
     // SAFETY: the number is not -1, and the caller holds the handle that owns it until this call returns.
     let copy = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned();
     with(|transport| match copy.and_then(|socket| transport.reactor.listen(socket.into(), backlog)) {
-        Ok(number) => number as i32,
-        Err(error) => negated(error.into()),
+        Ok(number) => Either::A(number as u32),
+        Err(error) => failed(error.into()),
     })
 }
 
@@ -199,11 +209,19 @@ pub fn close_listener(listener: u32) -> Result<()> {
     Ok(with(|transport| transport.reactor.close_listener(listener as usize))??)
 }
 
-/// Returns the link's id, or a negated errno.
+/// Speaks TLS if given the name that the peer must prove. Returns the link's id.
 #[napi]
-pub fn connect(address: String, port: u16) -> Result<i32> {
-    let Ok(address) = address.parse::<IpAddr>() else { return Ok(-libc::EINVAL) };
-    with(|transport| transport.reactor.connect(SocketAddr::new(address, port)).map_or_else(negated, |id| id.0 as i32))
+pub fn connect(address: String, port: u16, name: Option<String>, offers_http2: bool) -> Result<Either<u32, Failed>> {
+    with(|transport| {
+        let address = address.parse::<IpAddr>().map_err(|_| Fault::System(libc::EINVAL))?;
+        let secure = |name| {
+            let configs = transport.backend_tls.as_ref().ok_or(Fault::Tls)?;
+            session::connect(configs[usize::from(offers_http2)].clone(), name)
+        };
+        let tls = name.map(secure).transpose()?;
+        transport.reactor.connect(SocketAddr::new(address, port), tls)
+    })
+    .map(|link| link.map_or_else(failed, |id| Either::A(id.0)))
 }
 
 #[napi]
@@ -215,17 +233,4 @@ pub fn open_links() -> Result<u32> {
 #[napi]
 pub fn relay_progress(link: u32) -> Result<Option<Vec<f64>>> {
     with(|transport| transport.reactor.relay_progress(Id(link)).map(|(moved, idle)| vec![moved as f64, idle as f64]))
-}
-
-#[napi]
-pub fn set_identity(chain: String, key: String) -> Result<()> {
-    let tickets = with(|transport| transport.tickets.clone())?;
-    let config = server_config(&chain, &key, tickets).map_err(|error| Error::from_reason(error.to_string()))?;
-    with(|transport| transport.reactor.tls = Some(Arc::new(config)))
-}
-
-#[napi]
-pub fn set_ticket_keys(secrets: Vec<Buffer>) -> Result<()> {
-    with(|transport| transport.tickets.set_keys(secrets.iter().map(|secret| &secret[..])))?
-        .ok_or_else(|| Error::from_reason("a ticket key is not 48 bytes long"))
 }

@@ -1,0 +1,63 @@
+//! The addon's exports that concern TLS.
+
+use std::sync::Arc;
+
+use napi::bindgen_prelude::Buffer;
+use napi::{Error, Result};
+use napi_derive::napi;
+
+use super::with;
+use crate::slab::Id;
+use crate::tls::config::{self, Certificates, ServerOptions};
+
+#[napi(object)]
+pub struct Identity {
+    pub chain: String,
+    pub key: String,
+    pub names: Option<Vec<String>>,
+}
+
+fn explained<T>(result: config::Result<T>) -> Result<T> {
+    result.map_err(|error| Error::from_reason(error.to_string()))
+}
+
+/// Links that are open keep the configuration that they began with.
+#[napi]
+pub fn set_server_tls(
+    identities: Vec<Identity>,
+    suites: Vec<u16>,
+    protocols: Vec<String>,
+    client_ca: Option<String>,
+    requires_client_certificate: bool,
+) -> Result<()> {
+    let mut certificates = Certificates::default();
+    for Identity { chain, key, names } in identities {
+        certificates.add(explained(config::identity(&chain, &key))?, names.unwrap_or_default());
+    }
+    let options = ServerOptions { certificates, suites, protocols, client_ca, requires_client_certificate };
+    let config = explained(config::server_config(options, with(|transport| transport.tickets.clone())?))?;
+    with(|transport| transport.reactor.tls = Some(Arc::new(config)))
+}
+
+#[napi]
+pub fn set_backend_tls(ca: String, identity: Option<Identity>) -> Result<()> {
+    let identity = explained(identity.map(|identity| config::identity(&identity.chain, &identity.key)).transpose())?;
+    let configs = explained(config::client_configs(&ca, identity))?;
+    with(|transport| transport.backend_tls = Some(configs))
+}
+
+#[napi]
+pub fn set_ticket_keys(secrets: Vec<Buffer>) -> Result<()> {
+    with(|transport| transport.tickets.set_keys(secrets.iter().map(|secret| &secret[..])))?
+        .ok_or_else(|| Error::from_reason("a ticket key is not 48 bytes long"))
+}
+
+#[napi]
+pub fn agreed_protocol(link: u32) -> Result<Option<String>> {
+    with(|transport| Some(String::from_utf8_lossy(transport.reactor.tls_state(Id(link))?.alpn_protocol()?).into()))
+}
+
+#[napi]
+pub fn peer_certificate(link: u32) -> Result<Option<Buffer>> {
+    with(|transport| Some(transport.reactor.tls_state(Id(link))?.peer_certificates()?.first()?.to_vec().into()))
+}
