@@ -1,6 +1,6 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import type { TlsIdentity } from "../ipc/worker-messages.js";
+import type { TlsIdentity } from "./tls-settings.js";
 import { UsageError } from "../ipc/failure.js";
 import { readText } from "./text-file.js";
 

@@ -5,6 +5,12 @@ export interface Limits {
   requestHead: number;
   requestFields: number;
   responseHead: number;
+  /** Open at once on one HTTP/2 or SPDY connection, from a client or to a backend. */
+  streams: number;
+  /** Frames that do no work, beyond those that a connection's requests have earned, in a burst or in ten seconds. */
+  controlFrames: number;
+  /** In one worker. */
+  spdyConnections: number;
 }
 
 /** In milliseconds. */
@@ -22,10 +28,28 @@ export interface Timeouts {
   backendIdle: number;
 }
 
+/**
+ * What becomes of `X-Forwarded-Client-Cert`. `auto` keeps a trusted proxy's, and is `sanitize_set` for any other client.
+ * `always_forward` keeps it, `forward` keeps it if the client showed a certificate, and `sanitize_set` replaces it with
+ * that certificate.
+ */
+export type ForwardedClientCert = "auto" | "always_forward" | "forward" | "sanitize_set";
+
 /** All that a worker needs in order to proxy. Plain data: it travels between processes. */
 export interface ProxySettings {
   /** Addresses and CIDR ranges whose forwarding fields are believed. */
   trustedProxies: string[];
+  /** Addresses and CIDR ranges whose connections must start with a PROXY header. */
+  proxyProtocol: string[];
+  http2: boolean;
+  /** RFC 8441. */
+  http2WebSockets: boolean;
+  spdy: boolean;
+  forwardedClientCert: ForwardedClientCert;
+  /** The port that plain requests are redirected to, if they are. */
+  httpsRedirectPort: number | null;
+  /** The value of `Strict-Transport-Security`. */
+  hsts: string | null;
   balancing: Balancing;
   /** Tries at a backend for one request. */
   attempts: number;
@@ -39,11 +63,25 @@ export interface ProxySettings {
 
 export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   trustedProxies: [],
+  proxyProtocol: [],
+  http2: true,
+  http2WebSockets: false,
+  spdy: true,
+  forwardedClientCert: "auto",
+  httpsRedirectPort: null,
+  hsts: null,
   balancing: "round-robin",
   attempts: 3,
   rest: 30_000,
   idleConnections: 1024,
-  limits: { requestHead: 64 * 1024, requestFields: 256, responseHead: 64 * 1024 },
+  limits: {
+    requestHead: 64 * 1024,
+    requestFields: 256,
+    responseHead: 64 * 1024,
+    streams: 128,
+    controlFrames: 1000,
+    spdyConnections: 1000,
+  },
   timeouts: {
     requestHead: 15_000,
     client: 60_000,

@@ -4,7 +4,7 @@ import type { Route } from "../routing/route.js";
 import { clock } from "../transport/clock.js";
 import type { Failure } from "./failures.js";
 import { judge, type Verdict } from "./retry.js";
-import type { Proxy } from "./sides.js";
+import type { Proxy, Upstream } from "./sides.js";
 
 const NONE_TRIED: readonly Backend[] = [];
 
@@ -35,11 +35,13 @@ export class Attempts {
   }
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. */
-  advance(failure: Failure, request: RequestHead, wasPooled: boolean): Verdict["retry"] {
-    const { backend } = this.endpoint;
-    const { retry, rest } = judge(failure, request, wasPooled);
+  advance(failure: Failure, request: RequestHead, upstream: Upstream | null): Verdict["retry"] {
+    const { backend, spec } = this.endpoint;
+    const sent = upstream === null ? "nothing" : upstream.wasPooled ? "pooled" : "fresh";
+    const { retry, endpoint: state } = judge(failure, request, sent);
     this.stopWaiting();
-    if (rest) backend.restsUntil = clock.now + this.proxy.settings.rest;
+    if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
+    if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(this.route.key, spec, failure);
     if (retry !== "other") return retry;
 
     this.tried = [...this.tried, backend];

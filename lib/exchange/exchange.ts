@@ -1,4 +1,4 @@
-import type { FieldLines } from "../http1/fields.js";
+import { NO_FIELDS, type FieldLines } from "../http1/fields.js";
 import { splitList } from "../http1/grammar.js";
 import { Field } from "../http1/known-fields.js";
 import { hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
@@ -7,8 +7,10 @@ import { clock } from "../transport/clock.js";
 import { UNWATCHED, type Timed } from "../transport/deadlines.js";
 import type { Link, TunnelSide } from "../transport/transport.js";
 import { Attempts } from "./attempts.js";
-import { CLIENT_GONE, FAILURES, errorResponse, type Failure } from "./failures.js";
-import { interimLines, ownResponseLines, requestLines, responseLines, type Client } from "./header-rules.js";
+import type { Client } from "./client.js";
+import { CLIENT_GONE, FAILURES, errorResponse, type Failure, type OwnResponse } from "./failures.js";
+import { addedToResponses, interimLines, requestLines, responseLines } from "./header-rules.js";
+import { redirectToHttps } from "./https-redirect.js";
 import { nextRequestId } from "./request-id.js";
 import type { Front, PendingUpstream, Proxy, Upstream } from "./sides.js";
 
@@ -68,6 +70,8 @@ export class Exchange implements Timed, RequestRecord {
     const route = this.proxy.table.match(host, target);
     if (route === null) return this.fail("unknown_route");
     if (route === "ambiguous") return this.fail("ambiguous_path");
+    const redirect = redirectToHttps(this.request, this.client, this.proxy.settings.httpsRedirectPort);
+    if (redirect !== null) return this.redirect(redirect);
     // The service may be what guards the app, so it is never bypassed.
     if (route.options.routeServiceUrl) return this.fail("route_service_unsupported");
     this.attempts = new Attempts(this.proxy, route);
@@ -143,7 +147,7 @@ export class Exchange implements Timed, RequestRecord {
     this.state = State.Waiting;
     this.pending = null;
     this.upstream = upstream;
-    upstream.sendHead(this.request, requestLines(this.request, this.client, endpoint, this.requestId, this.startedAt));
+    upstream.sendHead(this.request, requestLines(this, endpoint, this.proxy.settings));
     if (this.earlyBody !== null) for (const piece of this.earlyBody) upstream.sendBody(piece, 0, piece.length);
     this.earlyBody = null;
     if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);
@@ -178,7 +182,7 @@ export class Exchange implements Timed, RequestRecord {
     this.status = response.status;
     const abandons =
       this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
-    this.front.sendHead(response, responseLines(response, this.requestId), abandons);
+    this.front.sendHead(response, responseLines(this, response, this.proxy.settings), abandons);
     this.touch();
   }
 
@@ -213,7 +217,7 @@ export class Exchange implements Timed, RequestRecord {
     if (!isOffered) return this.fail("bad_response", "switched to a protocol that was not offered");
     this.status = response.status;
     const note = this.proxy.accessLog?.tunnelNote(this) ?? "";
-    const lines = responseLines(response, this.requestId);
+    const lines = responseLines(this, response, this.proxy.settings);
     const backend = takeLink();
     this.upstream = null;
     this.stop();
@@ -222,7 +226,7 @@ export class Exchange implements Timed, RequestRecord {
 
   onUpstreamFailure(failure: Failure, detail = ""): void {
     const attempts = this.attempts as Attempts;
-    const retry = attempts.advance(failure, this.request, this.upstream?.wasPooled ?? false);
+    const retry = attempts.advance(failure, this.request, this.upstream);
     if (retry === null || this.state > State.Waiting) return this.fail(failure, detail);
     this.releaseUpstream();
     this.attempt(attempts, retry !== "same");
@@ -233,7 +237,7 @@ export class Exchange implements Timed, RequestRecord {
   /** What it would mean if nothing happened from now on. */
   private get silenceMeans(): "client_closed" | "body_timeout" | "response_timeout" {
     if (this.isClientHalfClosed) return "client_closed";
-    return this.requestBody === Body.Flowing ? "body_timeout" : "response_timeout";
+    return this.requestBody === Body.Flowing && !this.request.isConversation ? "body_timeout" : "response_timeout";
   }
 
   private get patience(): number {
@@ -274,17 +278,26 @@ export class Exchange implements Timed, RequestRecord {
     this.stop();
     if (state < State.Responding) this.status = status;
     const isAnswered = state < State.Responding && status !== CLIENT_GONE;
-    if (isAnswered) this.answer(failure);
+    if (isAnswered) this.answer(errorResponse(failure, this.request.host));
     this.log(endedBy, phase, failure, detail);
     if (isAnswered || state === State.Uploading) this.front.finish();
     else this.front.abort();
   }
 
-  private answer(failure: Failure): void {
-    const { reason, lines, body } = errorResponse(failure, this.request.host);
-    const head = { status: this.status, reason, bodyLength: body.length, hasBody: this.request.method !== "HEAD" };
-    this.front.sendHead(head, lines + ownResponseLines(this.requestId), this.requestBody !== Body.Ended);
-    if (head.hasBody) this.front.sendBody(body, 0, (this.bytesOut = body.length));
+  private redirect(response: OwnResponse): void {
+    this.stop();
+    this.answer(response);
+    this.log("router", "request", "redirected", "");
+    this.front.finish();
+  }
+
+  private answer({ status, reason, lines, body }: OwnResponse): void {
+    const hasBody = this.request.method !== "HEAD";
+    const head = { status, reason, bodyLength: body.length, hasBody, mayHaveTrailers: false };
+    this.status = status;
+    lines += addedToResponses(this, NO_FIELDS, this.proxy.settings);
+    this.front.sendHead(head, lines, this.requestBody !== Body.Ended);
+    if (hasBody) this.front.sendBody(body, 0, (this.bytesOut = body.length));
     this.front.sendEnd("");
   }
 

@@ -4,10 +4,12 @@ import type { Party } from "../observe/access-log.js";
 
 interface Outcome {
   status: number;
+  /** For a status that has no registered one. */
+  reason?: string;
   endedBy: Party;
   /** The value of `X-Cf-RouterError`. */
   code?: string;
-  /** What follows the status in the body. `{host}` stands for the request's host. */
+  /** What follows the status in the body, if there is a body. `{host}` stands for the request's host. */
   text?: string;
   cacheControl?: string;
   /** The setting whose limit was passed. */
@@ -28,6 +30,9 @@ const endpointFailure = (cause: string, more?: Partial<Outcome>): Outcome => ({
   text: "Registered endpoint failed to handle the request.",
   ...more,
 });
+
+const tlsFailure = (cause: string, status: number, reason: string): Outcome =>
+  endpointFailure(cause, { status, reason, text: "" });
 
 /** Every way in which a request can fail, by the name that the access log gives as its cause. */
 export const FAILURES = {
@@ -67,7 +72,11 @@ export const FAILURES = {
   connect_failed: endpointFailure("connect failed"),
   connect_timeout: endpointFailure("connect timeout", { limit: "timeouts.connect" }),
   out_of_sockets: endpointFailure("router out of sockets", { endedBy: "router" }),
-  backend_tls_unsupported: endpointFailure("TLS to backends is not supported", { endedBy: "router" }),
+  backend_name_mismatch: tlsFailure("certificate for another name", 503, "Service Unavailable"),
+  backend_handshake_failed: tlsFailure("TLS handshake failed", 525, "SSL Handshake Failed"),
+  backend_untrusted: tlsFailure("certificate not trusted", 526, "Invalid SSL Certificate"),
+  backend_refused_certificate: tlsFailure("the router's certificate was refused", 496, "SSL Certificate Required"),
+  backend_refused_stream: endpointFailure("stream refused"),
   backend_closed: endpointFailure("closed with no response"),
   backend_reset: endpointFailure("connection reset"),
   bad_response: endpointFailure("malformed response"),
@@ -79,6 +88,8 @@ export const FAILURES = {
   client_closed: { status: 499, endedBy: "client" },
   client_reset: { status: 499, endedBy: "client" },
   client_not_reading: { status: 499, endedBy: "router" },
+  bad_frames: { status: 499, endedBy: "router" },
+  connection_limit: { status: 499, endedBy: "router" },
   internal_error: { status: 502, endedBy: "router", code: "unknown_failure" },
 } satisfies Record<string, Outcome>;
 
@@ -87,19 +98,21 @@ export type Failure = keyof typeof FAILURES;
 /** The status that is logged for a client that is not there to be sent one. */
 export const CLIENT_GONE = 499;
 
-export interface ErrorResponse {
+/** A response that the router makes itself. */
+export interface OwnResponse {
+  status: number;
   reason: string;
   lines: FieldLines;
   body: Buffer;
 }
 
-export function errorResponse(failure: Failure, host: string): ErrorResponse {
-  const { status, code, text, cacheControl, limit }: Outcome = FAILURES[failure];
-  const reason = STATUS_CODES[status] ?? "";
+export function errorResponse(failure: Failure, host: string): OwnResponse {
+  const outcome: Outcome = FAILURES[failure];
+  const { status, reason = STATUS_CODES[status] ?? "", code, text, cacheControl, limit } = outcome;
   let lines = "Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n";
   if (code) lines += `X-Cf-RouterError: ${code}\r\n`;
   if (cacheControl) lines += `Cache-Control: ${cacheControl}\r\n`;
   if (limit) lines += `Router2g-Limit: ${limit}\r\n`;
-  const body = text ? `${status} ${reason}: ${text.replace("{host}", () => host)}\n` : "";
-  return { reason, lines, body: Buffer.from(body, "latin1") };
+  const body = text === undefined ? "" : `${status} ${reason}${text && `: ${text.replace("{host}", () => host)}`}\n`;
+  return { status, reason, lines, body: Buffer.from(body, "latin1") };
 }

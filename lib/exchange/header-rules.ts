@@ -1,23 +1,18 @@
 // Which fields pass the router, and which it adds. Framing and `Connection` are each protocol's own affair.
-import { withoutNames, type FieldLines } from "../http1/fields.js";
+import type { ProxySettings } from "../config/settings.js";
+import { withoutNames, type FieldLines, type Fields } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead, ResponseHead } from "../http1/message.js";
 import type { Endpoint } from "../routing/backend.js";
 import { clock } from "../transport/clock.js";
+import { forwardingLines, type Client } from "./client.js";
 
-/** The far end of a client connection. */
-export class Client {
-  /** What a backend is told of a client whose own word does not count. */
-  readonly forwardingLines: FieldLines;
-
-  constructor(
-    readonly address: string,
-    readonly port: number,
-    readonly scheme: "http" | "https",
-    readonly isTrusted: boolean,
-  ) {
-    this.forwardingLines = forwardingLines(address, scheme);
-  }
+/** What the rules go by. */
+export interface Passage {
+  readonly request: RequestHead;
+  readonly client: Client;
+  readonly requestId: string;
+  readonly startedAt: number;
 }
 
 const REWRITTEN_IN_REQUESTS =
@@ -32,41 +27,51 @@ const REWRITTEN_IN_REQUESTS =
   Field.Lookalike;
 const REMOVED_FROM_RESPONSES = Field.Framing | Field.HopByHop | Field.ProxySignature;
 
-export function requestLines(
-  request: RequestHead,
-  client: Client,
-  endpoint: Endpoint,
-  requestId: string,
-  startedAt: number,
-): FieldLines {
+export function requestLines(passage: Passage, endpoint: Endpoint, settings: ProxySettings): FieldLines {
+  const { request, client, requestId, startedAt } = passage;
   const { fields } = request;
+  const certificateRule = clientCertRule(client, settings);
   let removed = REWRITTEN_IN_REQUESTS;
   if (!client.isTrusted) removed |= Field.Forwarding;
+  if (certificateRule !== "keep") removed |= Field.ClientCert;
   // HTTP/1.0 cannot be sent the 100 that the backend would answer with (RFC 9110 §10.1.1).
   if (fields.has(Field.Expect) && request.protocol === "HTTP/1.0") removed |= Field.Expect;
   const start = fields.get(Field.RequestStart);
   return (
     endToEnd(request, removed) +
     (client.isTrusted ? trustedForwardingLines(request, client) : client.forwardingLines) +
+    (certificateRule === "set" ? `X-Forwarded-Client-Cert: ${client.certificate}\r\n` : "") +
     (endpoint.identityLines ??= identityLines(endpoint)) +
     (start ? `X-Request-Start: ${start}\r\n` : requestStartLine(startedAt)) +
     requestIdLine(requestId)
   );
 }
 
-export function responseLines(response: ResponseHead, requestId: string): FieldLines {
-  let lines = interimLines(response);
-  if (!response.fields.has(Field.Date)) lines += dateLine(clock.now);
-  return response.fields.has(Field.RequestId) ? lines : lines + requestIdLine(requestId);
+export function responseLines(passage: Passage, response: ResponseHead, settings: ProxySettings): FieldLines {
+  return interimLines(response) + addedToResponses(passage, response.fields, settings);
 }
 
 export function interimLines(response: ResponseHead): FieldLines {
   return endToEnd(response, REMOVED_FROM_RESPONSES);
 }
 
-/** For a response that the router makes itself. */
-export function ownResponseLines(requestId: string): FieldLines {
-  return dateLine(clock.now) + requestIdLine(requestId);
+/** Each of these gives way to one among `present`. */
+export function addedToResponses(
+  { request, client, requestId }: Passage,
+  present: Fields,
+  { hsts }: ProxySettings,
+): FieldLines {
+  let lines = present.has(Field.RequestId) ? "" : requestIdLine(requestId);
+  if (!present.has(Field.Date)) lines += dateLine(clock.now);
+  // Over plain HTTP it must not be sent (RFC 6797 §7.2).
+  if (hsts === null || present.has(Field.StrictTransportSecurity) || !client.isSecure(request)) return lines;
+  return `${lines}Strict-Transport-Security: ${hsts}\r\n`;
+}
+
+function clientCertRule(client: Client, { forwardedClientCert: mode }: ProxySettings): "keep" | "remove" | "set" {
+  if (mode === "always_forward" || (mode === "auto" && client.isTrusted)) return "keep";
+  if (client.certificate === null) return "remove";
+  return mode === "forward" ? "keep" : "set";
 }
 
 function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Field): FieldLines {
@@ -74,17 +79,13 @@ function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Fie
   return hopByHop.length === 0 ? lines : withoutNames(lines, hopByHop);
 }
 
-function trustedForwardingLines({ fields }: RequestHead, client: Client): FieldLines {
-  const earlier = fields.get(Field.ForwardedFor);
+function trustedForwardingLines(request: RequestHead, client: Client): FieldLines {
+  const earlier = request.fields.get(Field.ForwardedFor);
   const chain = earlier ? `${earlier}, ${client.address}` : client.address;
-  return forwardingLines(chain, fields.get(Field.ForwardedProto) || client.scheme);
+  return forwardingLines(chain, client.schemeOf(request));
 }
 
 // Text that is kept for many heads is made with `join`, whose result is flat and so is copied in one go.
-
-function forwardingLines(chain: string, scheme: string): FieldLines {
-  return ["X-Forwarded-For: ", chain, "\r\nX-Forwarded-Proto: ", scheme, "\r\n"].join("");
-}
 
 function identityLines({ spec, backend }: Endpoint): FieldLines {
   return [

@@ -5,29 +5,41 @@ import type { Failure } from "./failures.js";
 export interface Verdict {
   /** "same": the endpoint is not to blame, so go there again, on a new connection and at no cost in attempts. */
   retry: "same" | "other" | null;
-  rest: boolean;
+  /** "unreachable" rests it, and removes it if it speaks TLS. "displaced": another app has its port. */
+  endpoint: "fine" | "failing" | "unreachable" | "displaced";
 }
+
+/** On which kind of connection the request went out, if it did. */
+export type Sent = "nothing" | "fresh" | "pooled";
 
 const SAFE_METHODS = new Set(["GET", "HEAD", "OPTIONS", "TRACE"]);
 
 /** What follows from an attempt that failed before any response. */
-export function judge(failure: Failure, request: RequestHead, wasPooled: boolean): Verdict {
+export function judge(failure: Failure, request: RequestHead, sent: Sent): Verdict {
   switch (failure) {
     case "name_unresolved":
     case "connect_failed":
     case "connect_timeout":
-      return { retry: "other", rest: true };
+    case "backend_handshake_failed":
+    case "backend_untrusted":
+      return { retry: "other", endpoint: "unreachable" };
+    case "backend_name_mismatch":
+      return { retry: "other", endpoint: "displaced" };
     case "out_of_sockets":
-    case "backend_tls_unsupported":
-      return { retry: "other", rest: false };
+      return { retry: "other", endpoint: "fine" };
+    // In these two no app saw the request, but a body that has been sent is gone.
+    case "backend_refused_certificate":
+      return { retry: sent === "nothing" || !hasContent(request) ? "other" : null, endpoint: "unreachable" };
+    case "backend_refused_stream":
+      return { retry: hasContent(request) ? null : sent === "pooled" ? "same" : "other", endpoint: "fine" };
     case "backend_closed":
     case "backend_reset":
       // A backend may close an idle connection at any moment, and one that does so as a request arrives resets it.
-      if (wasPooled) return { retry: maySendAgain(request) ? "same" : null, rest: false };
-      if (failure === "backend_reset") return { retry: null, rest: true };
-      return { retry: maySendAgain(request) ? "other" : null, rest: false };
+      if (sent === "pooled") return { retry: maySendAgain(request) ? "same" : null, endpoint: "fine" };
+      if (failure === "backend_reset") return { retry: null, endpoint: "failing" };
+      return { retry: maySendAgain(request) ? "other" : null, endpoint: "fine" };
     default:
-      return { retry: null, rest: false };
+      return { retry: null, endpoint: "fine" };
   }
 }
 

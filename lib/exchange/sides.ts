@@ -4,6 +4,7 @@ import type { FieldLines } from "../http1/fields.js";
 import type { RequestHead, ResponseHead } from "../http1/message.js";
 import type { AccessLog } from "../observe/access-log.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
+import type { EndpointSpec } from "../routing/changes.js";
 import type { RouteTable } from "../routing/route-table.js";
 import type { Deadlines } from "../transport/deadlines.js";
 import type { Link, RelayProgress, Transport, TunnelSide } from "../transport/transport.js";
@@ -36,7 +37,7 @@ export interface Front extends Side {
   abort(): void;
 }
 
-export type OutgoingHead = Pick<ResponseHead, "status" | "reason" | "bodyLength" | "hasBody">;
+export type OutgoingHead = Pick<ResponseHead, "status" | "reason" | "bodyLength" | "hasBody" | "mayHaveTrailers">;
 
 /** The backend's side of one attempt. */
 export interface Upstream extends Side {
@@ -68,5 +69,9 @@ export interface Proxy {
   readonly accessLog: AccessLog | null;
   /** Backends whose load the other workers need to know. */
   readonly balancedByLoad: Set<Backend>;
+  /** Asks the master to take an endpoint off a route. */
+  evict(route: string, endpoint: EndpointSpec, cause: string): void;
+  /** Logs at a bounded rate. */
+  warn(message: string, fields: Record<string, string | number>): void;
   reportException(error: unknown): void;
 }

@@ -1,21 +1,43 @@
+import type { ProxySettings } from "../config/settings.js";
 import type { Proxy } from "../exchange/sides.js";
 import { AddressList } from "../routing/address-list.js";
 import { Deadlines, type Timed } from "../transport/deadlines.js";
+import { ScriptTunnel, type TunnelEnd } from "../transport/script-tunnel.js";
+import type { TunnelSide } from "../transport/transport.js";
 
 export interface ClientConnection extends Timed {
   /** Take no new request, and close when none is left. */
   drain(): void;
 }
 
+/** What a TLS client may choose from, best first. */
+export function offeredProtocols({ http2 }: ProxySettings): string[] {
+  return [...(http2 ? ["h2"] : []), "http/1.1", "http/1.0"];
+}
+
 /** What a worker's client connections have in common. */
 export class FrontDoor {
-  /** All but the tunnels, which are the transport's. */
+  /** All but those that are tunnels, which are the transport's. */
   readonly connections = new Deadlines<ClientConnection>();
-  readonly trustedProxies: AddressList;
+  trustedProxies = new AddressList([]);
+  proxyProtocolPeers = new AddressList([]);
+  /** Tunnels inside multiplexed connections. */
+  streamTunnels = 0;
   isDraining = false;
 
-  constructor(readonly proxy: Proxy) {
-    this.trustedProxies = new AddressList(proxy.settings.trustedProxies);
+  constructor(readonly proxy: Proxy) {}
+
+  configure(settings: ProxySettings): void {
+    this.trustedProxies = new AddressList(settings.trustedProxies);
+    this.proxyProtocolPeers = new AddressList(settings.proxyProtocol);
+  }
+
+  joinStream(client: TunnelEnd, backend: TunnelSide, note: string): void {
+    this.streamTunnels++;
+    new ScriptTunnel({ link: client, early: null }, backend, true, note, (summary) => {
+      this.streamTunnels--;
+      this.proxy.accessLog?.recordTunnel(summary);
+    });
   }
 
   drain(): void {

@@ -1,6 +1,6 @@
 import { Exchange } from "../exchange/exchange.js";
 import type { Failure } from "../exchange/failures.js";
-import type { Client } from "../exchange/header-rules.js";
+import type { Client } from "../exchange/client.js";
 import { LinkSide } from "../exchange/link-side.js";
 import type { Front, OutgoingHead } from "../exchange/sides.js";
 import type { FieldLines } from "../http1/fields.js";

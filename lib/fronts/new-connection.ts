@@ -1,48 +1,103 @@
-import { Client } from "../exchange/header-rules.js";
+import { Client } from "../exchange/client.js";
 import { TOKEN } from "../http1/grammar.js";
+import { PREFACE } from "../http2/frame-watcher.js";
 import { clock } from "../transport/clock.js";
 import { UNWATCHED } from "../transport/deadlines.js";
-import { DeafHandler, type Link } from "../transport/transport.js";
+import { DeafHandler, type Link, type LinkHandler } from "../transport/transport.js";
 import type { ClientConnection, FrontDoor } from "./front-door.js";
 import { Http1Front } from "./http1-front.js";
+import { Http2Connection } from "./http2-connection.js";
+import { mayStartWith, readProxyHeader } from "./proxy-header.js";
 
 const TLS_HANDSHAKE = 0x16;
 /** Long enough for a handshake from the far side of the world. */
 const DRAIN_GRACE_MS = 1000;
 
-/** A client connection until its first bytes show which front it is for. */
+const enum Expect {
+  ProxyHeader,
+  Handshake,
+  Request,
+}
+
+/** A client connection until its first bytes show whose it is, and which front it is for. */
 export class NewConnection extends DeafHandler implements ClientConnection {
   deadline: number;
   watchSlot = UNWATCHED;
-  private readonly client: Client;
-  private awaitsHandshake: boolean;
+  private expect: Expect;
+  /** Bytes too few to decide on. */
+  private held: Buffer | null = null;
 
   constructor(
     private readonly door: FrontDoor,
     private readonly link: Link,
-    address: string,
-    port: number,
-    scheme: Client["scheme"],
+    private address: string,
+    private port: number,
+    private readonly scheme: Client["scheme"],
   ) {
     super();
-    this.client = new Client(address, port, scheme, door.trustedProxies.includes(address));
-    this.awaitsHandshake = scheme === "https";
+    this.expect = door.proxyProtocolPeers.includes(address) ? Expect.ProxyHeader : this.afterProxyHeader;
     this.deadline = clock.now + door.proxy.settings.timeouts.requestHead;
     link.handler = this;
     door.connections.watch(this);
   }
 
-  override onData(bytes: Buffer, start: number, end: number): void {
-    if (!this.awaitsHandshake) return this.handOver().onData(bytes, start, end);
-    this.awaitsHandshake = false;
-    if (bytes[start] === TLS_HANDSHAKE) this.link.acceptTls(bytes, start, end);
-    else if (TOKEN[bytes[start]] !== 0) this.handOver().refuse("plain_http_on_tls_port");
-    else this.close();
+  private get afterProxyHeader(): Expect {
+    return this.scheme === "https" ? Expect.Handshake : Expect.Request;
   }
 
-  private handOver(): Http1Front {
-    this.door.connections.forget(this);
-    return new Http1Front(this.door, this.link, this.client, this.deadline);
+  override onData(bytes: Buffer, start: number, end: number): void {
+    if (this.held !== null) {
+      bytes = Buffer.concat([this.held, bytes.subarray(start, end)]);
+      [start, end, this.held] = [0, bytes.length, null];
+    }
+    if (this.expect === Expect.ProxyHeader) start += this.readProxyHeader(bytes.subarray(start, end));
+    if (start === end) return;
+    if (this.expect === Expect.Handshake) this.beginTls(bytes, start, end);
+    else this.chooseFront(bytes, start, end)?.onData(bytes, start, end);
+  }
+
+  /** Returns how many of the bytes it has dealt with. */
+  private readProxyHeader(bytes: Buffer): number {
+    const header = readProxyHeader(bytes);
+    if (header === "incomplete") this.held = Buffer.from(bytes);
+    if (header === "invalid") {
+      this.door.proxy.warn("closed a connection that did not start with a PROXY header", { peer: this.address });
+      this.close();
+    }
+    if (typeof header === "string") return bytes.length;
+    if (header.peer) ({ address: this.address, port: this.port } = header.peer);
+    this.expect = this.afterProxyHeader;
+    return header.length;
+  }
+
+  private beginTls(bytes: Buffer, start: number, end: number): void {
+    this.expect = Expect.Request;
+    if (bytes[start] === TLS_HANDSHAKE) this.link.acceptTls(bytes, start, end);
+    else if (TOKEN[bytes[start]] === 0) this.close();
+    else new Http1Front(this.door, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
+  }
+
+  /** Returns what takes the link's bytes from now on, or null if that is not yet known. */
+  private chooseFront(bytes: Buffer, start: number, end: number): LinkHandler | null {
+    const { door, link, deadline } = this;
+    let protocol = this.scheme === "https" ? link.agreedProtocol() : null;
+    if (this.scheme === "http" && door.proxy.settings.http2 && bytes[start] === PREFACE[0]) {
+      const first = bytes.subarray(start, end);
+      if (mayStartWith(first, PREFACE)) protocol = "h2";
+      if (protocol === "h2" && first.length < PREFACE.length) {
+        this.held = Buffer.from(first);
+        return null;
+      }
+    }
+    if (protocol === "h2") return new Http2Connection(door, link, this.handOver(), deadline).socket;
+    return new Http1Front(door, link, this.handOver(), deadline);
+  }
+
+  private handOver(): Client {
+    const { door, address, scheme } = this;
+    door.connections.forget(this);
+    const certificate = scheme === "https" ? this.link.peerCertificate() : null;
+    return new Client(address, this.port, scheme, door.trustedProxies.includes(address), certificate);
   }
 
   drain(): void {

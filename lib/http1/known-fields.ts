@@ -23,13 +23,15 @@ export const enum Field {
   Instance = 1 << 14,
   ProxySignature = 1 << 15,
   IdempotencyKey = 1 << 16,
+  ClientCert = 1 << 17,
+  StrictTransportSecurity = 1 << 18,
   /** One of the above with underscores for hyphens, which CGI and its heirs take for the real thing. */
-  Lookalike = 1 << 17,
+  Lookalike = 1 << 19,
 
   Framing = ContentLength | TransferEncoding,
   HopByHop = Connection | Upgrade | TE | OtherHopByHop,
   Forwarding = ForwardedFor | ForwardedProto | OtherForwarding,
-  Any = (1 << 18) - 1,
+  Any = (1 << 20) - 1,
 }
 
 const NAMES = new Map<string, Field>([
@@ -48,6 +50,8 @@ const NAMES = new Map<string, Field>([
   ["date", Field.Date],
   ["x-forwarded-for", Field.ForwardedFor],
   ["x-forwarded-proto", Field.ForwardedProto],
+  ["x-forwarded-client-cert", Field.ClientCert],
+  ["strict-transport-security", Field.StrictTransportSecurity],
   ["forwarded", Field.OtherForwarding],
   ["x-real-ip", Field.OtherForwarding],
   ["x-vcap-request-id", Field.RequestId],

@@ -1,5 +1,7 @@
 // The heads of messages as the exchange sees them, whichever protocol brought them.
 import type { Fields } from "./fields.js";
+import { splitList } from "./grammar.js";
+import { Field } from "./known-fields.js";
 
 /** A body's length is a number of bytes, or one of these. */
 export const enum BodyLength {
@@ -20,6 +22,8 @@ export interface RequestHead {
   bodyLength: number;
   keepAlive: boolean;
   expectsContinue: boolean;
+  /** The body is a stream of calls, in which a long silence is no fault. */
+  isConversation: boolean;
   /** The protocols that the client offers to switch to, of those that can be tunnelled. */
   upgrade: string | null;
 }
@@ -32,6 +36,7 @@ export interface ResponseHead {
   /** For an answer to HEAD, or a 304, the length that the body would have. */
   bodyLength: number;
   hasBody: boolean;
+  mayHaveTrailers: boolean;
   keepAlive: boolean;
 }
 
@@ -51,4 +56,8 @@ export type ParseFailure =
 
 export function hasContent(request: RequestHead): boolean {
   return request.bodyLength > 0 || request.bodyLength === BodyLength.Unknown;
+}
+
+export function takesTrailers({ fields }: RequestHead): boolean {
+  return fields.has(Field.TE) && splitList(fields.get(Field.TE)?.toLowerCase() ?? "").includes("trailers");
 }

@@ -22,6 +22,7 @@ export const UNREAD_REQUEST: RequestHead = {
   bodyLength: BodyLength.Unknown,
   keepAlive: false,
   expectsContinue: false,
+  isConversation: false,
   upgrade: null,
 };
 
@@ -74,6 +75,7 @@ export class RequestParser extends Parser {
       bodyLength,
       keepAlive: keepsAlive(options, isHttp10),
       expectsContinue: !isHttp10 && fields.get(Field.Expect)?.toLowerCase() === "100-continue",
+      isConversation: false,
       upgrade: null,
     };
     if (head.method === "CONNECT") return "unsupported_method";

@@ -15,6 +15,7 @@ const NO_RESPONSE: ResponseHead = {
   hopByHop: [],
   bodyLength: BodyLength.None,
   hasBody: false,
+  mayHaveTrailers: false,
   keepAlive: false,
 };
 
@@ -82,6 +83,7 @@ export class ResponseParser extends Parser {
       hopByHop: options.others,
       bodyLength,
       hasBody,
+      mayHaveTrailers: hasBody && declared === BodyLength.Unknown,
       keepAlive: keepsAlive(options, isHttp10) && !endsAtClose && !mayStray,
     };
     if (endsAtClose) this.expectClose();

@@ -1,7 +1,8 @@
+import type { TlsIdentity } from "../config/tls-settings.js";
 import type { Settings } from "../config/router-settings.js";
 import type { BoundAddress, Listeners } from "./control-messages.js";
 import { Failure } from "./failure.js";
-import type { TicketKeys, TlsIdentity } from "./worker-messages.js";
+import type { TicketKeys } from "./worker-messages.js";
 
 export type PortName = keyof Listeners;
 export type SocketName = PortName | "control";

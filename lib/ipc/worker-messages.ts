@@ -1,5 +1,6 @@
 import type { ProxySettings } from "../config/settings.js";
-import type { TableChange } from "../routing/changes.js";
+import type { BackendTls, ServerTls } from "../config/tls-settings.js";
+import type { EndpointSpec, TableChange } from "../routing/changes.js";
 
 /** Raised whenever a message between keeper, master and workers changes its meaning. */
 export const PROTOCOL_VERSION = 1;
@@ -20,12 +21,6 @@ export type TransportName = "native" | "portable";
 export type ListenerName = "http" | "https";
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
-/** PEM text that the master has already checked. */
-export interface TlsIdentity {
-  chain: string;
-  key: string;
-}
-
 /** Base64 of 48 random bytes each, the one to issue tickets with first. */
 export type TicketKeys = string[];
 
@@ -38,13 +33,16 @@ export type BackendLoads = [address: string, waiting: number][];
 export interface WorkerSetup {
   transport: TransportName;
   proxy: ProxySettings;
-  tls: { identity: TlsIdentity; ticketKeys: TicketKeys } | null;
+  tls: (ServerTls & { ticketKeys: TicketKeys }) | null;
+  backendTls: BackendTls;
   accessLog: AccessLogTarget;
 }
 
 /** A worker is sent `setup`, then the whole table, then each `listen`. */
 export type ToWorker =
   | { type: "setup"; setup: WorkerSetup }
+  /** Applies all but the transport to what begins from now on, and opens the access log again. */
+  | { type: "reconfigure"; setup: WorkerSetup }
   /** Made by `tableMessage`. */
   | { type: "table"; count: number; json: string }
   /** Comes with the bare handle of a bound socket. Answered by `listening` or `fatal`. */
@@ -78,9 +76,13 @@ export type FromWorker =
   | { type: "listening"; name: ListenerName }
   /** The worker cannot run, and exits 1. `code` is the system's, such as EADDRINUSE. */
   | { type: "fatal"; message: string; code?: string; listener?: ListenerName }
+  /** The worker goes on as it was. */
+  | { type: "not-reconfigured"; message: string }
   | { type: "synced"; id: number }
   /** Every 100 ms while anything changes, and otherwise every second. */
   | { type: "report"; report: WorkerReport }
+  /** A TLS endpoint could not be reached, or could not prove its name. Such endpoints leave in no other way. */
+  | { type: "evict"; route: string; endpoint: EndpointSpec; cause: string }
   | { type: "log"; level: LogLevel; message: string; fields: Record<string, string | number> }
   /** Whole lines of JSON, each ending in a newline. */
   | { type: "access-log"; lines: string };

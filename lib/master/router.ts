@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { Server, Socket } from "node:net";
+import { CIPHERS } from "../config/tls-settings.js";
 import type { Listeners, RouterStatus } from "../ipc/control-messages.js";
 import { codeOf, type Failure, messageOf } from "../ipc/failure.js";
 import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
@@ -154,7 +155,13 @@ export class Router {
     return {
       transport: settings.transport as TransportName,
       proxy: settings.proxy,
-      tls: identity && { identity, ticketKeys: tickets.keys },
+      tls: identity && {
+        certificates: [{ ...identity, names: [] }],
+        ciphers: CIPHERS.map(({ name }) => name),
+        clientAuth: null,
+        ticketKeys: tickets.keys,
+      },
+      backendTls: { ca: null, identity: null },
       accessLog: settings.accessLog,
     };
   }

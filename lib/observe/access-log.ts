@@ -63,6 +63,8 @@ export class AccessLog {
 
   recordTunnel(tunnel: TunnelSummary): void {
     const { endedBy, fault } = tunnel;
+    // It opened while the log was off.
+    if (tunnel.note === "") return;
     const sizes = `"bytes_in":${tunnel.bytesIn},"bytes_out":${tunnel.bytesOut}`;
     const frames = `"frames_in":${tunnel.framesIn},"frames_out":${tunnel.framesOut}`;
     const cause = fault === null ? "complete" : fault === STALLED ? `${endedBy}_not_reading` : `${endedBy}_reset`;

@@ -26,13 +26,27 @@ export class Backend {
   }
 }
 
+/** Endpoints with the same key may share connections. */
+export type PoolKey = Backend | string;
+
 /** An app instance, as one registration describes it. */
 export class Endpoint {
   /** The fields that name it in a request. Made on first use: most endpoints of a large table are rarely chosen. */
   identityLines: string | null = null;
+  private tlsPoolKey: string | null = null;
 
   constructor(
     readonly spec: EndpointSpec,
     readonly backend: Backend,
   ) {}
+
+  /** What its certificate must hold, if it speaks TLS. */
+  get tlsName(): string | null {
+    return this.spec.tls ? (this.spec.tls.serverName ?? this.spec.host) : null;
+  }
+
+  /** A connection that has proved one name must never serve another. */
+  get poolKey(): PoolKey {
+    return this.spec.tls ? (this.tlsPoolKey ??= `${this.backend.address} ${this.tlsName}`) : this.backend;
+  }
 }

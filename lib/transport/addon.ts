@@ -1,23 +1,34 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
+import type { ServedCertificate, TlsIdentity } from "../config/tls-settings.js";
 
-/** The exports of `native/src/binding.rs`. */
+/** The exports of `native/src/binding/`. */
 export interface Addon {
   open(arena: Buffer, inputSize: number, events: Int32Array, commands: Int32Array, onBatch: OnBatch): void;
   flush(): void;
   sweep(): void;
   setStallLimits(client: number, backend: number): void;
-  listen(descriptor: number, backlog: number): number;
+  listen(descriptor: number, backlog: number): number | Failed;
   setAccepting(listener: number, accepting: boolean): void;
   closeListener(listener: number): void;
-  connect(address: string, port: number): number;
+  connect(address: string, port: number, name: string | undefined, offersHttp2: boolean): number | Failed;
   openLinks(): number;
   relayProgress(link: number): [moved: number, silence: number] | null;
-  setIdentity(chain: string, key: string): void;
+  setServerTls(
+    certificates: ServedCertificate[],
+    suites: number[],
+    protocols: string[],
+    clientCa: string | undefined,
+    requiresClientCertificate: boolean,
+  ): void;
+  setBackendTls(ca: string, identity: TlsIdentity | undefined): void;
+  agreedProtocol(link: number): string | null;
+  peerCertificate(link: number): Buffer | null;
   setTicketKeys(keys: Buffer[]): void;
 }
 
+type Failed = { fault: number };
 type OnBatch = (length: number) => void;
 
 const ADDON_FILE = fileURLToPath(new URL("../../native/router2g.node", import.meta.url));

@@ -2,8 +2,8 @@ import type { TransportName } from "../ipc/worker-messages.js";
 import { loadAddon } from "./addon.js";
 import { NativeTransport } from "./native/native-transport.js";
 import { PortableTransport } from "./portable/portable-transport.js";
-import type { Transport, TransportOptions } from "./transport.js";
+import type { Transport, TunnelListener } from "./transport.js";
 
-export function openTransport(name: TransportName, options: TransportOptions): Transport {
-  return name === "native" ? new NativeTransport(loadAddon(), options) : new PortableTransport(options);
+export function openTransport(name: TransportName, onTunnelClosed: TunnelListener): Transport {
+  return name === "native" ? new NativeTransport(loadAddon(), onTunnelClosed) : new PortableTransport(onTunnelClosed);
 }

@@ -1,10 +1,15 @@
-import type { TicketKeys, TlsIdentity, TransportName } from "../ipc/worker-messages.js";
+import type { BackendTls, ServerTls } from "../config/tls-settings.js";
+import type { TicketKeys, TransportName } from "../ipc/worker-messages.js";
 
-/** The system's name for an error, such as ECONNRESET, or one of the two below. */
+/** The system's name for an error, such as ECONNRESET, or one of those below. */
 export type Fault = string;
 /** The peer took none of the bytes that waited for it, for as long as its stall limit allows. */
 export const STALLED: Fault = "STALLED";
 export const TLS_FAILED: Fault = "TLS_FAILED";
+export const TLS_UNTRUSTED: Fault = "TLS_UNTRUSTED";
+export const TLS_WRONG_NAME: Fault = "TLS_WRONG_NAME";
+/** The peer would not accept our certificate, or the lack of one. TLS 1.3 says so only after the handshake. */
+export const TLS_REFUSED: Fault = "TLS_REFUSED";
 
 /** A lingering link closes after this long without input, or that long in all. */
 export const LINGER_QUIET_MS = 5000;
@@ -50,6 +55,9 @@ export interface Link {
   resume(): void;
   /** Serves TLS from here on. Call it from `onData`, with the bytes of the handshake that have been read. */
   acceptTls(bytes: Buffer, start: number, end: number): void;
+  /** What ALPN settled on. Like the peer's certificate, it is known from the first plaintext or `onConnect` on. */
+  agreedProtocol(): string | null;
+  peerCertificate(): Buffer | null;
   /** Sends the next `count` bytes to `sink`, at its pace, in place of `onData`. Call it from `onData`. */
   relay(sink: Link, count: number): void;
   relayProgress(): RelayProgress | null;
@@ -98,11 +106,19 @@ export interface Listener {
 /** Must give the link a handler. */
 export type AcceptHandler = (link: Link, address: string, port: number) => void;
 
-export interface TransportOptions {
-  /** How long a peer may take none of the bytes that wait for it, in milliseconds. Whole tunnels are exempt. */
-  stallLimits: { client: number; backend: number };
-  onTunnelClosed(summary: TunnelSummary): void;
+export interface TlsTarget {
+  /** The DNS name or IP address that the peer's certificate must hold. */
+  name: string;
+  offersHttp2: boolean;
 }
+
+/** How long a peer may take none of the bytes that wait for it, in milliseconds. Whole tunnels are exempt. */
+export interface StallLimits {
+  client: number;
+  backend: number;
+}
+
+export type TunnelListener = (summary: TunnelSummary) => void;
 
 /** Sockets, TLS and relaying. It knows nothing of HTTP or routes. */
 export interface Transport {
@@ -113,10 +129,13 @@ export interface Transport {
   /** Takes the handle over. Rejects with the system's error. */
   listen(handle: SocketHandle, backlog: number, onAccept: AcceptHandler): Promise<Listener>;
   /** `address` is an IP address. The handler's first call is `onConnect` or `onFault`. */
-  connect(address: string, port: number, handler: LinkHandler): Link;
+  connect(address: string, port: number, handler: LinkHandler, tls: TlsTarget | null): Link;
   /** Relays both ways for good, passing on each side's FIN. `note` is ASCII, and comes back in the summary. */
   join(client: TunnelSide, backend: TunnelSide, hasFrames: boolean, note: string): void;
-  setIdentity(identity: TlsIdentity): void;
+  setStallLimits(limits: StallLimits): void;
+  /** Links that are open keep the TLS that they began with. `protocols` are offered by ALPN, best first. */
+  setServerTls(tls: ServerTls, protocols: string[]): void;
+  setBackendTls(tls: BackendTls): void;
   setTicketKeys(keys: TicketKeys): void;
 }
 

@@ -1,45 +1,55 @@
-import type { Exchange } from "../exchange/exchange.js";
 import type { Failure } from "../exchange/failures.js";
-import type { PendingUpstream } from "../exchange/sides.js";
 import type { Endpoint } from "../routing/backend.js";
-import { DeafHandler, type Fault, type Link } from "../transport/transport.js";
-import { Http1Upstream } from "./http1-upstream.js";
-import type { Pool } from "./pool.js";
+import { DeafHandler, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "../transport/transport.js";
+import type { Fault, Link, TlsTarget, Transport } from "../transport/transport.js";
 
 /** These say nothing about the backend. */
 const OWN_FAULTS = new Set(["EMFILE", "ENFILE", "ENOMEM", "ENOBUFS", "EADDRNOTAVAIL"]);
 
-/** Connects to a backend, trying each of its addresses in turn. */
-export class Dial extends DeafHandler implements PendingUpstream {
-  readonly isReady = false;
+export const TLS_FAILURES = new Map<Fault, Failure>([
+  [TLS_FAILED, "backend_handshake_failed"],
+  [TLS_UNTRUSTED, "backend_untrusted"],
+  [TLS_WRONG_NAME, "backend_name_mismatch"],
+  [TLS_REFUSED, "backend_refused_certificate"],
+]);
+
+export interface DialCaller {
+  /** `ips` is what the backend's name stood for. */
+  onDialled(link: Link, ips: readonly string[]): void;
+  onDialFailed(failure: Failure, detail: string): void;
+  onException(error: unknown): void;
+}
+
+/** Connects to an endpoint, trying each of its addresses in turn. The caller hears later, unless it cancels. */
+export class Dial extends DeafHandler {
   private readonly ips: readonly string[];
   private readonly first: number;
+  private readonly tls: TlsTarget | null;
   private tries = 0;
   private link: Link | null = null;
   private refusal: NodeJS.Immediate | undefined;
   private backendFault: Fault | null = null;
 
   constructor(
-    private readonly pool: Pool,
+    private readonly transport: Transport,
     private readonly endpoint: Endpoint,
-    private readonly exchange: Exchange,
+    offersHttp2: boolean,
+    private readonly caller: DialCaller,
   ) {
     super();
     this.ips = endpoint.backend.ips;
     this.first = endpoint.backend.preferredIp;
-    if (endpoint.spec.tls) this.refuse("backend_tls_unsupported");
-    else if (this.ips.length === 0) this.refuse("name_unresolved");
-    else this.connect();
+    this.tls = endpoint.tlsName === null ? null : { name: endpoint.tlsName, offersHttp2 };
+    if (this.ips.length > 0) this.connect();
+    else this.refusal = setImmediate(() => this.refuse());
   }
 
-  private refuse(failure: Failure): void {
-    this.refusal = setImmediate(() => {
-      try {
-        this.exchange.onUpstreamFailure(failure);
-      } catch (error) {
-        this.onException(error);
-      }
-    });
+  private refuse(): void {
+    try {
+      this.caller.onDialFailed("name_unresolved", "");
+    } catch (error) {
+      this.onException(error);
+    }
   }
 
   private get current(): number {
@@ -47,35 +57,33 @@ export class Dial extends DeafHandler implements PendingUpstream {
   }
 
   private connect(): void {
-    this.link = this.pool.proxy.transport.connect(this.ips[this.current], this.endpoint.backend.port, this);
+    this.link = this.transport.connect(this.ips[this.current], this.endpoint.backend.port, this, this.tls);
   }
 
   override onConnect(): void {
-    const { backend } = this.endpoint;
-    const upstream = new Http1Upstream(this.pool, this.link as Link, backend, this.ips);
+    const link = this.link as Link;
     this.link = null;
-    backend.preferredIp = this.current;
-    this.exchange.onUpstreamReady(upstream.serve(this.exchange, false));
+    this.endpoint.backend.preferredIp = this.current;
+    this.caller.onDialled(link, this.ips);
   }
 
   override onFault(fault: Fault): void {
     this.link = null;
-    if (!OWN_FAULTS.has(fault)) this.backendFault = fault;
+    if (!OWN_FAULTS.has(fault) && !TLS_FAILURES.has(this.backendFault ?? "")) this.backendFault = fault;
     if (++this.tries < this.ips.length) return this.connect();
-    this.exchange.onUpstreamFailure(
-      this.backendFault ? "connect_failed" : "out_of_sockets",
-      this.backendFault ?? fault,
-    );
+    if (this.backendFault === null) return this.caller.onDialFailed("out_of_sockets", fault);
+    this.caller.onDialFailed(TLS_FAILURES.get(this.backendFault) ?? "connect_failed", this.backendFault);
   }
 
   override onException(error: unknown): void {
-    this.exchange.onException(error);
+    this.caller.onException(error);
   }
 
-  release(): void {
+  cancel(): void {
     clearImmediate(this.refusal);
     if (this.link === null) return;
     this.link.close();
+    this.link = null;
     // This address may never answer, so the next request starts with another.
     this.endpoint.backend.preferredIp = this.current + 1;
   }

@@ -3,15 +3,13 @@ import type { Failure } from "../exchange/failures.js";
 import { LinkSide } from "../exchange/link-side.js";
 import type { Upstream } from "../exchange/sides.js";
 import type { FieldLines } from "../http1/fields.js";
-import { splitList } from "../http1/grammar.js";
-import { Field } from "../http1/known-fields.js";
-import { BodyLength, type RequestHead, type ResponseHead } from "../http1/message.js";
+import { BodyLength, takesTrailers, type RequestHead, type ResponseHead } from "../http1/message.js";
 import { Step } from "../http1/parser.js";
 import { ResponseParser } from "../http1/response-parser.js";
-import type { Backend } from "../routing/backend.js";
+import type { PoolKey } from "../routing/backend.js";
 import { clock } from "../transport/clock.js";
-import { STALLED, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
-import type { Pool } from "./pool.js";
+import { STALLED, TLS_REFUSED, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
+import type { Http1Pool } from "./http1-pool.js";
 
 /** A backend reads this much together with the head, whether it wants it or not. */
 const SMALL_BODY = 8 * 1024;
@@ -38,9 +36,9 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   private isUpload = false;
 
   constructor(
-    private readonly pool: Pool,
+    private readonly pool: Http1Pool,
     link: Link,
-    readonly backend: Backend,
+    readonly poolKey: PoolKey,
     /** What the backend's name stood for when this connection was made. */
     readonly ips: readonly string[],
   ) {
@@ -165,6 +163,8 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
 
   onFault(fault: Fault): void {
     if (fault === STALLED) return this.fail("response_timeout", "the backend stopped reading");
+    if (fault === TLS_REFUSED && this.response === Response.NotBegun)
+      return this.fail("backend_refused_certificate", "");
     this.fail(this.response === Response.NotBegun ? "backend_reset" : "response_cut_short", fault);
   }
 
@@ -196,9 +196,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
 }
 
 /** The fields that concern this hop alone, and the head's end. */
-function connectionLines({ upgrade, fields }: RequestHead): string {
-  if (upgrade !== null) return `Upgrade: ${upgrade}\r\nConnection: Upgrade\r\n\r\n`;
-  const takesTrailers =
-    fields.has(Field.TE) && splitList(fields.get(Field.TE)?.toLowerCase() ?? "").includes("trailers");
-  return takesTrailers ? "TE: trailers\r\nConnection: TE\r\n\r\n" : "\r\n";
+function connectionLines(request: RequestHead): string {
+  if (request.upgrade !== null) return `Upgrade: ${request.upgrade}\r\nConnection: Upgrade\r\n\r\n`;
+  return takesTrailers(request) ? "TE: trailers\r\nConnection: TE\r\n\r\n" : "\r\n";
 }

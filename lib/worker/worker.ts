@@ -1,17 +1,17 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { ProxySettings } from "../config/settings.js";
 import type { Proxy } from "../exchange/sides.js";
-import { FrontDoor } from "../fronts/front-door.js";
+import { FrontDoor, offeredProtocols } from "../fronts/front-door.js";
 import { NewConnection } from "../fronts/new-connection.js";
 import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import type { AccessLog } from "../observe/access-log.js";
 import type { Backend } from "../routing/backend.js";
-import type { TableChange } from "../routing/changes.js";
+import type { EndpointSpec, TableChange } from "../routing/changes.js";
 import { RouteTable } from "../routing/route-table.js";
 import { Deadlines } from "../transport/deadlines.js";
 import { openTransport } from "../transport/open-transport.js";
 import type { SocketHandle, Transport } from "../transport/transport.js";
-import { Pool } from "../upstreams/pool.js";
+import { Pools } from "../upstreams/pools.js";
 import { fileLimit } from "./file-limit.js";
 import { Intake } from "./intake.js";
 import { LoadReports } from "./load-reports.js";
@@ -23,12 +23,12 @@ const DRAIN_POLL_MS = 20;
 
 /** Carries traffic by its own copy of the table, and asks nobody anything during a request. */
 export class Worker implements Proxy {
-  readonly settings: ProxySettings;
+  settings: ProxySettings;
   readonly transport: Transport;
   readonly table = new RouteTable();
   readonly deadlines = new Deadlines();
-  readonly upstreams: Pool;
-  readonly accessLog: AccessLog | null;
+  readonly upstreams: Pools;
+  accessLog: AccessLog | null = null;
   readonly balancedByLoad: Set<Backend>;
   private readonly door: FrontDoor;
   private readonly intake: Intake;
@@ -40,19 +40,12 @@ export class Worker implements Proxy {
     setup: WorkerSetup,
     private readonly logs: Logs,
   ) {
-    const { timeouts } = (this.settings = setup.proxy);
-    this.accessLog = logs.openAccessLog(setup.accessLog);
+    this.settings = setup.proxy;
     this.balancedByLoad = this.loads.backends;
-    this.transport = openTransport(setup.transport, {
-      stallLimits: { client: timeouts.client, backend: timeouts.response },
-      onTunnelClosed: (summary) => this.accessLog?.recordTunnel(summary),
-    });
-    if (setup.tls) {
-      this.transport.setIdentity(setup.tls.identity);
-      this.transport.setTicketKeys(setup.tls.ticketKeys);
-    }
-    this.upstreams = new Pool(this);
+    this.transport = openTransport(setup.transport, (summary) => this.accessLog?.recordTunnel(summary));
+    this.upstreams = new Pools(this);
     this.door = new FrontDoor(this);
+    this.configure(setup);
     const census = {
       connections: () => this.connections,
       openLinks: () => this.transport.openLinks(),
@@ -63,6 +56,29 @@ export class Worker implements Proxy {
       this.intake.review();
       this.report(false);
     }, REPORT_EVERY_MS).unref();
+  }
+
+  /** What can fail comes first. */
+  private configure({ proxy, tls, backendTls, accessLog }: WorkerSetup): void {
+    if (tls) {
+      this.transport.setServerTls(tls, offeredProtocols(proxy));
+      this.transport.setTicketKeys(tls.ticketKeys);
+    }
+    this.accessLog = this.logs.openAccessLog(accessLog);
+    this.settings = proxy;
+    this.transport.setBackendTls(backendTls);
+    this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
+    this.door.configure(proxy);
+  }
+
+  private reconfigure(setup: WorkerSetup): void {
+    try {
+      this.configure(setup);
+      // They may have been trusted under authorities that no longer count.
+      this.upstreams.closeIdleSince(Infinity);
+    } catch (error) {
+      this.logs.master.send({ type: "not-reconfigured", message: (error as Error).message });
+    }
   }
 
   private get connections(): number {
@@ -80,6 +96,8 @@ export class Worker implements Proxy {
 
   apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" }>): void {
     switch (message.type) {
+      case "reconfigure":
+        return this.reconfigure(message.setup);
       case "table":
         return (JSON.parse(message.json) as TableChange[]).forEach((change) => this.table.apply(change));
       case "sync":
@@ -112,6 +130,14 @@ export class Worker implements Proxy {
     }
   }
 
+  evict(route: string, endpoint: EndpointSpec, cause: string): void {
+    this.logs.master.send({ type: "evict", route, endpoint, cause });
+  }
+
+  warn(message: string, fields: Record<string, string | number>): void {
+    this.logs.master.complain("warn", message, fields);
+  }
+
   reportException(error: unknown): void {
     const stack = error instanceof Error ? (error.stack ?? error.message) : String(error);
     this.logs.master.complain("error", "an exception ended an exchange", { error: stack });
@@ -119,8 +145,13 @@ export class Worker implements Proxy {
 
   /** The counts as they stand. Loads that it lists are not listed again until they change. */
   takeReport(): WorkerReport {
-    const { connections, transport, intake } = this;
-    return { connections, tunnels: transport.tunnels, full: intake.isFull, loads: this.loads.changes() };
+    const { connections, transport, door, intake } = this;
+    return {
+      connections,
+      tunnels: transport.tunnels + door.streamTunnels,
+      full: intake.isFull,
+      loads: this.loads.changes(),
+    };
   }
 
   private report(isUrgent: boolean): void {

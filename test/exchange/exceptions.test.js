@@ -30,7 +30,16 @@ eachTransport(t, async (t, transport) => {
     openAccessLog: () => null,
     master: { send() {}, complain: (...call) => complaints.push(call[2].error) },
   };
-  const worker = new Worker({ transport, proxy: DEFAULT_PROXY_SETTINGS, tls: null, accessLog: { to: "off" } }, logs);
+  const worker = new Worker(
+    {
+      transport,
+      proxy: DEFAULT_PROXY_SETTINGS,
+      tls: null,
+      backendTls: { ca: null, identity: null },
+      accessLog: { to: "off" },
+    },
+    logs,
+  );
   worker.table.apply({ op: "put", routes: ["a.test"], endpoint: { host: "127.0.0.1", port: backend.address().port } });
   const { handle, port } = boundSocket();
   await worker.listen("http", handle, 64);

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import net from "node:net";
+import { CIPHERS } from "#lib/config/tls-settings";
 import { openTransport } from "#lib/transport/open-transport";
 import { makeCertificate } from "../support/certificates.js";
 import { Changes } from "../support/waiting.js";
@@ -59,9 +60,11 @@ export async function openRig(name, stallLimits) {
   const arrivals = [];
   const changes = new Changes();
   const note = (list, item) => (list.push(item), changes.notify());
-  const transport = openTransport(name, { stallLimits, onTunnelClosed: (summary) => note(summaries, summary) });
+  const transport = openTransport(name, (summary) => note(summaries, summary));
+  transport.setStallLimits(stallLimits);
   const { cert, key, ca } = makeCertificate();
-  transport.setIdentity({ chain: cert, key });
+  const certificates = [{ chain: cert, key, names: [] }];
+  transport.setServerTls({ certificates, ciphers: CIPHERS.map(({ name }) => name), clientAuth: null }, ["http/1.1"]);
   transport.setTicketKeys([randomBytes(48).toString("base64")]);
 
   const { handle, port, bound } = boundSocket();
@@ -89,7 +92,7 @@ export async function openRig(name, stallLimits) {
     const server = net.createServer({ allowHalfOpen: true }).listen(0, "127.0.0.1");
     await once(server, "listening");
     const heard = new Recorder();
-    const link = transport.connect("127.0.0.1", server.address().port, heard);
+    const link = transport.connect("127.0.0.1", server.address().port, heard, null);
     const [[socket]] = await Promise.all([once(server, "connection"), heard.saw("connect")]);
     server.close();
     return { link, heard, peer: new Wire(socket.unref()) };

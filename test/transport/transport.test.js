@@ -161,7 +161,7 @@ eachTransport(t, async (t, name) => {
 
   t.test("a failed connect is reported later, never from inside the call", async (t) => {
     const heard = new Recorder();
-    transport.connect("127.0.0.2", rig.port, heard);
+    transport.connect("127.0.0.2", rig.port, heard, null);
     t.same(heard.events, []);
     t.equal(await heard.saw("fault"), "fault ECONNREFUSED");
   });

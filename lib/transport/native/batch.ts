@@ -2,7 +2,15 @@
 // `native/src/batch.rs` is the other half of this format.
 import { getSystemErrorName } from "node:util";
 import type { Addon } from "../addon.js";
-import { STALLED, TLS_FAILED, type Fault, type TunnelSummary } from "../transport.js";
+import {
+  STALLED,
+  TLS_FAILED,
+  TLS_REFUSED,
+  TLS_UNTRUSTED,
+  TLS_WRONG_NAME,
+  type Fault,
+  type TunnelSummary,
+} from "../transport.js";
 
 export const enum Event {
   Accepted,
@@ -43,7 +51,7 @@ export const enum Layout {
   CopyBelow = 2048,
 }
 
-const OWN_FAULTS = [STALLED, TLS_FAILED];
+const OWN_FAULTS = [STALLED, TLS_FAILED, TLS_UNTRUSTED, TLS_WRONG_NAME, TLS_REFUSED];
 
 export function faultOf(code: number): Fault {
   return code < 0 ? OWN_FAULTS[-code - 1] : getSystemErrorName(-code);

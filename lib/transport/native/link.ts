@@ -45,6 +45,14 @@ export class NativeLink implements Link {
     this.host.commands.pushBytes(Command.AcceptTls, this.id, bytes, start, end);
   }
 
+  agreedProtocol(): string | null {
+    return this.host.addon.agreedProtocol(this.id);
+  }
+
+  peerCertificate(): Buffer | null {
+    return this.host.addon.peerCertificate(this.id);
+  }
+
   relay(sink: Link, count: number): void {
     this.host.commands.pushRelay(this.id, (sink as NativeLink).id, count);
   }

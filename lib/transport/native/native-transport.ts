@@ -1,10 +1,12 @@
-import type { TicketKeys, TlsIdentity } from "../../ipc/worker-messages.js";
+import tls from "node:tls";
+import { ciphersNamed, type BackendTls, type ServerTls } from "../../config/tls-settings.js";
+import type { TicketKeys } from "../../ipc/worker-messages.js";
 import type { Addon } from "../addon.js";
 import { clock } from "../clock.js";
 import { TICK_MS } from "../deadlines.js";
 import { DEAF } from "../transport.js";
 import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
-import type { Transport, TransportOptions, TunnelSide } from "../transport.js";
+import type { StallLimits, TlsTarget, Transport, TunnelListener, TunnelSide } from "../transport.js";
 import { Command, CommandQueue, Event, Layout, faultOf, readTunnelSummary } from "./batch.js";
 import { GONE, NativeLink, type LinkHost } from "./link.js";
 
@@ -16,15 +18,16 @@ export class NativeTransport implements Transport, LinkHost {
   tunnels = 0;
   private readonly events = new Int32Array(Layout.Records * Layout.Record);
   private readonly acceptHandlers: AcceptHandler[] = [];
+  /** Given to the addon on first use, since most routers never need the list of public authorities. */
+  private unusedBackendTls: BackendTls | null = null;
 
   constructor(
     readonly addon: Addon,
-    private readonly options: TransportOptions,
+    private readonly onTunnelClosed: TunnelListener,
   ) {
     this.commands = new CommandQueue(addon);
     const { arena, records } = this.commands;
     addon.open(arena, Layout.InputSize, this.events, records, (length) => this.onBatch(length));
-    addon.setStallLimits(options.stallLimits.client, options.stallLimits.backend);
     setInterval(() => addon.sweep(), TICK_MS).unref();
   }
 
@@ -35,8 +38,8 @@ export class NativeTransport implements Transport, LinkHost {
   listen(handle: SocketHandle, backlog: number, onAccept: AcceptHandler): Promise<Listener> {
     const number = this.addon.listen(handle.fd, backlog);
     handle.close();
-    if (number < 0) {
-      const code = faultOf(-number);
+    if (typeof number !== "number") {
+      const code = faultOf(number.fault);
       return Promise.reject(Object.assign(new Error(`listen ${code}`), { code }));
     }
     this.acceptHandlers[number] = onAccept;
@@ -46,9 +49,14 @@ export class NativeTransport implements Transport, LinkHost {
     });
   }
 
-  connect(address: string, port: number, handler: LinkHandler): Link {
-    const id = this.addon.connect(address, port);
-    return id >= 0 ? new NativeLink(this, id, handler) : this.stillborn(handler, faultOf(-id));
+  connect(address: string, port: number, handler: LinkHandler, target: TlsTarget | null): Link {
+    if (target !== null && this.unusedBackendTls !== null) {
+      const { ca, identity } = this.unusedBackendTls;
+      this.addon.setBackendTls(ca ?? tls.rootCertificates.join("\n"), identity ?? undefined);
+      this.unusedBackendTls = null;
+    }
+    const id = this.addon.connect(address, port, target?.name, target?.offersHttp2 ?? false);
+    return typeof id === "number" ? new NativeLink(this, id, handler) : this.stillborn(handler, faultOf(id.fault));
   }
 
   /** A link whose connect failed at once. Its handler hears of it later, as of any other failure. */
@@ -74,8 +82,17 @@ export class NativeTransport implements Transport, LinkHost {
     this.tunnels++;
   }
 
-  setIdentity({ chain, key }: TlsIdentity): void {
-    this.addon.setIdentity(chain, key);
+  setStallLimits({ client, backend }: StallLimits): void {
+    this.addon.setStallLimits(client, backend);
+  }
+
+  setServerTls({ certificates, ciphers, clientAuth }: ServerTls, protocols: string[]): void {
+    const suites = ciphersNamed(ciphers).map(({ id }) => id);
+    this.addon.setServerTls(certificates, suites, protocols, clientAuth?.ca, clientAuth?.required ?? false);
+  }
+
+  setBackendTls(backendTls: BackendTls): void {
+    this.unusedBackendTls = backendTls;
   }
 
   setTicketKeys(keys: TicketKeys): void {
@@ -137,7 +154,7 @@ export class NativeTransport implements Transport, LinkHost {
       }
       case Event.TunnelClosed:
         this.tunnels--;
-        return this.options.onTunnelClosed(readTunnelSummary(arena, start, end));
+        return this.onTunnelClosed(readTunnelSummary(arena, start, end));
       case Event.Data:
         // An earlier event of this batch may have joined the link into a tunnel.
         return this.commands.pushBytes(Command.Feed, id, arena, start, end);

@@ -1,12 +1,23 @@
 import type { Socket } from "node:net";
+import { TLSSocket } from "node:tls";
 import { clock } from "../clock.js";
 import { UNWATCHED, type Deadlines, type Timed } from "../deadlines.js";
-import { DEAF, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED, TLS_FAILED } from "../transport.js";
-import type { Fault, Link, LinkHandler, RelayProgress } from "../transport.js";
+import {
+  DEAF,
+  LINGER_QUIET_MS,
+  LINGER_TOTAL_MS,
+  STALLED,
+  TLS_FAILED,
+  TLS_REFUSED,
+  TLS_UNTRUSTED,
+  TLS_WRONG_NAME,
+} from "../transport.js";
+import type { Fault, Link, LinkHandler, RelayProgress, StallLimits } from "../transport.js";
 import { surviveWriteErrors, wasReset } from "./internals.js";
 
 export interface LinkHost {
   readonly deadlines: Deadlines;
+  readonly stallLimits: StallLimits;
   links: number;
   /** Resolves once the handshake is done. */
   secure(socket: Socket): Promise<Socket>;
@@ -19,8 +30,9 @@ interface Relay {
   activeAt: number;
 }
 
-export function faultOf(error: NodeJS.ErrnoException): Fault {
-  return error.code !== undefined && /^E[A-Z]+$/.test(error.code) ? error.code : TLS_FAILED;
+function faultOf({ code = "" }: NodeJS.ErrnoException): Fault {
+  if (/^E[A-Z]+$/.test(code) || code === TLS_UNTRUSTED || code === TLS_WRONG_NAME) return code;
+  return /ALERT_.*(?:CERTIFICATE|UNKNOWN_CA)/.test(code) ? TLS_REFUSED : TLS_FAILED;
 }
 
 export class PortableLink implements Link, Timed {
@@ -47,7 +59,6 @@ export class PortableLink implements Link, Timed {
     private readonly host: LinkHost,
     private readonly socket: Socket,
     private readonly side: "client" | "backend",
-    private readonly stallLimit: number,
     public handler: LinkHandler,
   ) {
     host.links++;
@@ -57,12 +68,20 @@ export class PortableLink implements Link, Timed {
       host.links--;
       host.deadlines.forget(this);
     });
-    if (side === "client") return;
-    socket.on("connect", () => this.emit((handler) => handler.onConnect()));
-    surviveWriteErrors(socket, (error) => {
+  }
+
+  /** For a link that was dialled. */
+  onConnected(handshake: Promise<Socket> | null): void {
+    if (handshake === null) return this.announce();
+    this.switchTo(handshake, () => this.announce());
+  }
+
+  private announce(): void {
+    surviveWriteErrors(this.stream, (error) => {
       this.writeFault ??= faultOf(error);
       if (this.readEnded || this.state !== "open") process.nextTick(() => this.fail(faultOf(error)));
     });
+    this.emit((handler) => handler.onConnect());
   }
 
   private attach(stream: Socket): void {
@@ -136,16 +155,31 @@ export class PortableLink implements Link, Timed {
   }
 
   acceptTls(bytes: Buffer, start: number, end: number): void {
-    this.socket.removeAllListeners("data").removeAllListeners("end").pause().unshift(bytes.subarray(start, end));
-    this.host.secure(this.socket).then(
+    this.socket.pause().removeAllListeners("data").unshift(bytes.subarray(start, end));
+    this.switchTo(this.host.secure(this.socket), () => this.updateFlow());
+  }
+
+  private switchTo(handshake: Promise<Socket>, onSecured: () => void): void {
+    this.socket.removeAllListeners("data").removeAllListeners("end");
+    handshake.then(
       (secured) => {
         this.attach((this.stream = secured));
         // Node keeps a record that fails to decrypt from the "error" event of some sockets, and leaves them open.
-        secured.on("_tlsError", () => this.fail(TLS_FAILED));
-        this.updateFlow();
+        secured.on("_tlsError", (error: Error) => this.fail(faultOf(error)));
+        onSecured();
       },
-      () => this.fail(TLS_FAILED),
+      (error: Error) => this.fail(faultOf(error).startsWith("TLS_") ? faultOf(error) : TLS_FAILED),
     );
+  }
+
+  agreedProtocol(): string | null {
+    return (this.stream instanceof TLSSocket && this.stream.alpnProtocol) || null;
+  }
+
+  peerCertificate(): Buffer | null {
+    return this.stream instanceof TLSSocket && this.stream.authorized
+      ? (this.stream.getPeerCertificate().raw ?? null)
+      : null;
   }
 
   private onData(bytes: Buffer): void {
@@ -285,7 +319,7 @@ export class PortableLink implements Link, Timed {
     this.sent = this.written - unsent;
     const quiet = clock.now - this.progressedAt;
     if (unsent > 0 || this.state === "closing") {
-      if (quiet >= this.stallLimit) this.fail(STALLED);
+      if (quiet >= this.host.stallLimits[this.side]) this.fail(STALLED);
     } else if (this.state !== "lingering") {
       this.host.deadlines.forget(this);
     } else if (quiet >= LINGER_QUIET_MS || clock.now >= this.lingerEnd) {

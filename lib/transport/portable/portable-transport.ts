@@ -1,15 +1,17 @@
 import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
-import type { TicketKeys, TlsIdentity } from "../../ipc/worker-messages.js";
+import type { BackendTls, ServerTls } from "../../config/tls-settings.js";
+import type { TicketKeys } from "../../ipc/worker-messages.js";
 import { clock } from "../clock.js";
 import { Deadlines } from "../deadlines.js";
+import { ScriptTunnel } from "../script-tunnel.js";
 import { DEAF } from "../transport.js";
 import type { AcceptHandler, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
-import type { Transport, TransportOptions, TunnelSide, TunnelSummary } from "../transport.js";
+import type { StallLimits, TlsTarget, Transport, TunnelListener, TunnelSide, TunnelSummary } from "../transport.js";
 import { resumeAccepting, stopAccepting } from "./internals.js";
 import { PortableLink, type LinkHost } from "./link.js";
 import { TlsAcceptor } from "./tls-acceptor.js";
-import { Tunnel } from "./tunnel.js";
+import { TlsDialler } from "./tls-dialler.js";
 
 const KEEPALIVE_AFTER_MS = 60_000;
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
@@ -19,9 +21,11 @@ export class PortableTransport implements Transport, LinkHost {
   readonly deadlines = new Deadlines();
   links = 0;
   tunnels = 0;
-  private readonly tls = new TlsAcceptor();
+  stallLimits: StallLimits = { client: Infinity, backend: Infinity };
+  private readonly acceptor = new TlsAcceptor();
+  private dialler = new TlsDialler({ ca: null, identity: null });
 
-  constructor(private readonly options: TransportOptions) {}
+  constructor(private readonly tunnelListener: TunnelListener) {}
 
   openLinks(): number {
     return this.links;
@@ -43,34 +47,44 @@ export class PortableTransport implements Transport, LinkHost {
     const { remoteAddress, remotePort } = socket;
     if (remoteAddress === undefined || remotePort === undefined) return void socket.destroy();
     clock.update();
-    const link = new PortableLink(this, socket, "client", this.options.stallLimits.client, DEAF);
+    const link = new PortableLink(this, socket, "client", DEAF);
     onAccept(link, remoteAddress.replace(/^::ffff:(?=\d+\.)|%.*$/, ""), remotePort);
   }
 
-  connect(address: string, port: number, handler: LinkHandler): Link {
+  connect(address: string, port: number, handler: LinkHandler, tls: TlsTarget | null): Link {
     const socket = connect({ host: address, port, ...SOCKET_OPTIONS });
-    return new PortableLink(this, socket, "backend", this.options.stallLimits.backend, handler);
+    const link = new PortableLink(this, socket, "backend", handler);
+    socket.once("connect", () => link.onConnected(tls && this.dialler.secure(socket, tls)));
+    return link;
   }
 
   join(client: TunnelSide, backend: TunnelSide, hasFrames: boolean, note: string): void {
     this.tunnels++;
-    new Tunnel(client, backend, hasFrames, note, this.onTunnelClosed);
+    new ScriptTunnel(client, backend, hasFrames, note, this.onTunnelClosed);
   }
 
   private readonly onTunnelClosed = (summary: TunnelSummary): void => {
     this.tunnels--;
-    this.options.onTunnelClosed(summary);
+    this.tunnelListener(summary);
   };
 
   secure(socket: Socket): Promise<Socket> {
-    return this.tls.secure(socket);
+    return this.acceptor.secure(socket);
   }
 
-  setIdentity(identity: TlsIdentity): void {
-    this.tls.setIdentity(identity);
+  setStallLimits(limits: StallLimits): void {
+    this.stallLimits = limits;
+  }
+
+  setServerTls(tls: ServerTls, protocols: string[]): void {
+    this.acceptor.configure(tls, protocols);
+  }
+
+  setBackendTls(tls: BackendTls): void {
+    this.dialler = new TlsDialler(tls);
   }
 
   setTicketKeys(keys: TicketKeys): void {
-    this.tls.setTicketKeys(keys);
+    this.acceptor.setTicketKeys(keys);
   }
 }

@@ -1,7 +1,8 @@
 import { constants } from "node:crypto";
 import type { Socket } from "node:net";
-import { Server } from "node:tls";
-import type { TicketKeys, TlsIdentity } from "../../ipc/worker-messages.js";
+import { createSecureContext, Server, type SecureContext, type SecureContextOptions, type TLSSocket } from "node:tls";
+import { ciphersNamed, type ServedCertificate, type ServerTls } from "../../config/tls-settings.js";
+import type { TicketKeys } from "../../ipc/worker-messages.js";
 import { socketBeneath } from "./internals.js";
 
 /** The front's own deadline covers the handshake. */
@@ -9,24 +10,24 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Runs the server's side of TLS handshakes on sockets that are already connected. */
 export class TlsAcceptor {
-  private readonly server = new Server({ ALPNProtocols: ["http/1.1", "http/1.0"], handshakeTimeout: LONGEST_TIMER_MS });
+  private server = new Server({});
   private readonly pending = new WeakMap<Socket, { resolve(secured: Socket): void; reject(error: Error): void }>();
   private ticketKey: Buffer | undefined;
 
-  constructor() {
-    this.server.on("secureConnection", (secured) => this.pending.get(socketBeneath(secured))?.resolve(secured));
-    this.server.on("tlsClientError", (error, secured) => this.pending.get(socketBeneath(secured))?.reject(error));
-  }
-
-  setIdentity({ chain, key }: TlsIdentity): void {
-    // Node's default context is drawn from the process's arguments, which need not be the same in every worker.
-    this.server.setSecureContext({
-      cert: chain,
-      key,
-      ticketKeys: this.ticketKey,
-      sessionIdContext: "router2g",
-      secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
+  configure(tls: ServerTls, protocols: string[]): void {
+    const shared = { ...sharedOptions(tls), ticketKeys: this.ticketKey };
+    const optionsOf = ({ chain, key }: ServedCertificate): SecureContextOptions => ({ ...shared, cert: chain, key });
+    const find = byName(tls.certificates, (certificate) => createSecureContext(optionsOf(certificate)));
+    this.server = new Server({
+      ...optionsOf(tls.certificates[0]),
+      ALPNProtocols: protocols,
+      SNICallback: tls.certificates.length > 1 ? (name, use) => use(null, find(name.toLowerCase())) : undefined,
+      requestCert: tls.clientAuth !== null,
+      rejectUnauthorized: tls.clientAuth?.required ?? false,
+      handshakeTimeout: LONGEST_TIMER_MS,
     });
+    this.server.on("secureConnection", (secured) => this.settle(secured, untrusted(secured)));
+    this.server.on("tlsClientError", (error, secured) => this.settle(secured, error));
   }
 
   /** OpenSSL holds one key, so tickets issued under an earlier one lead to a full handshake. */
@@ -41,4 +42,44 @@ export class TlsAcceptor {
       this.server.emit("connection", socket);
     });
   }
+
+  private settle(secured: TLSSocket, error: Error | null): void {
+    const pending = this.pending.get(socketBeneath(secured));
+    if (error === null) return pending?.resolve(secured);
+    secured.destroy();
+    pending?.reject(error);
+  }
+}
+
+/** Where a certificate is optional, Node lets a bad one through. */
+function untrusted(secured: TLSSocket): Error | null {
+  return !secured.authorized && secured.getPeerCertificate().raw ? new Error("untrusted client certificate") : null;
+}
+
+function sharedOptions({ ciphers, clientAuth }: ServerTls): SecureContextOptions {
+  const versions = ciphersNamed(ciphers).map(({ version }) => version);
+  return {
+    ca: clientAuth?.ca,
+    ciphers: ciphers.join(":"),
+    honorCipherOrder: true,
+    minVersion: versions.includes("1.2") ? "TLSv1.2" : "TLSv1.3",
+    maxVersion: versions.includes("1.3") ? "TLSv1.3" : "TLSv1.2",
+    secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
+    // Node's default is drawn from the process's arguments, which need not be the same in every worker.
+    sessionIdContext: "router2g",
+  };
+}
+
+/** Finds a context by exact name and then by wildcard. Each is made when first asked for, since they are large. */
+function byName(
+  certificates: ServedCertificate[],
+  makeContext: (certificate: ServedCertificate) => SecureContext,
+): (name: string) => SecureContext | undefined {
+  const contexts = new Map<string, () => SecureContext>();
+  for (const certificate of certificates) {
+    let context: SecureContext | undefined;
+    const get = (): SecureContext => (context ??= makeContext(certificate));
+    for (const name of certificate.names) if (!contexts.has(name)) contexts.set(name, get);
+  }
+  return (name) => (contexts.get(name) ?? contexts.get(name.replace(/^[^.]+/, "*")))?.();
 }

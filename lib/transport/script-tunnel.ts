@@ -1,23 +1,33 @@
-import { FrameTracker } from "../../websocket/frame-tracker.js";
-import { clock } from "../clock.js";
-import { DeafHandler, type Fault, type TunnelSide, type TunnelSummary } from "../transport.js";
-import type { PortableLink } from "./link.js";
+import { FrameTracker } from "../websocket/frame-tracker.js";
+import { clock } from "./clock.js";
+import { DeafHandler, type Fault, type Link, type TunnelListener } from "./transport.js";
+
+/** A link, or a stream that stands in for one. */
+export interface TunnelEnd extends Pick<Link, "handler" | "write" | "pause" | "resume" | "end" | "close" | "linger"> {
+  mayStall?: boolean;
+  readonly readEnded?: boolean;
+}
+
+interface TunnelSide {
+  link: TunnelEnd;
+  early: Buffer | null;
+}
 
 /** One end of a tunnel, and what has come from it. */
 class Side extends DeafHandler {
-  readonly link: PortableLink;
+  readonly link: TunnelEnd;
   readonly tracker: FrameTracker;
   peer: Side = this;
   bytes = 0;
   hasEnded = false;
 
   constructor(
-    private readonly tunnel: Tunnel,
+    private readonly tunnel: ScriptTunnel,
     { link }: TunnelSide,
     hasFrames: boolean,
   ) {
     super();
-    this.link = link as PortableLink;
+    this.link = link;
     this.tracker = new FrameTracker(hasFrames);
     this.link.handler = this;
     this.link.mayStall = true;
@@ -52,8 +62,8 @@ class Side extends DeafHandler {
   }
 }
 
-/** The portable twin of `native/src/reactor/tunnel.rs`. */
-export class Tunnel {
+/** The twin of `native/src/reactor/tunnel.rs`, for the portable transport and for tunnels inside HTTP/2. */
+export class ScriptTunnel {
   endedBy: Side | null = null;
   private readonly client: Side;
   private readonly backend: Side;
@@ -64,7 +74,7 @@ export class Tunnel {
     backend: TunnelSide,
     hasFrames: boolean,
     private readonly note: string,
-    private readonly onClosed: (summary: TunnelSummary) => void,
+    private readonly onClosed: TunnelListener,
   ) {
     this.client = new Side(this, client, hasFrames);
     this.backend = new Side(this, backend, hasFrames);

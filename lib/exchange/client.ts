@@ -1,0 +1,36 @@
+import type { FieldLines } from "../http1/fields.js";
+import { Field } from "../http1/known-fields.js";
+import type { RequestHead } from "../http1/message.js";
+
+/** The far end of a client connection. */
+export class Client {
+  /** What a backend is told of a client whose own word does not count. */
+  readonly forwardingLines: FieldLines;
+  /** The certificate that it showed, as base64 of its DER. */
+  readonly certificate: string | null;
+
+  constructor(
+    readonly address: string,
+    readonly port: number,
+    readonly scheme: "http" | "https",
+    readonly isTrusted: boolean,
+    certificate: Buffer | null,
+  ) {
+    this.forwardingLines = forwardingLines(address, scheme);
+    this.certificate = certificate?.toString("base64") ?? null;
+  }
+
+  /** The scheme that the request began with, which may have been at a proxy before this one. */
+  schemeOf({ fields }: RequestHead): string {
+    return (this.isTrusted && fields.get(Field.ForwardedProto)) || this.scheme;
+  }
+
+  isSecure(request: RequestHead): boolean {
+    return /^https(?:$|[ \t,])/i.test(this.schemeOf(request));
+  }
+}
+
+/** Made with `join`, whose result is flat and so is copied into each head in one go. */
+export function forwardingLines(chain: string, scheme: string): FieldLines {
+  return ["X-Forwarded-For: ", chain, "\r\nX-Forwarded-Proto: ", scheme, "\r\n"].join("");
+}

@@ -1,0 +1,160 @@
+import { constants, type ServerHttp2Stream } from "node:http2";
+import type { Failure } from "../exchange/failures.js";
+import type { OutgoingHead } from "../exchange/sides.js";
+import type { FieldLines } from "../http1/fields.js";
+import type { RequestHead } from "../http1/message.js";
+import { findField, translateRequest, type RawFields } from "../http1/translate.js";
+import { addHeaders, newHeaders } from "../http2/headers.js";
+import type { TunnelSide } from "../transport/transport.js";
+import { ExtendedConnect } from "../websocket/extended-connect.js";
+import type { Http2Connection } from "./http2-connection.js";
+import { StreamFront } from "./stream-front.js";
+import { StreamTunnelEnd } from "./stream-tunnel-end.js";
+
+/** What a stream's frames have shown, that the engine does not tell. */
+export interface Arrival {
+  id: number;
+  headFields: number;
+  /** In its latest block. */
+  fields: number;
+  hasEnded: boolean;
+}
+
+const PROTOCOL = "HTTP/2.0";
+/** The engine sends no other final status. */
+const HIGHEST_STATUS = 599;
+/** A request may take a head, an empty end, a window and a priority. */
+const FRAMES_EARNED_PER_RESPONSE = 4;
+/** A download is acknowledged for the stream and for the connection, and gRPC adds a ping. */
+const FRAMES_EARNED_PER_PIECE = 3;
+const PIECE = 1024;
+
+/** One stream of an HTTP/2 connection. */
+export class Http2Front extends StreamFront<ServerHttp2Stream> {
+  private responseTrailers: FieldLines = "";
+  private handshake: ExtendedConnect | null = null;
+  private tunnelEnd: StreamTunnelEnd | null = null;
+
+  constructor(
+    protected override readonly connection: Http2Connection,
+    stream: ServerHttp2Stream,
+    private readonly arrival: Arrival,
+  ) {
+    super(connection, stream);
+    // An error is followed by "close".
+    stream.on("error", ignore);
+    this.listen("close", () => this.onClosed("client_reset"));
+  }
+
+  begin(raw: RawFields): void {
+    const request = this.readHead(raw);
+    if (!this.stream.endAfterHeaders) {
+      this.listen("aborted", () => this.stream.destroy());
+      if (this.handshake === null) this.listenForBody();
+    }
+    if (this.stream.closed) return this.abort();
+    this.start(request);
+  }
+
+  private readHead(raw: RawFields): RequestHead | Failure {
+    const { limits } = this.connection.door.proxy.settings;
+    if (raw.length !== this.arrival.headFields * 2) return "bad_field";
+    const protocol = findField(raw, ":protocol");
+    if (protocol === undefined) return translateRequest(raw, PROTOCOL, this.stream.endAfterHeaders, limits);
+    if (protocol.toLowerCase() !== "websocket") return "unsupported_method";
+    this.handshake = new ExtendedConnect();
+    const request = translateRequest(this.handshake.asGet(raw), PROTOCOL, true, limits);
+    if (typeof request !== "string") request.upgrade = "websocket";
+    return request;
+  }
+
+  private listenForBody(): void {
+    this.listen("data", (bytes: Buffer) => this.onRequestBody(bytes));
+    this.listen("trailers", (_fields: object, _flags: number, raw: RawFields) => {
+      if (raw.length === this.arrival.fields * 2) this.onRequestTrailers(raw);
+      else this.lose("bad_field");
+    });
+    this.listen("end", () => {
+      if (this.arrival.hasEnded && !this.stream.destroyed) this.onRequestEnd();
+      else this.lose("client_reset");
+    });
+  }
+
+  private get isOpen(): boolean {
+    return !this.stream.destroyed && !this.stream.closed;
+  }
+
+  sendInterim(status: number, _reason: string, lines: FieldLines): void {
+    if (this.isOpen)
+      this.stream.additionalHeaders(Object.assign(addHeaders(newHeaders(), lines), { ":status": status }));
+  }
+
+  sendHead(head: OutgoingHead, lines: FieldLines): void {
+    if (!this.isOpen) return;
+    const headers = newHeaders();
+    // To a client that asked for a WebSocket, any 2xx would mean that it has one.
+    const isUntellable = head.status > HIGHEST_STATUS || (this.handshake !== null && head.status < 300);
+    headers[":status"] = isUntellable ? 502 : head.status;
+    addHeaders(headers, lines);
+    if (head.bodyLength >= 0) headers["content-length"] = head.bodyLength;
+    const waitForTrailers = head.mayHaveTrailers;
+    const endStream = !head.hasBody || (head.bodyLength === 0 && !waitForTrailers);
+    this.stream.respond(headers, { endStream, waitForTrailers });
+    if (waitForTrailers) this.listen("wantTrailers", () => this.sendTrailers());
+    this.connection.earn(FRAMES_EARNED_PER_RESPONSE);
+  }
+
+  override sendBody(bytes: Buffer, start: number, end: number): void {
+    this.connection.earn(FRAMES_EARNED_PER_PIECE * Math.ceil((end - start) / PIECE));
+    super.sendBody(bytes, start, end);
+  }
+
+  sendEnd(trailers: FieldLines): void {
+    this.responseTrailers = trailers;
+    this.stream.end();
+  }
+
+  private sendTrailers(): void {
+    if (this.isOpen) this.stream.sendTrailers(addHeaders(newHeaders(), this.responseTrailers));
+  }
+
+  override switchProtocols(_protocol: string, lines: FieldLines, backend: TunnelSide, note: string): void {
+    const accepted = this.isOpen ? this.handshake?.accept(lines) : null;
+    this.exchange = null;
+    if (typeof accepted !== "string") {
+      backend.link.close();
+      return this.reset(true);
+    }
+    this.stream.respond(Object.assign(addHeaders(newHeaders(), accepted), { ":status": 200 }));
+    const end = (this.tunnelEnd = new StreamTunnelEnd(this, () => this.finish()));
+    this.listen("data", (bytes: Buffer) => end.handler.onData(bytes, 0, bytes.length));
+    this.listen("end", () => (this.arrival.hasEnded ? end.onEnd() : end.onFault()));
+    this.connection.door.joinStream(end, backend, note);
+  }
+
+  protected override onBlocked(): void {
+    if (this.tunnelEnd?.isOpen) this.tunnelEnd.handler.onBlocked();
+    else super.onBlocked();
+  }
+
+  protected override onDrain(): void {
+    if (this.tunnelEnd?.isOpen) this.tunnelEnd.handler.onDrain();
+    else super.onDrain();
+  }
+
+  override onClosed(failure: Failure, detail = ""): void {
+    this.connection.unended.delete(this.arrival.id);
+    this.tunnelEnd?.onFault();
+    super.onClosed(failure, detail);
+  }
+
+  protected reset(isFailure: boolean): void {
+    // `close` would end the body cleanly before it reset the stream.
+    if (isFailure) this.stream.destroy(RESET);
+    else this.stream.close(constants.NGHTTP2_NO_ERROR);
+  }
+}
+
+const RESET = new Error("the response cannot be completed");
+
+function ignore(): void {}

@@ -1,0 +1,104 @@
+import type { Failure } from "../exchange/failures.js";
+import type { Client } from "../exchange/client.js";
+import { clock } from "../transport/clock.js";
+import { UNWATCHED } from "../transport/deadlines.js";
+import { LinkDuplex, type DuplexOwner } from "../transport/link-duplex.js";
+import { STALLED, type Fault, type Link } from "../transport/transport.js";
+import type { ClientConnection, FrontDoor } from "./front-door.js";
+import type { StreamFront } from "./stream-front.js";
+
+/** The allowance of frames that do no work fills up again in this time. */
+const REFILL_MS = 10_000;
+/** How many full allowances work can save up, since acknowledgements come late and together. */
+const MAX_SAVINGS = 10;
+
+/** What HTTP/2 and SPDY connections share: their streams, their deadlines, and a guard against floods. */
+export abstract class MultiplexedConnection implements ClientConnection, DuplexOwner {
+  watchSlot = UNWATCHED;
+  /** What the protocol's engine takes for its socket. Give it the connection's first bytes with `onData`. */
+  readonly socket: LinkDuplex;
+  protected readonly streams = new Set<StreamFront>();
+  protected isClosed = false;
+  private readonly fullAllowance: number;
+  private allowance: number;
+  private refilledAt = clock.now;
+
+  constructor(
+    readonly door: FrontDoor,
+    protected readonly link: Link,
+    readonly client: Client,
+    public deadline: number,
+  ) {
+    const { limits } = door.proxy.settings;
+    this.allowance = this.fullAllowance = limits.controlFrames + limits.streams;
+    this.socket = new LinkDuplex(link, this);
+    this.socket.on("error", () => {}).on("close", () => this.close("client_closed"));
+    door.connections.watch(this);
+  }
+
+  abstract screen(bytes: Buffer): number;
+  /** Tells the client to start no more streams, and closes after the last. */
+  abstract drain(): void;
+  /** Says goodbye if the protocol has a way to, and ends the engine. */
+  protected abstract closeEngine(): void;
+
+  add(stream: StreamFront): void {
+    this.streams.add(stream);
+    this.updateDeadline();
+  }
+
+  remove(stream: StreamFront): void {
+    if (this.streams.delete(stream)) this.updateDeadline();
+  }
+
+  protected updateDeadline(): void {
+    this.deadline = this.streams.size > 0 ? Infinity : clock.now + this.door.proxy.settings.timeouts.clientIdle;
+  }
+
+  /** Charges for a frame that costs the router something and does no work. Returns whether it is within the limit. */
+  protected spend(): boolean {
+    const refill = ((clock.now - this.refilledAt) / REFILL_MS) * this.fullAllowance;
+    this.refilledAt = clock.now;
+    this.allowance = Math.max(this.allowance, Math.min(this.allowance + refill, this.fullAllowance));
+    return --this.allowance >= 0;
+  }
+
+  /** Work earns frames back: a busy gRPC client pings once a round trip, and every download is acknowledged. */
+  earn(frames: number): void {
+    this.allowance = Math.min(this.allowance + frames, this.fullAllowance * MAX_SAVINGS);
+  }
+
+  onLinkLost(fault: Fault | null): void {
+    if (fault === null) this.close("client_closed");
+    else this.close(fault === STALLED ? "client_not_reading" : "client_reset", fault);
+  }
+
+  onDeadline(): void {
+    this.close("client_closed");
+  }
+
+  onException(error: unknown): void {
+    this.door.proxy.reportException(error);
+    this.close("internal_error");
+  }
+
+  /** Ends the connection. `failure` is what its exchanges are logged with. */
+  protected close(failure: Failure, detail = ""): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    this.door.connections.forget(this);
+    try {
+      for (const stream of this.streams) stream.onClosed(failure, detail);
+      this.closeEngine();
+    } finally {
+      // The engine has this long to write its last frames.
+      setImmediate(() => this.socket.destroy());
+    }
+  }
+
+  /** Ends a connection that has passed a limit, and says so in the router's log. */
+  protected closeAtLimit(limit: string): void {
+    this.door.proxy.warn("closed a connection that passed a limit", { limit, client: this.client.address });
+    this.close("connection_limit", limit);
+  }
+}

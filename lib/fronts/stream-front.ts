@@ -1,0 +1,135 @@
+import type { Duplex } from "node:stream";
+import { Exchange } from "../exchange/exchange.js";
+import type { Failure } from "../exchange/failures.js";
+import type { Front, OutgoingHead } from "../exchange/sides.js";
+import { StreamSide } from "../exchange/stream-side.js";
+import type { FieldLines } from "../http1/fields.js";
+import { hasContent, type RequestHead } from "../http1/message.js";
+import { UNREAD_REQUEST } from "../http1/request-parser.js";
+import { translateTrailers, type RawFields } from "../http1/translate.js";
+import { clock } from "../transport/clock.js";
+import { UNWATCHED, type Timed } from "../transport/deadlines.js";
+import { LINGER_QUIET_MS, type TunnelSide } from "../transport/transport.js";
+import type { MultiplexedConnection } from "./multiplexed-connection.js";
+
+/**
+ * One stream of an HTTP/2 or SPDY connection, as the front of an exchange. A subclass speaks to its engine: it sends
+ * heads and ends, and calls `start`, the `onRequest` methods, `lose` and `onClosed`.
+ */
+export abstract class StreamFront<Stream extends Duplex = Duplex> extends StreamSide<Stream> implements Front, Timed {
+  deadline = Infinity;
+  watchSlot = UNWATCHED;
+  protected exchange: Exchange | null = null;
+  protected request = UNREAD_REQUEST;
+  private received = 0;
+  private trailers: FieldLines = "";
+  /** The bytes that the stream had not yet sent, when it was last looked at. */
+  private unsent = 0;
+
+  constructor(
+    protected readonly connection: MultiplexedConnection,
+    protected readonly stream: Stream,
+  ) {
+    super();
+    connection.add(this);
+  }
+
+  abstract sendInterim(status: number, reason: string, lines: FieldLines): void;
+  abstract sendHead(head: OutgoingHead, lines: FieldLines): void;
+  abstract sendEnd(trailers: FieldLines): void;
+  /** Resets the stream: as a failure, or to say that the rest of the request is not wanted. */
+  protected abstract reset(isFailure: boolean): void;
+
+  switchProtocols(_protocol: string, _lines: FieldLines, backend: TunnelSide, _note: string): void {
+    backend.link.close();
+    this.abort();
+  }
+
+  /** Starts the exchange, or answers with the failure. */
+  protected start(request: RequestHead | Failure): void {
+    const { door, client } = this.connection;
+    if (typeof request !== "string") this.request = request;
+    const exchange = (this.exchange = new Exchange(door.proxy, this, client, this.request, clock.now));
+    if (typeof request === "string") exchange.fail(request);
+    else exchange.start();
+  }
+
+  protected onRequestBody(bytes: Buffer): void {
+    const { bodyLength } = this.request;
+    this.received += bytes.length;
+    // A byte past the stated length would be the start of another request to an HTTP/1.1 backend.
+    if (this.received > (hasContent(this.request) && bodyLength < 0 ? Infinity : Math.max(bodyLength, 0))) {
+      return this.lose("bad_framing");
+    }
+    if (bytes.length > 0) this.exchange?.onRequestBody(bytes, 0, bytes.length);
+  }
+
+  protected onRequestTrailers(raw: RawFields): void {
+    const trailers = translateTrailers(raw, this.connection.door.proxy.settings.limits.requestHead);
+    if (trailers === null) this.lose("bad_field");
+    else this.trailers = trailers;
+  }
+
+  /** Only for an end that the client really sent, and not for a reset. */
+  protected onRequestEnd(): void {
+    if (this.received < this.request.bodyLength) this.lose("bad_framing");
+    else if (hasContent(this.request)) this.exchange?.onRequestEnd(this.trailers);
+  }
+
+  /** Ends the exchange, if it is not over. */
+  lose(failure: Failure, detail = ""): void {
+    this.exchange?.fail(failure, detail);
+  }
+
+  /** The stream is gone, however that came about. It may be called more than once. */
+  onClosed(failure: Failure, detail = ""): void {
+    this.lose(failure, detail);
+    this.connection.door.proxy.deadlines.forget(this);
+    this.connection.remove(this);
+  }
+
+  onException(error: unknown): void {
+    if (this.exchange !== null) return this.exchange.onException(error);
+    this.connection.door.proxy.reportException(error);
+    this.abort();
+  }
+
+  finish(): void {
+    this.exchange = null;
+    this.resume();
+    this.awaitProgress();
+  }
+
+  abort(): void {
+    this.exchange = null;
+    this.reset(true);
+  }
+
+  protected onBlocked(): void {
+    this.exchange?.onFrontBlocked();
+    this.awaitProgress();
+  }
+
+  protected onDrain(): void {
+    if (this.exchange === null) return;
+    this.deadline = Infinity;
+    this.exchange.onFrontDrained();
+  }
+
+  /** A client can stop reading one stream, by its window, without the link ever being blocked. */
+  protected awaitProgress(): void {
+    if (this.stream.destroyed) return;
+    const { deadlines, settings } = this.connection.door.proxy;
+    this.unsent = this.stream.writableLength;
+    this.deadline = clock.now + (this.unsent > 0 ? settings.timeouts.client : LINGER_QUIET_MS);
+    deadlines.watch(this);
+  }
+
+  onDeadline(): void {
+    if (this.stream.writableLength < this.unsent) return this.awaitProgress();
+    const isStalled = this.stream.writableLength > 0;
+    this.lose("client_not_reading");
+    this.reset(isStalled);
+    this.onClosed("client_not_reading");
+  }
+}

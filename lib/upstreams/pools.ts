@@ -1,0 +1,33 @@
+import type { Exchange } from "../exchange/exchange.js";
+import type { PendingUpstream, Proxy, Upstream, Upstreams } from "../exchange/sides.js";
+import type { Endpoint, PoolKey } from "../routing/backend.js";
+import { clock } from "../transport/clock.js";
+import { TICK_MS } from "../transport/deadlines.js";
+import { Http1Pool } from "./http1-pool.js";
+import { Http2Pool } from "./http2-pool.js";
+
+/** A worker's connections to backends, of either protocol. */
+export class Pools implements Upstreams {
+  private readonly http1: Http1Pool;
+  private readonly http2 = new Map<PoolKey, Http2Pool>();
+
+  constructor(proxy: Proxy) {
+    this.http1 = new Http1Pool(proxy);
+    setInterval(() => this.closeIdleSince(clock.now - proxy.settings.timeouts.backendIdle), TICK_MS).unref();
+  }
+
+  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
+    // Only HTTP/1.1 can upgrade.
+    if (endpoint.spec.protocol !== "http2" || exchange.request.upgrade !== null) {
+      return this.http1.open(endpoint, exchange, mayBePooled);
+    }
+    let pool = this.http2.get(endpoint.poolKey);
+    if (pool === undefined) this.http2.set(endpoint.poolKey, (pool = new Http2Pool(this.http1, endpoint)));
+    return pool.open(endpoint, exchange, mayBePooled);
+  }
+
+  closeIdleSince(time: number): void {
+    this.http1.closeIdleSince(time);
+    for (const [key, pool] of this.http2) if (!pool.closeIdleSince(time)) this.http2.delete(key);
+  }
+}
