@@ -77,13 +77,13 @@ export class Daemon extends Program {
   }
 
   /** A raw connection to the TLS port, with its certificate verified. `options` are those of `tls.connect`. */
-  connectTls({ localAddress, ...options } = {}) {
+  connectTls({ localAddress, ALPNProtocols, ...options } = {}) {
     const ca = this.certificate?.ca;
     // Making a context costs more than a handshake, so connections with no options of their own share one.
     const shared = Object.keys(options).length === 0 && {
       secureContext: (this.#context ??= createSecureContext({ ca })),
     };
-    const tls = { ca, servername: "localhost", ...shared, ...options };
+    const tls = { ca, servername: "localhost", ALPNProtocols, ...shared, ...options };
     return connect({ port: this.tlsPort, localAddress, tls });
   }
 

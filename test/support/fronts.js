@@ -1,7 +1,7 @@
 /**
  * The protocols that a client can speak to the router, behind one interface, so that one table of cases drives all.
  *
- * A front is `{ name, protocol, scheme, connect(daemon, { localAddress }) }`, and `connect` gives a session:
+ * A front is `{ name, protocol, scheme, lacks, connect(daemon, { localAddress }) }`, and `connect` gives a session:
  *
  *   session.send({ method, host, target, fields, body, length, streaming })   a call
  *   session.openWebSocket({ host, target, fields, early })                    a call with `tunnel()`
@@ -15,10 +15,17 @@
  *   call.response()    the final head with `interim`, `body` and `trailers`
  *   call.tunnel()      a stream of bytes with the methods of a `Wire`
  *
+ *   call.pause(), call.resume()   stop reading the connection, and go on
+ *
  * Reading throws `CUT_SHORT` when the response does not end cleanly.
+ *
+ * `lacks` lists those of `FEATURES` that the protocol does not have. Cases inside `needing(feature, …)` leave it out.
  */
 import { WEBSOCKET_OFFER } from "./frames.js";
+import { HTTP2_FRONT } from "./http2-client.js";
 import { chunk, formatHead, lastChunk } from "./messages.js";
+
+export const FEATURES = ["interim", "trailers", "websockets"];
 
 class Http1Call {
   interim = [];
@@ -105,7 +112,7 @@ class Http1Session {
 
 function http1Front(name, scheme, open) {
   const connect = async (daemon, options) => new Http1Session(await open(daemon, options));
-  return { name, protocol: "HTTP/1.1", scheme, open, connect };
+  return { name, protocol: "HTTP/1.1", scheme, lacks: [], open, connect };
 }
 
 /** These also have `open`, which gives a raw connection for cases about the syntax of HTTP/1. */
@@ -114,4 +121,4 @@ export const HTTP1_FRONTS = [
   http1Front("http1 over TLS", "https", (daemon, options) => daemon.connectTls(options)),
 ];
 
-export const FRONTS = [...HTTP1_FRONTS];
+export const FRONTS = [...HTTP1_FRONTS, HTTP2_FRONT];

@@ -6,6 +6,7 @@ export * from "./daemon.js";
 export * from "./files.js";
 export * from "./frames.js";
 export * from "./fronts.js";
+export * from "./http2-client.js";
 export * from "./messages.js";
 export * from "./payloads.js";
 export * from "./processes.js";

@@ -2,7 +2,7 @@ import { closedPort, startApp, startRawBackend } from "./backends.js";
 import { makeCertificate } from "./certificates.js";
 import { startDaemon } from "./daemon.js";
 import { switchingProtocols } from "./frames.js";
-import { FRONTS, HTTP1_FRONTS } from "./fronts.js";
+import { FEATURES, FRONTS, HTTP1_FRONTS } from "./fronts.js";
 import { formatHead } from "./messages.js";
 import { eachTransport } from "./transports.js";
 
@@ -123,14 +123,15 @@ class Stage {
 /**
  * Runs cases on both transports, with one daemon for each. A case is `name: async (t, stage) => {}`.
  * Those in `everyFront` use only the front-neutral client; those in `http1` may write HTTP/1 themselves.
+ * `fronts` replaces the fronts that `everyFront` runs on.
  * With `concurrently` they run side by side, and the cases of `afterwards` begin when those are done.
  */
-export function runCases(t, { settings, concurrently = false, afterwards = {}, ...cases }) {
+export function runCases(t, { settings, fronts = FRONTS, concurrently = false, afterwards = {}, ...cases }) {
   eachTransport(t, async (suite, transport) => {
     certificate ??= makeCertificate();
     // Cases that expect a pooled connection must find it however slow the machine is.
     const timeouts = { backend_idle: "2m", ...settings?.timeouts };
-    const options = { transport, certificate, settings: { ...settings, timeouts } };
+    const options = { transport, certificate, settings: { http2_websockets: true, ...settings, timeouts } };
     const daemon = await startDaemon(suite, options);
     const { workers } = await daemon.status();
     daemon.workerPids = workers.map(({ pid }) => pid);
@@ -138,12 +139,14 @@ export function runCases(t, { settings, concurrently = false, afterwards = {}, .
     if (concurrently) suite.jobs = 64;
     const schedule = (fronts, table) =>
       fronts.flatMap((front) =>
-        Object.entries(table).map(([name, body]) =>
-          suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, daemon, front))),
-        ),
+        Object.entries(table)
+          .filter(([, body]) => !body.needs?.some((feature) => front.lacks.includes(feature)))
+          .map(([name, body]) =>
+            suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, daemon, front))),
+          ),
       );
     for (const { everyFront = {}, http1 = {} } of [cases, afterwards]) {
-      await Promise.all([...schedule(FRONTS, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
+      await Promise.all([...schedule(fronts, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
     }
 
     const pids = (await daemon.status()).workers.map(({ pid }) => pid);
@@ -151,6 +154,13 @@ export function runCases(t, { settings, concurrently = false, afterwards = {}, .
     const errors = daemon.logs.filter(({ level }) => level >= 50);
     suite.same(errors, [], "the router logged no fault of its own");
   });
+}
+
+/** The same cases, to run only on fronts that have `feature`. */
+export function needing(feature, cases) {
+  if (!FEATURES.includes(feature)) throw new Error(`${feature} is not one of ${FEATURES.join(", ")}`);
+  const mark = (body) => Object.assign((t, stage) => body(t, stage), { needs: [...(body.needs ?? []), feature] });
+  return Object.fromEntries(Object.entries(cases).map(([name, body]) => [name, mark(body)]));
 }
 
 /** Makes a case of each row of a table: `body(t, stage, row)`. `title` is put before each row's name. */

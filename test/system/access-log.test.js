@@ -12,6 +12,7 @@ import {
   MB,
   noise,
   request,
+  needing,
   runCases,
   serverFrame,
   spawnDaemon,
@@ -109,33 +110,39 @@ const everyFront = {
     await assertFailureLogged(t, stage, { status: 502, ended_by: "backend", phase: "connect", backend: dead.address });
   },
 
-  ...casesFrom("a tunnel has one line, when it is closed by the", ["client", "backend"], async (t, stage, closer) => {
-    const { client, peer, backend } = await stage.tunnel();
-    const [up, down] = [clientFrame(noise(100 * KB)), serverFrame("down")];
-    client.write(up);
-    peer.write(down);
-    await Promise.all([peer.read(up.length), client.read(down.length)]);
-    const [first, second] = closer === "client" ? [client, peer] : [peer, client];
-    first.end();
-    await second.ended();
-    second.end();
-    t.has(await onlyLine(t, stage), {
-      msg: "tunnel",
-      status: 101,
-      phase: "tunnel",
-      ended_by: closer,
-      cause: "complete",
-      backend: backend.address,
-      bytes_in: up.length,
-      bytes_out: down.length,
-    });
-  }),
+  ...needing(
+    "websockets",
+    casesFrom("a tunnel has one line, when it is closed by the", ["client", "backend"], async (t, stage, closer) => {
+      const { client, peer, backend } = await stage.tunnel();
+      const [up, down] = [clientFrame(noise(100 * KB)), serverFrame("down")];
+      client.write(up);
+      peer.write(down);
+      await Promise.all([peer.read(up.length), client.read(down.length)]);
+      const [first, second] = closer === "client" ? [client, peer] : [peer, client];
+      first.end();
+      await second.ended();
+      second.end();
+      t.has(await onlyLine(t, stage), {
+        msg: "tunnel",
+        status: 101,
+        phase: "tunnel",
+        ended_by: closer,
+        cause: "complete",
+        backend: backend.address,
+        bytes_in: up.length,
+        bytes_out: down.length,
+      });
+    }),
+  ),
 
-  ...casesFrom("a tunnel is reset by the", ["client", "backend"], async (t, stage, closer) => {
-    const { client, peer } = await stage.tunnel();
-    (closer === "client" ? client : peer).reset();
-    await assertFailureLogged(t, stage, { msg: "tunnel", ended_by: closer });
-  }),
+  ...needing(
+    "websockets",
+    casesFrom("a tunnel is reset by the", ["client", "backend"], async (t, stage, closer) => {
+      const { client, peer } = await stage.tunnel();
+      (closer === "client" ? client : peer).reset();
+      await assertFailureLogged(t, stage, { msg: "tunnel", ended_by: closer });
+    }),
+  ),
 
   async "a client's text stays text, and its credentials stay out"(t, stage) {
     const target = '/","status":200,"x":"\\\x9b31m';

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, runCases, startApp } from "../support/index.js";
+import { casesFrom, needing, runCases, startApp } from "../support/index.js";
 
 const BAD_GATEWAY = "502 Bad Gateway: Registered endpoint failed to handle the request.\n";
 
@@ -37,10 +37,12 @@ const everyFront = {
     assertError(t, await stage.fetch({ host, target: "/path?query" }), unknownRoute(host));
   },
 
-  async "no route for a WebSocket"(t, stage) {
-    const call = (await stage.connect()).openWebSocket({ host: stage.host });
-    assertError(t, await call.response(), unknownRoute(stage.host));
-  },
+  ...needing("websockets", {
+    async "no route for a WebSocket"(t, stage) {
+      const call = (await stage.connect()).openWebSocket({ host: stage.host });
+      assertError(t, await call.response(), unknownRoute(stage.host));
+    },
+  }),
 
   async "an error for HEAD has no body, and the connection goes on"(t, stage) {
     const session = await stage.connect();

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, chunk, CUT_SHORT, formatHead, lastChunk, runCases } from "../support/index.js";
+import { casesFrom, chunk, CUT_SHORT, formatHead, lastChunk, needing, runCases } from "../support/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -52,17 +52,19 @@ const BAD_RESPONSES = {
 };
 
 const everyFront = {
-  async "Expect: 100-continue gets the 100, then the backend's own status"(t, stage) {
-    const { session, call, peer, received } = await stage.begin(EXPECTING);
-    t.equal(received.fields.get("expect"), "100-continue");
-    peer.write(CONTINUE);
-    t.equal((await call.nextHead()).status, 100);
-    call.write("data");
-    t.equal(await peer.body(received).rest(), "data");
-    peer.respond(201);
-    t.equal((await call.nextHead()).status, 201);
-    await assertNextWorks(t, stage, session, peer);
-  },
+  ...needing("interim", {
+    async "Expect: 100-continue gets the 100, then the backend's own status"(t, stage) {
+      const { session, call, peer, received } = await stage.begin(EXPECTING);
+      t.equal(received.fields.get("expect"), "100-continue");
+      peer.write(CONTINUE);
+      t.equal((await call.nextHead()).status, 100);
+      call.write("data");
+      t.equal(await peer.body(received).rest(), "data");
+      peer.respond(201);
+      t.equal((await call.nextHead()).status, 201);
+      await assertNextWorks(t, stage, session, peer);
+    },
+  }),
 
   async "a client need not wait for its 100"(t, stage) {
     const { call, peer, received } = await stage.begin(EXPECTING);
@@ -81,59 +83,74 @@ const everyFront = {
     t.equal(await peer.readToEnd(), "");
   },
 
-  async "two 103s and a 200 in one write all arrive"(t, stage) {
-    const { call, peer } = await stage.begin();
-    peer.write(...HINTS_AND_PAGE);
-    const { interim, status, body, fields } = await call.response();
-    t.same(
-      interim.map((head) => `${head.status} ${head.fields.get("link")}`),
-      ["103 </a.css>; rel=preload", "103 </b.js>; rel=preload"],
-    );
-    t.same(interim.flatMap(framingFields), []);
-    t.same([status, body, fields.get("link")], [200, "page", undefined]);
-  },
-
-  ...casesFrom(
-    "is forwarded before the final response exists: interim",
-    [100, 102, 103, 199],
-    async (t, stage, status) => {
+  ...needing("interim", {
+    async "two 103s and a 200 in one write all arrive"(t, stage) {
       const { call, peer } = await stage.begin();
-      peer.write(`HTTP/1.1 ${status} Wait\r\n\r\n`);
-      t.equal((await call.nextHead()).status, status);
-      peer.respond(200);
-      t.equal((await call.nextHead()).status, 200);
+      peer.write(...HINTS_AND_PAGE);
+      const { interim, status, body, fields } = await call.response();
+      t.same(
+        interim.map((head) => `${head.status} ${head.fields.get("link")}`),
+        ["103 </a.css>; rel=preload", "103 </b.js>; rel=preload"],
+      );
+      t.same(interim.flatMap(framingFields), []);
+      t.same([status, body, fields.get("link")], [200, "page", undefined]);
     },
+  }),
+
+  ...needing(
+    "interim",
+    casesFrom(
+      "is forwarded before the final response exists: interim",
+      [100, 102, 103, 199],
+      async (t, stage, status) => {
+        const { call, peer } = await stage.begin();
+        peer.write(`HTTP/1.1 ${status} Wait\r\n\r\n`);
+        t.equal((await call.nextHead()).status, status);
+        peer.respond(200);
+        t.equal((await call.nextHead()).status, 200);
+      },
+    ),
   ),
 
-  async "a backend that dies after an interim response gives a 502"(t, stage) {
-    const { call, peer } = await stage.begin();
-    peer.end(HINTS_AND_PAGE[0]);
-    t.has(await call.response(), { status: 502, interim: [{ status: 103 }] });
-  },
-
-  ...casesFrom(
-    "a response's trailers arrive",
-    { announced: { Trailer: "Sum" }, unannounced: {} },
-    async (t, stage, fields) => {
-      const { session, call, peer } = await stage.begin();
-      const head = formatHead("HTTP/1.1 200 OK", { "Transfer-Encoding": "chunked", ...fields });
-      peer.write(head, chunk("data"), lastChunk({ Sum: "abc", Note: ["1", "2"] }));
-      const response = await call.response();
-      t.same([response.body, response.trailers.get("sum"), response.trailers.all("note")], ["data", "abc", ["1", "2"]]);
-      t.equal(response.fields.get("trailer"), fields.Trailer);
-      await assertNextWorks(t, stage, session, peer);
+  ...needing("interim", {
+    async "a backend that dies after an interim response gives a 502"(t, stage) {
+      const { call, peer } = await stage.begin();
+      peer.end(HINTS_AND_PAGE[0]);
+      t.has(await call.response(), { status: 502, interim: [{ status: 103 }] });
     },
+  }),
+
+  ...needing(
+    "trailers",
+    casesFrom(
+      "a response's trailers arrive",
+      { announced: { Trailer: "Sum" }, unannounced: {} },
+      async (t, stage, fields) => {
+        const { session, call, peer } = await stage.begin();
+        const head = formatHead("HTTP/1.1 200 OK", { "Transfer-Encoding": "chunked", ...fields });
+        peer.write(head, chunk("data"), lastChunk({ Sum: "abc", Note: ["1", "2"] }));
+        const response = await call.response();
+        t.same(
+          [response.body, response.trailers.get("sum"), response.trailers.all("note")],
+          ["data", "abc", ["1", "2"]],
+        );
+        t.equal(response.fields.get("trailer"), fields.Trailer);
+        await assertNextWorks(t, stage, session, peer);
+      },
+    ),
   ),
 
-  async "a request's trailers arrive, without those that would speak for the router"(t, stage) {
-    const { call, peer, received } = await stage.begin({ method: "POST", streaming: true });
-    call.write("data");
-    call.end({ Sum: "abc", "X-Forwarded-For": "203.0.113.9", Host: "other.test" });
-    const body = peer.body(received);
-    t.equal(await body.rest(), "data");
-    t.equal(body.trailers.get("sum"), "abc");
-    t.equal(body.trailers.pairs.length, 1);
-  },
+  ...needing("trailers", {
+    async "a request's trailers arrive, without those that would speak for the router"(t, stage) {
+      const { call, peer, received } = await stage.begin({ method: "POST", streaming: true });
+      call.write("data");
+      call.end({ Sum: "abc", "X-Forwarded-For": "203.0.113.9", Host: "other.test" });
+      const body = peer.body(received);
+      t.equal(await body.rest(), "data");
+      t.equal(body.trailers.get("sum"), "abc");
+      t.equal(body.trailers.pairs.length, 1);
+    },
+  }),
 
   ...casesFrom("has no body and gains no framing:", BODILESS, async (t, stage, [method, status, fields, length]) => {
     const { session, call, peer } = await stage.begin({ method });
@@ -269,7 +286,9 @@ const everyFront = {
       await new Promise(setImmediate);
     }
     const { body, trailers, interim } = await call.response();
-    t.same([interim.length, body, trailers.get("sum")], [1, "one0123456789", "1"]);
+    t.equal(body, "one0123456789");
+    if (!stage.front.lacks.includes("interim")) t.equal(interim.length, 1);
+    if (!stage.front.lacks.includes("trailers")) t.equal(trailers.get("sum"), "1");
   },
 };
 

@@ -1,5 +1,15 @@
 import t from "tap";
-import { casesFrom, chunk, formatHead, lastChunk, MB, Payload, runCases, summarize } from "../support/index.js";
+import {
+  casesFrom,
+  chunk,
+  formatHead,
+  lastChunk,
+  MB,
+  Payload,
+  needing,
+  runCases,
+  summarize,
+} from "../support/index.js";
 
 const SIZE = 12 * MB + 5;
 /** Well above what the kernel's buffers on both hops can hold. */
@@ -100,13 +110,15 @@ const everyFront = {
     await assertStallsAndRecovers(t, call, peer, peer.body(received));
   }),
 
-  async "a client that reads nothing stops a flood of interim responses"(t, stage) {
-    const { call, peer } = await stage.begin();
-    const batch = formatHead("HTTP/1.1 103 Early Hints", { Link: "l".repeat(4096) }).repeat(64);
-    call.pause();
-    const stopped = new Payload().pourUntilStalled(ENDLESS, () => peer.write(batch));
-    t.ok(await stopped.catch(() => peer.ended()), "the backend is stopped or cut off");
-  },
+  ...needing("interim", {
+    async "a client that reads nothing stops a flood of interim responses"(t, stage) {
+      const { call, peer } = await stage.begin();
+      const batch = formatHead("HTTP/1.1 103 Early Hints", { Link: "l".repeat(4096) }).repeat(64);
+      call.pause();
+      const stopped = new Payload().pourUntilStalled(ENDLESS, () => peer.write(batch));
+      t.ok(await stopped.catch(() => peer.ended()), "the backend is stopped or cut off");
+    },
+  }),
 
   ...casesFrom("an upload that was accepted early still arrives:", REQUESTS, async (t, stage, framing) => {
     const { call, peer, received } = await stage.begin({ method: "PUT", ...framing(SIZE) });

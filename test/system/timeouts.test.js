@@ -9,6 +9,7 @@ import {
   lastChunk,
   MB,
   Payload,
+  needing,
   runCases,
   serverFrame,
   startBlackHole,
@@ -50,10 +51,9 @@ function flood(write) {
   return new Payload().pour(400 * MB, write);
 }
 
-const quietTunnels = casesFrom(
-  "a quiet tunnel stays open:",
-  { whole: false, "half-closed": true },
-  async (t, stage, halfClosed) => {
+const quietTunnels = needing(
+  "websockets",
+  casesFrom("a quiet tunnel stays open:", { whole: false, "half-closed": true }, async (t, stage, halfClosed) => {
     const { client, peer } = await stage.tunnel();
     if (halfClosed) client.end();
     await sleep(PAST);
@@ -62,7 +62,7 @@ const quietTunnels = casesFrom(
     if (halfClosed) return;
     client.write(clientFrame("up"));
     t.equal(await peer.read(8), clientFrame("up"));
-  },
+  }),
 );
 
 const requestHead = {
@@ -122,9 +122,11 @@ const response = {
     t.equal(backend.connections.length, 1);
   },
 
-  async "504 for an unanswered handshake"(t, stage) {
-    assertLimit(t, await (await stage.beginHandshake()).call.response(), 504, "response");
-  },
+  ...needing("websockets", {
+    async "504 for an unanswered handshake"(t, stage) {
+      assertLimit(t, await (await stage.beginHandshake()).call.response(), 504, "response");
+    },
+  }),
 
   ...casesFrom("a gap in the body fails the response:", DOWNLOADS, async (t, stage, [head, frame]) => {
     const { call, peer } = await stage.begin();

@@ -10,6 +10,7 @@ import {
   KB,
   lastChunk,
   MB,
+  needing,
   noise,
   OPCODE,
   openSockets,
@@ -222,4 +223,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { everyFront });
+runCases(t, { everyFront: needing("websockets", everyFront) });
