@@ -1,4 +1,5 @@
 import { Failure } from "../harness/failure.js";
+import { caddy } from "./caddy.js";
 import { haproxy } from "./haproxy.js";
 import { httpProxy } from "./http-proxy.js";
 import { nginx } from "./nginx.js";
@@ -19,6 +20,7 @@ export const CONTENDERS = {
   portable: router2g("portable"),
   nginx,
   haproxy,
+  caddy,
   "http-proxy": httpProxy,
 };
 

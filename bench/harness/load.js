@@ -1,3 +1,5 @@
+import { createRequire } from "node:module";
+
 /**
  * What the load generator does; traffic/src/workloads.rs has the meanings.
  * @typedef {object} Plan
@@ -6,6 +8,8 @@
  * @property {number} bytes
  * @property {number} connections
  * @property {boolean} [tls]
+ * @property {"h2" | "spdy/3.1"} [protocol] if not HTTP/1.1
+ * @property {number} [streams] open at once on each connection of such a protocol
  * @property {boolean} [chunked]
  * @property {string[]} [hosts]
  * @property {number} [pauseMs]
@@ -13,6 +17,22 @@
  */
 
 /** @typedef {{operations: number, errors: Record<string, number>, seconds: number, worstMs: number}} Burst */
+
+/**
+ * @param {Plan} plan
+ * @param {import("./testbed.js").Site} site
+ * @returns {string} the load generator's argument
+ */
+export function encodePlan(plan, site) {
+  const port = plan.tls ? site.tlsPort : site.port;
+  const dictionary = plan.protocol === "spdy/3.1" ? spdyDictionary().toString("base64") : undefined;
+  return JSON.stringify({ hosts: [site.host], pauseMs: 0, timeoutMs: 10_000, ...plan, port, dictionary });
+}
+
+/** @returns {Buffer} the preset dictionary of SPDY/3's header compression */
+function spdyDictionary() {
+  return createRequire(import.meta.url)("spdy-transport/lib/spdy-transport/protocol/spdy/dictionary.js")[3];
+}
 
 /** A load generator. Its connections stay open from one burst to the next. */
 export class Load {

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Load } from "./load.js";
+import { encodePlan, Load } from "./load.js";
 import { chooseCores } from "./machine.js";
 import { endProgramsOnExit, freePorts, Program } from "./program.js";
 import { buildTraffic, makeCertificate } from "./tools.js";
@@ -96,8 +96,7 @@ export class Testbed {
    * @returns {Load}
    */
   startLoad({ site }, plan) {
-    const port = plan.tls ? site.tlsPort : site.port;
-    const whole = JSON.stringify({ hosts: [site.host], pauseMs: 0, timeoutMs: 10_000, ...plan, port });
-    return new Load(this.launch("the load", [this.#shared.traffic, "load", whole], { core: this.cores.load }));
+    const command = [this.#shared.traffic, "load", encodePlan(plan, site)];
+    return new Load(this.launch("the load", command, { core: this.cores.load }));
   }
 }

@@ -10,7 +10,8 @@ const RIVALS = ["nginx", "haproxy"];
 
 /**
  * @typedef {import("../rows.js").Row & {
- *   id: string, ratio?: number, results: Record<string, import("../harness/measure.js").Measurement>
+ *   id: string, ratio?: number, yardstickRatio?: number,
+ *   results: Record<string, import("../harness/measure.js").Measurement>
  * }} MeasuredRow
  */
 
@@ -26,9 +27,31 @@ async function measureRow(id, options) {
   const plan = row.measure === "memory" ? { ...row.plan, connections: options.tunnels } : row.plan;
   const measurements = await (row.measure === "memory" ? compareMemory : startAndCompareCpu)(contenders, plan, options);
   const results = Object.fromEntries(ids.map((contender, place) => [contender, measurements[place]]));
-  const rivals = (row.rivals ?? RIVALS).map((rival) => results[rival]?.cost);
   progress(`  ${ids.map((contender) => `${contender} ${figure(results[contender].cost?.median)}`).join(", ")}`);
-  return { id, ...row, plan, results, ratio: ratioToBest(results.native?.cost, rivals) };
+  return { id, ...row, plan, results, ...ratiosOf(row, results) };
+}
+
+/**
+ * @param {import("../rows.js").Row} row
+ * @param {MeasuredRow["results"]} results
+ * @returns {Pick<MeasuredRow, "ratio" | "yardstickRatio">}
+ */
+export function ratiosOf({ rivals = RIVALS, yardstick }, results) {
+  const against = (ids) =>
+    ratioToBest(
+      results.native?.cost,
+      ids.map((id) => results[id]?.cost),
+    );
+  return { ratio: against(rivals), yardstickRatio: against([yardstick]) };
+}
+
+/**
+ * @param {MeasuredRow} row
+ * @returns {string}
+ */
+export function describeRatios({ ratio, yardstick, yardstickRatio }) {
+  if (yardstickRatio === undefined) return times(ratio);
+  return `${times(ratio)} (${times(yardstickRatio)} ${CONTENDERS[yardstick].name})`;
 }
 
 /** @type {typeof compareMemory} */
@@ -47,11 +70,11 @@ function startAndCompareCpu(contenders, plan, options) {
  */
 function tabulate(rows, ids) {
   const names = ids.map((id) => CONTENDERS[id].name);
-  const costs = rows.map(({ title, results, ratio }) => [
-    title,
-    ...ids.map((id) => withSpread(results[id]?.cost)),
-    times(ratio),
-    String(Object.values(results).reduce((sum, { failed }) => sum + failed, 0)),
+  const costs = rows.map((row) => [
+    row.title,
+    ...ids.map((id) => withSpread(row.results[id]?.cost)),
+    describeRatios(row),
+    String(Object.values(row.results).reduce((sum, { failed }) => sum + failed, 0)),
   ]);
   const pace = ({ rate, busy } = {}) => (rate ? `${figure(rate.median)} (${Math.round(busy.median * 100)}%)` : "–");
   const rates = rows
@@ -61,7 +84,7 @@ function tabulate(rows, ids) {
     {
       title:
         "CPU per operation and memory per tunnel: the median, and the range over the rounds. Lower is better.\n" +
-        "The ratio is router2g native over the better of nginx and HAProxy.",
+        "The ratio is router2g native over the better of nginx and HAProxy, and in brackets over the proxy named.",
       rows: [["Workload", ...names, "Ratio", "Errors"], ...costs],
     },
     {

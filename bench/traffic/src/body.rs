@@ -40,6 +40,12 @@ pub fn piece(offset: u64, length: u64) -> &'static [u8] {
     &PATTERN[(offset % PERIOD as u64) as usize..][..length.min(LONGEST_PIECE as u64) as usize]
 }
 
+/// Checks bytes that came at `offset` in a body.
+pub fn check(offset: u64, bytes: &[u8]) -> io::Result<()> {
+    let mut pieces = bytes.chunks(LONGEST_PIECE).zip((offset..).step_by(LONGEST_PIECE));
+    ensure(pieces.all(|(bytes, at)| bytes == piece(at, bytes.len() as u64)), "a body has a wrong byte")
+}
+
 /// Ends `head` with the framing field, then sends it and the body.
 pub async fn send(wire: &mut Wire, head: &[u8], length: u64, chunked: bool) -> io::Result<()> {
     let mut out = Vec::with_capacity(512);

@@ -1,7 +1,7 @@
 //! Runs a plan in bursts. Between bursts the connections stay open and nothing is in flight, so the CPU time that
 //! the harness reads there belongs to exactly the operations that were counted.
 //!
-//! A command is a number of seconds to run for, or `once` for one operation on each connection.
+//! A command is a number of seconds to run for, or `once` for one operation on each connection or stream.
 
 use crate::workloads::{Client, Plan};
 use serde_json::json;
@@ -35,11 +35,11 @@ impl Tally {
 
 pub fn obey(runtime: &Runtime, plan: Plan) -> io::Result<()> {
     let plan = Arc::new(plan);
-    let mut clients: Vec<_> = (0..plan.connections).map(|index| Client::new(plan.clone(), index)).collect();
+    let mut clients: Vec<_> = (0..plan.connections).flat_map(|index| Client::of_connection(&plan, index)).collect();
     for command in io::stdin().lines() {
         let (length, at_a_time) = match command?.as_str() {
             "once" => (Duration::ZERO, ONCE_AT_A_TIME),
-            seconds => (parse_seconds(seconds)?, plan.connections),
+            seconds => (parse_seconds(seconds)?, clients.len()),
         };
         let began = Instant::now();
         let Tally { operations, errors, worst } =

@@ -5,7 +5,11 @@
 
 mod backend;
 mod body;
+mod http2;
 mod load;
+mod multiplex;
+mod spdy;
+mod spdy_frames;
 mod tls;
 mod websocket;
 mod wire;

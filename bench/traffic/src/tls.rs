@@ -8,7 +8,7 @@ use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme, version};
 
-pub fn connector() -> io::Result<TlsConnector> {
+pub fn connector(alpn: &str) -> io::Result<TlsConnector> {
     #[allow(deprecated, reason = "it lacks post-quantum groups, and only X25519 is to be offered")]
     let provider = CryptoProvider {
         cipher_suites: vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256],
@@ -22,7 +22,7 @@ pub fn connector() -> io::Result<TlsConnector> {
         .with_custom_certificate_verifier(Arc::new(AnyP256Server))
         .with_no_client_auth();
     config.resumption = Resumption::disabled();
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![alpn.into()];
     Ok(TlsConnector::from(Arc::new(config)))
 }
 

@@ -27,7 +27,11 @@ pub fn field<'a>(fields: &[httparse::Header<'a>], name: &str) -> Option<&'a [u8]
 
 impl Wire {
     pub fn new(stream: impl Stream + 'static) -> Self {
-        Self { stream: Box::new(stream), buffer: vec![0; FIRST_CAPACITY], start: 0, end: 0 }
+        Self::from_boxed(Box::new(stream))
+    }
+
+    pub fn from_boxed(stream: Box<dyn Stream>) -> Self {
+        Self { stream, buffer: vec![0; FIRST_CAPACITY], start: 0, end: 0 }
     }
 
     pub fn unread(&self) -> &[u8] {

@@ -1,9 +1,11 @@
 //! What one operation of each workload does, and what it checks.
 
 use crate::body::{self, Framing};
+use crate::multiplex::{Get, Link, Protocol};
 use crate::tls;
 use crate::websocket::{self, Frame};
-use crate::wire::{Wire, ensure, field};
+use crate::wire::{Stream, Wire, ensure, field};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use std::{io, sync::Arc, time::Duration};
 use tokio::net::TcpStream;
@@ -30,6 +32,10 @@ pub struct Plan {
     workload: Workload,
     port: u16,
     tls: Option<TlsConnector>,
+    /// Absent for HTTP/1.1.
+    protocol: Option<Protocol>,
+    /// How many are open at once on each connection.
+    streams: usize,
     /// Connections take these in turn.
     hosts: Vec<String>,
     path: String,
@@ -58,10 +64,24 @@ impl Plan {
         ensure(number("bytes")? <= longest, "a WebSocket message is at most 125 bytes")?;
         let hosts: Vec<String> = serde_json::from_value(plan["hosts"].clone())?;
         ensure(!hosts.is_empty(), "the plan has no hosts")?;
+        let protocol = match plan["protocol"].as_str() {
+            None => None,
+            Some("h2") => Some(Protocol::Http2),
+            Some("spdy/3.1") => {
+                let dictionary = plan["dictionary"].as_str().and_then(|text| STANDARD.decode(text).ok());
+                Some(Protocol::Spdy { dictionary: dictionary.ok_or_else(|| missing("dictionary"))? })
+            }
+            Some(_) => return Err(missing("protocol")),
+        };
+        let is_get_over_tls = matches!(workload, Workload::Get) && plan["tls"] == true;
+        ensure(protocol.is_none() || is_get_over_tls, "HTTP/2 and SPDY carry only GETs over TLS")?;
+        let alpn = protocol.as_ref().map_or("http/1.1", Protocol::alpn);
         Ok(Self {
             workload,
             port: number("port")?.try_into().map_err(|_| missing("port"))?,
-            tls: (plan["tls"] == true).then(tls::connector).transpose()?,
+            tls: (plan["tls"] == true).then(|| tls::connector(alpn)).transpose()?,
+            streams: if protocol.is_some() { number("streams")? as usize } else { 1 },
+            protocol,
             hosts,
             path: plan["path"].as_str().ok_or_else(|| missing("path"))?.into(),
             bytes: number("bytes")?,
@@ -70,6 +90,19 @@ impl Plan {
             pause: Duration::from_millis(number("pauseMs")?),
             timeout: Duration::from_millis(number("timeoutMs")?),
         })
+    }
+
+    async fn connect(&self, host: &str) -> io::Result<Box<dyn Stream>> {
+        let stream = TcpStream::connect(("127.0.0.1", self.port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        let stream = tls.connect(name, stream).await?;
+        if let Some(protocol) = &self.protocol {
+            let chosen = stream.get_ref().1.alpn_protocol();
+            ensure(chosen == Some(protocol.alpn().as_bytes()), "the proxy did not agree to the protocol")?;
+        }
+        Ok(Box::new(stream))
     }
 
     fn request_head(&self, host: &str) -> String {
@@ -93,22 +126,37 @@ pub struct Client {
     head: Vec<u8>,
     /// Absent before the first operation and after a failed one.
     wire: Option<Wire>,
+    /// Takes the place of `wire` under HTTP/2 and SPDY.
+    link: Arc<Link>,
     /// Where in the pattern the last message began: no two in a row are alike, nor those of two clients.
     message_offset: u64,
 }
 
 impl Client {
-    pub fn new(plan: Arc<Plan>, index: usize) -> Self {
-        let host = plan.hosts[index % plan.hosts.len()].clone();
-        let head = plan.request_head(&host).into_bytes();
-        Self { plan, host, head, wire: None, message_offset: index as u64 * 641 }
+    /// One for each stream.
+    pub fn of_connection(plan: &Arc<Plan>, index: usize) -> impl Iterator<Item = Self> {
+        let host = &plan.hosts[index % plan.hosts.len()];
+        let target = format!("{}/{}", plan.path, plan.bytes);
+        let link = Arc::new(Link::new(Get { host: host.clone(), target, length: plan.bytes }));
+        (0..plan.streams).map(move |_| Self {
+            plan: plan.clone(),
+            host: host.clone(),
+            head: plan.request_head(host).into_bytes(),
+            wire: None,
+            link: link.clone(),
+            message_offset: index as u64 * 641,
+        })
     }
 
     pub async fn operate(&mut self) -> io::Result<()> {
+        let connect = || Box::pin(self.plan.connect(&self.host));
+        if let Some(protocol) = &self.plan.protocol {
+            return self.link.operate(protocol, async { connect().await }).await;
+        }
         let fresh = self.wire.is_none();
         let mut wire = match self.wire.take() {
             Some(wire) => wire,
-            None => Box::pin(self.connect()).await?,
+            None => Wire::from_boxed(connect().await?),
         };
         match self.plan.workload {
             Workload::Get => {
@@ -136,14 +184,6 @@ impl Client {
         }
         self.wire = Some(wire);
         Ok(())
-    }
-
-    async fn connect(&mut self) -> io::Result<Wire> {
-        let stream = TcpStream::connect(("127.0.0.1", self.plan.port)).await?;
-        stream.set_nodelay(true)?;
-        let Some(tls) = &self.plan.tls else { return Ok(Wire::new(stream)) };
-        let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
-        Ok(Wire::new(tls.connect(name, stream).await?))
     }
 
     async fn upgrade(&mut self, wire: &mut Wire) -> io::Result<()> {
