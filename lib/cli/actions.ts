@@ -1,7 +1,8 @@
-import { certificateWarning, loadCertificate } from "../config/certificate.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import { describeSettings, givenSettings, loadSettings } from "../config/load.js";
+import { loadTls } from "../config/load-tls.js";
+import * as routeKinds from "../config/route-kinds.js";
 import { DEFAULT_SETTINGS } from "../config/router-settings.js";
 import { ControlClient } from "../ipc/control-client.js";
 import type { RouteListing } from "../ipc/control-messages.js";
@@ -10,6 +11,10 @@ import { print, printJson, table, warn } from "./print.js";
 
 function routerOf(flags: Flags): ControlClient {
   return new ControlClient(givenSettings(flags, process.env, "stateDir").stateDir);
+}
+
+function optionalFlag<T>(flags: Flags, name: string, kind: kinds.Kind<T>): T | undefined {
+  return flags[name] === undefined ? undefined : readValue(kind, [flags[name]].flat().at(-1), `--${name}`);
 }
 
 export async function showStatus(flags: Flags): Promise<void> {
@@ -31,19 +36,22 @@ export function routeTable(routes: RouteListing): string {
 }
 
 export async function addRoute(flags: Flags): Promise<void> {
-  const request = {
-    uri: readValue(kinds.uri, flags.uri, "URI"),
-    target: readValue(kinds.target, flags.target, "TARGET"),
+  const uri = readValue(routeKinds.uri, flags.uri, "URI");
+  const target = {
+    ...readValue(routeKinds.target, flags.target, "TARGET"),
+    protocol: optionalFlag(flags, "protocol", routeKinds.protocol),
+    serverName: optionalFlag(flags, "server-name", kinds.host),
   };
-  const result = await routerOf(flags).call("route-add", request);
+  if (target.serverName && !target.tls) throw new UsageError(`--server-name: ${routeKinds.NAME_WITHOUT_TLS}`);
+  const result = await routerOf(flags).call("route-add", { uri, target });
   if (result.warning) warn(result.warning);
   if (flags.json) printJson(result);
   else print(`${result.added ? "Added" : "Already there:"} ${result.route} -> ${result.address}`);
 }
 
 export async function removeRoute(flags: Flags): Promise<void> {
-  const uri = readValue(kinds.uri, flags.uri, "URI");
-  const target = flags.target === undefined ? undefined : readValue(kinds.target, flags.target, "TARGET");
+  const uri = readValue(routeKinds.uri, flags.uri, "URI");
+  const target = flags.target === undefined ? undefined : readValue(routeKinds.target, flags.target, "TARGET");
   const result = await routerOf(flags).call("route-remove", { uri, target });
   if (flags.json) printJson(result);
   else print(`Removed ${result.route} -> ${result.removed.join(", ")}`);
@@ -56,17 +64,17 @@ export async function stop(flags: Flags): Promise<void> {
 export function checkConfig(flags: Flags): void {
   const files = [flags.config ?? [], flags.files ?? []].flat();
   const { settings, warnings } = loadSettings({ ...flags, config: files.length > 0 ? files : undefined }, process.env);
-  const aboutDates = settings.tls && certificateWarning(loadCertificate(settings.tls));
-  [...warnings, ...(aboutDates ? [aboutDates] : [])].forEach(warn);
+  loadTls(settings, warnings);
+  warnings.forEach(warn);
   printJson(describeSettings(settings));
 }
 
 export async function register(flags: Flags): Promise<void> {
-  const last = (name: string): unknown => [flags[name]].flat().at(-1);
-  const uris = (flags.uris as string[]).map((uri) => readValue(kinds.uri, uri, "URI"));
-  if (flags.port === undefined) throw new UsageError("--port is missing\nGive the port that the app listens on.");
-  const port = readValue(kinds.appPort, last("port"), "--port");
-  const host = flags.host === undefined ? undefined : readValue(kinds.host, last("host"), "--host");
+  const uris = (flags.uris as string[]).map((uri) => readValue(routeKinds.uri, uri, "URI"));
+  const port = optionalFlag(flags, "port", kinds.appPort);
+  if (port === undefined) throw new UsageError("--port is missing\nGive the port that the app listens on.");
+  const host = optionalFlag(flags, "host", kinds.host);
+  const protocol = optionalFlag(flags, "protocol", routeKinds.protocol);
   const given = givenSettings(flags, process.env, "stateDir", "nats", "drainTimeout");
   // Naming a state directory on the command line picks that router over a bus that only the environment names.
   const nats = flags["state-dir"] !== undefined && flags.nats === undefined ? [] : (given.nats ?? []);
@@ -76,6 +84,7 @@ export async function register(flags: Flags): Promise<void> {
     uris: [...new Set(uris)],
     host,
     port,
+    protocol,
     nats,
     stateDir: given.stateDir,
     drainTimeout: given.drainTimeout ?? DEFAULT_SETTINGS.drainTimeout,

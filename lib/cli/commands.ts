@@ -23,6 +23,7 @@ const FIND_ROUTER: OptionSet = {
   config: textOption("The router's file of settings, to take state_dir from"),
 };
 const JSON_FLAG: OptionSet = { json: { type: "boolean", describe: "Print JSON" } };
+const PROTOCOL_FLAG: OptionSet = { protocol: textOption("What the app speaks: http1 or http2 [http1]") };
 const URI_HELP = "A host and perhaps a path: app.test, *.app.test, app.test/api";
 
 /** The launcher runs `start` and `demo` itself. They are listed here for their help. */
@@ -59,8 +60,13 @@ const COMMANDS: Command[] = [
   {
     name: "route add",
     summary: "Add a route that never expires and survives restarts",
-    positionals: { "<uri>": URI_HELP, "<target>": "HOST:PORT of the app" },
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    positionals: { "<uri>": URI_HELP, "<target>": "HOST:PORT of the app, or https://HOST:PORT for TLS" },
+    options: {
+      ...PROTOCOL_FLAG,
+      "server-name": textOption("The name that an https:// target's certificate must hold [its host]"),
+      ...FIND_ROUTER,
+      ...JSON_FLAG,
+    },
     example: "route add app.test/api 127.0.0.1:3000",
     run: addRoute,
   },
@@ -78,6 +84,7 @@ const COMMANDS: Command[] = [
     options: {
       port: textOption("The port that the app listens on; COMMAND gets it as PORT"),
       host: textOption("Where routers reach the app [127.0.0.1, or the address that faces the bus]"),
+      ...PROTOCOL_FLAG,
       nats: textOption("URL of the bus; repeatable [none: use the control socket]"),
       "drain-timeout": textOption("How long COMMAND's connections have to end before it is stopped [30s]"),
       ...FIND_ROUTER,

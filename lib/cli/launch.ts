@@ -12,9 +12,9 @@ export async function launch(argv: string[]): Promise<void> {
   return (await import("./commands.js")).runCommand(argv).catch(exitWith);
 }
 
-/** Flags may come before the command, and each flag of `start` takes a value. */
+/** Flags may come before the command, and each flag of `start` takes a value unless it starts with `--no-`. */
 function commandOf(argv: string[]): string | undefined {
   let at = 0;
-  while (argv[at]?.startsWith("--")) at += argv[at].includes("=") ? 1 : 2;
+  while (argv[at]?.startsWith("--")) at += /^--no-|=/.test(argv[at]) ? 1 : 2;
   return argv[at];
 }

@@ -1,7 +1,7 @@
 import type { Argv, Options } from "yargs";
 // The package's main ES module wraps help text in the middle of words.
 import yargs from "yargs/yargs";
-import { FIELDS } from "../config/fields.js";
+import { FIELDS, isSwitch } from "../config/fields.js";
 import type { Flags } from "../config/layers.js";
 import { nearest, quote } from "../config/wording.js";
 import { UsageError } from "../ipc/failure.js";
@@ -14,9 +14,13 @@ export function textOption(describe: string): Options {
   return { type: "string", requiresArg: true, describe };
 }
 
+function startOption({ name, help }: { name: string; help: string }): Options {
+  return isSwitch(name) ? { type: "boolean", describe: help } : textOption(help);
+}
+
 export const START_OPTIONS: OptionSet = {
   config: textOption("YAML or JSON file of settings; repeatable, later ones win"),
-  ...Object.fromEntries(FIELDS.flatMap(({ flag }) => (flag ? [[flag.name, textOption(flag.help)]] : []))),
+  ...Object.fromEntries(FIELDS.flatMap(({ flag }) => (flag ? [[flag.name, startOption(flag)]] : []))),
 };
 
 export function createParser(argv: string[]): Argv {

@@ -1,7 +1,8 @@
 import { isIP, isIPv4, isIPv6, SocketAddress } from "node:net";
 import { domainToASCII } from "node:url";
 import { routeKey } from "../routing/route-key.js";
-import type { Target } from "./router-settings.js";
+import { formatAddress } from "../routing/changes.js";
+import type { RouteTarget } from "./router-settings.js";
 
 const NAME = /^(?=.{1,253}$)[a-z0-9_-]+(?:\.[a-z0-9_-]+)*$/;
 
@@ -18,13 +19,19 @@ export function parseHost(text: string): string | null {
   return parseIp(text) ?? (NAME.test(name) && !/(?:^|\.)\d+$/.test(name) ? name : null);
 }
 
-/** `HOST:PORT`, or an `http://` URL with no path. */
-export function parseTarget(text: string): Target | null {
-  const match = /^(http:\/\/)?(\[[^\]]*\]|[^:/]+)(?::(\d{1,5}))?\/?$/i.exec(text);
+/** `HOST:PORT`, or an `http://` or `https://` URL with no path. */
+export function parseTarget(text: string): RouteTarget | null {
+  const match = /^(https?:\/\/)?(\[[^\]]*\]|[^:/]+)(?::(\d{1,5}))?\/?$/i.exec(text);
   if (!match || !(match[1] || match[3])) return null;
   const host = parseHost(match[2]);
-  const port = Number(match[3] ?? 80);
-  return host !== null && port >= 1 && port <= 65_535 ? { host, port } : null;
+  const tls = match[1]?.toLowerCase() === "https://";
+  const port = Number(match[3] ?? (tls ? 443 : 80));
+  if (host === null || port < 1 || port > 65_535) return null;
+  return tls ? { host, port, tls } : { host, port };
+}
+
+export function formatTarget({ host, port, tls }: RouteTarget): string {
+  return (tls ? "https://" : "") + formatAddress(host, port);
 }
 
 /** A route's key from what a person would type: a scheme is dropped, and other scripts are encoded as browsers do. */

@@ -1,5 +1,6 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
+import type { CertificateFiles } from "./router-settings.js";
 import type { TlsIdentity } from "./tls-settings.js";
 import { UsageError } from "../ipc/failure.js";
 import { readText } from "./text-file.js";
@@ -8,18 +9,32 @@ const PEM_BLOCK = /-----BEGIN ([A-Z0-9 ]+)-----([^]*?)-----END \1-----/g;
 const CURVES = ["prime256v1", "secp384r1"];
 const SMALLEST_RSA_KEY = 2048;
 
-interface PemBlock {
+export interface PemBlock {
   label: string;
   text: string;
+}
+
+export interface LoadedCertificate {
+  file: string;
+  leaf: X509Certificate;
+  identity: TlsIdentity;
 }
 
 /**
  * Reads a chain and its key, which may share a file. The chain comes back with the key's own certificate first, and
  * the key as PKCS #8, so that both transports are given the same thing.
  */
-export function loadCertificate(files: { cert: string; key: string }): TlsIdentity {
-  const certificates = readCertificates(files.cert);
-  const key = readKey(files.key);
+export function loadCertificate(files: CertificateFiles): LoadedCertificate {
+  const certificates = certificatesIn(files.cert, readPem(files.cert, "certificate"));
+  return pair(files, certificates, keyIn(files.key, readPem(files.key, "key")));
+}
+
+/** The certificates of a file of authorities, as PEM. */
+export function loadAuthorities(file: string): string {
+  return certificatesIn(file, readPem(file, "file of authorities")).join("");
+}
+
+export function pair(files: CertificateFiles, certificates: X509Certificate[], key: KeyObject): LoadedCertificate {
   const leaf = certificates.find((certificate) => certificate.checkPrivateKey(key));
   if (!leaf) {
     throw new UsageError(
@@ -39,18 +54,19 @@ export function loadCertificate(files: { cert: string; key: string }): TlsIdenti
       `the certificate in ${files.cert} cannot be served: ${reason ?? message}\nHave it issued again.`,
     );
   }
-  return identity;
+  return { file: files.cert, leaf, identity };
 }
 
-/** Says so if clients will refuse the certificate for its dates. That is no reason not to start. */
-export function certificateWarning(identity: TlsIdentity, now = Date.now()): string | null {
-  const { validFrom, validTo } = new X509Certificate(identity.chain);
-  if (now > Date.parse(validTo)) return `the TLS certificate expired on ${validTo}; renew it`;
-  if (now < Date.parse(validFrom)) return `the TLS certificate is not valid until ${validFrom}; check the clock`;
-  return null;
+/** The DNS names among its alternative names, or else its common name, in lower case. */
+export function namesOf({ subjectAltName = "", subject = "" }: X509Certificate): string[] {
+  // Node quotes a value that holds a comma, and escapes the comma, so no value can pass for two.
+  const alternatives = subjectAltName.split(", ").filter((entry) => entry.startsWith("DNS:"));
+  const entries = alternatives.length > 0 ? alternatives : subject.split("\n").filter((line) => line.startsWith("CN="));
+  const names = entries.map((entry) => entry.replace(/^DNS:|^CN=|\.$/g, "").toLowerCase());
+  return [...new Set(names.filter((name) => /^(?:\*\.)?[\w-]+(?:\.[\w-]+)*$/.test(name)))];
 }
 
-function readPem(file: string, what: string): PemBlock[] {
+export function readPem(file: string, what: string): PemBlock[] {
   const content = readText(file, what);
   if (content.split("-----BEGIN ").length !== content.split("-----END ").length) {
     throw new UsageError(`${file} is cut short: a BEGIN line has no END line\nCopy the file again from its source.`);
@@ -64,8 +80,7 @@ function readPem(file: string, what: string): PemBlock[] {
   }));
 }
 
-function readCertificates(file: string): X509Certificate[] {
-  const blocks = readPem(file, "certificate");
+export function certificatesIn(file: string, blocks: PemBlock[]): X509Certificate[] {
   const certificates = blocks.filter((block) => block.label === "CERTIFICATE");
   if (certificates.length === 0) {
     const mend = blocks.length
@@ -82,11 +97,11 @@ function readCertificates(file: string): X509Certificate[] {
   });
 }
 
-function readKey(file: string): KeyObject {
-  const block = readPem(file, "key").find(({ label }) => label.endsWith("PRIVATE KEY"));
+export function keyIn(file: string, blocks: PemBlock[]): KeyObject {
+  const block = blocks.find(({ label }) => label.endsWith("PRIVATE KEY"));
   if (!block) {
     throw new UsageError(
-      `${file} holds no PEM private key\nSet --tls-key (tls.key) to the file that has a BEGIN PRIVATE KEY line.`,
+      `${file} holds no PEM private key\nGive, as the key, the file that has a BEGIN PRIVATE KEY line.`,
     );
   }
   if (/^ENCRYPTED/.test(block.label) || block.text.includes("Proc-Type: 4,ENCRYPTED")) {

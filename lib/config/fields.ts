@@ -1,5 +1,7 @@
 import * as kinds from "./kinds.js";
+import * as routeKinds from "./route-kinds.js";
 import type { Settings } from "./router-settings.js";
+import * as tlsKinds from "./tls-kinds.js";
 
 /** One setting. Its file key, variable and flag all come from this one record. */
 export interface Field {
@@ -28,6 +30,11 @@ function field<P extends Path<Settings>>(
   flag?: [name: string, help: string],
 ): Field {
   return { key, path: path.split("."), kind, flag: flag && { name: flag[0], help: flag[1] } };
+}
+
+/** Such a flag takes no value, and turns its setting off. */
+export function isSwitch(flagName: string): boolean {
+  return flagName.startsWith("no-");
 }
 
 const wait = kinds.duration(0);
@@ -64,16 +71,45 @@ export const FIELDS: Field[] = [
   field("tls.port", "tls.port", kinds.port, ["tls-port", "Port for TLS [8443]"]),
   field("tls.cert", "tls.cert", kinds.path, ["tls-cert", "PEM certificate chain; turns TLS on"]),
   field("tls.key", "tls.key", kinds.path, ["tls-key", "PEM private key [the certificate's file]"]),
+  field("tls.certificates", "tls.certificates", tlsKinds.certificates),
+  field("tls.directory", "tls.directory", kinds.path, [
+    "tls-directory",
+    "Folder of certificates and keys, chosen by name; turns TLS on",
+  ]),
+  field("tls.min_version", "tls.minVersion", tlsKinds.version),
+  field("tls.ciphers", "tls.ciphers", tlsKinds.ciphers),
+  field("tls.client_auth", "tls.clientAuth", kinds.choice("none", "request", "require")),
+  field("tls.client_ca", "tls.clientCa", kinds.path),
   field("tls.ticket_rotation", "tls.ticketRotation", kinds.duration(100)),
+  field("tls.redirect", "https.redirect", kinds.onOrOff),
+  field("tls.redirect_port", "https.redirectPort", kinds.integer(1, 65_535)),
+  field("tls.hsts", "https.hsts", tlsKinds.hsts),
+  field("tls.hsts_subdomains", "https.hstsSubdomains", kinds.onOrOff),
+  field("tls.hsts_preload", "https.hstsPreload", kinds.onOrOff),
+  field("backend_tls.ca", "backendTls.ca", kinds.path),
+  field("backend_tls.cert", "backendTls.cert", kinds.path),
+  field("backend_tls.key", "backendTls.key", kinds.path),
   field("status.bind", "status.bind", kinds.address, ["status-bind", "Address of the status server [127.0.0.1]"]),
   field("status.port", "status.port", kinds.port, ["status-port", "Port of the status server [8082]"]),
   field("status.user", "status.user", kinds.user, ["status-user", "User for the status server"]),
   field("status.password", "status.password", kinds.password, ["status-password", "That user's password"]),
-  field("routes", "routes", kinds.routes, ["route", "URI=TARGET, a route that never expires; repeatable"]),
+  field("routes", "routes", routeKinds.routes, ["route", "URI=TARGET, a route that never expires; repeatable"]),
   field("trusted_proxies", "proxy.trustedProxies", kinds.ranges, [
     "trusted-proxy",
     "Address or range whose X-Forwarded-* fields are believed; repeatable",
   ]),
+  field("proxy_protocol", "proxy.proxyProtocol", kinds.ranges, [
+    "proxy-protocol",
+    "Address or range whose connections must start with a PROXY header; repeatable",
+  ]),
+  field(
+    "forwarded_client_cert",
+    "proxy.forwardedClientCert",
+    kinds.choice("auto", "always_forward", "forward", "sanitize_set"),
+  ),
+  field("http2", "proxy.http2", kinds.onOrOff, ["no-http2", "Do not serve HTTP/2"]),
+  field("http2_websockets", "proxy.http2WebSockets", kinds.onOrOff),
+  field("spdy", "proxy.spdy", kinds.onOrOff, ["no-spdy", "Do not serve SPDY"]),
   field("balancing", "proxy.balancing", kinds.balancing, [
     "balancing",
     "round-robin or least-connection [round-robin]",
@@ -84,6 +120,9 @@ export const FIELDS: Field[] = [
   field("limits.request_head", "proxy.limits.requestHead", headSize),
   field("limits.request_fields", "proxy.limits.requestFields", kinds.integer(1, 65_535)),
   field("limits.response_head", "proxy.limits.responseHead", headSize),
+  field("limits.streams", "proxy.limits.streams", kinds.integer(1, 65_535)),
+  field("limits.control_frames", "proxy.limits.controlFrames", count),
+  field("limits.spdy_connections", "proxy.limits.spdyConnections", count),
   field("timeouts.request_head", "proxy.timeouts.requestHead", timeout),
   field("timeouts.client", "proxy.timeouts.client", timeout),
   field("timeouts.half_closed", "proxy.timeouts.halfClosed", timeout),

@@ -2,10 +2,8 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { AccessLogTarget } from "../ipc/worker-messages.js";
-import { formatAddress } from "../routing/changes.js";
-import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange, parseTarget, parseUri } from "./addresses.js";
+import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./addresses.js";
 import { usableCores } from "./cores.js";
-import type { StaticRoute } from "./router-settings.js";
 import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";
 import { nearest, oneOf, quote } from "./wording.js";
 
@@ -36,7 +34,7 @@ interface ScalarRule<T> {
   secret?: boolean;
 }
 
-function scalar<T>({ what, mend, parse, show = (value) => value, verbatim, secret }: ScalarRule<T>): Kind<T> {
+export function scalar<T>({ what, mend, parse, show = (value) => value, verbatim, secret }: ScalarRule<T>): Kind<T> {
   const notText = ({ input }: { input?: unknown }): string =>
     `${input === undefined || input === null ? "there is no value" : "a list or section is given"} where ${what} belongs\n${mend}`;
   return {
@@ -57,7 +55,7 @@ function within(value: number | null, least: number, most: number): number | nul
 }
 
 /** A lone value counts as a list of one, and text may hold several with commas or blanks between them. */
-function listOf<T>(member: Kind<T>): Kind<T[]> {
+export function listOf<T>(member: Kind<T>): Kind<T[]> {
   const split = (value: unknown): unknown[] =>
     typeof value === "string" ? value.split(separatorFor(value)).filter(Boolean) : [value];
   return {
@@ -70,6 +68,22 @@ function listOf<T>(member: Kind<T>): Kind<T[]> {
 /** A password in a URL may hold a comma, so there only a comma before another URL separates. */
 function separatorFor(text: string): RegExp {
   return text.includes("@") ? /,?\s+|,(?=[a-z]+:\/\/|[^@]*$)/i : /[\s,]+/;
+}
+
+/** A member of a list that has keys of its own. `what` names one, and `mend` says how it is written. */
+export function section<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  what: string,
+  mend: string,
+): z.ZodObject<Shape, z.core.$strict> {
+  const keys = Object.keys(shape);
+  return z.strictObject(shape, {
+    error: (issue) => {
+      if (issue.code !== "unrecognized_keys") return `this is not ${what}\n${mend}`;
+      const near = nearest(issue.keys[0], keys);
+      return `${quote(issue.keys[0])} is not a key of ${what}\n${near ? `Did you mean ${near}?` : `Use ${oneOf(keys)}.`}`;
+    },
+  });
 }
 
 export function integer(least: number, most: number): Kind<number> {
@@ -99,10 +113,11 @@ export function size(least: number, most = LARGEST_SIZE): Kind<number> {
 }
 
 export function choice<const T extends string>(...choices: T[]): Kind<T> {
+  const bare = (name: string): string => name.toLowerCase().replaceAll("_", "-");
   return scalar({
     what: "one of the choices",
     mend: `Give ${oneOf(choices)}.`,
-    parse: (text) => choices.find((name) => name === text.toLowerCase().replaceAll("_", "-")) ?? null,
+    parse: (text) => choices.find((name) => bare(name) === bare(text)) ?? null,
   });
 }
 
@@ -192,69 +207,3 @@ export const natsUrls = listOf(
 );
 
 export const balancing = choice("round-robin", "least-connection");
-
-export const uri = scalar({
-  what: "a route's URI",
-  mend: "Write it as a host and perhaps a path, such as app.test, *.app.test or app.test/api.",
-  parse: parseUri,
-});
-
-export const target = scalar({
-  what: "a target",
-  mend: "Write it as HOST:PORT, such as 127.0.0.1:3000, [::1]:3000 or app.internal:3000.",
-  parse: parseTarget,
-  show: (value) => formatAddress(value.host, value.port),
-});
-
-const targets = listOf(target);
-const ROUTE_KEYS = ["uri", "targets", "balancing"];
-
-function routeSchema(folder: string): z.ZodType<StaticRoute> {
-  const shape = {
-    uri: uri.schema(folder),
-    targets: targets.schema(folder).refine((list) => list.length > 0, "a route has no target\nGive it a HOST:PORT."),
-    balancing: balancing.schema(folder).optional(),
-  };
-  const section = z.strictObject(shape, {
-    error: (issue) => {
-      if (issue.code !== "unrecognized_keys") {
-        return "this is not a route\nWrite it as URI=TARGET, such as app.test/api=127.0.0.1:3000.";
-      }
-      const near = nearest(issue.keys[0], ROUTE_KEYS);
-      const mend = near ? `Did you mean ${near}?` : `Use ${oneOf(ROUTE_KEYS)}.`;
-      return `${quote(issue.keys[0])} is not a key of a route\n${mend}`;
-    },
-  });
-  return z.preprocess((value) => {
-    const at = typeof value === "string" ? value.lastIndexOf("=") : -1;
-    return typeof value === "string" && at !== -1 ? { uri: value.slice(0, at), targets: value.slice(at + 1) } : value;
-  }, section);
-}
-
-/** Entries for one URI become one route with all their targets. */
-function joinRoutes(entries: StaticRoute[]): StaticRoute[] {
-  const joined = new Map<string, StaticRoute>();
-  for (const entry of entries) {
-    const route = joined.get(entry.uri) ?? { uri: entry.uri, targets: [] };
-    for (const one of entry.targets) route.targets.push(one);
-    if (entry.balancing) route.balancing = entry.balancing;
-    joined.set(entry.uri, route);
-  }
-  for (const route of joined.values()) {
-    route.targets = [...new Map(route.targets.map((one) => [target.show(one), one])).values()];
-  }
-  return [...joined.values()];
-}
-
-/** In `a=x:1,x:2 b=y:1`, a new route starts at each word that has an equals sign. */
-function splitRoutes(value: unknown): unknown[] {
-  if (typeof value !== "string") return [value];
-  return value.trim() === "" ? [] : value.replace(/\s?=\s?/g, "=").split(/(?<=:\d+\/?)[\s,]+(?=[^\s,=]+=)/);
-}
-
-export const routes: Kind<StaticRoute[]> = {
-  isList: true,
-  schema: (folder) =>
-    z.preprocess((value) => [value].flat().flatMap(splitRoutes), z.array(routeSchema(folder))).transform(joinRoutes),
-  show: (list) => list.map((route) => ({ ...route, targets: targets.show(route.targets) })),
-};

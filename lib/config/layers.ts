@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { UsageError } from "../ipc/failure.js";
 import { type Entry, lineAt, parseDocument, plainValue } from "./document.js";
-import { type Field, FIELDS, variableName } from "./fields.js";
+import { type Field, FIELDS, isSwitch, variableName } from "./fields.js";
 import type { Kind } from "./kinds.js";
 import { readText } from "./text-file.js";
 import { nearest, oneOf, printable, quote } from "./wording.js";
@@ -41,14 +41,15 @@ export function flagLayer(flags: Flags, fields = FIELDS): Layer {
     if (!flag || flags[flag.name] === undefined) continue;
     const given = [flags[flag.name]].flat();
     const origin = `--${flag.name}`;
-    layer.set(key, { value: readValue(kind, kind.isList ? given : given.at(-1), origin), origin });
+    const value = isSwitch(flag.name) ? !given.at(-1) : readValue(kind, kind.isList ? given : given.at(-1), origin);
+    layer.set(key, { value, origin });
   }
   return layer;
 }
 
 /** A setting's variable is named after its file key, or after its flag. */
 function variablesOf({ key, flag }: Field): string[] {
-  return [key, flag?.name ?? key].map(variableName);
+  return (flag && !isSwitch(flag.name) ? [key, flag.name] : [key]).map(variableName);
 }
 
 export function variableLayer(env: NodeJS.ProcessEnv, fields = FIELDS): Layer {

@@ -1,9 +1,9 @@
 import { delimiter } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { userStateDir } from "../ipc/state-dir.js";
-import { UsageError } from "../ipc/failure.js";
-import { MASK } from "./addresses.js";
+import { checkSettings } from "./checks.js";
 import { usableCores } from "./cores.js";
-import { FIELDS } from "./fields.js";
+import { type Field, FIELDS } from "./fields.js";
 import {
   FILE_VERSION,
   fileLayer,
@@ -36,9 +36,7 @@ export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv, defaults: Par
   const files = configFiles(flags, env).map((file) => fileLayer(file, warnings));
   const given = merge([...files, variableLayer(env), flagLayer(flags)]);
   const settings = assemble(given, defaults, env);
-  checkPairs(given);
-  checkPorts(settings);
-  return { settings, given: new Set(given.keys()), warnings: [...warnings, ...doubts(settings, given)] };
+  return { settings, given: new Set(given.keys()), warnings: [...warnings, ...checkSettings(settings, given)] };
 }
 
 /** A few settings for a command other than `start`, without defaults. Other flags and variables are not read. */
@@ -61,12 +59,20 @@ export function givenSettings<K extends keyof Settings>(
 /** The settings as a file would hold them, with secrets masked. */
 export function describeSettings(settings: Settings): Tree {
   const described: Tree = { router2g: FILE_VERSION };
-  for (const { key, path, kind } of FIELDS) {
-    const value = path.reduce<unknown>((tree, step) => (tree as Tree | null)?.[step], settings) ?? null;
-    put(described, key.split("."), value === null ? null : kind.show(value));
+  for (const field of FIELDS) {
+    const value = valueOf(settings, field);
+    put(described, field.key.split("."), value === null ? null : field.kind.show(value));
   }
-  if (!settings.tls) described.tls = null;
+  if (!settings.tls && isDeepStrictEqual(settings.https, DEFAULT_SETTINGS.https)) described.tls = null;
   return described;
+}
+
+export function valueOf(settings: Settings, { path }: Field): unknown {
+  return path.reduce<unknown>((tree, step) => (tree as Tree | null)?.[step], settings) ?? null;
+}
+
+export function setValue(settings: Settings, { path }: Field, value: unknown): void {
+  put(settings as unknown as Tree, path, value);
 }
 
 function configFiles(flags: Flags, env: NodeJS.ProcessEnv): string[] {
@@ -84,19 +90,19 @@ function merge(layers: Layer[]): Layer {
 }
 
 function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.ProcessEnv): Settings {
-  const cert = given.get("tls.cert")?.value as string;
   const settings: Settings = structuredClone({
     ...DEFAULT_SETTINGS,
     workers: usableCores(),
     stateDir: userStateDir(env),
     warmup: 0,
-    tls: { ...DEFAULT_TLS, cert, key: cert },
+    tls: DEFAULT_TLS,
     ...defaults,
   });
-  for (const { key, path } of FIELDS) {
-    if (given.has(key)) put(settings as unknown as Tree, path, given.get(key)?.value);
-  }
-  if (!given.has("tls.cert")) settings.tls = null;
+  for (const field of FIELDS) if (given.has(field.key)) setValue(settings, field, given.get(field.key)?.value);
+  const { tls, backendTls } = settings;
+  if (tls && (tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
+  else settings.tls = null;
+  backendTls.key ??= backendTls.cert;
   if (!given.has("warmup") && settings.nats.length > 0) settings.warmup = heartbeatInterval(settings.routeTtl);
   return settings;
 }
@@ -104,46 +110,4 @@ function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.Process
 function put(tree: Tree, [step, ...rest]: string[], value: unknown): void {
   if (rest.length === 0) tree[step] = value;
   else put((tree[step] ??= {}) as Tree, rest, value);
-}
-
-function checkPairs(given: Layer): void {
-  const needs = (key: string, other: string, complaint: string): void => {
-    const one = given.get(key);
-    if (one && !given.has(other)) throw new UsageError(`${one.origin}: ${complaint}`);
-  };
-  needs("tls.key", "tls.cert", "there is a key but no certificate\nSet --tls-cert (tls.cert) too.");
-  needs("status.password", "status.user", "there is a password but no user\nSet --status-user (status.user) too.");
-  needs(
-    "status.user",
-    "status.password",
-    "there is a user but no password\nSet --status-password (status.password, in quotes) too.",
-  );
-}
-
-function checkPorts({ bind, port, tls, status }: Settings): void {
-  const listeners = [
-    { name: "--port (port)", bind, port },
-    ...(tls ? [{ name: "--tls-port (tls.port)", bind, port: tls.port }] : []),
-    { name: "--status-port (status.port)", bind: status.bind, port: status.port },
-  ];
-  const covers = (a: string | null, b: string | null): boolean =>
-    a === b || a === null || a === "::" || (a === "0.0.0.0" && !b?.includes(":"));
-  for (const [index, one] of listeners.entries()) {
-    const twin = listeners
-      .slice(index + 1)
-      .find((other) => other.port === one.port && (covers(one.bind, other.bind) || covers(other.bind, one.bind)));
-    if (twin && one.port !== 0) {
-      throw new UsageError(`${one.name} and ${twin.name} are both ${one.port}\nGive each a port of its own.`);
-    }
-  }
-}
-
-function doubts(settings: Settings, given: Layer): string[] {
-  const warnings: string[] = [];
-  const warn = (key: string, text: string): void => void warnings.push(`${given.get(key)?.origin}: ${text}`);
-  const masked = `${MASK} is what config check prints in place of a secret; put the secret back`;
-  if (given.has("tls.port") && !settings.tls) warn("tls.port", "TLS stays off until --tls-cert (tls.cert) is set");
-  if (settings.status.password === MASK) warn("status.password", masked);
-  if (settings.nats.some((url) => url.includes(`${MASK}@`))) warn("nats", masked);
-  return warnings;
 }

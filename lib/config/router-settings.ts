@@ -8,11 +8,19 @@ export interface Target {
   port: number;
 }
 
+/** A target, and how it is spoken to. */
+export interface RouteTarget extends Target {
+  tls?: boolean;
+  /** What its certificate must hold, if that is not `host`. */
+  serverName?: string;
+  protocol?: "http1" | "http2";
+}
+
 /** A route that never expires. No two in one list have the same `uri`. */
 export interface StaticRoute {
   /** A route key (see `routeKey`). */
   uri: string;
-  targets: Target[];
+  targets: RouteTarget[];
   balancing?: Balancing;
 }
 
@@ -26,12 +34,42 @@ export interface BusSettings {
   expireWhileDown: boolean;
 }
 
-export interface TlsSettings {
-  port: number;
-  /** Paths of PEM files, which may be one file. `loadCertificate` reads them. */
+/** Paths of PEM files, which may be one file. */
+export interface CertificateFiles {
   cert: string;
   key: string;
+}
+
+/** At least one of `cert`, `certificates` and `directory` is set. `loadTls` reads the files. */
+export interface TlsSettings {
+  port: number;
+  cert: string | null;
+  key: string | null;
+  certificates: CertificateFiles[];
+  directory: string | null;
+  minVersion: "1.2" | "1.3";
+  /** As they were typed. Empty for the default ones. */
+  ciphers: string[];
+  clientAuth: "none" | "request" | "require";
+  clientCa: string | null;
   ticketRotation: number;
+}
+
+/** What steers clients to HTTPS. It holds with `tls` off too, since a proxy in front may end TLS. */
+export interface HttpsSettings {
+  redirect: boolean;
+  /** Null for the port that TLS is served on, or else 443. */
+  redirectPort: number | null;
+  hsts: number | "off";
+  hstsSubdomains: boolean;
+  hstsPreload: boolean;
+}
+
+export interface BackendTlsSettings {
+  ca: string | null;
+  /** Both are set, or neither. */
+  cert: string | null;
+  key: string | null;
 }
 
 export interface StatusSettings {
@@ -67,12 +105,26 @@ export interface Settings {
   nats: string[];
   bus: BusSettings;
   tls: TlsSettings | null;
+  https: HttpsSettings;
+  backendTls: BackendTlsSettings;
   status: StatusSettings;
   routes: StaticRoute[];
+  /** `proxySettings` fills in what follows from `https`. */
   proxy: ProxySettings;
 }
 
-export const DEFAULT_TLS = { port: 8443, ticketRotation: 3_600_000 };
+export const DEFAULT_TLS: TlsSettings = {
+  port: 8443,
+  cert: null,
+  key: null,
+  certificates: [],
+  directory: null,
+  minVersion: "1.2",
+  ciphers: [],
+  clientAuth: "none",
+  clientCa: null,
+  ticketRotation: 3_600_000,
+};
 
 /** Leaves out what depends on the machine (`workers`, `stateDir`) or on other settings (`warmup`). */
 export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup"> = {
@@ -90,10 +142,23 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
   nats: [],
   bus: { maxMessage: 1024 * 1024, maxNames: 10_000, announceInterval: 30_000, expireWhileDown: false },
   tls: null,
+  https: { redirect: false, redirectPort: null, hsts: "off", hstsSubdomains: false, hstsPreload: false },
+  backendTls: { ca: null, cert: null, key: null },
   status: { bind: "127.0.0.1", port: 8082, user: null, password: null },
   routes: [],
   proxy: DEFAULT_PROXY_SETTINGS,
 };
+
+/** What workers go by. `tlsPort` is the one that was really bound. */
+export function proxySettings({ proxy, https }: Settings, tlsPort = 443): ProxySettings {
+  const { redirect, redirectPort, hsts, hstsSubdomains, hstsPreload } = https;
+  const reach = (hstsSubdomains ? "; includeSubDomains" : "") + (hstsPreload ? "; preload" : "");
+  return {
+    ...proxy,
+    httpsRedirectPort: redirect ? (redirectPort ?? tlsPort) : null,
+    hsts: hsts === "off" ? null : `max-age=${Math.ceil(hsts / 1000)}${reach}`,
+  };
+}
 
 const LONGEST_HEARTBEAT = 20_000;
 

@@ -1,4 +1,4 @@
-import type { Target } from "../config/router-settings.js";
+import type { RouteTarget, Target } from "../config/router-settings.js";
 import type { TransportName } from "./worker-messages.js";
 
 /**
@@ -64,7 +64,7 @@ export interface ControlCalls {
   routes: { request: object; result: RouteListing };
   /** `added` is false when it was there already. `warning` is for the user, such as a name that does not resolve. */
   "route-add": {
-    request: { uri: string; target: Target };
+    request: { uri: string; target: RouteTarget };
     result: { route: string; address: string; added: boolean; warning?: string };
   };
   /** Fails when it would remove nothing. */

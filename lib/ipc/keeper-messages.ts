@@ -1,4 +1,4 @@
-import type { TlsIdentity } from "../config/tls-settings.js";
+import type { LoadedTls } from "../config/load-tls.js";
 import type { Settings } from "../config/router-settings.js";
 import type { BoundAddress, Listeners } from "./control-messages.js";
 import { Failure } from "./failure.js";
@@ -16,7 +16,7 @@ export interface BareHandle {
 export interface Inheritance {
   /** With `transport` decided, and `controlGroup` as a number. */
   settings: Settings;
-  identity: TlsIdentity | null;
+  tls: LoadedTls;
   tickets: { keys: TicketKeys; rotatedAt: number };
   /** When the warm-up ends. Null until the router is first ready. */
   warmAt: number | null;

@@ -3,7 +3,7 @@ import type { BackendTls, ServerTls } from "../config/tls-settings.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
 
 /** Raised whenever a message between keeper, master and workers changes its meaning. */
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 
 /**
  * Two sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.

@@ -5,12 +5,13 @@ import { type Announcement, BadMessage, readAnnouncement, uriOf } from "../regis
 import type { Log } from "./log.js";
 import { isFormat, parseJson, setAside } from "./stored-format.js";
 
-const FORMAT = { format: "router2g-routes", version: 1 };
+const FORMAT = { format: "router2g-routes", version: 2 };
 
 /** Reads one route and one target, as they are given to `route add`. Throws `BadMessage`. */
 export function staticAnnouncement(uri: unknown, target: unknown): Announcement {
-  const { host, port } = (target ?? {}) as Record<string, unknown>;
-  return readAnnouncement({ uris: [uri], host, port }, 1);
+  const { host, port, tls, serverName, protocol } = (target ?? {}) as Record<string, unknown>;
+  const location = tls ? { tls_port: port, server_cert_domain_san: serverName } : { port };
+  return readAnnouncement({ uris: [uri], host, protocol, ...location }, 1);
 }
 
 /** The file that holds the routes of `route add`. */
@@ -43,11 +44,17 @@ export class AddedRoutes {
   save(entries: Announcement[]): void {
     const routes = entries.map(({ routes: [route], registration: { endpoint } }) => ({
       uri: uriOf(route),
-      ...endpoint,
+      host: endpoint.host,
+      port: endpoint.port,
+      tls: endpoint.tls && true,
+      server_name: endpoint.tls?.serverName,
+      protocol: endpoint.protocol,
     }));
+    // A release that knows only version 1 would speak plain HTTP/1.1 to these. It may go on reading any other file.
+    const version = routes.some(({ tls, protocol }) => tls || protocol) ? FORMAT.version : 1;
     const draft = `${this.file}.new`;
     try {
-      writeFileSync(draft, JSON.stringify({ ...FORMAT, routes }, null, 2) + "\n", { mode: 0o600 });
+      writeFileSync(draft, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n", { mode: 0o600 });
       sync(draft);
       renameSync(draft, this.file);
     } catch (error) {
@@ -70,7 +77,9 @@ export class AddedRoutes {
     const { routes } = stored as { routes: unknown };
     if (!Array.isArray(routes)) return null;
     try {
-      return routes.map((entry: { uri?: unknown } | null) => staticAnnouncement(entry?.uri, entry));
+      return routes.map((entry: Record<string, unknown> | null) =>
+        staticAnnouncement(entry?.uri, { ...entry, serverName: entry?.server_name }),
+      );
     } catch (error) {
       if (error instanceof BadMessage) return null;
       throw error;

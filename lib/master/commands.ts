@@ -3,6 +3,7 @@ import type { ControlCalls, ControlRequest, RouterStatus } from "../ipc/control-
 import { Failure } from "../ipc/failure.js";
 import { readAnnouncement, readRoute, readWithdrawal } from "../registry/announcement.js";
 import { listRoutes } from "../registry/listing.js";
+import { sameEndpoint } from "../registry/registry.js";
 import type { Source } from "../registry/route.js";
 import { staticAnnouncement } from "./added-routes.js";
 import type { Log } from "./log.js";
@@ -59,9 +60,11 @@ export class Commands {
     const announcement = staticAnnouncement(uri, target);
     const [route] = announcement.routes;
     const { address, endpoint } = announcement.registration;
-    const isNew = !registry.routes.get(route)?.find(address, "added");
+    const held = registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
+    const isNew = !held || !sameEndpoint(held, endpoint);
     if (isNew) {
-      added.save([...added.all, announcement]);
+      const others = added.all.filter((entry) => entry.routes[0] !== route || entry.registration.address !== address);
+      added.save([...others, announcement]);
       registry.register("added", announcement, performance.now());
       this.log.info({ route, address }, "added a route");
     }

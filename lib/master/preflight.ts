@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
-import { certificateWarning, loadCertificate } from "../config/certificate.js";
+import { loadTls } from "../config/load-tls.js";
 import type { Settings } from "../config/router-settings.js";
 import { codeOf, Failure, UsageError } from "../ipc/failure.js";
 import type { Inheritance } from "../ipc/keeper-messages.js";
@@ -11,16 +11,14 @@ import { rotateTickets } from "./tickets.js";
 /** Checks the settings against this machine, and decides what they leave open. Throws `Failure`. */
 export function preflight(given: Settings): { inheritance: Inheritance; warnings: string[] } {
   const warnings: string[] = [];
-  const identity = given.tls && loadCertificate(given.tls);
-  const outdated = identity && certificateWarning(identity);
-  if (outdated) warnings.push(outdated);
+  const tls = loadTls(given, warnings);
   if (given.accessLog.to === "file") checkAccessLog(given.accessLog.file);
   const settings: Settings = {
     ...given,
     transport: chooseTransport(given.transport, warnings),
     controlGroup: given.controlGroup === null ? null : groupNumber(given.controlGroup),
   };
-  return { inheritance: { settings, identity, tickets: rotateTickets([], Date.now()), warmAt: null }, warnings };
+  return { inheritance: { settings, tls, tickets: rotateTickets([], Date.now()), warmAt: null }, warnings };
 }
 
 function chooseTransport(wanted: Settings["transport"], warnings: string[]): TransportName {

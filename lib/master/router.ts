@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { Server, Socket } from "node:net";
-import { CIPHERS } from "../config/tls-settings.js";
+import { proxySettings } from "../config/router-settings.js";
 import type { Listeners, RouterStatus } from "../ipc/control-messages.js";
 import { codeOf, type Failure, messageOf } from "../ipc/failure.js";
 import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
@@ -58,6 +58,7 @@ export class Router {
       log: this.log,
       setup: () => this.workerSetup(),
       table: () => this.table.whole(),
+      evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
       accessLog: (lines) => output.write(lines),
       fail: (failure) => keeper.fail(failure),
     });
@@ -151,17 +152,12 @@ export class Router {
   }
 
   private workerSetup(): WorkerSetup {
-    const { settings, identity, tickets } = this.keeper.inheritance;
+    const { settings, tls, tickets } = this.keeper.inheritance;
     return {
       transport: settings.transport as TransportName,
-      proxy: settings.proxy,
-      tls: identity && {
-        certificates: [{ ...identity, names: [] }],
-        ciphers: CIPHERS.map(({ name }) => name),
-        clientAuth: null,
-        ticketKeys: tickets.keys,
-      },
-      backendTls: { ca: null, identity: null },
+      proxy: proxySettings(settings, this.keeper.listeners.https?.port),
+      tls: tls.server && { ...tls.server, ticketKeys: tickets.keys },
+      backendTls: tls.backend,
       accessLog: settings.accessLog,
     };
   }

@@ -7,11 +7,11 @@ export interface StoredFormat {
   version: number;
 }
 
-/** Whether `found` is this format. Throws if it is a later version of it, which must be neither used nor replaced. */
+/** Whether `found` is this format, in any version so far. Throws if it is a later version of it, which must be neither used nor replaced. */
 export function isFormat(found: unknown, expected: StoredFormat, file: string): boolean {
   const { format, version } = (found ?? {}) as Partial<StoredFormat>;
   if (format !== expected.format || typeof version !== "number") return false;
-  if (version <= expected.version) return version === expected.version;
+  if (version <= expected.version) return Number.isInteger(version) && version >= 1;
   throw new Failure(
     `${file} was written by a newer router2g (format ${version}; this one reads ${expected.version})\n` +
       "Run that release, or move the file away to start without its routes.",

@@ -1,10 +1,10 @@
 import type { Settings } from "../config/router-settings.js";
 import { uriOf } from "../registry/announcement.js";
 import { Registry } from "../registry/registry.js";
-import type { TableChange } from "../routing/changes.js";
+import { type EndpointSpec, formatAddress, type TableChange } from "../routing/changes.js";
 import { AddedRoutes, staticAnnouncement } from "./added-routes.js";
 import { Journal } from "./journal.js";
-import type { Log } from "./log.js";
+import { BoundedWarning, type Log } from "./log.js";
 import { Names } from "./names.js";
 
 /** Routes in one message to a worker, which serves nothing while it applies them. */
@@ -16,6 +16,7 @@ export class Table {
   readonly names: Names;
   readonly added: AddedRoutes;
   private readonly journal: Journal;
+  private readonly evicted: BoundedWarning;
   private changes: TableChange[] = [];
   private scheduled = false;
   private loading = true;
@@ -34,6 +35,7 @@ export class Table {
       },
       name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
     });
+    this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
     this.added = new AddedRoutes(settings.stateDir);
     this.journal = new Journal(settings.stateDir, this.registry, log);
   }
@@ -49,6 +51,12 @@ export class Table {
     for (const announcement of this.added.all) this.registry.register("added", announcement, now);
     await (resume ? this.journal.resume((fact) => this.registry.restore(fact, now)) : this.journal.reset());
     this.loading = false;
+  }
+
+  evict(route: string, endpoint: EndpointSpec, cause: string): void {
+    if (!this.registry.evict(route, endpoint)) return;
+    const { host, port, tls } = endpoint;
+    this.evicted.warn({ route, address: formatAddress(host, port), server_name: tls?.serverName, cause });
   }
 
   /** Passes on every change so far: to the disk first, so that the next master knows all that workers do. */

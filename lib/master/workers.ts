@@ -11,7 +11,7 @@ import {
   type WorkerReport,
   type WorkerSetup,
 } from "../ipc/worker-messages.js";
-import type { TableChange } from "../routing/changes.js";
+import type { EndpointSpec, TableChange } from "../routing/changes.js";
 import { VERSION } from "../version.js";
 import type { Log } from "./log.js";
 import { Loads, shareOut } from "./sharing.js";
@@ -34,6 +34,7 @@ export interface WorkersHost {
   log: Log;
   setup(): WorkerSetup;
   table(): Iterable<TableChange[]>;
+  evict(route: string, endpoint: EndpointSpec, cause: string): void;
   accessLog(lines: string): void;
   /** This master cannot get workers. */
   fail(failure: Failure): void;
@@ -131,6 +132,8 @@ export class Workers {
       }
       case "report":
         return this.onReport(worker, message.report);
+      case "evict":
+        return this.host.evict(message.route, message.endpoint, message.cause);
       case "log":
         return this.host.log[message.level]({ ...message.fields, pid: worker.pid }, message.message);
       case "access-log":

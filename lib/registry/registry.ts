@@ -1,5 +1,11 @@
 import { isIP } from "node:net";
-import type { Balancing, EndpointSpec, RouteOptions, TableChange } from "../routing/changes.js";
+import {
+  type Balancing,
+  type EndpointSpec,
+  formatAddress,
+  type RouteOptions,
+  type TableChange,
+} from "../routing/changes.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { Expiry } from "./expiry.js";
 import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
@@ -56,6 +62,22 @@ export class Registry {
       const claim = this.routes.get(key)?.find(address, source);
       if (claim) this.release(claim);
     }
+  }
+
+  /**
+   * Removes a TLS endpoint that a worker found dead or taken over, unless its address has been registered under another
+   * name since. Static routes stay. False if nothing was removed.
+   */
+  evict(key: string, { host, port, tls }: EndpointSpec): boolean {
+    let removed = false;
+    for (const source of ["bus", "lease"] as const) {
+      const claim = this.routes.get(key)?.find(formatAddress(host, port), source);
+      const held = claim?.registration.endpoint.tls;
+      if (!claim || !held || !tls || held.serverName !== tls.serverName) continue;
+      this.release(claim);
+      removed = true;
+    }
+    return removed;
   }
 
   /** Sets the balancing that the configuration gives a route that exists. */
@@ -205,7 +227,7 @@ function sameOptions(a: RouteOptions, b: RouteOptions): boolean {
 }
 
 /** Both are at one address. */
-function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
+export function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
   return (
     a.instanceId === b.instanceId &&
     a.instanceIndex === b.instanceIndex &&

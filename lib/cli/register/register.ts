@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Target } from "../../config/router-settings.js";
+import type { RouteTarget, Target } from "../../config/router-settings.js";
 import { ControlClient } from "../../ipc/control-client.js";
 import type { Announcement } from "../../ipc/control-messages.js";
 import { Failure } from "../../ipc/failure.js";
@@ -15,6 +15,7 @@ export interface RegisterOptions {
   uris: string[];
   host: string | undefined;
   port: number;
+  protocol: RouteTarget["protocol"];
   /** Empty for the control socket. */
   nats: string[];
   stateDir: string | undefined;
@@ -32,7 +33,7 @@ const BLIND_DRAIN = 5000;
 const ECHO_TIME = 200;
 
 export async function runRegister(options: RegisterOptions): Promise<never> {
-  const { uris, port, nats, command } = options;
+  const { uris, port, protocol, nats, command } = options;
   const target = { host: options.host ?? (await defaultHost(nats)), port };
   // Aborted with a Failure, or with null for an end that is none.
   const ending = new AbortController();
@@ -45,7 +46,7 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
       ? new BusAnnouncer(nats)
       : new ControlAnnouncer(new ControlClient(options.stateDir), (refusal) => ending.abort(refusal));
 
-  await announceWhileUp({ ...target, uris, private_instance_id: randomUUID() }, announcer, ending.signal);
+  await announceWhileUp({ ...target, uris, protocol, private_instance_id: randomUUID() }, announcer, ending.signal);
   await announcer.withdraw();
   if (app) {
     await Promise.race([drain(target, options.drainTimeout), app.ended]);

@@ -1,0 +1,83 @@
+import { UsageError } from "../ipc/failure.js";
+import { loadAuthorities, loadCertificate, type LoadedCertificate, namesOf } from "./certificate.js";
+import { dateWarnings, type Validity, validityOf } from "./certificate-dates.js";
+import { loadDirectory } from "./certificate-directory.js";
+import { chooseCiphers } from "./ciphers.js";
+import type { Settings, TlsSettings } from "./router-settings.js";
+import type { BackendTls, Cipher, ServedCertificate, ServerTls } from "./tls-settings.js";
+
+/** What the files that the settings name held when they were read. Plain data that survives JSON. */
+export interface LoadedTls {
+  server: ServerTls | null;
+  backend: BackendTls;
+  validities: Validity[];
+}
+
+/** Reads and checks every certificate, key and authority. Throws `UsageError`. */
+export function loadTls({ tls, backendTls: { ca, cert, key } }: Settings, warnings: string[]): LoadedTls {
+  const served = tls ? loadServed(tls, warnings) : [];
+  const own = cert && key ? loadCertificate({ cert, key }) : null;
+  const validities = [...served, ...(own ? [own] : [])].map(validityOf);
+  const loaded = {
+    server: tls && serverTls(tls, served, warnings),
+    backend: { ca: ca && loadAuthorities(ca), identity: own?.identity ?? null },
+    validities,
+  };
+  for (const warning of dateWarnings(validities)) warnings.push(warning);
+  return loaded;
+}
+
+function loadServed({ cert, key, certificates, directory }: TlsSettings, warnings: string[]): LoadedCertificate[] {
+  const listed = [...(cert && key ? [{ cert, key }] : []), ...certificates].map(loadCertificate);
+  const all = [...listed, ...(directory ? loadDirectory(directory, warnings) : [])];
+  if (all.length === 0) {
+    throw new UsageError(
+      `there is no certificate in ${directory}\nPut one there with its key, as NAME.crt and NAME.key.`,
+    );
+  }
+  const seen = new Set<string>();
+  return all.filter(({ leaf }) => !seen.has(leaf.fingerprint256) && seen.add(leaf.fingerprint256));
+}
+
+function serverTls(tls: TlsSettings, served: LoadedCertificate[], warnings: string[]): ServerTls {
+  const ciphers = chooseCiphers(tls, warnings);
+  warnOfKeysLeftOut(served, ciphers, warnings);
+  const { clientAuth, clientCa } = tls;
+  return {
+    certificates: withNames(served),
+    ciphers: ciphers.map(({ name }) => name),
+    clientAuth:
+      clientAuth !== "none" && clientCa ? { ca: loadAuthorities(clientCa), required: clientAuth === "require" } : null,
+  };
+}
+
+/** A name that several hold goes to the one that lasts longest, so that a renewed certificate wins over the old one. */
+function withNames(served: LoadedCertificate[], now = Date.now()): ServedCertificate[] {
+  const entries = served.map((one) => ({ ...validityOf(one), names: namesOf(one.leaf), identity: one.identity }));
+  const worth = ({ from, to }: Validity): number => (from > now ? 0 : to);
+  const holders = new Map<string, Validity>();
+  for (const entry of entries) {
+    for (const name of entry.names) {
+      const holder = holders.get(name);
+      if (!holder || worth(entry) > worth(holder)) holders.set(name, entry);
+    }
+  }
+  return entries.map((entry) => ({
+    ...entry.identity,
+    names: entry.names.filter((name) => holders.get(name) === entry),
+  }));
+}
+
+function warnOfKeysLeftOut(served: LoadedCertificate[], ciphers: Cipher[], warnings: string[]): void {
+  const suites = ciphers.filter(({ version }) => version === "1.2");
+  for (const family of suites.length > 0 ? ["RSA", "ECDSA"] : []) {
+    if (suites.some(({ name }) => name.includes(`-${family}-`))) continue;
+    // In TLS 1.2 an Ed25519 key signs under the ECDSA suites.
+    const stranded = served.filter(({ leaf }) => (leaf.publicKey.asymmetricKeyType === "rsa") === (family === "RSA"));
+    if (stranded.length === 0) continue;
+    const others = stranded.length > 1 ? ` and ${stranded.length - 1} more` : "";
+    warnings.push(
+      `tls.ciphers: there is no ECDHE-${family} suite, so TLS 1.2 clients cannot use the certificate in ${stranded[0].file}${others}`,
+    );
+  }
+}

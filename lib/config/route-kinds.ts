@@ -1,0 +1,95 @@
+import { z } from "zod";
+import { formatAddress } from "../routing/changes.js";
+import { formatTarget, parseTarget, parseUri } from "./addresses.js";
+import { balancing, host, type Kind, listOf, scalar, section } from "./kinds.js";
+import type { RouteTarget, StaticRoute } from "./router-settings.js";
+
+export const NAME_WITHOUT_TLS = "only a TLS target has a name to check\nWrite the target as https://HOST:PORT.";
+
+export const uri = scalar({
+  what: "a route's URI",
+  mend: "Write it as a host and perhaps a path, such as app.test, *.app.test or app.test/api.",
+  parse: parseUri,
+});
+
+export const target = scalar({
+  what: "a target",
+  mend: "Write it as HOST:PORT, such as 127.0.0.1:3000, [::1]:3000 or https://app.internal:3000.",
+  parse: parseTarget,
+  show: formatTarget,
+});
+
+export const protocol = scalar<"http1" | "http2">({
+  what: "a protocol",
+  mend: "Give http1 or http2.",
+  parse: (text) => (/^(?:http\/?2|h2c?)$/i.test(text) ? "http2" : /^http\/?1(?:\.1)?$/i.test(text) ? "http1" : null),
+});
+
+const targets = listOf(target);
+
+function routeSchema(folder: string): z.ZodType<StaticRoute> {
+  const shape = {
+    uri: uri.schema(folder),
+    targets: targets.schema(folder).refine((list) => list.length > 0, "a route has no target\nGive it a HOST:PORT."),
+    balancing: balancing.schema(folder).optional(),
+    protocol: protocol.schema(folder).optional(),
+    server_name: host.schema(folder).optional(),
+  };
+  const entry = section(shape, "a route", "Write it as URI=TARGET, such as app.test/api=127.0.0.1:3000.")
+    .refine((route) => !route.server_name || route.targets.every(({ tls }) => tls), {
+      message: NAME_WITHOUT_TLS,
+      path: ["server_name"],
+    })
+    .transform(({ protocol, server_name: serverName, ...route }) => {
+      const manner = { ...(protocol === "http2" && { protocol }), ...(serverName && { serverName }) };
+      return { ...route, targets: route.targets.map((one) => ({ ...one, ...manner })) };
+    });
+  return z.preprocess((value) => {
+    const at = typeof value === "string" ? value.lastIndexOf("=") : -1;
+    return typeof value === "string" && at !== -1 ? { uri: value.slice(0, at), targets: value.slice(at + 1) } : value;
+  }, entry);
+}
+
+/** Entries for one URI become one route with all their targets. */
+function joinRoutes(entries: StaticRoute[]): StaticRoute[] {
+  const joined = new Map<string, StaticRoute>();
+  for (const entry of entries) {
+    const route = joined.get(entry.uri) ?? { uri: entry.uri, targets: [] };
+    for (const one of entry.targets) route.targets.push(one);
+    if (entry.balancing) route.balancing = entry.balancing;
+    joined.set(entry.uri, route);
+  }
+  for (const route of joined.values()) {
+    route.targets = [...new Map(route.targets.map((one) => [formatAddress(one.host, one.port), one])).values()];
+  }
+  return [...joined.values()];
+}
+
+/** One entry for each run of targets that are spoken to alike. */
+function showRoute(route: StaticRoute): object[] {
+  const runs: RouteTarget[][] = [];
+  for (const one of route.targets) {
+    const run = runs.at(-1);
+    if (run && run[0].protocol === one.protocol && run[0].serverName === one.serverName) run.push(one);
+    else runs.push([one]);
+  }
+  return runs.map((run) => {
+    const [{ protocol, serverName }] = run;
+    const manner = { ...(protocol && { protocol }), ...(serverName && { server_name: serverName }) };
+    return { ...route, targets: targets.show(run), ...manner };
+  });
+}
+
+/** In `a=x:1,x:2 b=y:1`, a new route starts at each word that has an equals sign. */
+function splitRoutes(value: unknown): unknown[] {
+  if (typeof value !== "string") return [value];
+  if (value.trim() === "") return [];
+  return value.replace(/\s?=\s?/g, "=").split(/(?=[\s,])(?<=:\d+\/?|:\/\/[^\s,=]+)[\s,]+(?=[^\s,=]+=)/);
+}
+
+export const routes: Kind<StaticRoute[]> = {
+  isList: true,
+  schema: (folder) =>
+    z.preprocess((value) => [value].flat().flatMap(splitRoutes), z.array(routeSchema(folder))).transform(joinRoutes),
+  show: (list) => list.flatMap(showRoute),
+};
