@@ -11,6 +11,8 @@ async function program() {
 export const caddy = {
   name: "Caddy",
   jit: false,
+  // In every row, it would take the default run past five minutes.
+  guest: true,
 
   async install() {
     const { stdout } = await run(await program(), ["version"]);

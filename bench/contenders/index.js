@@ -9,6 +9,7 @@ import { router2g } from "./router2g.js";
  * @typedef {object} Contender
  * @property {string} name
  * @property {boolean} jit whether it needs the long warm-up
+ * @property {boolean} [guest] whether it runs only in rows that list it, unless `--contenders` names it
  * @property {() => Promise<string>} install does so if need be, and returns a description of the version
  * @property {(site: import("../harness/testbed.js").Site) => Promise<import("../harness/program.js").Program>} start
  *   resolves once it serves

@@ -9,6 +9,7 @@ import { Failure } from "./failure.js";
  * @property {string[]} scenarios
  * @property {string[]} rows
  * @property {string[]} contenders
+ * @property {boolean} contendersNamed
  * @property {number} rounds
  * @property {number} memoryRounds
  * @property {number} seconds
@@ -73,6 +74,7 @@ export function parseOptions(args) {
     scenarios: chooseFrom("scenario", flags._.length > 0 ? flags._ : "cost", SCENARIOS),
     rows: chooseFrom("row", flags.rows ?? Object.keys(ROWS), ROWS),
     contenders: chooseFrom("contender", flags.contenders ?? Object.keys(CONTENDERS), CONTENDERS),
+    contendersNamed: flags.contenders !== undefined,
     ...{ rounds, memoryRounds, seconds, warmup, tunnels, routes, gigabytes, profile },
   };
 }

@@ -1,4 +1,5 @@
 import { CONTENDERS, installContenders } from "../contenders/index.js";
+import { Failure } from "../harness/failure.js";
 import { checkRoomForTunnels, compareCpu, compareMemory } from "../harness/measure.js";
 import { progress } from "../harness/progress.js";
 import { figure, times, withSpread } from "../harness/report.js";
@@ -16,13 +17,22 @@ const RIVALS = ["nginx", "haproxy"];
  */
 
 /**
+ * @param {import("../rows.js").Row} row
+ * @param {import("../harness/options.js").Options} options
+ * @returns {string[]} the contenders that take part
+ */
+export function entrantsOf(row, { contenders, contendersNamed }) {
+  return contenders.filter((id) => row.contenders?.includes(id) ?? (contendersNamed || !CONTENDERS[id].guest));
+}
+
+/**
  * @param {string} id
  * @param {import("../harness/options.js").Options} options
  * @returns {Promise<MeasuredRow>}
  */
 async function measureRow(id, options) {
   const row = ROWS[id];
-  const ids = options.contenders.filter((contender) => row.contenders?.includes(contender) ?? true);
+  const ids = entrantsOf(row, options);
   const contenders = ids.map((contender) => CONTENDERS[contender]);
   const plan = row.measure === "memory" ? { ...row.plan, connections: options.tunnels } : row.plan;
   const measurements = await (row.measure === "memory" ? compareMemory : startAndCompareCpu)(contenders, plan, options);
@@ -101,7 +111,10 @@ export const cost = {
 
   async run(options) {
     if (options.rows.some((id) => ROWS[id].measure === "memory")) checkRoomForTunnels(options.tunnels);
-    const versions = await installContenders(options.contenders);
+    const entrants = new Set(options.rows.flatMap((id) => entrantsOf(ROWS[id], options)));
+    const ids = options.contenders.filter((id) => entrants.has(id));
+    if (ids.length === 0) throw new Failure("none of these contenders runs in these rows. Leave out --contenders.", 2);
+    const versions = await installContenders(ids);
     const rows = [];
     for (const id of options.rows) {
       progress(`[${rows.length + 1}/${options.rows.length}] ${ROWS[id].title}`);
@@ -110,6 +123,6 @@ export const cost = {
     const errors = rows.flatMap(({ id, results }) =>
       Object.values(results).flatMap((result) => result.errors.map((line) => `${id}, ${line}`)),
     );
-    return { versions, errors, data: { rows }, tables: tabulate(rows, options.contenders) };
+    return { versions, errors, data: { rows }, tables: tabulate(rows, ids) };
   },
 };

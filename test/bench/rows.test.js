@@ -1,9 +1,10 @@
 import t from "tap";
 import { CONTENDERS } from "../../bench/contenders/index.js";
 import { encodePlan } from "../../bench/harness/load.js";
+import { parseOptions } from "../../bench/harness/options.js";
 import { summarise } from "../../bench/harness/statistics.js";
 import { ROWS } from "../../bench/rows.js";
-import { describeRatios, ratiosOf } from "../../bench/scenarios/cost.js";
+import { describeRatios, entrantsOf, ratiosOf } from "../../bench/scenarios/cost.js";
 
 function ratioCell(row, costs) {
   const results = Object.fromEntries(Object.entries(costs).map(([id, cost]) => [id, { cost: summarise([cost]) }]));
@@ -14,6 +15,14 @@ t.test("rows name only contenders that exist", async (t) => {
   const named = Object.values(ROWS).flatMap((row) => [row.contenders, row.rivals, row.yardstick].flat());
   const unknown = named.filter((id) => id !== undefined && !(id in CONTENDERS));
   t.strictSame(unknown, []);
+});
+
+t.test("Caddy runs in h2, and in the other rows only when named", async (t) => {
+  const entrants = (id, ...args) => entrantsOf(ROWS[id], parseOptions(args)).join();
+  t.equal(entrants("h2"), "native,portable,nginx,haproxy,caddy");
+  t.equal(entrants("http"), "native,portable,nginx,haproxy,http-proxy");
+  t.equal(entrants("http", "--contenders", "native,caddy"), "native,caddy");
+  t.equal(entrants("spdy", "--contenders", "native,caddy"), "native");
 });
 
 t.test("the ratio to Caddy stands beside the usual one, in the h2 row alone", async (t) => {
