@@ -131,7 +131,7 @@ export function runCases(t, { settings, fronts = FRONTS, concurrently = false, a
     certificate ??= makeCertificate();
     // Cases that expect a pooled connection must find it however slow the machine is.
     const timeouts = { backend_idle: "2m", ...settings?.timeouts };
-    const options = { transport, certificate, settings: { ...settings, timeouts } };
+    const options = { transport, certificate, settings: { http2_websockets: true, ...settings, timeouts } };
     const daemon = await startDaemon(suite, options);
     const { workers } = await daemon.status();
     daemon.workerPids = workers.map(({ pid }) => pid);
