@@ -11,8 +11,8 @@ export interface ClientConnection extends Timed {
 }
 
 /** What a TLS client may choose from, best first. */
-export function offeredProtocols({ http2 }: ProxySettings): string[] {
-  return [...(http2 ? ["h2"] : []), "http/1.1", "http/1.0"];
+export function offeredProtocols({ http2, spdy }: ProxySettings): string[] {
+  return [...(http2 ? ["h2"] : []), ...(spdy ? ["spdy/3.1", "spdy/3"] : []), "http/1.1", "http/1.0"];
 }
 
 /** What a worker's client connections have in common. */
@@ -23,6 +23,7 @@ export class FrontDoor {
   proxyProtocolPeers = new AddressList([]);
   /** Tunnels inside multiplexed connections. */
   streamTunnels = 0;
+  spdyConnections = 0;
   isDraining = false;
 
   constructor(readonly proxy: Proxy) {}

@@ -8,6 +8,7 @@ import type { ClientConnection, FrontDoor } from "./front-door.js";
 import { Http1Front } from "./http1-front.js";
 import { Http2Connection } from "./http2-connection.js";
 import { mayStartWith, readProxyHeader } from "./proxy-header.js";
+import { SpdyConnection } from "./spdy-connection.js";
 
 const TLS_HANDSHAKE = 0x16;
 /** Long enough for a handshake from the far side of the world. */
@@ -90,6 +91,8 @@ export class NewConnection extends DeafHandler implements ClientConnection {
       }
     }
     if (protocol === "h2") return new Http2Connection(door, link, this.handOver(), deadline).socket;
+    if (protocol === "spdy/3.1") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3.1").socket;
+    if (protocol === "spdy/3") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3").socket;
     return new Http1Front(door, link, this.handOver(), deadline);
   }
 
