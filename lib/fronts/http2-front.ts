@@ -43,7 +43,10 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     super(connection, stream);
     // An error is followed by "close".
     stream.on("error", ignore);
-    this.listen("close", () => this.onClosed("client_reset"));
+    this.listen("close", () => {
+      forestallError(stream);
+      this.onClosed("client_reset");
+    });
   }
 
   begin(raw: RawFields): void {
@@ -156,5 +159,13 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
 }
 
 const RESET = new Error("the response cannot be completed");
+
+/**
+ * A stream closes before its last write is confirmed. Node then makes an error that nobody reads, unless the stream
+ * has one already, and its stack trace costs an eighth of the whole request.
+ */
+function forestallError(stream: ServerHttp2Stream): void {
+  (stream as unknown as { _writableState: { errored: Error | null } })._writableState.errored ??= RESET;
+}
 
 function ignore(): void {}
