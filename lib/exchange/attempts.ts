@@ -7,6 +7,7 @@ import { judge, type Verdict } from "./retry.js";
 import type { Proxy, Upstream } from "./sides.js";
 
 const NONE_TRIED: readonly Backend[] = [];
+const REFUSALS_OF_HTTP1 = new Set<Failure>(["backend_handshake_failed", "backend_reset"]);
 
 /** One request's way through the endpoints of its route. */
 export class Attempts {
@@ -35,10 +36,13 @@ export class Attempts {
   }
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. */
-  advance(failure: Failure, request: RequestHead, upstream: Upstream | null): Verdict["retry"] {
+  advance(failure: Failure, request: RequestHead, upstream: Upstream | null, hasWholeBody: boolean): Verdict["retry"] {
     const { backend, spec } = this.endpoint;
     const sent = upstream === null ? "nothing" : upstream.wasPooled ? "pooled" : "fresh";
-    const { retry, endpoint: state } = judge(failure, request, sent);
+    const { retry, endpoint } = judge(failure, request, sent, hasWholeBody);
+    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade.
+    const isExcused = spec.protocol === "http2" && request.upgrade !== null && REFUSALS_OF_HTTP1.has(failure);
+    const state = isExcused ? "fine" : endpoint;
     this.stopWaiting();
     if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
     if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(this.route.key, spec, failure);

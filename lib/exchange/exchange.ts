@@ -10,6 +10,7 @@ import { Attempts } from "./attempts.js";
 import type { Client } from "./client.js";
 import { CLIENT_GONE, FAILURES, errorResponse, type Failure, type OwnResponse } from "./failures.js";
 import { addedToResponses, interimLines, requestLines, responseLines } from "./header-rules.js";
+import { HeldBody } from "./held-body.js";
 import { redirectToHttps } from "./https-redirect.js";
 import { nextRequestId } from "./request-id.js";
 import type { Front, PendingUpstream, Proxy, Upstream } from "./sides.js";
@@ -48,8 +49,8 @@ export class Exchange implements Timed, RequestRecord {
   private requestBody: Body;
   private pending: PendingUpstream | null = null;
   private upstream: Upstream | null = null;
-  /** What came of the request's body before a backend did. */
-  private earlyBody: Buffer[] | null = null;
+  /** All of the request's body so far, or null once some has been let go. */
+  private heldBody: HeldBody | null;
   private trailers: FieldLines = "";
   private isResponsePaused = false;
   private isClientHalfClosed = false;
@@ -62,6 +63,7 @@ export class Exchange implements Timed, RequestRecord {
     readonly startedAt: number,
   ) {
     this.requestBody = !hasContent(request) ? Body.Ended : request.expectsContinue ? Body.Expected : Body.Flowing;
+    this.heldBody = hasContent(request) ? new HeldBody() : null;
   }
 
   start(): void {
@@ -93,10 +95,9 @@ export class Exchange implements Timed, RequestRecord {
   /** Only for a request that has content, as is `onRequestEnd`. */
   onRequestBody(bytes: Buffer, start: number, end: number): void {
     this.bytesIn += end - start;
-    if (this.state === State.Connecting) {
-      (this.earlyBody ??= []).push(Buffer.copyBytesFrom(bytes, start, end - start));
-      return this.onUpstreamBlocked();
-    }
+    this.heldBody?.add(bytes, start, end);
+    if (this.state === State.Connecting) return this.onUpstreamBlocked();
+    if (this.heldBody?.isTooLong) this.heldBody = null;
     this.upstream?.sendBody(bytes, start, end);
     if (this.requestBody === Body.Expected) this.requestBody = Body.Flowing;
     this.touch();
@@ -113,7 +114,7 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   beginRequestRelay(count: number): Link | null {
-    return this.upstream?.beginRelay(count) ?? null;
+    return this.heldBody === null ? (this.upstream?.beginRelay(count) ?? null) : null;
   }
 
   onRequestRelayed(moved: number): void {
@@ -148,8 +149,8 @@ export class Exchange implements Timed, RequestRecord {
     this.pending = null;
     this.upstream = upstream;
     upstream.sendHead(this.request, requestLines(this, endpoint, this.proxy.settings));
-    if (this.earlyBody !== null) for (const piece of this.earlyBody) upstream.sendBody(piece, 0, piece.length);
-    this.earlyBody = null;
+    this.heldBody?.sendTo(upstream);
+    if (!upstream.mayRefuse || this.heldBody?.isTooLong) this.heldBody = null;
     if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);
     if (this.isResponsePaused) upstream.pause();
     this.onUpstreamDrained();
@@ -179,6 +180,7 @@ export class Exchange implements Timed, RequestRecord {
   onResponseHead(response: ResponseHead): void {
     this.attempts?.stopWaiting();
     this.state = State.Responding;
+    this.heldBody = null;
     this.status = response.status;
     const abandons =
       this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
@@ -226,7 +228,8 @@ export class Exchange implements Timed, RequestRecord {
 
   onUpstreamFailure(failure: Failure, detail = ""): void {
     const attempts = this.attempts as Attempts;
-    const retry = attempts.advance(failure, this.request, this.upstream);
+    const hasWholeBody = this.heldBody !== null || !hasContent(this.request);
+    const retry = attempts.advance(failure, this.request, this.upstream, hasWholeBody);
     if (retry === null || this.state > State.Waiting) return this.fail(failure, detail);
     this.releaseUpstream();
     this.attempt(attempts, retry !== "same");

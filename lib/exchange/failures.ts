@@ -76,6 +76,7 @@ export const FAILURES = {
   backend_handshake_failed: tlsFailure("TLS handshake failed", 525, "SSL Handshake Failed"),
   backend_untrusted: tlsFailure("certificate not trusted", 526, "Invalid SSL Certificate"),
   backend_refused_certificate: tlsFailure("the router's certificate was refused", 496, "SSL Certificate Required"),
+  backend_not_http2: endpointFailure("it does not speak HTTP/2"),
   backend_refused_stream: endpointFailure("stream refused"),
   backend_closed: endpointFailure("closed with no response"),
   backend_reset: endpointFailure("connection reset"),

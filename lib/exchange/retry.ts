@@ -14,8 +14,8 @@ export type Sent = "nothing" | "fresh" | "pooled";
 
 const SAFE_METHODS = new Set(["GET", "HEAD", "OPTIONS", "TRACE"]);
 
-/** What follows from an attempt that failed before any response. */
-export function judge(failure: Failure, request: RequestHead, sent: Sent): Verdict {
+/** What follows from an attempt that failed before any response. `hasWholeBody`: none of it has been let go. */
+export function judge(failure: Failure, request: RequestHead, sent: Sent, hasWholeBody: boolean): Verdict {
   switch (failure) {
     case "name_unresolved":
     case "connect_failed":
@@ -25,13 +25,15 @@ export function judge(failure: Failure, request: RequestHead, sent: Sent): Verdi
       return { retry: "other", endpoint: "unreachable" };
     case "backend_name_mismatch":
       return { retry: "other", endpoint: "displaced" };
+    case "backend_not_http2":
+      return { retry: "other", endpoint: "failing" };
     case "out_of_sockets":
       return { retry: "other", endpoint: "fine" };
-    // In these two no app saw the request, but a body that has been sent is gone.
+    // In these two no app saw the request.
     case "backend_refused_certificate":
-      return { retry: sent === "nothing" || !hasContent(request) ? "other" : null, endpoint: "unreachable" };
+      return { retry: hasWholeBody ? "other" : null, endpoint: "unreachable" };
     case "backend_refused_stream":
-      return { retry: hasContent(request) ? null : sent === "pooled" ? "same" : "other", endpoint: "fine" };
+      return { retry: !hasWholeBody ? null : sent === "pooled" ? "same" : "other", endpoint: "fine" };
     case "backend_closed":
     case "backend_reset":
       // A backend may close an idle connection at any moment, and one that does so as a request arrives resets it.
@@ -43,7 +45,7 @@ export function judge(failure: Failure, request: RequestHead, sent: Sent): Verdi
   }
 }
 
-/** The backend may have acted on what it was sent, and no body is kept. */
+/** The backend may have acted on what it was sent. */
 function maySendAgain(request: RequestHead): boolean {
   return !hasContent(request) && (SAFE_METHODS.has(request.method) || request.fields.has(Field.IdempotencyKey));
 }

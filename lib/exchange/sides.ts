@@ -43,6 +43,8 @@ export type OutgoingHead = Pick<ResponseHead, "status" | "reason" | "bodyLength"
 export interface Upstream extends Side {
   readonly isReady: true;
   readonly wasPooled: boolean;
+  /** The backend can yet say that it has not looked at the request, so the body is worth keeping. */
+  readonly mayRefuse: boolean;
   /** The backend has answered in full, and is still reading the request. */
   readonly wantsRest: boolean;
   sendHead(request: RequestHead, lines: FieldLines): void;

@@ -11,7 +11,8 @@ type Reading = ProxyHeader | "incomplete" | "invalid";
 
 const TEXT_SIGNATURE = Buffer.from("PROXY ");
 const LONGEST_TEXT = 107;
-const TEXT = /^PROXY (?:UNKNOWN[^\r\n]*|TCP([46]) ([\da-f.:]+) ([\da-f.:]+) (0|[1-9]\d{0,4}) (0|[1-9]\d{0,4}))\r\n/i;
+const TEXT =
+  /^PROXY (?:UNKNOWN(?: [^\r\n]*)?|TCP([46]) ([\da-fA-F.:]+) ([\da-fA-F.:]+) (0|[1-9]\d{0,4}) (0|[1-9]\d{0,4}))\r\n/;
 const BINARY_SIGNATURE = Buffer.from("\r\n\r\n\0\r\nQUIT\n");
 const BINARY_HEAD = 16;
 const enum Command {
@@ -50,8 +51,9 @@ function readBinary(bytes: Buffer): Reading {
   if (bytes.length < BINARY_HEAD) return "incomplete";
   const [command, family] = bytes.subarray(12);
   const length = BINARY_HEAD + bytes.readUInt16BE(14);
-  if ((command !== Command.Local && command !== Command.Proxy) || family >> 4 > 3 || (family & 0xf) > 2)
-    return "invalid";
+  const isKnownFamily = family >> 4 <= 3 && (family & 0xf) <= 2;
+  // With LOCAL the family is to be ignored.
+  if (command !== Command.Local && (command !== Command.Proxy || !isKnownFamily)) return "invalid";
   if (bytes.length < length) return "incomplete";
   if (command === Command.Local || (family !== Family.Tcp4 && family !== Family.Tcp6)) return { length, peer: null };
 

@@ -10,6 +10,8 @@ import { Http1Upstream } from "./http1-upstream.js";
 export class Http1Pool {
   /** Oldest first. The newest is taken, so that those which a burst left behind grow old and close. */
   private readonly idle = new Map<PoolKey, Http1Upstream[]>();
+  /** A connection from an earlier one is not kept. */
+  era = 0;
 
   constructor(readonly proxy: Proxy) {}
 
@@ -25,7 +27,8 @@ export class Http1Pool {
   keep(connection: Http1Upstream): void {
     let connections = this.idle.get(connection.poolKey);
     if (connections === undefined) this.idle.set(connection.poolKey, (connections = []));
-    if (connections.length < this.proxy.settings.idleConnections) connections.push(connection);
+    if (connection.era === this.era && connections.length < this.proxy.settings.idleConnections)
+      connections.push(connection);
     else connection.close();
   }
 
@@ -34,6 +37,11 @@ export class Http1Pool {
     const index = connections.indexOf(connection);
     if (index !== -1) connections.splice(index, 1);
     connection.close();
+  }
+
+  retireAll(): void {
+    this.era++;
+    this.closeIdleSince(Infinity);
   }
 
   closeIdleSince(time: number): void {

@@ -26,8 +26,10 @@ const enum Response {
 export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   readonly isReady = true;
   wasPooled = false;
+  mayRefuse = false;
   wantsRest = false;
   idleSince = clock.now;
+  readonly era: number;
   protected readonly parser: ResponseParser;
   private exchange: Exchange | null = null;
   private response = Response.NotBegun;
@@ -44,12 +46,15 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   ) {
     super(link);
     this.parser = new ResponseParser(pool.proxy.settings.limits.responseHead);
+    this.era = pool.era;
     link.handler = this;
   }
 
   serve(exchange: Exchange, wasPooled: boolean): this {
     this.exchange = exchange;
     this.wasPooled = wasPooled;
+    // TLS 1.3 refuses a client's certificate only after the handshake.
+    this.mayRefuse = !wasPooled && exchange.attempts?.endpoint.spec.tls !== undefined;
     this.response = Response.NotBegun;
     this.isRequestWhole = this.wantsRest = false;
     return this;

@@ -28,19 +28,62 @@ class Waiter implements PendingUpstream {
   }
 }
 
-/** The HTTP/2 connections to one backend. Requests that find none with room share one new connection. */
-export class Http2Pool implements DialCaller, SessionOwner {
+/** A connection on its way: a dial, and then a session that awaits the backend's settings. */
+class Opening implements DialCaller, SessionOwner {
+  readonly since = clock.now;
+  private step: Dial | Http2Session;
+
+  constructor(
+    private readonly pool: Http2Pool,
+    private readonly endpoint: Endpoint,
+  ) {
+    this.step = new Dial(pool.http1.proxy.transport, endpoint, true, this);
+  }
+
+  cancel(): void {
+    this.step.cancel();
+  }
+
+  onDialled(link: Link, ips: readonly string[]): void {
+    const { http1 } = this.pool;
+    const { tlsName, poolKey } = this.endpoint;
+    if (tlsName !== null && link.agreedProtocol() !== "h2") {
+      return this.pool.fallBack(this, new Http1Upstream(http1, link, poolKey, ips));
+    }
+    this.step = new Http2Session(http1.proxy, link, tlsName === null ? "http" : "https", ips, this);
+  }
+
+  onDialFailed(failure: Failure, detail: string): void {
+    this.pool.onOpeningFailed(this, (exchange) => exchange.onUpstreamFailure(failure, detail));
+  }
+
+  onSessionReady(session: Http2Session): void {
+    if (session.hasRoom) return this.pool.adopt(this, session);
+    session.cancel();
+    this.onDialFailed("backend_refused_stream", "it allows no streams");
+  }
+
+  onException(error: unknown): void {
+    this.cancel();
+    this.pool.onOpeningFailed(this, (exchange) => exchange.onException(error));
+  }
+}
+
+/** The HTTP/2 connections to one backend. Requests that find none with room share as few new ones as will hold them. */
+export class Http2Pool {
   private readonly sessions = new Set<Http2Session>();
+  private readonly openings = new Set<Opening>();
   private readonly waiters = new Set<Waiter>();
-  /** A dial, and then a session that awaits the backend's settings. */
-  private opening: { cancel(): void } | null = null;
-  private openingSince = 0;
+  /** How many streams the next connection is expected to allow. */
+  private capacity: number;
   private fallsBackUntil = 0;
 
   constructor(
-    private readonly http1: Http1Pool,
+    readonly http1: Http1Pool,
     private endpoint: Endpoint,
-  ) {}
+  ) {
+    this.capacity = http1.proxy.settings.limits.streams;
+  }
 
   open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
     this.endpoint = endpoint;
@@ -52,81 +95,84 @@ export class Http2Pool implements DialCaller, SessionOwner {
     }
     const waiter = new Waiter(this, exchange);
     this.waiters.add(waiter);
-    this.openIfNeeded();
+    this.openAsNeeded();
     return waiter;
   }
 
-  private openIfNeeded(): void {
-    if (this.opening !== null || this.waiters.size === 0) return;
-    this.openingSince = clock.now;
-    this.opening = new Dial(this.http1.proxy.transport, this.endpoint, true, this);
+  /** How many of those who wait have no place on a connection that is being opened. */
+  private get shortfall(): number {
+    return this.waiters.size - this.openings.size * this.capacity;
+  }
+
+  private openAsNeeded(): void {
+    while (this.shortfall > 0) this.openings.add(new Opening(this, this.endpoint));
   }
 
   forget(waiter: Waiter): void {
     if (!this.waiters.delete(waiter)) return;
-    if (this.waiters.size > 0 && clock.now - this.openingSince < this.http1.proxy.settings.timeouts.connect) return;
-    this.opening?.cancel();
-    this.opening = null;
-    this.openIfNeeded();
+    const overdueSince = clock.now - this.http1.proxy.settings.timeouts.connect;
+    this.cancelOpeningsSince(this.waiters.size === 0 ? Infinity : overdueSince);
+    this.openAsNeeded();
   }
 
-  /** Those who wait now get their answer while `goesOn`. What one of them does may add or remove others. */
-  private answer(give: (waiter: Waiter) => void, goesOn = (): boolean => true): void {
-    this.opening = null;
-    const waiters = [...this.waiters];
-    for (const waiter of waiters) {
-      if (!goesOn() || !this.waiters.delete(waiter)) continue;
+  private cancelOpeningsSince(time: number): void {
+    for (const opening of this.openings) {
+      if (opening.since <= time && this.openings.delete(opening)) opening.cancel();
+    }
+  }
+
+  /** The `count` who have waited longest get their answer. What one of them does may add or remove others. */
+  private answer(count: number, give: (waiter: Waiter) => void): void {
+    const answered = [...this.waiters].slice(0, Math.max(count, 0));
+    for (const waiter of answered) {
+      if (!this.waiters.delete(waiter)) continue;
       try {
         give(waiter);
       } catch (error) {
         waiter.exchange.onException(error);
       }
     }
-    this.openIfNeeded();
+    this.openAsNeeded();
   }
 
-  onDialled(link: Link, ips: readonly string[]): void {
+  adopt(opening: Opening, session: Http2Session): void {
+    this.openings.delete(opening);
+    this.capacity = session.capacity;
+    this.answer(session.capacity, ({ exchange }) => exchange.onUpstreamReady(session.serve(exchange, false)));
+    this.sessions.add(session);
+  }
+
+  fallBack(opening: Opening, connection: Http1Upstream): void {
     const { endpoint, http1 } = this;
-    if (endpoint.tlsName === null || link.agreedProtocol() === "h2") {
-      this.opening = new Http2Session(http1.proxy, link, endpoint.tlsName === null ? "http" : "https", ips, this);
-      return;
-    }
+    const spare = [connection];
+    this.openings.delete(opening);
+    this.cancelOpeningsSince(Infinity);
     this.fallsBackUntil = clock.now + FALLBACK_MS;
-    let dialled: Http1Upstream | null = new Http1Upstream(http1, link, endpoint.poolKey, ips);
-    this.answer((waiter) => {
-      const upstream = dialled?.serve(waiter.exchange, false) ?? http1.open(endpoint, waiter.exchange, false);
-      dialled = null;
+    this.answer(Infinity, (waiter) => {
+      const upstream = spare.pop()?.serve(waiter.exchange, false) ?? http1.open(endpoint, waiter.exchange, false);
       if (upstream.isReady) waiter.exchange.onUpstreamReady(upstream);
       else waiter.forwarded = upstream;
     });
+    spare.pop()?.close();
   }
 
-  onDialFailed(failure: Failure, detail: string): void {
-    this.answer(({ exchange }) => exchange.onUpstreamFailure(failure, detail));
+  onOpeningFailed(opening: Opening, tell: (exchange: Exchange) => void): void {
+    if (this.openings.delete(opening)) this.answer(this.shortfall, ({ exchange }) => tell(exchange));
   }
 
-  onSessionReady(session: Http2Session): void {
-    this.sessions.add(session);
-    if (!session.hasRoom) return this.onDialFailed("connect_failed", "it allows no streams");
-    this.answer(
-      ({ exchange }) => exchange.onUpstreamReady(session.serve(exchange, false)),
-      () => session.hasRoom,
-    );
-  }
-
-  onSessionGone(session: Http2Session, failure: Failure, detail: string): void {
-    this.sessions.delete(session);
-    if (this.opening === session) this.onDialFailed(failure, detail);
-  }
-
-  onException(error: unknown): void {
-    this.opening?.cancel();
-    this.answer(({ exchange }) => exchange.onException(error));
+  retireAll(): void {
+    for (const session of this.sessions) session.retire();
+    this.cancelOpeningsSince(Infinity);
+    this.openAsNeeded();
   }
 
   /** Returns whether the pool is still of use. */
   closeIdleSince(time: number): boolean {
-    for (const session of this.sessions) if (session.isIdleSince(time)) session.cancel();
+    for (const session of this.sessions) {
+      if (session.isIdleSince(time)) session.cancel();
+      if (session.isClosed) this.sessions.delete(session);
+    }
+    if (this.waiters.size === 0) this.cancelOpeningsSince(Infinity);
     return this.sessions.size > 0 || this.waiters.size > 0 || clock.now < this.fallsBackUntil;
   }
 }

@@ -1,9 +1,9 @@
-import { connect, type ClientHttp2Session } from "node:http2";
+import { connect, type ClientHttp2Session, type Settings } from "node:http2";
 import type { Exchange } from "../exchange/exchange.js";
 import type { Failure } from "../exchange/failures.js";
 import type { Proxy } from "../exchange/sides.js";
 import { CONNECTION_WINDOW, engineOptions } from "../http2/engine-options.js";
-import { FrameWatcher, type FrameEvents } from "../http2/frame-watcher.js";
+import { Frame, FrameWatcher, type FrameEvents } from "../http2/frame-watcher.js";
 import { clock } from "../transport/clock.js";
 import { LinkDuplex, type DuplexOwner } from "../transport/link-duplex.js";
 import { TLS_REFUSED, type Fault, type Link } from "../transport/transport.js";
@@ -11,11 +11,13 @@ import { Http2Upstream } from "./http2-upstream.js";
 
 /** Well short of the 2^30 stream ids that a connection has. */
 const MAX_REQUESTS = 100_000_000;
+/** Servers take a few hundred resets for an attack, and end the connection with every client's streams on it. */
+const MAX_CANCELS = 64;
 
 export interface SessionOwner {
   onSessionReady(session: Http2Session): void;
-  /** The failure matters only if it was never ready. */
-  onSessionGone(session: Http2Session, failure: Failure, detail: string): void;
+  /** It ended before it was ready. */
+  onDialFailed(failure: Failure, detail: string): void;
 }
 
 /** One HTTP/2 connection to a backend. It is ready when the backend's settings have come. */
@@ -25,12 +27,16 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   readonly streams = new Map<number, Http2Upstream>();
   /** How the connection ended: undefined while it has not, and null for a FIN. */
   ending: Fault | null | undefined;
+  /** The backend has said that it did nothing with the streams after this one. */
+  lastProcessed = Infinity;
+  capacity = 0;
   private readonly socket: LinkDuplex;
   private readonly watcher = new FrameWatcher(this, 0);
-  private capacity = 0;
+  private state: "new" | "greeted" | "ready" | "retired" | "closed" = "new";
   private served = 0;
+  private cancels = 0;
   private idleSince = clock.now;
-  private isReady = false;
+  private heardAt = clock.now;
 
   constructor(
     readonly proxy: Proxy,
@@ -44,25 +50,47 @@ export class Http2Session implements DuplexOwner, FrameEvents {
     const socket = (this.socket = new LinkDuplex(link, this));
     const options = engineOptions(responseHead, streams, { enablePush: false });
     this.engine = connect(`${scheme}://backend`, { ...options, createConnection: () => socket });
-    socket.on("error", () => {});
+    // After a GOAWAY the engine only ends its side, and would wait for the backend for ever.
+    socket.on("error", () => {}).on("finish", () => socket.destroy());
     this.engine.on("error", () => {});
     this.engine.on("close", () => this.guarded(() => this.onClosed()));
-    this.engine.on("remoteSettings", ({ maxConcurrentStreams }) => {
+    this.engine.on("goaway", (_code: number, lastProcessed: number) => (this.lastProcessed = lastProcessed));
+    this.engine.on("remoteSettings", ({ maxConcurrentStreams }: Settings) => {
       this.capacity = Math.min(maxConcurrentStreams ?? streams, streams);
-      if (!this.isReady && !this.engine.destroyed) this.guarded(() => this.onReady());
+      if (this.state === "greeted" && !this.engine.destroyed) this.guarded(() => this.onReady());
     });
   }
 
   get hasRoom(): boolean {
     const { engine } = this;
-    const isOpen = this.ending === undefined && !engine.closed && !engine.destroyed;
-    return isOpen && this.streams.size < this.capacity && this.served < MAX_REQUESTS;
+    const isOpen = this.state === "ready" && this.ending === undefined && !engine.closed && !engine.destroyed;
+    return isOpen && this.streams.size < this.capacity;
+  }
+
+  get isClosed(): boolean {
+    return this.state === "closed";
   }
 
   /** Its `sendHead` must follow at once, since only then is its room taken. */
   serve(exchange: Exchange, wasPooled: boolean): Http2Upstream {
-    this.served++;
+    if (++this.served === MAX_REQUESTS) this.retire();
     return new Http2Upstream(this, exchange, wasPooled);
+  }
+
+  /** It takes no more streams, and closes after its last. */
+  retire(): void {
+    if (this.state === "ready") this.state = "retired";
+  }
+
+  onStreamCancelled(openedAt: number): void {
+    // A host that vanished says nothing, and a steady flow of requests would keep its connection from ever idling out.
+    const mayBeDead = this.heardAt <= openedAt && clock.now - openedAt >= this.patience;
+    if (++this.cancels === MAX_CANCELS || mayBeDead) this.retire();
+  }
+
+  private get patience(): number {
+    const { connect, response } = this.proxy.settings.timeouts;
+    return Math.min(connect, response);
   }
 
   onStreamClosed(id: number): void {
@@ -71,23 +99,33 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   }
 
   isIdleSince(time: number): boolean {
-    return this.streams.size === 0 && this.idleSince <= time;
+    return this.streams.size === 0 && (this.idleSince <= time || this.state === "retired");
   }
 
   cancel(): void {
+    this.state = "closed";
     this.engine.destroy();
+    // The engine has this long to write its last frames.
+    setImmediate(() => this.socket.destroy());
   }
 
   private onReady(): void {
-    this.isReady = true;
+    this.state = "ready";
     this.engine.setLocalWindowSize(CONNECTION_WINDOW);
     this.owner.onSessionReady(this);
   }
 
   private onClosed(): void {
-    this.socket.destroy();
-    const failure = this.ending === TLS_REFUSED ? "backend_refused_certificate" : "connect_failed";
-    this.owner.onSessionGone(this, failure, this.ending ?? "it did not answer in HTTP/2");
+    const { ending } = this;
+    if (ending === TLS_REFUSED) this.close("backend_refused_certificate", "");
+    else this.close("connect_failed", ending ?? "it closed without HTTP/2 settings");
+  }
+
+  /** The failure matters only if it was never ready. */
+  private close(failure: Failure, detail: string): void {
+    const wasAwaited = this.state === "new" || this.state === "greeted";
+    this.cancel();
+    if (wasAwaited) this.owner.onDialFailed(failure, detail);
   }
 
   private guarded(action: () => void): void {
@@ -100,13 +138,16 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   }
 
   screen(bytes: Buffer): number {
-    // Every HTTP/2 server starts with a short SETTINGS frame. The engine would wait for the 4 MB that "HTT" spells.
-    if (!this.isReady && bytes.latin1Slice(0, Math.min(bytes.length, 5)) === "HTTP/") this.cancel();
-    return this.watcher.follow(bytes);
+    this.heardAt = clock.now;
+    return this.isClosed ? 0 : this.watcher.follow(bytes);
   }
 
-  onFrame(): boolean {
-    return true;
+  onFrame(type: Frame): boolean {
+    if (this.state !== "new") return true;
+    // Every HTTP/2 server starts with SETTINGS. The engine would wait for the 4 MB frame that "HTT" announces.
+    if (type === Frame.Settings) this.state = "greeted";
+    else this.close("backend_not_http2", "");
+    return !this.isClosed;
   }
 
   onFieldBlock(): void {}
@@ -116,11 +157,11 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   }
 
   onLinkLost(fault: Fault | null): void {
-    this.ending ??= fault;
+    if (this.ending === undefined) this.ending = fault;
   }
 
   onException(error: unknown): void {
     this.proxy.reportException(error);
-    this.cancel();
+    this.close("internal_error", "");
   }
 }

@@ -4,20 +4,31 @@ import type { Failure } from "../exchange/failures.js";
 import type { Upstream } from "../exchange/sides.js";
 import { StreamSide } from "../exchange/stream-side.js";
 import type { FieldLines } from "../http1/fields.js";
-import { hasContent, takesTrailers, type ParseFailure, type RequestHead } from "../http1/message.js";
-import { translateResponse, translateTrailers, type RawFields } from "../http1/translate.js";
+import { BodyLength, hasContent, takesTrailers, type ParseFailure, type RequestHead } from "../http1/message.js";
+import { findField, translateResponse, translateTrailers, type RawFields } from "../http1/translate.js";
 import { addHeaders, newHeaders } from "../http2/headers.js";
+import { clock } from "../transport/clock.js";
 import type { Http2Session } from "./http2-session.js";
+
+const enum Response {
+  NotBegun,
+  Interim,
+  InBody,
+  Whole,
+}
 
 /** One stream to a backend that speaks HTTP/2. */
 export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upstream {
   readonly isReady = true;
-  /** A backend that answers in full before the request's end has finished with it (RFC 9113 §8.1). */
-  readonly wantsRest = false;
+  readonly mayRefuse = true;
   protected stream!: ClientHttp2Stream;
   private exchange: Exchange | null;
   private answersHead = false;
-  private hasAnswered = false;
+  private isConversation = false;
+  private response = Response.NotBegun;
+  private isAccepted = false;
+  private isPaused = false;
+  private readonly openedAt = clock.now;
   /** The backend has sent END_STREAM. The engine ends the body in the same way for a reset with NO_ERROR. */
   private hasEnded = false;
   private requestTrailers: FieldLines | null = null;
@@ -26,10 +37,15 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
   constructor(
     private readonly session: Http2Session,
     exchange: Exchange,
-    readonly wasPooled: boolean,
+    public wasPooled: boolean,
   ) {
     super();
     this.exchange = exchange;
+  }
+
+  /** A backend that wants no more resets the stream (RFC 9113 §8.1). A gRPC call is over with its status. */
+  get wantsRest(): boolean {
+    return this.isAccepted && !this.isConversation && !this.stream.closed;
   }
 
   // From the exchange
@@ -44,6 +60,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     if (request.bodyLength >= 0) headers["content-length"] = request.bodyLength;
     if (takesTrailers(request)) headers.te = "trailers";
     this.answersHead = request.method === "HEAD";
+    this.isConversation = request.isConversation;
 
     // Waiting for trailers also keeps `close` from ending a body that was cut short as if it were whole.
     const waitForTrailers = hasContent(request);
@@ -70,16 +87,39 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     this.stream.sendTrailers(addHeaders(newHeaders(), this.requestTrailers));
   }
 
-  /** The rest of a body that has ended is at most one window, and would be lost if its connection closed. */
   override pause(): void {
-    if (!this.hasEnded) super.pause();
+    this.isPaused = true;
+    this.updateFlow();
+  }
+
+  override resume(): void {
+    this.isPaused = false;
+    this.updateFlow();
+  }
+
+  private updateFlow(): void {
+    // A stream that flows before its body has a listener drops that body.
+    if (this.response < Response.InBody) return;
+    // The rest of a body that has ended is at most one window, and would be lost if its connection closed.
+    if (this.isPaused && !this.hasEnded) this.stream.pause();
+    else this.stream.resume();
   }
 
   release(): void {
     this.exchange = null;
     const stream = this.stream as ClientHttp2Stream | undefined;
-    if (stream?.closed) stream.destroy();
-    else stream?.resume().close(constants.NGHTTP2_CANCEL);
+    if (stream === undefined || stream.closed) return void stream?.destroy();
+    stream.resume();
+    // The request's last bytes may still be waiting for a window.
+    const isFinishing = this.response === Response.Whole && this.requestTrailers !== null && this.wantsRest;
+    if (isFinishing && this.hasEnded)
+      stream.setTimeout(this.session.proxy.settings.timeouts.response, () => this.cancel());
+    else this.cancel();
+  }
+
+  private cancel(): void {
+    this.stream.close(constants.NGHTTP2_CANCEL);
+    this.session.onStreamCancelled(this.openedAt);
   }
 
   // From the stream
@@ -89,15 +129,26 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     if (exchange === null) return;
     const head = translateResponse(raw, this.answersHead, hasEnded, this.session.proxy.settings.limits.responseHead);
     if (typeof head === "string") return this.failToRead(head);
-    this.hasAnswered = true;
+    this.response = head.status < 200 ? Response.Interim : Response.InBody;
     if (head.status < 200) return exchange.onInterim(head);
+    this.isAccepted = head.status < 300;
+    // HTTP/1.1 can carry trailers only after a body of unstated length. The engine still checks the length.
+    if (head.hasBody && findField(raw, "trailer") !== undefined) head.bodyLength = BodyLength.Unknown;
     exchange.onResponseHead(head);
-    if (!head.hasBody) return exchange.onResponseEnd("");
+    if (!head.hasBody) return this.endResponse();
     this.listen("data", (bytes: Buffer) => this.exchange?.onResponseBody(bytes, 0, bytes.length));
     this.listen("end", () => {
-      if (this.hasEnded && this.stream.rstCode === 0) this.exchange?.onResponseEnd(this.responseTrailers);
+      if (this.hasEnded && this.stream.rstCode === 0 && !this.session.engine.destroyed) this.endResponse();
       else this.fail("response_cut_short", this.describeReset());
     });
+    this.updateFlow();
+  }
+
+  private endResponse(): void {
+    this.response = Response.Whole;
+    // Until it has been read to its end, the stream does not say that it has closed.
+    this.stream.resume();
+    this.exchange?.onResponseEnd(this.responseTrailers);
   }
 
   private onTrailers(raw: RawFields): void {
@@ -108,16 +159,29 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
 
   onStreamEnd(): void {
     this.hasEnded = true;
-    if (this.hasAnswered) this.resume();
+    this.updateFlow();
   }
 
   private onClosed(id: number): void {
     this.session.onStreamClosed(id);
     if (this.exchange === null) return;
-    const { ending } = this.session;
-    if (this.hasAnswered) this.fail("response_cut_short", this.describeReset());
-    else if (this.stream.rstCode === constants.NGHTTP2_REFUSED_STREAM) this.fail("backend_refused_stream", "");
-    else this.fail(typeof ending === "string" ? "backend_reset" : "backend_closed", this.describeReset());
+    const failure = this.failureOf(id);
+    if (failure === "backend_refused_stream") {
+      this.session.retire();
+      // Only by refusing a connection's first stream does a backend show that a new connection will not help.
+      this.wasPooled ||= id > 1;
+    }
+    this.fail(failure, this.describeReset());
+  }
+
+  private failureOf(id: number): Failure {
+    const { ending, lastProcessed } = this.session;
+    const { rstCode } = this.stream;
+    if (this.response === Response.Whole) return "upload_cut_short";
+    if (this.response !== Response.NotBegun) return "response_cut_short";
+    if (rstCode === constants.NGHTTP2_REFUSED_STREAM || id > lastProcessed) return "backend_refused_stream";
+    if (rstCode === constants.NGHTTP2_PROTOCOL_ERROR && !this.session.engine.destroyed) return "bad_response";
+    return typeof ending === "string" ? "backend_reset" : "backend_closed";
   }
 
   private describeReset(): string {

@@ -26,6 +26,12 @@ export class Pools implements Upstreams {
     return pool.open(endpoint, exchange, mayBePooled);
   }
 
+  /** No connection that is open now gets another request. */
+  retireAll(): void {
+    this.http1.retireAll();
+    for (const pool of this.http2.values()) pool.retireAll();
+  }
+
   closeIdleSince(time: number): void {
     this.http1.closeIdleSince(time);
     for (const [key, pool] of this.http2) if (!pool.closeIdleSince(time)) this.http2.delete(key);

@@ -75,7 +75,7 @@ export class Worker implements Proxy {
     try {
       this.configure(setup);
       // They may have been trusted under authorities that no longer count.
-      this.upstreams.closeIdleSince(Infinity);
+      this.upstreams.retireAll();
     } catch (error) {
       this.logs.master.send({ type: "not-reconfigured", message: (error as Error).message });
     }

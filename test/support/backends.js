@@ -6,7 +6,7 @@ import { Changes } from "./waiting.js";
 import { Wire } from "./wire.js";
 
 /** Returns `{ host, port, address, close }`. The server ends with the test `t`. */
-async function listen(t, server, { host = "127.0.0.1", port = 0 }) {
+export async function listen(t, server, { host = "127.0.0.1", port = 0 }) {
   const sockets = new Set();
   server.on("connection", (socket) => sockets.add(socket.on("close", () => sockets.delete(socket))));
   await once(server.listen({ host, port }), "listening");
