@@ -217,9 +217,10 @@ export class Exchange implements Timed, RequestRecord {
     const offered = splitList(this.request.upgrade?.toLowerCase() ?? "");
     const isOffered = protocol !== "" && splitList(protocol.toLowerCase()).every((name) => offered.includes(name));
     if (!isOffered) return this.fail("bad_response", "switched to a protocol that was not offered");
+    const lines = responseLines(this, response, this.proxy.settings);
+    if (this.front.canSwitch?.(lines) === false) return this.fail("bad_response", "did not answer the handshake's key");
     this.status = response.status;
     const note = this.proxy.accessLog?.tunnelNote(this) ?? "";
-    const lines = responseLines(this, response, this.proxy.settings);
     const backend = takeLink();
     this.upstream = null;
     this.stop();

@@ -31,6 +31,8 @@ export interface Front extends Side {
   sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void;
   /** Accepts the client's offer, and joins it to the backend. `note` is for the access log. */
   switchProtocols(protocol: string, lines: FieldLines, backend: TunnelSide, note: string): void;
+  /** For a front that made the handshake on its client's behalf: whether the fields of a 101 complete it. */
+  canSwitch?(lines: FieldLines): boolean;
   /** The response is whole, and the exchange is over. The front may start the next one before it returns. */
   finish(): void;
   /** The exchange is over, and the client must see that the response is not whole. */

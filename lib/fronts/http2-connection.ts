@@ -3,7 +3,16 @@ import type { ProxySettings } from "../config/settings.js";
 import type { Client } from "../exchange/client.js";
 import type { RawFields } from "../http1/translate.js";
 import { CONNECTION_WINDOW, engineOptions } from "../http2/engine-options.js";
-import { Flag, Frame, FrameWatcher, PREFACE, encodeFrame, type FrameEvents } from "../http2/frame-watcher.js";
+import {
+  Flag,
+  Frame,
+  FrameWatcher,
+  PREFACE,
+  encodeFrame,
+  encodeGoAway,
+  type FrameEvents,
+} from "../http2/frame-watcher.js";
+import { GoAwayFinder } from "../http2/goaway-finder.js";
 import { clock } from "../transport/clock.js";
 import type { Link } from "../transport/transport.js";
 import type { FrontDoor } from "./front-door.js";
@@ -12,6 +21,14 @@ import { MultiplexedConnection } from "./multiplexed-connection.js";
 
 /** Past this, nghttp2 ends the connection without saying why. */
 const MAX_CONTINUATIONS = 8;
+const MAX_FRAME = 16 * 1024;
+const MAX_BLOCK = (MAX_CONTINUATIONS + 1) * MAX_FRAME;
+const HIGHEST_STREAM = 2 ** 31 - 1;
+/** How long a stopping router waits for requests that crossed its GOAWAY, if its PING is not answered sooner. */
+const CROSSING_MS = 1000;
+
+/** nghttp2 allows 1,000 resets and then 33 a second, however much work is done. Node 20 cannot lift that. */
+const NO_RESET_LIMIT = { streamResetBurst: 2 ** 31 - 1, streamResetRate: 2 ** 31 - 1 };
 
 const servers = new WeakMap<ProxySettings, Http2Server>();
 
@@ -21,7 +38,8 @@ function serverFor(settings: ProxySettings): Http2Server {
   if (server === undefined) {
     const { limits, http2WebSockets } = settings;
     const own = { maxConcurrentStreams: limits.streams, ...(http2WebSockets && { enableConnectProtocol: true }) };
-    servers.set(settings, (server = createServer(engineOptions(limits.requestHead, limits.streams, own))));
+    server = createServer({ ...engineOptions(limits.requestHead, limits.streams, own), ...NO_RESET_LIMIT });
+    servers.set(settings, server);
     server.on("sessionError", () => {});
   }
   return server;
@@ -30,20 +48,25 @@ function serverFor(settings: ProxySettings): Http2Server {
 /** A client connection that speaks HTTP/2. */
 export class Http2Connection extends MultiplexedConnection implements FrameEvents {
   private readonly watcher = new FrameWatcher(this, PREFACE.length);
+  private readonly goAways = new GoAwayFinder((code) => setImmediate(() => this.onGoAwaySent(code)));
   private session: ServerHttp2Session | null = null;
   /** What the frames have shown of each stream that the engine has yet to announce, oldest first. */
   private readonly arrivals: Arrival[] = [];
-  /** The same, for the streams whose requests are still coming. */
-  readonly unended = new Map<number, Arrival>();
+  /** The same by id, until each stream closes. */
+  readonly known = new Map<number, Arrival>();
   private lastStream = 0;
   private continuations = 0;
   private isInHead = false;
+  private widenedAt = 0;
+  private isDraining = false;
 
   constructor(door: FrontDoor, link: Link, client: Client, deadline: number) {
     super(door, link, client, deadline);
     const server = serverFor(door.proxy.settings);
     server.once("session", (session) => this.adopt(session)).emit("connection", this.socket);
-    if (door.isDraining) setImmediate(() => this.drain());
+    // The engine ends its side when it has no more to say, and would then wait for the client to do the same.
+    this.socket.on("finish", () => this.socket.destroy());
+    if (door.isDraining) this.drain();
   }
 
   private adopt(session: ServerHttp2Session): void {
@@ -68,7 +91,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   private claim(id: number): Arrival {
     for (let arrival = this.arrivals.shift(); arrival !== undefined; arrival = this.arrivals.shift()) {
       if (arrival.id === id) return arrival;
-      this.unended.delete(arrival.id);
+      this.known.delete(arrival.id);
     }
     throw new Error(`stream ${id} was never seen to open`);
   }
@@ -83,37 +106,65 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
     return this.isClosed ? 0 : allowed;
   }
 
+  onOutput(bytes: Buffer): void {
+    this.goAways.follow(bytes);
+  }
+
+  private onGoAwaySent(code: number): void {
+    // That is the code for nghttp2's own limit on resets, after which it still serves the streams that it has.
+    if (code === constants.NGHTTP2_INTERNAL_ERROR) this.session?.close();
+    else if (code !== constants.NGHTTP2_NO_ERROR) this.close("bad_frames", `HTTP/2 error ${code}`);
+  }
+
   protected override updateDeadline(): void {
     if (!this.isInHead) super.updateDeadline();
   }
 
   onFrame(type: Frame, stream: number, length: number): boolean {
     this.continuations = type === Frame.Continuation ? this.continuations + 1 : 0;
-    if (this.watcher.blockLength > this.door.proxy.settings.limits.requestHead) {
+    if (this.watcher.blockLength > Math.min(this.door.proxy.settings.limits.requestHead, MAX_BLOCK)) {
       return this.refuseHead(stream, 431, "limits.request_head");
     }
+    if (type === Frame.Reset) this.onReset(stream);
+    if (type === Frame.WindowUpdate) this.onWindowUpdate(stream);
     if (type === Frame.Data && length > 0) this.earn(1);
     else if (!this.spend() || this.continuations > MAX_CONTINUATIONS) return this.goAway("limits.control_frames");
     return true;
+  }
+
+  private onReset(id: number): void {
+    const arrival = this.known.get(id);
+    // The engine sees the frame first, so that it does not answer with a reset of its own.
+    if (arrival !== undefined) setImmediate(() => arrival.front?.onReset());
+  }
+
+  private onWindowUpdate(id: number): void {
+    const arrival = this.known.get(id);
+    if (arrival !== undefined) arrival.widenedAt = clock.now;
+    else if (id === 0) this.widenedAt = clock.now;
+  }
+
+  /** When the client last opened the connection's window, if streams are taking turns at it. */
+  get congestedAt(): number {
+    return (this.session?.state.remoteWindowSize ?? Infinity) < MAX_FRAME ? this.widenedAt : 0;
   }
 
   onFieldBlock(id: number, fields: number): void {
     // The next head has its own time, even if it begins in the same read.
     this.isInHead = false;
     this.updateDeadline();
-    const open = this.unended.get(id);
-    if (open !== undefined) open.fields = fields;
+    const open = this.known.get(id);
+    if (open?.hasEnded === false) open.fields = fields;
     if (id <= this.lastStream) return;
-    const arrival = { id, headFields: fields, fields, hasEnded: false };
+    const arrival = { id, headFields: fields, fields, hasEnded: false, widenedAt: 0, front: null };
     this.lastStream = id;
     this.arrivals.push(arrival);
-    this.unended.set(id, arrival);
+    this.known.set(id, arrival);
   }
 
   onStreamEnd(id: number): void {
-    const arrival = this.unended.get(id);
+    const arrival = this.known.get(id);
     if (arrival !== undefined) arrival.hasEnded = true;
-    this.unended.delete(id);
   }
 
   override onDeadline(): void {
@@ -139,10 +190,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   }
 
   private goAway(limit: string): false {
-    const payload = Buffer.concat([Buffer.alloc(8), Buffer.from(limit)]);
-    payload.writeUInt32BE(this.lastStream, 0);
-    payload.writeUInt32BE(constants.NGHTTP2_ENHANCE_YOUR_CALM, 4);
-    this.inject(encodeFrame(Frame.GoAway, 0, 0, payload));
+    this.inject(encodeGoAway(this.lastStream, constants.NGHTTP2_ENHANCE_YOUR_CALM, limit));
     this.link.linger();
     this.closeAtLimit(limit);
     return false;
@@ -155,7 +203,23 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   }
 
   drain(): void {
-    this.session?.close();
+    if (!this.isDraining) setImmediate(() => this.announceEnd());
+    this.isDraining = true;
+  }
+
+  /**
+   * RFC 9113 §6.8: a first GOAWAY stops new requests and refuses none, and the engine's own follows a round trip later.
+   * Many clients would not send a refused request again.
+   */
+  private announceEnd(): void {
+    const { session } = this;
+    if (this.isClosed || session === null || session.destroyed || session.closed) return;
+    if (!this.socket.hasWritten) return void setImmediate(() => this.announceEnd());
+    this.inject(encodeGoAway(HIGHEST_STREAM, constants.NGHTTP2_NO_ERROR, ""));
+    // Streams that came in the same read as the answer are announced first.
+    const close = (): unknown => setImmediate(() => session.close());
+    setTimeout(close, CROSSING_MS).unref();
+    session.ping(close);
   }
 
   protected closeEngine(): void {

@@ -1,7 +1,7 @@
 import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Failure } from "../exchange/failures.js";
 import type { OutgoingHead } from "../exchange/sides.js";
-import type { FieldLines } from "../http1/fields.js";
+import { withoutNames, type FieldLines } from "../http1/fields.js";
 import type { RequestHead } from "../http1/message.js";
 import { findField, translateRequest, type RawFields } from "../http1/translate.js";
 import { addHeaders, newHeaders } from "../http2/headers.js";
@@ -18,6 +18,9 @@ export interface Arrival {
   /** In its latest block. */
   fields: number;
   hasEnded: boolean;
+  /** When the client last opened its window. */
+  widenedAt: number;
+  front: Http2Front | null;
 }
 
 const PROTOCOL = "HTTP/2.0";
@@ -28,10 +31,16 @@ const FRAMES_EARNED_PER_RESPONSE = 4;
 /** A download is acknowledged for the stream and for the connection, and gRPC adds a ping. */
 const FRAMES_EARNED_PER_PIECE = 3;
 const PIECE = 1024;
+/** The engine queues interim responses with no sign of back-pressure, so a stream may have only so many bytes of them. */
+const INTERIM_BYTES = 1024 * 1024;
+/** Roughly what the engine holds for one, besides its fields. */
+const INTERIM_OVERHEAD = 256;
+const RESET_CONTENT = 205;
 
 /** One stream of an HTTP/2 connection. */
 export class Http2Front extends StreamFront<ServerHttp2Stream> {
   private responseTrailers: FieldLines = "";
+  private interimBytes = 0;
   private handshake: ExtendedConnect | null = null;
   private tunnelEnd: StreamTunnelEnd | null = null;
 
@@ -41,6 +50,7 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     private readonly arrival: Arrival,
   ) {
     super(connection, stream);
+    arrival.front = this;
     // An error is followed by "close".
     stream.on("error", ignore);
     this.listen("close", () => {
@@ -51,10 +61,7 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
 
   begin(raw: RawFields): void {
     const request = this.readHead(raw);
-    if (!this.stream.endAfterHeaders) {
-      this.listen("aborted", () => this.stream.destroy());
-      if (this.handshake === null) this.listenForBody();
-    }
+    if (!this.stream.endAfterHeaders && this.handshake === null) this.listenForBody();
     if (this.stream.closed) return this.abort();
     this.start(request);
   }
@@ -83,13 +90,31 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     });
   }
 
+  /** The engine takes a reset with NO_ERROR for an end, and would keep the stream until the response was written. */
+  onReset(): void {
+    const { stream } = this;
+    const isOnlyUnread = this.arrival.hasEnded && stream.headersSent && stream.writableFinished;
+    if (!isOnlyUnread) stream.destroy(RESET);
+  }
+
+  protected override get isUnsent(): boolean {
+    return this.isOpen && this.stream.state.localClose === 0;
+  }
+
+  protected override get encouragedAt(): number {
+    return Math.max(super.encouragedAt, this.arrival.widenedAt, this.connection.congestedAt);
+  }
+
   private get isOpen(): boolean {
     return !this.stream.destroyed && !this.stream.closed;
   }
 
   sendInterim(status: number, _reason: string, lines: FieldLines): void {
-    if (this.isOpen)
-      this.stream.additionalHeaders(Object.assign(addHeaders(newHeaders(), lines), { ":status": status }));
+    if (!this.isOpen || this.interimBytes > INTERIM_BYTES) return;
+    this.interimBytes += lines.length + INTERIM_OVERHEAD;
+    this.stream.additionalHeaders(Object.assign(addHeaders(newHeaders(), lines), { ":status": status }));
+    if (this.interimBytes <= INTERIM_BYTES) return;
+    process.nextTick(() => this.guarded(() => this.lose("bad_response", "too many interim responses"), []));
   }
 
   sendHead(head: OutgoingHead, lines: FieldLines): void {
@@ -97,11 +122,14 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     const headers = newHeaders();
     // To a client that asked for a WebSocket, any 2xx would mean that it has one.
     const isUntellable = head.status > HIGHEST_STATUS || (this.handshake !== null && head.status < 300);
-    headers[":status"] = isUntellable ? 502 : head.status;
+    const status = (headers[":status"] = isUntellable ? 502 : head.status);
+    if (isUntellable && this.exchange !== null) this.exchange.status = status;
     addHeaders(headers, lines);
-    if (head.bodyLength >= 0) headers["content-length"] = head.bodyLength;
-    const waitForTrailers = head.mayHaveTrailers;
-    const endStream = !head.hasBody || (head.bodyLength === 0 && !waitForTrailers);
+    // A 205 must have no content (RFC 9110 §15.3.6), and the engine sends none.
+    const length = status === RESET_CONTENT ? 0 : head.bodyLength;
+    if (length >= 0) headers["content-length"] = length;
+    const waitForTrailers = head.mayHaveTrailers && status !== RESET_CONTENT;
+    const endStream = !head.hasBody || (length === 0 && !waitForTrailers);
     this.stream.respond(headers, { endStream, waitForTrailers });
     if (waitForTrailers) this.listen("wantTrailers", () => this.sendTrailers());
     this.connection.earn(FRAMES_EARNED_PER_RESPONSE);
@@ -121,14 +149,19 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     if (this.isOpen) this.stream.sendTrailers(addHeaders(newHeaders(), this.responseTrailers));
   }
 
+  canSwitch(lines: FieldLines): boolean {
+    return this.handshake?.isAnsweredBy(lines) ?? false;
+  }
+
   override switchProtocols(_protocol: string, lines: FieldLines, backend: TunnelSide, note: string): void {
-    const accepted = this.isOpen ? this.handshake?.accept(lines) : null;
     this.exchange = null;
-    if (typeof accepted !== "string") {
+    if (!this.isOpen) {
       backend.link.close();
       return this.reset(true);
     }
+    const accepted = withoutNames(lines, ["sec-websocket-accept"]);
     this.stream.respond(Object.assign(addHeaders(newHeaders(), accepted), { ":status": 200 }));
+    this.connection.earn(FRAMES_EARNED_PER_RESPONSE);
     const end = (this.tunnelEnd = new StreamTunnelEnd(this, () => this.finish()));
     this.listen("data", (bytes: Buffer) => end.handler.onData(bytes, 0, bytes.length));
     this.listen("end", () => (this.arrival.hasEnded ? end.onEnd() : end.onFault()));
@@ -146,7 +179,9 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
   }
 
   override onClosed(failure: Failure, detail = ""): void {
-    this.connection.unended.delete(this.arrival.id);
+    this.connection.known.delete(this.arrival.id);
+    // Left to the engine, a stream that ends with its connection would be reset with NO_ERROR.
+    if (this.isOpen) this.reset(true);
     this.tunnelEnd?.onFault();
     super.onClosed(failure, detail);
   }

@@ -25,6 +25,7 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
   private trailers: FieldLines = "";
   /** The bytes that the stream had not yet sent, when it was last looked at. */
   private unsent = 0;
+  private lookedAt = 0;
 
   constructor(
     protected readonly connection: MultiplexedConnection,
@@ -116,18 +117,37 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
     this.exchange.onFrontDrained();
   }
 
+  /** Whether some of the response, if only its end, has yet to leave. */
+  protected get isUnsent(): boolean {
+    return this.stream.writableLength > 0;
+  }
+
+  /** When the client last showed, by more than what has left the stream, that it is still reading. */
+  protected get encouragedAt(): number {
+    // The transport times a link that is blocked, and until it drains the stream may only be waiting its turn.
+    return this.connection.socket.writableLength > 0 ? clock.now : 0;
+  }
+
   /** A client can stop reading one stream, by its window, without the link ever being blocked. */
   protected awaitProgress(): void {
     if (this.stream.destroyed) return;
     const { deadlines, settings } = this.connection.door.proxy;
     this.unsent = this.stream.writableLength;
-    this.deadline = clock.now + (this.unsent > 0 ? settings.timeouts.client : LINGER_QUIET_MS);
+    this.lookedAt = clock.now;
+    this.deadline = clock.now + Math.min(settings.timeouts.client, LINGER_QUIET_MS);
     deadlines.watch(this);
   }
 
   onDeadline(): void {
-    if (this.stream.writableLength < this.unsent) return this.awaitProgress();
-    const isStalled = this.stream.writableLength > 0;
+    const isStalled = this.isUnsent;
+    // A stream that has been ended does not say when it has drained, and the request may still be coming.
+    if (!isStalled && this.exchange !== null) return this.onDrain();
+    if (isStalled) {
+      if (this.stream.writableLength < this.unsent) return this.awaitProgress();
+      this.lookedAt = Math.max(this.lookedAt, this.encouragedAt);
+      this.deadline = this.lookedAt + this.connection.door.proxy.settings.timeouts.client;
+      if (this.deadline > clock.now) return;
+    }
     this.lose("client_not_reading");
     this.reset(isStalled);
     this.onClosed("client_not_reading");

@@ -128,3 +128,10 @@ export function encodeFrame(type: Frame, flags: number, stream: number, payload:
   head.writeUInt32BE(stream, 5);
   return Buffer.concat([head, payload]);
 }
+
+export function encodeGoAway(lastStream: number, code: number, text: string): Buffer {
+  const payload = Buffer.concat([Buffer.alloc(8), Buffer.from(text)]);
+  payload.writeUInt32BE(lastStream, 0);
+  payload.writeUInt32BE(code, 4);
+  return encodeFrame(Frame.GoAway, 0, 0, payload);
+}

@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { forEachField, withoutNames, type FieldLines } from "../http1/fields.js";
+import { forEachField, type FieldLines } from "../http1/fields.js";
 import type { RawFields } from "../http1/translate.js";
 
 /** RFC 6455 §1.3. */
@@ -17,11 +17,11 @@ export class ExtendedConnect {
     return [...fields, "sec-websocket-key", this.key];
   }
 
-  /** The fields of the backend's 101 as the client should see them, or null if they do not answer the key. */
-  accept(lines: FieldLines): FieldLines | null {
+  /** `lines` are those of the backend's 101. The client never saw the key, so it cannot check them itself. */
+  isAnsweredBy(lines: FieldLines): boolean {
     const answers: string[] = [];
     forEachField(lines, (name, value) => name === "sec-websocket-accept" && answers.push(value));
     const expected = createHash("sha1").update(`${this.key}${KEY_SUFFIX}`).digest("base64");
-    return answers.join() === expected ? withoutNames(lines, ["sec-websocket-accept"]) : null;
+    return answers.join() === expected;
   }
 }

@@ -24,6 +24,8 @@ export class Http2Call {
   interim = [];
   /** The code of the router's RST_STREAM, once it has sent one. */
   resetCode;
+  /** Whether the router has sent END_STREAM. */
+  hasEnded = false;
   /** What the router's window for this stream lets it send. */
   window;
   #session;
@@ -37,8 +39,8 @@ export class Http2Call {
   #unsent = null;
   #unacknowledged = 0;
   #hasSentEnd;
-  #hasEnded = false;
   #isGone = false;
+  #isHeld = false;
   /** The bytes of the request's stated length that are yet to be sent. */
   #owed;
   #ownTrailers;
@@ -86,11 +88,12 @@ export class Http2Call {
 
   /** Opens this stream's window no further, until `openWindow`. */
   holdWindow() {
-    this.#wire.pause();
+    this.#isHeld = true;
   }
 
   openWindow() {
-    this.#wire.resume();
+    this.#isHeld = false;
+    this.#acknowledge();
   }
 
   async nextHead() {
@@ -152,7 +155,7 @@ export class Http2Call {
     if (this.#isGone) {
       this.#unsent = null;
       // An error would destroy the response too, which may be whole and unread.
-      if (!this.#hasEnded) unsent.done(new Error("the stream is closed"));
+      if (!this.hasEnded) unsent.done(new Error("the stream is closed"));
       return;
     }
     const frames = [];
@@ -177,7 +180,7 @@ export class Http2Call {
   }
 
   #acknowledge() {
-    if (this.#unacknowledged < this.#session.ownWindow / 2 || this.#isGone) return;
+    if (this.#unacknowledged <= this.#session.ownWindow / 2 || this.#isHeld || this.#isGone) return;
     this.#session.write(frame(FRAME.windowUpdate, 0, this.id, uint32(this.#unacknowledged)));
     this.#unacknowledged = 0;
   }
@@ -194,14 +197,14 @@ export class Http2Call {
   }
 
   onEnd() {
-    this.#hasEnded = true;
+    this.hasEnded = true;
     this.#socket.push(null);
   }
 
   onGone() {
     this.#isGone = true;
     // What came before it in the same read is delivered first.
-    if (!this.#hasEnded) setImmediate(() => this.#socket.destroy());
+    if (!this.hasEnded) setImmediate(() => this.#socket.destroy());
     this.flush();
   }
 }

@@ -17,7 +17,6 @@ import {
 import { Changes } from "./waiting.js";
 
 const DEFAULT_WINDOW = 65_535;
-const CONNECTION_WINDOW = 2 ** 30;
 
 /** A session of `fronts.js`, with the means to send any frame and to see what the router says of the connection. */
 export class Http2Session {
@@ -36,8 +35,8 @@ export class Http2Session {
   #blockEndsStream = false;
   #pongs = 0;
 
-  /** `window` is each stream's, for what the router sends. */
-  constructor(wire, scheme, { window = 1024 * 1024 } = {}) {
+  /** For what the router sends, `window` is each stream's, and `connectionWindow` is added to the connection's. */
+  constructor(wire, scheme, { window = 1024 * 1024, connectionWindow = 2 ** 30 } = {}) {
     this.wire = wire;
     this.ownWindow = window;
     this.#scheme = scheme;
@@ -47,7 +46,7 @@ export class Http2Session {
       this.#changes.notify();
     });
     for (const event of ["end", "close"]) wire.socket.on(event, () => this.#onGone());
-    const widen = frame(FRAME.windowUpdate, 0, 0, uint32(CONNECTION_WINDOW));
+    const widen = connectionWindow > 0 ? frame(FRAME.windowUpdate, 0, 0, uint32(connectionWindow)) : "";
     this.write(PREFACE, settingsFrame({ [SETTING.window]: window }), widen);
   }
 
@@ -170,8 +169,8 @@ export class Http2Session {
 }
 
 function http2Front(name, scheme, open) {
-  const connect = async (daemon, { localAddress, window } = {}) =>
-    new Http2Session(await open(daemon, { localAddress }), scheme, { window });
+  const connect = async (daemon, { localAddress, ...windows } = {}) =>
+    new Http2Session(await open(daemon, { localAddress }), scheme, windows);
   return { name, protocol: "HTTP/2.0", scheme, lacks: [], connect };
 }
 

@@ -104,10 +104,13 @@ const everyFront = {
       (first, second) => first.end() ?? second.ended().then(() => second.reset()),
       (first, second) => [first.reset(), second.reset()],
     ];
+    // A connection that carries tunnels as streams outlives them, so it is there from the start.
+    const shared = stage.front.open ? null : await stage.connect();
+    await shared?.send({ host: "nowhere.test" }).response();
     await assertNoSocketLeft(t, stage, async () => {
       for (const end of endings) {
         for (const direction of Object.values(DIRECTIONS)) {
-          const call = (await stage.connect()).openWebSocket({ host: stage.host });
+          const call = (shared ?? (await stage.connect())).openWebSocket({ host: stage.host });
           const peer = await backend.accept();
           peer.write(switchingProtocols(await peer.readHead()));
           await end(...direction({ client: await call.tunnel(), peer }));

@@ -1,0 +1,400 @@
+// An HTTP/2 connection as a whole: how it begins, its limits and deadlines, and how it ends.
+import { once } from "node:events";
+import http2, { constants } from "node:http2";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import t from "tap";
+import {
+  fieldBlock,
+  FLAG,
+  FRAME,
+  frame,
+  headFrames,
+  PREFACE,
+  SETTING,
+  settingsFrame,
+  uint32,
+} from "../support/http2-frames.js";
+import {
+  assertOpen,
+  casesFrom,
+  chunk,
+  CUT_SHORT,
+  eachTransport,
+  eventually,
+  HTTP2_CLEARTEXT_FRONT,
+  HTTP2_FRONT,
+  KB,
+  lastChunk,
+  makeCertificate,
+  MB,
+  noise,
+  openSockets,
+  runCases,
+  startDaemon,
+  startRawBackend,
+} from "../support/index.js";
+
+const { NGHTTP2_NO_ERROR, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
+const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+const LIMITS = { streams: 10, control_frames: 100, request_head: 4000, request_fields: 20 };
+const TIMEOUT = 2000;
+const PAST = TIMEOUT * 1.5;
+const NOWHERE = { host: "nowhere.test" };
+
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+const blockFor = (session, request) => fieldBlock(session.pairsFor(request));
+
+async function assertServes(t, session, message) {
+  t.equal((await session.send(NOWHERE).response()).status, 404, message);
+}
+
+function assertLimit(t, { status, fields }, expectedStatus, setting) {
+  t.same([status, fields.get("router2g-limit")], [expectedStatus, setting]);
+}
+
+/** A request on `session`, taken as far as `backend`. */
+async function reach(session, backend, request) {
+  const call = session.send(request);
+  const peer = await backend.accept();
+  await peer.readHead();
+  return { call, peer };
+}
+
+/** Each gives the frames of one turn of a flood. */
+const FLOODS = {
+  RST_STREAM(session) {
+    const { id } = session.newCall();
+    return [headFrames(id, blockFor(session, NOWHERE), true), frame(FRAME.reset, 0, id, uint32(8))];
+  },
+  CONTINUATION: (_session, turn) => [frame(turn === 0 ? FRAME.headers : FRAME.continuation, 0, 3)],
+  PING: () => [frame(FRAME.ping, 0, 0, "8 bytes.")],
+  SETTINGS: () => [settingsFrame()],
+  PRIORITY: () => [frame(FRAME.priority, 0, 1, "\0\0\0\0\x10")],
+  WINDOW_UPDATE: () => [frame(FRAME.windowUpdate, 0, 0, uint32(1))],
+  "empty DATA": () => [frame(FRAME.data, 0, 1)],
+  "an unknown type": () => [frame(0xee, 0, 0)],
+};
+
+const beginnings = {
+  async "a request and a WebSocket share a connection"(t, stage) {
+    const { session, call, peer, received } = await stage.begin({ method: "POST", body: "data" });
+    t.same([await peer.body(received).rest(), received.fields.get("x-forwarded-proto")], ["data", stage.front.scheme]);
+    peer.respond(201, { Connection: "close" }, "made");
+    t.has(await call.response(), { status: 201, body: "made" });
+    t.has(await stage.logged(), { protocol: "HTTP/2.0" });
+    t.has(session.settings, { [SETTING.streams]: LIMITS.streams, [SETTING.extendedConnect]: 1 });
+    await stage.daemon.removeRoute(stage.host);
+    await assertOpen(t, await stage.tunnel());
+  },
+
+  async "frames that make no sense end the connection with GOAWAY, and free its backends"(t, stage) {
+    const { session, peer } = await stage.begin();
+    session.write(frame(FRAME.headers, FLAG.endHeaders, 3, "\xff\xff\xff\xff\x0f"));
+    t.not((await session.goAway()).code, NGHTTP2_NO_ERROR);
+    await Promise.all([session.wire.ended(), peer.ended()]);
+    t.has(await stage.logged(), { cause: "bad_frames" });
+  },
+
+  async "a client's GOAWAY lets its streams finish, and then the connection ends"(t, stage) {
+    const { session, call, peer } = await stage.begin();
+    session.write(frame(FRAME.goAway, 0, 0, Buffer.alloc(8)));
+    await session.ping();
+    peer.respond(200, {}, "last");
+    t.equal((await call.response()).body, "last");
+    t.equal(await session.wire.ended(), "fin");
+  },
+};
+
+const limits = {
+  ...casesFrom("GOAWAY for a flood of", FLOODS, async (t, stage, turn) => {
+    const other = await stage.connect();
+    const { session, peer } = await stage.begin({ method: "POST", streaming: true });
+    session.write(...times(LIMITS.control_frames * 3, (index) => turn(session, index)).flat());
+    t.has(await session.goAway(), { code: NGHTTP2_ENHANCE_YOUR_CALM, text: "limits.control_frames" });
+    await Promise.all([session.wire.ended(), peer.ended()]);
+    t.has(await stage.logged(), { cause: "connection_limit", ended_by: "router" });
+    await assertServes(t, other, "another connection goes on");
+  }),
+
+  async "frames up to the limit are borne"(t, stage) {
+    const session = await stage.connect();
+    session.write(...times(LIMITS.control_frames, FLOODS.PING).flat());
+    await assertServes(t, session);
+  },
+
+  async "streams past the limit are refused, and the rest are served"(t, stage) {
+    const app = await stage.app();
+    const session = await stage.connect();
+    // Sent before the client could know the limit.
+    session.wire.socket.cork();
+    const calls = times(LIMITS.streams + 3, () => session.send({ host: stage.host }));
+    session.wire.socket.uncork();
+    for (const call of calls.splice(LIMITS.streams)) t.equal(await call.wasReset(), NGHTTP2_REFUSED_STREAM);
+    await Promise.all(calls.map((call) => call.response()));
+    t.equal(app.requests.length, LIMITS.streams);
+    await assertServes(t, session, "and the connection goes on");
+  },
+
+  async "431 for too many fields, and for a head that is small only while compressed"(t, stage) {
+    const session = await stage.connect();
+    const many = session.send({ ...NOWHERE, fields: { a: times(LIMITS.request_fields, String) } });
+    assertLimit(t, await many.response(), 431, "limits.request_fields");
+    const call = session.newCall();
+    const [remember, repeat] = [`\x40\x01a\x7f\xe9\x06${"v".repeat(1000)}`, "\xbe"];
+    const block = Buffer.concat([blockFor(session, NOWHERE), Buffer.from(remember + repeat.repeat(5), "latin1")]);
+    session.write(headFrames(call.id, block, true));
+    assertLimit(t, await call.response(), 431, "limits.request_head");
+    await assertServes(t, session, "and the connection goes on");
+  },
+
+  async "431 and GOAWAY for a head that is too large to read"(t, stage) {
+    const session = await stage.connect();
+    const call = session.send({ ...NOWHERE, fields: { cookie: "c".repeat(LIMITS.request_head) } });
+    assertLimit(t, await call.response(), 431, "limits.request_head");
+    t.has(await session.goAway(), { text: "limits.request_head" });
+  },
+};
+
+// Time is the subject of these, so they do sleep.
+const deadlines = {
+  async "408 for a head that stops"(t, stage) {
+    const session = await stage.connect();
+    await assertServes(t, session);
+    const call = session.newCall();
+    session.write(frame(FRAME.headers, 0, call.id, blockFor(session, NOWHERE)));
+    assertLimit(t, await call.response(), 408, "timeouts.request_head");
+    t.ok(await session.wire.ended());
+  },
+
+  ...casesFrom("GOAWAY for a connection that is idle after requests:", [0, 1], async (t, stage, count) => {
+    const session = await stage.connect();
+    if (count > 0) await assertServes(t, session);
+    const pinging = setInterval(() => session.write(...FLOODS.PING()), 200);
+    t.teardown(() => clearInterval(pinging));
+    t.has(await session.goAway(), { code: NGHTTP2_NO_ERROR, lastStream: count });
+    t.ok(await session.wire.ended());
+  }),
+
+  ...casesFrom(
+    "a stream whose window stays shut is reset, and harms no other:",
+    { "a long body": 200 * KB, "a body that the router holds whole": 3 * KB },
+    async (t, stage, size) => {
+      const backend = await stage.backend();
+      const session = await stage.connect({ window: KB });
+      const [shut, other] = [await reach(session, backend, stage), await reach(session, backend, stage)];
+      shut.call.holdWindow();
+      const start = performance.now();
+      shut.peer.respond(200, {}, Buffer.alloc(size));
+      other.peer.write(CHUNKED);
+      const ticking = setInterval(() => other.peer.write(chunk("x".repeat(600))), 100);
+      t.teardown(() => clearInterval(ticking));
+      t.not(await shut.call.wasReset(), NGHTTP2_NO_ERROR);
+      t.ok(performance.now() - start > TIMEOUT * 0.85, "not before its time");
+      clearInterval(ticking);
+      other.peer.write(lastChunk());
+      t.match((await other.call.response()).body, /^x+$/);
+    },
+  ),
+
+  async "a window that opens a little at a time keeps its stream"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect({ window: 0 });
+    const { call, peer } = await reach(session, backend, stage);
+    const body = noise(40 * KB);
+    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, call.id, uint32(size)));
+    call.holdWindow();
+    peer.respond(200, {}, body);
+    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
+    open(body.length);
+    call.openWindow();
+    t.ok((await call.response()).body === body);
+  },
+
+  async "a stream that waits its turn on a slow connection is kept"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect({ connectionWindow: 0 });
+    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, 0, uint32(size)));
+    const ends = [await reach(session, backend, stage), await reach(session, backend, stage)];
+    for (const { peer } of ends) peer.respond(200, {}, Buffer.alloc(200 * KB));
+    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
+    open(MB);
+    for (const { call } of ends) t.equal((await call.response()).body.length, 200 * KB);
+  },
+
+  async "streams are reset when the connection's window stays shut"(t, stage) {
+    const backend = await stage.backend();
+    const { call, peer } = await reach(await stage.connect({ connectionWindow: 0 }), backend, stage);
+    peer.write(CHUNKED, chunk(Buffer.alloc(200 * KB)));
+    await t.rejects(call.response(), CUT_SHORT);
+    t.has(await stage.logged(), { cause: "client_not_reading" });
+  },
+
+  async "a response whose end alone waits for the window is not ended with NO_ERROR"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect({ window: 4 });
+    const { call, peer } = await reach(session, backend, stage);
+    call.holdWindow();
+    peer.write(CHUNKED, chunk("four"));
+    await call.head();
+    await session.ping();
+    peer.write(lastChunk());
+    await session.until(() => call.hasEnded || call.resetCode, "the stream to end");
+    t.not(call.resetCode, NGHTTP2_NO_ERROR);
+  },
+
+  async "an upload that was refused is told to stop, after the whole response"(t, stage) {
+    const call = await stage.send({ method: "PUT", length: 50 * MB });
+    t.equal((await call.response()).status, 404);
+    t.equal(await call.wasReset(), NGHTTP2_NO_ERROR);
+  },
+
+  async "an upload goes on after a long response has ended"(t, stage) {
+    const { call, peer, received } = await stage.begin({ method: "PUT", streaming: true });
+    peer.respond(202, {}, Buffer.alloc(60 * KB));
+    await call.response();
+    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([call.write("x"), sleep(300)]);
+    call.end();
+    t.equal(await peer.body(received).rest(), "x".repeat(PAST / 300));
+  },
+};
+
+const heavyUse = {
+  async "a busy client that pings, cancels and acknowledges is never taken for a flood"(t, stage) {
+    const page = Buffer.alloc(20 * KB);
+    await stage.app({ handler: (request, response) => request.resume().on("end", () => response.end(page)) });
+    const { certificate, listeners } = stage.daemon;
+    const { scheme } = stage.front;
+    const options = { ca: certificate.ca, settings: { initialWindowSize: 4 * KB } };
+    const client = http2.connect(`${scheme}://127.0.0.1:${listeners[scheme].port}`, options);
+    t.teardown(() => client.destroy());
+    await once(client, "remoteSettings");
+    let bytes = 0;
+    const work = async () => {
+      for (let turn = 0; turn < 20; turn++) {
+        const stream = client.request({ ":authority": stage.host, ":method": "POST" }).end("data");
+        await once(stream, "response");
+        if (turn % 4 === 0) stream.close(constants.NGHTTP2_CANCEL);
+        else await buffer(stream).then(({ length }) => (bytes += length));
+        await new Promise((resolve) => client.ping(resolve));
+      }
+    };
+    await Promise.all(times(LIMITS.streams - 2, work));
+    t.equal(bytes, (LIMITS.streams - 2) * 15 * page.length);
+  },
+};
+
+t.test("deadlines", async (t) => {
+  const timeouts = Object.fromEntries(["request_head", "client", "client_idle"].map((name) => [name, `${TIMEOUT}ms`]));
+  runCases(t, {
+    settings: { limits: LIMITS, timeouts },
+    fronts: [HTTP2_FRONT],
+    concurrently: true,
+    everyFront: deadlines,
+  });
+});
+
+t.test("beginnings and floods", async (t) => {
+  const fronts = [HTTP2_FRONT, HTTP2_CLEARTEXT_FRONT];
+  runCases(t, { settings: { limits: LIMITS }, fronts, everyFront: { ...beginnings, ...limits, ...heavyUse } });
+});
+
+const certificate = makeCertificate();
+
+eachTransport(t, async (t, transport) => {
+  t.test("with the default settings", async (t) => {
+    const daemon = await startDaemon(t, { transport, certificate });
+    const backend = await startRawBackend(t);
+    await daemon.addRoute("app.test", backend);
+    const request = { host: "app.test" };
+    const [{ pid }] = (await daemon.status()).workers;
+    const socketsAtFirst = openSockets(pid).length;
+
+    await t.test("the preface may come a byte at a time, and what only starts like it is HTTP/1", async (t) => {
+      const wire = await daemon.connect();
+      for (const byte of PREFACE) await Promise.all([wire.write(byte), new Promise(setImmediate)]);
+      wire.write(settingsFrame());
+      t.equal((await wire.readBytes(9))[3], FRAME.settings);
+      const other = await daemon.connect();
+      await other.write("PR");
+      other.write("OPFIND / HTTP/1.1\r\nHost: nowhere.test\r\n\r\n");
+      t.equal((await other.readMessage()).status, 404);
+      for (const one of [wire, other]) one.close();
+    });
+
+    await t.test("a client that agrees on h2 and speaks HTTP/1 is closed", async (t) => {
+      const wire = await daemon.connectTls({ ALPNProtocols: ["h2"] });
+      wire.write("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n");
+      t.ok(await wire.ended());
+      wire.close();
+    });
+
+    await t.test("WebSockets are neither offered nor taken", async (t) => {
+      const session = await HTTP2_FRONT.connect(daemon);
+      t.equal(await session.openWebSocket(request).wasReset(), NGHTTP2_PROTOCOL_ERROR);
+      t.notOk(session.settings[SETTING.extendedConnect]);
+      t.equal(backend.connections.length, 0);
+      session.close();
+    });
+
+    await t.test("no socket or exchange is left behind, however a connection ends", async (t) => {
+      const endings = [
+        (session) => session.close(),
+        (session) => session.wire.reset(),
+        (session) => session.wire.end(),
+        (session) => session.write(frame(FRAME.data, 0, 0)),
+        (session) => session.write(frame(FRAME.goAway, 0, 0, Buffer.concat([uint32(0), uint32(2)]))),
+        (session) => session.write(...times(2000, FLOODS.PING).flat()),
+      ];
+      const sessions = [];
+      for (const end of endings) {
+        const session = await HTTP2_FRONT.connect(daemon, { window: KB });
+        await reach(session, backend, request);
+        await reach(session, backend, { ...request, method: "PUT", streaming: true });
+        const { call, peer } = await reach(session, backend, request);
+        call.holdWindow();
+        peer.write(CHUNKED, chunk(Buffer.alloc(100 * KB)));
+        await call.head();
+        end(session);
+        sessions.push(session);
+      }
+      await Promise.all(backend.connections.map((peer) => peer.ended()));
+      for (const session of sessions) await session.wire.ended().then(() => session.close());
+      await eventually(() => openSockets(pid).length === socketsAtFirst, "the worker's sockets to close");
+      const lines = () => daemon.logs.filter(({ host }) => host === request.host).length;
+      await eventually(() => lines() >= endings.length * 3, "a line for each exchange");
+      t.equal(lines(), endings.length * 3);
+    });
+
+    await t.test("a stop sends GOAWAY, and loses no request that was on its way", async (t) => {
+      const [busy, idle, deaf] = await Promise.all(times(3, () => HTTP2_FRONT.connect(daemon)));
+      for (const session of [idle, deaf]) await assertServes(t, session);
+      deaf.wire.pause();
+      const running = await reach(busy, backend, request);
+      busy.wire.pause();
+      daemon.signal("SIGTERM");
+      t.has(await idle.goAway(), { code: NGHTTP2_NO_ERROR });
+      // As if it had crossed the GOAWAY on the wire.
+      const crossing = await reach(busy, backend, request);
+      busy.wire.resume();
+      t.equal(await idle.wire.ended(), "fin");
+      await busy.until(() => busy.goAways.find(({ lastStream }) => lastStream === crossing.call.id), "the last GOAWAY");
+      for (const { call, peer } of [running, crossing]) {
+        peer.respond(200, {}, Buffer.alloc(2 * MB));
+        t.equal((await call.response()).body.length, 2 * MB);
+      }
+      t.equal(await busy.wire.ended(), "fin");
+      for (const session of [busy, idle]) session.close();
+      t.has(await daemon.exited(), { code: 0 });
+    });
+  });
+
+  t.test("http2: false", async (t) => {
+    const daemon = await startDaemon(t, { transport, certificate, settings: { http2: false } });
+    const { socket } = await daemon.connectTls({ ALPNProtocols: ["h2", "http/1.1"] });
+    t.equal(socket.alpnProtocol, "http/1.1");
+    const wire = await daemon.connect();
+    wire.write(PREFACE, settingsFrame());
+    t.match(await wire.readToEnd(), /^HTTP\/1.1 (400|505) /);
+  });
+});
