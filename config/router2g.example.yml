@@ -17,8 +17,30 @@ log_level: info
 # tls:
 #   cert: /etc/router2g/chain.pem
 #   key: /etc/router2g/key.pem
+#   certificates: # more, chosen by the name that a client asks for
+#     - { cert: shop.crt, key: shop.key }
+#   directory: /etc/letsencrypt/live
 #   port: 8443
 #   ticket_rotation: 1h
+#   min_version: "1.2"
+#   ciphers: ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256
+#   client_auth: none # or request or require, with client_ca
+#   client_ca: /etc/router2g/clients-ca.pem
+#   redirect: false
+#   redirect_port: 443 # the TLS port unless set
+#   hsts: off # or a duration, such as 365d
+#   hsts_subdomains: false
+#   hsts_preload: false
+forwarded_client_cert: auto # or always_forward, forward or sanitize_set
+
+# backend_tls:
+#   ca: /etc/router2g/apps-ca.pem # those that Node trusts unless set
+#   cert: /etc/router2g/client.pem
+#   key: /etc/router2g/client.key
+
+http2: true
+http2_websockets: false
+spdy: true
 
 status:
   bind: 127.0.0.1
@@ -33,6 +55,10 @@ status:
 #   - uri: app.test/api
 #     targets: [10.0.1.5:4000, api.internal:4000]
 #     balancing: least-connection
+#   - uri: grpc.app.test
+#     targets: https://10.0.1.6:8443
+#     protocol: http2
+#     server_name: grpc.internal
 route_ttl: 120s
 dns_refresh: 10s
 bus:
@@ -46,6 +72,7 @@ drain_wait: 0s
 drain_timeout: 30s
 
 # trusted_proxies: [10.0.0.0/24]
+# proxy_protocol: [10.0.0.0/24] # these must send a PROXY header
 balancing: round-robin
 attempts: 3
 rest: 30s
@@ -55,6 +82,9 @@ limits:
   request_head: 64KiB
   request_fields: 256
   response_head: 64KiB
+  streams: 128
+  control_frames: 1000
+  spdy_connections: 1000
 
 timeouts:
   request_head: 15s

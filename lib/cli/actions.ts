@@ -57,6 +57,15 @@ export async function removeRoute(flags: Flags): Promise<void> {
   else print(`Removed ${result.route} -> ${result.removed.join(", ")}`);
 }
 
+export async function reload(flags: Flags): Promise<void> {
+  const report = await routerOf(flags).call("reload", {});
+  const { changed, needs_restart: held, warnings } = report;
+  warnings.forEach(warn);
+  if (held.length > 0) warn(`not applied until a restart: ${held.join(", ")}`);
+  if (flags.json) printJson(report);
+  else print(changed.length > 0 ? `Reloaded. Changed: ${changed.join(", ")}` : "Reloaded.");
+}
+
 export async function stop(flags: Flags): Promise<void> {
   await routerOf(flags).stop();
 }

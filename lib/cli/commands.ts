@@ -2,7 +2,7 @@ import type { Argv } from "yargs";
 import type { Flags } from "../config/layers.js";
 import { nearest, oneOf, quote } from "../config/wording.js";
 import { codeOf, UsageError } from "../ipc/failure.js";
-import { addRoute, checkConfig, register, removeRoute, showRoutes, showStatus, stop } from "./actions.js";
+import { addRoute, checkConfig, register, reload, removeRoute, showRoutes, showStatus, stop } from "./actions.js";
 import { createParser, type OptionSet, refuseUnknown, START_OPTIONS, textOption, usage } from "./parser.js";
 import { exitWith } from "./print.js";
 
@@ -100,6 +100,12 @@ const COMMANDS: Command[] = [
     options: { ...START_OPTIONS, ...JSON_FLAG },
     example: "config check /etc/router2g.yml",
     run: checkConfig,
+  },
+  {
+    name: "reload",
+    summary: "Apply the settings and certificates again, and reopen the access log",
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    run: reload,
   },
   { name: "stop", summary: "Drain the running router, and wait until it has gone", options: FIND_ROUTER, run: stop },
 ];

@@ -1,22 +1,25 @@
 import { createServer } from "node:net";
 import { parseUri } from "../config/addresses.js";
 import { usableCores } from "../config/cores.js";
-import { loadSettings } from "../config/load.js";
+import type { Loaded } from "../config/load.js";
 import { DEFAULT_SETTINGS, DEFAULT_TLS, type Settings } from "../config/router-settings.js";
 import { codeOf } from "../ipc/failure.js";
 import { runMaster } from "../master/master.js";
 import { formatAddress } from "../routing/changes.js";
 import type { DemoPlan } from "./demo.js";
-import { parseStartFlags } from "./parser.js";
-import { warn } from "./print.js";
+import { readSettings } from "./read-settings.js";
 
 const DRAIN_TIMEOUT = 1000;
 
-runMaster(() => demoSettings(JSON.parse(process.argv[2]) as DemoPlan, process.argv.slice(3)));
+runMaster((running) => demoSettings(JSON.parse(process.argv[2]) as DemoPlan, process.argv.slice(3), running));
 
-async function demoSettings({ appPorts, stateDir }: DemoPlan, argv: string[]): Promise<Settings> {
+async function demoSettings(
+  { appPorts, stateDir }: DemoPlan,
+  argv: string[],
+  running: Settings | null,
+): Promise<Loaded> {
   // Ports start as "any", and move to their usual numbers where those are free.
-  const { settings, given, warnings } = loadSettings(parseStartFlags(argv, "demo"), process.env, {
+  const loaded = readSettings("demo", argv, running !== null, {
     bind: "127.0.0.1",
     port: 0,
     status: { ...DEFAULT_SETTINGS.status, port: 0 },
@@ -24,22 +27,24 @@ async function demoSettings({ appPorts, stateDir }: DemoPlan, argv: string[]): P
     drainTimeout: DRAIN_TIMEOUT,
     stateDir,
   });
-  warnings.forEach(warn);
-  const { bind, status, tls } = settings;
+  const { settings, given } = loaded;
+  const { status, tls } = settings;
+  const { bind } = running ?? settings;
   const usualOrAny = async (port: number, address: string | null): Promise<number> => {
     // A browser tries ::1 first for localhost, and would reach whatever listens there.
     const isTaken = [settings.port, status.port].includes(port) || (await inUse(port, address));
     return isTaken || (await inUse(port, "::1")) ? 0 : port;
   };
-  if (!given.has("port")) settings.port = await usualOrAny(DEFAULT_SETTINGS.port, bind);
-  if (!given.has("status.port")) status.port = await usualOrAny(DEFAULT_SETTINGS.status.port, status.bind);
-  if (!given.has("tls.port") && tls) tls.port = await usualOrAny(DEFAULT_TLS.port, bind);
+  if (!given.has("port")) settings.port = running?.port ?? (await usualOrAny(DEFAULT_SETTINGS.port, bind));
+  if (!given.has("status.port"))
+    status.port = running?.status.port ?? (await usualOrAny(DEFAULT_SETTINGS.status.port, status.bind));
+  if (!given.has("tls.port") && tls) tls.port = running?.tls?.port ?? (await usualOrAny(DEFAULT_TLS.port, bind));
 
   const targets = appPorts.map((port) => ({ host: "127.0.0.1", port }));
   for (const uri of new Set(["chat.localhost", "localhost", parseUri(formatAddress(bind ?? "127.0.0.1", 80))])) {
     if (uri && !settings.routes.some((route) => route.uri === uri)) settings.routes.push({ uri, targets });
   }
-  return settings;
+  return loaded;
 }
 
 function inUse(port: number, host: string | null): Promise<boolean> {

@@ -2,6 +2,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
+import { isatty } from "node:tty";
 import { CHILD_NODE_FLAGS, describeExit } from "../ipc/children.js";
 import type { BoundAddress } from "../ipc/control-messages.js";
 import { Failure } from "../ipc/failure.js";
@@ -23,8 +24,12 @@ export async function runDemo(argv: string[]): Promise<void> {
   const second = await startChat(["--name", "teal", "--peer", `127.0.0.1:${first.port}`]);
   const stateDir = mkdtempSync(join(tmpdir(), "router2g-demo-"));
   process.on("exit", () => rmSync(stateDir, { recursive: true, force: true }));
-  // The keeper outlives its terminal, which a demo should not.
-  process.once("SIGHUP", () => process.kill(process.pid, "SIGTERM"));
+  // The keeper outlives its terminal, which a demo should not. Any other SIGHUP asks for a reload.
+  const terminals = [0, 1, 2].filter(isatty);
+  process.on("SIGHUP", function onHangUp() {
+    if (terminals.every(isatty)) return;
+    process.off("SIGHUP", onHangUp).kill(process.pid, "SIGTERM");
+  });
 
   const plan: DemoPlan = { appPorts: [first.port, second.port], stateDir };
   runKeeper({

@@ -3,6 +3,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { codeOf, UsageError } from "../ipc/failure.js";
 import { certificatesIn, keyIn, type LoadedCertificate, namesOf, pair, readPem } from "./certificate.js";
+import { refusePipe } from "./text-file.js";
 
 const PEM_FILE = /\.(?:pem|crt|cer|cert|key)$/i;
 const DEFAULT_ENTRY = /^default(?:\/|\.\w+$)/;
@@ -78,6 +79,7 @@ function readFolder(folder: string): { chains: Chain[]; keys: Map<string, { file
   const chains: Chain[] = [];
   const keys = new Map<string, { file: string; key: KeyObject }>();
   for (const file of entriesOf(folder).filter((path) => PEM_FILE.test(path) && !isFolder(path))) {
+    refusePipe(file);
     const blocks = readPem(file, "certificate or key");
     if (blocks.length === 0) {
       throw new UsageError(

@@ -74,12 +74,12 @@ export function misspeltVariables(env: NodeJS.ProcessEnv): string[] {
   });
 }
 
-export function fileLayer(file: string, warnings: string[] = []): Layer {
+export function fileLayer(file: string, onEmpty: (name: string) => void = () => {}): Layer {
   const name = printable(file);
   const { value, line } = parseDocument(readText(file, "configuration file"), name);
   const layer: Layer = new Map();
   if (value === null) {
-    warnings.push(`${name} is empty, and so sets nothing`);
+    onEmpty(name);
     return layer;
   }
   if (!(value instanceof Map)) {

@@ -27,6 +27,12 @@ export function loadTls({ tls, backendTls: { ca, cert, key } }: Settings, warnin
   return loaded;
 }
 
+/** The files that `loadTls` reads, but for those of the directory. */
+export function tlsFiles({ tls, backendTls }: Settings): string[] {
+  const pairs = [backendTls, ...(tls ? [tls, ...tls.certificates] : [])];
+  return [...pairs.flatMap(({ cert, key }) => [cert, key]), backendTls.ca, tls?.clientCa].flatMap((file) => file ?? []);
+}
+
 function loadServed({ cert, key, certificates, directory }: TlsSettings, warnings: string[]): LoadedCertificate[] {
   const listed = [...(cert && key ? [{ cert, key }] : []), ...certificates].map(loadCertificate);
   const all = [...listed, ...(directory ? loadDirectory(directory, warnings) : [])];

@@ -27,16 +27,22 @@ export interface Loaded {
   settings: Settings;
   /** The file keys of the settings that were given, as opposed to left at their defaults. */
   given: Set<string>;
+  emptyFiles: string[];
   warnings: string[];
 }
 
 /** Flags win over variables, variables over files, later files over earlier ones, and all of them over `defaults`. */
 export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv, defaults: Partial<Settings> = {}): Loaded {
-  const warnings = misspeltVariables(env);
-  const files = configFiles(flags, env).map((file) => fileLayer(file, warnings));
+  const emptyFiles: string[] = [];
+  const files = configFiles(flags, env).map((file) => fileLayer(file, (name) => emptyFiles.push(name)));
   const given = merge([...files, variableLayer(env), flagLayer(flags)]);
   const settings = assemble(given, defaults, env);
-  return { settings, given: new Set(given.keys()), warnings: [...warnings, ...checkSettings(settings, given)] };
+  const warnings = [
+    ...misspeltVariables(env),
+    ...emptyFiles.map((name) => `${name} is empty, and so sets nothing`),
+    ...checkSettings(settings, given),
+  ];
+  return { settings, given: new Set(given.keys()), emptyFiles, warnings };
 }
 
 /** A few settings for a command other than `start`, without defaults. Other flags and variables are not read. */
@@ -75,7 +81,7 @@ export function setValue(settings: Settings, { path }: Field, value: unknown): v
   put(settings as unknown as Tree, path, value);
 }
 
-function configFiles(flags: Flags, env: NodeJS.ProcessEnv): string[] {
+export function configFiles(flags: Flags, env: NodeJS.ProcessEnv): string[] {
   if (flags.config !== undefined) return [flags.config].flat().map(String);
   return (env.ROUTER2G_CONFIG ?? "").split(delimiter).filter(Boolean);
 }

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { UsageError } from "../ipc/failure.js";
 
 export const MAX_FILE_SIZE = 16 * 1024 * 1024;
@@ -29,6 +29,17 @@ export function readText(file: string, what: string): string {
   return decode(bytes)
     .replace(/^\ufeff+/, "")
     .replace(/\r+\n|\r/g, "\n");
+}
+
+/** A pipe has given what it had, and to open it again could wait for ever. */
+export function refusePipe(file: string): void {
+  try {
+    if (!statSync(file).isFIFO()) return;
+  } catch {
+    // Reading it will say what is wrong.
+    return;
+  }
+  throw new UsageError(`${file} is a pipe, which cannot be read again\nUse a file, or restart the router.`);
 }
 
 /** Counts what it reads, since a pipe or a device has no size to ask for. */

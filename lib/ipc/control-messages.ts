@@ -59,6 +59,14 @@ export interface Announcement extends Target {
   [field: string]: unknown;
 }
 
+/** Settings are named by their keys in a file. */
+export interface ReloadReport {
+  changed: string[];
+  /** These have changed too, and keep their old values until a restart. */
+  needs_restart: string[];
+  warnings: string[];
+}
+
 export interface ControlCalls {
   status: { request: object; result: RouterStatus };
   routes: { request: object; result: RouteListing };
@@ -72,6 +80,8 @@ export interface ControlCalls {
   /** Takes or renews a lease. It lapses after `ttl_ms`; repeat the call every `heartbeat_ms`. */
   register: { request: { announcement: Announcement }; result: { ttl_ms: number; heartbeat_ms: number } };
   unregister: { request: { announcement: Announcement }; result: object };
+  /** Answered once every worker has applied it. */
+  reload: { request: object; result: ReloadReport };
   /** The connection stays open after the reply, until the router's last process has gone. */
   stop: { request: object; result: object };
 }

@@ -16,6 +16,10 @@ export interface BareHandle {
 export interface Inheritance {
   /** With `transport` decided, and `controlGroup` as a number. */
   settings: Settings;
+  /** What the configuration said before that, for a reload to compare with. */
+  asked: Pick<Settings, "transport" | "controlGroup">;
+  /** Files of settings that held nothing when they were last read. */
+  emptyFiles: string[];
   tls: LoadedTls;
   tickets: { keys: TicketKeys; rotatedAt: number };
   /** When the warm-up ends. Null until the router is first ready. */
@@ -29,6 +33,8 @@ export type ToMaster =
   | { type: "socket"; name: SocketName }
   /** The state directory is locked, and every socket has been sent. */
   | { type: "bound"; listeners: Listeners }
+  /** Sent only to a master that is ready. */
+  | { type: "reload" }
   /** Fail health checks, and go on serving. */
   | { type: "stopping" }
   /** Close the listeners, and exit when the workers have. */

@@ -30,9 +30,10 @@ const ECHO_MS = 200;
 export function runKeeper(options: KeeperOptions): void {
   const keeper = new Keeper(options);
   for (const signal of ["SIGTERM", "SIGINT", "SIGUSR1"]) process.on(signal, () => keeper.onStopSignal(signal));
-  for (const signal of ["SIGHUP", "SIGUSR2"]) {
-    process.on(signal, () => keeper.log("warn", "this signal does nothing; restart to apply changes", { signal }));
-  }
+  process.on("SIGHUP", () => keeper.reload());
+  process.on("SIGUSR2", (signal) =>
+    keeper.log("warn", "this signal does nothing; restart to run new code", { signal }),
+  );
   keeper.startGeneration();
 }
 
@@ -48,6 +49,7 @@ class Keeper {
   private opened: Promise<void> | null = null;
   private replacement?: NodeJS.Timeout;
   private stopSignal: { name: string; at: number } | null = null;
+  private isReloadOwed = false;
   private failure: Failure | null = null;
 
   constructor(private readonly options: KeeperOptions) {}
@@ -75,6 +77,14 @@ class Keeper {
     if (name === "SIGINT" && first.name === name && performance.now() - first.at < ECHO_MS) return;
     this.log("warn", "stopping at once", { signal: name });
     this.end();
+  }
+
+  /** With no master ready, the next one to be ready does it. */
+  reload(): void {
+    if (!this.running) return;
+    const current = [...this.generations].find(({ masterAlive, readyAt }) => masterAlive && readyAt !== null);
+    this.isReloadOwed = !current;
+    current?.send({ type: "reload" });
   }
 
   log(level: LogLevel, message: string, fields?: object): void {
@@ -129,6 +139,7 @@ class Keeper {
     if (!this.running) return;
     generation.readyAt = performance.now();
     for (const other of this.generations) if (other !== generation) this.retire(other);
+    if (this.isReloadOwed) this.reload();
     if (this.phase === "serving") return;
     this.phase = "serving";
     this.options.onReady?.(this.sockets.listeners);

@@ -1,5 +1,5 @@
 import { heartbeatInterval, type Settings } from "../config/router-settings.js";
-import type { ControlCalls, ControlRequest, RouterStatus } from "../ipc/control-messages.js";
+import type { ControlCalls, ControlRequest, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
 import { Failure } from "../ipc/failure.js";
 import { readAnnouncement, readRoute, readWithdrawal } from "../registry/announcement.js";
 import { listRoutes } from "../registry/listing.js";
@@ -29,7 +29,7 @@ export class Commands {
     private readonly settings: Settings,
     private readonly table: Table,
     private readonly workers: Workers,
-    private readonly status: () => RouterStatus,
+    private readonly router: { status(): RouterStatus; reload(): Promise<ReloadReport> },
     private readonly log: Log,
   ) {}
 
@@ -37,7 +37,9 @@ export class Commands {
     switch (request.command) {
       case "status":
         await this.settle();
-        return JSON.stringify(this.status());
+        return JSON.stringify(this.router.status());
+      case "reload":
+        return JSON.stringify(await this.router.reload());
       case "routes":
         return paced(listRoutes(this.table.registry));
       case "route-add":

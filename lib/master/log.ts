@@ -4,7 +4,7 @@ import type { Output } from "../observe/output.js";
 
 export type Log = Pick<Logger, LogLevel>;
 
-export function createLog(output: Output, level: LogLevel): Log {
+export function createLog(output: Output, level: LogLevel): Log & Pick<Logger, "level"> {
   return pino({ level, base: null }, output);
 }
 

@@ -1,22 +1,20 @@
 import type { SendHandle } from "node:child_process";
-import type { Settings } from "../config/router-settings.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import { Failure, messageOf } from "../ipc/failure.js";
 import type { BareHandle, FromMaster, Inheritance, SocketName, ToMaster } from "../ipc/keeper-messages.js";
 import { PROTOCOL_VERSION } from "../ipc/worker-messages.js";
 import { logLine, Output } from "../observe/output.js";
 import { preflight } from "./preflight.js";
+import type { ResolveSettings } from "./reloader.js";
 import { Router } from "./router.js";
 import { within } from "./waiting.js";
 
 const FLUSH_MS = 500;
 const REAP_MS = 300;
 
-type ResolveSettings = () => Settings | Promise<Settings>;
-
 /**
- * Runs a master in this process, which the keeper has forked. Only the first master calls `resolveSettings`; a
- * `Failure` that it throws becomes the router's error and exit status.
+ * Runs a master in this process, which the keeper has forked. A `Failure` that `resolveSettings` throws at the
+ * first start becomes the router's error and exit status.
  */
 export function runMaster(resolveSettings: ResolveSettings): void {
   new Master(resolveSettings).greet();
@@ -52,6 +50,9 @@ class Master {
         return void this.handles.set(message.name, handle);
       case "bound":
         return this.onBound(message.listeners);
+      case "reload":
+        // The outcome is logged, and a signal has nobody to answer.
+        return void this.router?.reload().catch(() => {});
       case "stopping":
         return this.router?.failHealth();
       case "drain":
@@ -64,7 +65,7 @@ class Master {
   private async start(inherited: Inheritance | null, orphans: boolean): Promise<void> {
     const { inheritance, warnings } = inherited
       ? { inheritance: inherited, warnings: [] }
-      : preflight(await this.resolveSettings());
+      : preflight(await this.resolveSettings(null));
     send({ type: "bind", inheritance });
     const listeners = await new Promise<Listeners>((resolve) => (this.onBound = resolve));
     const router = new Router(
@@ -73,7 +74,8 @@ class Master {
         orphans,
         handles: this.handles,
         listeners,
-        remember: () => send({ type: "remember", inheritance }),
+        resolveSettings: this.resolveSettings,
+        remember: () => new Promise((resolve) => send({ type: "remember", inheritance }, undefined, () => resolve())),
         stop: (connection) => send({ type: "stop" }, connection),
         fail: (failure) => this.fail(failure),
       },
@@ -110,6 +112,7 @@ class Master {
   }
 }
 
-function send(message: FromMaster, handle?: SendHandle): void {
-  if (process.connected) process.send?.(message, handle, {}, () => {});
+function send(message: FromMaster, handle?: SendHandle, onSent = (): void => {}): void {
+  if (process.connected) process.send?.(message, handle, {}, onSent);
+  else onSent();
 }

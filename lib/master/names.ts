@@ -47,6 +47,7 @@ export class Names {
   }
 
   use(name: string): void {
+    if (this.entries.has(name)) return;
     const entry: Entry = { name, addresses: [], failure: null, answered: latch() };
     this.entries.set(name, entry);
     this.firstTries.add(entry);

@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import type { Loaded } from "../config/load.js";
 import { loadTls } from "../config/load-tls.js";
 import type { Settings } from "../config/router-settings.js";
 import { codeOf, Failure, UsageError } from "../ipc/failure.js";
@@ -9,7 +10,7 @@ import { probeAddon } from "../transport/addon.js";
 import { rotateTickets } from "./tickets.js";
 
 /** Checks the settings against this machine, and decides what they leave open. Throws `Failure`. */
-export function preflight(given: Settings): { inheritance: Inheritance; warnings: string[] } {
+export function preflight({ settings: given, emptyFiles }: Loaded): { inheritance: Inheritance; warnings: string[] } {
   const warnings: string[] = [];
   const tls = loadTls(given, warnings);
   if (given.accessLog.to === "file") checkAccessLog(given.accessLog.file);
@@ -18,7 +19,11 @@ export function preflight(given: Settings): { inheritance: Inheritance; warnings
     transport: chooseTransport(given.transport, warnings),
     controlGroup: given.controlGroup === null ? null : groupNumber(given.controlGroup),
   };
-  return { inheritance: { settings, tls, tickets: rotateTickets([], Date.now()), warmAt: null }, warnings };
+  const asked = { transport: given.transport, controlGroup: given.controlGroup };
+  return {
+    inheritance: { settings, asked, emptyFiles, tls, tickets: rotateTickets([], Date.now()), warmAt: null },
+    warnings,
+  };
 }
 
 function chooseTransport(wanted: Settings["transport"], warnings: string[]): TransportName {
@@ -35,13 +40,17 @@ function chooseTransport(wanted: Settings["transport"], warnings: string[]): Tra
   return "portable";
 }
 
-function checkAccessLog(file: string): void {
+let heldPipe: number | null = null;
+
+export function checkAccessLog(file: string): void {
   const { O_WRONLY, O_APPEND, O_CREAT, O_NONBLOCK } = constants;
   try {
     // Without O_NONBLOCK, a named pipe that nobody reads would hold the start for good.
     const fd = openSync(file, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK, 0o640);
     // A pipe stays open, since closing it would tell its reader that the log has ended.
-    if (!fstatSync(fd).isFIFO()) closeSync(fd);
+    if (!fstatSync(fd).isFIFO()) return closeSync(fd);
+    if (heldPipe !== null) closeSync(heldPipe);
+    heldPipe = fd;
   } catch (error) {
     const code = codeOf(error) ?? "";
     const mends: Record<string, string> = {

@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import type { Server, Socket } from "node:net";
+import { dateWarnings } from "../config/certificate-dates.js";
 import { proxySettings } from "../config/router-settings.js";
-import type { Listeners, RouterStatus } from "../ipc/control-messages.js";
-import { codeOf, type Failure, messageOf } from "../ipc/failure.js";
+import { DAY } from "../config/tls-kinds.js";
+import type { Listeners, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
+import { codeOf, Failure, messageOf } from "../ipc/failure.js";
 import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
 import { type ListenerName, tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
 import type { Output } from "../observe/output.js";
@@ -12,10 +14,11 @@ import { VERSION } from "../version.js";
 import { Bus } from "./bus.js";
 import { Commands, RESOLVE_MS } from "./commands.js";
 import { createControlServer } from "./control-server.js";
-import { createLog, type Log } from "./log.js";
+import { createLog } from "./log.js";
+import { Reloader, type ResolveSettings } from "./reloader.js";
 import { startSweeping } from "./sweeper.js";
 import { Table } from "./table.js";
-import { keepRotating } from "./tickets.js";
+import { TicketRotation } from "./tickets.js";
 import { latch, paced, within } from "./waiting.js";
 import { Workers } from "./workers.js";
 
@@ -26,19 +29,23 @@ export interface KeeperLink {
   orphans: boolean;
   handles: Map<SocketName, BareHandle>;
   listeners: Listeners;
-  remember(): void;
+  resolveSettings: ResolveSettings;
+  /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
+  remember(): Promise<void>;
   stop(connection: Socket): void;
   fail(failure: Failure): void;
 }
 
 /** A master at work: the table, the bus, the workers, and the two servers that tell of them. */
 export class Router {
-  readonly log: Log;
+  readonly log: ReturnType<typeof createLog>;
   private phase: "starting" | "ready" | "stopping" = "starting";
   private readonly ready = latch();
   private readonly table: Table;
   private readonly workers: Workers;
   private readonly bus: Bus | null;
+  private readonly rotation: TicketRotation;
+  private readonly reloader: Reloader;
   private readonly ports = new Map<ListenerName, BareHandle>();
 
   constructor(
@@ -62,6 +69,8 @@ export class Router {
       accessLog: (lines) => output.write(lines),
       fail: (failure) => keeper.fail(failure),
     });
+    this.rotation = new TicketRotation(keeper.inheritance, () => this.onTicketsRotated());
+    this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
   }
 
   get resolving(): boolean {
@@ -78,14 +87,15 @@ export class Router {
     void this.bus?.run();
     await within(RESOLVE_MS, this.table.names.answered());
     this.workers.start();
-    if (settings.tls) this.rotateTickets(settings.tls.ticketRotation);
+    this.rotation.resume();
+    setInterval(() => dateWarnings(inheritance.tls.validities).forEach((warning) => this.log.warn(warning)), DAY);
     await Promise.all([this.workers.accepting.opened, this.bus?.tried.opened]);
 
     // Leases could not be renewed while there was no master to ask.
     this.table.registry.restartClocks("lease", performance.now());
     startSweeping(this.table.registry, this.bus, settings, this.log);
     inheritance.warmAt ??= monotonicNow() + settings.warmup;
-    this.keeper.remember();
+    void this.keeper.remember();
     if (this.phase === "starting") this.phase = "ready";
     this.ready.open();
   }
@@ -93,6 +103,11 @@ export class Router {
   logReady(): void {
     const { version, transport, bus, routes, listeners, workers } = this.status();
     this.log.info({ version, transport, bus, routes, workers: workers.length, listeners }, "ready");
+  }
+
+  async reload(): Promise<ReloadReport> {
+    if (this.phase === "stopping") throw new Failure("the router is stopping\nIts next start reads the files anew.");
+    return this.reloader.reload();
   }
 
   failHealth(): void {
@@ -111,7 +126,8 @@ export class Router {
   }
 
   private async serveStatus(): Promise<void> {
-    const server = createStatusServer(this.keeper.inheritance.settings.status, {
+    const server = createStatusServer({
+      credentials: () => this.keeper.inheritance.settings.status,
       health: () => this.health(),
       routes: () => this.listRoutes(),
     });
@@ -128,7 +144,8 @@ export class Router {
 
   private serveControl(): Promise<void> {
     const { settings } = this.keeper.inheritance;
-    const commands = new Commands(settings, this.table, this.workers, () => this.status(), this.log);
+    const router = { status: () => this.status(), reload: () => this.reload() };
+    const commands = new Commands(settings, this.table, this.workers, router, this.log);
     const server = createControlServer({
       answer: (request) => this.ready.opened.then(() => commands.answer(request)),
       stop: (connection) => this.keeper.stop(connection),
@@ -141,18 +158,14 @@ export class Router {
     server.on("error", (error) => this.log.warn({ socket: name, cause: error.message }, "cannot accept"));
   }
 
-  private rotateTickets(period: number): void {
-    const { inheritance } = this.keeper;
-    keepRotating(inheritance.tickets, period, (tickets) => {
-      inheritance.tickets = tickets;
-      this.keeper.remember();
-      this.workers.broadcast({ type: "ticket-keys", keys: tickets.keys });
-      this.log.debug("rotated the ticket keys");
-    });
+  private onTicketsRotated(): void {
+    void this.keeper.remember();
+    this.workers.broadcast({ type: "ticket-keys", keys: this.keeper.inheritance.tickets.keys });
+    this.log.debug("rotated the ticket keys");
   }
 
   private workerSetup(): WorkerSetup {
-    const { settings, tls, tickets } = this.keeper.inheritance;
+    const { settings, tls, tickets } = this.reloader.trial ?? this.keeper.inheritance;
     return {
       transport: settings.transport as TransportName,
       proxy: proxySettings(settings, this.keeper.listeners.https?.port),

@@ -1,4 +1,5 @@
-import type { Settings } from "../config/router-settings.js";
+import { isIP } from "node:net";
+import type { Settings, StaticRoute } from "../config/router-settings.js";
 import { uriOf } from "../registry/announcement.js";
 import { Registry } from "../registry/registry.js";
 import { type EndpointSpec, formatAddress, type TableChange } from "../routing/changes.js";
@@ -17,6 +18,7 @@ export class Table {
   readonly added: AddedRoutes;
   private readonly journal: Journal;
   private readonly evicted: BoundedWarning;
+  private configured: StaticRoute[] = [];
   private changes: TableChange[] = [];
   private scheduled = false;
   private loading = true;
@@ -43,14 +45,38 @@ export class Table {
   /** Call it before there are workers. With `resume`, takes over the routes that the last master had been told of. */
   async load(resume: boolean): Promise<void> {
     const now = performance.now();
-    for (const { uri, targets, balancing } of this.settings.routes) {
-      for (const target of targets) this.registry.register("config", staticAnnouncement(uriOf(uri), target), now);
-      this.registry.fixBalancing(uri, balancing);
-    }
+    this.configure(this.settings.routes);
     this.added.load(this.log);
     for (const announcement of this.added.all) this.registry.register("added", announcement, now);
     await (resume ? this.journal.resume((fact) => this.registry.restore(fact, now)) : this.journal.reset());
     this.loading = false;
+  }
+
+  /** Looks up the names of routes that `configure` is about to be given, so that they serve from their first request. */
+  async lookAhead(routes: StaticRoute[]): Promise<void> {
+    const hosts = new Set(routes.flatMap(({ targets }) => targets.map(({ host }) => host)));
+    const names = [...hosts].filter((host) => !isIP(host));
+    for (const name of names) this.names.use(name);
+    await Promise.all(names.map((name) => this.names.answered(name)));
+  }
+
+  /** Replaces the routes of the configuration. New targets come before old ones go, so no route is ever empty. */
+  configure(routes: StaticRoute[]): void {
+    const { registry } = this;
+    const now = performance.now();
+    const wanted = new Map<string, Set<string>>();
+    for (const { uri, targets, balancing } of routes) {
+      for (const target of targets) registry.register("config", staticAnnouncement(uriOf(uri), target), now);
+      registry.fixBalancing(uri, balancing);
+      wanted.set(uri, new Set(targets.map(({ host, port }) => formatAddress(host, port))));
+    }
+    for (const { uri, targets } of this.configured) {
+      for (const address of targets.map(({ host, port }) => formatAddress(host, port))) {
+        if (!wanted.get(uri)?.has(address)) registry.unregister("config", { routes: [uri], address });
+      }
+      if (!wanted.has(uri)) registry.fixBalancing(uri, undefined);
+    }
+    this.configured = routes;
   }
 
   evict(route: string, endpoint: EndpointSpec, cause: string): void {

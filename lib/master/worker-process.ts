@@ -25,6 +25,8 @@ export class WorkerProcess implements Standing {
   full = false;
   /** Changes to the table that it has been sent and has not read. */
   backlog = 0;
+  /** Why it could not apply the latest `reconfigure`. */
+  refusal: string | null = null;
   private heardAt = performance.now();
   private share: Share | null = null;
   private readonly child: ChildProcess;

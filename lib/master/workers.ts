@@ -20,6 +20,8 @@ import { WorkerProcess } from "./worker-process.js";
 
 /** How long a command waits for a worker that may be frozen. */
 const SYNC_MS = 3000;
+/** Thousands of certificates take a while. Twice this is still within what a command waits for. */
+const RECONFIGURE_MS = 10_000;
 /** How far a worker may fall behind, beyond one whole table, before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
 const SILENCE_CHECK_MS = 500;
@@ -85,6 +87,22 @@ export class Workers {
     await within(SYNC_MS, Promise.all(workers.map((worker) => worker.sync())));
   }
 
+  /** Sends every worker the host's setup again. Returns why one would not have it, and those that have not answered. */
+  async reconfigure(): Promise<{ refusal: string | null; silent: number[] }> {
+    const workers = [...this.all].filter((worker) => worker.hasSetup);
+    const awaited = new Set(workers);
+    for (const worker of workers) worker.refusal = null;
+    this.broadcast({ type: "reconfigure", setup: this.host.setup() });
+    await within(
+      RECONFIGURE_MS,
+      Promise.all(workers.map((worker) => worker.sync().then(() => awaited.delete(worker)))),
+    );
+    return {
+      refusal: workers.find(({ refusal }) => refusal !== null)?.refusal ?? null,
+      silent: [...awaited].map(({ pid }) => pid),
+    };
+  }
+
   /** Settles when the last worker has exited. */
   drain(): Promise<void> {
     this.phase = "draining";
@@ -132,6 +150,9 @@ export class Workers {
       }
       case "report":
         return this.onReport(worker, message.report);
+      case "not-reconfigured":
+        worker.refusal = message.message;
+        return this.host.log.error({ pid: worker.pid, cause: message.message }, "a worker cannot apply the settings");
       case "evict":
         return this.host.evict(message.route, message.endpoint, message.cause);
       case "log":

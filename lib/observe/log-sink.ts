@@ -1,4 +1,4 @@
-import { fstatSync, write, writeSync } from "node:fs";
+import { close, fstatSync, write, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { isatty, WriteStream } from "node:tty";
 
@@ -25,6 +25,7 @@ const NEWLINE = 0x0a;
 
 interface StreamHandle {
   setBlocking(blocking: boolean): void;
+  close(): void;
 }
 
 /**
@@ -42,6 +43,7 @@ export class LogSink {
   private waitingBytes = 0;
   private batch: Buffer = Buffer.alloc(0);
   private busy = false;
+  private isClosing = false;
   private pause = 1;
   private error: string | null = null;
   private reported = 0;
@@ -85,7 +87,26 @@ export class LogSink {
     });
   }
 
+  /** Writes what is queued, for at most `timeoutMs`, and closes the descriptor. Nothing may be written afterwards. */
+  async close(timeoutMs: number): Promise<void> {
+    await this.flush(timeoutMs);
+    this.isClosing = true;
+    // A write that is under way must end before its descriptor's number can be used again.
+    if (!this.busy) this.release();
+  }
+
+  private release(): void {
+    const dropped = (this.batch.toString("latin1") + this.waiting.join("")).split("\n").length - 1;
+    this.dropped += dropped;
+    if (this.quiet) clearTimeout(this.quiet);
+    if (this.dropped > this.reported)
+      this.onTrouble({ dropped: this.dropped - this.reported, cause: this.error ?? "slow reader" });
+    if (this.stream) this.stream.close();
+    else close(this.fd, () => {});
+  }
+
   private readonly pump = (): void => {
+    if (this.isClosing) return this.release();
     if (this.batch.length === 0) {
       this.batch = Buffer.from(this.waiting.join(""));
       this.waiting = [];

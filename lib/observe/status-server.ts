@@ -12,6 +12,8 @@ import type { StatusSettings } from "../config/router-settings.js";
 export type Health = "ok" | "starting" | "warming up" | "no workers" | "draining";
 
 export interface StatusSource {
+  /** Asked for each time, since a reload may change them. */
+  credentials(): Pick<StatusSettings, "user" | "password">;
   health(): Health;
   /** The JSON of the table, in pieces. */
   routes(): AsyncIterable<string>;
@@ -23,9 +25,7 @@ const HEAD_TIMEOUT_MS = 10_000;
 const STALL_TIMEOUT_MS = 60_000;
 const ALWAYS = { "Cache-Control": "private, max-age=0", Expires: "0", "X-Content-Type-Options": "nosniff" };
 
-export function createStatusServer(settings: StatusSettings, source: StatusSource): Server {
-  const credentials = settings.user === null ? null : digest(Buffer.from(`${settings.user}:${settings.password}`));
-
+export function createStatusServer(source: StatusSource): Server {
   function serve(request: IncomingMessage, response: ServerResponse): void {
     if (request.method !== "GET" && request.method !== "HEAD") {
       return reply(response, 405, "The status server only reads.", { Allow: "GET, HEAD" });
@@ -35,6 +35,8 @@ export function createStatusServer(settings: StatusSettings, source: StatusSourc
       const health = source.health();
       return reply(response, health === "ok" ? 200 : 503, health);
     }
+    const { user, password } = source.credentials();
+    const credentials = user === null ? null : digest(Buffer.from(`${user}:${password}`));
     if (credentials && !isAuthorised(request, credentials)) {
       return reply(response, 401, "Give the status user and password.", {
         "WWW-Authenticate": 'Basic realm="router2g"',

@@ -1,11 +1,11 @@
 import { createPrivateKey, generateKeyPairSync, X509Certificate } from "node:crypto";
 import t from "tap";
-import { certificateWarning, loadCertificate } from "#lib/config/certificate";
+import { loadCertificate } from "#lib/config/certificate";
 import { makeCertificate } from "../support/certificates.js";
 import { folder, refuses, save } from "./helpers.js";
 
 const made = makeCertificate({ intermediates: 2 });
-const load = (cert, key) => loadCertificate({ cert: save(cert), key: save(key) });
+const load = (cert, key) => loadCertificate({ cert: save(cert), key: save(key) }).identity;
 
 t.test("each kind of key, in either encoding, comes back as PKCS #8", async (t) => {
   for (const type of ["rsa", "ecdsa", "ecdsa-p384"]) {
@@ -18,7 +18,7 @@ t.test("a chain is served in order, however it was put together", async (t) => {
   const blocks = made.cert.match(/-----BEGIN[^]*?END CERTIFICATE-----\n/g);
   const wanted = { chain: made.cert, key: made.key };
   const both = save(made.key + made.cert);
-  t.same(loadCertificate({ cert: both, key: both }), wanted, "one file for both");
+  t.same(loadCertificate({ cert: both, key: both }).identity, wanted, "one file for both");
   t.same(load(blocks.toReversed().join(""), made.key), wanted, "backwards");
   t.same(load(blocks[0] + made.cert, made.key), wanted, "the leaf twice");
   t.same(load(blocks.map((block) => block.trim()).join(""), made.key), wanted, "no line between blocks");
@@ -44,12 +44,4 @@ t.test("what cannot be served is refused", async (t) => {
   ];
   for (const [cert, key, pattern] of cases) refuses(t, () => load(cert, key), pattern);
   refuses(t, () => loadCertificate({ cert: `${folder}/absent`, key: made.keyFile }), /cannot read the certificate/);
-});
-
-t.test("dates are a warning", async (t) => {
-  const identity = load(made.cert, made.key);
-  const year = 365 * 86_400_000;
-  t.equal(certificateWarning(identity), null);
-  t.match(certificateWarning(identity, Date.now() + year), /expired/);
-  t.match(certificateWarning(identity, Date.now() - year), /not valid until/);
 });

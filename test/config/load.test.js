@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import t from "tap";
+import { parseStartFlags } from "#lib/cli/parser";
 import { usableCores } from "#lib/config/cores";
 import { FIELDS, variableName } from "#lib/config/fields";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
@@ -31,15 +32,44 @@ const EVERYTHING = {
   dns_refresh: "5h",
   nats: ["nats://a.test:1", "tls://[::1]"],
   bus: { max_message: "6KiB", max_names: 8, announce_interval: "90ms", expire_while_down: true },
-  tls: { port: 82, cert: "/cert", key: "/key", ticket_rotation: "10s" },
+  tls: {
+    port: 82,
+    cert: "/cert",
+    key: "/key",
+    certificates: [{ cert: "/both", key: "/both" }],
+    directory: "/certs",
+    min_version: "1.3",
+    ciphers: ["TLS_AES_256_GCM_SHA384", "RC4"],
+    client_auth: "require",
+    client_ca: "/clients",
+    ticket_rotation: "10s",
+    redirect: true,
+    redirect_port: 443,
+    hsts: "730d",
+    hsts_subdomains: true,
+    hsts_preload: true,
+  },
+  backend_tls: { ca: "/apps", cert: "/own", key: "/own.key" },
   status: { bind: "0.0.0.0", port: 83, user: "me", password: "********" },
   routes: [{ uri: "a.test/x", targets: ["b.test:1", "[::1]:2"] }],
   trusted_proxies: ["10.0.0.0/8", "::1"],
+  proxy_protocol: ["10.1.0.0/16"],
+  forwarded_client_cert: "sanitize_set",
+  http2: false,
+  http2_websockets: true,
+  spdy: false,
   balancing: "least-connection",
   attempts: 11,
   rest: "12s",
   idle_connections: 0,
-  limits: { request_head: 1300, request_fields: 14, response_head: "15MiB" },
+  limits: {
+    request_head: 1300,
+    request_fields: 14,
+    response_head: "15MiB",
+    streams: 23,
+    control_frames: 24,
+    spdy_connections: 25,
+  },
   timeouts: {
     request_head: "16s",
     client: "17s",
@@ -64,6 +94,7 @@ t.test("what is printed reads back the same", async (t) => {
 t.test("every setting has a variable", async (t) => {
   const valueOf = (key) => key.split(".").reduce((tree, step) => tree[step], EVERYTHING);
   const env = Object.fromEntries(FIELDS.map(({ key }) => [variableName(key), String(valueOf(key))]));
+  env.ROUTER2G_TLS_CERTIFICATES = "/both";
   env.ROUTER2G_ROUTES = "a.test/x=b.test:1,[::1]:2";
   t.strictSame(describeSettings(load({}, env)), EVERYTHING);
 });
@@ -117,6 +148,36 @@ t.test("routes as people write them", async (t) => {
   t.same(routesOf({ config: save("routes:\n- {uri: a, targets: 'h:1', balancing: least_connection}") }), [
     { uri: "a", targets: ["h:1"], balancing: "least-connection" },
   ]);
+});
+
+t.test("each target keeps the manner of its own entry", async (t) => {
+  const routes = [
+    { uri: "a", targets: ["https://h:1", "https://h:2"], protocol: "http2", server_name: "app.internal" },
+    { uri: "a", targets: ["h:3"] },
+  ];
+  const config = save(JSON.stringify({ routes }));
+  t.strictSame(load({ config }).routes[0].targets.slice(1), [
+    { host: "h", port: 2, tls: true, protocol: "http2", serverName: "app.internal" },
+    { host: "h", port: 3 },
+  ]);
+  t.strictSame(routesOf({ config }), routes);
+  t.same(routesOf({}, { ROUTER2G_ROUTES: "a=HTTPS://h b=https://[::1]:2/" }), [
+    { uri: "a", targets: ["https://h:443"] },
+    { uri: "b", targets: ["https://[::1]:2"] },
+  ]);
+  const route = (more) => () => load({ config: save(`routes:\n- uri: a\n  targets: h:1\n  ${more}`) });
+  refuses(t, route("server_name: b"), /:4: routes: only a TLS target/);
+  refuses(t, route("protocol: spdy"), /:4: routes: "spdy" is not a protocol/);
+  refuses(t, route("servername: b"), /Did you mean server_name/);
+});
+
+t.test("a --no- flag outranks the file, and leaves it alone when absent", async (t) => {
+  const config = save("http2: true\nspdy: false");
+  t.has(load(parseStartFlags(["--no-http2", "start", "--config", config], "start")).proxy, {
+    http2: false,
+    spdy: false,
+  });
+  t.has(load(parseStartFlags(["start", "--no-spdy"], "start")).proxy, { http2: true, spdy: false });
 });
 
 t.test("Kubernetes' variables for a service are ignored, and a misspelt one is not", async (t) => {
@@ -179,7 +240,7 @@ t.test("a wrong value names where it came from", async (t) => {
     [{ route: "a.test" }, /URI=TARGET/],
     [{ route: "a.test=" }, /has no target/],
     [{ route: "a b=h:1" }, /is not a route's URI/],
-    ...["3000", "h:0", "10.0.0.256:1", "https://h:1", "h:1/path", "::1:80"].map((it) => [
+    ...["3000", "h:0", "10.0.0.256:1", "ftp://h:1", "h:1/path", "::1:80"].map((it) => [
       { route: `a=${it}` },
       /is not a target/,
     ]),

@@ -89,6 +89,56 @@ t.test("added routes come back, and a failed save changes nothing", async (t) =>
   t.strictSame((await open(stateDir, false)).routes(), ["a.test/x"]);
 });
 
+t.test("only a file that an earlier release would misread is of version 2", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table } = await open(stateDir, false);
+  const cases = [
+    [{}, 1],
+    [{ protocol: "http2" }, 2],
+    [{ tls: true }, 2],
+    [{ tls: true, serverName: "b.test" }, 2],
+  ];
+  for (const [manner, version] of cases) {
+    table.added.save([staticAnnouncement("a.test", { host: "::1", port: 1, ...manner })]);
+    t.equal(JSON.parse(readFileSync(join(stateDir, "routes.json"), "utf8")).version, version);
+    t.strictSame((await open(stateDir, false)).table.added.all, table.added.all);
+  }
+});
+
+t.test("the configuration's routes are replaced with no gap, and leave the bus's alone", async (t) => {
+  const { table, register, batches } = await open(temporaryDirectory(), false);
+  const route = (uri, port, balancing) => ({ uri, targets: [{ host: "10.0.0.1", port }], balancing });
+  table.configure([route("moved.test", 1), route("same.test", 1), route("shared.test", 80, "least-connection")]);
+  register("shared.test");
+  table.flush();
+  table.configure([route("moved.test", 2), route("same.test", 1)]);
+  table.flush();
+  t.strictSame(batches.at(-1), [
+    { op: "put", routes: ["moved.test"], endpoint: { host: "10.0.0.1", port: 2 } },
+    { op: "remove", routes: ["moved.test"], address: "10.0.0.1:1" },
+    { op: "options", route: "shared.test", options: {} },
+  ]);
+});
+
+t.test("an eviction takes only the endpoint that failed, and is logged at a bounded rate", async (t) => {
+  const { table, register, routes, log } = await open(temporaryDirectory(), false);
+  const failed = { host: "10.0.0.1", port: 80, tls: { serverName: "old" } };
+  for (const uri of ["failed.test", "other.test"]) register(uri, { tls_port: 80, server_cert_domain_san: "old" });
+  register("renamed.test", { tls_port: 80, server_cert_domain_san: "new" });
+  register("plain.test");
+  table.configure([{ uri: "static.test", targets: [{ host: "10.0.0.1", port: 80, tls: true, serverName: "old" }] }]);
+  for (const name of ["failed", "failed", "renamed", "plain", "static", "absent"])
+    table.evict(`${name}.test`, failed, "why");
+  t.strictSame(routes(), ["other.test", "renamed.test", "plain.test", "static.test"]);
+  t.match(log.lines, [{ route: "failed.test", address: "10.0.0.1:80", server_name: "old", cause: "why" }]);
+  t.equal(log.lines.length, 1);
+  for (let i = 0; i < 50; i++) {
+    register("failed.test", { tls_port: 80, server_cert_domain_san: "old" });
+    table.evict("failed.test", failed, "why");
+  }
+  t.equal(log.lines.length, 10);
+});
+
 t.test("a damaged file is set aside with a warning", async (t) => {
   const badEntry = '{"format":"router2g-routes","version":1,"routes":[null]}';
   const cases = ["", "{", "null", badEntry].map((text) => ["routes.json", text]).concat([["table.jsonl", "\0\0\n"]]);
@@ -104,7 +154,7 @@ t.test("a damaged file is set aside with a warning", async (t) => {
 t.test("a file of a newer format is refused and left intact", async (t) => {
   for (const [name, format] of Object.entries({ "routes.json": "router2g-routes", "table.jsonl": "router2g-table" })) {
     const stateDir = temporaryDirectory();
-    const text = JSON.stringify({ format, version: 2 }) + "\n";
+    const text = JSON.stringify({ format, version: 3 }) + "\n";
     writeFileSync(join(stateDir, name), text);
     await t.rejects(open(stateDir, false), /written by a newer router2g/);
     t.strictSame([readdirSync(stateDir), readFileSync(join(stateDir, name), "utf8")], [[name], text]);

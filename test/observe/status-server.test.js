@@ -5,7 +5,7 @@ import { request } from "../support/wire.js";
 
 /** Serves on loopback, while each connection claims to be from `peer`. */
 async function serve(t, credentials, peer) {
-  const server = createStatusServer(credentials, { health: () => "ok", routes: () => ["{", "}"] });
+  const server = createStatusServer({ credentials: () => credentials, health: () => "ok", routes: () => ["{", "}"] });
   server.prependListener("connection", (socket) => Object.defineProperty(socket, "remoteAddress", { value: peer }));
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.teardown(() => server.close());

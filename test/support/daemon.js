@@ -26,17 +26,29 @@ export class Daemon extends Program {
    * @param {string[]} [options.args] More flags. One given here replaces its default.
    * @param {string} [options.stateDir] To start again on an earlier daemon's state.
    * @param {string[]} [options.wrapper] A command that executes the rest, such as `["prlimit", "--nofile=256"]`.
+   * @param {boolean} [options.allAddresses] Leaves `--bind` out.
    * @param {object} [options.env]
    * @param {number} [options.stdout] A file descriptor. `ready()` cannot be used with it.
    */
-  constructor({ settings, transport, certificate, args = [], stateDir, wrapper = [], ...spawnOptions } = {}) {
+  constructor({
+    settings,
+    transport,
+    certificate,
+    args = [],
+    stateDir,
+    wrapper = [],
+    allAddresses,
+    ...spawnOptions
+  } = {}) {
     const directory = temporaryDirectory();
     const configFile = join(directory, "router2g.json");
     const tls = certificate && { port: 0, cert: certificate.certFile, key: certificate.keyFile };
     writeFileSync(configFile, JSON.stringify({ router2g: 1, workers: 1, transport, tls, ...settings }));
     stateDir ??= join(directory, "state");
 
-    const defaults = Object.entries(DEFAULT_FLAGS).filter(([flag]) => !args.includes(flag));
+    const defaults = Object.entries(DEFAULT_FLAGS).filter(
+      ([flag]) => !args.includes(flag) && !(allAddresses && flag === "--bind"),
+    );
     const flags = ["--config", configFile, "--state-dir", stateDir, ...defaults.flat(), ...args.map(String)];
     const [command, ...rest] = [...wrapper, process.execPath, ROUTER2G, "start", ...flags];
     super(command, rest, spawnOptions);

@@ -58,6 +58,13 @@ t.test("the demo", async (t) => {
     t.equal(JSON.parse(stdout)["chat.localhost"].length, 2);
   });
 
+  await t.test("keeps its routes and ports through a reload", async (t) => {
+    demo.signal("SIGHUP");
+    t.strictSame((await demo.waitForLog("reloaded")).changed, []);
+    t.notMatch(demo.stdout, "until a restart");
+    t.equal((await request(demo.port, { host: "chat.localhost" })).status, 200);
+  });
+
   const [first, second] = [await visit(demo), await visit(demo, "/peer")];
 
   await t.test("lets people on different instances talk, and takes nobody for an instance", async (t) => {

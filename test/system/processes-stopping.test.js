@@ -47,9 +47,9 @@ eachTransport(t, async (t, transport) => {
 t.test("a signal to the whole group is the keeper's alone", async (t) => {
   for (const signal of ["SIGINT", "SIGUSR1"]) {
     const { daemon, finish } = await startBusy(t);
-    for (const idle of ["SIGHUP", "SIGUSR2"]) {
-      process.kill(-daemon.pid, idle);
-      await daemon.waitForLog({ signal: idle });
+    for (const [other, line] of Object.entries({ SIGHUP: "reloaded", SIGUSR2: { signal: "SIGUSR2" } })) {
+      process.kill(-daemon.pid, other);
+      await daemon.waitForLog(line);
     }
     process.kill(-daemon.pid, signal);
     await untilRefused(daemon.port);

@@ -1,0 +1,40 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Field, FIELDS } from "./fields.js";
+import { setValue, valueOf } from "./load.js";
+import type { Settings } from "./router-settings.js";
+
+/** Keys and sections that sockets, processes and the bus's publishers were set up by. */
+const FIXED_AT_START = [
+  ...["bind", "port", "backlog", "tls.port", "status.bind", "status.port"],
+  ...["workers", "transport", "state_dir", "control_group"],
+  ...["nats", "bus", "route_ttl", "dns_refresh"],
+];
+
+export interface ReloadPlan {
+  /** What was asked for, but with the running value of whatever needs a restart. */
+  settings: Settings;
+  changed: string[];
+  needsRestart: string[];
+}
+
+export function needsRestart({ key }: Field): boolean {
+  return FIXED_AT_START.includes(key) || FIXED_AT_START.includes(key.split(".")[0]);
+}
+
+export function planReload(running: Settings, asked: Settings): ReloadPlan {
+  const plan: ReloadPlan = { settings: structuredClone(asked), changed: [], needsRestart: [] };
+  const { settings } = plan;
+  if (!running.tls !== !asked.tls) {
+    // The redirect waits too, or it would send every client to a port that nothing serves.
+    settings.tls = running.tls;
+    settings.https = running.https;
+    plan.needsRestart.push("tls");
+  }
+  for (const field of FIELDS) {
+    const value = valueOf(running, field);
+    if (isDeepStrictEqual(value, valueOf(settings, field))) continue;
+    if (needsRestart(field)) setValue(settings, field, value);
+    (needsRestart(field) ? plan.needsRestart : plan.changed).push(field.key);
+  }
+  return plan;
+}

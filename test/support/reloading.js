@@ -1,0 +1,14 @@
+import { writeFileSync } from "node:fs";
+
+/** Replaces the daemon's file of settings. Like the first, it asks for one worker unless `settings` say otherwise. */
+export function rewrite(daemon, settings) {
+  writeFileSync(daemon.configFile, JSON.stringify({ router2g: 1, workers: 1, ...settings }));
+}
+
+/** Returns the report, once every worker runs by `settings`. */
+export function reloadWith(daemon, settings) {
+  rewrite(daemon, settings);
+  return daemon.control.call("reload", {});
+}
+
+export const filesOf = ({ certFile, keyFile }) => ({ cert: certFile, key: keyFile });
