@@ -42,7 +42,8 @@ export class Endpoint {
 
   /** What its certificate must hold, if it speaks TLS. */
   get tlsName(): string | null {
-    return this.spec.tls ? (this.spec.tls.serverName ?? this.spec.host) : null;
+    const { tls, host } = this.spec;
+    return tls ? (tls.serverName ?? host).toLowerCase().replace(/(?<=.)\.$/, "") : null;
   }
 
   /** A connection that has proved one name must never serve another. */

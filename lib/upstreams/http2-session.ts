@@ -11,8 +11,8 @@ import { Http2Upstream } from "./http2-upstream.js";
 
 /** Well short of the 2^30 stream ids that a connection has. */
 const MAX_REQUESTS = 100_000_000;
-/** Servers take a few hundred resets for an attack, and end the connection with every client's streams on it. */
-const MAX_CANCELS = 64;
+/** Servers take a hundred or so reset or rejected streams for an attack, and end the connection with every client's streams on it. */
+const MAX_ABORTS = 64;
 
 export interface SessionOwner {
   onSessionReady(session: Http2Session): void;
@@ -34,7 +34,7 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   private readonly watcher = new FrameWatcher(this, 0);
   private state: "new" | "greeted" | "ready" | "retired" | "closed" = "new";
   private served = 0;
-  private cancels = 0;
+  private aborts = 0;
   private idleSince = clock.now;
   private heardAt = clock.now;
 
@@ -82,10 +82,10 @@ export class Http2Session implements DuplexOwner, FrameEvents {
     if (this.state === "ready") this.state = "retired";
   }
 
-  onStreamCancelled(openedAt: number): void {
+  onStreamAborted(openedAt: number): void {
     // A host that vanished says nothing, and a steady flow of requests would keep its connection from ever idling out.
     const mayBeDead = this.heardAt <= openedAt && clock.now - openedAt >= this.patience;
-    if (++this.cancels === MAX_CANCELS || mayBeDead) this.retire();
+    if (++this.aborts === MAX_ABORTS || mayBeDead) this.retire();
   }
 
   private get patience(): number {
@@ -150,7 +150,9 @@ export class Http2Session implements DuplexOwner, FrameEvents {
     return !this.isClosed;
   }
 
-  onFieldBlock(): void {}
+  onFieldBlock(id: number, fields: number): void {
+    this.streams.get(id)?.fieldCounts.push(fields);
+  }
 
   onStreamEnd(id: number): void {
     this.streams.get(id)?.onStreamEnd();

@@ -21,6 +21,8 @@ const enum Response {
 export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upstream {
   readonly isReady = true;
   readonly mayRefuse = true;
+  /** How many fields each block held on the wire, of those that the engine has yet to hand over. */
+  readonly fieldCounts: number[] = [];
   protected stream!: ClientHttp2Stream;
   private exchange: Exchange | null;
   private answersHead = false;
@@ -119,7 +121,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
 
   private cancel(): void {
     this.stream.close(constants.NGHTTP2_CANCEL);
-    this.session.onStreamCancelled(this.openedAt);
+    this.session.onStreamAborted(this.openedAt);
   }
 
   // From the stream
@@ -127,6 +129,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
   private onHead(raw: RawFields, hasEnded: boolean): void {
     const { exchange } = this;
     if (exchange === null) return;
+    if (!this.isIntact(raw)) return this.failToRead("bad_field");
     const head = translateResponse(raw, this.answersHead, hasEnded, this.session.proxy.settings.limits.responseHead);
     if (typeof head === "string") return this.failToRead(head);
     this.response = head.status < 200 ? Response.Interim : Response.InBody;
@@ -153,8 +156,13 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
 
   private onTrailers(raw: RawFields): void {
     const trailers = translateTrailers(raw, this.session.proxy.settings.limits.responseHead);
-    if (trailers === null) this.failToRead("bad_field");
+    if (trailers === null || !this.isIntact(raw)) this.failToRead("bad_field");
     else this.responseTrailers = trailers;
+  }
+
+  /** The engine silently leaves out a malformed field, which might be `content-encoding` or a security policy. */
+  private isIntact(raw: RawFields): boolean {
+    return this.fieldCounts.shift() === raw.length / 2;
   }
 
   onStreamEnd(): void {
@@ -166,6 +174,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     this.session.onStreamClosed(id);
     if (this.exchange === null) return;
     const failure = this.failureOf(id);
+    if (this.response === Response.NotBegun) this.session.onStreamAborted(this.openedAt);
     if (failure === "backend_refused_stream") {
       this.session.retire();
       // Only by refusing a connection's first stream does a backend show that a new connection will not help.

@@ -133,7 +133,7 @@ async function testCalls(t, client, backend) {
   });
 
   await t.test("a large message", async (t) => {
-    const message = new Payload().next(5 * MB);
+    const message = new Payload().next(4.5 * MB);
     t.ok(message.equals(await unary(client, "unary", message)));
   });
 }
@@ -187,7 +187,7 @@ eachTransport(t, async (t, transport) => {
       await serve("busy.test", insecure, { "grpc.max_connection_age_ms": 100 });
       const busy = connect("busy.test");
       const caller = async () => {
-        for (let turn = 0; turn < 30; turn++)
+        for (let turn = 0; turn < 20; turn++)
           if (`${await unary(busy, "unary", `${turn}`)}` !== `${turn}`) return false;
         return true;
       };

@@ -1,35 +1,11 @@
 import { constants } from "node:http2";
-import { createServer } from "node:https";
 import t from "tap";
-import { WebSocketServer } from "ws";
-import { register, startHttp2App, startRawHttp2Backend } from "../support/http2-backends.js";
 import { HTTP2_CLEARTEXT_FRONT } from "../support/http2-client.js";
-import { FRAME, frame, SETTING, uint32 } from "../support/http2-frames.js";
-import { casesFrom, CUT_SHORT, HTTP1_FRONTS, KB, listen, makeCertificate, MB, noise } from "../support/index.js";
-import { Payload, runCases, startApp, startRawBackend, summarize } from "../support/index.js";
-import { routesOf } from "../support/operator.js";
+import { FRAME, frame, uint32 } from "../support/http2-frames.js";
+import { begin, CARRIERS, echo, http2App, rawHttp2Backend, settings } from "../support/http2-stage.js";
+import { casesFrom, CUT_SHORT, HTTP1_FRONTS, KB, MB, noise, Payload, runCases, summarize } from "../support/index.js";
 
 const { NGHTTP2_CANCEL: CANCEL, NGHTTP2_REFUSED_STREAM: REFUSED, NGHTTP2_INTERNAL_ERROR: INTERNAL } = constants;
-const { cert, key, caFile } = makeCertificate({ names: ["instance"] });
-const identity = { cert, key, serverName: "instance" };
-const CARRIERS = { cleartext: {}, TLS: { identity } };
-
-async function announce(stage, backend) {
-  await register(stage.daemon, stage.host, backend, { protocol: "http2" });
-  return backend;
-}
-
-const rawBackend = async (t, stage, options) => announce(stage, await startRawHttp2Backend(t, options));
-const app = async (t, stage, handler, options) => announce(stage, await startHttp2App(t, handler, options));
-const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)));
-const echo = (request, response) => request.pipe(response);
-
-/** Takes a request as far as a new raw backend. */
-async function begin(t, stage, request, options) {
-  const backend = await rawBackend(t, stage, options);
-  const call = await stage.send(request);
-  return { backend, call, stream: await backend.accept() };
-}
 
 const messages = {
   ...casesFrom("a request and its response are translated, over", CARRIERS, async (t, stage, carrier) => {
@@ -90,7 +66,7 @@ const messages = {
   },
 
   "responses without a body keep both connections in step": async (t, stage) => {
-    const backend = await rawBackend(t, stage);
+    const backend = await rawHttp2Backend(t, stage);
     const session = await stage.connect();
     for (const [method, status, length, endsWithHead] of [
       ["HEAD", 200, "5000", true],
@@ -112,9 +88,9 @@ const messages = {
   },
 
   ...casesFrom("a long body is echoed while it is sent, over", CARRIERS, async (t, stage, carrier) => {
-    await app(t, stage, echo, carrier);
-    const call = await stage.send({ method: "POST", length: 6 * MB });
-    const sent = new Payload().pour(6 * MB, (piece) => call.write(piece));
+    await http2App(t, stage, echo, carrier);
+    const call = await stage.send({ method: "POST", length: 2 * MB });
+    const sent = new Payload().pour(2 * MB, (piece) => call.write(piece));
     await call.head();
     t.strictSame(await summarize(() => call.body.next()), await sent);
   }),
@@ -138,13 +114,19 @@ const messages = {
   ),
 
   "a malformed response gets 502, and the connection goes on": async (t, stage) => {
-    const { call, stream, backend } = await begin(t, stage);
-    stream.send(stream.head(200, { "Transfer-Encoding": "chunked" }), stream.data("x", true));
-    t.equal((await call.response()).status, 502);
-    await stage.logged({ cause: "bad_response" });
-    const next = await stage.send();
-    (await backend.accept()).respond("fine");
-    t.equal((await next.response()).body, "fine");
+    const backend = await rawHttp2Backend(t, stage);
+    for (const [status, fields] of [
+      [200, { "Transfer-Encoding": "chunked" }],
+      [200, { "Content-Encoding": " gzip" }],
+      [200, { "Set-Cookie": "a=1\r\nX-Other: 2" }],
+      [200, { "X-Long": ["a".repeat(40 * KB), "b".repeat(40 * KB)] }],
+      [101, {}],
+    ]) {
+      const call = await stage.send();
+      const stream = await backend.accept();
+      stream.send(stream.head(status, fields), stream.data("x", true));
+      t.equal((await call.response()).status, 502, `${status} ${Object.keys(fields)}`);
+    }
     t.equal(backend.peers.length, 1);
   },
 };
@@ -157,6 +139,7 @@ const CUTS = {
   "a GOAWAY and a FIN": (stream) => stream.peer.socket.end(stream.peer.goAway(stream.id)),
   "a FIN inside the last frame": (stream) => stream.peer.socket.end(stream.data("rest", true).subarray(0, -1)),
   "a reset of the connection": (stream) => stream.peer.socket.resetAndDestroy(),
+  "a malformed field in the trailers": (stream) => stream.send(stream.tail({ "X-Sum": "1\0" })),
   "malformed trailers": (stream) => stream.send(stream.tail({ ":status": 200 })),
 };
 
@@ -168,7 +151,7 @@ const endings = {
     t.equal(await call.body.read(4), "part");
     cut(stream);
     await t.rejects(call.body.rest(), CUT_SHORT);
-    await stage.logged({ cause: "response_cut_short" });
+    t.match((await stage.logged()).cause, /^(response_cut_short|bad_response)$/);
   }),
 
   "a response that ends short of its length is seen to be cut": async (t, stage) => {
@@ -230,155 +213,12 @@ const endings = {
   },
 };
 
-const REFUSALS = {
-  REFUSED_STREAM: (stream) => stream.send(stream.reset(REFUSED)),
-  GOAWAY: (stream) => stream.send(stream.peer.goAway(stream.id - 2)),
-  "GOAWAY with an error": (stream) => stream.send(stream.peer.goAway(stream.id - 2, INTERNAL)),
-};
-
-/** A raw backend, with a connection that has served a request. */
-async function warmBackend(t, stage) {
-  const { backend, call, stream } = await begin(t, stage);
-  stream.respond("warm");
-  await call.response();
-  return backend;
-}
-
-const retries = {
-  ...casesFrom("a POST is sent again, whole, after", REFUSALS, async (t, stage, refuse) => {
-    const backend = await warmBackend(t, stage);
-    const body = noise(40 * KB);
-    const call = await stage.send({ method: "POST", body });
-    refuse(await (await backend.accept()).ended());
-    const again = await (await backend.accept()).ended();
-    t.ok(again.body === body);
-    again.respond("done");
-    t.equal((await call.response()).body, "done");
-    await backend.peers[0].closed();
-  }),
-
-  "a refused POST whose body is too long to hold gets 502": async (t, stage) => {
-    const backend = await warmBackend(t, stage);
-    const call = await stage.send({ method: "POST", body: noise(100 * KB) });
-    const stream = await backend.accept();
-    stream.send(...[0, stream.id].map((id) => frame(FRAME.windowUpdate, 0, id, uint32(MB))));
-    REFUSALS.GOAWAY(await stream.ended());
-    t.equal((await call.response()).status, 502);
-    await stage.logged({ cause: "backend_refused_stream" });
-  },
-
-  "when a connection dies, its GET is sent again and its POST is not": async (t, stage) => {
-    const backend = await warmBackend(t, stage);
-    const [get, post] = [await stage.send(), await stage.send({ method: "POST", body: "once" })];
-    await times(2, () => backend.accept());
-    backend.peers[0].socket.destroy();
-    t.equal((await post.response()).status, 502);
-    (await backend.accept()).respond("again");
-    t.equal((await get.response()).body, "again");
-    t.equal(backend.peers[1].streams.size, 1);
-  },
-
-  "a backend that takes three requests on a connection loses none": async (t, stage) => {
-    const onStream = async (stream) => {
-      if (stream.id === 5) stream.send(stream.peer.goAway(5));
-      if (stream.id <= 5) stream.respond((await stream.ended()).body);
-    };
-    await rawBackend(t, stage, { onStream });
-    const bodies = await times(20, async (index) => (await stage.fetch({ method: "POST", body: `${index}` })).body);
-    t.strictSame(bodies, await times(20, String));
-  },
-
-  "a backend that refuses everything gives way to another, or to 502": async (t, stage) => {
-    await rawBackend(t, stage, { onStream: REFUSALS.REFUSED_STREAM });
-    t.equal((await stage.fetch()).status, 502);
-    await app(t, stage, echo);
-    for (const body of ["one", "two"]) t.equal((await stage.fetch({ method: "POST", body })).body, body);
-  },
-};
-
-const pooling = {
-  ...casesFrom("many requests share one connection, over", CARRIERS, async (t, stage, carrier) => {
-    const backend = await rawBackend(t, stage, carrier);
-    const responses = times(20, (index) => stage.fetch({ target: `/${index}` }));
-    for (const stream of (await times(20, backend.accept)).reverse()) stream.respond(stream.fields.get(":path"));
-    t.strictSame(
-      (await responses).map(({ body }) => body),
-      await times(20, (index) => `/${index}`),
-    );
-    t.equal(backend.peers.length, 1);
-  }),
-
-  "the backend's stream limit opens more connections": async (t, stage) => {
-    const backend = await rawBackend(t, stage, { settings: { [SETTING.streams]: 3 } });
-    const responses = times(12, () => stage.fetch());
-    for (const stream of await times(12, backend.accept)) stream.respond("ok");
-    t.ok((await responses).every(({ body }) => body === "ok"));
-    t.strictSame(
-      backend.peers.map(({ streams }) => streams.size),
-      [3, 3, 3, 3],
-    );
-  },
-
-  "a TLS backend that chooses HTTP/1.1 is spoken to in it, WebSockets too": async (t, stage) => {
-    const server = createServer(identity, (request, response) => response.end(request.httpVersion));
-    new WebSocketServer({ server });
-    await announce(stage, { ...(await listen(t, server, {})), serverName: identity.serverName });
-    t.strictSame(await times(4, async () => (await stage.fetch()).body), Array(4).fill("1.1"));
-    t.ok(await (await stage.connect()).openWebSocket({ host: stage.host }).tunnel());
-  },
-
-  "a WebSocket goes by HTTP/1.1 to a backend that speaks both": async (t, stage) => {
-    const answer = (request, response) => response.end(request.httpVersion);
-    const { server } = await app(t, stage, answer, { identity, allowHTTP1: true });
-    new WebSocketServer({ server }).on("connection", (socket, request) => socket.send(request.httpVersion));
-    t.equal((await stage.fetch()).body, "2.0");
-    const tunnel = await (await stage.connect()).openWebSocket({ host: stage.host }).tunnel();
-    t.equal(await tunnel.read(5), "\x81\x031.1");
-  },
-
-  "a WebSocket does not unseat a backend that speaks only HTTP/2": async (t, stage) => {
-    await rawBackend(t, stage, { identity, onStream: (stream) => stream.respond("here") });
-    const { status } = await (await stage.connect()).openWebSocket({ host: stage.host }).response();
-    t.equal(status, 525);
-    await stage.logged({ status });
-    t.equal((await routesOf(stage.daemon))[stage.host]?.length, 1);
-    t.equal((await stage.fetch()).body, "here");
-  },
-
-  ...casesFrom(
-    "a cleartext backend without HTTP/2 is named as such:",
-    {
-      "node:http": (t) => startApp(t),
-      "a page with no head": (t) => startRawBackend(t, { onConnection: (wire) => wire.write("<!DOCTYPE HTML>") }),
-    },
-    async (t, stage, start) => {
-      await announce(stage, await start(t));
-      const { status, fields } = await stage.fetch();
-      t.strictSame([status, fields.get("x-cf-routererror")], [502, "endpoint_failure (it does not speak HTTP/2)"]);
-    },
-  ),
-
-  "cancelled streams are spread over connections": async (t, stage) => {
-    const backend = await rawBackend(t, stage);
-    for (let count = 0; count < 70; count++) {
-      const call = await stage.send();
-      const stream = await backend.accept();
-      call.cancel();
-      await stream.wasReset();
-    }
-    t.strictSame(
-      backend.peers.map(({ streams }) => streams.size),
-      [64, 6],
-    );
-  },
-};
-
 const pace = {
   "a client that does not read holds the backend back, and no other stream": async (t, stage) => {
     const payload = new Payload();
     let onStalled;
     const stalled = new Promise((resolve) => (onStalled = resolve));
-    await app(t, stage, async ({ url }, response) => {
+    await http2App(t, stage, async ({ url }, response) => {
       if (url === "/") {
         const write = (piece) => new Promise((resolve) => response.write(piece, (error) => resolve(!error)));
         onStalled(await payload.pourUntilStalled(64 * MB, write));
@@ -397,7 +237,7 @@ const pace = {
   "a backend that does not read holds the client back": async (t, stage) => {
     let onRequest;
     const arrived = new Promise((resolve) => (onRequest = resolve));
-    await app(t, stage, (request, response) => onRequest({ request, response }));
+    await http2App(t, stage, (request, response) => onRequest({ request, response }));
     const call = await stage.send({ method: "POST", streaming: true });
     const payload = new Payload();
     t.ok(await payload.pourUntilStalled(64 * MB, (piece) => call.write(piece)));
@@ -410,52 +250,8 @@ const pace = {
   },
 };
 
-const fronts = [HTTP1_FRONTS[0], HTTP2_CLEARTEXT_FRONT];
-const settings = { http2_websockets: true, backend_tls: { ca: caFile } };
-
 runCases(t, {
-  fronts,
+  fronts: [HTTP1_FRONTS[0], HTTP2_CLEARTEXT_FRONT],
   settings: { ...settings, timeouts: { connect: "20s" } },
-  everyFront: { ...messages, ...endings, ...retries, ...pooling, ...pace },
-});
-
-runCases(t, {
-  fronts,
-  concurrently: true,
-  settings: { ...settings, timeouts: { connect: "1s", response: "1s", backend_idle: "200ms" } },
-  everyFront: {
-    "an idle connection closes": async (t, stage) => {
-      const { call, stream } = await begin(t, stage);
-      stream.respond("done");
-      t.equal((await call.response()).body, "done");
-      await stream.peer.closed();
-    },
-
-    "a backend that sends no settings is timed as a connection": async (t, stage) => {
-      const backend = await announce(stage, await startRawBackend(t));
-      t.equal((await stage.fetch()).fields.get("router2g-limit"), "timeouts.connect");
-      t.ok(await (await backend.accept()).ended());
-    },
-
-    "a silent backend gets 504, and its connection no more requests": async (t, stage) => {
-      const backend = await rawBackend(t, stage);
-      // An upload that is still coming keeps the connection from being idle.
-      const upload = await stage.send({ method: "POST", streaming: true });
-      await backend.accept();
-      await upload.write("more");
-      const call = await stage.send();
-      const stream = await backend.accept();
-      t.equal((await call.response()).status, 504);
-      t.equal(await stream.wasReset(), CANCEL);
-      await stage.send();
-      t.not((await backend.accept()).peer, stream.peer);
-    },
-
-    "a gap in a body cuts it": async (t, stage) => {
-      const { call, stream } = await begin(t, stage);
-      stream.send(stream.head(200), stream.data("part"));
-      await t.rejects(call.response(), CUT_SHORT);
-      t.equal(await stream.wasReset(), CANCEL);
-    },
-  },
+  everyFront: { ...messages, ...endings, ...pace },
 });

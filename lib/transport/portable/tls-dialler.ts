@@ -4,6 +4,9 @@ import { connect, createSecureContext, type SecureContext } from "node:tls";
 import type { BackendTls } from "../../config/tls-settings.js";
 import { TLS_UNTRUSTED, TLS_WRONG_NAME, type TlsTarget } from "../transport.js";
 
+/** OpenSSL would take a name that starts with a dot for any name below it. */
+const DNS_NAME = /^[\w-]+(?:\.[\w-]+)*$/;
+
 /** Runs the client's side of TLS handshakes on sockets that are already connected. */
 export class TlsDialler {
   private context: SecureContext | undefined;
@@ -41,6 +44,7 @@ function failure(code: string): Error {
 /** By the alternative names alone, as rustls does. Node would also accept a common name. */
 function holdsName(der: Buffer, name: string): boolean {
   const certificate = new X509Certificate(der);
+  if (isIP(name)) return certificate.checkIP(name) !== undefined;
   const rules = { subject: "never", partialWildcards: false } as const;
-  return (isIP(name) ? certificate.checkIP(name) : certificate.checkHost(name, rules)) !== undefined;
+  return DNS_NAME.test(name) && certificate.checkHost(name, rules) !== undefined;
 }
