@@ -74,6 +74,11 @@ export class SpdyFront extends StreamFront<SpdyStream> {
     this.stream.end();
   }
 
+  /** Small windows let a piece out bit by bit, which the stream's length does not show. */
+  protected override get encouragedAt(): number {
+    return Math.max(super.encouragedAt, this.stream.lastSentAt);
+  }
+
   override onClosed(failure: Failure, detail = ""): void {
     this.stream.destroy();
     super.onClosed(failure, detail);

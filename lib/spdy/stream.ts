@@ -1,5 +1,6 @@
 import { Duplex } from "node:stream";
 import type { ResetCode } from "spdy-transport";
+import { clock } from "../transport/clock.js";
 import type { FrameWriter } from "./frame-writer.js";
 import type { Scheduler } from "./scheduler.js";
 
@@ -16,6 +17,7 @@ export class SpdyStream extends Duplex {
   trailers: Buffer | null = null;
   hasClientEnded = false;
   receiveWindow = RECEIVE_WINDOW;
+  lastSentAt = 0;
   private unacknowledged = 0;
   private wantsInput = true;
   /** Input is copied here while it is not wanted, since a tiny slice would keep its whole read alive. */
@@ -91,6 +93,7 @@ export class SpdyStream extends Duplex {
     const length = Math.min(limit, this.sendWindow, outgoing.length);
     if (length <= 0 || afterSent === null) return 0;
     this.sendWindow -= length;
+    this.lastSentAt = clock.now;
     this.writer.data(this.id, outgoing.subarray(0, length));
     if (length < outgoing.length) {
       this.outgoing = outgoing.subarray(length);
