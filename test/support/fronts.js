@@ -24,6 +24,7 @@
 import { WEBSOCKET_OFFER } from "./frames.js";
 import { HTTP2_FRONT } from "./http2-client.js";
 import { chunk, formatHead, lastChunk } from "./messages.js";
+import { SPDY_FRONT } from "./spdy-client.js";
 
 export const FEATURES = ["interim", "trailers", "websockets"];
 
@@ -121,4 +122,4 @@ export const HTTP1_FRONTS = [
   http1Front("http1 over TLS", "https", (daemon, options) => daemon.connectTls(options)),
 ];
 
-export const FRONTS = [...HTTP1_FRONTS, HTTP2_FRONT];
+export const FRONTS = [...HTTP1_FRONTS, HTTP2_FRONT, SPDY_FRONT];

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, eventually, KB, MB, noise, runCases, startApp } from "../support/index.js";
+import { casesFrom, eventually, KB, MB, needing, noise, runCases, startApp } from "../support/index.js";
 
 async function startApps(stage, names) {
   const apps = [];
@@ -75,13 +75,15 @@ const roundRobin = {
     t.same((await answers(stage, 9)).sort().join(""), "aaabbbccc");
   },
 
-  async "a WebSocket gets past a dead endpoint too"(t, stage) {
-    await stage.route(stage.closedPort());
-    await stage.app();
-    for (let turn = 0; turn < 2; turn++) {
-      t.equal((await (await stage.connect()).openWebSocket({ host: stage.host }).head()).status, 101);
-    }
-  },
+  ...needing("websockets", {
+    async "a WebSocket gets past a dead endpoint too"(t, stage) {
+      await stage.route(stage.closedPort());
+      await stage.app();
+      for (let turn = 0; turn < 2; turn++) {
+        t.equal((await (await stage.connect()).openWebSocket({ host: stage.host }).head()).status, 101);
+      }
+    },
+  }),
 
   async "an endpoint that refused is rested, on every route"(t, stage) {
     const dead = stage.closedPort();

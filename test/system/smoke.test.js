@@ -14,6 +14,7 @@ import {
   startDaemon,
   within,
 } from "../support/index.js";
+import { SPDY_FRONT } from "../support/spdy-client.js";
 
 const certificate = makeCertificate();
 
@@ -60,6 +61,15 @@ eachTransport(t, async (t, transport) => {
       body: "app",
     });
     t.equal(app.requests.at(-1).headers["x-forwarded-proto"], "https");
+  });
+
+  await t.test("SPDY", async (t) => {
+    const session = await SPDY_FRONT.connect(daemon);
+    const call = session.send({ host: "app.test", method: "POST", body: noise(MB) });
+    t.has(await call.response(), { status: 200, body: "app" });
+    t.ok(app.requests.at(-1).body === noise(MB));
+    await session.ping();
+    session.close();
   });
 
   await t.test("a WebSocket", (t) => assertEchoes(t, `ws://127.0.0.1:${daemon.port}`, { perMessageDeflate: false }));
