@@ -73,6 +73,7 @@ export class PortableLink implements Link, Timed {
   /** For a link that was dialled. */
   onConnected(handshake: Promise<Socket> | null): void {
     if (handshake === null) return this.announce();
+    this.socket.removeAllListeners("data").removeAllListeners("end");
     this.switchTo(handshake, () => this.announce());
   }
 
@@ -155,12 +156,11 @@ export class PortableLink implements Link, Timed {
   }
 
   acceptTls(bytes: Buffer, start: number, end: number): void {
-    this.socket.pause().removeAllListeners("data").unshift(bytes.subarray(start, end));
+    this.socket.pause().removeAllListeners("data").removeAllListeners("end").unshift(bytes.subarray(start, end));
     this.switchTo(this.host.secure(this.socket), () => this.updateFlow());
   }
 
   private switchTo(handshake: Promise<Socket>, onSecured: () => void): void {
-    this.socket.removeAllListeners("data").removeAllListeners("end");
     handshake.then(
       (secured) => {
         this.attach((this.stream = secured));

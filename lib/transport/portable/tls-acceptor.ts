@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { createSecureContext, Server, type SecureContext, type SecureContextOptions, type TLSSocket } from "node:tls";
 import { ciphersNamed, type ServedCertificate, type ServerTls } from "../../config/tls-settings.js";
 import type { TicketKeys } from "../../ipc/worker-messages.js";
+import { namesServer, peekRecord } from "./client-hello.js";
 import { socketBeneath } from "./internals.js";
 
 /** The front's own deadline covers the handshake. */
@@ -11,6 +12,11 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** Runs the server's side of TLS handshakes on sockets that are already connected. */
 export class TlsAcceptor {
   private server = new Server({});
+  /**
+   * For clients that name a server. It has no certificate of its own, because Node adds the one that SNI chose to the
+   * server's, and OpenSSL then serves either if their keys are of different kinds.
+   */
+  private namedServer: Server | null = null;
   private readonly pending = new WeakMap<Socket, { resolve(secured: Socket): void; reject(error: Error): void }>();
   private ticketKey: Buffer | undefined;
 
@@ -18,28 +24,36 @@ export class TlsAcceptor {
     const shared = { ...sharedOptions(tls), ticketKeys: this.ticketKey };
     const optionsOf = ({ chain, key }: ServedCertificate): SecureContextOptions => ({ ...shared, cert: chain, key });
     const find = byName(tls.certificates, (certificate) => createSecureContext(optionsOf(certificate)));
-    this.server = new Server({
-      ...optionsOf(tls.certificates[0]),
-      ALPNProtocols: protocols,
-      SNICallback: tls.certificates.length > 1 ? (name, use) => use(null, find(name.toLowerCase())) : undefined,
-      requestCert: tls.clientAuth !== null,
-      rejectUnauthorized: tls.clientAuth?.required ?? false,
-      handshakeTimeout: LONGEST_TIMER_MS,
-    });
-    this.server.on("secureConnection", (secured) => this.settle(secured, untrusted(secured)));
-    this.server.on("tlsClientError", (error, secured) => this.settle(secured, error));
+    const [first, ...others] = tls.certificates;
+    const fallback = createSecureContext(optionsOf(first));
+    const serve = (options: SecureContextOptions): Server =>
+      new Server({
+        ...options,
+        ALPNProtocols: protocols,
+        SNICallback: others.length > 0 ? (name, use) => use(null, find(name.toLowerCase()) ?? fallback) : undefined,
+        requestCert: tls.clientAuth !== null,
+        rejectUnauthorized: tls.clientAuth?.required ?? false,
+        handshakeTimeout: LONGEST_TIMER_MS,
+      })
+        .on("secureConnection", (secured) => this.settle(secured, untrusted(secured)))
+        .on("tlsClientError", (error, secured) => this.settle(secured, error));
+    this.server = serve(optionsOf(first));
+    this.namedServer = others.length > 0 ? serve(shared) : null;
   }
 
   /** OpenSSL holds one key, so tickets issued under an earlier one lead to a full handshake. */
   setTicketKeys([current]: TicketKeys): void {
     this.ticketKey = Buffer.from(current, "base64");
     this.server.setTicketKeys(this.ticketKey);
+    this.namedServer?.setTicketKeys(this.ticketKey);
   }
 
-  secure(socket: Socket): Promise<Socket> {
+  async secure(socket: Socket): Promise<Socket> {
+    const isNamed = this.namedServer !== null && namesServer(await peekRecord(socket));
+    const server = (isNamed && this.namedServer) || this.server;
     return new Promise((resolve, reject) => {
       this.pending.set(socket, { resolve, reject });
-      this.server.emit("connection", socket);
+      server.emit("connection", socket);
     });
   }
 

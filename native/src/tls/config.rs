@@ -12,7 +12,7 @@ use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, We
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use super::tickets::Tickets;
+use super::tickets::{RuleTickets, Tickets};
 use super::verifier::BackendVerifier;
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -90,7 +90,9 @@ pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<Se
         .with_client_cert_verifier(verifier)
         .with_cert_resolver(Arc::new(options.certificates));
     config.alpn_protocols = options.protocols.into_iter().map(String::into_bytes).collect();
-    config.ticketer = tickets;
+    config.ignore_client_order = true;
+    config.ticketer =
+        Arc::new(RuleTickets::new(tickets, options.client_ca.as_deref(), options.requires_client_certificate));
     // A session kept by one worker would be unknown to the others.
     config.session_storage = Arc::new(NoServerSessionStorage {});
     Ok(config)

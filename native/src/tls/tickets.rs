@@ -1,8 +1,9 @@
 //! Session tickets under keys that every worker shares, so that a session resumes on any of them.
 
-use std::sync::RwLock;
+use std::sync::{Arc, RwLock};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 use aws_lc_rs::rand::{SecureRandom, SystemRandom};
 use rustls::server::ProducesTickets;
 
@@ -62,6 +63,38 @@ impl ProducesTickets for Tickets {
         let mut sealed = sealed.to_vec();
         let session = key.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(name), &mut sealed);
         session.ok().map(|session| session.to_vec())
+    }
+}
+
+/// Tickets that open only under the rule for client certificates that issued them. New keys are not enough when the
+/// rule changes: a handshake that began under the old one would seal its ticket with them.
+#[derive(Debug)]
+pub struct RuleTickets {
+    tickets: Arc<Tickets>,
+    rule: Digest,
+}
+
+impl RuleTickets {
+    pub fn new(tickets: Arc<Tickets>, client_ca: Option<&str>, required: bool) -> Self {
+        Self { tickets, rule: digest(&SHA256, format!("{required} {client_ca:?}").as_bytes()) }
+    }
+}
+
+impl ProducesTickets for RuleTickets {
+    fn enabled(&self) -> bool {
+        true
+    }
+
+    fn lifetime(&self) -> u32 {
+        self.tickets.lifetime()
+    }
+
+    fn encrypt(&self, session: &[u8]) -> Option<Vec<u8>> {
+        self.tickets.encrypt(&[self.rule.as_ref(), session].concat())
+    }
+
+    fn decrypt(&self, ticket: &[u8]) -> Option<Vec<u8>> {
+        self.tickets.decrypt(ticket)?.strip_prefix(self.rule.as_ref()).map(<[u8]>::to_vec)
     }
 }
 
