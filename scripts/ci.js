@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { cargoEnvironment } from "./addon.js";
+import { ensureChromium } from "./chromium.js";
 import { ensureNatsServer } from "./nats-server.js";
 import { filesUnder, ROOT } from "./project.js";
 import { runCargoTests, runTap, succeeded, Tally } from "./suites.js";
@@ -39,6 +40,12 @@ function reportFailure(error) {
   tally.add(false);
 }
 
+/** With `CHROMIUM` set, the browser's tests fail where they would have been skipped. */
+async function provideChromium() {
+  process.env.CHROMIUM = ensureChromium();
+  console.log(process.env.CHROMIUM);
+}
+
 async function smokeTestOnNewerNode() {
   const node = join(NEWER_NODE_FOLDER, "node_modules/node/bin/node");
   const quietly = ["--no-save", "--no-audit", "--no-fund", "--loglevel=error"];
@@ -61,6 +68,7 @@ for (const crate of filesUnder(".")
   );
 }
 await stage("nats-server", () => ensureNatsServer().then(console.log, reportFailure));
+await stage("Chromium", () => provideChromium().catch(reportFailure));
 await stage("npm test: tap", () => runTap(tally));
 await stage("npm test: cargo test", () => runCargoTests(tally));
 await stage(`smoke test on Node ${NEWER_NODE}`, smokeTestOnNewerNode);

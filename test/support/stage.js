@@ -1,10 +1,10 @@
 import { closedPort, startApp, startRawBackend } from "./backends.js";
 import { makeCertificate } from "./certificates.js";
-import { startDaemon } from "./daemon.js";
+import { spawnDaemon } from "./daemon.js";
 import { switchingProtocols } from "./frames.js";
 import { FEATURES, FRONTS, HTTP1_FRONTS } from "./fronts.js";
 import { formatHead } from "./messages.js";
-import { eachTransport } from "./transports.js";
+import { eachTransport, TRANSPORTS } from "./transports.js";
 
 let hostsNamed = 0;
 let certificate;
@@ -124,17 +124,21 @@ class Stage {
  * Runs cases on both transports, with one daemon for each. A case is `name: async (t, stage) => {}`.
  * Those in `everyFront` use only the front-neutral client; those in `http1` may write HTTP/1 themselves.
  * `fronts` replaces the fronts that `everyFront` runs on.
- * With `concurrently` they run side by side, and the cases of `afterwards` begin when those are done.
+ * With `together` the two transports run side by side, and with `concurrently` their cases do as well. The cases of
+ * `afterwards` begin when the others are done on both.
  */
-export function runCases(t, { settings, fronts = FRONTS, concurrently = false, afterwards = {}, ...cases }) {
+export function runCases(
+  t,
+  { settings, fronts = FRONTS, concurrently = false, together = concurrently, afterwards = {}, ...cases },
+) {
+  if (together) t.jobs = TRANSPORTS.length;
+  const firstRounds = [];
   eachTransport(t, async (suite, transport) => {
     certificate ??= makeCertificate();
     // Cases that expect a pooled connection must find it however slow the machine is.
     const timeouts = { backend_idle: "2m", ...settings?.timeouts };
     const options = { transport, certificate, settings: { http2_websockets: true, ...settings, timeouts } };
-    const daemon = await startDaemon(suite, options);
-    const { workers } = await daemon.status();
-    daemon.workerPids = workers.map(({ pid }) => pid);
+    const daemon = spawnDaemon(suite, options);
 
     if (concurrently) suite.jobs = 64;
     const schedule = (fronts, table) =>
@@ -145,9 +149,16 @@ export function runCases(t, { settings, fronts = FRONTS, concurrently = false, a
             suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, daemon, front))),
           ),
       );
-    for (const { everyFront = {}, http1 = {} } of [cases, afterwards]) {
-      await Promise.all([...schedule(fronts, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
-    }
+    const run = ({ everyFront = {}, http1 = {} }) =>
+      Promise.all([...schedule(fronts, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
+    const firstRound = daemon.ready().then(async () => {
+      daemon.workerPids = (await daemon.status()).workers.map(({ pid }) => pid);
+      await run(cases);
+    });
+    firstRounds.push(firstRound);
+    await firstRound;
+    await Promise.allSettled(firstRounds);
+    await run(afterwards);
 
     const pids = (await daemon.status()).workers.map(({ pid }) => pid);
     suite.same(pids, daemon.workerPids, "no worker died");

@@ -174,9 +174,10 @@ async function assertTrafficFlows(t, daemon) {
   t.equal((await request(daemon.port, { host: "later.test" })).body, "later", "routes still change and are served");
 }
 
-t.test("what a line says", async (t) => runCases(t, { everyFront, http1 }));
+t.test("what a line says", async (t) => runCases(t, { concurrently: true, everyFront, http1 }));
 
 eachTransport(t, async (t, transport) => {
+  t.jobs = 2;
   t.test("a stdout that nobody reads blocks no traffic", async (t) => {
     const daemon = await startDaemon(t, { transport });
     daemon.child.stdout.pause();

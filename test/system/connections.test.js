@@ -282,4 +282,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { everyFront });
+runCases(t, { together: true, everyFront });

@@ -1,34 +1,21 @@
-// An HTTP/2 connection as a whole: how it begins, its limits and deadlines, and how it ends.
+// An HTTP/2 connection as a whole: how it begins, its limits, and how it ends.
 import { once } from "node:events";
 import http2, { constants } from "node:http2";
 import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
-import {
-  fieldBlock,
-  FLAG,
-  FRAME,
-  frame,
-  headFrames,
-  PREFACE,
-  SETTING,
-  settingsFrame,
-  uint32,
-} from "../support/http2-frames.js";
+import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../support/http2-cases.js";
+import { FLAG, FRAME, frame, headFrames, PREFACE, SETTING, settingsFrame, uint32 } from "../support/http2-frames.js";
 import {
   assertOpen,
   casesFrom,
   chunk,
-  CUT_SHORT,
   eachTransport,
   eventually,
   HTTP2_CLEARTEXT_FRONT,
   HTTP2_FRONT,
   KB,
-  lastChunk,
   makeCertificate,
   MB,
-  noise,
   openSockets,
   runCases,
   startDaemon,
@@ -38,28 +25,8 @@ import {
 const { NGHTTP2_NO_ERROR, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const LIMITS = { streams: 10, control_frames: 100, request_head: 4000, request_fields: 20 };
-const TIMEOUT = 2000;
-const PAST = TIMEOUT * 1.5;
-const NOWHERE = { host: "nowhere.test" };
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
-const blockFor = (session, request) => fieldBlock(session.pairsFor(request));
-
-async function assertServes(t, session, message) {
-  t.equal((await session.send(NOWHERE).response()).status, 404, message);
-}
-
-function assertLimit(t, { status, fields }, expectedStatus, setting) {
-  t.same([status, fields.get("router2g-limit")], [expectedStatus, setting]);
-}
-
-/** A request on `session`, taken as far as `backend`. */
-async function reach(session, backend, request) {
-  const call = session.send(request);
-  const peer = await backend.accept();
-  await peer.readHead();
-  return { call, peer };
-}
 
 /** Each gives the frames of one turn of a flood. */
 const FLOODS = {
@@ -156,109 +123,6 @@ const limits = {
   },
 };
 
-// Time is the subject of these, so they do sleep.
-const deadlines = {
-  async "408 for a head that stops"(t, stage) {
-    const session = await stage.connect();
-    await assertServes(t, session);
-    const call = session.newCall();
-    session.write(frame(FRAME.headers, 0, call.id, blockFor(session, NOWHERE)));
-    assertLimit(t, await call.response(), 408, "timeouts.request_head");
-    t.ok(await session.wire.ended());
-  },
-
-  ...casesFrom("GOAWAY for a connection that is idle after requests:", [0, 1], async (t, stage, count) => {
-    const session = await stage.connect();
-    if (count > 0) await assertServes(t, session);
-    const pinging = setInterval(() => session.write(...FLOODS.PING()), 200);
-    t.teardown(() => clearInterval(pinging));
-    t.has(await session.goAway(), { code: NGHTTP2_NO_ERROR, lastStream: count });
-    t.ok(await session.wire.ended());
-  }),
-
-  ...casesFrom(
-    "a stream whose window stays shut is reset, and harms no other:",
-    { "a long body": 200 * KB, "a body that the router holds whole": 3 * KB },
-    async (t, stage, size) => {
-      const backend = await stage.backend();
-      const session = await stage.connect({ window: KB });
-      const [shut, other] = [await reach(session, backend, stage), await reach(session, backend, stage)];
-      shut.call.holdWindow();
-      const start = performance.now();
-      shut.peer.respond(200, {}, Buffer.alloc(size));
-      other.peer.write(CHUNKED);
-      const ticking = setInterval(() => other.peer.write(chunk("x".repeat(600))), 100);
-      t.teardown(() => clearInterval(ticking));
-      t.not(await shut.call.wasReset(), NGHTTP2_NO_ERROR);
-      t.ok(performance.now() - start > TIMEOUT * 0.85, "not before its time");
-      clearInterval(ticking);
-      other.peer.write(lastChunk());
-      t.match((await other.call.response()).body, /^x+$/);
-    },
-  ),
-
-  async "a window that opens a little at a time keeps its stream"(t, stage) {
-    const backend = await stage.backend();
-    const session = await stage.connect({ window: 0 });
-    const { call, peer } = await reach(session, backend, stage);
-    const body = noise(40 * KB);
-    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, call.id, uint32(size)));
-    call.holdWindow();
-    peer.respond(200, {}, body);
-    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
-    open(body.length);
-    call.openWindow();
-    t.ok((await call.response()).body === body);
-  },
-
-  async "a stream that waits its turn on a slow connection is kept"(t, stage) {
-    const backend = await stage.backend();
-    const session = await stage.connect({ connectionWindow: 0 });
-    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, 0, uint32(size)));
-    const ends = [await reach(session, backend, stage), await reach(session, backend, stage)];
-    for (const { peer } of ends) peer.respond(200, {}, Buffer.alloc(200 * KB));
-    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
-    open(MB);
-    for (const { call } of ends) t.equal((await call.response()).body.length, 200 * KB);
-  },
-
-  async "streams are reset when the connection's window stays shut"(t, stage) {
-    const backend = await stage.backend();
-    const { call, peer } = await reach(await stage.connect({ connectionWindow: 0 }), backend, stage);
-    peer.write(CHUNKED, chunk(Buffer.alloc(200 * KB)));
-    await t.rejects(call.response(), CUT_SHORT);
-    t.has(await stage.logged(), { cause: "client_not_reading" });
-  },
-
-  async "a response whose end alone waits for the window is not ended with NO_ERROR"(t, stage) {
-    const backend = await stage.backend();
-    const session = await stage.connect({ window: 4 });
-    const { call, peer } = await reach(session, backend, stage);
-    call.holdWindow();
-    peer.write(CHUNKED, chunk("four"));
-    await call.head();
-    await session.ping();
-    peer.write(lastChunk());
-    await session.until(() => call.hasEnded || call.resetCode, "the stream to end");
-    t.not(call.resetCode, NGHTTP2_NO_ERROR);
-  },
-
-  async "an upload that was refused is told to stop, after the whole response"(t, stage) {
-    const call = await stage.send({ method: "PUT", length: 50 * MB });
-    t.equal((await call.response()).status, 404);
-    t.equal(await call.wasReset(), NGHTTP2_NO_ERROR);
-  },
-
-  async "an upload goes on after a long response has ended"(t, stage) {
-    const { call, peer, received } = await stage.begin({ method: "PUT", streaming: true });
-    peer.respond(202, {}, Buffer.alloc(60 * KB));
-    await call.response();
-    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([call.write("x"), sleep(300)]);
-    call.end();
-    t.equal(await peer.body(received).rest(), "x".repeat(PAST / 300));
-  },
-};
-
 const heavyUse = {
   async "a busy client that pings, cancels and acknowledges is never taken for a flood"(t, stage) {
     const page = Buffer.alloc(20 * KB);
@@ -284,24 +148,20 @@ const heavyUse = {
   },
 };
 
-t.test("deadlines", async (t) => {
-  const timeouts = Object.fromEntries(["request_head", "client", "client_idle"].map((name) => [name, `${TIMEOUT}ms`]));
-  runCases(t, {
-    settings: { limits: LIMITS, timeouts },
-    fronts: [HTTP2_FRONT],
-    concurrently: true,
-    everyFront: deadlines,
-  });
-});
-
 t.test("beginnings and floods", async (t) => {
   const fronts = [HTTP2_FRONT, HTTP2_CLEARTEXT_FRONT];
-  runCases(t, { settings: { limits: LIMITS }, fronts, everyFront: { ...beginnings, ...limits, ...heavyUse } });
+  runCases(t, {
+    settings: { limits: LIMITS },
+    fronts,
+    together: true,
+    everyFront: { ...beginnings, ...limits, ...heavyUse },
+  });
 });
 
 const certificate = makeCertificate();
 
 eachTransport(t, async (t, transport) => {
+  t.jobs = 2;
   t.test("with the default settings", async (t) => {
     const daemon = await startDaemon(t, { transport, certificate });
     const backend = await startRawBackend(t);
@@ -367,9 +227,11 @@ eachTransport(t, async (t, transport) => {
     });
 
     await t.test("a stop sends GOAWAY, and loses no request that was on its way", async (t) => {
-      const [busy, idle, deaf] = await Promise.all(times(3, () => HTTP2_FRONT.connect(daemon)));
-      for (const session of [idle, deaf]) await assertServes(t, session);
-      deaf.wire.pause();
+      const [busy, idle] = await Promise.all(times(2, () => HTTP2_FRONT.connect(daemon)));
+      await assertServes(t, idle);
+      const mute = await daemon.connect();
+      mute.write(PREFACE, settingsFrame());
+      await mute.readSome();
       const running = await reach(busy, backend, request);
       busy.wire.pause();
       daemon.signal("SIGTERM");
@@ -384,7 +246,8 @@ eachTransport(t, async (t, transport) => {
         t.equal((await call.response()).body.length, 2 * MB);
       }
       t.equal(await busy.wire.ended(), "fin");
-      for (const session of [busy, idle]) session.close();
+      t.equal(await mute.ended(), "fin", "a client that answers no PING is not waited for");
+      for (const client of [busy, idle, mute]) client.close();
       t.has(await daemon.exited(), { code: 0 });
     });
   });

@@ -1,5 +1,8 @@
 // What only HTTP/2 has. All that it shares with the other fronts is in their common tables.
+import { readFileSync, writeFileSync } from "node:fs";
 import { constants } from "node:http2";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import t from "tap";
 import { fieldBlock, FLAG, FRAME, frame, headFrames, uint32 } from "../support/http2-frames.js";
 import {
@@ -11,8 +14,10 @@ import {
   KB,
   lastChunk,
   noise,
+  Program,
   runCases,
   switchingProtocols,
+  temporaryDirectory,
 } from "../support/index.js";
 
 const { NGHTTP2_NO_ERROR, NGHTTP2_CANCEL, NGHTTP2_INTERNAL_ERROR, NGHTTP2_PROTOCOL_ERROR } = constants;
@@ -386,4 +391,29 @@ const responses = {
   ),
 };
 
-runCases(t, { fronts: [HTTP2_FRONT], concurrently: true, everyFront: { ...requests, ...resets, ...responses } });
+const CURL_MODES = {
+  "--http2 over TLS": ["https", "--http2", "2"],
+  "--http2-prior-knowledge": ["http", "--http2-prior-knowledge", "2"],
+  "--http2 in the clear, where its offer to upgrade is declined": ["http", "--http2", "1.1"],
+};
+
+const curl = casesFrom("curl", CURL_MODES, async (t, stage, [scheme, mode, version]) => {
+  await stage.app({ handler: (request, response) => buffer(request).then((body) => response.end(body)) });
+  const { certificate, listeners } = stage.daemon;
+  const [sent, received] = ["sent", "received"].map((name) => join(temporaryDirectory(), name));
+  writeFileSync(sent, noise(2000 * KB), "latin1");
+  const program = new Program("curl", [
+    ...["--disable", "--silent", "--show-error", "--noproxy", "*", "--cacert", certificate.caFile, mode],
+    ...["--header", `Host: ${stage.host}`, "--upload-file", sent, "--output", received],
+    ...["--write-out", "%{http_version} %{http_code}", `${scheme}://127.0.0.1:${listeners[scheme].port}/echo`],
+  ]);
+  t.teardown(() => program.close());
+  t.has(await program.exited(), { code: 0, stdout: `${version} 200\n`, stderr: "" });
+  t.ok(readFileSync(received).equals(readFileSync(sent)), "what it sent comes back");
+});
+
+runCases(t, {
+  fronts: [HTTP2_FRONT],
+  concurrently: true,
+  everyFront: { ...requests, ...resets, ...responses, ...curl },
+});

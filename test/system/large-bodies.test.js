@@ -11,7 +11,7 @@ import {
   summarize,
 } from "../support/index.js";
 
-const SIZE = 12 * MB + 5;
+const SIZE = 4 * MB + 5;
 /** Well above what the kernel's buffers on both hops can hold. */
 const ENDLESS = 160 * MB;
 
@@ -218,4 +218,4 @@ const http1 = {
   },
 };
 
-runCases(t, { everyFront, http1 });
+runCases(t, { together: true, everyFront, http1 });

@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import http2 from "node:http2";
+import { text } from "node:stream/consumers";
 import t from "tap";
 import { WebSocket } from "ws";
 import {
@@ -61,6 +63,14 @@ eachTransport(t, async (t, transport) => {
       body: "app",
     });
     t.equal(app.requests.at(-1).headers["x-forwarded-proto"], "https");
+  });
+
+  await t.test("HTTP/2", async (t) => {
+    const client = http2.connect(`https://127.0.0.1:${daemon.tlsPort}`, { ca: certificate.ca });
+    t.teardown(() => client.destroy());
+    const stream = client.request({ ":authority": "app.test", ":method": "POST" }).end("data");
+    t.equal(await within(text(stream), "the response"), "app");
+    t.equal(app.requests.at(-1).body, "data");
   });
 
   await t.test("SPDY", async (t) => {

@@ -12,18 +12,25 @@ import {
 } from "../support/index.js";
 
 const VERSIONS = ["TLSv1.2", "TLSv1.3"];
-const CERTIFICATES = {
-  "RSA with two intermediates": makeCertificate({ type: "rsa", intermediates: 2 }),
-  "RSA with a PKCS #1 key": makeCertificate({ type: "rsa", traditionalKey: true }),
-  "ECDSA P-256 with an intermediate": makeCertificate({ intermediates: 1 }),
-  "ECDSA P-384 with a SEC 1 key": makeCertificate({ type: "ecdsa-p384", traditionalKey: true }),
+const KINDS = {
+  "ECDSA P-256 with an intermediate": { names: ["localhost"], intermediates: 1 },
+  "RSA with two intermediates": { names: ["chain.test"], type: "rsa", intermediates: 2 },
+  "RSA with a PKCS #1 key": { names: ["pkcs1.test"], type: "rsa", traditionalKey: true },
+  "ECDSA P-384 with a SEC 1 key": { names: ["sec1.test"], type: "ecdsa-p384", traditionalKey: true },
 };
+const CERTIFICATES = Object.entries(KINDS).map(([kind, options]) => ({
+  kind,
+  servername: options.names[0],
+  ...makeCertificate(options),
+}));
 const GET = formatHead("GET / HTTP/1.1", { Host: "app.test" });
 
 const only = (version) => ({ minVersion: version, maxVersion: version });
 
-async function startRouter(t, options) {
-  const daemon = await startDaemon(t, { certificate: CERTIFICATES["ECDSA P-256 with an intermediate"], ...options });
+async function startRouter(t, transport) {
+  const [first, ...certificates] = CERTIFICATES.map(({ certFile, keyFile }) => ({ cert: certFile, key: keyFile }));
+  const settings = { tls: { port: 0, ...first, certificates } };
+  const daemon = await startDaemon(t, { transport, certificate: CERTIFICATES[0], settings });
   await daemon.addRoute("app.test", await startApp(t));
   return daemon;
 }
@@ -37,20 +44,24 @@ async function assertServes(t, daemon, options, message = "serves") {
 }
 
 eachTransport(t, async (t, transport) => {
-  for (const [name, certificate] of Object.entries(CERTIFICATES)) {
-    t.test(name, async (t) => {
-      const daemon = await startRouter(t, { transport, certificate });
+  const [daemon, stranger] = await Promise.all([startRouter(t, transport), startRouter(t, transport)]);
+
+  for (const { kind, servername, ca, cert } of CERTIFICATES) {
+    t.test(kind, async (t) => {
       for (const version of VERSIONS) {
-        const { socket } = await assertServes(t, daemon, only(version), `${version}, trusting only the root`);
+        const { socket } = await assertServes(
+          t,
+          daemon,
+          { servername, ca, ...only(version) },
+          `${version}, trusting only the root`,
+        );
         t.equal(socket.getProtocol(), version);
-        t.equal(socket.getPeerCertificate().fingerprint256, new X509Certificate(certificate.cert).fingerprint256);
+        t.equal(socket.getPeerCertificate().fingerprint256, new X509Certificate(cert).fingerprint256);
       }
     });
   }
 
   t.test("clients of all sorts", async (t) => {
-    const daemon = await startRouter(t, { transport });
-
     await assertServes(t, daemon, { servername: "" }, "without SNI");
     await assertServes(t, daemon, { servername: "other.test", checkServerIdentity() {} }, "routed by Host, not SNI");
     await assertServes(t, daemon, { ecdhCurve: "X448:P-256" }, "after a retry for another key share");
@@ -102,7 +113,6 @@ eachTransport(t, async (t, transport) => {
   });
 
   t.test("a session resumes on a worker that did not issue it", async (t) => {
-    const daemon = await startRouter(t, { transport });
     const sessions = {};
     for (const version of VERSIONS) {
       const wire = await assertServes(t, daemon, only(version));
@@ -120,7 +130,6 @@ eachTransport(t, async (t, transport) => {
       t.ok(wire.socket.isSessionReused(), version);
     }
 
-    const stranger = await startRouter(t, { transport });
     for (const version of VERSIONS) {
       const wire = await assertServes(t, stranger, { ...only(version), session: sessions[version] });
       t.notOk(wire.socket.isSessionReused(), "another router falls back to a full handshake");

@@ -226,4 +226,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { everyFront: needing("websockets", everyFront) });
+runCases(t, { together: true, everyFront: needing("websockets", everyFront) });

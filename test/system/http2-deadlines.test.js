@@ -1,0 +1,117 @@
+import { constants } from "node:http2";
+import { setTimeout as sleep } from "node:timers/promises";
+import t from "tap";
+import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../support/http2-cases.js";
+import { FRAME, frame, uint32 } from "../support/http2-frames.js";
+import { casesFrom, chunk, CUT_SHORT, HTTP2_FRONT, KB, lastChunk, MB, noise, runCases } from "../support/index.js";
+
+const { NGHTTP2_NO_ERROR } = constants;
+const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+const TIMEOUT = 2000;
+const PAST = TIMEOUT * 1.5;
+
+// Time is the subject of these, so they do sleep.
+const deadlines = {
+  async "408 for a head that stops"(t, stage) {
+    const session = await stage.connect();
+    await assertServes(t, session);
+    const call = session.newCall();
+    session.write(frame(FRAME.headers, 0, call.id, blockFor(session, NOWHERE)));
+    assertLimit(t, await call.response(), 408, "timeouts.request_head");
+    t.ok(await session.wire.ended());
+  },
+
+  ...casesFrom("GOAWAY for a connection that is idle after requests:", [0, 1], async (t, stage, count) => {
+    const session = await stage.connect();
+    if (count > 0) await assertServes(t, session);
+    const pinging = setInterval(() => session.write(frame(FRAME.ping, 0, 0, "8 bytes.")), 200);
+    t.teardown(() => clearInterval(pinging));
+    t.has(await session.goAway(), { code: NGHTTP2_NO_ERROR, lastStream: count });
+    t.ok(await session.wire.ended());
+  }),
+
+  ...casesFrom(
+    "a stream whose window stays shut is reset, and harms no other:",
+    { "a long body": 200 * KB, "a body that the router holds whole": 3 * KB },
+    async (t, stage, size) => {
+      const backend = await stage.backend();
+      const session = await stage.connect({ window: KB });
+      const [shut, other] = [await reach(session, backend, stage), await reach(session, backend, stage)];
+      shut.call.holdWindow();
+      const start = performance.now();
+      shut.peer.respond(200, {}, Buffer.alloc(size));
+      other.peer.write(CHUNKED);
+      const ticking = setInterval(() => other.peer.write(chunk("x".repeat(600))), 100);
+      t.teardown(() => clearInterval(ticking));
+      t.not(await shut.call.wasReset(), NGHTTP2_NO_ERROR);
+      t.ok(performance.now() - start > TIMEOUT * 0.85, "not before its time");
+      clearInterval(ticking);
+      other.peer.write(lastChunk());
+      t.match((await other.call.response()).body, /^x+$/);
+    },
+  ),
+
+  async "a window that opens a little at a time keeps its stream"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect({ window: 0 });
+    const { call, peer } = await reach(session, backend, stage);
+    const body = noise(40 * KB);
+    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, call.id, uint32(size)));
+    call.holdWindow();
+    peer.respond(200, {}, body);
+    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
+    open(body.length);
+    call.openWindow();
+    t.ok((await call.response()).body === body);
+  },
+
+  async "a stream that waits its turn on a slow connection is kept"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect({ connectionWindow: 0 });
+    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, 0, uint32(size)));
+    const ends = [await reach(session, backend, stage), await reach(session, backend, stage)];
+    for (const { peer } of ends) peer.respond(200, {}, Buffer.alloc(200 * KB));
+    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
+    open(MB);
+    for (const { call } of ends) t.equal((await call.response()).body.length, 200 * KB);
+  },
+
+  async "streams are reset when the connection's window stays shut"(t, stage) {
+    const backend = await stage.backend();
+    const { call, peer } = await reach(await stage.connect({ connectionWindow: 0 }), backend, stage);
+    peer.write(CHUNKED, chunk(Buffer.alloc(200 * KB)));
+    await t.rejects(call.response(), CUT_SHORT);
+    t.has(await stage.logged(), { cause: "client_not_reading" });
+  },
+
+  async "a response whose end alone waits for the window is not ended with NO_ERROR"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect({ window: 4 });
+    const { call, peer } = await reach(session, backend, stage);
+    call.holdWindow();
+    peer.write(CHUNKED, chunk("four"));
+    await call.head();
+    await session.ping();
+    peer.write(lastChunk());
+    await session.until(() => call.hasEnded || call.resetCode, "the stream to end");
+    t.not(call.resetCode, NGHTTP2_NO_ERROR);
+  },
+
+  async "an upload that was refused is told to stop, after the whole response"(t, stage) {
+    const call = await stage.send({ method: "PUT", length: 50 * MB });
+    t.equal((await call.response()).status, 404);
+    t.equal(await call.wasReset(), NGHTTP2_NO_ERROR);
+  },
+
+  async "an upload goes on after a long response has ended"(t, stage) {
+    const { call, peer, received } = await stage.begin({ method: "PUT", streaming: true });
+    peer.respond(202, {}, Buffer.alloc(60 * KB));
+    await call.response();
+    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([call.write("x"), sleep(300)]);
+    call.end();
+    t.equal(await peer.body(received).rest(), "x".repeat(PAST / 300));
+  },
+};
+
+const timeouts = Object.fromEntries(["request_head", "client", "client_idle"].map((name) => [name, `${TIMEOUT}ms`]));
+runCases(t, { settings: { timeouts }, fronts: [HTTP2_FRONT], concurrently: true, everyFront: deadlines });
