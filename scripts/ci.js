@@ -63,7 +63,7 @@ for (const crate of filesUnder(".")
   await check(`cargo fmt in ${crate}`, ["cargo", "fmt", "--check"], crate);
   await check(
     `clippy in ${crate}`,
-    ["cargo", "clippy", "--quiet", "--locked", "--all-targets", "--", "-D", "warnings"],
+    ["cargo", "clippy", "--quiet", "--release", "--locked", "--all-targets", "--", "-D", "warnings"],
     crate,
   );
 }
