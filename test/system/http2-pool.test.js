@@ -168,6 +168,12 @@ const timeouts = {
     t.ok(await (await backend.accept()).ended());
   },
 
+  "so is a TLS handshake that stalls": async (t, stage) => {
+    const backend = await announce(stage, { ...(await startRawBackend(t)), serverName: identity.serverName });
+    t.equal((await stage.fetch()).fields.get("router2g-limit"), "timeouts.connect");
+    t.ok(await (await backend.accept()).ended());
+  },
+
   "a silent backend gets 504, and its connection no more requests": async (t, stage) => {
     const backend = await rawHttp2Backend(t, stage);
     // An upload that is still coming keeps the connection from being idle.
