@@ -70,10 +70,10 @@ export async function stop(flags: Flags): Promise<void> {
   await routerOf(flags).stop();
 }
 
-export function checkConfig(flags: Flags): void {
+export async function checkConfig(flags: Flags): Promise<void> {
   const files = [flags.config ?? [], flags.files ?? []].flat();
   const { settings, warnings } = loadSettings({ ...flags, config: files.length > 0 ? files : undefined }, process.env);
-  loadTls(settings, warnings);
+  await loadTls(settings, warnings);
   warnings.forEach(warn);
   printJson(describeSettings(settings));
 }

@@ -1,6 +1,7 @@
 import { createPublicKey, type KeyObject, type X509Certificate } from "node:crypto";
 import { readdirSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf, UsageError } from "../ipc/failure.js";
 import { certificatesIn, keyIn, type LoadedCertificate, namesOf, pair, readPem } from "./certificate.js";
 import { refusePipe } from "./text-file.js";
@@ -14,6 +15,11 @@ const READ_FAILURES: Record<string, string> = {
   EACCES: "permission denied\nLet the user that runs router2g read it.",
 };
 
+interface Key {
+  file: string;
+  key: KeyObject;
+}
+
 interface Chain {
   file: string;
   certificates: X509Certificate[];
@@ -23,11 +29,13 @@ interface Chain {
  * The certificates in a directory and in its own folders: the one called `default` first, and the rest in order of
  * their paths. Keys are matched to certificates by content, so no tool's way of naming files needs to be known.
  */
-export function loadDirectory(directory: string, warnings: string[]): LoadedCertificate[] {
+export async function loadDirectory(directory: string, warnings: string[]): Promise<LoadedCertificate[]> {
   const folders = [directory, ...entriesOf(directory).filter(isFolder)];
   const rank = ({ file }: LoadedCertificate): string =>
     `${DEFAULT_ENTRY.test(relative(directory, file)) ? 0 : 1}${file}`;
-  return folders.flatMap((folder) => loadFolder(folder, warnings)).sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
+  const found: LoadedCertificate[][] = [];
+  for (const folder of folders) found.push(await loadFolder(folder, warnings));
+  return found.flat().sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }
 
 function entriesOf(folder: string): string[] {
@@ -52,11 +60,12 @@ function isFolder(path: string): boolean {
   }
 }
 
-function loadFolder(folder: string, warnings: string[]): LoadedCertificate[] {
-  const { chains, keys } = readFolder(folder);
+async function loadFolder(folder: string, warnings: string[]): Promise<LoadedCertificate[]> {
+  const { chains, keys } = await readFolder(folder);
   const byLeaf = new Map<string, LoadedCertificate>();
   const unused = new Set(keys.values());
   for (const { file, certificates } of chains) {
+    await nextTurn();
     const leaf = certificates.find((certificate) => !isAuthority(certificate));
     const held = keys.get(identify((leaf ?? certificates[0]).publicKey));
     if (held) unused.delete(held);
@@ -75,10 +84,11 @@ function loadFolder(folder: string, warnings: string[]): LoadedCertificate[] {
   return [...byLeaf.values()];
 }
 
-function readFolder(folder: string): { chains: Chain[]; keys: Map<string, { file: string; key: KeyObject }> } {
+async function readFolder(folder: string): Promise<{ chains: Chain[]; keys: Map<string, Key> }> {
   const chains: Chain[] = [];
-  const keys = new Map<string, { file: string; key: KeyObject }>();
+  const keys = new Map<string, Key>();
   for (const file of entriesOf(folder).filter((path) => PEM_FILE.test(path) && !isFolder(path))) {
+    await nextTurn();
     refusePipe(file);
     const blocks = readPem(file, "certificate or key");
     if (blocks.length === 0) {

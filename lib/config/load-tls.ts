@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { UsageError } from "../ipc/failure.js";
 import { loadAuthorities, loadCertificate, type LoadedCertificate, namesOf } from "./certificate.js";
 import { dateWarnings, type Validity, validityOf } from "./certificate-dates.js";
@@ -13,9 +14,15 @@ export interface LoadedTls {
   validities: Validity[];
 }
 
-/** Reads and checks every certificate, key and authority. Throws `UsageError`. */
-export function loadTls({ tls, backendTls: { ca, cert, key } }: Settings, warnings: string[]): LoadedTls {
-  const served = tls ? loadServed(tls, warnings) : [];
+/**
+ * Reads and checks every certificate, key and authority. Throws `UsageError`. Each takes milliseconds, so it lets the
+ * event loop turn between them: a master that reloads must go on answering health checks.
+ */
+export async function loadTls(
+  { tls, backendTls: { ca, cert, key } }: Settings,
+  warnings: string[],
+): Promise<LoadedTls> {
+  const served = tls ? await loadServed(tls, warnings) : [];
   const own = cert && key ? loadCertificate({ cert, key }) : null;
   const validities = [...served, ...(own ? [own] : [])].map(validityOf);
   const loaded = {
@@ -33,9 +40,16 @@ export function tlsFiles({ tls, backendTls }: Settings): string[] {
   return [...pairs.flatMap(({ cert, key }) => [cert, key]), backendTls.ca, tls?.clientCa].flatMap((file) => file ?? []);
 }
 
-function loadServed({ cert, key, certificates, directory }: TlsSettings, warnings: string[]): LoadedCertificate[] {
-  const listed = [...(cert && key ? [{ cert, key }] : []), ...certificates].map(loadCertificate);
-  const all = [...listed, ...(directory ? loadDirectory(directory, warnings) : [])];
+async function loadServed(
+  { cert, key, certificates, directory }: TlsSettings,
+  warnings: string[],
+): Promise<LoadedCertificate[]> {
+  const listed: LoadedCertificate[] = [];
+  for (const files of [...(cert && key ? [{ cert, key }] : []), ...certificates]) {
+    listed.push(loadCertificate(files));
+    await nextTurn();
+  }
+  const all = [...listed, ...(directory ? await loadDirectory(directory, warnings) : [])];
   if (all.length === 0) {
     throw new UsageError(
       `there is no certificate in ${directory}\nPut one there with its key, as NAME.crt and NAME.key.`,

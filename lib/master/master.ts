@@ -65,7 +65,7 @@ class Master {
   private async start(inherited: Inheritance | null, orphans: boolean): Promise<void> {
     const { inheritance, warnings } = inherited
       ? { inheritance: inherited, warnings: [] }
-      : preflight(await this.resolveSettings(null));
+      : await preflight(await this.resolveSettings(null));
     send({ type: "bind", inheritance });
     const listeners = await new Promise<Listeners>((resolve) => (this.onBound = resolve));
     const router = new Router(

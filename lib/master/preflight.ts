@@ -10,9 +10,12 @@ import { probeAddon } from "../transport/addon.js";
 import { rotateTickets } from "./tickets.js";
 
 /** Checks the settings against this machine, and decides what they leave open. Throws `Failure`. */
-export function preflight({ settings: given, emptyFiles }: Loaded): { inheritance: Inheritance; warnings: string[] } {
+export async function preflight({
+  settings: given,
+  emptyFiles,
+}: Loaded): Promise<{ inheritance: Inheritance; warnings: string[] }> {
   const warnings: string[] = [];
-  const tls = loadTls(given, warnings);
+  const tls = await loadTls(given, warnings);
   if (given.accessLog.to === "file") checkAccessLog(given.accessLog.file);
   const settings: Settings = {
     ...given,

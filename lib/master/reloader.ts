@@ -84,7 +84,7 @@ export class Reloader {
     const { transport, controlGroup } = current.settings;
     const settings = { ...plan.settings, transport, controlGroup };
     tlsFiles(settings).forEach(refusePipe);
-    const tls = loadTls(settings, warnings);
+    const tls = await loadTls(settings, warnings);
     if (settings.accessLog.to === "file") checkAccessLog(settings.accessLog.file);
     // A resumed session is not asked for its certificate again, so none may outlive the rule that admitted it.
     const isSameRule = isDeepStrictEqual(tls.server?.clientAuth, current.tls.server?.clientAuth);

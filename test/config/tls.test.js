@@ -18,11 +18,13 @@ const DAY = 86_400_000;
 const [a, b, c, d] = ["a", "b", "c", "d"].map((name) => makeCertificate({ names: [`${name}.test`], intermediates: 1 }));
 
 const read = (settings) => loadSettings({ config: save(JSON.stringify(settings)) }, {});
-function load(tls, more) {
+async function load(tls, more) {
   const { settings, warnings } = read({ tls, ...more });
-  return { ...loadTls(settings, warnings), warnings };
+  return { ...(await loadTls(settings, warnings)), warnings };
 }
-const namesServed = (tls) => load(tls).server.certificates.map(({ names }) => names.join());
+const namesServed = async (tls) => (await load(tls)).server.certificates.map(({ names }) => names.join());
+
+const rejects = (t, loading, message) => t.rejects(loading, { status: 2, message });
 
 /** Each value is a file's text, or `{ link }`. */
 function directoryOf(files) {
@@ -48,27 +50,36 @@ function selfSigned(commonName, ...extensions) {
 }
 
 t.test("names come from the alternative names, or else the common name", async (t) => {
-  const namesIn = (...args) => namesServed({ cert: save(selfSigned(...args)) })[0];
-  t.equal(namesIn("cn.test", "subjectAltName=DNS:A.Test,IP:127.0.0.1,DNS:*.a.test,DNS:a.test"), "a.test,*.a.test");
-  t.equal(namesIn("CN.test"), "cn.test");
-  t.equal(namesIn("Not a host"), "");
+  const namesIn = async (...args) => (await namesServed({ cert: save(selfSigned(...args)) }))[0];
+  t.equal(
+    await namesIn("cn.test", "subjectAltName=DNS:A.Test,IP:127.0.0.1,DNS:*.a.test,DNS:a.test"),
+    "a.test,*.a.test",
+  );
+  t.equal(await namesIn("CN.test"), "cn.test");
+  t.equal(await namesIn("Not a host"), "");
 });
 
 t.test("the first certificate is `cert`, then the list's, then the directory's `default`", async (t) => {
   const directory = directoryOf({ "z.pem": a.cert + a.key, "default.pem": b.key + b.cert, "c.pem": c.cert + c.key });
-  t.strictSame(namesServed(directory), ["b.test", "c.test", "a.test"]);
+  t.strictSame(await namesServed(directory), ["b.test", "c.test", "a.test"]);
   const all = { ...directory, ...filesOf(a), certificates: [filesOf(d)] };
-  t.strictSame(namesServed(all), ["a.test", "d.test", "b.test", "c.test"]);
+  t.strictSame(await namesServed(all), ["a.test", "d.test", "b.test", "c.test"]);
 });
 
 t.test("a name that two hold goes to the one that lasts longer", async (t) => {
   const old = makeCertificate({ names: ["a.test", "old.test"], days: 30 });
-  t.strictSame(namesServed({ certificates: [old, a].map(filesOf) }), ["old.test", "a.test"]);
+  t.strictSame(await namesServed({ certificates: [old, a].map(filesOf) }), ["old.test", "a.test"]);
+});
+
+t.test("other work goes on while certificates are read", async (t) => {
+  for (const tls of [{ certificates: [a, b].map(filesOf) }, directoryOf({ "a.pem": a.cert + a.key })]) {
+    t.equal(await Promise.race([new Promise((resolve) => setImmediate(resolve, "other")), load(tls)]), "other");
+  }
 });
 
 t.test("the layouts that tools make", async (t) => {
   const [leaf, issuer] = b.cert.split(/(?<=END CERTIFICATE-----\n)/);
-  const { server, warnings } = load(
+  const { server, warnings } = await load(
     directoryOf({
       README: "not a certificate",
       "a.crt": a.cert,
@@ -107,14 +118,16 @@ t.test("a directory that is not in order", async (t) => {
     [{ "a.crt": a.cert.slice(0, -100), "a.key": a.key }, /a\.crt is cut short/],
     [{ "a.crt": { link: "gone" } }, /a\.crt: there is no such file/],
   ];
-  for (const [files, pattern] of cases) refuses(t, () => load(directoryOf(files)), pattern);
-  refuses(t, () => load({ directory: "absent" }), /there is no such directory/);
-  refuses(t, () => load({ directory: a.certFile }), /it is not a directory/);
-  t.match(load(directoryOf({ "a.pem": a.cert + a.key, "b.key": b.key })).warnings, [/matches the key in .*b\.key/]);
+  for (const [files, pattern] of cases) await rejects(t, load(directoryOf(files)), pattern);
+  await rejects(t, load({ directory: "absent" }), /there is no such directory/);
+  await rejects(t, load({ directory: a.certFile }), /it is not a directory/);
+  t.match((await load(directoryOf({ "a.pem": a.cert + a.key, "b.key": b.key }))).warnings, [
+    /matches the key in .*b\.key/,
+  ]);
 });
 
 t.test("dates are a warning, from 14 days before the end", async (t) => {
-  const { validities, warnings } = load(filesOf(a), { backend_tls: filesOf(b) });
+  const { validities, warnings } = await load(filesOf(a), { backend_tls: filesOf(b) });
   const end = Date.parse(new X509Certificate(a.cert).validTo);
   const at = (time) => dateWarnings(validities.slice(0, 1), time).join();
   t.strictSame([warnings, at(end - 14 * DAY - 1)], [[], ""]);
@@ -126,39 +139,39 @@ t.test("dates are a warning, from 14 days before the end", async (t) => {
 });
 
 t.test("ciphers and the least version", async (t) => {
-  const chosen = (more) => {
-    const { server, warnings } = load({ ...filesOf(a), ...more });
+  const chosen = async (more) => {
+    const { server, warnings } = await load({ ...filesOf(a), ...more });
     return [server.ciphers, warnings.join()];
   };
   const [modern, older] = ["1.3", "1.2"].map((it) =>
     CIPHERS.filter(({ version }) => version === it).map(({ name }) => name),
   );
   const [ecdsa, rsa] = ["ECDSA", "RSA"].map((family) => `ECDHE-${family}-AES256-GCM-SHA384`);
-  t.strictSame(chosen({}), [[...modern, ...older], ""]);
-  t.strictSame(chosen({ min_version: "TLSv1.3" }), [modern, ""]);
-  t.strictSame(chosen({ ciphers: `${rsa}:tls_ecdhe_ecdsa_with_aes_256_gcm_sha384:${rsa}` }), [
+  t.strictSame(await chosen({}), [[...modern, ...older], ""]);
+  t.strictSame(await chosen({ min_version: "TLSv1.3" }), [modern, ""]);
+  t.strictSame(await chosen({ ciphers: `${rsa}:tls_ecdhe_ecdsa_with_aes_256_gcm_sha384:${rsa}` }), [
     [...modern, rsa, ecdsa],
     "",
   ]);
-  t.strictSame(chosen({ ciphers: [modern[1]] }), [[modern[1], ...older], ""]);
-  t.match(chosen({ ciphers: ["RC4-SHA", ecdsa, "!aNULL"] })[1], /not supported.*"RC4-SHA", "!aNULL"/);
-  t.match(chosen({ ciphers: rsa })[1], /no ECDHE-ECDSA suite.*leaf\.crt/);
-  t.match(chosen({ ciphers: rsa, min_version: 1.3 })[1], /suites of TLS 1.2 are not used/);
-  refuses(t, () => chosen({ ciphers: "HIGH:RC4-SHA" }), /tls.ciphers: none of these ciphers is supported/);
-  refuses(t, () => chosen({ min_version: "1.1" }), /Give 1.2 or 1.3/);
+  t.strictSame(await chosen({ ciphers: [modern[1]] }), [[modern[1], ...older], ""]);
+  t.match((await chosen({ ciphers: ["RC4-SHA", ecdsa, "!aNULL"] }))[1], /not supported.*"RC4-SHA", "!aNULL"/);
+  t.match((await chosen({ ciphers: rsa }))[1], /no ECDHE-ECDSA suite.*leaf\.crt/);
+  t.match((await chosen({ ciphers: rsa, min_version: 1.3 }))[1], /suites of TLS 1.2 are not used/);
+  await rejects(t, chosen({ ciphers: "HIGH:RC4-SHA" }), /tls.ciphers: none of these ciphers is supported/);
+  await rejects(t, chosen({ min_version: "1.1" }), /Give 1.2 or 1.3/);
 });
 
 t.test("authorities, and the certificate for backends", async (t) => {
   const clients = { ...filesOf(a), client_auth: "request", client_ca: b.caFile };
-  t.has(load(clients, { backend_tls: { ca: c.caFile, cert: save(d.key + d.cert) } }), {
+  t.has(await load(clients, { backend_tls: { ca: c.caFile, cert: save(d.key + d.cert) } }), {
     server: { clientAuth: { ca: b.ca, required: false } },
     backend: { ca: c.ca, identity: { chain: d.cert, key: d.key } },
   });
-  t.match(load({ ...clients, client_auth: null }).warnings, [/no client is asked/]);
-  refuses(t, () => load({ ...clients, client_ca: null }), /tls.client_auth: .*\nSet tls.client_ca/);
-  refuses(t, () => load({ ...clients, client_ca: b.keyFile }), /holds no PEM certificate/);
-  refuses(t, () => load(null, { backend_tls: { key: d.keyFile } }), /a key but no certificate/);
-  refuses(t, () => load({ certificates: [{ cert: "a", keys: "b" }] }), /Did you mean key\?/);
+  t.match((await load({ ...clients, client_auth: null })).warnings, [/no client is asked/]);
+  await rejects(t, load({ ...clients, client_ca: null }), /tls.client_auth: .*\nSet tls.client_ca/);
+  await rejects(t, load({ ...clients, client_ca: b.keyFile }), /holds no PEM certificate/);
+  await rejects(t, load(null, { backend_tls: { key: d.keyFile } }), /a key but no certificate/);
+  await rejects(t, load({ certificates: [{ cert: "a", keys: "b" }] }), /Did you mean key\?/);
 });
 
 t.test("the redirect and HSTS, with TLS here or in a proxy in front", async (t) => {

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { closeSync, constants, openSync, readFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
+import * as consumers from "node:stream/consumers";
 import t from "tap";
 import { LogSink } from "#lib/observe/log-sink";
 import { ROOT, temporaryDirectory } from "../support/files.js";
@@ -24,6 +25,17 @@ t.test("writes a file in order", async (t) => {
   for (const text of lines) sink.write(text);
   t.equal(await sink.flush(PATIENCE), true);
   t.equal(readFileSync(file, "utf8"), lines.join(""));
+});
+
+t.test("closing gives up on a reader that has stalled, and accounts for what it never took", async (t) => {
+  const { reader, writer } = namedPipe();
+  const troubles = [];
+  const sink = new LogSink(writer, (trouble) => troubles.push(trouble));
+  for (let number = 0; number < 2000; number++) sink.write(`${"x".repeat(99)}\n`);
+  await sink.close(10);
+  await eventually(() => troubles.length > 0, "the report");
+  const taken = await consumers.text(new Socket({ fd: reader, writable: false }));
+  t.strictSame(troubles, [{ dropped: 2000 - taken.length / 100, cause: "slow reader" }]);
 });
 
 t.test("drops whole lines for a slow reader, accounts for each, and recovers", async (t) => {

@@ -12,6 +12,7 @@ import {
   isAlive,
   makeCertificate,
   request,
+  spawnCommand,
   startApp,
   startDaemon,
   temporaryDirectory,
@@ -94,7 +95,8 @@ eachTransport(t, async (t, transport) => {
       () => lines().length >= expected,
       () => `${expected} lines, of which there are ${lines().length}`,
     );
-    t.equal(new Set(lines().map((line) => line.request_id)).size, lines().length, "each once");
+    t.equal(new Set(lines().map((line) => line.request_id)).size, expected);
+    t.equal(lines().length, expected, "each once");
     t.match(
       linesOf(log).filter(({ msg }) => msg === "tunnel"),
       [{ status: 101 }],
@@ -209,6 +211,15 @@ t.test("as an operator uses it", async (t) => {
     t.strictSame([await answerOf(daemon), await serves(daemon, second)], ["green", true]);
     t.strictSame((await reloadWith(daemon, base)).needs_restart, []);
     t.strictSame([await answerOf(daemon), await serves(daemon, first)], ["blue", true]);
+  });
+
+  t.test("register takes a protocol", async (t) => {
+    const flags = ["--port", blue.port, "--protocol", "http2", "--state-dir", daemon.stateDir];
+    const program = spawnCommand(["register", "leased.test", ...flags]);
+    t.teardown(() => program.close());
+    await program.waitForOutput(/registered/);
+    await reloadWith(daemon, base);
+    t.has((await routesOf(daemon))["leased.test"], [{ protocol: "http2", source: "lease" }], "which a reload keeps");
   });
 
   t.test("route add takes TLS and a protocol, and replaces them", async (t) => {
