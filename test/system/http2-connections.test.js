@@ -9,6 +9,7 @@ import {
   assertOpen,
   casesFrom,
   chunk,
+  CUT_SHORT,
   eachTransport,
   eventually,
   HTTP2_CLEARTEXT_FRONT,
@@ -101,6 +102,15 @@ const limits = {
     await Promise.all(calls.map((call) => call.response()));
     t.equal(app.requests.length, LIMITS.streams);
     await assertServes(t, session, "and the connection goes on");
+  },
+
+  async "a client that opens more streams than it agreed to gets none of them served"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect();
+    await session.ping();
+    for (let open = 0; open < LIMITS.streams; open++) await reach(session, backend, stage);
+    await t.rejects(session.send(stage).response(), CUT_SHORT);
+    t.equal(backend.connections.length, LIMITS.streams);
   },
 
   async "431 for too many fields, and for a head that is small only while compressed"(t, stage) {
@@ -224,6 +234,21 @@ eachTransport(t, async (t, transport) => {
       const lines = () => daemon.logs.filter(({ host }) => host === request.host).length;
       await eventually(() => lines() >= endings.length * 3, "a line for each exchange");
       t.equal(lines(), endings.length * 3);
+    });
+
+    await t.test("thousands of cancelled requests cost no other its response", async (t) => {
+      const session = await HTTP2_FRONT.connect(daemon);
+      const { call, peer } = await reach(session, backend, request);
+      // On Node 20 the engine has a limit of its own, and its GOAWAY asks for a new connection.
+      for (let round = 0; round < 15 && session.goAways.length === 0; round++) {
+        const calls = times(100, () => session.send({ ...NOWHERE, method: "PUT", streaming: true }));
+        await Promise.allSettled(calls.map((one) => one.head().then(() => one.cancel())));
+        await session.ping();
+      }
+      t.notOk(session.goAways.some(({ code }) => code === NGHTTP2_ENHANCE_YOUR_CALM));
+      peer.respond(200, { Connection: "close" }, "kept");
+      t.equal((await call.response()).body, "kept");
+      session.close();
     });
 
     await t.test("a stop sends GOAWAY, and loses no request that was on its way", async (t) => {
