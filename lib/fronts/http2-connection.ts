@@ -13,6 +13,7 @@ import {
   type FrameEvents,
 } from "../http2/frame-watcher.js";
 import { GoAwayFinder } from "../http2/goaway-finder.js";
+import { advertiseStreamLimit, engineStreamLimit } from "../http2/stream-limit.js";
 import { clock } from "../transport/clock.js";
 import type { Link } from "../transport/transport.js";
 import type { FrontDoor } from "./front-door.js";
@@ -37,7 +38,10 @@ function serverFor(settings: ProxySettings): Http2Server {
   let server = servers.get(settings);
   if (server === undefined) {
     const { limits, http2WebSockets } = settings;
-    const own = { maxConcurrentStreams: limits.streams, ...(http2WebSockets && { enableConnectProtocol: true }) };
+    const own = {
+      maxConcurrentStreams: engineStreamLimit(limits.streams),
+      ...(http2WebSockets && { enableConnectProtocol: true }),
+    };
     server = createServer({ ...engineOptions(limits.requestHead, limits.streams, own), ...NO_RESET_LIMIT });
     servers.set(settings, server);
     server.on("sessionError", () => {});
@@ -49,6 +53,8 @@ function serverFor(settings: ProxySettings): Http2Server {
 export class Http2Connection extends MultiplexedConnection implements FrameEvents {
   private readonly watcher = new FrameWatcher(this, PREFACE.length);
   private readonly goAways = new GoAwayFinder((code) => setImmediate(() => this.onGoAwaySent(code)));
+  /** The client was told it, so it outlasts a reload. */
+  private readonly streamLimit = this.door.proxy.settings.limits.streams;
   private session: ServerHttp2Session | null = null;
   /** What the frames have shown of each stream that the engine has yet to announce, oldest first. */
   private readonly arrivals: Arrival[] = [];
@@ -78,13 +84,26 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
       clock.update();
       try {
         const arrival = this.claim(stream.id ?? 0);
+        const isPastLimit = this.streams.size >= this.streamLimit && this.countOpenStreams() >= this.streamLimit;
         const front = new Http2Front(this, stream, arrival);
         if (this.isClosed) front.abort();
+        else if (isPastLimit) stream.close(constants.NGHTTP2_REFUSED_STREAM);
         else front.begin(raw ?? []);
       } catch (error) {
         this.onException(error);
       }
     });
+  }
+
+  private countOpenStreams(): number {
+    let count = 0;
+    for (const { front } of this.known.values()) if (front?.isOpen) count++;
+    return count;
+  }
+
+  /** Whether the engine has given up on the connection. Its streams close before it says why. */
+  get hasFailed(): boolean {
+    return this.session?.destroyed ?? false;
   }
 
   /** Those before it were refused by the engine. */
@@ -107,6 +126,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   }
 
   onOutput(bytes: Buffer): void {
+    if (!this.socket.hasWritten) advertiseStreamLimit(bytes, this.streamLimit);
     this.goAways.follow(bytes);
   }
 

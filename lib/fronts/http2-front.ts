@@ -55,7 +55,7 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     stream.on("error", ignore);
     this.listen("close", () => {
       forestallError(stream);
-      this.onClosed("client_reset");
+      this.onClosed(this.lossMeans);
     });
   }
 
@@ -86,7 +86,7 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     });
     this.listen("end", () => {
       if (this.arrival.hasEnded && !this.stream.destroyed) this.onRequestEnd();
-      else this.lose("client_reset");
+      else this.lose(this.lossMeans);
     });
   }
 
@@ -105,7 +105,11 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     return Math.max(super.encouragedAt, this.arrival.widenedAt, this.connection.congestedAt);
   }
 
-  private get isOpen(): boolean {
+  private get lossMeans(): Failure {
+    return this.connection.hasFailed ? "bad_frames" : "client_reset";
+  }
+
+  get isOpen(): boolean {
     return !this.stream.destroyed && !this.stream.closed;
   }
 

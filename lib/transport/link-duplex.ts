@@ -6,7 +6,7 @@ type Callback = (error?: Error | null) => void;
 export interface DuplexOwner {
   /** Sees all input first, and returns how much of it the stream may have. */
   screen(bytes: Buffer): number;
-  /** Sees all output. */
+  /** Sees all output first, and may change it in place. */
   onOutput?(bytes: Buffer): void;
   /** The peer has ended or failed. Called before the stream learns of it. */
   onLinkLost(fault: Fault | null): void;
@@ -36,10 +36,10 @@ export class LinkDuplex extends Duplex implements LinkHandler {
   }
 
   override _writev(chunks: { chunk: Buffer }[], callback: Callback): void {
-    this.hasWritten = true;
     for (const { chunk } of chunks) {
-      this.link.write(chunk, 0, chunk.length);
       this.owner.onOutput?.(chunk);
+      this.hasWritten = true;
+      this.link.write(chunk, 0, chunk.length);
     }
     if (this.isLinkBlocked) this.afterDrain = callback;
     else callback();

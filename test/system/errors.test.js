@@ -110,4 +110,4 @@ const http1 = casesFrom("empty_host:", WITHOUT_HOST, async (t, stage, text) => {
   });
 });
 
-runCases(t, { everyFront, http1 });
+runCases(t, { together: true, everyFront, http1 });

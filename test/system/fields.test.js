@@ -204,4 +204,4 @@ const http1 = {
   },
 };
 
-runCases(t, { settings: { trusted_proxies: ["127.0.0.2", "127.0.1.0/25"] }, everyFront, http1 });
+runCases(t, { together: true, settings: { trusted_proxies: ["127.0.0.2", "127.0.1.0/25"] }, everyFront, http1 });

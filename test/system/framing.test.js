@@ -346,4 +346,4 @@ const http1 = {
   },
 };
 
-runCases(t, { everyFront, http1 });
+runCases(t, { together: true, everyFront, http1 });

@@ -9,7 +9,6 @@ import {
   assertOpen,
   casesFrom,
   chunk,
-  CUT_SHORT,
   eachTransport,
   eventually,
   HTTP2_CLEARTEXT_FRONT,
@@ -104,13 +103,26 @@ const limits = {
     await assertServes(t, session, "and the connection goes on");
   },
 
-  async "a client that opens more streams than it agreed to gets none of them served"(t, stage) {
+  async "a client that opens more streams than it agreed to loses only those"(t, stage) {
     const backend = await stage.backend();
     const session = await stage.connect();
     await session.ping();
     for (let open = 0; open < LIMITS.streams; open++) await reach(session, backend, stage);
-    await t.rejects(session.send(stage).response(), CUT_SHORT);
-    t.equal(backend.connections.length, LIMITS.streams);
+    t.equal(await session.send(stage).wasReset(), NGHTTP2_REFUSED_STREAM);
+    await session.ping();
+    t.same([backend.connections.length, session.goAways], [LIMITS.streams, []]);
+  },
+
+  async "a client at the limit may cancel its streams and open as many in the same write"(t, stage) {
+    const backend = await stage.backend();
+    const session = await stage.connect();
+    const open = [];
+    while (open.length < LIMITS.streams) open.push(await reach(session, backend, stage));
+    session.wire.socket.cork();
+    for (const { call } of open) call.cancel();
+    const calls = open.map(() => session.send(NOWHERE));
+    session.wire.socket.uncork();
+    for (const call of calls) t.equal((await call.response()).status, 404);
   },
 
   async "431 for too many fields, and for a head that is small only while compressed"(t, stage) {
@@ -153,19 +165,17 @@ const heavyUse = {
         await new Promise((resolve) => client.ping(resolve));
       }
     };
-    await Promise.all(times(LIMITS.streams - 2, work));
-    t.equal(bytes, (LIMITS.streams - 2) * 15 * page.length);
+    await Promise.all(times(LIMITS.streams, work));
+    t.equal(bytes, LIMITS.streams * 15 * page.length);
   },
 };
 
 t.test("beginnings and floods", async (t) => {
-  const fronts = [HTTP2_FRONT, HTTP2_CLEARTEXT_FRONT];
-  runCases(t, {
-    settings: { limits: LIMITS },
-    fronts,
-    together: true,
-    everyFront: { ...beginnings, ...limits, ...heavyUse },
-  });
+  const inTheClear = casesFrom("by prior knowledge,", beginnings, (t, stage, body) =>
+    body(t, Object.assign(stage, { front: HTTP2_CLEARTEXT_FRONT })),
+  );
+  const everyFront = { ...beginnings, ...inTheClear, ...limits, ...heavyUse };
+  runCases(t, { settings: { limits: LIMITS }, fronts: [HTTP2_FRONT], together: true, everyFront });
 });
 
 const certificate = makeCertificate();

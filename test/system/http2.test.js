@@ -90,13 +90,13 @@ function headWith(stage, changes) {
   );
 }
 
-/** RFC 9113 §8.1.1 allows either answer to a malformed request. */
-async function assertRefused(t, call, message) {
+/** RFC 9113 §8.1.1 allows a 400 or an error for a malformed request. Newer engines make some errors the connection's. */
+async function assertRefused(t, session, call, message) {
   const outcome = await call.head().then(
     ({ status }) => status,
-    () => call.resetCode,
+    () => call.resetCode ?? (session.goAways[0]?.code > 0 && "GOAWAY"),
   );
-  t.ok([400, NGHTTP2_PROTOCOL_ERROR].includes(outcome), `${message}: ${outcome}`);
+  t.ok([400, NGHTTP2_PROTOCOL_ERROR, "GOAWAY"].includes(outcome), `${message}: ${outcome}`);
 }
 
 async function assertNoneArrives(t, stage, heads) {
@@ -104,7 +104,7 @@ async function assertNoneArrives(t, stage, heads) {
   let connections = 0;
   app.server.on("connection", () => connections++);
   const session = await stage.connect();
-  for (const [name, pairs] of heads) await assertRefused(t, session.open(pairs), name);
+  for (const [name, pairs] of heads) await assertRefused(t, session, session.open(pairs), name);
   t.equal((await session.send({ host: stage.host }).response()).body, "app", "the connection goes on");
   t.same([app.requests.length, connections], [1, 1], "and only that request reached the backend");
 }
@@ -138,7 +138,7 @@ const requests = {
       const peer = await backend.accept();
       const body = peer.body(await peer.readHead());
       session.write(headFrames(call.id, fieldBlock([pair]), true));
-      await assertRefused(t, call, name);
+      await assertRefused(t, session, call, name);
       await t.rejects(body.rest(), CUT_SHORT);
     }
   },
@@ -204,7 +204,7 @@ const requests = {
     async (t, stage, data) => {
       const { session, call, peer, received } = await stage.begin({ method: "POST", length: 6 });
       session.write(frame(FRAME.data, FLAG.endStream, call.id, data));
-      await assertRefused(t, call, "refused");
+      await assertRefused(t, session, call, "refused");
       await t.rejects(peer.body(received).rest(), CUT_SHORT);
     },
   ),
@@ -217,7 +217,7 @@ const requests = {
     const peer = await backend.accept();
     await peer.readMessage();
     session.write(frame(FRAME.data, FLAG.endStream, call.id, stage.head("GET /hidden HTTP/1.1")));
-    await assertRefused(t, call, "refused");
+    await assertRefused(t, session, call, "refused");
     t.equal(await peer.readToEnd(), "");
   }),
 };

@@ -176,4 +176,4 @@ const http1 = {
   },
 };
 
-runCases(t, { everyFront, http1 });
+runCases(t, { together: true, everyFront, http1 });
