@@ -62,6 +62,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   readonly known = new Map<number, Arrival>();
   private lastStream = 0;
   private continuations = 0;
+  private withheld: Buffer | null = null;
   private isInHead = false;
   private widenedAt = 0;
   private isDraining = false;
@@ -122,7 +123,17 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
       this.isInHead = true;
       this.deadline = clock.now + this.door.proxy.settings.timeouts.requestHead;
     }
-    return this.isClosed ? 0 : allowed;
+    if (this.isClosed) return 0;
+    return this.withheld === null && this.watcher.unfinishedContinuation === 0 ? allowed : this.withhold(bytes);
+  }
+
+  /** Node 20's nghttp2 counts each piece of a CONTINUATION's head as a frame, so it is given those heads whole. */
+  private withhold(bytes: Buffer): 0 {
+    const all = this.withheld === null ? bytes : Buffer.concat([this.withheld, bytes]);
+    const whole = all.length - this.watcher.unfinishedContinuation;
+    this.withheld = whole < all.length ? all.subarray(whole) : null;
+    if (whole > 0) this.socket.push(all.subarray(0, whole));
+    return 0;
   }
 
   onOutput(bytes: Buffer): void {

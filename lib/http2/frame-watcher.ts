@@ -77,6 +77,11 @@ export class FrameWatcher {
     return bytes.length;
   }
 
+  /** How many of the last bytes are the start of a frame's head, inside a field block. */
+  get unfinishedContinuation(): number {
+    return this.blockLength < 0 ? 0 : this.headLength;
+  }
+
   private get carriesFields(): boolean {
     return this.type === Frame.Headers || this.type === Frame.Continuation;
   }

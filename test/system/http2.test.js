@@ -181,7 +181,9 @@ const requests = {
       frame(0xee, 0xff, call.id, "of a type that nobody knows"),
       frame(FRAME.data, FLAG.padded | FLAG.endStream, call.id, "\x03data\0\0\0"),
     ]);
-    for (const byte of bytes) await session.write(Buffer.of(byte));
+    // A round trip on another connection gives the router time to read each byte by itself.
+    const other = await stage.connect();
+    for (const byte of bytes) await session.write(Buffer.of(byte)).then(() => other.ping());
     t.equal((await call.response()).status, 200);
     t.equal(app.requests[0].body, "data");
   },
