@@ -158,7 +158,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
     }
     if (type === Frame.Reset) this.onReset(stream);
     if (type === Frame.WindowUpdate) this.onWindowUpdate(stream);
-    if (type === Frame.Data && length > 0) this.earn(1);
+    if (type === Frame.Data && length > 0 && this.known.has(stream)) this.earnByUpload(length);
     else if (!this.spend() || this.continuations > MAX_CONTINUATIONS) return this.goAway("limits.control_frames");
     return true;
   }

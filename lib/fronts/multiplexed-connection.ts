@@ -11,6 +11,7 @@ import type { StreamFront } from "./stream-front.js";
 const REFILL_MS = 10_000;
 /** How many full allowances work can save up, since acknowledgements come late and together. */
 const MAX_SAVINGS = 10;
+const UPLOAD_BYTES_PER_FRAME = 1024;
 
 /** What HTTP/2 and SPDY connections share: their streams, their deadlines, and a guard against floods. */
 export abstract class MultiplexedConnection implements ClientConnection, DuplexOwner {
@@ -66,6 +67,11 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   /** Work earns frames back: a busy gRPC client pings once a round trip, and every download is acknowledged. */
   earn(frames: number): void {
     this.allowance = Math.min(this.allowance + frames, this.fullAllowance * MAX_SAVINGS);
+  }
+
+  /** By its bytes, or a trickle of tiny frames would pay for any flood. */
+  protected earnByUpload(length: number): void {
+    this.earn(length / UPLOAD_BYTES_PER_FRAME);
   }
 
   onLinkLost(fault: Fault | null): void {

@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { Client } from "../exchange/client.js";
 import { TOKEN } from "../http1/grammar.js";
 import { PREFACE } from "../http2/frame-watcher.js";
@@ -27,6 +28,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   private expect: Expect;
   /** Bytes too few to decide on. */
   private held: Buffer | null = null;
+  private certificate: Buffer | null = null;
 
   constructor(
     private readonly door: FrontDoor,
@@ -78,9 +80,15 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     else new Http1Front(this.door, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
   }
 
-  /** Returns what takes the link's bytes from now on, or null if that is not yet known. */
+  /** Returns what takes the link's bytes from now on, or null if that is not yet known or the link is closed. */
   private chooseFront(bytes: Buffer, start: number, end: number): LinkHandler | null {
     const { door, link, deadline } = this;
+    this.certificate = this.scheme === "https" ? link.peerCertificate() : null;
+    // A resumed session skips the checks, and could be resumed again and again past its certificate's end.
+    if (this.certificate !== null && Date.parse(new X509Certificate(this.certificate).validTo) < clock.wall) {
+      this.close();
+      return null;
+    }
     let protocol = this.scheme === "https" ? link.agreedProtocol() : null;
     if (this.scheme === "http" && door.proxy.settings.http2 && bytes[start] === PREFACE[0]) {
       const first = bytes.subarray(start, end);
@@ -99,8 +107,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   private handOver(): Client {
     const { door, address, scheme } = this;
     door.connections.forget(this);
-    const certificate = scheme === "https" ? this.link.peerCertificate() : null;
-    return new Client(address, this.port, scheme, door.trustedProxies.includes(address), certificate);
+    return new Client(address, this.port, scheme, door.trustedProxies.includes(address), this.certificate);
   }
 
   drain(): void {

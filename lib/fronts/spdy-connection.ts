@@ -71,7 +71,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   }
 
   onFrame(type: Frame, id: number, length: number): void {
-    if (type === Frame.Data && length > 0 && this.fronts.has(id)) return this.earn(1);
+    if (type === Frame.Data && length > 0 && this.fronts.has(id)) return this.earnByUpload(length);
     if (!this.spend()) return this.passLimit("limits.control_frames");
     if (type === Frame.Data && id > this.lastSeen) this.writer.reset(id, "INVALID_STREAM");
     if (type !== Frame.SynStream && type !== Frame.Headers) return;

@@ -56,17 +56,19 @@ export class Http1Pool {
 class PendingConnection implements PendingUpstream, DialCaller {
   readonly isReady = false;
   private readonly dial: Dial;
+  private readonly era: number;
 
   constructor(
     private readonly pool: Http1Pool,
     private readonly endpoint: Endpoint,
     private readonly exchange: Exchange,
   ) {
+    this.era = pool.era;
     this.dial = new Dial(pool.proxy.transport, endpoint, false, this);
   }
 
   onDialled(link: Link, ips: readonly string[]): void {
-    const upstream = new Http1Upstream(this.pool, link, this.endpoint.poolKey, ips);
+    const upstream = new Http1Upstream(this.pool, link, this.endpoint.poolKey, ips, this.era);
     this.exchange.onUpstreamReady(upstream.serve(this.exchange, false));
   }
 

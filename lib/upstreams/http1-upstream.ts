@@ -29,7 +29,6 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   mayRefuse = false;
   wantsRest = false;
   idleSince = clock.now;
-  readonly era: number;
   protected readonly parser: ResponseParser;
   private exchange: Exchange | null = null;
   private response = Response.NotBegun;
@@ -43,10 +42,11 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     readonly poolKey: PoolKey,
     /** What the backend's name stood for when this connection was made. */
     readonly ips: readonly string[],
+    /** The pool's, when the dial began. */
+    readonly era: number,
   ) {
     super(link);
     this.parser = new ResponseParser(pool.proxy.settings.limits.responseHead);
-    this.era = pool.era;
     link.handler = this;
   }
 

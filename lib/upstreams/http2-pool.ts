@@ -48,7 +48,7 @@ class Opening implements DialCaller, SessionOwner {
     const { http1 } = this.pool;
     const { tlsName, poolKey } = this.endpoint;
     if (tlsName !== null && link.agreedProtocol() !== "h2") {
-      return this.pool.fallBack(this, new Http1Upstream(http1, link, poolKey, ips));
+      return this.pool.fallBack(this, new Http1Upstream(http1, link, poolKey, ips, http1.era));
     }
     this.step = new Http2Session(http1.proxy, link, tlsName === null ? "http" : "https", ips, this);
   }

@@ -1,9 +1,10 @@
-import { connect, type ClientHttp2Session, type Settings } from "node:http2";
+import { connect, constants, type ClientHttp2Session, type Settings } from "node:http2";
 import type { Exchange } from "../exchange/exchange.js";
 import type { Failure } from "../exchange/failures.js";
 import type { Proxy } from "../exchange/sides.js";
 import { CONNECTION_WINDOW, engineOptions } from "../http2/engine-options.js";
-import { Frame, FrameWatcher, type FrameEvents } from "../http2/frame-watcher.js";
+import { Frame, FrameWatcher, PREFACE, type FrameEvents } from "../http2/frame-watcher.js";
+import { GoAwayFinder } from "../http2/goaway-finder.js";
 import { clock } from "../transport/clock.js";
 import { LinkDuplex, type DuplexOwner } from "../transport/link-duplex.js";
 import { TLS_REFUSED, type Fault, type Link } from "../transport/transport.js";
@@ -32,6 +33,7 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   capacity = 0;
   private readonly socket: LinkDuplex;
   private readonly watcher = new FrameWatcher(this, 0);
+  private readonly goAways = new GoAwayFinder((code) => this.onGoAwaySent(code), PREFACE.length);
   private state: "new" | "greeted" | "ready" | "retired" | "closed" = "new";
   private served = 0;
   private aborts = 0;
@@ -140,6 +142,16 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   screen(bytes: Buffer): number {
     this.heardAt = clock.now;
     return this.isClosed ? 0 : this.watcher.follow(bytes);
+  }
+
+  onOutput(bytes: Buffer): void {
+    this.goAways.follow(bytes);
+  }
+
+  private onGoAwaySent(code: number): void {
+    if (code === constants.NGHTTP2_NO_ERROR) return;
+    this.retire();
+    setImmediate(() => this.guarded(() => this.close("backend_not_http2", `HTTP/2 error ${code}`)));
   }
 
   onFrame(type: Frame): boolean {

@@ -162,7 +162,9 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
 
   /** The engine silently leaves out a malformed field, which might be `content-encoding` or a security policy. */
   private isIntact(raw: RawFields): boolean {
-    return this.fieldCounts.shift() === raw.length / 2;
+    const missing = (this.fieldCounts.shift() ?? NaN) - raw.length / 2;
+    // It also takes `content-length: 0` off a 204, where many servers put it.
+    return missing === 0 || (missing === 1 && findField(raw, ":status") === "204");
   }
 
   onStreamEnd(): void {

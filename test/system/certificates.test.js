@@ -177,6 +177,18 @@ eachTransport(t, async (t, transport) => {
     });
   }
 
+  t.test("a session is not resumed once its client's certificate has expired", async (t) => {
+    // The handshake goes by the system's clock, so it passes, as a resumed one would.
+    const nextYear = "const{now}=Date;Date.now=()=>now()+365*864e5";
+    const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(nextYear)}` };
+    const settings = {
+      tls: { port: 0, ...filesOf(SERVED.fallback), client_auth: "request", client_ca: member.caFile },
+    };
+    const later = await startDaemon(t, { transport, certificate: SERVED.fallback, args, env, settings });
+    await t.rejects(visit(later.connectTls(showing(member))), { code: /ECONNRESET|EPIPE|CUT_SHORT/ });
+    t.equal((await visit(later.connectTls())).received.host, "app.test");
+  });
+
   t.test("forwarded_client_cert", async (t) => {
     const own = derOf(member);
     // What the app gets when a client sends the field: with a certificate, without one, and over plain HTTP.

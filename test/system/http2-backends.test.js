@@ -72,6 +72,7 @@ const messages = {
       ["HEAD", 200, "5000", true],
       ["HEAD", 200, "5000", false],
       ["GET", 204, undefined, true],
+      ["OPTIONS", 204, "0", true],
       ["GET", 204, undefined, false],
       ["GET", 304, "7", true],
       ["GET", 200, "0", false],
@@ -82,7 +83,8 @@ const messages = {
       stream.send(stream.head(status, { "Content-Length": length }, endsWithHead));
       if (!endsWithHead) stream.send(stream.data("", true));
       const response = await call.response();
-      t.strictSame([response.status, response.fields.get("content-length"), response.body], [status, length, ""]);
+      const passed = status === 204 ? undefined : length;
+      t.strictSame([response.status, response.fields.get("content-length"), response.body], [status, passed, ""]);
     }
     t.equal(backend.peers.length, 1);
   },
@@ -202,6 +204,16 @@ const endings = {
     await stream.until(({ body }) => body.length === 65_535);
     stream.send(...[0, stream.id].map((id) => frame(FRAME.windowUpdate, 0, id, uint32(MB))));
     t.ok((await stream.ended()).body === body);
+  },
+
+  "a backend that breaks the protocol loses that connection at once": async (t, stage) => {
+    const backend = await rawHttp2Backend(t, stage);
+    const call = await stage.send({ method: "POST", body: "once" });
+    (await backend.accept()).send(frame(FRAME.ping, 0, 0, "short"));
+    t.equal((await call.response()).status, 502);
+    const next = await stage.send();
+    (await backend.accept()).respond("fresh");
+    t.strictSame([(await next.response()).body, backend.peers.length], ["fresh", 2]);
   },
 
   "a backend that accepts early and then resets ends the exchange": async (t, stage) => {

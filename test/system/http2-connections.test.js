@@ -36,6 +36,7 @@ const FLOODS = {
   },
   CONTINUATION: (_session, turn) => [frame(turn === 0 ? FRAME.headers : FRAME.continuation, 0, 3)],
   PING: () => [frame(FRAME.ping, 0, 0, "8 bytes.")],
+  "PING between one-byte DATA": () => [frame(FRAME.ping, 0, 0, "8 bytes."), frame(FRAME.data, 0, 1, "x")],
   SETTINGS: () => [settingsFrame()],
   PRIORITY: () => [frame(FRAME.priority, 0, 1, "\0\0\0\0\x10")],
   WINDOW_UPDATE: () => [frame(FRAME.windowUpdate, 0, 0, uint32(1))],

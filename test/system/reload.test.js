@@ -18,8 +18,10 @@ import {
   temporaryDirectory,
   within,
 } from "../support/index.js";
+import { HTTP2_FRONT } from "../support/http2-client.js";
 import { pidsOf, routesOf, startTraffic } from "../support/operator.js";
 import { filesOf, reloadWith, rewrite } from "../support/reloading.js";
+import { SPDY_FRONT } from "../support/spdy-client.js";
 
 const GET = formatHead("GET / HTTP/1.1", { Host: "app.test" });
 const [first, second] = [makeCertificate(), makeCertificate()];
@@ -61,6 +63,9 @@ eachTransport(t, async (t, transport) => {
       headers: { Host: "app.test" },
     });
     await within(once(webSocket, "open"), "a WebSocket");
+    const sessions = await Promise.all([HTTP2_FRONT, SPDY_FRONT].map((front) => front.connect(daemon)));
+    const answerOn = async (session) => (await session.send({ host: "app.test" }).response()).body;
+    for (const session of sessions) t.equal(await answerOn(session), "blue");
     const traffic = startTraffic(t, daemon, "app.test", 4);
 
     install(second);
@@ -79,6 +84,8 @@ eachTransport(t, async (t, transport) => {
     t.strictSame(Object.keys(outcomes), ["200"]);
     t.ok(await serves(daemon, second), "a certificate renewed in place is served");
     for (const wire of kept) t.equal((await wire.write(GET).then(() => wire.readMessage())).body, "green");
+    for (const session of sessions) t.equal(await answerOn(session), "green");
+    for (const session of sessions) session.close();
     webSocket.send("still here");
     t.equal(String(await within(once(webSocket, "message"), "an echo").then(([data]) => data)), "still here");
     webSocket.close();
@@ -90,7 +97,7 @@ eachTransport(t, async (t, transport) => {
         .slice(0, -1)
         .map((line) => JSON.parse(line));
     const lines = () => [...rotated.map(({ file }) => file), log].flatMap(linesOf);
-    const expected = outcomes[200] + rotated.length + 2 * kept.length + 1;
+    const expected = outcomes[200] + rotated.length + 2 * (kept.length + sessions.length) + 1;
     await eventually(
       () => lines().length >= expected,
       () => `${expected} lines, of which there are ${lines().length}`,
