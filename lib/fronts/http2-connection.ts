@@ -62,7 +62,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   readonly known = new Map<number, Arrival>();
   private lastStream = 0;
   private continuations = 0;
-  private withheld: Buffer | null = null;
+  private withheld = "";
   private isInHead = false;
   private widenedAt = 0;
   private isDraining = false;
@@ -124,15 +124,20 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
       this.deadline = clock.now + this.door.proxy.settings.timeouts.requestHead;
     }
     if (this.isClosed) return 0;
-    return this.withheld === null && this.watcher.unfinishedContinuation === 0 ? allowed : this.withhold(bytes);
+    return this.withheld === "" && this.watcher.blockLength < 0 ? allowed : this.withhold(bytes);
   }
 
-  /** Node 20's nghttp2 counts each piece of a CONTINUATION's head as a frame, so it is given those heads whole. */
+  /**
+   * The engine is given a field block only when it is whole. It would give up on a very long field before the router
+   * could answer 431, and on Node 20 it counts each piece of a CONTINUATION's head as a frame.
+   */
   private withhold(bytes: Buffer): 0 {
-    const all = this.withheld === null ? bytes : Buffer.concat([this.withheld, bytes]);
-    const whole = all.length - this.watcher.unfinishedContinuation;
-    this.withheld = whole < all.length ? all.subarray(whole) : null;
-    if (whole > 0) this.socket.push(all.subarray(0, whole));
+    this.withheld += bytes.toString("latin1");
+    const ready = this.withheld.length - this.watcher.unfinishedBytes;
+    if (ready <= 0) return 0;
+    const released = Buffer.from(this.withheld.slice(0, ready), "latin1");
+    this.withheld = this.withheld.slice(ready);
+    this.socket.push(released);
     return 0;
   }
 

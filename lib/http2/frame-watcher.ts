@@ -45,6 +45,7 @@ export class FrameWatcher {
   private readonly head = Buffer.alloc(HEAD_LENGTH);
   private readonly counter = new FieldCounter();
   private headLength = 0;
+  private blockFrames = 0;
   private type: Frame = Frame.Data;
   private flags = 0;
   private endsStream = false;
@@ -77,9 +78,10 @@ export class FrameWatcher {
     return bytes.length;
   }
 
-  /** How many of the last bytes are the start of a frame's head, inside a field block. */
-  get unfinishedContinuation(): number {
-    return this.blockLength < 0 ? 0 : this.headLength;
+  /** How many of the last bytes belong to the frames of a field block that is not yet whole. */
+  get unfinishedBytes(): number {
+    if (this.blockLength < 0) return 0;
+    return this.blockFrames * HEAD_LENGTH + this.blockLength - (this.length - this.position) + this.headLength;
   }
 
   private get carriesFields(): boolean {
@@ -97,10 +99,12 @@ export class FrameWatcher {
       this.endsStream = this.type <= Frame.Headers && (this.flags & Flag.EndStream) !== 0;
     if (this.type === Frame.Headers) {
       this.counter.reset();
-      this.blockLength = 0;
+      this.blockLength = this.blockFrames = 0;
       this.fragmentStart = (this.flags & Flag.Padded ? 1 : 0) + (this.flags & Flag.Priority ? PRIORITY_LENGTH : 0);
     }
-    if (this.carriesFields) this.blockLength += this.length;
+    // Any other frame inside a block is an error, and so is a CONTINUATION outside one.
+    this.blockLength = this.carriesFields && this.blockLength >= 0 ? this.blockLength + this.length : -1;
+    this.blockFrames++;
     return this.events.onFrame(this.type, this.stream, this.length);
   }
 

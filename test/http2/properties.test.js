@@ -119,6 +119,14 @@ holds("a watcher that is told to stop allows only the frames before", traffic, f
   return [watch([onWire(frames)], stopAt).allowed, onWire(frames.slice(0, stopAt)).length];
 });
 
+holds("the bytes of an unfinished block are known at every point", head, fc.nat(), ({ frames }, where) => {
+  const whole = Buffer.concat(frames);
+  const cut = 9 + (where % (whole.length - 8));
+  const watcher = new FrameWatcher({ onFrame: () => true, onFieldBlock() {}, onStreamEnd() {} }, 0);
+  watcher.follow(whole.subarray(0, cut));
+  return [watcher.unfinishedBytes, cut === whole.length ? 0 : cut];
+});
+
 const nonsense = fc.tuple(fc.constantFrom(0, 1, 9), fc.nat(255), id, bytes(40)).map((parts) => frame(...parts));
 holds("frames that are not valid are followed alike however they are cut", fc.array(nonsense), cuts, (all, where) => [
   watch(cutUp(onWire(all), where)),

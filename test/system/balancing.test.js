@@ -80,7 +80,7 @@ const roundRobin = {
       await stage.route(stage.closedPort());
       await stage.app();
       for (let turn = 0; turn < 2; turn++) {
-        t.equal((await (await stage.connect()).openWebSocket({ host: stage.host }).head()).status, 101);
+        await t.resolves((await stage.connect()).openWebSocket({ host: stage.host }).tunnel());
       }
     },
   }),

@@ -64,6 +64,14 @@ const beginnings = {
     t.has(await stage.logged(), { cause: "bad_frames" });
   },
 
+  async "so does another frame in the middle of a head"(t, stage) {
+    const session = await stage.connect();
+    session.write(frame(FRAME.headers, 0, 1, blockFor(session, NOWHERE)));
+    session.write(frame(FRAME.data, 0, 1, "data"));
+    t.not((await session.goAway()).code, NGHTTP2_NO_ERROR);
+    t.ok(await session.wire.ended());
+  },
+
   async "a client's GOAWAY lets its streams finish, and then the connection ends"(t, stage) {
     const { session, call, peer } = await stage.begin();
     session.write(frame(FRAME.goAway, 0, 0, Buffer.alloc(8)));
