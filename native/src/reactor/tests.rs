@@ -26,9 +26,12 @@ impl Rig {
     fn link(&mut self) -> (Id, TcpStream) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let id = self.reactor.connect(listener.local_addr().unwrap(), None).unwrap();
-        let (peer, _) = listener.accept().unwrap();
-        peer.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         self.expect(Event::Connected);
+        // The handshake's last ACK waits for the first bytes.
+        self.command(Command::Write, id, id, b"!");
+        let (mut peer, _) = listener.accept().unwrap();
+        peer.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        peer.read_exact(&mut [0]).unwrap();
         (id, peer)
     }
 
