@@ -1,7 +1,7 @@
 import { isIP, isIPv4, isIPv6, SocketAddress } from "node:net";
 import { domainToASCII } from "node:url";
 import { routeKey } from "../routing/route-key.js";
-import { formatAddress } from "../routing/changes.js";
+import { formatAddress, isUnixSocket } from "../routing/changes.js";
 import type { RouteTarget } from "./router-settings.js";
 
 const NAME = /^(?=.{1,253}$)[a-z0-9_-]+(?:\.[a-z0-9_-]+)*$/;
@@ -19,8 +19,15 @@ export function parseHost(text: string): string | null {
   return parseIp(text) ?? (NAME.test(name) && !/(?:^|\.)\d+$/.test(name) ? name : null);
 }
 
-/** `HOST:PORT`, or an `http://` or `https://` URL with no path. */
+/** A whole path that a header can carry, within the 104 bytes that every system's sockets have for one. */
+const UNIX_SOCKET = /^unix:\/[\x21-\x7e]{1,102}$/;
+
+/** `HOST:PORT`, an `http://` or `https://` URL with no path, or `unix:/PATH`. */
 export function parseTarget(text: string): RouteTarget | null {
+  if (isUnixSocket(text) && !/^unix:\d+$/.test(text)) {
+    const host = text.replace(/^unix:\/+/, "unix:/");
+    return UNIX_SOCKET.test(host) ? { host, port: 0 } : null;
+  }
   const match = /^(https?:\/\/)?(\[[^\]]*\]|[^:/]+)(?::(\d{1,5}))?\/?$/i.exec(text);
   if (!match || !(match[1] || match[3])) return null;
   const host = parseHost(match[2]);
@@ -39,7 +46,7 @@ export function parseUri(text: string): string | null {
   const [, authority, path] = /^(?:(?:http|ws)s?:\/\/)?([^/]*)([^]*)$/i.exec(text) ?? [];
   if (/[?#]/.test(path) || /\p{Cs}/u.test(path)) return null;
   const host = /[^\0-\x7f]/.test(authority) ? domainToASCII(authority.replace(/:\d*$/, "")) : authority;
-  return routeKey(host + path.replace(/[^\0-\x7f]+/g, encodeURIComponent));
+  return routeKey(host + path.replace(/[^\0-\x7f]+/g, encodeURIComponent), true);
 }
 
 /** An address, or a range in CIDR form. */

@@ -2,19 +2,20 @@ import { z } from "zod";
 import { formatAddress } from "../routing/changes.js";
 import { formatTarget, parseTarget, parseUri } from "./addresses.js";
 import { balancing, host, type Kind, listOf, scalar, section } from "./kinds.js";
+import { ruleSchemas, rulesIn, showRules } from "./route-rules.js";
 import type { RouteTarget, StaticRoute } from "./router-settings.js";
 
 export const NAME_WITHOUT_TLS = "only a TLS target has a name to check\nWrite the target as https://HOST:PORT.";
 
 export const uri = scalar({
   what: "a route's URI",
-  mend: "Write it as a host and perhaps a path, such as app.test, *.app.test or app.test/api.",
+  mend: "Write it as a host and perhaps a path, such as app.test, *.app.test or app.test/api; * catches all.",
   parse: parseUri,
 });
 
 export const target = scalar({
   what: "a target",
-  mend: "Write it as HOST:PORT, such as 127.0.0.1:3000, [::1]:3000 or https://app.internal:3000.",
+  mend: "Write it as HOST:PORT, such as 127.0.0.1:3000, [::1]:3000 or https://app.internal:3000, or as unix:/PATH.",
   parse: parseTarget,
   show: formatTarget,
 });
@@ -34,15 +35,17 @@ function routeSchema(folder: string): z.ZodType<StaticRoute> {
     balancing: balancing.schema(folder).optional(),
     protocol: protocol.schema(folder).optional(),
     server_name: host.schema(folder).optional(),
+    ...ruleSchemas(folder),
   };
   const entry = section(shape, "a route", "Write it as URI=TARGET, such as app.test/api=127.0.0.1:3000.")
     .refine((route) => !route.server_name || route.targets.every(({ tls }) => tls), {
       message: NAME_WITHOUT_TLS,
       path: ["server_name"],
     })
-    .transform(({ protocol, server_name: serverName, ...route }) => {
+    .transform(({ uri, targets, balancing, protocol, server_name: serverName, ...rest }) => {
       const manner = { ...(protocol === "http2" && { protocol }), ...(serverName && { serverName }) };
-      return { ...route, targets: route.targets.map((one) => ({ ...one, ...manner })) };
+      const route = { uri, targets: targets.map((one) => ({ ...one, ...manner })) };
+      return { ...route, ...(balancing && { balancing }), ...rulesIn(rest) };
     });
   return z.preprocess((value) => {
     const at = typeof value === "string" ? value.lastIndexOf("=") : -1;
@@ -57,6 +60,7 @@ function joinRoutes(entries: StaticRoute[]): StaticRoute[] {
     const route = joined.get(entry.uri) ?? { uri: entry.uri, targets: [] };
     for (const one of entry.targets) route.targets.push(one);
     if (entry.balancing) route.balancing = entry.balancing;
+    if (entry.rules) route.rules = { ...route.rules, ...entry.rules };
     joined.set(entry.uri, route);
   }
   for (const route of joined.values()) {
@@ -66,7 +70,7 @@ function joinRoutes(entries: StaticRoute[]): StaticRoute[] {
 }
 
 /** One entry for each run of targets that are spoken to alike. */
-function showRoute(route: StaticRoute): object[] {
+function showRoute({ rules, ...route }: StaticRoute): object[] {
   const runs: RouteTarget[][] = [];
   for (const one of route.targets) {
     const run = runs.at(-1);
@@ -76,7 +80,7 @@ function showRoute(route: StaticRoute): object[] {
   return runs.map((run) => {
     const [{ protocol, serverName }] = run;
     const manner = { ...(protocol && { protocol }), ...(serverName && { server_name: serverName }) };
-    return { ...route, targets: targets.show(run), ...manner };
+    return { ...route, targets: targets.show(run), ...manner, ...showRules(rules) };
   });
 }
 
@@ -84,7 +88,7 @@ function showRoute(route: StaticRoute): object[] {
 function splitRoutes(value: unknown): unknown[] {
   if (typeof value !== "string") return [value];
   if (value.trim() === "") return [];
-  return value.replace(/\s?=\s?/g, "=").split(/(?=[\s,])(?<=:\d+\/?|:\/\/[^\s,=]+)[\s,]+(?=[^\s,=]+=)/);
+  return value.replace(/\s?=\s?/g, "=").split(/(?=[\s,])(?<=:\d+\/?|:\/[^\s,=]+)[\s,]+(?=[^\s,=]+=)/);
 }
 
 export const routes: Kind<StaticRoute[]> = {

@@ -1,9 +1,10 @@
 import type { AccessLogTarget, LogLevel, TransportName } from "../ipc/worker-messages.js";
-import type { Balancing } from "../routing/changes.js";
+import type { Balancing, RouteRules } from "../routing/changes.js";
+import { localAddress } from "./local-address.js";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "./settings.js";
 
 export interface Target {
-  /** An IPv4 address, an IPv6 address without brackets, or a lower-case name. */
+  /** An IPv4 address, an IPv6 address without brackets, a lower-case name, or `unix:` and a path, whose port is 0. */
   host: string;
   port: number;
 }
@@ -22,6 +23,7 @@ export interface StaticRoute {
   uri: string;
   targets: RouteTarget[];
   balancing?: Balancing;
+  rules?: RouteRules;
 }
 
 export interface BusSettings {
@@ -32,6 +34,37 @@ export interface BusSettings {
   announceInterval: number;
   /** Whether registrations go on ageing while the bus is down. */
   expireWhileDown: boolean;
+  /** The heartbeat that apps are asked for. Null for the one that follows from the TTL. */
+  heartbeat: number | null;
+  /** These outrank credentials in a URL. */
+  user: string | null;
+  password: string | null;
+  token: string | null;
+  /** A file with a JWT and an NKey seed, or with the seed alone. */
+  credentials: string | null;
+  /** Insist on TLS. A `tls://` URL, or any of the three below, does too. */
+  tls: boolean;
+  ca: string | null;
+  cert: string | null;
+  key: string | null;
+}
+
+/** How the router shows itself to the platform's monitors. */
+export interface ComponentSettings {
+  index: number;
+  /** Publish `vcap.component.announce`, and answer `vcap.component.discover`. Both hold the status credentials. */
+  announce: boolean;
+  /** Whose shape `/varz` has. */
+  varz: "gorouter" | "2012";
+  /** Adds `top_app_requests` to `/varz`. */
+  exposeAllApps: boolean;
+  /** How often `router.active_apps` is published; 0 for never. */
+  activeAppsInterval: number;
+}
+
+export interface SegmentSettings {
+  mode: "all" | "segments" | "shared-and-segments";
+  names: string[];
 }
 
 /** Paths of PEM files, which may be one file. */
@@ -78,6 +111,12 @@ export interface StatusSettings {
   /** Both are set, or neither. */
   user: string | null;
   password: string | null;
+  /** A second port for the same server, on 127.0.0.1. */
+  routesPort: number | null;
+  /** A port that answers health checks over TLS, with `tlsCert` and `tlsKey`. */
+  tlsPort: number | null;
+  tlsCert: string | null;
+  tlsKey: string | null;
 }
 
 /**
@@ -88,6 +127,8 @@ export interface Settings {
   /** An IP address, or null for all of them. */
   bind: string | null;
   port: number;
+  /** Whether `port` is served. */
+  http: boolean;
   backlog: number;
   workers: number;
   transport: TransportName | "auto";
@@ -96,8 +137,18 @@ export interface Settings {
   controlGroup: string | null;
   accessLog: AccessLogTarget;
   logLevel: LogLevel;
+  pidFile: string | null;
   warmup: number;
+  /** The proxy's ports stay shut until the warm-up is over. */
+  shutDuringWarmup: boolean;
   routeTtl: number;
+  /** How long a route that has lost its last endpoint answers 503, and not 404. */
+  emptyRouteTime: number;
+  zone: string | null;
+  segments: SegmentSettings;
+  /** Ranges that no backend may be in. */
+  forbiddenBackends: string[];
+  component: ComponentSettings;
   drainWait: number;
   drainTimeout: number;
   dnsRefresh: number;
@@ -130,31 +181,63 @@ export const DEFAULT_TLS: TlsSettings = {
 export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup"> = {
   bind: null,
   port: 8080,
+  http: true,
   backlog: 65_535,
   transport: "auto",
   controlGroup: null,
   accessLog: { to: "stdout" },
   logLevel: "info",
+  pidFile: null,
+  shutDuringWarmup: false,
   routeTtl: 120_000,
+  emptyRouteTime: 0,
+  zone: null,
+  segments: { mode: "all", names: [] },
+  forbiddenBackends: ["169.254.0.0/16", "fe80::/10"],
+  component: { index: 0, announce: true, varz: "gorouter", exposeAllApps: false, activeAppsInterval: 0 },
   drainWait: 0,
   drainTimeout: 30_000,
   dnsRefresh: 10_000,
   nats: [],
-  bus: { maxMessage: 1024 * 1024, maxNames: 10_000, announceInterval: 30_000, expireWhileDown: false },
+  bus: {
+    maxMessage: 1024 * 1024,
+    maxNames: 10_000,
+    announceInterval: 30_000,
+    expireWhileDown: false,
+    heartbeat: null,
+    user: null,
+    password: null,
+    token: null,
+    credentials: null,
+    tls: false,
+    ca: null,
+    cert: null,
+    key: null,
+  },
   tls: null,
   https: { redirect: false, redirectPort: null, hsts: "off", hstsSubdomains: false, hstsPreload: false },
   backendTls: { ca: null, cert: null, key: null },
-  status: { bind: "127.0.0.1", port: 8082, user: null, password: null },
+  status: {
+    bind: "127.0.0.1",
+    port: 8082,
+    user: null,
+    password: null,
+    routesPort: null,
+    tlsPort: null,
+    tlsCert: null,
+    tlsKey: null,
+  },
   routes: [],
   proxy: DEFAULT_PROXY_SETTINGS,
 };
 
 /** What workers go by. `tlsPort` is the one that was really bound. */
-export function proxySettings({ proxy, https }: Settings, tlsPort = 443): ProxySettings {
+export function proxySettings({ proxy, https, bind }: Settings, tlsPort = 443): ProxySettings {
   const { redirect, redirectPort, hsts, hstsSubdomains, hstsPreload } = https;
   const reach = (hstsSubdomains ? "; includeSubDomains" : "") + (hstsPreload ? "; preload" : "");
   return {
     ...proxy,
+    localAddress: proxy.localAddress ?? localAddress(bind),
     httpsRedirectPort: redirect ? (redirectPort ?? tlsPort) : null,
     hsts: hsts === "off" ? null : `max-age=${Math.ceil(hsts / 1000)}${reach}`,
   };

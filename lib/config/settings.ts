@@ -1,4 +1,4 @@
-import type { Balancing } from "../routing/changes.js";
+import type { AccessRules, Balancing, FieldEdits } from "../routing/changes.js";
 
 /** Sizes are in bytes. */
 export interface Limits {
@@ -11,6 +11,10 @@ export interface Limits {
   controlFrames: number;
   /** In one worker. */
   spdyConnections: number;
+  /** 0 for none. */
+  requestBody: number;
+  /** Requests that await one backend's response, over all workers. 0 for none. */
+  endpointRequests: number;
 }
 
 /** In milliseconds. */
@@ -23,6 +27,10 @@ export interface Timeouts {
   halfClosed: number;
   clientIdle: number;
   connect: number;
+  /** Added to `connect` for a backend that speaks TLS. */
+  backendHandshake: number;
+  /** The whole of one try at a backend, the response's body included. Upgrades are exempt. 0 for none. */
+  attempt: number;
   /** The wait for a response head, a gap in its body, and how long a backend may read nothing. */
   response: number;
   backendIdle: number;
@@ -35,12 +43,82 @@ export interface Timeouts {
  */
 export type ForwardedClientCert = "auto" | "always_forward" | "forward" | "sanitize_set";
 
+/** `auto` keeps a trusted proxy's `X-Forwarded-Proto`, `sanitize` keeps nobody's, and `https` always says so. */
+export type ForwardedProto = "auto" | "sanitize" | "https";
+
+export interface StickySettings {
+  /** The names of the session cookies that pin a client to an instance. Empty turns that off. */
+  cookies: string[];
+  secure: boolean;
+  /** A `Negotiate` challenge pins a client too. */
+  negotiate: boolean;
+}
+
+export interface TracingSettings {
+  b3: boolean;
+  w3c: boolean;
+  w3cTenant: string | null;
+  /** A request whose `X-Vcap-Trace` is this is told which router and backend served it. */
+  key: string | null;
+}
+
+export interface RouteServiceSettings {
+  /** Route services are off without it. */
+  secret: string | null;
+  /** Still accepted, while a new secret spreads. */
+  previousSecret: string | null;
+  timeout: number;
+  recommendHttps: boolean;
+  strict: boolean;
+  hairpin: boolean;
+  webSockets: boolean;
+  attempts: number;
+  verify: boolean;
+}
+
+export interface GzipSettings {
+  enabled: boolean;
+  level: number;
+  minLength: number;
+  /** Media types, in lower case. One may be `text/*`, or a suffix such as `+json`. */
+  types: string[];
+}
+
+export interface ErrorPages {
+  folder: string;
+  /** The HTML of each, by its file's name: `404`, `5xx` or `error`. */
+  pages: Record<string, string>;
+}
+
+export type AccessLogFormat = "json" | "gorouter" | "2012";
+
+export const EXTRA_LOG_FIELDS = [
+  "backend_time",
+  "dial_time",
+  "dns_time",
+  "tls_time",
+  "failed_attempts",
+  "failed_attempts_time",
+  "local_address",
+] as const;
+
+export interface AccessLogSettings {
+  format: AccessLogFormat;
+  fields: (typeof EXTRA_LOG_FIELDS)[number][];
+  /** Names of request fields to log. */
+  headers: string[];
+  redactQuery: "none" | "all" | "hash";
+}
+
 /** All that a worker needs in order to proxy. Plain data: it travels between processes. */
 export interface ProxySettings {
   /** Addresses and CIDR ranges whose forwarding fields are believed. */
   trustedProxies: string[];
   /** Addresses and CIDR ranges whose connections must start with a PROXY header. */
   proxyProtocol: string[];
+  forwardedProto: ForwardedProto;
+  /** With `useForwardedFor`, a request from a trusted proxy is judged by the client that the proxy names. */
+  access: AccessRules & { useForwardedFor: boolean };
   http2: boolean;
   /** RFC 8441. */
   http2WebSockets: boolean;
@@ -51,6 +129,25 @@ export interface ProxySettings {
   /** The value of `Strict-Transport-Security`. */
   hsts: string | null;
   balancing: Balancing;
+  /** A first attempt goes to an endpoint in the router's zone, if there is one. */
+  preferZone: boolean;
+  sticky: StickySettings;
+  tracing: TracingSettings;
+  routeServices: RouteServiceSettings;
+  responseHeaders: FieldEdits;
+  gzip: GzipSettings;
+  errorPages: ErrorPages | null;
+  /** A request with this `User-Agent` is answered as `/health` is. With `hostless`, only if it has no `Host`. */
+  probe: { userAgent: string; hostless: boolean };
+  /** The backend's `Host` has no port. */
+  stripHostPort: boolean;
+  /** A `Host` that is the client's own address counts as none. */
+  refuseClientHost: boolean;
+  /** The answer when a backend is too slow. */
+  timeoutStatus: number;
+  log: AccessLogSettings;
+  /** The address that the router gives as its own. */
+  localAddress: string | null;
   /** Tries at a backend for one request. */
   attempts: number;
   /** How long an endpoint that failed is passed over, in milliseconds. */
@@ -64,6 +161,8 @@ export interface ProxySettings {
 export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   trustedProxies: [],
   proxyProtocol: [],
+  forwardedProto: "auto",
+  access: { allow: [], deny: [], useForwardedFor: true },
   http2: true,
   http2WebSockets: false,
   spdy: true,
@@ -71,6 +170,42 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   httpsRedirectPort: null,
   hsts: null,
   balancing: "round-robin",
+  preferZone: false,
+  sticky: { cookies: ["JSESSIONID"], secure: false, negotiate: false },
+  tracing: { b3: false, w3c: false, w3cTenant: null, key: null },
+  routeServices: {
+    secret: null,
+    previousSecret: null,
+    timeout: 60_000,
+    recommendHttps: false,
+    strict: false,
+    hairpin: false,
+    webSockets: true,
+    attempts: 3,
+    verify: true,
+  },
+  responseHeaders: { remove: [], set: [], add: [] },
+  gzip: {
+    enabled: false,
+    level: 2,
+    minLength: 1024,
+    types: [
+      "text/*",
+      "application/json",
+      "application/javascript",
+      "application/x-javascript",
+      "application/xml",
+      "+json",
+      "+xml",
+    ],
+  },
+  errorPages: null,
+  probe: { userAgent: "HTTP-Monitor/1.1", hostless: false },
+  stripHostPort: false,
+  refuseClientHost: false,
+  timeoutStatus: 504,
+  log: { format: "json", fields: [], headers: [], redactQuery: "none" },
+  localAddress: null,
   attempts: 3,
   rest: 30_000,
   idleConnections: 1024,
@@ -81,6 +216,8 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
     streams: 128,
     controlFrames: 1000,
     spdyConnections: 1000,
+    requestBody: 0,
+    endpointRequests: 0,
   },
   timeouts: {
     requestHead: 15_000,
@@ -88,6 +225,8 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
     halfClosed: 1000,
     clientIdle: 90_000,
     connect: 3000,
+    backendHandshake: 0,
+    attempt: 0,
     response: 900_000,
     backendIdle: 4000,
   },

@@ -13,6 +13,11 @@ const REFUSALS_OF_HTTP1 = new Set<Failure>(["backend_handshake_failed", "backend
 export class Attempts {
   count = 1;
   endpoint: Endpoint;
+  readonly firstAt = clock.now;
+  startedAt = clock.now;
+  connectedAt = -1;
+  answeredAt = -1;
+  localAddress = "";
   private tried = NONE_TRIED;
   private isWaiting = false;
 
@@ -27,6 +32,8 @@ export class Attempts {
   /** Counts the request among those that await the endpoint's response. */
   startWaiting(): void {
     this.isWaiting = true;
+    this.startedAt = clock.now;
+    this.connectedAt = -1;
     this.endpoint.backend.waiting++;
   }
 

@@ -2,7 +2,8 @@ import { NO_FIELDS, type FieldLines } from "../http1/fields.js";
 import { splitList } from "../http1/grammar.js";
 import { Field } from "../http1/known-fields.js";
 import { hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
-import type { Party, Phase, RequestRecord } from "../observe/access-log.js";
+import type { Party, Phase, RequestRecord } from "../observe/request-record.js";
+import type { Route } from "../routing/route.js";
 import { clock } from "../transport/clock.js";
 import { UNWATCHED, type Timed } from "../transport/deadlines.js";
 import type { Link, TunnelSide } from "../transport/transport.js";
@@ -41,6 +42,10 @@ export class Exchange implements Timed, RequestRecord {
   status = 0;
   bytesIn = 0;
   bytesOut = 0;
+  headBytesOut = 0;
+  routerError = "";
+  sentLines: FieldLines = "";
+  route: Route | null = null;
   attempts: Attempts | null = null;
   deadline = Infinity;
   watchSlot = UNWATCHED;
@@ -72,6 +77,7 @@ export class Exchange implements Timed, RequestRecord {
     const route = this.proxy.table.match(host, target);
     if (route === null) return this.fail("unknown_route");
     if (route === "ambiguous") return this.fail("ambiguous_path");
+    this.route = route;
     const redirect = redirectToHttps(this.request, this.client, this.proxy.settings.httpsRedirectPort);
     if (redirect !== null) return this.redirect(redirect);
     // The service may be what guards the app, so it is never bypassed.
@@ -144,11 +150,12 @@ export class Exchange implements Timed, RequestRecord {
   // From the upstream
 
   onUpstreamReady(upstream: Upstream): void {
-    const { endpoint } = this.attempts as Attempts;
+    const attempts = this.attempts as Attempts;
+    attempts.connectedAt = clock.now;
     this.state = State.Waiting;
     this.pending = null;
     this.upstream = upstream;
-    upstream.sendHead(this.request, requestLines(this, endpoint, this.proxy.settings));
+    upstream.sendHead(this.request, (this.sentLines = requestLines(this, attempts.endpoint, this.proxy.settings)));
     this.heldBody?.sendTo(upstream);
     if (!upstream.mayRefuse || this.heldBody?.isTooLong) this.heldBody = null;
     if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);
@@ -178,13 +185,16 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   onResponseHead(response: ResponseHead): void {
+    (this.attempts as Attempts).answeredAt = clock.now;
     this.attempts?.stopWaiting();
     this.state = State.Responding;
     this.heldBody = null;
     this.status = response.status;
     const abandons =
       this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
-    this.front.sendHead(response, responseLines(this, response, this.proxy.settings), abandons);
+    const lines = responseLines(this, response, this.proxy.settings);
+    this.headBytesOut = lines.length + 40;
+    this.front.sendHead(response, lines, abandons);
     this.touch();
   }
 
@@ -220,6 +230,8 @@ export class Exchange implements Timed, RequestRecord {
     const lines = responseLines(this, response, this.proxy.settings);
     if (this.front.canSwitch?.(lines) === false) return this.fail("bad_response", "did not answer the handshake's key");
     this.status = response.status;
+    (this.attempts as Attempts).answeredAt = clock.now;
+    this.proxy.tally.count(this, "upgraded");
     const note = this.proxy.accessLog?.tunnelNote(this) ?? "";
     const backend = takeLink();
     this.upstream = null;
@@ -282,6 +294,7 @@ export class Exchange implements Timed, RequestRecord {
     this.stop();
     if (state < State.Responding) this.status = status;
     const isAnswered = state < State.Responding && status !== CLIENT_GONE;
+    if (isAnswered) this.routerError = (FAILURES[failure] as { code?: string }).code ?? "";
     if (isAnswered) this.answer(errorResponse(failure, this.request.host));
     this.log(endedBy, phase, failure, detail);
     if (isAnswered || state === State.Uploading) this.front.finish();
@@ -337,6 +350,7 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   private log(endedBy: Party, phase: Phase, cause: string, detail: string): void {
+    this.proxy.tally.count(this, cause);
     this.proxy.accessLog?.recordRequest(this, { endedBy, phase, cause, detail });
   }
 }

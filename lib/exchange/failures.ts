@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import type { FieldLines } from "../http1/fields.js";
-import type { Party } from "../observe/access-log.js";
+import type { Party } from "../observe/request-record.js";
 
 interface Outcome {
   status: number;

@@ -3,6 +3,7 @@ import type { ProxySettings } from "../config/settings.js";
 import type { FieldLines } from "../http1/fields.js";
 import type { RequestHead, ResponseHead } from "../http1/message.js";
 import type { AccessLog } from "../observe/access-log.js";
+import type { Tally } from "../observe/tally.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
 import type { EndpointSpec } from "../routing/changes.js";
 import type { RouteTable } from "../routing/route-table.js";
@@ -71,6 +72,7 @@ export interface Proxy {
   readonly upstreams: Upstreams;
   readonly deadlines: Deadlines;
   readonly accessLog: AccessLog | null;
+  readonly tally: Tally;
   /** Backends whose load the other workers need to know. */
   readonly balancedByLoad: Set<Backend>;
   /** Asks the master to take an endpoint off a route. */

@@ -1,9 +1,10 @@
 import type { ProxySettings } from "../config/settings.js";
 import type { BackendTls, ServerTls } from "../config/tls-settings.js";
+import type { Counts } from "../observe/tally.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
 
 /** Raised whenever a message between keeper, master and workers changes its meaning. */
-export const PROTOCOL_VERSION = 2;
+export const PROTOCOL_VERSION = 3;
 
 /**
  * Two sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.
@@ -57,6 +58,8 @@ export type ToWorker =
   | { type: "share"; ceiling: number | null; alwaysAccepts: boolean }
   /** The sums over the other workers, for each backend whose sum has changed. */
   | { type: "loads"; elsewhere: BackendLoads }
+  /** When `/health` turns or turned to 200, by `monotonicNow`. Null while that is not known, and once it fails again. */
+  | { type: "health"; healthyFrom: number | null }
   /** Close the listeners and idle connections, let the rest end, and exit 0. */
   | { type: "drain" };
 
@@ -68,6 +71,8 @@ export interface WorkerReport {
   full: boolean;
   /** Those that changed since the last report. */
   loads: BackendLoads;
+  /** What was served since the last report, if anything was. */
+  counts: Counts | null;
 }
 
 export type FromWorker =

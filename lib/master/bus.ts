@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { networkInterfaces } from "node:os";
 import { unescape } from "node:querystring";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type ConnectionOptions, Events, type Msg, type NatsConnection, type Status } from "nats";
+import { localAddress } from "../config/local-address.js";
 import { heartbeatInterval, type Settings } from "../config/router-settings.js";
 import { codeOf, messageOf } from "../ipc/failure.js";
 import { BadMessage, readAnnouncement, readWithdrawal } from "../registry/announcement.js";
@@ -28,6 +28,10 @@ export class Bus {
   /** Counts connections, so that a round trip is not credited to a later one. */
   private epoch = 0;
   private lastTrouble: string | null = null;
+  /** What the router goes by on the bus. */
+  readonly id: string;
+  private readonly answers = new Map<string, () => string>();
+  private readonly listeners: (() => void)[] = [];
   private readonly greeting: string;
   private readonly dropped: BoundedWarning;
 
@@ -37,14 +41,33 @@ export class Bus {
     private readonly log: Log,
   ) {
     this.dropped = new BoundedWarning(log, "dropped a bad bus message");
+    this.id = `${settings.component.index}-${randomUUID()}`;
+    this.answer("router.greet", () => this.greeting);
     this.greeting = JSON.stringify({
-      id: `0-${randomUUID()}`,
+      id: this.id,
       version: LEGACY_VERSION,
-      hosts: [localAddress(settings.bind)],
+      hosts: [settings.proxy.localAddress ?? localAddress(settings.bind)],
       // Publishers read whole seconds, and one of them crashes on zero.
       minimumRegisterIntervalInSeconds: Math.max(Math.floor(heartbeatInterval(settings.routeTtl) / 1000), 1),
       pruneThresholdInSeconds: Math.max(Math.floor(settings.routeTtl / 1000), 1),
     });
+  }
+
+  /** Replies to each request on `subject`. Call it before `run`. */
+  answer(subject: string, reply: () => string): void {
+    this.answers.set(subject, reply);
+  }
+
+  /** `listener` is called after each connection, the first and those that follow an outage. */
+  whenConnected(listener: () => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** False if the bus is down, and the message is lost. */
+  publish(subject: string, body: string | Uint8Array): boolean {
+    if (this.state !== "connected" || !this.connection || this.connection.isClosed()) return false;
+    this.connection.publish(subject, body);
+    return true;
   }
 
   /** The client reconnects by itself, but only after a first success, and not once it has closed. */
@@ -82,7 +105,9 @@ export class Bus {
     this.subscribe(connection, "router.unregister", (message) => {
       this.registry.unregister("bus", readWithdrawal(this.parse(bodyOf(message)), maxNames));
     });
-    this.subscribe(connection, "router.greet", (message) => void message.respond(this.greeting));
+    for (const [subject, answer] of this.answers) {
+      this.subscribe(connection, subject, (message) => void message.respond(answer()));
+    }
     const statuses = connection.status();
     this.onConnected(connection);
     void this.caughtUp().then(this.tried.open);
@@ -133,6 +158,7 @@ export class Bus {
     this.registry.restartClocks("bus", performance.now());
     this.log.info({ server: connection.getServer() }, "connected to the bus");
     this.announce();
+    for (const listener of this.listeners) listener();
   }
 
   private onTrouble(cause: string): void {
@@ -143,8 +169,7 @@ export class Bus {
   }
 
   private announce(): void {
-    if (this.state !== "connected" || !this.connection || this.connection.isClosed()) return;
-    this.connection.publish("router.start", this.greeting);
+    this.publish("router.start", this.greeting);
   }
 }
 
@@ -182,15 +207,4 @@ function credentials(urls: URL[]): ConnectionOptions {
   if (!url) return {};
   const user = unescape(url.username);
   return url.password === "" ? { token: user } : { user, pass: unescape(url.password) };
-}
-
-function localAddress(bind: string | null): string {
-  if (bind !== null && bind !== "0.0.0.0" && bind !== "::") return bind;
-  try {
-    const addresses = Object.values(networkInterfaces()).flat();
-    return addresses.find((one) => one?.family === "IPv4" && !one.internal)?.address ?? "127.0.0.1";
-  } catch {
-    // A sandbox may forbid the netlink socket that this takes.
-    return "127.0.0.1";
-  }
 }

@@ -6,6 +6,7 @@ import { DAY } from "../config/tls-kinds.js";
 import type { Listeners, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
 import { codeOf, Failure, messageOf } from "../ipc/failure.js";
 import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
+import { monotonicNow } from "../ipc/monotonic.js";
 import { type ListenerName, tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
 import type { Output } from "../observe/output.js";
 import { createStatusServer, type Health } from "../observe/status-server.js";
@@ -15,6 +16,7 @@ import { Bus } from "./bus.js";
 import { Commands, RESOLVE_MS } from "./commands.js";
 import { createControlServer } from "./control-server.js";
 import { createLog } from "./log.js";
+import { Monitoring } from "./monitoring.js";
 import { Reloader, type ResolveSettings } from "./reloader.js";
 import { startSweeping } from "./sweeper.js";
 import { Table } from "./table.js";
@@ -44,6 +46,7 @@ export class Router {
   private readonly table: Table;
   private readonly workers: Workers;
   private readonly bus: Bus | null;
+  private readonly monitoring: Monitoring;
   private readonly rotation: TicketRotation;
   private readonly reloader: Reloader;
   private readonly ports = new Map<ListenerName, BareHandle>();
@@ -57,6 +60,15 @@ export class Router {
     this.log = createLog(output, settings.logLevel);
     this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)));
     this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
+    this.monitoring = new Monitoring({
+      settings: () => keeper.inheritance.settings,
+      listeners: keeper.listeners,
+      registry: this.table.registry,
+      bus: this.bus,
+      log: this.log,
+      pids: () => [process.ppid, process.pid, ...this.workers.serving.map(({ pid }) => pid)],
+      sync: () => this.workers.sync(),
+    });
     this.workers = new Workers({
       count: settings.workers,
       backlog: settings.backlog,
@@ -66,6 +78,7 @@ export class Router {
       setup: () => this.workerSetup(),
       table: () => this.table.whole(),
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
+      counted: (pid, counts) => this.monitoring.add(pid, counts),
       accessLog: (lines) => output.write(lines),
       fail: (failure) => keeper.fail(failure),
     });
@@ -97,6 +110,7 @@ export class Router {
     inheritance.warmAt ??= monotonicNow() + settings.warmup;
     void this.keeper.remember();
     if (this.phase === "starting") this.phase = "ready";
+    this.monitoring.start();
     this.ready.open();
   }
 
@@ -130,6 +144,7 @@ export class Router {
       credentials: () => this.keeper.inheritance.settings.status,
       health: () => this.health(),
       routes: () => this.listRoutes(),
+      varz: () => this.monitoring.varz(),
     });
     await this.listen(server, "status").catch((error: unknown) => {
       const { status } = this.keeper.listeners;
@@ -196,9 +211,4 @@ export class Router {
       workers: this.workers.serving.map(({ pid, connections, tunnels }) => ({ pid, connections, tunnels })),
     };
   }
-}
-
-/** Milliseconds on a clock that all processes share, and that setting the time does not move. */
-function monotonicNow(): number {
-  return Number(process.hrtime.bigint() / 1_000_000n);
 }

@@ -11,6 +11,7 @@ import {
   type WorkerReport,
   type WorkerSetup,
 } from "../ipc/worker-messages.js";
+import type { Counts } from "../observe/tally.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
 import { VERSION } from "../version.js";
 import type { Log } from "./log.js";
@@ -37,6 +38,7 @@ export interface WorkersHost {
   setup(): WorkerSetup;
   table(): Iterable<TableChange[]>;
   evict(route: string, endpoint: EndpointSpec, cause: string): void;
+  counted(pid: number, counts: Counts): void;
   accessLog(lines: string): void;
   /** This master cannot get workers. */
   fail(failure: Failure): void;
@@ -194,7 +196,8 @@ export class Workers {
     this.accepting.open();
   }
 
-  private onReport(worker: WorkerProcess, { connections, tunnels, full, loads }: WorkerReport): void {
+  private onReport(worker: WorkerProcess, { connections, tunnels, full, loads, counts }: WorkerReport): void {
+    if (counts) this.host.counted(worker.pid, counts);
     Object.assign(worker, { connections, tunnels, full });
     this.share();
     this.relayLoads(worker, this.loads.update(worker, loads));

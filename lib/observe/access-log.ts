@@ -1,29 +1,7 @@
-import type { RequestHead } from "../http1/message.js";
-import type { Endpoint } from "../routing/backend.js";
 import { formatAddress } from "../routing/changes.js";
 import { clock } from "../transport/clock.js";
 import { STALLED, type TunnelSummary } from "../transport/transport.js";
-
-export type Party = "client" | "backend" | "router";
-export type Phase = "request" | "connect" | "wait" | "response" | "tunnel";
-
-export interface RequestRecord {
-  readonly client: { address: string; port: number };
-  readonly request: RequestHead;
-  readonly requestId: string;
-  readonly startedAt: number;
-  readonly attempts: { count: number; endpoint: Endpoint } | null;
-  readonly status: number;
-  readonly bytesIn: number;
-  readonly bytesOut: number;
-}
-
-export interface Ending {
-  endedBy: Party;
-  phase: Phase;
-  cause: string;
-  detail: string;
-}
+import type { Ending, RequestRecord } from "./request-record.js";
 
 const FLUSH_AFTER_MS = 50;
 const FLUSH_ABOVE = 32 * 1024;

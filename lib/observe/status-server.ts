@@ -17,6 +17,7 @@ export interface StatusSource {
   health(): Health;
   /** The JSON of the table, in pieces. */
   routes(): AsyncIterable<string>;
+  varz(): Promise<object>;
 }
 
 /** Room for any number of probes, while the master keeps descriptors for its own work. */

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { formatAddress, type EndpointSpec } from "./changes.js";
+import { formatAddress, isUnixSocket, type EndpointSpec } from "./changes.js";
 
 /** A host and port, shared by every route that leads there. */
 export class Backend {
@@ -21,7 +21,7 @@ export class Backend {
     readonly port: number,
   ) {
     this.address = formatAddress(host, port);
-    this.isNamed = isIP(host) === 0;
+    this.isNamed = isIP(host) === 0 && !isUnixSocket(host);
     this.ips = this.isNamed ? [] : [host];
   }
 }
@@ -33,6 +33,8 @@ export type PoolKey = Backend | string;
 export class Endpoint {
   /** The fields that name it in a request. Made on first use: most endpoints of a large table are rarely chosen. */
   identityLines: string | null = null;
+  /** For `Tally`. */
+  tallySlot = -1;
   private tlsPoolKey: string | null = null;
 
   constructor(

@@ -2,7 +2,7 @@ export type Balancing = "round-robin" | "least-connection";
 
 /** What a worker knows of one app instance on one route. Every string is safe as a header value. */
 export interface EndpointSpec {
-  /** An IPv4 address, an IPv6 address without brackets, or a lower-case name. */
+  /** An IPv4 address, an IPv6 address without brackets, a lower-case name, or `unix:` and a path, whose port is 0. */
   host: string;
   port: number;
   /** Present when the port speaks TLS. `serverName` is what its certificate must hold. */
@@ -11,11 +11,46 @@ export interface EndpointSpec {
   app?: string;
   instanceId?: string;
   instanceIndex?: string;
+  /** The tag `process_id`. */
+  processId?: string;
+  /** Its availability zone is the router's own. */
+  isNear?: true;
+}
+
+export type FieldList = [name: string, value: string][];
+
+/** Applied in this order. Names in `remove` are in lower case. */
+export interface FieldEdits {
+  remove: string[];
+  set: FieldList;
+  /** Each is added unless the message has a field of that name. */
+  add: FieldList;
+}
+
+/** Addresses and CIDR ranges. `deny` outranks `allow`, and an empty `allow` lets in all the rest. */
+export interface AccessRules {
+  allow: string[];
+  deny: string[];
+}
+
+/** What only the configuration can ask for a route. */
+export interface RouteRules {
+  stripPrefix?: boolean;
+  /** The `Host` that the backend is sent. */
+  host?: string;
+  requestHeaders?: FieldEdits;
+  responseHeaders?: FieldEdits;
+  /** Each replaces the router's own. */
+  timeouts?: { connect?: number; response?: number; attempt?: number; client?: number };
+  requestBody?: number;
+  /** They hold as well as the router's own. */
+  access?: AccessRules;
 }
 
 export interface RouteOptions {
   balancing?: Balancing;
   routeServiceUrl?: string;
+  rules?: RouteRules;
 }
 
 /**
@@ -29,9 +64,18 @@ export type TableChange =
   | { op: "remove"; routes: string[]; address: string }
   /** Replaces the options of a route that exists. */
   | { op: "options"; route: string; options: RouteOptions }
+  /** Whether a route that has no endpoint is still known, and so answers 503 and not 404. A `put` also ends that. */
+  | { op: "vacancy"; route: string; isVacant: boolean }
   /** The addresses that a backend's name stands for, best first. Empty when it has none, or is no longer used. */
   | { op: "resolve"; name: string; addresses: string[] };
 
+export const UNIX_PREFIX = "unix:";
+
+export function isUnixSocket(host: string): boolean {
+  return host.startsWith(UNIX_PREFIX);
+}
+
 export function formatAddress(host: string, port: number): string {
+  if (isUnixSocket(host)) return host;
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }

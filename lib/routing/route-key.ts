@@ -2,6 +2,9 @@ const HOST = /^(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*$|^\[[0-9a-f:.]+\]$/;
 const PATH = /^[\x21-\x7e]*$/;
 const MAX_KEY_LENGTH = 2048;
 
+/** The host of a route that takes what no other does. Only a static route may have it. */
+export const ANY_HOST = "*";
+
 /** The part of an authority that routes are matched on: lower case, without a port or a final dot. */
 export function hostKey(authority: string): string {
   let end = authority.indexOf(":", authority.charCodeAt(0) === 0x5b ? authority.indexOf("]") : 0);
@@ -14,12 +17,13 @@ export function hostKey(authority: string): string {
  * The one spelling of a registered URI, `host[/path]`: lower case, without a port, a query or a final slash.
  * Returns null for text that no request could match.
  */
-export function routeKey(uri: string): string | null {
+export function routeKey(uri: string, mayCatchAll = false): string | null {
   if (uri.length > MAX_KEY_LENGTH || !PATH.test(uri) || /^[a-z]+:\/\//i.test(uri)) return null;
   const bare = uri.split("?", 1)[0];
   const slash = bare.indexOf("/");
   const authority = slash === -1 ? bare : bare.slice(0, slash);
   const host = hostKey(authority);
-  if (!HOST.test(host) || !/^\.?(?::\d*)?$/.test(authority.slice(host.length))) return null;
+  const isHost = HOST.test(host) || (mayCatchAll && host === ANY_HOST);
+  if (!isHost || !/^\.?(?::\d*)?$/.test(authority.slice(host.length))) return null;
   return slash === -1 ? host : host + bare.slice(slash).toLowerCase().replace(/\/$/, "");
 }

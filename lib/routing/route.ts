@@ -5,6 +5,8 @@ const NO_OPTIONS: RouteOptions = {};
 
 export class Route {
   options = NO_OPTIONS;
+  /** For `Tally`. */
+  tallySlot = -1;
   /** A random start keeps workers and routers from all beginning with the same endpoint. */
   private cursor = (Math.random() * 0x100000) | 0;
 

@@ -107,6 +107,8 @@ export interface Listener {
 export type AcceptHandler = (link: Link, address: string, port: number) => void;
 
 export interface TlsTarget {
+  /** Any certificate will do. */
+  isUnverified?: boolean;
   /** The DNS name or IP address that the peer's certificate must hold. */
   name: string;
   offersHttp2: boolean;

@@ -1,5 +1,5 @@
 import { constants, openSync } from "node:fs";
-import type { AccessLogTarget } from "../ipc/worker-messages.js";
+import type { WorkerSetup } from "../ipc/worker-messages.js";
 import { AccessLog } from "../observe/access-log.js";
 import { LogSink } from "../observe/log-sink.js";
 import { Output } from "../observe/output.js";
@@ -20,7 +20,7 @@ export class Logs {
   private readonly closing = new Set<LogSink>();
 
   /** Takes the place of the log that was open, which keeps its lines. If it throws, that one stays. */
-  openAccessLog(target: AccessLogTarget): AccessLog | null {
+  openAccessLog({ accessLog: target }: Pick<WorkerSetup, "accessLog" | "proxy">): AccessLog | null {
     const file = target.to === "file" ? this.openFile(target.file) : null;
     this.access?.flush();
     if (this.file) this.close(this.file);

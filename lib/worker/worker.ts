@@ -5,6 +5,7 @@ import { FrontDoor, offeredProtocols } from "../fronts/front-door.js";
 import { NewConnection } from "../fronts/new-connection.js";
 import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import type { AccessLog } from "../observe/access-log.js";
+import { Tally } from "../observe/tally.js";
 import type { Backend } from "../routing/backend.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
 import { RouteTable } from "../routing/route-table.js";
@@ -29,6 +30,7 @@ export class Worker implements Proxy {
   readonly deadlines = new Deadlines();
   readonly upstreams: Pools;
   accessLog: AccessLog | null = null;
+  readonly tally = new Tally();
   readonly balancedByLoad: Set<Backend>;
   private readonly door: FrontDoor;
   private readonly intake: Intake;
@@ -64,7 +66,7 @@ export class Worker implements Proxy {
       this.transport.setServerTls(tls, offeredProtocols(proxy));
       this.transport.setTicketKeys(tls.ticketKeys);
     }
-    this.accessLog = this.logs.openAccessLog(accessLog);
+    this.accessLog = this.logs.openAccessLog({ accessLog, proxy });
     this.settings = proxy;
     this.transport.setBackendTls(backendTls);
     this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
@@ -151,6 +153,7 @@ export class Worker implements Proxy {
       tunnels: transport.tunnels + door.streamTunnels,
       full: intake.isFull,
       loads: this.loads.changes(),
+      counts: this.tally.take(),
     };
   }
 
@@ -158,7 +161,7 @@ export class Worker implements Proxy {
     const report = this.takeReport();
     const last = this.lastReport;
     const isSame = report.connections === last?.connections && report.tunnels === last.tunnels && !report.loads.length;
-    if (isSame && !isUrgent && this.skippedReports++ < QUIET_REPORTS_SKIPPED) return;
+    if (isSame && !report.counts && !isUrgent && this.skippedReports++ < QUIET_REPORTS_SKIPPED) return;
     this.skippedReports = 0;
     this.lastReport = report;
     this.logs.master.send({ type: "report", report });
