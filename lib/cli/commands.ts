@@ -3,7 +3,15 @@ import type { Flags } from "../config/layers.js";
 import { nearest, oneOf, quote } from "../config/wording.js";
 import { codeOf, UsageError } from "../ipc/failure.js";
 import { addRoute, checkConfig, register, reload, removeRoute, showRoutes, showStatus, stop } from "./actions.js";
-import { createParser, type OptionSet, refuseUnknown, START_OPTIONS, textOption, usage } from "./parser.js";
+import {
+  CONFIG_FORMAT,
+  createParser,
+  type OptionSet,
+  refuseUnknown,
+  START_OPTIONS,
+  textOption,
+  usage,
+} from "./parser.js";
 import { exitWith } from "./print.js";
 
 interface Command {
@@ -21,6 +29,7 @@ interface Command {
 const FIND_ROUTER: OptionSet = {
   "state-dir": textOption("The router's state directory [the user's, then the system's]"),
   config: textOption("The router's file of settings, to take state_dir from"),
+  ...CONFIG_FORMAT,
 };
 const JSON_FLAG: OptionSet = { json: { type: "boolean", describe: "Print JSON" } };
 const PROTOCOL_FLAG: OptionSet = { protocol: textOption("What the app speaks: http1 or http2 [http1]") };

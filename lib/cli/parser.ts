@@ -18,8 +18,13 @@ function startOption({ name, help }: { name: string; help: string }): Options {
   return isSwitch(name) ? { type: "boolean", describe: help } : textOption(help);
 }
 
+export const CONFIG_FORMAT: OptionSet = {
+  "config-format": textOption("Whose file --config is: router2g, 2012, stackato or gorouter [told by its keys]"),
+};
+
 export const START_OPTIONS: OptionSet = {
   config: textOption("YAML or JSON file of settings; repeatable, later ones win"),
+  ...CONFIG_FORMAT,
   ...Object.fromEntries(FIELDS.flatMap(({ flag }) => (flag ? [[flag.name, startOption(flag)]] : []))),
 };
 

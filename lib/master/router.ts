@@ -99,6 +99,7 @@ export class Router {
     await this.table.load(inheritance.warmAt !== null);
     void this.bus?.run();
     await within(RESOLVE_MS, this.table.names.answered());
+    this.workers.setHealth(this.healthyFrom());
     this.workers.start();
     this.rotation.resume();
     setInterval(() => dateWarnings(inheritance.tls.validities).forEach((warning) => this.log.warn(warning)), DAY);
@@ -109,6 +110,9 @@ export class Router {
     startSweeping(this.table.registry, this.bus, settings, this.log);
     inheritance.warmAt ??= monotonicNow() + settings.warmup;
     void this.keeper.remember();
+    // Workers hear first, so that no probe fails once `/health` has passed.
+    if (this.phase === "starting") this.workers.setHealth(inheritance.warmAt);
+    await this.workers.sync();
     if (this.phase === "starting") this.phase = "ready";
     this.monitoring.start();
     this.ready.open();
@@ -126,6 +130,7 @@ export class Router {
 
   failHealth(): void {
     this.phase = "stopping";
+    this.workers.setHealth(null);
   }
 
   /** Settles when the last worker has exited. */
@@ -190,11 +195,16 @@ export class Router {
     };
   }
 
-  private health(): Health {
+  private healthyFrom(): number | null {
     const { inheritance, orphans } = this.keeper;
+    return this.phase === "ready" || (this.phase === "starting" && orphans) ? inheritance.warmAt : null;
+  }
+
+  private health(): Health {
     if (this.phase === "stopping") return "draining";
-    if (inheritance.warmAt === null || (this.phase === "starting" && !orphans)) return "starting";
-    if (monotonicNow() < inheritance.warmAt) return "warming up";
+    const healthyFrom = this.healthyFrom();
+    if (healthyFrom === null) return "starting";
+    if (monotonicNow() < healthyFrom) return "warming up";
     return this.phase === "ready" && this.workers.serving.length === 0 ? "no workers" : "ok";
   }
 

@@ -60,6 +60,7 @@ export class Workers {
   private readonly loads = new Loads<WorkerProcess>();
   private readonly drained = latch();
   private backlogLimit = BACKLOG_CHANGES;
+  private healthyFrom: number | null = null;
 
   constructor(private readonly host: WorkersHost) {}
 
@@ -81,6 +82,13 @@ export class Workers {
       worker.backlog = -Infinity;
       worker.kill();
     }
+  }
+
+  /** Makes the balancer's probe on the proxy's ports agree with `/health`. */
+  setHealth(healthyFrom: number | null): void {
+    if (healthyFrom === this.healthyFrom) return;
+    this.healthyFrom = healthyFrom;
+    this.broadcast({ type: "health", healthyFrom });
   }
 
   /** Waits, for a while, until every worker has acted on all that it was sent. */
@@ -172,6 +180,7 @@ export class Workers {
     worker.phase = "filling";
     const elsewhere = this.loads.elsewhere(worker);
     if (elsewhere.length > 0) worker.send({ type: "loads", elsewhere });
+    worker.send({ type: "health", healthyFrom: this.healthyFrom });
     const { handles, backlog } = this.host;
     for (const [name, handle] of handles) worker.send({ type: "listen", name, backlog }, handle);
   }
