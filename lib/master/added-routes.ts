@@ -1,18 +1,13 @@
 import { closeSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { codeOf, Failure } from "../ipc/failure.js";
-import { type Announcement, BadMessage, readAnnouncement, uriOf } from "../registry/announcement.js";
+import { type Announcement, BadMessage, staticAnnouncement, uriOf } from "../registry/announcement.js";
+import { isUnixSocket } from "../routing/changes.js";
+import { routeKey } from "../routing/route-key.js";
 import type { Log } from "./log.js";
 import { isFormat, parseJson, setAside } from "./stored-format.js";
 
-const FORMAT = { format: "router2g-routes", version: 2 };
-
-/** Reads one route and one target, as they are given to `route add`. Throws `BadMessage`. */
-export function staticAnnouncement(uri: unknown, target: unknown): Announcement {
-  const { host, port, tls, serverName, protocol } = (target ?? {}) as Record<string, unknown>;
-  const location = tls ? { tls_port: port, server_cert_domain_san: serverName } : { port };
-  return readAnnouncement({ uris: [uri], host, protocol, ...location }, 1);
-}
+const FORMAT = { format: "router2g-routes", version: 3 };
 
 /** The file that holds the routes of `route add`. */
 export class AddedRoutes {
@@ -50,8 +45,7 @@ export class AddedRoutes {
       server_name: endpoint.tls?.serverName,
       protocol: endpoint.protocol,
     }));
-    // A release that knows only version 1 would speak plain HTTP/1.1 to these. It may go on reading any other file.
-    const version = routes.some(({ tls, protocol }) => tls || protocol) ? FORMAT.version : 1;
+    const version = entries.reduce((highest, entry) => Math.max(highest, versionFor(entry)), 1);
     const draft = `${this.file}.new`;
     try {
       writeFileSync(draft, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n", { mode: 0o600 });
@@ -85,6 +79,12 @@ export class AddedRoutes {
       throw error;
     }
   }
+}
+
+/** The oldest version that can hold an entry, so that an older release reads what it can serve and refuses the rest. */
+function versionFor({ routes: [route], registration: { endpoint } }: Announcement): number {
+  if (isUnixSocket(endpoint.host) || routeKey(uriOf(route)) === null) return 3;
+  return endpoint.tls || endpoint.protocol ? 2 : 1;
 }
 
 function sync(path: string): void {

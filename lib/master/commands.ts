@@ -1,11 +1,10 @@
 import { heartbeatInterval, type Settings } from "../config/router-settings.js";
 import type { ControlCalls, ControlRequest, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
 import { Failure } from "../ipc/failure.js";
-import { readAnnouncement, readRoute, readWithdrawal } from "../registry/announcement.js";
+import { readAnnouncement, readRoute, readWithdrawal, staticAnnouncement } from "../registry/announcement.js";
 import { listRoutes } from "../registry/listing.js";
 import { sameEndpoint } from "../registry/registry.js";
 import type { Source } from "../registry/route.js";
-import { staticAnnouncement } from "./added-routes.js";
 import type { Log } from "./log.js";
 import type { Table } from "./table.js";
 import { paced, within } from "./waiting.js";
@@ -79,7 +78,7 @@ export class Commands {
 
   private async removeRoute({ uri, target }: Request<"route-remove">): Result<"route-remove"> {
     const { registry, added } = this.table;
-    const route = readRoute(uri);
+    const route = readRoute(uri, true);
     const address = target && staticAnnouncement(uri, target).registration.address;
     const doomed = added.all.filter(
       ({ routes, registration }) => routes[0] === route && (!address || registration.address === address),

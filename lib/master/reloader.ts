@@ -113,7 +113,7 @@ export class Reloader {
     this.trial = null;
     this.log.level = logLevel;
     await Promise.all([this.keeper.remember(), within(RESOLVE_MS, this.table.lookAhead(routes))]);
-    this.table.configure(routes);
+    this.table.apply(next.settings);
     this.table.flush();
     await this.workers.sync();
   }

@@ -1,15 +1,17 @@
-import { isIP } from "node:net";
 import type { Settings, StaticRoute } from "../config/router-settings.js";
-import { uriOf } from "../registry/announcement.js";
+import type { BoundAddress } from "../ipc/control-messages.js";
+import { staticAnnouncement, uriOf } from "../registry/announcement.js";
+import { inBatches } from "../registry/batches.js";
+import { isName } from "../registry/hosts.js";
 import { Registry } from "../registry/registry.js";
+import { Vacancies } from "../registry/vacancies.js";
 import { type EndpointSpec, formatAddress, type TableChange } from "../routing/changes.js";
-import { AddedRoutes, staticAnnouncement } from "./added-routes.js";
+import { AddedRoutes } from "./added-routes.js";
 import { Journal } from "./journal.js";
 import { BoundedWarning, type Log } from "./log.js";
 import { Names } from "./names.js";
 
-/** Routes in one message to a worker, which serves nothing while it applies them. */
-const BATCH_ROUTES = 500;
+const VACANCY_TICK_MS = 100;
 
 /** The registry, joined to the disk, the resolver and the workers. */
 export class Table {
@@ -18,6 +20,8 @@ export class Table {
   readonly added: AddedRoutes;
   private readonly journal: Journal;
   private readonly evicted: BoundedWarning;
+  private readonly vacancies = new Vacancies((change) => this.onChange(change));
+  private statusPorts: BoundAddress[] = [];
   private configured: StaticRoute[] = [];
   private changes: TableChange[] = [];
   private scheduled = false;
@@ -29,35 +33,55 @@ export class Table {
     private readonly publish: (changes: TableChange[]) => void,
   ) {
     this.names = new Names(settings.dnsRefresh, (change) => this.onChange(change), log);
-    this.registry = new Registry(settings.routeTtl, {
-      change: (change) => this.onChange(change),
-      fact: (fact) => {
-        this.journal.record(fact);
-        this.schedule();
+    this.registry = new Registry(
+      settings.routeTtl,
+      {
+        change: (change) => this.onChange(change),
+        fact: (fact) => {
+          this.journal.record(fact);
+          this.schedule();
+        },
+        name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
+        route: (key, exists) => {
+          if (exists) this.vacancies.fill(key);
+          else if (!this.loading) this.vacancies.open(key, performance.now());
+        },
       },
-      name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
-    });
+      settings.zone,
+    );
     this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
     this.added = new AddedRoutes(settings.stateDir);
     this.journal = new Journal(settings.stateDir, this.registry, log);
   }
 
+  /** No backend may be at one of these. Call it before `load`. */
+  guardStatusPorts(addresses: BoundAddress[]): void {
+    this.statusPorts = addresses;
+  }
+
   /** Call it before there are workers. With `resume`, takes over the routes that the last master had been told of. */
   async load(resume: boolean): Promise<void> {
     const now = performance.now();
-    this.configure(this.settings.routes);
+    this.apply(this.settings);
     this.added.load(this.log);
     for (const announcement of this.added.all) this.registry.register("added", announcement, now);
     await (resume ? this.journal.resume((fact) => this.registry.restore(fact, now)) : this.journal.reset());
     this.loading = false;
+    setInterval(() => this.vacancies.expire(performance.now()), VACANCY_TICK_MS).unref();
   }
 
-  /** Looks up the names of routes that `configure` is about to be given, so that they serve from their first request. */
+  /** Looks up the names of routes that `apply` is about to be given, so that they serve from their first request. */
   async lookAhead(routes: StaticRoute[]): Promise<void> {
     const hosts = new Set(routes.flatMap(({ targets }) => targets.map(({ host }) => host)));
-    const names = [...hosts].filter((host) => !isIP(host));
+    const names = [...hosts].filter(isName);
     for (const name of names) this.names.use(name);
     await Promise.all(names.map((name) => this.names.answered(name)));
+  }
+
+  /** Takes up the settings that a reload can change. */
+  apply(settings: Settings): void {
+    this.vacancies.duration = settings.emptyRouteTime;
+    this.configure(settings.routes);
   }
 
   /** Replaces the routes of the configuration. New targets come before old ones go, so no route is ever empty. */
@@ -65,16 +89,16 @@ export class Table {
     const { registry } = this;
     const now = performance.now();
     const wanted = new Map<string, Set<string>>();
-    for (const { uri, targets, balancing } of routes) {
+    for (const { uri, targets, balancing, rules } of routes) {
+      registry.fix(uri, { balancing, rules });
       for (const target of targets) registry.register("config", staticAnnouncement(uriOf(uri), target), now);
-      registry.fixBalancing(uri, balancing);
       wanted.set(uri, new Set(targets.map(({ host, port }) => formatAddress(host, port))));
     }
     for (const { uri, targets } of this.configured) {
       for (const address of targets.map(({ host, port }) => formatAddress(host, port))) {
         if (!wanted.get(uri)?.has(address)) registry.unregister("config", { routes: [uri], address });
       }
-      if (!wanted.has(uri)) registry.fixBalancing(uri, undefined);
+      if (!wanted.has(uri)) registry.fix(uri, {});
     }
     this.configured = routes;
   }
@@ -99,6 +123,7 @@ export class Table {
     this.flush();
     yield* inBatches(this.registry.table());
     yield* inBatches(this.names.table());
+    yield* inBatches(this.vacancies.table());
   }
 
   private onChange(change: TableChange): void {
@@ -112,18 +137,4 @@ export class Table {
     this.scheduled = true;
     setImmediate(() => this.flush());
   }
-}
-
-function* inBatches(changes: Iterable<TableChange>): Generator<TableChange[]> {
-  let batch: TableChange[] = [];
-  let routes = 0;
-  for (const change of changes) {
-    batch.push(change);
-    routes += "routes" in change ? change.routes.length : 1;
-    if (routes < BATCH_ROUTES) continue;
-    yield batch;
-    batch = [];
-    routes = 0;
-  }
-  if (batch.length > 0) yield batch;
 }

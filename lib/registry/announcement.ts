@@ -1,5 +1,6 @@
 import { isIPv4, isIPv6 } from "node:net";
-import { type Balancing, type EndpointSpec, formatAddress } from "../routing/changes.js";
+import { parseTarget } from "../config/addresses.js";
+import { type Balancing, type EndpointSpec, formatAddress, isUnixSocket } from "../routing/changes.js";
 import { routeKey } from "../routing/route-key.js";
 import { packTags, type Tagged, unpackTags } from "./tags.js";
 
@@ -52,6 +53,10 @@ export function readAnnouncement(body: unknown, maxNames: number): Announcement 
   if (instanceId !== undefined) endpoint.instanceId = instanceId;
   if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
   const { tagNames, tagValues } = readTags(fields.tags);
+  const processId = (fields.tags as Fields | null | undefined)?.process_id;
+  if (typeof processId === "string" && processId.length <= MAX_ID && HEADER_SAFE.test(processId)) {
+    endpoint.processId = processId;
+  }
   return {
     routes: readRoutes(fields.uris, maxNames),
     registration: {
@@ -73,6 +78,21 @@ export function readWithdrawal(body: unknown, maxNames: number): Withdrawal {
   const fields = readObject(body, "the message");
   const { host, port } = readLocation(fields);
   return { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
+}
+
+/** Reads a static route's URI and target. Only these may catch all, or lead to a Unix socket. Throws `BadMessage`. */
+export function staticAnnouncement(uri: unknown, target: unknown): Announcement {
+  const routes = [readRoute(uri, true)];
+  const { host, port, tls, serverName, protocol } = (target ?? {}) as Fields;
+  if (typeof host !== "string" || !isUnixSocket(host)) {
+    const location = tls ? { tls_port: port, server_cert_domain_san: serverName } : { port };
+    return { ...readAnnouncement({ uris: [], host, protocol, ...location }, 0), routes };
+  }
+  if (tls || parseTarget(host)?.host !== host) throw new BadMessage("the target is not of the form unix:/PATH");
+  const endpoint: EndpointSpec = { host, port: 0 };
+  if (readProtocol({ protocol }) === "http2") endpoint.protocol = "http2";
+  const registration = { address: host, endpoint, ...readTags(null), zone: undefined, segment: undefined, ttl: 0 };
+  return { routes, registration };
 }
 
 /** The body of a `router.register` message that reads back as these routes and this registration. */
@@ -112,8 +132,8 @@ export function readRouteServiceUrl(value: unknown): string | undefined {
   throw new BadMessage("route_service_url is not an https URL");
 }
 
-export function readRoute(uri: unknown): string {
-  const route = typeof uri === "string" ? routeKey(uri) : null;
+export function readRoute(uri: unknown, mayCatchAll = false): string {
+  const route = typeof uri === "string" ? routeKey(uri, mayCatchAll) : null;
   if (route !== null) return route;
   const shown = typeof uri === "string" ? JSON.stringify(uri.slice(0, 100).replace(/[^/]*@|\?.*/gs, "…")) : "a URI";
   throw new BadMessage(`${shown} is not of the form host[/path]`);
@@ -187,7 +207,7 @@ function readRoutes(uris: unknown, maxNames: number): string[] {
   if (uris === null) return [];
   if (!Array.isArray(uris)) throw new BadMessage("uris is not a list");
   if (uris.length > maxNames) throw new BadMessage(`uris holds more than the limit of ${maxNames} names`);
-  return uris.map(readRoute);
+  return uris.map((uri) => readRoute(uri));
 }
 
 function readTags(value: unknown): Tagged {

@@ -1,13 +1,8 @@
-import { isIP } from "node:net";
-import {
-  type Balancing,
-  type EndpointSpec,
-  formatAddress,
-  type RouteOptions,
-  type TableChange,
-} from "../routing/changes.js";
+import { isDeepStrictEqual } from "node:util";
+import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../routing/changes.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { Expiry } from "./expiry.js";
+import { isName, serviceTarget } from "./hosts.js";
 import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
 import { sameTags } from "./tags.js";
 
@@ -23,8 +18,10 @@ export interface RegistryEvents {
   change(change: TableChange): void;
   /** For the journal. */
   fact(fact: Fact): void;
-  /** A backend's name has gained its first endpoint, or lost its last. */
+  /** The name of a backend or of a route service has gained its first use, or lost its last. */
   name(name: string, used: boolean): void;
+  /** A route has gained its first endpoint, or lost its last. */
+  route?(key: string, exists: boolean): void;
 }
 
 /** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
@@ -34,10 +31,13 @@ export class Registry {
   liveClaims = 0;
   private readonly expiry: Expiry;
   private readonly nameUses = new Map<string, number>();
+  /** It outlasts a route's endpoints, so that whoever brings the route back brings back its rules. */
+  private readonly fixed = new Map<string, RouteOptions>();
 
   constructor(
     routeTtl: number,
     private readonly events: RegistryEvents,
+    private readonly zone: string | null = null,
   ) {
     this.expiry = new Expiry(routeTtl);
   }
@@ -80,10 +80,12 @@ export class Registry {
     return removed;
   }
 
-  /** Sets the balancing that the configuration gives a route that exists. */
-  fixBalancing(key: string, balancing: Balancing | undefined): void {
+  /** Sets what the configuration asks for a route, whether or not that has endpoints yet. */
+  fix(key: string, { balancing, rules }: RouteOptions): void {
+    if (balancing || rules) this.fixed.set(key, { ...(balancing && { balancing }), ...(rules && { rules }) });
+    else this.fixed.delete(key);
     const route = this.routes.get(key);
-    if (route) this.changeOptions(route, () => (route.balancing = balancing));
+    if (route) this.changeOptions(route, () => (route.fixed = this.fixed.get(key) ?? NO_OPTIONS));
   }
 
   /** Replays a fact. Its clock starts at `now`. */
@@ -119,10 +121,12 @@ export class Registry {
   /** The changes that fill an empty table. */
   *table(): Generator<TableChange> {
     for (const route of this.routes.values()) {
+      let isDescribed = route.options === NO_OPTIONS;
       for (const { registration } of route.endpoints()) {
         yield { op: "put", routes: [route.key], endpoint: registration.endpoint };
+        if (!isDescribed) yield this.optionsOf(route);
+        isDescribed = true;
       }
-      if (route.options !== NO_OPTIONS) yield { op: "options", route: route.key, options: route.options };
     }
   }
 
@@ -145,8 +149,11 @@ export class Registry {
     const { address, endpoint } = registration;
     const recorded: string[] = [];
     const changed: string[] = [];
+    const ruled: Route[] = [];
+    if (registration.zone === this.zone) endpoint.isNear = true;
     for (const key of keys) {
       const route = this.routes.get(key) ?? this.createRoute(key);
+      if (route.empty && route.fixed !== NO_OPTIONS) ruled.push(route);
       const served = route.leader(address)?.registration.endpoint;
       if (!this.hold(route, source, registration, now)) continue;
       recorded.push(key);
@@ -157,11 +164,14 @@ export class Registry {
       this.events.fact({ op: "put", source, routes: recorded, registration, original });
     }
     if (changed.length > 0) this.events.change({ op: "put", routes: changed, endpoint });
+    for (const route of ruled) this.events.change(this.optionsOf(route));
   }
 
   private createRoute(key: string): Route {
     const route = new Route(key);
+    route.fixed = this.fixed.get(key) ?? NO_OPTIONS;
     this.routes.set(key, route);
+    this.events.route?.(key, true);
     return route;
   }
 
@@ -192,6 +202,7 @@ export class Registry {
     const heir = route.leader(address)?.registration.endpoint;
     if (!heir) this.events.change({ op: "remove", routes, address });
     else if (led && !sameEndpoint(heir, endpoint)) this.events.change({ op: "put", routes, endpoint: heir });
+    if (route.empty) this.events.route?.(route.key, false);
     if (route.liveClaims === 0) this.setOptions(route.key, NO_OPTIONS);
     if (route.empty) this.routes.delete(route.key);
     this.count(claim, -1);
@@ -201,20 +212,30 @@ export class Registry {
     const route = this.routes.get(key);
     if (!route || sameOptions(route.announced, options)) return;
     this.events.fact({ op: "options", route: key, options });
+    const formerService = route.announced.routeServiceUrl;
     this.changeOptions(route, () => (route.announced = sameOptions(options, NO_OPTIONS) ? NO_OPTIONS : options));
+    if (options.routeServiceUrl) this.countName(serviceTarget(options.routeServiceUrl).host, 1);
+    if (formerService) this.countName(serviceTarget(formerService).host, -1);
   }
 
   private changeOptions(route: Route, change: () => unknown): void {
     const before = route.options;
     change();
     if (route.empty || sameOptions(before, route.options)) return;
-    this.events.change({ op: "options", route: route.key, options: route.options });
+    this.events.change(this.optionsOf(route));
+  }
+
+  private optionsOf({ key, options }: Route): TableChange {
+    return { op: "options", route: key, options };
   }
 
   private count(claim: Claim, step: 1 | -1): void {
     if (isLive(claim.source)) this.liveClaims += step;
-    const { host } = claim.registration.endpoint;
-    if (isIP(host)) return;
+    this.countName(claim.registration.endpoint.host, step);
+  }
+
+  private countName(host: string, step: 1 | -1): void {
+    if (!isName(host)) return;
     const uses = (this.nameUses.get(host) ?? 0) + step;
     if (uses === 0) this.nameUses.delete(host);
     else this.nameUses.set(host, uses);
@@ -223,7 +244,8 @@ export class Registry {
 }
 
 function sameOptions(a: RouteOptions, b: RouteOptions): boolean {
-  return a.balancing === b.balancing && a.routeServiceUrl === b.routeServiceUrl;
+  const sameRules = a.rules === b.rules || isDeepStrictEqual(a.rules, b.rules);
+  return sameRules && a.balancing === b.balancing && a.routeServiceUrl === b.routeServiceUrl;
 }
 
 /** Both are at one address. */
@@ -232,6 +254,8 @@ export function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
     a.instanceId === b.instanceId &&
     a.instanceIndex === b.instanceIndex &&
     a.app === b.app &&
+    a.processId === b.processId &&
+    a.isNear === b.isNear &&
     a.protocol === b.protocol &&
     !a.tls === !b.tls &&
     a.tls?.serverName === b.tls?.serverName

@@ -1,4 +1,4 @@
-import type { Balancing, RouteOptions } from "../routing/changes.js";
+import type { RouteOptions } from "../routing/changes.js";
 import type { Registration } from "./announcement.js";
 
 /** Who can hold an endpoint on a route. When several hold the same one, the first of these describes it. */
@@ -28,7 +28,7 @@ export class Route {
   /** What registrations have asked for. It lapses with the last of them. */
   announced = NO_OPTIONS;
   /** What the configuration asks for, which outranks them. */
-  balancing: Balancing | undefined = undefined;
+  fixed = NO_OPTIONS;
   liveClaims = 0;
   /** The leading claim of each endpoint. Most routes have one, and a Map would double their size. */
   private leaders: Claim | Map<string, Claim> | null = null;
@@ -40,7 +40,7 @@ export class Route {
   }
 
   get options(): RouteOptions {
-    return this.balancing ? { ...this.announced, balancing: this.balancing } : this.announced;
+    return this.fixed === NO_OPTIONS ? this.announced : { ...this.announced, ...this.fixed };
   }
 
   /** The leading claim of each endpoint. */

@@ -94,9 +94,9 @@ t.test("balancing stays until it is changed; the route service follows the lates
   t.strictSame(options(), { balancing: "least-connection", routeServiceUrl: "https://s.test" });
   register("bus", { options: { loadbalancing: "unheard-of" } });
   t.strictSame(options(), { balancing: "least-connection" });
-  registry.fixBalancing("a.test", "round-robin");
+  registry.fix("a.test", { balancing: "round-robin" });
   t.strictSame(options(), { balancing: "round-robin" });
-  registry.fixBalancing("a.test", undefined);
+  registry.fix("a.test", {});
   unregister("bus");
   unregister("lease", "10.0.0.1:81");
   t.strictSame(options(), { balancing: undefined }, "they lapse with the last registration");
