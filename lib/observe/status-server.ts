@@ -3,9 +3,11 @@ import {
   createServer,
   type IncomingMessage,
   type OutgoingHttpHeaders,
+  type RequestListener,
   type Server,
   type ServerResponse,
 } from "node:http";
+import { createServer as createTlsServer, type Server as TlsServer } from "node:https";
 import { pipeline } from "node:stream";
 import type { StatusSettings } from "../config/router-settings.js";
 
@@ -25,44 +27,73 @@ const MAX_CONNECTIONS = 512;
 const HEAD_TIMEOUT_MS = 10_000;
 const STALL_TIMEOUT_MS = 60_000;
 const ALWAYS = { "Cache-Control": "private, max-age=0", Expires: "0", "X-Content-Type-Options": "nosniff" };
+const SERVER_OPTIONS = {
+  requireHostHeader: false,
+  headersTimeout: HEAD_TIMEOUT_MS,
+  connectionsCheckingInterval: HEAD_TIMEOUT_MS / 4,
+};
 
 export function createStatusServer(source: StatusSource): Server {
-  function serve(request: IncomingMessage, response: ServerResponse): void {
-    if (request.method !== "GET" && request.method !== "HEAD") {
-      return reply(response, 405, "The status server only reads.", { Allow: "GET, HEAD" });
+  const serve = afterHealth(source, (path, request, response) => {
+    if (!admit(source, request, response)) return;
+    if (path !== "/routes" && path !== "/varz") {
+      return reply(response, 404, "Not found. There are /health, /healthz, /routes and /varz.");
     }
-    const path = request.url?.replace(/^https?:\/\/[^/]*|\?.*/gi, "");
-    if (path === "/health" || path === "/healthz") {
-      const health = source.health();
-      return reply(response, health === "ok" ? 200 : 503, health);
-    }
-    const { user, password } = source.credentials();
-    const credentials = user === null ? null : digest(Buffer.from(`${user}:${password}`));
-    if (credentials && !isAuthorised(request, credentials)) {
-      return reply(response, 401, "Give the status user and password.", {
-        "WWW-Authenticate": 'Basic realm="router2g"',
-      });
-    }
-    if (!credentials && !isLoopback(request.socket.remoteAddress)) {
-      return reply(
-        response,
-        403,
-        "This is served only on loopback, until --status-user and --status-password are set.",
-      );
-    }
-    if (path !== "/routes") return reply(response, 404, "Not found. There are /health, /healthz and /routes.");
     response.writeHead(200, { ...ALWAYS, "Content-Type": "application/json" });
     if (request.method === "HEAD") response.end();
-    else pipeline(source.routes(), response, () => {});
-  }
+    else pipeline(path === "/routes" ? source.routes() : varz(source), response, () => {});
+  });
+  return bounded(createServer(SERVER_OPTIONS, serve));
+}
 
-  const server = createServer(
-    { requireHostHeader: false, headersTimeout: HEAD_TIMEOUT_MS, connectionsCheckingInterval: HEAD_TIMEOUT_MS / 4 },
-    serve,
-  );
+/** Answers health checks over TLS, and nothing else. `identity` is PEM. */
+export function createHealthServer(
+  source: Pick<StatusSource, "health">,
+  { cert, key }: { cert: string | Buffer; key: string | Buffer },
+): TlsServer {
+  const serve = afterHealth(source, (_path, _request, response) => {
+    reply(response, 404, "Not found. This port has only /health and /healthz.");
+  });
+  return bounded(createTlsServer({ ...SERVER_OPTIONS, cert, key, handshakeTimeout: HEAD_TIMEOUT_MS }, serve));
+}
+
+function bounded<S extends Server | TlsServer>(server: S): S {
   server.maxConnections = MAX_CONNECTIONS;
   server.timeout = STALL_TIMEOUT_MS;
   return server;
+}
+
+/** Refuses writes and answers health checks. The rest goes to `next`. */
+function afterHealth(
+  source: Pick<StatusSource, "health">,
+  next: (path: string, request: IncomingMessage, response: ServerResponse) => void,
+): RequestListener {
+  return (request, response) => {
+    if (request.method !== "GET" && request.method !== "HEAD") {
+      return reply(response, 405, "The status server only reads.", { Allow: "GET, HEAD" });
+    }
+    const path = request.url?.replace(/^https?:\/\/[^/]*|\?.*/gi, "") ?? "";
+    if (path !== "/health" && path !== "/healthz") return next(path, request, response);
+    const health = source.health();
+    reply(response, health === "ok" ? 200 : 503, health);
+  };
+}
+
+/** False once it has sent a refusal. */
+function admit(source: StatusSource, request: IncomingMessage, response: ServerResponse): boolean {
+  const { user, password } = source.credentials();
+  if (user === null) {
+    if (isLoopback(request.socket.remoteAddress)) return true;
+    reply(response, 403, "This is served only on loopback, until --status-user and --status-password are set.");
+  } else {
+    if (isAuthorised(request, digest(Buffer.from(`${user}:${password}`)))) return true;
+    reply(response, 401, "Give the status user and password.", { "WWW-Authenticate": 'Basic realm="router2g"' });
+  }
+  return false;
+}
+
+async function* varz(source: StatusSource): AsyncGenerator<string> {
+  yield `${JSON.stringify(await source.varz())}\n`;
 }
 
 export function isLoopback(address = ""): boolean {
