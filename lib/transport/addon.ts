@@ -12,7 +12,14 @@ export interface Addon {
   listen(descriptor: number, backlog: number): number | Failed;
   setAccepting(listener: number, accepting: boolean): void;
   closeListener(listener: number): void;
-  connect(address: string, port: number, name: string | undefined, offersHttp2: boolean): number | Failed;
+  connect(
+    address: string,
+    port: number,
+    name: string | undefined,
+    offersHttp2: boolean,
+    isUnverified: boolean,
+  ): number | Failed;
+  localAddress(link: number): string;
   openLinks(): number;
   relayProgress(link: number): [moved: number, silence: number] | null;
   setServerTls(

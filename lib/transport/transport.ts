@@ -58,6 +58,8 @@ export interface Link {
   /** What ALPN settled on. Like the peer's certificate, it is known from the first plaintext or `onConnect` on. */
   agreedProtocol(): string | null;
   peerCertificate(): Buffer | null;
+  /** Our end as `ip:port` or `[ip]:port`. Empty for a Unix socket, and once the link is closed or joined. */
+  localAddress(): string;
   /** Sends the next `count` bytes to `sink`, at its pace, in place of `onData`. Call it from `onData`. */
   relay(sink: Link, count: number): void;
   relayProgress(): RelayProgress | null;
@@ -67,7 +69,7 @@ export interface Link {
   close(): void;
   /** As `close`, but drops input until the peer closes too, so that no reset overtakes the last bytes. */
   linger(): void;
-  /** Closes at once, in a way that the peer sees as a failure. */
+  /** Closes at once, in a way that the peer sees as a failure. A Unix socket has no such way, and just closes. */
   reset(): void;
 }
 
@@ -107,7 +109,7 @@ export interface Listener {
 export type AcceptHandler = (link: Link, address: string, port: number) => void;
 
 export interface TlsTarget {
-  /** Any certificate will do. */
+  /** Any certificate will do, if the peer holds its key. `name` then serves only to ask for one. */
   isUnverified?: boolean;
   /** The DNS name or IP address that the peer's certificate must hold. */
   name: string;
@@ -130,7 +132,7 @@ export interface Transport {
   openLinks(): number;
   /** Takes the handle over. Rejects with the system's error. */
   listen(handle: SocketHandle, backlog: number, onAccept: AcceptHandler): Promise<Listener>;
-  /** `address` is an IP address. The handler's first call is `onConnect` or `onFault`. */
+  /** `address` is an IP address, or `unix:/path` with port 0. The handler's first call is `onConnect` or `onFault`. */
   connect(address: string, port: number, handler: LinkHandler, tls: TlsTarget | null): Link;
   /** Relays both ways for good, passing on each side's FIN. `note` is ASCII, and comes back in the summary. */
   join(client: TunnelSide, backend: TunnelSide, hasFrames: boolean, note: string): void;

@@ -88,11 +88,13 @@ export async function openRig(name, stallLimits) {
     return { ...arrival, peer };
   };
 
-  rig.backend = async () => {
-    const server = net.createServer({ allowHalfOpen: true }).listen(0, "127.0.0.1");
+  /** Over TCP, or over a Unix socket if given its path. */
+  rig.backend = async (path) => {
+    const server = net.createServer({ allowHalfOpen: true }).listen(path ?? { port: 0, host: "127.0.0.1" });
     await once(server, "listening");
     const heard = new Recorder();
-    const link = transport.connect("127.0.0.1", server.address().port, heard, null);
+    const target = path ? [`unix:${path}`, 0] : ["127.0.0.1", server.address().port];
+    const link = transport.connect(...target, heard, null);
     const [[socket]] = await Promise.all([once(server, "connection"), heard.saw("connect")]);
     server.close();
     return { link, heard, peer: new Wire(socket.unref()) };

@@ -53,6 +53,10 @@ export class NativeLink implements Link {
     return this.host.addon.peerCertificate(this.id);
   }
 
+  localAddress(): string {
+    return this.id === GONE ? "" : this.host.addon.localAddress(this.id);
+  }
+
   relay(sink: Link, count: number): void {
     this.host.commands.pushRelay(this.id, (sink as NativeLink).id, count);
   }

@@ -55,7 +55,10 @@ export class NativeTransport implements Transport, LinkHost {
       this.addon.setBackendTls(ca ?? tls.rootCertificates.join("\n"), identity ?? undefined);
       this.unusedBackendTls = null;
     }
-    const id = this.addon.connect(address, port, target?.name, target?.offersHttp2 ?? false);
+    const id =
+      target === null
+        ? this.addon.connect(address, port, undefined, false, false)
+        : this.addon.connect(address, port, target.name, target.offersHttp2, target.isUnverified ?? false);
     return typeof id === "number" ? new NativeLink(this, id, handler) : this.stillborn(handler, faultOf(id.fault));
   }
 

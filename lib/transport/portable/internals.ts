@@ -7,7 +7,9 @@ interface TcpHandle {
   listen(backlog: number): number;
   readStart(): number;
   readStop(): number;
-  getpeername(into: object): number;
+  /** The handle of a Unix socket has neither of these. */
+  reset?: unknown;
+  getpeername?(into: object): number;
 }
 
 function handleOf(owner: Server | Socket): TcpHandle | null {
@@ -26,7 +28,11 @@ export function resumeAccepting(server: Server, backlog: number): void {
 
 /** libuv reports a reset that comes together with data as a clean end. Only a reset socket has no peer. */
 export function wasReset(socket: Socket): boolean {
-  return (handleOf(socket)?.getpeername({}) ?? 0) !== 0;
+  return (handleOf(socket)?.getpeername?.({}) ?? 0) !== 0;
+}
+
+export function canReset(socket: Socket): boolean {
+  return handleOf(socket)?.reset !== undefined;
 }
 
 export function socketBeneath(secured: TLSSocket): Socket {

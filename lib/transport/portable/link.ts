@@ -13,7 +13,8 @@ import {
   TLS_WRONG_NAME,
 } from "../transport.js";
 import type { Fault, Link, LinkHandler, RelayProgress, StallLimits } from "../transport.js";
-import { surviveWriteErrors, wasReset } from "./internals.js";
+import { plainAddress } from "./addresses.js";
+import { canReset, surviveWriteErrors, wasReset } from "./internals.js";
 
 export interface LinkHost {
   readonly deadlines: Deadlines;
@@ -182,6 +183,13 @@ export class PortableLink implements Link, Timed {
       : null;
   }
 
+  localAddress(): string {
+    const { localAddress, localPort } = this.socket;
+    if (this.state !== "open" || localAddress === undefined) return "";
+    const ip = plainAddress(localAddress);
+    return ip.includes(":") ? `[${ip}]:${localPort}` : `${ip}:${localPort}`;
+  }
+
   private onData(bytes: Buffer): void {
     clock.update();
     if (this.state === "lingering" && this.stream.writableLength === 0) this.progressedAt = clock.now;
@@ -278,7 +286,7 @@ export class PortableLink implements Link, Timed {
     const { socket, stream } = this;
     // libuv refuses to reset a socket that is being shut down.
     const isShuttingDown = stream.writableEnded && stream.writableLength === 0;
-    if (!socket.destroyed && !socket.connecting && !isShuttingDown) socket.resetAndDestroy();
+    if (!socket.destroyed && canReset(socket) && !socket.connecting && !isShuttingDown) socket.resetAndDestroy();
     stream.destroy();
   }
 

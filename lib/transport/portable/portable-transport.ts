@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect, createServer, type Socket } from "node:net";
+import { createServer, type Socket } from "node:net";
 import type { BackendTls, ServerTls } from "../../config/tls-settings.js";
 import type { TicketKeys } from "../../ipc/worker-messages.js";
 import { clock } from "../clock.js";
@@ -8,13 +8,13 @@ import { ScriptTunnel } from "../script-tunnel.js";
 import { DEAF } from "../transport.js";
 import type { AcceptHandler, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
 import type { StallLimits, TlsTarget, Transport, TunnelListener, TunnelSide, TunnelSummary } from "../transport.js";
+import { connectTo, plainAddress, SOCKET_OPTIONS } from "./addresses.js";
 import { resumeAccepting, stopAccepting } from "./internals.js";
 import { PortableLink, type LinkHost } from "./link.js";
 import { TlsAcceptor } from "./tls-acceptor.js";
 import { TlsDialler } from "./tls-dialler.js";
 
 const KEEPALIVE_AFTER_MS = 60_000;
-const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
 export class PortableTransport implements Transport, LinkHost {
   readonly name = "portable";
@@ -48,11 +48,11 @@ export class PortableTransport implements Transport, LinkHost {
     if (remoteAddress === undefined || remotePort === undefined) return void socket.destroy();
     clock.update();
     const link = new PortableLink(this, socket, "client", DEAF);
-    onAccept(link, remoteAddress.replace(/^::ffff:(?=\d+\.)|%.*$/, ""), remotePort);
+    onAccept(link, plainAddress(remoteAddress), remotePort);
   }
 
   connect(address: string, port: number, handler: LinkHandler, tls: TlsTarget | null): Link {
-    const socket = connect({ host: address, port, ...SOCKET_OPTIONS });
+    const socket = connectTo(address, port);
     const link = new PortableLink(this, socket, "backend", handler);
     socket.once("connect", () => link.onConnected(tls && this.dialler.secure(socket, tls)));
     return link;

@@ -13,7 +13,7 @@ export class TlsDialler {
 
   constructor(private readonly tls: BackendTls) {}
 
-  secure(socket: Socket, { name, offersHttp2 }: TlsTarget): Promise<Socket> {
+  secure(socket: Socket, { name, offersHttp2, isUnverified }: TlsTarget): Promise<Socket> {
     const { ca, identity } = this.tls;
     const secured = connect({
       socket,
@@ -25,7 +25,7 @@ export class TlsDialler {
       servername: isIP(name) ? undefined : name,
       ALPNProtocols: offersHttp2 ? ["h2", "http/1.1"] : ["http/1.1"],
       // Stated, since NODE_TLS_REJECT_UNAUTHORIZED would otherwise turn the checks off.
-      rejectUnauthorized: true,
+      rejectUnauthorized: !isUnverified,
       checkServerIdentity: (_host, { raw }) => (holdsName(raw, name) ? undefined : failure(TLS_WRONG_NAME)),
     });
     return new Promise((resolve, reject) => {

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::mem::ManuallyDrop;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,14 +15,14 @@ use std::time::{Duration, Instant};
 use napi::bindgen_prelude::{Either, Function, Int32Array, Uint8Array};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
-use rustls::ClientConfig;
+use socket2::SockAddr;
 
 use crate::batch::RECORD;
 use crate::event_loop::EventLoop;
 use crate::fault::Fault;
 use crate::reactor::{Reactor, StallLimits};
 use crate::slab::Id;
-use crate::tls::{session, tickets::Tickets};
+use crate::tls::{config::ClientConfigs, session, tickets::Tickets};
 
 /// Under load, waiting on the reactor's own poll saves a trip through libuv's for each batch. The loop's other
 /// descriptors, which carry no traffic, wait this long at most.
@@ -45,7 +45,7 @@ struct Transport {
     shared: Shared,
     event_loop: EventLoop,
     tickets: Arc<Tickets>,
-    backend_tls: Option<[Arc<ClientConfig>; 2]>,
+    backend_tls: Option<ClientConfigs>,
     batch: Vec<i32>,
     last_left: Instant,
 }
@@ -209,19 +209,37 @@ pub fn close_listener(listener: u32) -> Result<()> {
     Ok(with(|transport| transport.reactor.close_listener(listener as usize))??)
 }
 
-/// Speaks TLS if given the name that the peer must prove. Returns the link's id.
+fn socket_address(address: &str, port: u16) -> Option<SockAddr> {
+    match address.strip_prefix("unix:") {
+        Some(path) => SockAddr::unix(path).ok(),
+        None => Some(SocketAddr::new(address.parse().ok()?, port).into()),
+    }
+}
+
+/// Speaks TLS if given the peer's name. Returns the link's id.
 #[napi]
-pub fn connect(address: String, port: u16, name: Option<String>, offers_http2: bool) -> Result<Either<u32, Failed>> {
+pub fn connect(
+    address: String,
+    port: u16,
+    name: Option<String>,
+    offers_http2: bool,
+    is_unverified: bool,
+) -> Result<Either<u32, Failed>> {
     with(|transport| {
-        let address = address.parse::<IpAddr>().map_err(|_| Fault::System(libc::EINVAL))?;
+        let address = socket_address(&address, port).ok_or(Fault::System(libc::EINVAL))?;
         let secure = |name| {
             let configs = transport.backend_tls.as_ref().ok_or(Fault::Tls)?;
-            session::connect(configs[usize::from(offers_http2)].clone(), name)
+            session::connect(configs.choose(offers_http2, is_unverified), name)
         };
         let tls = name.map(secure).transpose()?;
-        transport.reactor.connect(SocketAddr::new(address, port), tls)
+        transport.reactor.connect(&address, tls)
     })
     .map(|link| link.map_or_else(failed, |id| Either::A(id.0)))
+}
+
+#[napi]
+pub fn local_address(link: u32) -> Result<String> {
+    with(|transport| transport.reactor.local_address(Id(link)).map(|address| address.to_string()).unwrap_or_default())
 }
 
 #[napi]

@@ -1,6 +1,4 @@
-use std::net::SocketAddr;
-
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::{Reactor, Role};
 use crate::batch::Event;
@@ -11,10 +9,12 @@ use crate::tls::session::Session;
 
 impl Reactor {
     /// The link's first event is `Connected`, once any handshake is over, or `Failed`.
-    pub fn connect(&mut self, address: SocketAddr, tls: Option<Box<dyn Session>>) -> Result<Id, Fault> {
-        let socket = nonblocking_socket(Domain::for_address(address))?;
-        socket.set_tcp_nodelay(true)?;
-        let id = match socket.connect(&address.into()) {
+    pub fn connect(&mut self, address: &SockAddr, tls: Option<Box<dyn Session>>) -> Result<Id, Fault> {
+        let socket = nonblocking_socket(address.domain())?;
+        if !address.is_unix() {
+            tune_tcp(&socket)?;
+        }
+        let id = match socket.connect(address) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error.into()),
             _ => self.add(socket, Role::Connecting)?,
         };
@@ -58,12 +58,16 @@ impl Reactor {
     }
 }
 
+fn tune_tcp(socket: &Socket) -> std::io::Result<()> {
+    // The router always speaks first, so the handshake's last ACK can travel with its first bytes.
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_quickack(false)?;
+    socket.set_tcp_nodelay(true)
+}
+
 #[cfg(target_os = "linux")]
 fn nonblocking_socket(domain: Domain) -> std::io::Result<Socket> {
-    let socket = Socket::new(domain, Type::STREAM.nonblocking(), None)?;
-    // The router always speaks first, so the handshake's last ACK can travel with its first bytes.
-    socket.set_tcp_quickack(false)?;
-    Ok(socket)
+    Socket::new(domain, Type::STREAM.nonblocking(), None)
 }
 
 #[cfg(not(target_os = "linux"))]

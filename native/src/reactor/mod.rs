@@ -11,6 +11,7 @@ mod tunnel;
 
 use std::collections::VecDeque;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -135,6 +136,11 @@ impl Reactor {
 
     pub fn tls_state(&self, id: Id) -> Option<&CommonState> {
         Some(self.entries.get(id)?.link.tls.as_ref()?.state())
+    }
+
+    pub fn local_address(&self, id: Id) -> Option<SocketAddr> {
+        let address = self.entries.get(id)?.link.socket.local_addr().ok()?.as_socket()?;
+        Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
     }
 
     /// Whether a turn has something to do that no socket will announce.

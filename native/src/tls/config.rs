@@ -13,6 +13,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use super::tickets::{RuleTickets, Tickets};
+use super::unverified::AnyCertificate;
 use super::verifier::BackendVerifier;
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -98,11 +99,24 @@ pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<Se
     Ok(config)
 }
 
-/// For connections to backends: one that offers HTTP/1.1 alone, and one that offers HTTP/2 first.
-pub fn client_configs(ca: &str, identity: Option<CertifiedKey>) -> Result<[Arc<ClientConfig>; 2]> {
+/// For connections to backends. Of each pair, the first offers HTTP/1.1 alone, and the second HTTP/2 before it.
+pub struct ClientConfigs {
+    verified: [Arc<ClientConfig>; 2],
+    unverified: [Arc<ClientConfig>; 2],
+}
+
+impl ClientConfigs {
+    pub fn choose(&self, offers_http2: bool, is_unverified: bool) -> Arc<ClientConfig> {
+        let pair = if is_unverified { &self.unverified } else { &self.verified };
+        pair[usize::from(offers_http2)].clone()
+    }
+}
+
+pub fn client_configs(ca: &str, identity: Option<CertifiedKey>) -> Result<ClientConfigs> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let trusted = certificates(ca)?;
     let verifier = BackendVerifier::new(root_store(&trusted), trusted, provider.clone())?;
+    let any_certificate = AnyCertificate(provider.signature_verification_algorithms);
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .dangerous()
@@ -113,10 +127,16 @@ pub fn client_configs(ca: &str, identity: Option<CertifiedKey>) -> Result<[Arc<C
     };
     // Every connection proves afresh who holds the port.
     config.resumption = Resumption::disabled();
+    let verified = with_each_offer(&config);
+    config.dangerous().set_certificate_verifier(Arc::new(any_certificate));
+    Ok(ClientConfigs { verified, unverified: with_each_offer(&config) })
+}
+
+fn with_each_offer(config: &ClientConfig) -> [Arc<ClientConfig>; 2] {
     let offering = |protocols: &[&str]| {
         let mut config = config.clone();
         config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
         Arc::new(config)
     };
-    Ok([offering(&["http/1.1"]), offering(&["h2", "http/1.1"])])
+    [offering(&["http/1.1"]), offering(&["h2", "http/1.1"])]
 }
