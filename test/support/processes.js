@@ -17,10 +17,13 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"]) {
   process.once(signal, () => process.exit(128 + constants.signals[signal]));
 }
 
-/** The test's environment, less what would configure the router or load the test runner into it. */
+/**
+ * The test's environment, less what would configure the router or load the test runner into it. Extra authorities go
+ * too: with any, Node spends a tenth of a second on certificates at every start.
+ */
 export function cleanEnvironment(extra = {}) {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(ROUTER2G_|_?TAP(JS)?(_|$)|NODE_OPTIONS$|NODE_V8_COVERAGE$)/.test(name),
+    ([name]) => !/^(ROUTER2G_|_?TAP(JS)?(_|$)|NODE_(OPTIONS|V8_COVERAGE|EXTRA_CA_CERTS)$)/.test(name),
   );
   return { ...Object.fromEntries(inherited), ...extra };
 }
