@@ -1,77 +1,86 @@
 // Runs every check, even after one has failed. The last line counts tests, and each check that is not a test as one.
-import { spawn } from "node:child_process";
+// Each stage starts as soon as what it needs is there, and prints its output whole when it ends.
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { cargoEnvironment } from "./addon.js";
-import { ensureChromium } from "./chromium.js";
-import { ensureNatsServer } from "./nats-server.js";
+import { findChromium } from "./chromium.js";
+import { capture } from "./jobs.js";
 import { filesUnder, ROOT } from "./project.js";
-import { runCargoTests, runTap, succeeded, Tally } from "./suites.js";
+import { runCargoTests, runTap, Tally, testFiles } from "./suites.js";
 
 const NEWER_NODE = 24;
 const NEWER_NODE_FOLDER = join(ROOT, ".tools", `node-${NEWER_NODE}`);
+const NEWER_NODE_PROGRAM = join(NEWER_NODE_FOLDER, "node_modules/node/bin/node");
+/** For what no test waits for: it runs on what the build and the tests leave of the processor. */
+const IN_SPARE_TIME = ["nice", "-n", "10"];
 
 const tally = new Tally();
 const failures = [];
 
-function run([command, ...args], folder = ".") {
-  return succeeded(spawn(command, args, { cwd: join(ROOT, folder), env: cargoEnvironment(), stdio: "inherit" }));
-}
-
-async function stage(name, work) {
-  console.log(`\n== ${name}`);
-  const [failedBefore, startedAt] = [tally.failed, Date.now()];
-  await work();
-  const ok = tally.failed === failedBefore;
+function report(name, { ok, output, seconds }) {
   if (!ok) failures.push(name);
-  console.log(`== ${name}: ${ok ? "ok" : "FAILED"} in ${Math.round((Date.now() - startedAt) / 1000)} s`);
-  return ok;
+  const times = `in ${seconds} s, at ${Math.round(process.uptime())} s`;
+  console.log(`== ${name}: ${ok ? "ok" : "FAILED"} ${times}\n${output}`.trimEnd());
 }
 
-function check(name, command, folder) {
-  return stage(name, async () => {
-    const ok = await run(command, folder);
-    tally.add(ok, { passed: Number(ok) });
-  });
+async function check(name, command, folder = ".") {
+  const run = await capture(command, { cwd: join(ROOT, folder), env: cargoEnvironment() });
+  tally.add(run.ok, { passed: Number(run.ok) });
+  report(name, run);
+  return run.ok;
 }
 
-function reportFailure(error) {
-  console.error(error.message);
-  tally.add(false);
+const step = (name) => check(name, [process.execPath, "scripts/step.js", name]);
+
+/** One after another, since apt allows no more. */
+async function providePrograms() {
+  // With `CHROMIUM` set, the browser's tests fail where they would have been skipped.
+  if (await step("Chromium")) process.env.CHROMIUM = findChromium();
+  await step("nats-server");
 }
 
-/** With `CHROMIUM` set, the browser's tests fail where they would have been skipped. */
-async function provideChromium() {
-  process.env.CHROMIUM = ensureChromium();
-  console.log(process.env.CHROMIUM);
-}
-
-async function smokeTestOnNewerNode() {
-  const node = join(NEWER_NODE_FOLDER, "node_modules/node/bin/node");
+async function provideNewerNode() {
+  if (existsSync(NEWER_NODE_PROGRAM)) return;
   const quietly = ["--no-save", "--no-audit", "--no-fund", "--loglevel=error"];
-  if (!existsSync(node)) await run(["npm", "install", "--prefix", NEWER_NODE_FOLDER, ...quietly, `node@${NEWER_NODE}`]);
-  if (await run([node, "--version"])) await runTap(tally, ["test/system/smoke.test.js"], node);
-  else tally.add(false);
+  await check(`Node ${NEWER_NODE}`, [
+    "npm",
+    "install",
+    "--prefix",
+    NEWER_NODE_FOLDER,
+    ...quietly,
+    `node@${NEWER_NODE}`,
+  ]);
 }
 
-await check("packages, tsc and the addon", ["node", "scripts/setup.js", "--require-addon"]);
-await check("prettier", ["node_modules/.bin/prettier", "--check", "."]);
-await check("eslint", ["node_modules/.bin/eslint", "--max-warnings=0", "."]);
-for (const crate of filesUnder(".")
-  .filter((file) => file.endsWith("Cargo.toml"))
-  .map(dirname)) {
-  await check(`cargo fmt in ${crate}`, ["cargo", "fmt", "--check"], crate);
-  await check(
-    `clippy in ${crate}`,
-    ["cargo", "clippy", "--quiet", "--release", "--locked", "--all-targets", "--", "-D", "warnings"],
-    crate,
-  );
+async function lintScripts() {
+  await check("prettier", [...IN_SPARE_TIME, "node_modules/.bin/prettier", "--check", "."]);
+  await check("eslint", [...IN_SPARE_TIME, "node_modules/.bin/eslint", "--max-warnings=0", "."]);
 }
-await stage("nats-server", () => ensureNatsServer().then(console.log, reportFailure));
-await stage("Chromium", () => provideChromium().catch(reportFailure));
-await stage("npm test: tap", () => runTap(tally));
-await stage("npm test: cargo test", () => runCargoTests(tally));
-await stage(`smoke test on Node ${NEWER_NODE}`, smokeTestOnNewerNode);
+
+async function checkRust() {
+  report("cargo test", await runCargoTests(tally, IN_SPARE_TIME));
+  for (const manifest of filesUnder(".").filter((file) => file.endsWith("Cargo.toml"))) {
+    const crate = dirname(manifest);
+    // The addon's C is compiled already, in its release build. For another crate's, an unoptimised one is quicker.
+    const profile = crate === "native" ? ["--release"] : ["--config=profile.dev.debug=false"];
+    const clippy = ["cargo", "clippy", "--quiet", ...profile, "--locked", "--all-targets", "--", "-D", "warnings"];
+    await check(`cargo fmt in ${crate}`, ["cargo", "fmt", "--check"], crate);
+    await check(`clippy in ${crate}`, [...IN_SPARE_TIME, ...clippy], crate);
+  }
+}
+
+async function test() {
+  console.log("== tap");
+  failures.push(...(await runTap(tally, testFiles())));
+  console.log(`== tap on Node ${NEWER_NODE}, at ${Math.round(process.uptime())} s`);
+  const failed = await runTap(tally, ["test/system/smoke.test.js"], NEWER_NODE_PROGRAM);
+  failures.push(...failed.map((file) => `${file} on Node ${NEWER_NODE}`));
+}
+
+const addon = step("addon");
+const packages = step("packages");
+const needs = [addon, packages.then(() => step("tsc")), packages.then(provideNewerNode), providePrograms()];
+await Promise.all([Promise.all(needs).then(test), packages.then(lintScripts), addon.then(checkRust)]);
 
 console.log(failures.length > 0 ? `\nFailed: ${failures.join("; ")}` : "");
 tally.finish();

@@ -1,10 +1,15 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { delimiter, dirname, join } from "node:path";
-import { createInterface } from "node:readline";
-import { text } from "node:stream/consumers";
+import { statSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { cargoEnvironment } from "./addon.js";
-import { ROOT } from "./project.js";
+import { capture, inParallel } from "./jobs.js";
+import { filesUnder, ROOT } from "./project.js";
+
+/** A system test waits for about half of its time. */
+const FILES_AT_ONCE = Math.min(2 * availableParallelism(), 16);
+const FILE_LIMIT_SECONDS = 240;
+/** So that tap's own timeout, which names the case, comes first. */
+const LIMIT_MARGIN_SECONDS = 10;
 
 /** Counts the results of test runs. A run that fails without naming a failed test still counts as one failure. */
 export class Tally {
@@ -26,16 +31,6 @@ export class Tally {
   }
 }
 
-export function succeeded(child) {
-  return once(child, "close").then(
-    ([status]) => status === 0,
-    (error) => {
-      console.error(error.message);
-      return false;
-    },
-  );
-}
-
 /** Counts assertions, as tap does, from the summary that ends its output. */
 export function countTap(output) {
   const summary = output.match(/^# \{ total: .*\}$/gm)?.at(-1) ?? "";
@@ -53,41 +48,48 @@ export function countCargo(output) {
   return counts;
 }
 
-/** Cuts TAP down to a line for each file, each skip, and all that a failed file said apart from its passes. */
-export async function* digest(lines) {
-  let held = [];
-  for await (const line of lines) {
-    if (/^ok /.test(line)) {
-      yield* [...held.filter((one) => /^ +ok .*# (?:SKIP|TODO)/.test(one)), line];
-      held = [];
-    } else if (!/^ +(?:ok (?!.*# (?:SKIP|TODO))|1\.\.|$)|^$|^TAP version|^# No coverage/.test(line)) {
-      // A failed file's own diagnostics follow its result, so it is let out when the next file starts.
-      if (/^(?:# Subtest|1\.\.)/.test(line) && held.some((one) => one.startsWith("not ok"))) yield* held.splice(0);
-      held.push(line);
-    }
-  }
-  yield* held;
+/** Cuts a file's TAP down to its skips or, if it failed, to all but its passes. */
+export function digest(output, ok) {
+  const isSkip = (line) => /^ *ok .*# (?:SKIP|TODO)/.test(line);
+  const isNoise = (line) => /^ *(?:ok |1\.\.|# Subtest|TAP version|$)/.test(line);
+  return output.split("\n").filter((line) => isSkip(line) || !(ok || isNoise(line)));
 }
 
-/** With no files among `args`, runs those that .taprc names. */
-export async function runTap(tally, args = [], node = process.execPath) {
-  const env = { ...process.env, PATH: [dirname(node), process.env.PATH].join(delimiter) };
-  const command = ["node_modules/.bin/tap", "--reporter=tap", ...args];
-  const tap = spawn(node, command, { cwd: ROOT, env, stdio: ["ignore", "pipe", "inherit"] });
-  const ok = succeeded(tap);
-  let output = "";
-  for await (const line of digest(createInterface({ input: tap.stdout }))) {
-    console.log(line);
-    output += `${line}\n`;
-  }
-  const counts = countTap(output);
-  tally.add((await ok) && counts.passed > 0, counts);
+/** The test files under a folder, with those first that are likely to take longest, so that none ends the run alone. */
+export function testFiles(folder = "test") {
+  const isSystem = (file) => Number(file.startsWith("test/system/"));
+  const size = (file) => statSync(join(ROOT, file)).size;
+  return filesUnder(folder)
+    .filter((file) => file.endsWith(".test.js"))
+    .sort((one, other) => isSystem(other) - isSystem(one) || size(other) - size(one));
 }
 
-export async function runCargoTests(tally) {
-  const options = { cwd: join(ROOT, "native"), env: cargoEnvironment(), stdio: ["ignore", "pipe", "inherit"] };
-  const cargo = spawn("cargo", ["test", "--release", "--locked", "--quiet", "--no-fail-fast"], options);
-  const [ok, output] = await Promise.all([succeeded(cargo), text(cargo.stdout)]);
-  process.stdout.write(output);
-  tally.add(ok, countCargo(output));
+/** Without tap's runner, which compiles its plugins on a new checkout and puts loaders into every file's process. */
+export async function runTap(tally, files, node = process.execPath) {
+  const env = {
+    ...process.env,
+    PATH: [dirname(node), process.env.PATH].join(delimiter),
+    NODE_EXTRA_CA_CERTS: undefined,
+    TAP_TIMEOUT: String(FILE_LIMIT_SECONDS),
+  };
+  const limitMs = (FILE_LIMIT_SECONDS + LIMIT_MARGIN_SECONDS) * 1000;
+  const failures = [];
+  await inParallel(files, FILES_AT_ONCE, async (file) => {
+    const run = await capture([node, "--max-semi-space-size=64", resolve(ROOT, file)], { env, limitMs });
+    const counts = countTap(run.output);
+    const ok = run.ok && counts.failed === 0 && counts.passed + counts.skipped > 0;
+    tally.add(ok, counts);
+    if (!ok) failures.push(file);
+    const lines = digest(run.output, ok).map((line) => `    ${line}`);
+    console.log([`${ok ? "ok" : "not ok"} ${file}: ${counts.passed} passed in ${run.seconds} s`, ...lines].join("\n"));
+  });
+  return failures;
+}
+
+/** `wrapper` is a command that executes the rest. */
+export async function runCargoTests(tally, wrapper = []) {
+  const command = [...wrapper, "cargo", "test", "--release", "--locked", "--quiet", "--no-fail-fast"];
+  const run = await capture(command, { cwd: join(ROOT, "native"), env: cargoEnvironment() });
+  tally.add(run.ok, countCargo(run.output));
+  return run;
 }

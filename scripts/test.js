@@ -1,18 +1,33 @@
-// `npm test` runs everything. `npm test -- FILE…` runs only those files, and takes tap's flags too.
+// `npm test` runs everything. `npm test -- PATH…` runs only those files or folders.
+import { statSync } from "node:fs";
+import { relative, resolve } from "node:path";
 import { ensureNatsServer } from "./nats-server.js";
-import { say } from "./project.js";
+import { ROOT, say } from "./project.js";
 import { setUp } from "./steps.js";
-import { runCargoTests, runTap, Tally } from "./suites.js";
+import { runCargoTests, runTap, Tally, testFiles } from "./suites.js";
 
-const args = process.argv.slice(2);
-const hasAddon = setUp();
-await ensureNatsServer().catch((error) => {
-  say(error.message);
+function quit(line) {
+  say(line);
   process.exit(1);
-});
+}
+
+function filesAt(path) {
+  const found = statSync(path, { throwIfNoEntry: false });
+  const inProject = relative(ROOT, resolve(path));
+  const files = found?.isDirectory() ? testFiles(inProject) : found ? [inProject] : [];
+  if (files.length === 0)
+    quit(`there are no tests at ${path}\nName files or folders. For tap's flags, run \`npx tap\`.`);
+  return files;
+}
+
+const paths = process.argv.slice(2);
+const files = paths.length > 0 ? paths.flatMap(filesAt) : testFiles();
+const hasAddon = setUp();
+await ensureNatsServer().catch((error) => quit(error.message));
 
 const tally = new Tally();
-await runTap(tally, args);
+const failures = await runTap(tally, files);
 if (!hasAddon) say("there is no addon, so its own tests and those on the native transport were SKIPPED");
-else if (args.length === 0) await runCargoTests(tally);
+else if (paths.length === 0) console.log((await runCargoTests(tally)).output);
+if (failures.length > 0) console.log(`Failed: ${failures.join("; ")}`);
 tally.finish();

@@ -1,0 +1,24 @@
+// One step of set-up in a process of its own, so that CI can take several at once.
+import { ensureAddon } from "./addon.js";
+import { ensureChromium } from "./chromium.js";
+import { ensureNatsServer } from "./nats-server.js";
+import { say } from "./project.js";
+import { ensureCompiled, ensurePackages } from "./steps.js";
+
+const STEPS = {
+  packages: ensurePackages,
+  tsc: ensureCompiled,
+  addon() {
+    const failure = ensureAddon();
+    if (failure) throw new Error(`the addon cannot be built: ${failure}`);
+  },
+  "nats-server": ensureNatsServer,
+  Chromium: ensureChromium,
+};
+
+try {
+  await STEPS[process.argv[2]]();
+} catch (error) {
+  say(error.message);
+  process.exitCode = 1;
+}
