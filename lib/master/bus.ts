@@ -1,20 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { unescape } from "node:querystring";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect, type ConnectionOptions, Events, type Msg, type NatsConnection, type Status } from "nats";
+import { Events, type Msg, type NatsConnection } from "nats";
 import { localAddress } from "../config/local-address.js";
 import { heartbeatInterval, type Settings } from "../config/router-settings.js";
-import { codeOf, messageOf } from "../ipc/failure.js";
+import { messageOf } from "../ipc/failure.js";
 import { BadMessage, readAnnouncement, readWithdrawal } from "../registry/announcement.js";
 import type { Registry } from "../registry/registry.js";
+import { servesSegment } from "../registry/segments.js";
+import { BusDialler, type BusTrouble, troubleOf } from "./bus-dialler.js";
+import { PING_MS, RECONNECT_MS } from "./bus-options.js";
 import { BoundedWarning, type Log } from "./log.js";
 import { latch, within } from "./waiting.js";
 
-const RECONNECT_MS = 500;
-const CONNECT_TIMEOUT_MS = 3000;
-const PING_MS = 5000;
-/** In a flood the answer to a ping waits behind every message, and to give up then would lose them all. */
-const PINGS_UNANSWERED = 5;
 /** What the 2012 router called itself in `router.start`. */
 const LEGACY_VERSION = 0.98;
 
@@ -25,8 +22,7 @@ export class Bus {
   /** Opens when the first try has either subscribed or failed. */
   readonly tried = latch();
   private connection: NatsConnection | null = null;
-  /** Counts connections, so that a round trip is not credited to a later one. */
-  private epoch = 0;
+  private readonly dialler: BusDialler;
   private lastTrouble: string | null = null;
   /** What the router goes by on the bus. */
   readonly id: string;
@@ -35,11 +31,13 @@ export class Bus {
   private readonly greeting: string;
   private readonly dropped: BoundedWarning;
 
+  /** Throws `UsageError` if a file of the bus's settings cannot be used. */
   constructor(
     private readonly settings: Settings,
     private readonly registry: Registry,
     private readonly log: Log,
   ) {
+    this.dialler = new BusDialler(settings);
     this.dropped = new BoundedWarning(log, "dropped a bad bus message");
     this.id = `${settings.component.index}-${randomUUID()}`;
     this.answer("router.greet", () => this.greeting);
@@ -48,7 +46,7 @@ export class Bus {
       version: LEGACY_VERSION,
       hosts: [settings.proxy.localAddress ?? localAddress(settings.bind)],
       // Publishers read whole seconds, and one of them crashes on zero.
-      minimumRegisterIntervalInSeconds: Math.max(Math.floor(heartbeatInterval(settings.routeTtl) / 1000), 1),
+      minimumRegisterIntervalInSeconds: Math.max(Math.floor(announcedHeartbeat(settings) / 1000), 1),
       pruneThresholdInSeconds: Math.max(Math.floor(settings.routeTtl / 1000), 1),
     });
   }
@@ -70,48 +68,54 @@ export class Bus {
     return true;
   }
 
-  /** The client reconnects by itself, but only after a first success, and not once it has closed. */
   async run(): Promise<never> {
-    setInterval(() => this.announce(), this.settings.bus.announceInterval);
+    const { bus, routeTtl } = this.settings;
+    // A 2012 DEA has no timer of its own, so `router.start` is its heartbeat.
+    setInterval(() => this.announce(), Math.min(bus.announceInterval, routeTtl / 3));
     for (;;) {
-      try {
-        this.connection = await connect(connectionOptions(this.settings.nats));
-        await this.serve(this.connection);
-      } catch (error) {
-        this.onTrouble(codeOf(error) ?? (error ? messageOf(error) : "closed by the server"));
-      }
-      await this.connection?.close();
-      this.connection = null;
-      this.state = "disconnected";
+      // Messages are lost until there is a connection, so only a try that follows hard on another waits.
+      const pause = sleep(RECONNECT_MS);
+      const outcome = await this.dialler.dial();
+      if (Array.isArray(outcome)) this.onTrouble(outcome);
+      else await this.serve(outcome);
       this.tried.open();
-      await sleep(RECONNECT_MS);
+      await pause;
     }
   }
 
   /** True once everything that the server had for this router has been read. */
   async caughtUp(): Promise<boolean> {
-    const { connection, epoch } = this;
+    const { connection } = this;
     if (!connection) return false;
     const answered = await within(3 * PING_MS, connection.flush()).catch(() => false);
-    return answered && epoch === this.epoch && this.state === "connected";
+    return answered && connection === this.connection;
   }
 
   private async serve(connection: NatsConnection): Promise<void> {
-    const { maxNames } = this.settings.bus;
+    const server = connection.getServer();
+    if (!connection.isClosed()) this.onConnected(connection);
+    const error = await connection.closed();
+    this.connection = null;
+    this.state = "disconnected";
+    const { cause, advice } = troubleOf(server, error);
+    this.log.warn({ server, cause, advice }, "lost the bus");
+  }
+
+  private listen(connection: NatsConnection): void {
+    const { segments, bus } = this.settings;
     this.subscribe(connection, "router.register", (message) => {
       const body = bodyOf(message);
-      this.registry.register("bus", readAnnouncement(this.parse(body), maxNames), performance.now(), body);
+      const announcement = readAnnouncement(this.parse(body), bus.maxNames);
+      if (!servesSegment(segments, announcement.registration.segment)) return;
+      this.registry.register("bus", announcement, performance.now(), body);
     });
     this.subscribe(connection, "router.unregister", (message) => {
-      this.registry.unregister("bus", readWithdrawal(this.parse(bodyOf(message)), maxNames));
+      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames);
+      if (servesSegment(segments, withdrawal.segment)) this.registry.unregister("bus", withdrawal);
     });
     for (const [subject, answer] of this.answers) {
       this.subscribe(connection, subject, (message) => void message.respond(answer()));
     }
-    const statuses = connection.status();
-    this.onConnected(connection);
-    void this.caughtUp().then(this.tried.open);
-    for await (const status of statuses) this.onStatus(connection, status);
   }
 
   /** With a callback the client queues nothing, and keeps the order between subjects. */
@@ -140,32 +144,33 @@ export class Bus {
     }
   }
 
-  private onStatus(connection: NatsConnection, { type, data, permissionContext }: Status): void {
-    if (type === Events.Reconnect && this.state === "disconnected") this.onConnected(connection);
-    else if (type === Events.Disconnect && this.state === "connected") {
-      this.state = "disconnected";
-      this.log.warn({ server: data }, "lost the bus");
-    } else if (type === Events.Error && permissionContext) {
+  private async reportDenials(connection: NatsConnection): Promise<void> {
+    for await (const { type, permissionContext } of connection.status()) {
+      if (type !== Events.Error || !permissionContext) continue;
       const { operation, subject } = permissionContext;
       this.log.error({ operation, subject }, "the bus denies the router a subject; grant it to the router's user");
-    } else if (type === Events.Error) this.onTrouble(data as string);
+    }
   }
 
   private onConnected(connection: NatsConnection): void {
+    void this.reportDenials(connection);
+    this.listen(connection);
+    this.connection = connection;
     this.state = "connected";
-    this.epoch++;
     this.lastTrouble = null;
     this.registry.restartClocks("bus", performance.now());
     this.log.info({ server: connection.getServer() }, "connected to the bus");
     this.announce();
     for (const listener of this.listeners) listener();
+    void this.caughtUp().then(this.tried.open);
   }
 
-  private onTrouble(cause: string): void {
+  private onTrouble(troubles: BusTrouble[]): void {
+    const { cause, advice } = troubles.find((trouble) => trouble.advice) ?? troubles[0];
     if (cause === this.lastTrouble) return;
     this.lastTrouble = cause;
-    const servers = this.settings.nats.map((url) => parseUrl(url).host);
-    this.log.warn({ servers, cause }, "cannot use the bus; still trying");
+    const servers = troubles.map(({ server }) => server);
+    this.log.warn({ servers, cause, advice }, "cannot use the bus; still trying");
   }
 
   private announce(): void {
@@ -178,33 +183,7 @@ function bodyOf({ data }: Msg): Buffer {
   return Buffer.isBuffer(data) ? data : Buffer.from(data.buffer, data.byteOffset, data.length);
 }
 
-function parseUrl(url: string): URL {
-  return new URL(url.includes("://") ? url : `nats://${url}`);
-}
-
-function connectionOptions(addresses: string[]): ConnectionOptions {
-  const urls = addresses.map(parseUrl);
-  return {
-    name: "router2g",
-    servers: urls.map(({ host }) => host),
-    ...credentials(urls),
-    ...(urls.some(({ protocol }) => protocol === "tls:") && { tls: {} }),
-    maxReconnectAttempts: -1,
-    reconnectTimeWait: RECONNECT_MS,
-    // Otherwise it stops for good at the second refusal, which may be no more than a server being set up.
-    ignoreAuthErrorAbort: true,
-    timeout: CONNECT_TIMEOUT_MS,
-    pingInterval: PING_MS,
-    maxPingOut: PINGS_UNANSWERED,
-    // Its own resolver would pass over /etc/hosts and the search domains.
-    resolve: false,
-  };
-}
-
-/** The client ignores credentials in a URL, and takes one set for all servers. A user alone is a token. */
-function credentials(urls: URL[]): ConnectionOptions {
-  const url = urls.find(({ username }) => username !== "");
-  if (!url) return {};
-  const user = unescape(url.username);
-  return url.password === "" ? { token: user } : { user, pass: unescape(url.password) };
+/** In milliseconds. An app may miss two heartbeats, whatever the settings say. */
+function announcedHeartbeat({ bus, routeTtl }: Settings): number {
+  return bus.heartbeat === null ? heartbeatInterval(routeTtl) : Math.min(bus.heartbeat, routeTtl / 3);
 }

@@ -7,11 +7,10 @@ import { sameEndpoint } from "../registry/registry.js";
 import type { Source } from "../registry/route.js";
 import type { Log } from "./log.js";
 import type { Table } from "./table.js";
-import { paced, within } from "./waiting.js";
+import { paced } from "./waiting.js";
 import type { Workers } from "./workers.js";
 
-/** How long anything waits for a name's first answer. */
-export const RESOLVE_MS = 3000;
+export { RESOLVE_MS } from "./table.js";
 
 const HELD_BY: Record<Exclude<Source, "added">, string> = {
   config: "It comes from the configuration or --route: remove it there.",
@@ -61,15 +60,16 @@ export class Commands {
     const announcement = staticAnnouncement(uri, target);
     const [route] = announcement.routes;
     const { address, endpoint } = announcement.registration;
-    const held = registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
-    const isNew = !held || !sameEndpoint(held, endpoint);
-    if (isNew) {
+    const isNew = await this.table.admit(endpoint, () => {
+      const held = registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
+      if (held && sameEndpoint(held, endpoint)) return false;
       const others = added.all.filter((entry) => entry.routes[0] !== route || entry.registration.address !== address);
       added.save([...others, announcement]);
       registry.register("added", announcement, performance.now());
       this.log.info({ route, address }, "added a route");
-    }
-    await this.settle(endpoint.host);
+      return true;
+    });
+    await this.settle();
     const warning = names.isUnresolved(endpoint.host)
       ? `${endpoint.host} does not resolve; the router will keep trying`
       : undefined;
@@ -106,15 +106,14 @@ export class Commands {
     const { routeTtl, bus } = this.settings;
     const announcement = readAnnouncement(request.announcement, bus.maxNames);
     const { endpoint, ttl: ownTtl } = announcement.registration;
-    this.table.registry.register("lease", announcement, performance.now());
-    await this.settle(endpoint.host);
+    await this.table.admit(endpoint, () => this.table.registry.register("lease", announcement, performance.now()));
+    await this.settle();
     const ttl = Math.min(ownTtl * 1000 || routeTtl, routeTtl);
     return { ttl_ms: ttl, heartbeat_ms: heartbeatInterval(ttl) };
   }
 
   /** Waits until the workers route by all that has changed so far. */
-  private async settle(host?: string): Promise<void> {
-    if (host !== undefined) await within(RESOLVE_MS, this.table.names.answered(host));
+  private async settle(): Promise<void> {
     this.table.flush();
     await this.workers.sync();
   }

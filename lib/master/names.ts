@@ -11,8 +11,14 @@ const RETRY_MS = 1000;
 
 export type Lookup = (name: string) => Promise<string[]>;
 
+export type Resolution = Extract<TableChange, { op: "resolve" }>;
+
 interface Entry {
   readonly name: string;
+  uses: number;
+  /** All that the resolver gave. */
+  found: string[];
+  /** Those of them that workers may use. */
   addresses: string[];
   failure: string | null;
   readonly answered: Latch;
@@ -25,30 +31,41 @@ async function systemLookup(name: string): Promise<string[]> {
   return answers.sort((a, b) => a.family - b.family).map(({ address }) => address);
 }
 
-/** Keeps the addresses of backends' names current, so that no request waits for a resolver. */
+/** Keeps the addresses of backends' and route services' names current, so that no request waits for a resolver. */
 export class Names {
   private readonly entries = new Map<string, Entry>();
   private readonly firstTries = new Set<Entry>();
   private readonly refreshes = new Set<Entry>();
   private readonly unresolved: BoundedWarning;
+  private readonly withheld: BoundedWarning;
+  private isForbidden: (address: string) => boolean = () => false;
   private running = 0;
 
   constructor(
     private readonly refreshMs: number,
-    private readonly onChange: (change: TableChange) => void,
+    private readonly onChange: (change: Resolution) => void,
     log: Log,
     private readonly lookup: Lookup = systemLookup,
   ) {
     this.unresolved = new BoundedWarning(log, "cannot resolve a backend's name");
+    this.withheld = new BoundedWarning(log, "a name has an address in forbidden_backends, which is not used");
   }
 
   get busy(): boolean {
     return this.running > 0;
   }
 
+  /** Keeps such addresses from the workers, starting with those that they have. */
+  forbid(isForbidden: (address: string) => boolean): void {
+    this.isForbidden = isForbidden;
+    for (const entry of this.entries.values()) this.publish(entry, entry.found);
+  }
+
+  /** A name is kept until `drop` has been called as often. */
   use(name: string): void {
-    if (this.entries.has(name)) return;
-    const entry: Entry = { name, addresses: [], failure: null, answered: latch() };
+    const known = this.entries.get(name);
+    if (known) return void known.uses++;
+    const entry: Entry = { name, uses: 1, found: [], addresses: [], failure: null, answered: latch() };
     this.entries.set(name, entry);
     this.firstTries.add(entry);
     this.pump();
@@ -56,7 +73,7 @@ export class Names {
 
   drop(name: string): void {
     const entry = this.entries.get(name);
-    if (!entry) return;
+    if (!entry || --entry.uses > 0) return;
     this.entries.delete(name);
     this.firstTries.delete(entry);
     this.refreshes.delete(entry);
@@ -69,6 +86,11 @@ export class Names {
   async answered(name?: string): Promise<void> {
     if (name !== undefined) return this.entries.get(name)?.answered.opened;
     for (const { answered } of [...this.entries.values()]) await answered.opened;
+  }
+
+  /** Forbidden ones too. */
+  addressesOf(name: string): readonly string[] {
+    return this.entries.get(name)?.found ?? [];
   }
 
   isUnresolved(name: string): boolean {
@@ -115,10 +137,20 @@ export class Names {
     }, pause).unref();
   }
 
-  private publish(entry: Entry, addresses: string[]): void {
-    // Resolvers shuffle their answers, which is no change.
-    if (addresses.length === entry.addresses.length && addresses.every((one) => entry.addresses.includes(one))) return;
+  private publish(entry: Entry, found: string[]): void {
+    const addresses = found.filter((address) => !this.isForbidden(address));
+    const isChange = !sameAddresses(addresses, entry.addresses);
+    if (addresses.length < found.length && (isChange || !sameAddresses(found, entry.found))) {
+      this.withheld.warn({ name: entry.name, addresses: found.filter(this.isForbidden) });
+    }
+    entry.found = found;
+    if (!isChange) return;
     entry.addresses = addresses;
     this.onChange({ op: "resolve", name: entry.name, addresses });
   }
+}
+
+/** Resolvers shuffle their answers, which is no change. */
+function sameAddresses(a: string[], b: string[]): boolean {
+  return a.length === b.length && a.every((one) => b.includes(one));
 }

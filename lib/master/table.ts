@@ -1,7 +1,10 @@
-import type { Settings, StaticRoute } from "../config/router-settings.js";
+import { isDeepStrictEqual } from "node:util";
+import type { Settings, StaticRoute, Target } from "../config/router-settings.js";
 import type { BoundAddress } from "../ipc/control-messages.js";
-import { staticAnnouncement, uriOf } from "../registry/announcement.js";
+import { type Announcement, staticAnnouncement, uriOf } from "../registry/announcement.js";
 import { inBatches } from "../registry/batches.js";
+import { Forbidden } from "../registry/forbidden.js";
+import { Gate, Refusal } from "../registry/gate.js";
 import { isName } from "../registry/hosts.js";
 import { Registry } from "../registry/registry.js";
 import { Vacancies } from "../registry/vacancies.js";
@@ -9,8 +12,11 @@ import { type EndpointSpec, formatAddress, type TableChange } from "../routing/c
 import { AddedRoutes } from "./added-routes.js";
 import { Journal } from "./journal.js";
 import { BoundedWarning, type Log } from "./log.js";
-import { Names } from "./names.js";
+import { Names, type Resolution } from "./names.js";
+import { within } from "./waiting.js";
 
+/** How long anything waits for a name's first answer. */
+export const RESOLVE_MS = 3000;
 const VACANCY_TICK_MS = 100;
 
 /** The registry, joined to the disk, the resolver and the workers. */
@@ -20,9 +26,13 @@ export class Table {
   readonly added: AddedRoutes;
   private readonly journal: Journal;
   private readonly evicted: BoundedWarning;
+  private readonly refused: BoundedWarning;
+  private readonly gate = new Gate((name) => this.names.addressesOf(name));
   private readonly vacancies = new Vacancies((change) => this.onChange(change));
   private statusPorts: BoundAddress[] = [];
+  private ranges: string[] = [];
   private configured: StaticRoute[] = [];
+  private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
   private scheduled = false;
   private loading = true;
@@ -32,7 +42,7 @@ export class Table {
     private readonly log: Log,
     private readonly publish: (changes: TableChange[]) => void,
   ) {
-    this.names = new Names(settings.dnsRefresh, (change) => this.onChange(change), log);
+    this.names = new Names(settings.dnsRefresh, (change) => this.onResolved(change), log);
     this.registry = new Registry(
       settings.routeTtl,
       {
@@ -46,10 +56,13 @@ export class Table {
           if (exists) this.vacancies.fill(key);
           else if (!this.loading) this.vacancies.open(key, performance.now());
         },
+        refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
       },
       settings.zone,
+      this.gate,
     );
     this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
+    this.refused = new BoundedWarning(log, "refused a forbidden address");
     this.added = new AddedRoutes(settings.stateDir);
     this.journal = new Journal(settings.stateDir, this.registry, log);
   }
@@ -62,10 +75,10 @@ export class Table {
   /** Call it before there are workers. With `resume`, takes over the routes that the last master had been told of. */
   async load(resume: boolean): Promise<void> {
     const now = performance.now();
-    this.apply(this.settings);
     this.added.load(this.log);
-    for (const announcement of this.added.all) this.registry.register("added", announcement, now);
+    this.apply(this.settings);
     await (resume ? this.journal.resume((fact) => this.registry.restore(fact, now)) : this.journal.reset());
+    this.registry.review("all");
     this.loading = false;
     setInterval(() => this.vacancies.expire(performance.now()), VACANCY_TICK_MS).unref();
   }
@@ -75,23 +88,44 @@ export class Table {
     const hosts = new Set(routes.flatMap(({ targets }) => targets.map(({ host }) => host)));
     const names = [...hosts].filter(isName);
     for (const name of names) this.names.use(name);
+    this.lookedAhead = this.lookedAhead.concat(names);
     await Promise.all(names.map((name) => this.names.answered(name)));
   }
 
   /** Takes up the settings that a reload can change. */
   apply(settings: Settings): void {
     this.vacancies.duration = settings.emptyRouteTime;
+    const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
+    this.gate.forbidden = forbidden;
+    this.names.forbid((address) => forbidden.hasAddress(address));
     this.configure(settings.routes);
+    for (const announcement of this.added.all) this.hold("added", announcement);
+    if (!isDeepStrictEqual(settings.forbiddenBackends, this.ranges)) this.registry.review("all");
+    this.ranges = settings.forbiddenBackends;
+    for (const name of this.lookedAhead.splice(0)) this.names.drop(name);
+  }
+
+  /** Runs `register` for a command, once it is known where the target leads. Throws `Refusal`. */
+  async admit<T>(target: Target, register: () => T): Promise<T> {
+    const { host } = target;
+    const isNamed = isName(host);
+    if (isNamed) this.names.use(host);
+    try {
+      if (isNamed) await within(RESOLVE_MS, this.names.answered(host));
+      this.gate.vet(target);
+      return register();
+    } finally {
+      if (isNamed) this.names.drop(host);
+    }
   }
 
   /** Replaces the routes of the configuration. New targets come before old ones go, so no route is ever empty. */
   configure(routes: StaticRoute[]): void {
     const { registry } = this;
-    const now = performance.now();
     const wanted = new Map<string, Set<string>>();
     for (const { uri, targets, balancing, rules } of routes) {
       registry.fix(uri, { balancing, rules });
-      for (const target of targets) registry.register("config", staticAnnouncement(uriOf(uri), target), now);
+      for (const target of targets) this.hold("config", staticAnnouncement(uriOf(uri), target));
       wanted.set(uri, new Set(targets.map(({ host, port }) => formatAddress(host, port))));
     }
     for (const { uri, targets } of this.configured) {
@@ -124,6 +158,23 @@ export class Table {
     yield* inBatches(this.registry.table());
     yield* inBatches(this.names.table());
     yield* inBatches(this.vacancies.table());
+  }
+
+  /** A static route that is refused stays on record, and serves once a reload allows it. */
+  private hold(source: "config" | "added", announcement: Announcement): void {
+    try {
+      this.registry.register(source, announcement, performance.now());
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.refused.warn({ route: announcement.routes[0], what: "endpoint", cause: error.message });
+    }
+  }
+
+  /** What the new addresses rule out leaves the workers before those reach them. */
+  private onResolved(change: Resolution): void {
+    if (change.addresses.length > 0) this.registry.review("names");
+    const isStillUsed = this.names.addressesOf(change.name).length > 0;
+    if (isStillUsed || change.addresses.length === 0) this.onChange(change);
   }
 
   private onChange(change: TableChange): void {

@@ -24,6 +24,7 @@ export interface Announcement {
 export interface Withdrawal {
   routes: string[];
   address: string;
+  segment?: string;
 }
 
 /** Its message names the field at fault, and quotes nothing that could be a secret. */
@@ -73,11 +74,14 @@ export function readAnnouncement(body: unknown, maxNames: number): Announcement 
   };
 }
 
-/** Reads the body of a `router.unregister` message, of which only the identity matters. Throws `BadMessage`. */
+/** Reads the body of a `router.unregister` message, of which only the identity and the segment matter. Throws `BadMessage`. */
 export function readWithdrawal(body: unknown, maxNames: number): Withdrawal {
   const fields = readObject(body, "the message");
   const { host, port } = readLocation(fields);
-  return { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
+  const withdrawal = { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
+  const segment = fields.isolation_segment as string | number;
+  const isNamed = (typeof segment === "string" && segment !== "") || typeof segment === "number";
+  return isNamed ? { ...withdrawal, segment: String(segment) } : withdrawal;
 }
 
 /** Reads a static route's URI and target. Only these may catch all, or lead to a Unix socket. Throws `BadMessage`. */

@@ -25,7 +25,8 @@ export function* listRoutes(registry: Registry): Generator<string> {
 
 function listEndpoint({ route, source, registration }: Claim, ttl: number): ListedEndpoint {
   const { address, endpoint, zone, segment } = registration;
-  const { balancing, routeServiceUrl } = route.options;
+  const { balancing } = route.options;
+  const { routeServiceUrl } = route.announced;
   return {
     address,
     availability_zone: zone ?? "",

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../routing/changes.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { Expiry } from "./expiry.js";
+import { Gate, Refusal } from "./gate.js";
 import { isName, serviceTarget } from "./hosts.js";
 import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
 import { sameTags } from "./tags.js";
@@ -18,10 +19,12 @@ export interface RegistryEvents {
   change(change: TableChange): void;
   /** For the journal. */
   fact(fact: Fact): void;
-  /** The name of a backend or of a route service has gained its first use, or lost its last. */
+  /** The name of a backend or of a route service has gained a use, or lost one. */
   name(name: string, used: boolean): void;
   /** A route has gained its first endpoint, or lost its last. */
   route?(key: string, exists: boolean): void;
+  /** An endpoint that was held has been removed, or a route has been shut, because of where it leads. */
+  refusal?(route: string, what: "endpoint" | "route service", cause: string): void;
 }
 
 /** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
@@ -30,21 +33,25 @@ export class Registry {
   /** Held by the bus or by a lease. */
   liveClaims = 0;
   private readonly expiry: Expiry;
-  private readonly nameUses = new Map<string, number>();
   /** It outlasts a route's endpoints, so that whoever brings the route back brings back its rules. */
   private readonly fixed = new Map<string, RouteOptions>();
+  /** The routes that a resolver's answer could make the gate object to. */
+  private readonly inDoubt = new Set<Route>();
 
   constructor(
     routeTtl: number,
     private readonly events: RegistryEvents,
     private readonly zone: string | null = null,
+    private readonly gate = new Gate(),
   ) {
     this.expiry = new Expiry(routeTtl);
   }
 
-  /** `original` is the JSON that the announcement was read from. */
+  /** `original` is the JSON that the announcement was read from. Throws `Refusal`. */
   register(source: Source, announcement: Announcement, now: number, original?: Uint8Array): void {
     const { routes, registration, balancing, routeServiceUrl } = announcement;
+    const objection = this.gate.objection(registration.endpoint);
+    if (objection) throw new Refusal(objection);
     this.put(source, routes, registration, now, original);
     if (!isLive(source)) return;
     for (const key of routes) {
@@ -86,6 +93,19 @@ export class Registry {
     else this.fixed.delete(key);
     const route = this.routes.get(key);
     if (route) this.changeOptions(route, () => (route.fixed = this.fixed.get(key) ?? NO_OPTIONS));
+  }
+
+  /** Asks the gate again about what is held: all of it, or what a resolver's answer bears on. */
+  review(scope: "all" | "names"): void {
+    for (const route of scope === "all" ? this.routes.values() : this.inDoubt) {
+      for (const claim of [...route.claims()]) {
+        const objection = this.gate.objection(claim.registration.endpoint);
+        if (!objection) continue;
+        this.events.refusal?.(route.key, "endpoint", objection);
+        this.release(claim);
+      }
+      if (route.announced.routeServiceUrl) this.changeOptions(route, () => this.judgeService(route));
+    }
   }
 
   /** Replays a fact. Its clock starts at `now`. */
@@ -134,11 +154,8 @@ export class Registry {
   *facts(): Generator<Fact> {
     for (const route of this.routes.values()) {
       const facts: Fact[] = [];
-      for (const leader of route.endpoints()) {
-        for (let claim: Claim | null = leader; claim; claim = claim.next) {
-          const { source, registration } = claim;
-          if (isLive(source)) facts.push({ op: "put", source, routes: [route.key], registration });
-        }
+      for (const { source, registration } of route.claims()) {
+        if (isLive(source)) facts.push({ op: "put", source, routes: [route.key], registration });
       }
       if (route.announced !== NO_OPTIONS) facts.push({ op: "options", route: route.key, options: route.announced });
       yield* facts;
@@ -183,6 +200,7 @@ export class Registry {
     else {
       claim = { route, source, registration, renewedAt: now, next: null };
       route.add(claim);
+      if (this.gate.isInDoubt(registration.endpoint)) this.inDoubt.add(route);
       this.count(claim, 1);
     }
     if (isNews) claim.registration = registration;
@@ -204,7 +222,7 @@ export class Registry {
     else if (led && !sameEndpoint(heir, endpoint)) this.events.change({ op: "put", routes, endpoint: heir });
     if (route.empty) this.events.route?.(route.key, false);
     if (route.liveClaims === 0) this.setOptions(route.key, NO_OPTIONS);
-    if (route.empty) this.routes.delete(route.key);
+    if (route.empty && this.routes.delete(route.key)) this.inDoubt.delete(route);
     this.count(claim, -1);
   }
 
@@ -213,9 +231,22 @@ export class Registry {
     if (!route || sameOptions(route.announced, options)) return;
     this.events.fact({ op: "options", route: key, options });
     const formerService = route.announced.routeServiceUrl;
-    this.changeOptions(route, () => (route.announced = sameOptions(options, NO_OPTIONS) ? NO_OPTIONS : options));
+    this.changeOptions(route, () => {
+      route.announced = sameOptions(options, NO_OPTIONS) ? NO_OPTIONS : options;
+      this.judgeService(route);
+    });
     if (options.routeServiceUrl) this.countName(serviceTarget(options.routeServiceUrl).host, 1);
     if (formerService) this.countName(serviceTarget(formerService).host, -1);
+  }
+
+  /** To drop the registration instead would leave the route's other endpoints open without their service. */
+  private judgeService(route: Route): void {
+    const { routeServiceUrl } = route.announced;
+    const service = routeServiceUrl ? serviceTarget(routeServiceUrl) : null;
+    const objection = service && this.gate.objection(service);
+    if (objection && !route.isServiceRefused) this.events.refusal?.(route.key, "route service", objection);
+    route.isServiceRefused = objection !== null;
+    if (service && this.gate.isInDoubt(service)) this.inDoubt.add(route);
   }
 
   private changeOptions(route: Route, change: () => unknown): void {
@@ -235,11 +266,7 @@ export class Registry {
   }
 
   private countName(host: string, step: 1 | -1): void {
-    if (!isName(host)) return;
-    const uses = (this.nameUses.get(host) ?? 0) + step;
-    if (uses === 0) this.nameUses.delete(host);
-    else this.nameUses.set(host, uses);
-    if (uses === 0 || uses === step) this.events.name(host, uses > 0);
+    if (isName(host)) this.events.name(host, step === 1);
   }
 }
 

@@ -24,11 +24,16 @@ export interface Claim {
 
 export const NO_OPTIONS: RouteOptions = Object.freeze({});
 
+/** No route and no backend can have this host, so a request that needs the service fails. */
+const UNREACHABLE_SERVICE = "https://(forbidden)/";
+
 export class Route {
   /** What registrations have asked for. It lapses with the last of them. */
   announced = NO_OPTIONS;
   /** What the configuration asks for, which outranks them. */
   fixed = NO_OPTIONS;
+  /** Its route service is where nothing may be sent. */
+  isServiceRefused = false;
   liveClaims = 0;
   /** The leading claim of each endpoint. Most routes have one, and a Map would double their size. */
   private leaders: Claim | Map<string, Claim> | null = null;
@@ -39,7 +44,9 @@ export class Route {
     return this.leaders === null;
   }
 
+  /** What workers go by. */
   get options(): RouteOptions {
+    if (this.isServiceRefused) return { ...this.announced, ...this.fixed, routeServiceUrl: UNREACHABLE_SERVICE };
     return this.fixed === NO_OPTIONS ? this.announced : { ...this.announced, ...this.fixed };
   }
 
@@ -47,6 +54,11 @@ export class Route {
   endpoints(): Iterable<Claim> {
     if (this.leaders instanceof Map) return this.leaders.values();
     return this.leaders ? [this.leaders] : [];
+  }
+
+  *claims(): Generator<Claim> {
+    for (const leader of this.endpoints())
+      for (let claim: Claim | null = leader; claim; claim = claim.next) yield claim;
   }
 
   leader(address: string): Claim | null {

@@ -2,17 +2,17 @@ import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmdirSync, statSy
 import { join } from "node:path";
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
-import { staticAnnouncement } from "#lib/master/added-routes";
 import { Table } from "#lib/master/table";
-import { readAnnouncement } from "#lib/registry/announcement";
+import { readAnnouncement, staticAnnouncement } from "#lib/registry/announcement";
+import { Vacancies } from "#lib/registry/vacancies";
 import { temporaryDirectory } from "../support/files.js";
 import { eventually } from "../support/waiting.js";
 import { recordingLog } from "./recording-log.js";
 
-async function open(stateDir, resume) {
+async function open(stateDir, resume, settings) {
   const log = recordingLog();
   const batches = [];
-  const table = new Table({ ...DEFAULT_SETTINGS, stateDir }, log, (batch) => batches.push(batch));
+  const table = new Table({ ...DEFAULT_SETTINGS, stateDir, ...settings }, log, (batch) => batches.push(batch));
   await table.load(resume);
   const register = (uri, fields) =>
     table.registry.register("bus", readAnnouncement({ host: "10.0.0.1", port: 80, uris: [uri], ...fields }, 1), 0);
@@ -89,7 +89,7 @@ t.test("added routes come back, and a failed save changes nothing", async (t) =>
   t.strictSame((await open(stateDir, false)).routes(), ["a.test/x"]);
 });
 
-t.test("only a file that an earlier release would misread is of version 2", async (t) => {
+t.test("only a file that an earlier release would misread is of a later version", async (t) => {
   const stateDir = temporaryDirectory();
   const { table } = await open(stateDir, false);
   const cases = [
@@ -97,9 +97,12 @@ t.test("only a file that an earlier release would misread is of version 2", asyn
     [{ protocol: "http2" }, 2],
     [{ tls: true }, 2],
     [{ tls: true, serverName: "b.test" }, 2],
+    [{ host: "unix:/run/App.sock", port: 0 }, 3],
+    [{}, 3, "*"],
+    [{}, 3, "*/api"],
   ];
-  for (const [manner, version] of cases) {
-    table.added.save([staticAnnouncement("a.test", { host: "::1", port: 1, ...manner })]);
+  for (const [manner, version, uri = "a.test"] of cases) {
+    table.added.save([staticAnnouncement(uri, { host: "::1", port: 1, ...manner })]);
     t.equal(JSON.parse(readFileSync(join(stateDir, "routes.json"), "utf8")).version, version);
     t.strictSame((await open(stateDir, false)).table.added.all, table.added.all);
   }
@@ -118,6 +121,70 @@ t.test("the configuration's routes are replaced with no gap, and leave the bus's
     { op: "remove", routes: ["moved.test"], address: "10.0.0.1:1" },
     { op: "options", route: "shared.test", options: {} },
   ]);
+});
+
+t.test("no batch leaves a worker with a route that lacks its rules or its service", async (t) => {
+  const { table, batches } = await open(temporaryDirectory(), false);
+  const rules = { access: { allow: ["10.0.0.0/8"], deny: [] } };
+  const targets = [1, 2].map((port) => ({ host: "10.0.0.1", port }));
+  const routes = Array.from({ length: 700 }, (_, i) => ({ uri: `${i}.ruled.test`, targets, rules }));
+  table.configure(routes);
+  const uris = routes.map((_, i) => `${i}.served.test`);
+  const message = { ...targets[0], uris, route_service_url: "https://10.0.0.2/" };
+  table.registry.register("bus", readAnnouncement(message, Infinity), 0);
+  table.flush();
+  for (const stream of [batches, [...table.whole()]]) {
+    const guarded = new Set();
+    const bare = stream.flatMap((batch) => {
+      for (const { route, options } of batch) if (options?.rules ?? options?.routeServiceUrl) guarded.add(route);
+      return batch.flatMap(({ routes = [] }) => routes.filter((route) => !guarded.has(route)));
+    });
+    t.strictSame([bare, guarded.size, stream.length > 2], [[], 1400, true]);
+  }
+  table.configure([{ ...routes[0], rules: { stripPrefix: true } }, ...structuredClone(routes.slice(1))]);
+  table.flush();
+  t.strictSame(batches.at(-1), [{ op: "options", route: "0.ruled.test", options: { rules: { stripPrefix: true } } }]);
+});
+
+t.test("workers are told of an endpoint's process and zone, and of a route that has fallen vacant", async (t) => {
+  const { table, register, batches } = await open(temporaryDirectory(), false, { zone: "z1", emptyRouteTime: 60_000 });
+  const news = () => (table.flush(), batches.splice(0).flat());
+  const plain = { host: "10.0.0.1", port: 80 };
+  register("a.test", { availability_zone: "z1", tags: { process_id: "web" } });
+  register("a.test", { availability_zone: "z2", tags: { process_id: "a\r\nb" } });
+  t.strictSame(news().map(({ endpoint }) => endpoint), [{ ...plain, processId: "web", isNear: true }, plain]);
+
+  const vacancy = { op: "vacancy", route: "a.test", isVacant: true };
+  const leave = () => table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:80" });
+  leave();
+  t.strictSame([news().at(-1), [...table.whole()]], [vacancy, [[vacancy]]]);
+  register("a.test");
+  t.match([...table.whole()], [[{ op: "put" }]]);
+  t.equal([...table.whole()].flat().length, 1);
+  leave();
+  table.apply({ ...DEFAULT_SETTINGS, emptyRouteTime: 1 });
+  await eventually(() => news().some(({ isVacant }) => isVacant === false), "the vacancy to end");
+  t.strictSame([...table.whole()], []);
+});
+
+t.test("past their bound, the oldest vacancies end early", async (t) => {
+  const vacancies = Object.assign(new Vacancies(() => {}, 2), { duration: 1000 });
+  for (const route of "abc") vacancies.open(route, 0);
+  vacancies.expire(1);
+  t.strictSame(Array.from(vacancies.table(), ({ route }) => route), ["b", "c"]);
+});
+
+t.test("a forbidden route service shuts its route, for as long as it is forbidden", async (t) => {
+  const { table, register, log } = await open(temporaryDirectory(), false, { forbiddenBackends: ["127.0.9.0/24"] });
+  const service = () => [...table.whole()].flat().find(({ op }) => op === "options").options.routeServiceUrl;
+  register("a.test", { port: 81 });
+  for (let beat = 0; beat < 2; beat++) register("a.test", { route_service_url: "https://0x7f.0.9.1/" });
+  t.equal(service(), "https://(forbidden)/");
+  t.strictSame(log.lines.map(({ cause }) => cause), ["127.0.9.1 is in forbidden_backends"]);
+  table.apply({ ...DEFAULT_SETTINGS, forbiddenBackends: [] });
+  t.equal(service(), "https://0x7f.0.9.1/");
+  table.apply({ ...DEFAULT_SETTINGS, forbiddenBackends: ["127.0.9.1"] });
+  t.equal(service(), "https://(forbidden)/");
 });
 
 t.test("an eviction takes only the endpoint that failed, and is logged at a bounded rate", async (t) => {
@@ -154,7 +221,7 @@ t.test("a damaged file is set aside with a warning", async (t) => {
 t.test("a file of a newer format is refused and left intact", async (t) => {
   for (const [name, format] of Object.entries({ "routes.json": "router2g-routes", "table.jsonl": "router2g-table" })) {
     const stateDir = temporaryDirectory();
-    const text = JSON.stringify({ format, version: 3 }) + "\n";
+    const text = JSON.stringify({ format, version: 4 }) + "\n";
     writeFileSync(join(stateDir, name), text);
     await t.rejects(open(stateDir, false), /written by a newer router2g/);
     t.strictSame([readdirSync(stateDir), readFileSync(join(stateDir, name), "utf8")], [[name], text]);

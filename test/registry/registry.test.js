@@ -102,14 +102,19 @@ t.test("balancing stays until it is changed; the route service follows the lates
   t.strictSame(options(), { balancing: undefined }, "they lapse with the last registration");
 });
 
-t.test("says when a name is first and last used", async (t) => {
+t.test("counts the uses of backends' and route services' names", async (t) => {
   const { register, unregister, seen } = setUp();
-  register("bus", { host: "db.test", uris: ["a.test", "b.test"] });
-  register("bus", {});
+  const uses = (wanted) => seen.names.reduce((sum, [name, used]) => sum + (name === wanted) * (used ? 1 : -1), 0);
+  register("bus", { host: "db.test", uris: ["a.test", "b.test"], route_service_url: "https://One.test:8443/x" });
   unregister("bus", "db.test:80");
-  t.strictSame(seen.names, [["db.test", true]]);
+  t.strictSame([uses("db.test"), uses("one.test")], [1, 1]);
+  register("bus", { host: "db.test", uris: ["b.test"], route_service_url: "https://two.test" });
+  t.strictSame([uses("one.test"), uses("two.test")], [0, 1]);
   unregister("bus", "db.test:80", "b.test");
-  t.strictSame(seen.names[1], ["db.test", false]);
+  t.strictSame([uses("db.test"), uses("two.test")], [0, 0]);
+  seen.names.length = 0;
+  register("bus", { route_service_url: "https://[2001:db8::1]/" });
+  t.strictSame(seen.names, [], "an address is no name");
 });
 
 t.test("lists routes as gorouter does", async (t) => {

@@ -1,5 +1,6 @@
 import { connect } from "nats";
 import { Program } from "./processes.js";
+import { eventually } from "./waiting.js";
 
 /** A real nats-server on loopback. */
 class Bus {
@@ -31,6 +32,16 @@ class Bus {
     await this.#server?.close();
   }
 
+  /** Ends the server at once, and leaves its clients to find out. */
+  kill() {
+    return this.#server.close();
+  }
+
+  /** The URL by which other servers join it, if it was started with `--cluster`. */
+  async routeUrl() {
+    return `nats://${(await this.#server.waitForOutput(/route connections on (127\.0\.0\.1:\d+)/))[1]}`;
+  }
+
   /** A client of the `nats` package. */
   async connect(options) {
     const client = await connect({ servers: this.url, reconnect: false, ...options });
@@ -53,4 +64,17 @@ export async function startBus(t, { args = [] } = {}) {
   t.teardown(() => bus.stop());
   await bus.start();
   return bus;
+}
+
+/** Starts `size` servers, and waits until each can tell its clients of all the others. */
+export async function startBusCluster(t, size) {
+  const args = ["--cluster_name", "test", "--cluster", "nats://127.0.0.1:-1"];
+  const seed = await startBus(t, { args });
+  const joining = [...args, "--routes", await seed.routeUrl()];
+  const servers = [seed, ...(await Promise.all(Array.from({ length: size - 1 }, () => startBus(t, { args: joining }))))];
+  for (const server of servers) {
+    const client = await server.connect();
+    await eventually(() => client.info.connect_urls?.length === size, "the cluster to form");
+  }
+  return servers;
 }

@@ -1,6 +1,7 @@
-import { connect, type ConnectionOptions, createInbox, type Msg, type NatsConnection } from "nats";
+import { createInbox, type Msg, type NatsConnection } from "nats";
 import type { Announcement } from "../../ipc/control-messages.js";
-import { messageOf } from "../../ipc/failure.js";
+import { BusDialler, type BusTrouble } from "../../master/bus-dialler.js";
+import type { BusAccess } from "../../master/bus-options.js";
 import { type Announcer, atMost, pause, Progress } from "./announcer.js";
 
 /** Until a router says otherwise. The oldest routers never do. */
@@ -20,8 +21,9 @@ export class BusAnnouncer implements Announcer {
   private readonly progress = new Progress();
   private nextBeat?: NodeJS.Timeout;
 
-  constructor(urls: string[]) {
-    void this.stayConnected(urls.map((url) => new URL(url)));
+  /** Throws `UsageError` if a file of the bus's settings cannot be used. */
+  constructor(access: BusAccess) {
+    void this.stayConnected(new BusDialler(access, { name: "router2g register", maxPingOut: 2 }));
   }
 
   announce(announcement: Announcement): void {
@@ -40,23 +42,17 @@ export class BusAnnouncer implements Announcer {
     await pause(SETTLE_TIME);
   }
 
-  /** The client's own reconnection knows one set of credentials for all servers, and gives up on a refusal. */
-  private async stayConnected(urls: URL[]): Promise<never> {
+  private async stayConnected(dialler: BusDialler): Promise<never> {
     for (;;) {
-      const failures: string[] = [];
-      for (const url of urls) {
-        try {
-          const connection = await connect(optionsFor(url));
-          this.onConnect(connection);
-          await connection.closed();
-          failures.push(`${url.host}: the connection was lost`);
-        } catch (error) {
-          failures.push(`${url.host}: ${messageOf(error)}`);
-        }
+      const rest = pause(RETRY_PAUSE);
+      const outcome = await dialler.dial();
+      if (Array.isArray(outcome)) this.progress.report(`waiting for the bus (${outcome.map(describe).join("; ")})`);
+      else {
+        if (!outcome.isClosed()) this.onConnect(outcome);
+        await outcome.closed();
         this.connection = null;
       }
-      this.progress.report(`waiting for the bus (${failures.join("; ")})`);
-      await pause(RETRY_PAUSE);
+      await rest;
     }
   }
 
@@ -110,16 +106,6 @@ export function intervalAskedFor(body: string): number {
   }
 }
 
-/** The client ignores a URL's scheme and credentials. */
-function optionsFor({ protocol, host, username, password }: URL): ConnectionOptions {
-  const [user, pass] = [username, password].map(decodeURIComponent);
-  return {
-    servers: host,
-    name: "router2g register",
-    reconnect: false,
-    timeout: BUS_TIMEOUT,
-    pingInterval: 10_000,
-    ...(protocol === "tls:" && { tls: {} }),
-    ...(pass ? { user, pass } : user && { token: user }),
-  };
+function describe({ server, cause, advice }: BusTrouble): string {
+  return advice ? `${server}: ${cause}: ${advice}` : `${server}: ${cause}`;
 }

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
-import type { RouteTarget, Target } from "../../config/router-settings.js";
+import { givenSettings } from "../../config/load.js";
+import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget, type Target } from "../../config/router-settings.js";
 import { ControlClient } from "../../ipc/control-client.js";
 import type { Announcement } from "../../ipc/control-messages.js";
-import { Failure } from "../../ipc/failure.js";
+import { Failure, UsageError } from "../../ipc/failure.js";
 import { formatAddress } from "../../routing/changes.js";
+import { routeKey } from "../../routing/route-key.js";
 import { tell } from "../print.js";
 import { type Announcer, pause } from "./announcer.js";
 import { AppProcess } from "./app-process.js";
@@ -18,6 +20,8 @@ export interface RegisterOptions {
   protocol: RouteTarget["protocol"];
   /** Empty for the control socket. */
   nats: string[];
+  /** Those that were given. Without it they are read from the variables, and the files that these name. */
+  bus?: Partial<BusSettings>;
   stateDir: string | undefined;
   drainTimeout: number;
   /** Empty when the app is run by something else. */
@@ -34,17 +38,20 @@ const ECHO_TIME = 200;
 
 export async function runRegister(options: RegisterOptions): Promise<never> {
   const { uris, port, protocol, nats, command } = options;
+  const catchAll = uris.find((uri) => routeKey(uri) === null);
+  if (catchAll)
+    throw new UsageError(`only a static route may catch all, as ${catchAll} does\nUse \`router2g route add\`.`);
   const target = { host: options.host ?? (await defaultHost(nats)), port };
   // Aborted with a Failure, or with null for an end that is none.
   const ending = new AbortController();
   onStopSignals(() => ending.abort(null));
 
-  const app = command.length > 0 ? await AppProcess.start(command, port) : null;
-  void app?.ended.then((how) => ending.abort(how && new Failure(`the app ${how}\nSee what it printed.`)));
   const announcer =
     nats.length > 0
-      ? new BusAnnouncer(nats)
+      ? new BusAnnouncer({ nats, bus: busSettings(options.bus) })
       : new ControlAnnouncer(new ControlClient(options.stateDir), (refusal) => ending.abort(refusal));
+  const app = command.length > 0 ? await AppProcess.start(command, port) : null;
+  void app?.ended.then((how) => ending.abort(how && new Failure(`the app ${how}\nSee what it printed.`)));
 
   await announceWhileUp({ ...target, uris, protocol, private_instance_id: randomUUID() }, announcer, ending.signal);
   await announcer.withdraw();
@@ -54,6 +61,11 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
   }
   if (ending.signal.reason) throw ending.signal.reason;
   process.exit(0);
+}
+
+function busSettings(bus: Partial<BusSettings> | undefined): BusSettings {
+  const given = Object.entries(bus ?? givenSettings({}, process.env, "bus").bus ?? {});
+  return { ...DEFAULT_SETTINGS.bus, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
 }
 
 /** Routers on a bus elsewhere cannot reach this machine's loopback. */

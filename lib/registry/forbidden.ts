@@ -1,0 +1,75 @@
+import { isIPv4, SocketAddress } from "node:net";
+import { networkInterfaces } from "node:os";
+import type { BoundAddress } from "../ipc/control-messages.js";
+import { AddressList } from "../routing/address-list.js";
+
+/** A heartbeat should cost a hash probe, and not a search of the ranges. */
+const VERDICTS_KEPT = 20_000;
+const INTERFACES_KEPT_MS = 5000;
+
+/** The places that no backend may be at: some ranges of addresses, and the router's own status ports. */
+export class Forbidden {
+  private readonly ranges: AddressList;
+  private readonly verdicts = new Map<string, boolean>();
+
+  constructor(
+    ranges: readonly string[],
+    private readonly statusPorts: readonly BoundAddress[] = [],
+    private readonly ownAddresses: () => string[] = interfaceAddresses,
+  ) {
+    this.ranges = new AddressList(ranges);
+  }
+
+  hasAddress(ip: string): boolean {
+    let verdict = this.verdicts.get(ip);
+    if (verdict === undefined) {
+      if (this.verdicts.size >= VERDICTS_KEPT) this.verdicts.clear();
+      verdict = this.ranges.includes(ip) || this.ranges.includes(destinationOf(ip));
+      this.verdicts.set(ip, verdict);
+    }
+    return verdict;
+  }
+
+  /** Whether a status port has this number, on whatever address. */
+  hasPort(port: number): boolean {
+    return this.statusPorts.some((bound) => bound.port === port);
+  }
+
+  isStatusPort(ip: string, port: number): boolean {
+    return this.statusPorts.some((bound) => bound.port === port && this.reaches(destinationOf(ip), bound.address));
+  }
+
+  private reaches(destination: string, bound: string): boolean {
+    const listener = unmapped(bound);
+    if (listener !== "::" && listener !== "0.0.0.0") return destination === listener;
+    if (listener === "0.0.0.0" && !isIPv4(destination)) return false;
+    return destination.startsWith("127.") || destination === "::1" || this.ownAddresses().includes(destination);
+  }
+}
+
+/** The one spelling of an address, which is that of IPv4 for an IPv4-mapped one. */
+function unmapped(ip: string): string {
+  if (isIPv4(ip)) return ip;
+  return new SocketAddress({ address: ip.split("%")[0], family: "ipv6" }).address.replace(/^::ffff:(?=\d+\.)/, "");
+}
+
+/** Where a connection to `ip` arrives. The system takes the unspecified address for loopback. */
+function destinationOf(ip: string): string {
+  const address = unmapped(ip);
+  return address === "0.0.0.0" ? "127.0.0.1" : address === "::" ? "::1" : address;
+}
+
+let interfaces = { addresses: [] as string[], readAt: -Infinity };
+
+function interfaceAddresses(): string[] {
+  const now = performance.now();
+  if (now - interfaces.readAt < INTERFACES_KEPT_MS) return interfaces.addresses;
+  try {
+    const found = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
+    interfaces = { addresses: found.map(({ address }) => unmapped(address)), readAt: now };
+  } catch {
+    // Some sandboxes will not list them, and loopback is known without.
+    interfaces.readAt = now;
+  }
+  return interfaces.addresses;
+}
