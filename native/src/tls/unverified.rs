@@ -71,7 +71,7 @@ fn public_key(certificate: &[u8]) -> Option<SubjectPublicKeyInfoDer<'_>> {
 /// The content of the first DER element, and what follows that element.
 fn split_element(der: &[u8]) -> Option<(&[u8], &[u8])> {
     match der {
-        [_, length @ ..0x80, rest @ ..] | [_, 0x81, length, rest @ ..] => rest.split_at_checked(usize::from(*length)),
+        [_, length @ ..=0x7f, rest @ ..] | [_, 0x81, length, rest @ ..] => rest.split_at_checked(usize::from(*length)),
         [_, 0x82, high, low, rest @ ..] => rest.split_at_checked(usize::from(u16::from_be_bytes([*high, *low]))),
         _ => None,
     }
