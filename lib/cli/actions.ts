@@ -7,7 +7,7 @@ import { DEFAULT_SETTINGS } from "../config/router-settings.js";
 import { ControlClient } from "../ipc/control-client.js";
 import type { RouteListing } from "../ipc/control-messages.js";
 import { UsageError } from "../ipc/failure.js";
-import { print, printJson, table, warn } from "./print.js";
+import { print, printJson, table, tell, warn } from "./print.js";
 
 function routerOf(flags: Flags): ControlClient {
   return new ControlClient(givenSettings(flags, process.env, "stateDir").stateDir);
@@ -72,8 +72,10 @@ export async function stop(flags: Flags): Promise<void> {
 
 export async function checkConfig(flags: Flags): Promise<void> {
   const files = [flags.config ?? [], flags.files ?? []].flat();
-  const { settings, warnings } = loadSettings({ ...flags, config: files.length > 0 ? files : undefined }, process.env);
-  await loadTls(settings, warnings);
+  const config = files.length > 0 ? files : undefined;
+  const { settings, given, notices, warnings } = loadSettings({ ...flags, config }, process.env);
+  await loadTls(settings, warnings, given);
+  notices.forEach(tell);
   warnings.forEach(warn);
   printJson(describeSettings(settings));
 }

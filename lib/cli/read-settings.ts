@@ -2,7 +2,7 @@ import { configFiles, type Loaded, loadSettings } from "../config/load.js";
 import type { Settings } from "../config/router-settings.js";
 import { refusePipe } from "../config/text-file.js";
 import { parseStartFlags } from "./parser.js";
-import { warn } from "./print.js";
+import { tell, warn } from "./print.js";
 
 /** Reads a master's settings. At a start it prints the warnings; a reload passes them to whoever asked for it. */
 export function readSettings(
@@ -14,6 +14,8 @@ export function readSettings(
   const flags = parseStartFlags(argv, command);
   if (isReload) configFiles(flags, process.env).forEach(refusePipe);
   const loaded = loadSettings(flags, process.env, defaults);
-  if (!isReload) loaded.warnings.forEach(warn);
+  if (isReload) return loaded;
+  loaded.notices.forEach(tell);
+  loaded.warnings.forEach(warn);
   return loaded;
 }

@@ -3,7 +3,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf, UsageError } from "../ipc/failure.js";
-import { certificatesIn, keyIn, type LoadedCertificate, namesOf, pair, readPem } from "./certificate.js";
+import { certificatesIn, keyIn, type LoadedCertificate, namesOf, pair, readBlocks } from "./certificate.js";
 import { refusePipe } from "./text-file.js";
 
 const PEM_FILE = /\.(?:pem|crt|cer|cert|key)$/i;
@@ -90,7 +90,7 @@ async function readFolder(folder: string): Promise<{ chains: Chain[]; keys: Map<
   for (const file of entriesOf(folder).filter((path) => PEM_FILE.test(path) && !isFolder(path))) {
     await nextTurn();
     refusePipe(file);
-    const blocks = readPem(file, "certificate or key");
+    const blocks = readBlocks(file, "certificate or key");
     if (blocks.length === 0) {
       throw new UsageError(
         `${file} holds no PEM certificate or key\nWrite it again as PEM, or move it out of the directory.`,

@@ -3,7 +3,7 @@ import { createSecureContext } from "node:tls";
 import type { CertificateFiles } from "./router-settings.js";
 import type { TlsIdentity } from "./tls-settings.js";
 import { UsageError } from "../ipc/failure.js";
-import { readText } from "./text-file.js";
+import { pemName, readPem } from "./pem.js";
 
 const PEM_BLOCK = /-----BEGIN ([A-Z0-9 ]+)-----([^]*?)-----END \1-----/g;
 const CURVES = ["prime256v1", "secp384r1"];
@@ -22,16 +22,21 @@ export interface LoadedCertificate {
 
 /**
  * Reads a chain and its key, which may share a file. The chain comes back with the key's own certificate first, and
- * the key as PKCS #8, so that both transports are given the same thing.
+ * the key as PKCS #8, so that both transports are given the same thing. `origins` name the two where they are text.
  */
-export function loadCertificate(files: CertificateFiles): LoadedCertificate {
-  const certificates = certificatesIn(files.cert, readPem(files.cert, "certificate"));
-  return pair(files, certificates, keyIn(files.key, readPem(files.key, "key")));
+export function loadCertificate(
+  { cert, key }: CertificateFiles,
+  origins = { cert: "cert", key: "key" },
+): LoadedCertificate {
+  const names = { cert: pemName(cert, origins.cert), key: pemName(key, origins.key) };
+  const certificates = certificatesIn(names.cert, readBlocks(cert, "certificate", names.cert));
+  return pair(names, certificates, keyIn(names.key, readBlocks(key, "key", names.key)));
 }
 
 /** The certificates of a file of authorities, as PEM. */
-export function loadAuthorities(file: string): string {
-  return certificatesIn(file, readPem(file, "file of authorities")).join("");
+export function loadAuthorities(value: string, origin: string): string {
+  const name = pemName(value, origin);
+  return certificatesIn(name, readBlocks(value, "file of authorities", name)).join("");
 }
 
 export function pair(files: CertificateFiles, certificates: X509Certificate[], key: KeyObject): LoadedCertificate {
@@ -66,10 +71,10 @@ export function namesOf({ subjectAltName = "", subject = "" }: X509Certificate):
   return [...new Set(names.filter((name) => /^(?:\*\.)?[\w-]+(?:\.[\w-]+)*$/.test(name)))];
 }
 
-export function readPem(file: string, what: string): PemBlock[] {
-  const content = readText(file, what);
+export function readBlocks(value: string, what: string, name = value): PemBlock[] {
+  const content = readPem(value, what);
   if (content.split("-----BEGIN ").length !== content.split("-----END ").length) {
-    throw new UsageError(`${file} is cut short: a BEGIN line has no END line\nCopy the file again from its source.`);
+    throw new UsageError(`${name} is cut short: a BEGIN line has no END line\nCopy the file again from its source.`);
   }
   return Array.from(content.matchAll(PEM_BLOCK), ([text, label]) => ({
     label,

@@ -13,6 +13,13 @@ export interface Entry {
   item: Item;
 }
 
+/** A file's top-level keys. `name` is fit for a message, and `folder` is what its paths are relative to. */
+export interface SettingsFile {
+  name: string;
+  folder: string;
+  entries: Map<string, Entry>;
+}
+
 /** How many values aliases may stand for in all. Far above any honest file, and still quick to check. */
 const MAX_ALIASED_VALUES = 500_000;
 /** The parser keeps several objects for each value, and a file well under the size limit could exhaust the heap. */
@@ -161,6 +168,11 @@ class Reader {
     }
     return entries;
   }
+}
+
+/** The key is not repeated, since the value in it may be a password. */
+export function runOnKey(place: string): UsageError {
+  return new UsageError(`${place}: a key runs into its value\nWrite it as \`key: value\`.`);
 }
 
 /** The item as strings, arrays and objects. Members with no value are left out. */

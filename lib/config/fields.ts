@@ -42,6 +42,7 @@ export function isSwitch(flagName: string): boolean {
 const wait = kinds.duration(0);
 const timeout = kinds.duration(1);
 const count = kinds.integer(1, 1_000_000);
+const rangesOrNone = kinds.orNone(kinds.ranges);
 const headSize = kinds.size(256);
 
 export const FIELDS: Field[] = [
@@ -77,7 +78,7 @@ export const FIELDS: Field[] = [
   field("prefer_zone", "proxy.preferZone", kinds.onOrOff),
   field("segments.mode", "segments.mode", kinds.choice("all", "segments", "shared-and-segments")),
   field("segments.names", "segments.names", proxyKinds.labels),
-  field("forbidden_backends", "forbiddenBackends", kinds.ranges),
+  field("forbidden_backends", "forbiddenBackends", rangesOrNone),
   field("component.index", "component.index", kinds.integer(0, 1_000_000)),
   field("component.announce", "component.announce", kinds.onOrOff),
   field("component.varz", "component.varz", kinds.choice("gorouter", "2012")),
@@ -96,14 +97,14 @@ export const FIELDS: Field[] = [
   field("bus.user", "bus.user", kinds.user),
   field("bus.password", "bus.password", kinds.password),
   field("bus.token", "bus.token", kinds.password),
-  field("bus.credentials", "bus.credentials", kinds.path),
+  field("bus.credentials", "bus.credentials", tlsKinds.credentialsFile),
   field("bus.tls", "bus.tls", kinds.onOrOff),
-  field("bus.ca", "bus.ca", kinds.path),
-  field("bus.cert", "bus.cert", kinds.path),
-  field("bus.key", "bus.key", kinds.path),
+  field("bus.ca", "bus.ca", tlsKinds.pem),
+  field("bus.cert", "bus.cert", tlsKinds.pem),
+  field("bus.key", "bus.key", tlsKinds.pem),
   field("tls.port", "tls.port", kinds.port, ["tls-port", "Port for TLS [8443]"]),
-  field("tls.cert", "tls.cert", kinds.path, ["tls-cert", "PEM certificate chain; turns TLS on"]),
-  field("tls.key", "tls.key", kinds.path, ["tls-key", "PEM private key [the certificate's file]"]),
+  field("tls.cert", "tls.cert", tlsKinds.pem, ["tls-cert", "PEM certificate chain; turns TLS on"]),
+  field("tls.key", "tls.key", tlsKinds.pem, ["tls-key", "PEM private key [the certificate's file]"]),
   field("tls.certificates", "tls.certificates", tlsKinds.certificates),
   field("tls.directory", "tls.directory", kinds.path, [
     "tls-directory",
@@ -112,30 +113,32 @@ export const FIELDS: Field[] = [
   field("tls.min_version", "tls.minVersion", tlsKinds.version),
   field("tls.ciphers", "tls.ciphers", tlsKinds.ciphers),
   field("tls.client_auth", "tls.clientAuth", kinds.choice("none", "request", "require")),
-  field("tls.client_ca", "tls.clientCa", kinds.path),
+  field("tls.client_ca", "tls.clientCa", tlsKinds.pem),
+  field("tls.client_public_ca", "tls.clientPublicCa", kinds.onOrOff),
   field("tls.ticket_rotation", "tls.ticketRotation", kinds.duration(100)),
   field("tls.redirect", "https.redirect", kinds.onOrOff),
   field("tls.redirect_port", "https.redirectPort", kinds.integer(1, 65_535)),
   field("tls.hsts", "https.hsts", tlsKinds.hsts),
   field("tls.hsts_subdomains", "https.hstsSubdomains", kinds.onOrOff),
   field("tls.hsts_preload", "https.hstsPreload", kinds.onOrOff),
-  field("backend_tls.ca", "backendTls.ca", kinds.path),
-  field("backend_tls.cert", "backendTls.cert", kinds.path),
-  field("backend_tls.key", "backendTls.key", kinds.path),
+  field("backend_tls.ca", "backendTls.ca", tlsKinds.pem),
+  field("backend_tls.public_ca", "backendTls.publicCa", kinds.onOrOff),
+  field("backend_tls.cert", "backendTls.cert", tlsKinds.pem),
+  field("backend_tls.key", "backendTls.key", tlsKinds.pem),
   field("status.bind", "status.bind", kinds.address, ["status-bind", "Address of the status server [127.0.0.1]"]),
   field("status.port", "status.port", kinds.port, ["status-port", "Port of the status server [8082]"]),
   field("status.user", "status.user", kinds.user, ["status-user", "User for the status server"]),
   field("status.password", "status.password", kinds.password, ["status-password", "That user's password"]),
   field("status.routes_port", "status.routesPort", kinds.port),
   field("status.tls_port", "status.tlsPort", kinds.port),
-  field("status.tls_cert", "status.tlsCert", kinds.path),
-  field("status.tls_key", "status.tlsKey", kinds.path),
+  field("status.tls_cert", "status.tlsCert", tlsKinds.pem),
+  field("status.tls_key", "status.tlsKey", tlsKinds.pem),
   field("routes", "routes", routeKinds.routes, ["route", "URI=TARGET, a route that never expires; repeatable"]),
-  field("trusted_proxies", "proxy.trustedProxies", kinds.ranges, [
+  field("trusted_proxies", "proxy.trustedProxies", rangesOrNone, [
     "trusted-proxy",
     "Address or range whose X-Forwarded-* fields are believed; repeatable",
   ]),
-  field("proxy_protocol", "proxy.proxyProtocol", kinds.ranges, [
+  field("proxy_protocol", "proxy.proxyProtocol", rangesOrNone, [
     "proxy-protocol",
     "Address or range whose connections must start with a PROXY header; repeatable",
   ]),
@@ -205,6 +208,8 @@ export const FIELDS: Field[] = [
   field("timeouts.response", "proxy.timeouts.response", timeout),
   field("timeouts.backend_idle", "proxy.timeouts.backendIdle", timeout),
 ];
+
+export const FIELD_BY_KEY = new Map(FIELDS.map((one) => [one.key, one]));
 
 export function variableName(name: string): string {
   return `ROUTER2G_${name.toUpperCase().replace(/[.-]/g, "_")}`;

@@ -14,6 +14,8 @@ export interface Kind<T> {
   /** A value for JSON that reads back the same, unless it is a secret. */
   show(value: T): unknown;
   isList?: boolean;
+  /** Only a file can hold one. */
+  isSection?: boolean;
 }
 
 /** The longest that a timer of Node's can wait is just under 25 days. */
@@ -62,6 +64,15 @@ export function listOf<T>(member: Kind<T>): Kind<T[]> {
     isList: true,
     schema: (folder) => z.preprocess((value) => [value].flat().flatMap(split), z.array(member.schema(folder))),
     show: (values) => values.map((value) => member.show(value)),
+  };
+}
+
+/** `none` or `off` is the empty list, which a flag or a variable has no other way to give. */
+export function orNone<T>(list: Kind<T[]>): Kind<T[]> {
+  const isNone = (value: unknown): boolean => typeof value === "string" && /^(?:none|off|false|no)$/i.test(value);
+  return {
+    ...list,
+    schema: (folder) => z.preprocess((value) => ([value].flat().every(isNone) ? [] : value), list.schema(folder)),
   };
 }
 
@@ -153,7 +164,7 @@ export const address = scalar({
 
 export const host = scalar({ what: "a host", mend: "Give an IP address or a name, without a port.", parse: parseHost });
 
-function parsePath(text: string, folder: string): string | null {
+export function parsePath(text: string, folder: string): string | null {
   return text === "" ? null : resolve(folder, text.replace(/^~(?=\/|$)/, homedir));
 }
 

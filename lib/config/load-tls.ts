@@ -1,9 +1,12 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { rootCertificates } from "node:tls";
 import { UsageError } from "../ipc/failure.js";
 import { loadAuthorities, loadCertificate, type LoadedCertificate, namesOf } from "./certificate.js";
 import { dateWarnings, type Validity, validityOf } from "./certificate-dates.js";
 import { loadDirectory } from "./certificate-directory.js";
 import { chooseCiphers } from "./ciphers.js";
+import type { Origins } from "./layers.js";
+import { isPemText } from "./pem.js";
 import type { Settings, TlsSettings } from "./router-settings.js";
 import type { BackendTls, Cipher, ServedCertificate, ServerTls } from "./tls-settings.js";
 
@@ -19,15 +22,26 @@ export interface LoadedTls {
  * event loop turn between them: a master that reloads must go on answering health checks.
  */
 export async function loadTls(
-  { tls, backendTls: { ca, cert, key } }: Settings,
+  settings: Settings,
   warnings: string[],
+  origins: Origins = new Map(),
 ): Promise<LoadedTls> {
-  const served = tls ? await loadServed(tls, warnings) : [];
-  const own = cert && key ? loadCertificate({ cert, key }) : null;
-  const validities = [...served, ...(own ? [own] : [])].map(validityOf);
+  const { tls, backendTls, bus, status } = settings;
+  const served = tls ? await loadServed(tls, warnings, origins) : [];
+  const own = loadPair(backendTls, "backend_tls.", origins);
+  // The bus's client and the status server read theirs again, but a fault should show before anything starts.
+  const others = [
+    loadPair(bus, "bus.", origins),
+    loadPair({ cert: status.tlsCert, key: status.tlsKey }, "status.tls_", origins),
+  ];
+  authorities(bus.ca, false, "bus.ca", origins);
+  const validities = [...served, own, ...others].flatMap((one) => (one ? validityOf(one) : []));
   const loaded = {
-    server: tls && serverTls(tls, served, warnings),
-    backend: { ca: ca && loadAuthorities(ca), identity: own?.identity ?? null },
+    server: tls && serverTls(tls, served, warnings, origins),
+    backend: {
+      ca: backendTls.ca && authorities(backendTls.ca, backendTls.publicCa, "backend_tls.ca", origins),
+      identity: own?.identity ?? null,
+    },
     validities,
   };
   for (const warning of dateWarnings(validities)) warnings.push(warning);
@@ -35,19 +49,34 @@ export async function loadTls(
 }
 
 /** The files that `loadTls` reads, but for those of the directory. */
-export function tlsFiles({ tls, backendTls }: Settings): string[] {
-  const pairs = [backendTls, ...(tls ? [tls, ...tls.certificates] : [])];
-  return [...pairs.flatMap(({ cert, key }) => [cert, key]), backendTls.ca, tls?.clientCa].flatMap((file) => file ?? []);
+export function tlsFiles({ tls, backendTls, bus, status }: Settings): string[] {
+  const pairs = [backendTls, bus, ...(tls ? [tls, ...tls.certificates] : [])].flatMap(({ cert, key }) => [cert, key]);
+  const values = [...pairs, status.tlsCert, status.tlsKey, backendTls.ca, bus.ca, tls?.clientCa];
+  return values.flatMap((value) => (value && !isPemText(value) ? value : []));
 }
 
-async function loadServed(
-  { cert, key, certificates, directory }: TlsSettings,
-  warnings: string[],
-): Promise<LoadedCertificate[]> {
-  const listed: LoadedCertificate[] = [];
-  for (const files of [...(cert && key ? [{ cert, key }] : []), ...certificates]) {
-    listed.push(loadCertificate(files));
+function loadPair(
+  { cert, key }: { cert: string | null; key: string | null },
+  prefix: string,
+  origins: Origins,
+): LoadedCertificate | null {
+  if (!cert || !key) return null;
+  const certOrigin = origins.get(`${prefix}cert`) ?? `${prefix}cert`;
+  return loadCertificate({ cert, key }, { cert: certOrigin, key: origins.get(`${prefix}key`) ?? certOrigin });
+}
+
+function authorities(ca: string | null, withPublic: boolean, key: string, origins: Origins): string {
+  return (ca ? loadAuthorities(ca, origins.get(key) ?? key) : "") + (withPublic ? rootCertificates.join("\n") : "");
+}
+
+async function loadServed(tls: TlsSettings, warnings: string[], origins: Origins): Promise<LoadedCertificate[]> {
+  const { certificates, directory } = tls;
+  const first = loadPair(tls, "tls.", origins);
+  const listed = first ? [first] : [];
+  for (const [index, files] of certificates.entries()) {
     await nextTurn();
+    const origin = `${origins.get("tls.certificates") ?? "tls.certificates"} (entry ${index + 1})`;
+    listed.push(loadCertificate(files, { cert: origin, key: origin }));
   }
   const all = [...listed, ...(directory ? await loadDirectory(directory, warnings) : [])];
   if (all.length === 0) {
@@ -59,15 +88,17 @@ async function loadServed(
   return all.filter(({ leaf }) => !seen.has(leaf.fingerprint256) && seen.add(leaf.fingerprint256));
 }
 
-function serverTls(tls: TlsSettings, served: LoadedCertificate[], warnings: string[]): ServerTls {
+function serverTls(tls: TlsSettings, served: LoadedCertificate[], warnings: string[], origins: Origins): ServerTls {
   const ciphers = chooseCiphers(tls, warnings);
   warnOfKeysLeftOut(served, ciphers, warnings);
-  const { clientAuth, clientCa } = tls;
+  const { clientAuth, clientCa, clientPublicCa } = tls;
   return {
     certificates: withNames(served),
     ciphers: ciphers.map(({ name }) => name),
     clientAuth:
-      clientAuth !== "none" && clientCa ? { ca: loadAuthorities(clientCa), required: clientAuth === "require" } : null,
+      clientAuth !== "none" && (clientCa || clientPublicCa)
+        ? { ca: authorities(clientCa, clientPublicCa, "tls.client_ca", origins), required: clientAuth === "require" }
+        : null,
   };
 }
 

@@ -4,15 +4,9 @@ import { userStateDir } from "../ipc/state-dir.js";
 import { checkSettings } from "./checks.js";
 import { usableCores } from "./cores.js";
 import { type Field, FIELDS } from "./fields.js";
-import {
-  FILE_VERSION,
-  fileLayer,
-  flagLayer,
-  type Flags,
-  type Layer,
-  misspeltVariables,
-  variableLayer,
-} from "./layers.js";
+import { configFormat, readFiles } from "./files.js";
+import { flagLayer, type Flags, type Layer, misspeltVariables, type Origins, variableLayer } from "./layers.js";
+import { FILE_VERSION } from "./own-file.js";
 import {
   DEFAULT_SETTINGS,
   DEFAULT_TLS,
@@ -25,38 +19,46 @@ type Tree = Record<string, unknown>;
 
 export interface Loaded {
   settings: Settings;
-  /** The file keys of the settings that were given, as opposed to left at their defaults. */
-  given: Set<string>;
+  /** The settings that were given, as opposed to left at their defaults. */
+  given: Origins;
+  /** The status password is one that was made up just now, so a reload should keep the one in use. */
+  hasRandomPassword: boolean;
   emptyFiles: string[];
+  /** Which files were read as an old router's. */
+  notices: string[];
   warnings: string[];
 }
 
-/** Flags win over variables, variables over files, later files over earlier ones, and all of them over `defaults`. */
+/**
+ * Flags win over variables, variables over files, and later files over earlier ones. Below all of them come the
+ * defaults of an old router whose file is among them, and then `defaults`.
+ */
 export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv, defaults: Partial<Settings> = {}): Loaded {
-  const emptyFiles: string[] = [];
-  const files = configFiles(flags, env).map((file) => fileLayer(file, (name) => emptyFiles.push(name)));
-  const given = merge([...files, variableLayer(env), flagLayer(flags)]);
-  const settings = assemble(given, defaults, env);
-  const warnings = [
-    ...misspeltVariables(env),
-    ...emptyFiles.map((name) => `${name} is empty, and so sets nothing`),
-    ...checkSettings(settings, given),
-  ];
-  return { settings, given: new Set(given.keys()), emptyFiles, warnings };
+  const files = readFiles(configFiles(flags, env), configFormat(flags, env));
+  const given = merge([...files.layers, variableLayer(env), flagLayer(flags)]);
+  const all = merge([...files.defaults, given]);
+  const settings = assemble(all, defaults, env);
+  if (!given.has("status.routes_port")) fitRoutesPort(settings);
+  const warnings = [...misspeltVariables(env), ...files.warnings, ...checkSettings(settings, given, all)];
+  return {
+    settings,
+    given: new Map([...given].map(([key, { origin }]) => [key, origin])),
+    hasRandomPassword: all.has("status.password") && !given.has("status.password"),
+    emptyFiles: files.empty,
+    notices: files.notices,
+    warnings,
+  };
 }
 
-/** A few settings for a command other than `start`, without defaults. Other flags and variables are not read. */
+/** A few settings for a command other than `start`, without our defaults. Other flags and variables are not read. */
 export function givenSettings<K extends keyof Settings>(
   flags: Flags,
   env: NodeJS.ProcessEnv,
   ...names: K[]
 ): Partial<Pick<Settings, K>> {
   const fields = FIELDS.filter(({ path }) => names.includes(path[0] as K));
-  const given = merge([
-    ...configFiles(flags, env).map((file) => fileLayer(file)),
-    variableLayer(env, fields),
-    flagLayer(flags, fields),
-  ]);
+  const { defaults, layers } = readFiles(configFiles(flags, env), configFormat(flags, env));
+  const given = merge([...defaults, ...layers, variableLayer(env, fields), flagLayer(flags, fields)]);
   const settings: Tree = {};
   for (const { key, path } of fields) put(settings, path, given.get(key)?.value);
   return settings as Partial<Pick<Settings, K>>;
@@ -105,12 +107,22 @@ function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.Process
     ...defaults,
   });
   for (const field of FIELDS) if (given.has(field.key)) setValue(settings, field, given.get(field.key)?.value);
-  const { tls, backendTls } = settings;
+  const { tls, backendTls, bus, status, routeTtl } = settings;
   if (tls && (tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
   else settings.tls = null;
   backendTls.key ??= backendTls.cert;
-  if (!given.has("warmup") && settings.nats.length > 0) settings.warmup = heartbeatInterval(settings.routeTtl);
+  bus.key ??= bus.cert;
+  status.tlsKey ??= status.tlsCert;
+  bus.heartbeat &&= Math.min(bus.heartbeat, Math.floor(routeTtl / 3));
+  if (!given.has("warmup") && settings.nats.length > 0) settings.warmup = bus.heartbeat ?? heartbeatInterval(routeTtl);
   return settings;
+}
+
+/** gorouter's default for this port gives way to a port that was asked for, and is any free one if the status port is. */
+function fitRoutesPort({ port, tls, status }: Settings): void {
+  if (status.routesPort === null) return;
+  if (status.port === 0) status.routesPort = 0;
+  else if ([port, tls?.port, status.port, status.tlsPort].includes(status.routesPort)) status.routesPort = null;
 }
 
 function put(tree: Tree, [step, ...rest]: string[], value: unknown): void {

@@ -1,18 +1,20 @@
 import { readdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
 import { codeOf, messageOf } from "../ipc/failure.js";
 import type { FieldList } from "../routing/changes.js";
-import { duration, type Kind, listOf, scalar, size } from "./kinds.js";
+import { MASK } from "./addresses.js";
+import { duration, type Kind, listOf, orNone, parsePath, scalar, size } from "./kinds.js";
 import type { ErrorPages } from "./settings.js";
 import { readText } from "./text-file.js";
 import { printable, quote } from "./wording.js";
 
 const TOKEN = /^[!#$%&'*+.^_`|~0-9a-z-]+$/i;
-const OFF = /^(?:off|none|false|no)$/i;
+const OFF = /^\s*(?:off|none|false|no|0 ?[a-z]*)\s*$/i;
 /** The router writes these itself, so that it and its peers agree on where a message ends and whose it is. */
 const ROUTERS_OWN =
   /^(?:host|content-length|transfer-encoding|connection|upgrade|te|keep-alive|proxy-connection|http2-settings|router2g-hops)$/i;
+const SECRET_FIELD = /authorization$|cookie$|(?:key|token|secret|password)$/i;
 const PAGE_FILE = /^([45]\d\d|[45]xx|error)\.html$/;
 const LARGEST_PAGE = 256 * 1024;
 
@@ -26,11 +28,15 @@ function inLowerCase(kind: Kind<string>): Kind<string> {
 
 /** `off` reads as `nothing`, and is how `nothing` is shown. */
 function orOff<T>(kind: Kind<T>, nothing: T): Kind<T> {
-  const isOff = (value: unknown): boolean => typeof value === "string" && (OFF.test(value) || /^0[a-z]*$/i.test(value));
   return {
     show: (value) => (value === nothing ? "off" : kind.show(value)),
     schema: (folder) =>
-      z.preprocess((value) => (isOff(value) ? undefined : value), kind.schema(folder).default(nothing as never)),
+      z
+        .preprocess(
+          (value) => (typeof value === "string" && OFF.test(value) ? null : value),
+          kind.schema(folder).nullable(),
+        )
+        .transform((value) => value ?? nothing),
   };
 }
 
@@ -40,7 +46,7 @@ export const userAgent = orOff(label, "");
 export const bodyLimit = orOff(size(1, Number.MAX_SAFE_INTEGER), 0);
 export const timeLimit = orOff(duration(1), 0);
 export const tenant = matching(/^[a-z0-9][a-z0-9_*/-]{0,240}$/, "a tenant", "Use lower-case letters, digits, _ and -.");
-export const cookieNames = listOf(matching(TOKEN, "a cookie's name", "Give one such as JSESSIONID."));
+export const cookieNames = orNone(listOf(matching(TOKEN, "a cookie's name", "Give one such as JSESSIONID.")));
 export const mediaTypes = listOf(
   inLowerCase(
     matching(/^(?:[\w.-]+\/(?:[\w.+-]+|\*)|\+\w+)$/, "a media type", "Write it as text/css, text/* or +json."),
@@ -71,6 +77,7 @@ const fieldValue = scalar({
 
 /** A section of `Name: value`, where a list of values is a field for each. Values are held as the wire's bytes. */
 export const fieldList: Kind<FieldList> = {
+  isSection: true,
   schema: (folder) =>
     z
       .record(
@@ -88,7 +95,8 @@ export const fieldList: Kind<FieldList> = {
   show(fields) {
     const shown = new Map<string, string[]>();
     for (const [name, value] of fields) {
-      shown.set(name, [...(shown.get(name) ?? []), Buffer.from(value, "latin1").toString()]);
+      const text = SECRET_FIELD.test(name) ? MASK : Buffer.from(value, "latin1").toString();
+      shown.set(name, [...(shown.get(name) ?? []), text]);
     }
     return Object.fromEntries([...shown].map(([name, values]) => [name, values.length > 1 ? values : values[0]]));
   },
@@ -112,7 +120,7 @@ export const errorPages: Kind<ErrorPages> = {
   schema: (base) =>
     z.string({ error: "this is not a folder\nGive one path." }).transform((text, context) => {
       try {
-        return readPages(resolve(base, text));
+        return readPages(parsePath(text.trim(), base) ?? "");
       } catch (error) {
         const code = codeOf(error);
         const message = code ? `${quote(text)} cannot be read: ${code}\nGive a folder of pages.` : messageOf(error);

@@ -67,7 +67,7 @@ export interface SegmentSettings {
   names: string[];
 }
 
-/** Paths of PEM files, which may be one file. */
+/** PEM files, which may be one file. Here and wherever a setting names one, it is a path or the text: see `readPem`. */
 export interface CertificateFiles {
   cert: string;
   key: string;
@@ -85,6 +85,8 @@ export interface TlsSettings {
   ciphers: string[];
   clientAuth: "none" | "request" | "require";
   clientCa: string | null;
+  /** The authorities that Node trusts count for clients too. */
+  clientPublicCa: boolean;
   ticketRotation: number;
 }
 
@@ -100,6 +102,8 @@ export interface HttpsSettings {
 
 export interface BackendTlsSettings {
   ca: string | null;
+  /** `ca` adds to the authorities that Node trusts, and does not replace them. */
+  publicCa: boolean;
   /** Both are set, or neither. */
   cert: string | null;
   key: string | null;
@@ -174,6 +178,7 @@ export const DEFAULT_TLS: TlsSettings = {
   ciphers: [],
   clientAuth: "none",
   clientCa: null,
+  clientPublicCa: false,
   ticketRotation: 3_600_000,
 };
 
@@ -216,7 +221,7 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
   },
   tls: null,
   https: { redirect: false, redirectPort: null, hsts: "off", hstsSubdomains: false, hstsPreload: false },
-  backendTls: { ca: null, cert: null, key: null },
+  backendTls: { ca: null, publicCa: false, cert: null, key: null },
   status: {
     bind: "127.0.0.1",
     port: 8082,

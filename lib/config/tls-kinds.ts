@@ -1,6 +1,8 @@
 import { z } from "zod";
+import { MASK } from "./addresses.js";
 import { cipherCalled } from "./ciphers.js";
-import { type Kind, listOf, path, scalar, section } from "./kinds.js";
+import { type Kind, listOf, parsePath, scalar, section } from "./kinds.js";
+import { isPemText } from "./pem.js";
 import type { CertificateFiles } from "./router-settings.js";
 import { formatDuration, parseDuration } from "./units.js";
 
@@ -25,7 +27,12 @@ export const hsts = scalar<number | "off">({
     value === "off" ? value : value > 0 && value % DAY === 0 ? `${value / DAY}d` : formatDuration(value),
 });
 
-const cipherNames = listOf(scalar({ what: "a cipher", mend: "Give its OpenSSL or IANA name.", parse: (text) => text }));
+const words = listOf(scalar({ what: "a cipher", mend: "Give its OpenSSL or IANA name.", parse: (text) => text }));
+
+export const cipherNames: Kind<string[]> = {
+  ...words,
+  schema: (folder) => words.schema(folder).transform((names) => names.flatMap((it) => it.split(":")).filter(Boolean)),
+};
 
 /** Names that are not supported are kept, for `chooseCiphers` to warn of. */
 export const ciphers: Kind<string[]> = {
@@ -33,15 +40,41 @@ export const ciphers: Kind<string[]> = {
   schema: (folder) =>
     cipherNames
       .schema(folder)
-      .transform((names) => names.flatMap((name) => name.split(":")).filter(Boolean))
       .refine(
         (names) => names.length === 0 || names.some(cipherCalled),
         "none of these ciphers is supported\nName one from docs/tls.md, such as ECDHE-RSA-AES128-GCM-SHA256, or leave the setting out.",
       ),
 };
 
+/** A key without its BEGIN line, in base64 once more, or an NKey seed. Taken for a path, it would be printed. */
+const STRAY_SECRET = /[\n\r]|-----|^(?:M[A-I]|LS0t)[\w+/= ]{60,}$|^S[A-Z2-7]{57}$/;
+
+function parseFile(text: string, folder: string): string | null {
+  return STRAY_SECRET.test(text) || text === MASK ? null : parsePath(text, folder);
+}
+
+export const credentialsFile = scalar({
+  what: "a path",
+  mend: "Put the credentials in a file, and give its path.",
+  parse: parseFile,
+  secret: true,
+});
+
+export const pem = scalar({
+  what: "a path or PEM text",
+  mend: `Give a file, or its whole text from the BEGIN line on. ${MASK} is only what config check prints for a key.`,
+  // A variable is often written on one line, with its line ends spelt out.
+  parse: (text, folder) => (isPemText(text) ? `${text.replace(/\\n|\r\n?/g, "\n").trim()}\n` : parseFile(text, folder)),
+  show: (value) => (isPemText(value) && !holdsOnlyCertificates(value) ? MASK : value),
+  secret: true,
+});
+
+function holdsOnlyCertificates(text: string): boolean {
+  return text.replace(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g, "").trim() === "";
+}
+
 function certificateSchema(folder: string): z.ZodType<CertificateFiles> {
-  const shape = { cert: path.schema(folder), key: path.schema(folder).optional() };
+  const shape = { cert: pem.schema(folder), key: pem.schema(folder).optional() };
   return z.preprocess(
     (value) => (typeof value === "string" ? { cert: value } : value),
     section(shape, "a certificate", "Write it as {cert: FILE, key: FILE}.").transform(({ cert, key }) => ({
@@ -56,8 +89,8 @@ export const certificates: Kind<CertificateFiles[]> = {
   isList: true,
   schema: (folder) =>
     z.preprocess(
-      (value) => (typeof value === "string" ? value.split(",") : [value].flat()),
+      (value) => (typeof value === "string" && !isPemText(value) ? value.split(",") : [value].flat()),
       z.array(certificateSchema(folder)),
     ),
-  show: (list) => list,
+  show: (list) => list.map(({ cert, key }) => ({ cert: pem.show(cert), key: pem.show(key) })),
 };

@@ -12,10 +12,11 @@ import { rotateTickets } from "./tickets.js";
 /** Checks the settings against this machine, and decides what they leave open. Throws `Failure`. */
 export async function preflight({
   settings: given,
+  given: origins,
   emptyFiles,
 }: Loaded): Promise<{ inheritance: Inheritance; warnings: string[] }> {
   const warnings: string[] = [];
-  const tls = await loadTls(given, warnings);
+  const tls = await loadTls(given, warnings, origins);
   if (given.accessLog.to === "file") checkAccessLog(given.accessLog.file);
   const settings: Settings = {
     ...given,

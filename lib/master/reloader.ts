@@ -72,7 +72,10 @@ export class Reloader {
 
   private async read(): Promise<{ next: Inheritance; report: ReloadReport }> {
     const { inheritance: current } = this.keeper;
-    const { settings: asked, emptyFiles, warnings } = await this.keeper.resolveSettings(current.settings);
+    const loaded = await this.keeper.resolveSettings(current.settings);
+    const { settings: asked, given, emptyFiles, warnings } = loaded;
+    // Monitors have learnt it from the bus.
+    if (loaded.hasRandomPassword) asked.status.password = current.settings.status.password ?? asked.status.password;
     const emptied = emptyFiles.find((file) => !current.emptyFiles.includes(file));
     if (emptied) {
       throw new UsageError(
@@ -84,7 +87,7 @@ export class Reloader {
     const { transport, controlGroup } = current.settings;
     const settings = { ...plan.settings, transport, controlGroup };
     tlsFiles(settings).forEach(refusePipe);
-    const tls = await loadTls(settings, warnings);
+    const tls = await loadTls(settings, warnings, given);
     if (settings.accessLog.to === "file") checkAccessLog(settings.accessLog.file);
     // A resumed session is not asked for its certificate again, so none may outlive the rule that admitted it.
     const isSameRule = isDeepStrictEqual(tls.server?.clientAuth, current.tls.server?.clientAuth);

@@ -84,7 +84,7 @@ t.test("an error names the file, the line and the key", async (t) => {
     ["drainTimeout: 2", /Did you mean drain_timeout\?/],
     ["timeouts:\n\n  conect: 2", /:3: "timeouts.conect" is not a setting\nDid you mean timeouts.connect\?/],
     ["tls:\ncert: a.pem", /Did you mean tls.cert\?/],
-    ["backend_tls:\n  pinning: a", /Use ca, cert or key/],
+    ["backend_tls:\n  pinning: a", /Use ca, public_ca, cert or key/],
     ["__proto__: {port: 1}", /"__proto__" is not a setting/],
     ["tls: true", /:1: tls: this is a section/],
     ["\nlimits:\n  request_head: big", /:3: limits.request_head: "big" is not a size/],

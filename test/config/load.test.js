@@ -13,25 +13,52 @@ import { folder, refuses, save } from "./helpers.js";
 const load = (flags = {}, env = {}) => loadSettings(flags, env).settings;
 const routesOf = (...args) => describeSettings(load(...args)).routes;
 
-/** A value for every setting, none of them the default, as `config check` prints it. */
+save("Gone", "404.html");
+
+/** A value for every setting (but the token, which a user rules out), none of them the default, as `config check` prints it. */
 const EVERYTHING = {
   router2g: 1,
   bind: "::1",
   port: 81,
+  http: false,
+  local_address: "10.0.0.9",
   backlog: 7,
   workers: 999,
   transport: "portable",
   state_dir: "/state",
   control_group: "deploy",
   access_log: "/log/access",
+  log: { format: "2012", fields: ["dial_time"], headers: ["X-A", "X-B"], redact_query: "hash" },
+  pid_file: "/pid",
   log_level: "warn",
+  shut_during_warmup: true,
+  empty_route_time: "26s",
+  zone: "z1",
+  prefer_zone: true,
+  segments: { mode: "segments", names: ["a", "b"] },
+  forbidden_backends: ["10.2.0.0/16"],
+  component: { index: 27, announce: false, varz: "2012", expose_all_apps: true, active_apps_interval: "28s" },
   warmup: "1s",
   route_ttl: "2s",
   drain_wait: "3s",
   drain_timeout: "4m",
   dns_refresh: "5h",
   nats: ["nats://a.test:1", "tls://[::1]"],
-  bus: { max_message: "6KiB", max_names: 8, announce_interval: "90ms", expire_while_down: true },
+  bus: {
+    max_message: "6KiB",
+    max_names: 8,
+    announce_interval: "90ms",
+    expire_while_down: true,
+    heartbeat: "500ms",
+    user: "bus",
+    password: "********",
+    token: null,
+    credentials: "/creds",
+    tls: true,
+    ca: "/bus-ca",
+    cert: "/bus",
+    key: "/bus.key",
+  },
   tls: {
     port: 82,
     cert: "/cert",
@@ -42,6 +69,7 @@ const EVERYTHING = {
     ciphers: ["TLS_AES_256_GCM_SHA384", "RC4"],
     client_auth: "require",
     client_ca: "/clients",
+    client_public_ca: true,
     ticket_rotation: "10s",
     redirect: true,
     redirect_port: 443,
@@ -49,12 +77,43 @@ const EVERYTHING = {
     hsts_subdomains: true,
     hsts_preload: true,
   },
-  backend_tls: { ca: "/apps", cert: "/own", key: "/own.key" },
-  status: { bind: "0.0.0.0", port: 83, user: "me", password: "********" },
+  backend_tls: { ca: "/apps", public_ca: true, cert: "/own", key: "/own.key" },
+  status: {
+    bind: "0.0.0.0",
+    port: 83,
+    user: "me",
+    password: "********",
+    routes_port: 84,
+    tls_port: 85,
+    tls_cert: "/health",
+    tls_key: "/health.key",
+  },
   routes: [{ uri: "a.test/x", targets: ["b.test:1", "[::1]:2"] }],
   trusted_proxies: ["10.0.0.0/8", "::1"],
   proxy_protocol: ["10.1.0.0/16"],
   forwarded_client_cert: "sanitize_set",
+  forwarded_proto: "https",
+  access: { allow: ["10.3.0.0/16"], deny: ["10.3.0.1"], use_forwarded_for: false },
+  sticky: { cookies: ["a", "b"], secure: true, negotiate: true },
+  tracing: { b3: true, w3c: true, w3c_tenant: "shop", key: "********" },
+  route_services: {
+    secret: "********",
+    previous_secret: "********",
+    timeout: "29s",
+    recommend_https: true,
+    strict: true,
+    hairpin: true,
+    websockets: false,
+    attempts: 30,
+    verify: false,
+  },
+  response_headers: { remove: ["server"], set: { "X-Set": ["é", "2"] }, add: { "X-Add": "1" } },
+  gzip: { enabled: true, level: 9, min_length: 31, types: ["text/*", "+json"] },
+  error_pages: folder,
+  probe: { user_agent: "off", hostless: true },
+  strip_host_port: true,
+  refuse_client_host: true,
+  timeout_status: 502,
   http2: false,
   http2_websockets: true,
   spdy: false,
@@ -69,6 +128,8 @@ const EVERYTHING = {
     streams: 23,
     control_frames: 24,
     spdy_connections: 25,
+    request_body: "2048MiB",
+    endpoint_requests: 32,
   },
   timeouts: {
     request_head: "16s",
@@ -76,6 +137,8 @@ const EVERYTHING = {
     half_closed: "18s",
     client_idle: "19s",
     connect: "20s",
+    backend_handshake: "33s",
+    attempt: "34s",
     response: "21s",
     backend_idle: "22s",
   },
@@ -93,9 +156,13 @@ t.test("what is printed reads back the same", async (t) => {
 
 t.test("every setting has a variable", async (t) => {
   const valueOf = (key) => key.split(".").reduce((tree, step) => tree[step], EVERYTHING);
-  const env = Object.fromEntries(FIELDS.map(({ key }) => [variableName(key), String(valueOf(key))]));
+  const env = Object.fromEntries(FIELDS.map(({ key }) => [variableName(key), String(valueOf(key) ?? "")]));
   env.ROUTER2G_TLS_CERTIFICATES = "/both";
   env.ROUTER2G_ROUTES = "a.test/x=b.test:1,[::1]:2";
+  refuses(t, () => load({}, env), /^ROUTER2G_RESPONSE_HEADERS_SET: a variable cannot hold a section/);
+  env.ROUTER2G_RESPONSE_HEADERS_SET = env.ROUTER2G_RESPONSE_HEADERS_ADD = "";
+  const { set, add } = EVERYTHING.response_headers;
+  env.ROUTER2G_CONFIG = save(JSON.stringify({ response_headers: { set, add } }));
   t.strictSame(describeSettings(load({}, env)), EVERYTHING);
 });
 

@@ -1,0 +1,76 @@
+// Settings that hold together, but are probably not what was meant.
+import { MASK } from "./addresses.js";
+import type { Layer } from "./layers.js";
+import type { Settings } from "./router-settings.js";
+import { YEAR } from "./tls-kinds.js";
+import { formatDuration } from "./units.js";
+
+/** Says nothing of a setting that was not given. */
+type Warn = (key: string, text: string) => void;
+
+export function doubts(settings: Settings, given: Layer): string[] {
+  const warnings: string[] = [];
+  const warn: Warn = (key, text) => {
+    if (given.has(key)) warnings.push(`${given.get(key)?.origin}: ${text}`);
+  };
+  doubtTls(settings, given, warn);
+  doubtPlatform(settings, given, warn);
+  doubtAccess(settings, given, warnings);
+  for (const [key, { value }] of given) {
+    if (key === "error_pages" || !JSON.stringify(value).includes(MASK)) continue;
+    warn(key, `${MASK} is what config check prints in place of a secret; put the secret back`);
+  }
+  return warnings;
+}
+
+export function seesHttps({ tls, proxy }: Settings): boolean {
+  return tls !== null || proxy.trustedProxies.length > 0;
+}
+
+function doubtTls(settings: Settings, given: Layer, warn: Warn): void {
+  const { tls, https, status } = settings;
+  const idle = ["tls.port", "tls.min_version", "tls.ciphers", "tls.client_auth"].find((key) => given.has(key));
+  if (idle && !tls) warn(idle, "TLS stays off until --tls-cert (tls.cert) is set");
+  if (tls?.clientCa && !given.has("tls.client_auth")) {
+    warn("tls.client_ca", "no client is asked for a certificate until tls.client_auth is request or require");
+  }
+  if (https.hsts !== "off" && !seesHttps(settings)) {
+    warn("tls.hsts", "it is sent only over HTTPS, which needs a certificate or trusted_proxies");
+  }
+  if (https.hstsSubdomains && https.hsts === "off")
+    warn("tls.hsts_subdomains", "this does nothing until tls.hsts is set");
+  if (https.hstsPreload && (https.hsts === "off" || https.hsts < YEAR || !https.hstsSubdomains)) {
+    warn("tls.hsts_preload", "browsers preload only with tls.hsts_subdomains, and a tls.hsts of 365d or more");
+  }
+  if (status.tlsPort === null) warn("status.tls_cert", "this does nothing until status.tls_port is set");
+}
+
+function doubtPlatform({ bus, zone, segments, proxy }: Settings, given: Layer, warn: Warn): void {
+  if (proxy.preferZone && zone === null) warn("prefer_zone", "this does nothing until zone is set");
+  if (segments.mode === "all" && segments.names.length > 0) {
+    warn("segments.names", "every segment is routed while segments.mode is all");
+  }
+  if (bus.heartbeat !== null && bus.heartbeat !== given.get("bus.heartbeat")?.value) {
+    const asked = formatDuration(bus.heartbeat);
+    warn("bus.heartbeat", `apps are asked for a heartbeat every ${asked} instead, which is a third of route_ttl`);
+  }
+  if (!proxy.gzip.enabled && !given.has("gzip.enabled")) {
+    const idle = ["gzip.level", "gzip.min_length", "gzip.types"].find((key) => given.has(key));
+    if (idle) warn(idle, "nothing is compressed until gzip.enabled is on");
+  }
+}
+
+function doubtAccess({ proxy: { access, trustedProxies }, routes }: Settings, given: Layer, warnings: string[]): void {
+  if (!access.useForwardedFor || !trustedProxies.some((range) => range.endsWith("/0"))) return;
+  const lists = {
+    "access.allow": access.allow,
+    "access.deny": access.deny,
+    routes: routes.filter((it) => it.rules?.access),
+  };
+  const [key] = Object.entries(lists).find(([, list]) => list.length > 0) ?? [];
+  if (key === undefined) return;
+  warnings.push(
+    `${given.get(key)?.origin}: every address is a trusted proxy, so any client can pass the access list with a ` +
+      "false X-Forwarded-For; name the real proxies in trusted_proxies, or turn access.use_forwarded_for off",
+  );
+}

@@ -1,0 +1,185 @@
+// The keys of gorouter.yml that take more than a new name.
+import { z } from "zod";
+import { formatAddress } from "../../routing/changes.js";
+import { appPort, choice, host, integer, type Kind, password, section } from "../kinds.js";
+import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "../settings.js";
+import { pem } from "../tls-kinds.js";
+import { parseDuration } from "../units.js";
+import type { Rule } from "./old-keys.js";
+import { LONGEST_WAIT, millisecondsOf } from "./rules.js";
+import type { Translation } from "./translation.js";
+
+const MOST_ATTEMPTS = 100;
+
+function listOfSections<Shape extends z.ZodRawShape>(
+  what: string,
+  example: string,
+  shape: (folder: string) => Shape,
+): Pick<Kind<z.output<z.ZodObject<Shape>>[]>, "schema"> {
+  const mend = `Write it as a list of ${example}.`;
+  return { schema: (folder) => z.array(section(shape(folder), what, mend), { error: `this is not a list\n${mend}` }) };
+}
+
+const text = z.string({
+  error: "a name or a value is missing, or is not text\nWrite it as {name: NAME, value: TEXT}.",
+});
+const headerList = listOfSections("a header", "{name, value}", () => ({ name: text, value: text.default("") }));
+
+const pairList = listOfSections("a certificate", "{cert_chain, private_key}", (folder) => ({
+  cert_chain: pem.schema(folder),
+  private_key: pem.schema(folder),
+}));
+
+const serverList = listOfSections("a NATS server", "{hostname, port}", (folder) => ({
+  hostname: host.schema(folder).optional(),
+  port: appPort.schema(folder).default(4222),
+  // Earlier releases had these for each server.
+  host: host.schema(folder).optional(),
+  user: z.literal("").or(password.schema(folder)).optional(),
+  pass: z.literal("").or(password.schema(folder)).optional(),
+}));
+
+/** For a key whose 0 asks for the default. */
+export function unlessZero(setting: string): Rule {
+  return (old, key) => {
+    if (parseDuration(String(old.raw(key))) !== 0) old.copy(key, setting);
+  };
+}
+
+export function workers(old: Translation, key: string): void {
+  old.copy(key, "workers", /^(?:-1|0)$/.test(String(old.raw(key))) ? "auto" : undefined);
+}
+
+export function needCertificate(old: Translation, key: string): void {
+  const listed = [old.raw("tls_pem") ?? [], old.raw("ssl_cert_path") ?? []].flat();
+  if (old.isOn(key) && listed.length === 0) old.note(key, "has no tls_pem, so TLS needs --tls-cert (tls.cert)");
+}
+
+export function certificates(old: Translation, key: string): void {
+  const pairs = old.read(key, pairList).map(({ cert_chain, private_key }) => ({ cert: cert_chain, key: private_key }));
+  old.copy(key, "tls.certificates", pairs);
+}
+
+export function minVersion(old: Translation, key: string): void {
+  if (/^TLSv1\.[01]$/i.test(String(old.raw(key)))) old.ignore(key, "nothing below TLS 1.2 is served");
+  else old.copy(key, "tls.min_version");
+}
+
+export function maxVersion(old: Translation, key: string): void {
+  if (old.read(key, choice("TLSv1.2", "TLSv1.3")) === "TLSv1.2") old.ignore(key, "TLS 1.3 is always served too");
+}
+
+/** For PEM text, or a list of it. */
+export function authorities(setting: string): (old: Translation, key: string) => void {
+  return (old, key) => {
+    const members = [old.raw(key)].flat().filter(Boolean);
+    if (members.length === 0) return;
+    old.copy(key, setting, members.map((member) => old.read(key, pem, member)).join("\n"));
+  };
+}
+
+export function clientAuth(old: Translation, key: string): void {
+  old.copy(key, "tls.client_auth");
+  old.imply(key, "tls.client_public_ca", "on");
+  // Before there was a key for clients' authorities, those of backends served for both.
+  const source = ["client_ca_certs", "ca_certs"].find((name) => old.has(name));
+  if (source) authorities("tls.client_ca")(old, source);
+}
+
+export function refuseSubjectRules(old: Translation, key: string): void {
+  if (!old.isOn(key)) return;
+  old.refuse(
+    key,
+    "router2g cannot check the subjects of clients' certificates, and would let in more clients\n" +
+      "Turn this off once client_ca_certs holds only authorities whose every certificate may come in.",
+  );
+}
+
+export function natsServers(old: Translation, key: string): void {
+  const servers = old.read(key, serverList);
+  if (servers.length === 0) return;
+  const urls = servers.map((one) => `nats://${formatAddress(one.hostname ?? one.host ?? "localhost", one.port)}`);
+  old.copy(key, "nats", urls);
+  const [{ user, pass }] = servers;
+  if (user) old.copy(key, "bus.user", user);
+  if (pass) old.copy(key, "bus.password", pass);
+}
+
+export function staleThreshold(old: Translation, key: string): void {
+  old.copy(key, "route_ttl");
+  old.imply(key, "rest", `${millisecondsOf(old, key) / 4}ms`);
+}
+
+export function startDelay(old: Translation, key: string): void {
+  old.copy(key, "warmup");
+  if (millisecondsOf(old, key) > 0) old.copy(key, "bus.heartbeat");
+}
+
+export function endpointTimeout(old: Translation, key: string): void {
+  const limit = millisecondsOf(old, key);
+  old.copy(key, "timeouts.attempt");
+  if (limit > 0) old.imply(key, "drain_timeout");
+  // gorouter has no second limit to cut a long wait short.
+  if (limit === 0) old.imply(key, "timeouts.response", LONGEST_WAIT);
+  else if (limit > DEFAULT_PROXY_SETTINGS.timeouts.response) old.imply(key, "timeouts.response");
+}
+
+export function zonePreference(old: Translation, key: string): void {
+  old.copy(key, "prefer_zone", String(old.read(key, choice("none", "locally-optimistic")) !== "none"));
+}
+
+export function keepAlives(old: Translation, key: string): void {
+  if (old.isOn(key)) old.copy(key, "idle_connections", "0");
+  else old.imply(key, "idle_connections", "2");
+}
+
+export function idleConnections(old: Translation, key: string): void {
+  const isKept = old.has("disable_keep_alives") && !old.isOn("disable_keep_alives");
+  if (!isKept) old.ignore(key, "no connection is kept until disable_keep_alives is false");
+  else if (old.read(key, integer(0, 1_000_000)) > 0) old.copy(key, "idle_connections");
+}
+
+export function attempts(setting: string): Rule {
+  return (old, key) => {
+    const asked = old.read(key, integer(0, 1_000_000));
+    old.copy(key, setting, String(Math.min(Math.max(asked, 1), MOST_ATTEMPTS)));
+  };
+}
+
+export function addedHeaders(old: Translation, key: string): void {
+  const fields = new Map<string, string[]>();
+  for (const { name, value } of old.read(key, headerList)) fields.set(name, [...(fields.get(name) ?? []), value]);
+  old.copy(key, "response_headers.add", Object.fromEntries(fields));
+}
+
+export function removedHeaders(old: Translation, key: string): void {
+  const names = old.read(key, headerList).map(({ name }) => name);
+  old.copy(key, "response_headers.remove", names);
+}
+
+export function previousSecret(old: Translation, key: string): void {
+  if (old.has("route_services_secret")) old.copy(key, "route_services.previous_secret");
+  else old.ignore(key, "route services are off without route_services_secret");
+}
+
+/** To serve every service from the table would reach routes that the list was there to keep from them. */
+export function hairpinAllowlist(old: Translation, key: string): void {
+  if (!old.isOn("route_services_hairpinning") || [old.raw(key)].flat().length === 0) return;
+  old.copy(key, "route_services.hairpin", "off");
+  old.ignore(key, "router2g has no such list, so hairpinning is off and every service is reached by its URL");
+}
+
+export function statusTlsPort(old: Translation, key: string): void {
+  if (old.has("status.tls.certificate")) old.copy(key, "status.tls_port");
+  else old.ignore(key, "there is no status.tls.certificate");
+}
+
+export function statusCertificate(old: Translation, key: string): void {
+  old.copy(key, "status.tls_cert");
+  old.imply(key, "status.tls_port", "8443");
+}
+
+export function attemptsDetails(old: Translation, key: string): void {
+  const fields = EXTRA_LOG_FIELDS.filter((name) => name !== "local_address");
+  if (old.isOn(key)) old.imply(key, "log.fields", fields);
+}

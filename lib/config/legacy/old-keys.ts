@@ -1,0 +1,61 @@
+// The shape of an old router's vocabulary, and a file's keys as that vocabulary divides them.
+import type { Entry, Item, SettingsFile } from "../document.js";
+import type { Translation } from "./translation.js";
+
+/** The setting that takes a key's value as it is, or what to do instead. It is not run for a key with no value. */
+export type Rule = string | ((old: Translation, key: string) => void);
+
+export interface OldFormat {
+  /** As in "a key of …". */
+  title: string;
+  /** By key, with a dot between a section and its members. */
+  keys: Record<string, Rule>;
+  /** Each switch, and the keys that count only while it is on. */
+  switches: Record<string, string[]>;
+  /** What that router did where its file says nothing, as a file of ours would say it. */
+  defaults: () => Record<string, string | string[]>;
+  /** A section that may hold the whole of the settings. */
+  wrapper?: string;
+  /** Runs after the rules. */
+  finish?: (old: Translation) => void;
+}
+
+export interface OldKey {
+  key: string;
+  /** With the file's own separators. */
+  typed: string;
+  line: number;
+  item: Item;
+  file: SettingsFile;
+}
+
+export const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
+
+/** The rule of a key that another's rule reads. */
+export const readElsewhere: Rule = () => {};
+
+export function ignored(reason: string, ...keys: string[]): Record<string, Rule> {
+  return Object.fromEntries(keys.map((key): [string, Rule] => [key, (old) => old.ignore(key, reason)]));
+}
+
+export function isSection({ keys }: OldFormat, key: string): boolean {
+  return Object.keys(keys).some((known) => known.startsWith(`${key}.`));
+}
+
+export function knows(format: OldFormat, key: string): boolean {
+  return Object.hasOwn(format.keys, key) || isSection(format, key);
+}
+
+/** Sections that the format knows are opened, and any other is one key. `a/b` is `b` under `a`. */
+export function keysIn(file: SettingsFile, format: OldFormat): OldKey[] {
+  const walk = (entries: Map<string, Entry>, prefix: string): OldKey[] =>
+    [...entries].flatMap(([part, { item, keyLine }]) => {
+      // Ruby writes a symbol with a colon before it.
+      const typed = prefix + part.replace(/^:/, "");
+      const key = typed.replaceAll("/", ".");
+      if (item.value instanceof Map && key === format.wrapper) return walk(item.value, "");
+      if (item.value instanceof Map && isSection(format, key)) return walk(item.value, `${typed}.`);
+      return { key, typed, line: keyLine, item, file };
+    });
+  return walk(file.entries, "");
+}

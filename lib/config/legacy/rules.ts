@@ -1,0 +1,44 @@
+// Rules that more than one old format, or more than one key, has a use for.
+import { cipherCalled } from "../ciphers.js";
+import { cipherNames } from "../tls-kinds.js";
+import { duration } from "../kinds.js";
+import type { Rule } from "./old-keys.js";
+import type { Translation } from "./translation.js";
+
+/** What stands for no time limit in a setting that must have one. */
+export const LONGEST_WAIT = "24d";
+
+const LOG_LEVELS = new Map(
+  Object.entries({ all: "debug", debug2: "debug", debug1: "debug", warning: "warn", fatal: "error", off: "error" }),
+);
+
+export const logLevel: Rule = (old, key) => {
+  old.copy(key, "log_level", LOG_LEVELS.get(String(old.raw(key)).toLowerCase()));
+};
+
+export function millisecondsOf(old: Translation, key: string): number {
+  return old.read(key, duration(0));
+}
+
+/** For a time limit where 0 means none. */
+export function timeLimit(...settings: string[]): Rule {
+  return (old, key) => {
+    for (const setting of settings) old.copy(key, setting, millisecondsOf(old, key) === 0 ? LONGEST_WAIT : undefined);
+  };
+}
+
+export function opposite(setting: string): Rule {
+  return (old, key) => old.copy(key, setting, String(!old.isOn(key)));
+}
+
+export function whenOn(setting: string, value: string | string[]): Rule {
+  return (old, key) => {
+    if (old.isOn(key)) old.copy(key, setting, value);
+  };
+}
+
+/** A list that would be an error in a file of ours must not keep an old one from running. */
+export const ciphers: Rule = (old, key) => {
+  if (old.read(key, cipherNames).some(cipherCalled)) old.copy(key, "tls.ciphers");
+  else old.ignore(key, "it names no suite that router2g has, so those of docs/tls.md are served");
+};

@@ -1,0 +1,73 @@
+// The settings of Stackato's router: those that `kato config` holds, and config/local.json.
+import { scalar } from "../kinds.js";
+import { EVERY_ADDRESS, ignored, type OldFormat, readElsewhere } from "./old-keys.js";
+import { NGINXS_WAY_IN, ROUTER_2012 } from "./router-2012.js";
+import { ciphers, timeLimit, whenOn } from "./rules.js";
+import { refuseUnknownAclKeys, translateAcl } from "./stackato-acl.js";
+import type { Translation } from "./translation.js";
+
+const frameOption = scalar({
+  what: "a value for X-Frame-Options",
+  mend: "Give DENY, SAMEORIGIN, or ALLOW_FROM and a URI.",
+  parse: (text) => {
+    if (/^(?:off|false|no|none)$/i.test(text)) return "";
+    if (/^(?:deny|sameorigin)$/i.test(text)) return text.toUpperCase();
+    const uri = /^allow[_-]from\s+(\S+)$/i.exec(text)?.[1];
+    return uri ? `ALLOW-FROM ${uri}` : null;
+  },
+});
+
+export const STACKATO: OldFormat = {
+  title: "Stackato's settings",
+  wrapper: "router2g",
+  keys: {
+    // It took the place of the 2012 router, on the same platform.
+    ...ROUTER_2012.keys,
+    port: publicPort,
+    client_inactivity_timeout: timeLimit("timeouts.client", "timeouts.client_idle"),
+    backend_inactivity_timeout: timeLimit("timeouts.response"),
+    prevent_x_spoofing: (old, key) => old.copy(key, "trusted_proxies", old.isOn(key) ? [] : EVERY_ADDRESS),
+    session_affinity: whenOn("sticky.cookies", ["JSESSIONID", "SESSIONID", "PHPSESSID"]),
+    x_frame_options: frameOptions,
+    sslCertFile: "tls.cert",
+    sslKeyFile: "tls.key",
+    "ssl.cert_file_path": "tls.cert",
+    "ssl.key_file_path": "tls.key",
+    "ssl.cipher_suite": ciphers,
+    "acl.enabled": translateAcl,
+    "acl.rules": readElsewhere,
+    "acl.use_x_forwarded_for": "access.use_forwarded_for",
+    appOnlyRouter: appOnly,
+    ...ignored("give each alias a static route to the API endpoint", "cluster_endpoint_aliases"),
+  },
+  switches: { ...ROUTER_2012.switches, "acl.enabled": ["acl.rules", "acl.use_x_forwarded_for"] },
+  defaults: () => ({
+    port: "80",
+    "tls.port": "443",
+    "component.varz": "2012",
+    "access.use_forwarded_for": "off",
+    "timeouts.client": "1200s",
+    "timeouts.client_idle": "1200s",
+    "timeouts.response": "1200s",
+  }),
+  finish: refuseUnknownAclKeys,
+};
+
+function publicPort(old: Translation, key: string): void {
+  if (old.has("sock") || old.has("inet")) old.ignore(key, NGINXS_WAY_IN);
+  else old.copy(key, "port");
+}
+
+function frameOptions(old: Translation, key: string): void {
+  const value = old.read(key, frameOption);
+  if (value) old.copy(key, "response_headers.add", { "X-Frame-Options": value });
+}
+
+function appOnly(old: Translation, key: string): void {
+  old.ignore(
+    key,
+    old.isOn(key)
+      ? "the API endpoint IS SERVED if it registers; shut it with a static route for its host that has access.deny"
+      : "every route is served",
+  );
+}
