@@ -34,7 +34,7 @@ export function loadCertificate(
 }
 
 /** The certificates of a file of authorities, as PEM. */
-export function loadAuthorities(value: string, origin: string): string {
+export function loadAuthorities(value: string, origin = "ca"): string {
   const name = pemName(value, origin);
   return certificatesIn(name, readBlocks(value, "file of authorities", name)).join("");
 }
