@@ -67,9 +67,12 @@ export class Table {
     this.journal = new Journal(settings.stateDir, this.registry, log);
   }
 
-  /** No backend may be at one of these. Call it before `load`. */
+  /** No backend may be at one of these. Call it before `load`, and again when another is bound. */
   guardStatusPorts(addresses: BoundAddress[]): void {
+    if (isDeepStrictEqual(addresses, this.statusPorts)) return;
     this.statusPorts = addresses;
+    this.gate.forbidden = new Forbidden(this.ranges, addresses);
+    this.registry.review("all");
   }
 
   /** Call it before there are workers. With `resume`, takes over the routes that the last master had been told of. */

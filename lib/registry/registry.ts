@@ -99,7 +99,9 @@ export class Registry {
   review(scope: "all" | "names"): void {
     for (const route of scope === "all" ? this.routes.values() : this.inDoubt) {
       for (const claim of [...route.claims()]) {
-        const objection = this.gate.objection(claim.registration.endpoint);
+        const { endpoint } = claim.registration;
+        if (this.gate.isInDoubt(endpoint)) this.inDoubt.add(route);
+        const objection = this.gate.objection(endpoint);
         if (!objection) continue;
         this.events.refusal?.(route.key, "endpoint", objection);
         this.release(claim);

@@ -152,7 +152,10 @@ t.test("workers are told of an endpoint's process and zone, and of a route that 
   const plain = { host: "10.0.0.1", port: 80 };
   register("a.test", { availability_zone: "z1", tags: { process_id: "web" } });
   register("a.test", { availability_zone: "z2", tags: { process_id: "a\r\nb" } });
-  t.strictSame(news().map(({ endpoint }) => endpoint), [{ ...plain, processId: "web", isNear: true }, plain]);
+  t.strictSame(
+    news().map(({ endpoint }) => endpoint),
+    [{ ...plain, processId: "web", isNear: true }, plain],
+  );
 
   const vacancy = { op: "vacancy", route: "a.test", isVacant: true };
   const leave = () => table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:80" });
@@ -171,7 +174,10 @@ t.test("past their bound, the oldest vacancies end early", async (t) => {
   const vacancies = Object.assign(new Vacancies(() => {}, 2), { duration: 1000 });
   for (const route of "abc") vacancies.open(route, 0);
   vacancies.expire(1);
-  t.strictSame(Array.from(vacancies.table(), ({ route }) => route), ["b", "c"]);
+  t.strictSame(
+    Array.from(vacancies.table(), ({ route }) => route),
+    ["b", "c"],
+  );
 });
 
 t.test("a forbidden route service shuts its route, for as long as it is forbidden", async (t) => {
@@ -180,11 +186,22 @@ t.test("a forbidden route service shuts its route, for as long as it is forbidde
   register("a.test", { port: 81 });
   for (let beat = 0; beat < 2; beat++) register("a.test", { route_service_url: "https://0x7f.0.9.1/" });
   t.equal(service(), "https://(forbidden)/");
-  t.strictSame(log.lines.map(({ cause }) => cause), ["127.0.9.1 is in forbidden_backends"]);
+  t.strictSame(
+    log.lines.map(({ cause }) => cause),
+    ["127.0.9.1 is in forbidden_backends"],
+  );
   table.apply({ ...DEFAULT_SETTINGS, forbiddenBackends: [] });
   t.equal(service(), "https://0x7f.0.9.1/");
   table.apply({ ...DEFAULT_SETTINGS, forbiddenBackends: ["127.0.9.1"] });
   t.equal(service(), "https://(forbidden)/");
+});
+
+t.test("a status port that is bound late clears what was registered there", async (t) => {
+  const { table, register, routes } = await open(temporaryDirectory(), false);
+  for (const port of [80, 81]) register(`${port}.test`, { host: "127.0.0.1", port });
+  table.guardStatusPorts([{ address: "127.0.0.1", port: 80 }]);
+  t.strictSame(routes(), ["81.test"]);
+  t.throws(() => register("80.test", { host: "127.0.0.1" }), /own status port/);
 });
 
 t.test("an eviction takes only the endpoint that failed, and is logged at a bounded rate", async (t) => {

@@ -8,7 +8,10 @@ t.test("link-local addresses are forbidden by default, however they are spelt", 
   const forbidden = new Forbidden(DEFAULT_SETTINGS.forbiddenBackends);
   const inside = ["169.254.0.0", "169.254.255.255", "::ffff:169.254.1.1", "::ffff:a9fe:101", "fe80::1", "febf::1"];
   const outside = ["169.253.255.255", "169.255.0.0", "10.0.0.1", "127.0.0.1", "::1", "fec0::1", "0.0.0.0"];
-  t.strictSame([...inside, ...outside].filter((ip) => forbidden.hasAddress(ip)), inside);
+  t.strictSame(
+    [...inside, ...outside].filter((ip) => forbidden.hasAddress(ip)),
+    inside,
+  );
 });
 
 t.test("the unspecified address is loopback", async (t) => {
@@ -30,7 +33,11 @@ t.test("a status port is known by every address that reaches it", async (t) => {
   };
   for (const [address, expected] of Object.entries(reaching)) {
     const forbidden = new Forbidden([], [{ address, port: 8082 }], () => ["192.0.2.1", "2001:db8::1"]);
-    t.strictSame(all.filter((ip) => forbidden.isStatusPort(ip, 8082)), expected, address);
+    t.strictSame(
+      all.filter((ip) => forbidden.isStatusPort(ip, 8082)),
+      expected,
+      address,
+    );
     t.notOk(all.some((ip) => forbidden.isStatusPort(ip, 8083)));
   }
 });

@@ -71,7 +71,10 @@ export async function startBusCluster(t, size) {
   const args = ["--cluster_name", "test", "--cluster", "nats://127.0.0.1:-1"];
   const seed = await startBus(t, { args });
   const joining = [...args, "--routes", await seed.routeUrl()];
-  const servers = [seed, ...(await Promise.all(Array.from({ length: size - 1 }, () => startBus(t, { args: joining }))))];
+  const servers = [
+    seed,
+    ...(await Promise.all(Array.from({ length: size - 1 }, () => startBus(t, { args: joining })))),
+  ];
   for (const server of servers) {
     const client = await server.connect();
     await eventually(() => client.info.connect_urls?.length === size, "the cluster to form");

@@ -71,7 +71,9 @@ t.test("two routers lose no route and no request when their server of three is k
     await router.waitForLog(EXPIRED);
     t.strictSame(Object.keys(await routesOf(router)).sort(), [...uris, "new.test"].sort());
     t.strictSame(expiries(router), [1], "only what was unregistered in the gap has gone");
-    const used = router.logs.filter(({ msg }) => msg === "connected to the bus").map(({ server }) => `nats://${server}`);
+    const used = router.logs
+      .filter(({ msg }) => msg === "connected to the bus")
+      .map(({ server }) => `nats://${server}`);
     t.ok(used.length === 2 && survivors.some(({ url }) => url === used[1]), "it moved once, to a survivor");
   }
   for (const { stop } of traffic) t.strictSame(Object.keys(await stop()), ["200"]);
