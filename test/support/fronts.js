@@ -21,6 +21,7 @@
  *
  * `lacks` lists those of `FEATURES` that the protocol does not have. Cases inside `needing(feature, …)` leave it out.
  */
+import { Call } from "./call.js";
 import { WEBSOCKET_OFFER } from "./frames.js";
 import { HTTP2_FRONT } from "./http2-client.js";
 import { chunk, formatHead, lastChunk } from "./messages.js";
@@ -28,13 +29,12 @@ import { SPDY_FRONT } from "./spdy-client.js";
 
 export const FEATURES = ["interim", "trailers", "websockets"];
 
-class Http1Call {
-  interim = [];
+class Http1Call extends Call {
   #wire;
   #request;
-  #final;
 
   constructor(wire, request) {
+    super();
     this.#wire = wire;
     this.#request = request;
   }
@@ -61,24 +61,7 @@ class Http1Call {
   }
 
   async nextHead() {
-    const head = await this.#wire.readHead();
-    if (head.status < 200 && head.status !== 101) {
-      this.interim.push(head);
-    } else {
-      this.#final = head;
-      this.body = this.#wire.body(head, this.#request.method);
-    }
-    return head;
-  }
-
-  async head() {
-    while (!this.#final) await this.nextHead();
-    return this.#final;
-  }
-
-  async response() {
-    const head = await this.head();
-    return { ...head, interim: this.interim, body: await this.body.rest(), trailers: this.body.trailers };
+    return this.noteHead(await this.#wire.readHead(), (head) => this.#wire.body(head, this.#request.method));
   }
 
   async tunnel() {

@@ -14,57 +14,23 @@ import {
   settingsFrame,
   uint32,
 } from "./http2-frames.js";
-import { Changes } from "./waiting.js";
+import { StreamSession } from "./stream-session.js";
 
-const DEFAULT_WINDOW = 65_535;
+const HTTP2 = { Call: Http2Call, toPairs, defaultWindow: 65_535 };
 
-/** A session of `fronts.js`, with the means to send any frame and to see what the router says of the connection. */
-export class Http2Session {
-  /** The router's, by number, once they have come. */
-  settings;
-  /** Each is `{ lastStream, code, text }`. */
-  goAways = [];
-  /** What the router's window for the connection lets it send. */
-  window = DEFAULT_WINDOW;
-  initialWindow = DEFAULT_WINDOW;
+export class Http2Session extends StreamSession {
   #scheme;
-  #calls = new Map();
-  #nextId = 1;
-  #changes = new Changes();
   #decoder = hpack.decompressor.create({ table: { size: 4096 } });
   #blockEndsStream = false;
   #pongs = 0;
 
   /** For what the router sends, `window` is each stream's, and `connectionWindow` is added to the connection's. */
   constructor(wire, scheme, { window = 1024 * 1024, connectionWindow = 2 ** 30 } = {}) {
-    this.wire = wire;
-    this.ownWindow = window;
+    super(wire, HTTP2, window);
     this.#scheme = scheme;
-    const read = frameReader((...parts) => this.#onFrame(...parts));
-    wire.socket.removeAllListeners("data").on("data", (piece) => {
-      read(piece);
-      this.#changes.notify();
-    });
-    for (const event of ["end", "close"]) wire.socket.on(event, () => this.#onGone());
+    this.readWith(frameReader((...parts) => this.#onFrame(...parts)));
     const widen = connectionWindow > 0 ? frame(FRAME.windowUpdate, 0, 0, uint32(connectionWindow)) : "";
     this.write(PREFACE, settingsFrame({ [SETTING.window]: window }), widen);
-  }
-
-  write(...frames) {
-    return this.wire.write(...frames);
-  }
-
-  until(probe, what) {
-    return this.#changes.until(probe, what);
-  }
-
-  /** A stream on which nothing has been sent. */
-  newCall(options = {}) {
-    const call = new Http2Call(this, this.#nextId, options);
-    this.#calls.set(call.id, call);
-    this.#nextId += 2;
-    if (this.wire.ending) call.onGone();
-    return call;
   }
 
   /** Sends exactly these `[name, value]` pairs as a head. */
@@ -77,13 +43,6 @@ export class Http2Session {
   pairsFor({ method = "GET", protocol, host, target = "/", fields }) {
     const pseudo = { ":method": method, ":protocol": protocol, ":scheme": this.#scheme, ":authority": host };
     return toPairs({ ...pseudo, ":path": target, ...fields });
-  }
-
-  send({ body, length = body?.length, streaming = false, ...request }) {
-    const pairs = [...this.pairsFor(request), ...toPairs({ "content-length": length })];
-    const call = this.open(pairs, { method: request.method, length, ends: !streaming && !length });
-    if (body?.length) call.write(body);
-    return call;
   }
 
   openWebSocket({ fields, early, ...request }) {
@@ -100,17 +59,9 @@ export class Http2Session {
     await this.until(() => this.#pongs > before || undefined, "the answer to a PING");
   }
 
-  goAway() {
-    return this.until(() => this.goAways[0], "GOAWAY");
-  }
-
-  close() {
-    this.wire.close();
-  }
-
   #onFrame(type, flags, id, payload) {
     if (this.settings === undefined && type !== FRAME.settings) throw new Error(`the first frame is of type ${type}`);
-    const call = this.#calls.get(id);
+    const call = this.calls.get(id);
     switch (type) {
       case FRAME.data:
         call?.onData(payload);
@@ -121,8 +72,7 @@ export class Http2Session {
       case FRAME.continuation:
         return this.#onFragment(call, flags, payload);
       case FRAME.reset:
-        if (call) call.resetCode ??= payload.readUInt32BE(0);
-        return call?.onGone();
+        return call?.onReset(payload.readUInt32BE(0));
       case FRAME.settings:
         return flags & FLAG.ack || this.#onSettings(payload);
       case FRAME.ping:
@@ -132,9 +82,7 @@ export class Http2Session {
         return this.goAways.push({ lastStream, code, text: payload.toString("latin1", 8) });
       }
       case FRAME.windowUpdate:
-        if (id === 0) this.window += payload.readUInt32BE(0);
-        else if (call) call.window += payload.readUInt32BE(0);
-        return this.#flush();
+        return this.onWindowUpdate(id, payload.readUInt32BE(0));
     }
   }
 
@@ -151,20 +99,8 @@ export class Http2Session {
   #onSettings(payload) {
     this.settings ??= {};
     for (let at = 0; at < payload.length; at += 6) this.settings[payload[at + 1]] = payload.readUInt32BE(at + 2);
-    const window = this.settings[SETTING.window] ?? DEFAULT_WINDOW;
-    for (const call of this.#calls.values()) call.window += window - this.initialWindow;
-    this.initialWindow = window;
     this.write(frame(FRAME.settings, FLAG.ack, 0));
-    this.#flush();
-  }
-
-  #flush() {
-    for (const call of this.#calls.values()) call.flush();
-  }
-
-  #onGone() {
-    for (const call of this.#calls.values()) call.onGone();
-    this.#changes.notify();
+    this.onInitialWindow(this.settings[SETTING.window]);
   }
 }
 

@@ -1,4 +1,5 @@
 import { createCipheriv, createHash } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 
 export const KB = 1024;
 export const MB = 1024 * KB;
@@ -48,9 +49,16 @@ export class Payload {
       clearTimeout(timer);
       if (outcome === "stalled") return true;
       if (!outcome) throw new Error("the connection ended while it was being filled");
+      await nextTurn();
     }
     return false;
   }
+}
+
+/** Writes until a write fails or `limit` is met. Others get a turn between writes, or many floods at once would make them seconds late. */
+export async function flood(write, limit = 400 * MB) {
+  const piece = Buffer.alloc(256 * KB);
+  for (let sent = 0; sent < limit && (await write(piece)); sent += piece.length) await nextTurn();
 }
 
 /** The length and digest of the pieces that `next` gives until it gives null. */
