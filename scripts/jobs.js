@@ -3,10 +3,19 @@ import { ROOT } from "./project.js";
 
 const GRACE_MS = 5000;
 
+const running = new Set();
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.once(signal, () => {
+    for (const child of running) child.kill(signal);
+    process.kill(process.pid, signal);
+  });
+}
+
 /** Runs a program to its end. Resolves to `{ ok, output, seconds }`, with both streams in `output`. */
-export function capture([command, ...args], { cwd = ROOT, env, limitMs } = {}) {
+export function capture([command, ...args], { cwd = ROOT, env, limitMs, detached } = {}) {
   const startedAt = Date.now();
-  const child = spawn(command, args, { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(command, args, { cwd, env, detached, stdio: ["ignore", "pipe", "pipe"] });
+  running.add(child);
   const streams = [child.stdout, child.stderr];
   let output = "";
   let trouble;
@@ -27,6 +36,7 @@ export function capture([command, ...args], { cwd = ROOT, env, limitMs } = {}) {
 
   return new Promise((resolve) => {
     child.on("close", (status, signal) => {
+      running.delete(child);
       clearTimeout(timer);
       if (status !== 0) trouble ??= `exited with ${signal ?? status}`;
       if (trouble) output += `\n${trouble}\n`;

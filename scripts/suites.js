@@ -7,6 +7,8 @@ import { filesUnder, ROOT } from "./project.js";
 
 /** A system test waits for about half of its time. */
 const FILES_AT_ONCE = Math.min(2 * availableParallelism(), 16);
+/** These race the router's clock, so they come first, with a core each. */
+const TIMED_FILES = /timeouts|deadlines|fences/;
 const FILE_LIMIT_SECONDS = 240;
 /** So that tap's own timeout, which names the case, comes first. */
 const LIMIT_MARGIN_SECONDS = 10;
@@ -74,21 +76,28 @@ export async function runTap(tally, files, node = process.execPath) {
   };
   const limitMs = (FILE_LIMIT_SECONDS + LIMIT_MARGIN_SECONDS) * 1000;
   const failures = [];
-  await inParallel(files, FILES_AT_ONCE, async (file) => {
-    const run = await capture([node, "--max-semi-space-size=64", resolve(ROOT, file)], { env, limitMs });
+  async function runFile(file) {
+    // Linux may share the processor out by session, and then files in one session would starve beside their daemons.
+    const run = await capture([node, resolve(ROOT, file)], { env, limitMs, detached: true });
     const counts = countTap(run.output);
     const ok = run.ok && counts.failed === 0 && counts.passed + counts.skipped > 0;
     tally.add(ok, counts);
     if (!ok) failures.push(file);
     const lines = digest(run.output, ok).map((line) => `    ${line}`);
     console.log([`${ok ? "ok" : "not ok"} ${file}: ${counts.passed} passed in ${run.seconds} s`, ...lines].join("\n"));
-  });
+  }
+  const timed = files.filter((file) => TIMED_FILES.test(file));
+  const others = files.filter((file) => !timed.includes(file));
+  await inParallel(timed, availableParallelism(), runFile);
+  await inParallel(others, FILES_AT_ONCE, runFile);
   return failures;
 }
 
 /** `wrapper` is a command that executes the rest. */
 export async function runCargoTests(tally, wrapper = []) {
-  const command = [...wrapper, "cargo", "test", "--release", "--locked", "--quiet", "--no-fail-fast"];
+  // The release build has compiled the dependencies. Optimising them all again at link time would take half a minute.
+  const profile = ["--release", "--config=profile.release.package.router2g-native.opt-level=0"];
+  const command = [...wrapper, "cargo", "test", ...profile, "--locked", "--quiet", "--no-fail-fast"];
   const run = await capture(command, { cwd: join(ROOT, "native"), env: cargoEnvironment() });
   tally.add(run.ok, countCargo(run.output));
   return run;

@@ -103,13 +103,15 @@ const everyFront = {
     const app = await stage.app();
     const session = await stage.connect({ localAddress: TRUSTED[0] });
     const fields = { "X-Vcap-Request-Id": "chosen" };
-    for (let sent = 0; sent < 300; sent++) await session.send({ host: stage.host, fields }).response();
+    // Ids are made 256 at a time, for all fronts alike, so one front is enough to cross from one batch to the next.
+    const count = stage.front.name === "http1" ? 300 : 10;
+    for (let sent = 0; sent < count; sent++) await session.send({ host: stage.host, fields }).response();
     const ids = app.requests.map(({ headers }) => headers["x-vcap-request-id"]);
     t.same(
       ids.filter((id) => !UUID.test(id)),
       [],
     );
-    t.equal(new Set(ids).size, 300);
+    t.equal(new Set(ids).size, count);
   },
 
   async "the backend learns the client, the scheme, the start and its own name"(t, stage) {

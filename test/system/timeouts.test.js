@@ -5,6 +5,7 @@ import {
   chunk,
   clientFrame,
   CUT_SHORT,
+  flood,
   formatHead,
   lastChunk,
   MB,
@@ -45,10 +46,6 @@ async function slowly(step) {
     await sleep(GAP);
     await step(turn);
   }
-}
-
-function flood(write) {
-  return new Payload().pour(400 * MB, write);
 }
 
 const quietTunnels = needing(

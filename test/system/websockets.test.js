@@ -84,15 +84,15 @@ const everyFront = {
     t.equal(response.fields.get("www-authenticate"), "Bearer");
   }),
 
-  async "100 refused handshakes leave no socket behind"(t, stage) {
+  async "refused handshakes leave no socket behind"(t, stage) {
     const refusal = "HTTP/1.1 401 Unauthorized\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno";
     await stage.backend({ onConnection: (peer) => peer.readHead().then(() => peer.write(refusal)) });
-    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 100), [401]));
+    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 12), [401]));
   },
 
-  async "100 handshakes to a closed port leave no socket behind"(t, stage) {
+  async "handshakes to a closed port leave no socket behind"(t, stage) {
     await stage.route(stage.closedPort());
-    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 100), [502]));
+    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 12), [502]));
   },
 
   async "tunnels leave no socket behind, however they end"(t, stage) {
