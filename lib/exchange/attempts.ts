@@ -1,7 +1,8 @@
-import type { RequestHead } from "../http1/message.js";
+import type { AttemptsRecord } from "../observe/request-record.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
-import type { Route } from "../routing/route.js";
+import type { Filter } from "../routing/route.js";
 import { clock } from "../transport/clock.js";
+import { type Course, Leg } from "./course.js";
 import type { Failure } from "./failures.js";
 import { judge, type Verdict } from "./retry.js";
 import type { Proxy, Upstream } from "./sides.js";
@@ -10,9 +11,8 @@ const NONE_TRIED: readonly Backend[] = [];
 const REFUSALS_OF_HTTP1 = new Set<Failure>(["backend_handshake_failed", "backend_reset"]);
 
 /** One request's way through the endpoints of its route. */
-export class Attempts {
+export class Attempts implements AttemptsRecord {
   count = 1;
-  endpoint: Endpoint;
   readonly firstAt = clock.now;
   startedAt = clock.now;
   connectedAt = -1;
@@ -21,12 +21,27 @@ export class Attempts {
   private tried = NONE_TRIED;
   private isWaiting = false;
 
-  constructor(
+  private constructor(
     private readonly proxy: Proxy,
-    private readonly route: Route,
-  ) {
-    // A route that is in the table has an endpoint.
-    this.endpoint = this.pick() as Endpoint;
+    readonly course: Course,
+    public endpoint: Endpoint,
+  ) {}
+
+  static begin(proxy: Proxy, course: Course): Attempts | Failure {
+    const endpoint = pick(proxy, course, NONE_TRIED);
+    if (endpoint !== null) return new Attempts(proxy, course, endpoint);
+    return course.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
+  }
+
+  /** When this attempt must be over, however busy it is. */
+  get endsAt(): number {
+    const { timeouts, request } = this.course;
+    return timeouts.attempt === 0 || request.upgrade !== null ? Infinity : this.startedAt + timeouts.attempt;
+  }
+
+  get mustConnectBy(): number {
+    const { connect, backendHandshake } = this.course.timeouts;
+    return Math.min(this.startedAt + connect + (this.endpoint.spec.tls ? backendHandshake : 0), this.endsAt);
   }
 
   /** Counts the request among those that await the endpoint's response. */
@@ -37,37 +52,76 @@ export class Attempts {
     this.endpoint.backend.waiting++;
   }
 
+  onConnected(upstream: Upstream): void {
+    const { fields } = this.proxy.settings.log;
+    this.connectedAt = clock.now;
+    if (fields.length > 0 && fields.includes("local_address")) this.localAddress = upstream.localAddress();
+  }
+
+  onAnswered(): void {
+    this.answeredAt = clock.now;
+    this.stopWaiting();
+  }
+
   stopWaiting(): void {
     if (this.isWaiting) this.endpoint.backend.waiting--;
     this.isWaiting = false;
   }
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. */
-  advance(failure: Failure, request: RequestHead, upstream: Upstream | null, hasWholeBody: boolean): Verdict["retry"] {
-    const { backend, spec } = this.endpoint;
+  advance(failure: Failure, upstream: Upstream | null, hasWholeBody: boolean): Verdict["retry"] {
+    const { proxy, course } = this;
     const sent = upstream === null ? "nothing" : upstream.wasPooled ? "pooled" : "fresh";
-    const { retry, endpoint } = judge(failure, request, sent, hasWholeBody);
-    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade.
-    const isExcused = spec.protocol === "http2" && request.upgrade !== null && REFUSALS_OF_HTTP1.has(failure);
-    const state = isExcused ? "fine" : endpoint;
+    const { retry, endpoint } = judge(failure, course.request, sent, hasWholeBody);
     this.stopWaiting();
-    if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
-    if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(this.route.key, spec, failure);
+    if (course.outside === null) this.blame(failure, endpoint);
     if (retry !== "other") return retry;
 
-    this.tried = [...this.tried, backend];
-    const next = this.count < this.proxy.settings.attempts ? this.pick() : null;
+    this.tried = [...this.tried, this.endpoint.backend];
+    const { attempts } = course.leg === Leg.ToService ? proxy.settings.routeServices : proxy.settings;
+    const next = this.count < attempts ? pick(proxy, course, this.tried) : null;
     if (next === null) return null;
     this.endpoint = next;
     this.count++;
     return retry;
   }
 
-  private pick(): Endpoint | null {
-    const { proxy, route } = this;
-    const byLoad = (route.options.balancing ?? proxy.settings.balancing) === "least-connection";
-    const endpoint = route.pick(byLoad, this.tried, clock.now);
-    if (byLoad && endpoint !== null) proxy.balancedByLoad.add(endpoint.backend);
-    return endpoint;
+  private blame(failure: Failure, state: Verdict["endpoint"]): void {
+    const { backend, spec } = this.endpoint;
+    const { request, route } = this.course;
+    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade.
+    if (spec.protocol === "http2" && request.upgrade !== null && REFUSALS_OF_HTTP1.has(failure)) return;
+    if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
+    if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(route.key, spec, failure);
   }
+}
+
+/** A route service; else the pinned instance; else, at the first try, one in the router's zone; else any. */
+function pick({ settings, balancedByLoad }: Proxy, course: Course, tried: readonly Backend[]): Endpoint | null {
+  const { route, pin, outside } = course;
+  if (outside !== null) return outside;
+  const limit = settings.limits.endpointRequests;
+  const fits = limit === 0 ? course.fits : withRoom(course.fits, limit);
+  const byLoad = (route.options.balancing ?? settings.balancing) === "least-connection";
+  const isFirst = tried.length === 0;
+
+  let endpoint = isFirst && pin !== null ? pinned(route.endpoints, pin.instanceId, fits) : null;
+  if (endpoint === null && pin?.isBinding) return null;
+  if (isFirst && settings.preferZone) endpoint ??= route.pick(byLoad, tried, clock.now, nearAndWell(fits));
+  endpoint ??= route.pick(byLoad, tried, clock.now, fits);
+  if (endpoint !== null && (byLoad || limit > 0)) balancedByLoad.add(endpoint.backend);
+  return endpoint;
+}
+
+function pinned(endpoints: Endpoint[], instanceId: string, fits: Filter): Endpoint | null {
+  return endpoints.find((endpoint) => endpoint.spec.instanceId === instanceId && (fits?.(endpoint) ?? true)) ?? null;
+}
+
+function withRoom(fits: Filter, limit: number): Filter {
+  return (endpoint) => endpoint.backend.load < limit && (fits?.(endpoint) ?? true);
+}
+
+function nearAndWell(fits: Filter): Filter {
+  return (endpoint) =>
+    endpoint.spec.isNear === true && endpoint.backend.restsUntil <= clock.now && (fits?.(endpoint) ?? true);
 }

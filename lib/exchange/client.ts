@@ -1,3 +1,4 @@
+import type { ForwardedProto } from "../config/settings.js";
 import type { FieldLines } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead } from "../http1/message.js";
@@ -8,6 +9,8 @@ export class Client {
   readonly forwardingLines: FieldLines;
   /** The certificate that it showed, as base64 of its DER. */
   readonly certificate: string | null;
+  private readonly toldScheme: string;
+  private readonly mayTellScheme: boolean;
 
   constructor(
     readonly address: string,
@@ -15,14 +18,17 @@ export class Client {
     readonly scheme: "http" | "https",
     readonly isTrusted: boolean,
     certificate: Buffer | null,
+    forwardedProto: ForwardedProto,
   ) {
-    this.forwardingLines = forwardingLines(address, scheme);
+    this.toldScheme = forwardedProto === "https" ? "https" : scheme;
+    this.mayTellScheme = isTrusted && forwardedProto === "auto";
+    this.forwardingLines = forwardingLines(address, this.toldScheme);
     this.certificate = certificate?.toString("base64") ?? null;
   }
 
   /** The scheme that the request began with, which may have been at a proxy before this one. */
   schemeOf({ fields }: RequestHead): string {
-    return (this.isTrusted && fields.get(Field.ForwardedProto)) || this.scheme;
+    return (this.mayTellScheme && fields.get(Field.ForwardedProto)) || this.toldScheme;
   }
 
   isSecure(request: RequestHead): boolean {

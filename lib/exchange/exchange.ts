@@ -1,20 +1,28 @@
 import { NO_FIELDS, type FieldLines } from "../http1/fields.js";
 import { splitList } from "../http1/grammar.js";
 import { Field } from "../http1/known-fields.js";
-import { hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
+import { BodyLength, hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
 import type { Party, Phase, RequestRecord } from "../observe/request-record.js";
 import type { Route } from "../routing/route.js";
 import { clock } from "../transport/clock.js";
 import { UNWATCHED, type Timed } from "../transport/deadlines.js";
 import type { Link, TunnelSide } from "../transport/transport.js";
+import { findRoute, isProbe, setCourse } from "./admission.js";
 import { Attempts } from "./attempts.js";
 import type { Client } from "./client.js";
-import { CLIENT_GONE, FAILURES, errorResponse, type Failure, type OwnResponse } from "./failures.js";
-import { addedToResponses, interimLines, requestLines, responseLines } from "./header-rules.js";
+import { CLIENT_GONE, FAILURES, Refusal, type Failure } from "./failures.js";
+import { GzipBody, type GzipReceiver } from "./gzip-body.js";
+import { compressedLines, isCompressible, takesGzip, withVary } from "./gzip-rules.js";
+import { finishResponseLines, interimLines, requestLines, responseLines } from "./header-rules.js";
 import { HeldBody } from "./held-body.js";
 import { redirectToHttps } from "./https-redirect.js";
+import { errorResponse, healthResponse, type OwnResponse } from "./own-response.js";
 import { nextRequestId } from "./request-id.js";
-import type { Front, PendingUpstream, Proxy, Upstream } from "./sides.js";
+import type { Front, OutgoingHead, PendingUpstream, Proxy, Upstream } from "./sides.js";
+import { Trace } from "./tracing.js";
+
+/** A status line and a field for framing. */
+const USUAL_HEAD_OVERHEAD = 40;
 
 const enum State {
   Routing,
@@ -37,8 +45,9 @@ const enum Body {
 }
 
 /** One request and its response, between any front and any upstream. */
-export class Exchange implements Timed, RequestRecord {
-  readonly requestId = nextRequestId();
+export class Exchange implements Timed, RequestRecord, GzipReceiver {
+  readonly requestId: string;
+  readonly trace: Trace | null;
   status = 0;
   bytesIn = 0;
   bytesOut = 0;
@@ -57,6 +66,7 @@ export class Exchange implements Timed, RequestRecord {
   /** All of the request's body so far, or null once some has been let go. */
   private heldBody: HeldBody | null;
   private trailers: FieldLines = "";
+  private gzip: GzipBody | null = null;
   private isResponsePaused = false;
   private isClientHalfClosed = false;
 
@@ -67,39 +77,46 @@ export class Exchange implements Timed, RequestRecord {
     readonly request: RequestHead,
     readonly startedAt: number,
   ) {
+    const { tracing } = proxy.settings;
+    const freshId = nextRequestId();
+    this.trace = tracing.b3 || tracing.w3c ? new Trace(request.fields, tracing, freshId) : null;
+    this.requestId = this.trace?.requestId ?? freshId;
     this.requestBody = !hasContent(request) ? Body.Ended : request.expectsContinue ? Body.Expected : Body.Flowing;
     this.heldBody = hasContent(request) ? new HeldBody() : null;
   }
 
   start(): void {
-    const { host, target } = this.request;
-    if (host === "") return this.fail("empty_host");
-    const route = this.proxy.table.match(host, target);
-    if (route === null) return this.fail("unknown_route");
-    if (route === "ambiguous") return this.fail("ambiguous_path");
+    const { proxy, request, client } = this;
+    const { probe, httpsRedirectPort } = proxy.settings;
+    if (isProbe(request, probe)) return this.reply(healthResponse(proxy.isHealthy), "probe");
+    const route = findRoute(proxy, request, client);
+    if (route instanceof Refusal) return this.fail(route.failure, route.detail);
     this.route = route;
-    const redirect = redirectToHttps(this.request, this.client, this.proxy.settings.httpsRedirectPort);
-    if (redirect !== null) return this.redirect(redirect);
-    // The service may be what guards the app, so it is never bypassed.
-    if (route.options.routeServiceUrl) return this.fail("route_service_unsupported");
-    this.attempts = new Attempts(this.proxy, route);
-    this.proxy.deadlines.watch(this);
-    this.attempt(this.attempts, true);
+    const redirect = redirectToHttps(request, client, httpsRedirectPort);
+    if (redirect !== null) return this.reply(redirect, "redirected");
+    const course = setCourse(proxy, route, request, client);
+    if (course instanceof Refusal) return this.fail(course.failure, course.detail);
+    const attempts = Attempts.begin(proxy, course);
+    if (typeof attempts === "string") return this.fail(attempts);
+    this.attempts = attempts;
+    proxy.deadlines.watch(this);
+    this.attempt(attempts, true);
   }
 
   private attempt(attempts: Attempts, mayBePooled: boolean): void {
     this.state = State.Connecting;
-    this.deadline = clock.now + this.proxy.settings.timeouts.connect;
     attempts.startWaiting();
     const upstream = this.proxy.upstreams.open(attempts.endpoint, this, mayBePooled);
-    if (upstream.isReady) this.onUpstreamReady(upstream);
-    else this.pending = upstream;
+    if (upstream.isReady) return this.onUpstreamReady(upstream);
+    this.pending = upstream;
+    this.deadline = attempts.mustConnectBy;
   }
 
   // From the front
 
   /** Only for a request that has content, as is `onRequestEnd`. */
   onRequestBody(bytes: Buffer, start: number, end: number): void {
+    if (!this.hasRoomFor(end - start)) return this.fail("body_too_large");
     this.bytesIn += end - start;
     this.heldBody?.add(bytes, start, end);
     if (this.state === State.Connecting) return this.onUpstreamBlocked();
@@ -120,7 +137,12 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   beginRequestRelay(count: number): Link | null {
-    return this.heldBody === null ? (this.upstream?.beginRelay(count) ?? null) : null;
+    return this.heldBody === null && this.hasRoomFor(count) ? (this.upstream?.beginRelay(count) ?? null) : null;
+  }
+
+  private hasRoomFor(count: number): boolean {
+    const { bodyLimit } = (this.attempts as Attempts).course;
+    return bodyLimit === 0 || this.bytesIn + count <= bodyLimit;
   }
 
   onRequestRelayed(moved: number): void {
@@ -143,7 +165,7 @@ export class Exchange implements Timed, RequestRecord {
 
   onFrontDrained(): void {
     this.isResponsePaused = false;
-    this.upstream?.resume();
+    if (!this.gzip?.isFull) this.upstream?.resume();
     this.touch();
   }
 
@@ -151,11 +173,12 @@ export class Exchange implements Timed, RequestRecord {
 
   onUpstreamReady(upstream: Upstream): void {
     const attempts = this.attempts as Attempts;
-    attempts.connectedAt = clock.now;
+    attempts.onConnected(upstream);
     this.state = State.Waiting;
     this.pending = null;
     this.upstream = upstream;
-    upstream.sendHead(this.request, (this.sentLines = requestLines(this, attempts.endpoint, this.proxy.settings)));
+    this.sentLines = requestLines(this, attempts, this.proxy.settings);
+    upstream.sendHead(attempts.course.request, this.sentLines);
     this.heldBody?.sendTo(upstream);
     if (!upstream.mayRefuse || this.heldBody?.isTooLong) this.heldBody = null;
     if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);
@@ -185,27 +208,30 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   onResponseHead(response: ResponseHead): void {
-    (this.attempts as Attempts).answeredAt = clock.now;
-    this.attempts?.stopWaiting();
+    const { settings } = this.proxy;
+    this.attempts?.onAnswered();
     this.state = State.Responding;
     this.heldBody = null;
     this.status = response.status;
     const abandons =
       this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
-    const lines = responseLines(this, response, this.proxy.settings);
-    this.headBytesOut = lines.length + 40;
-    this.front.sendHead(response, lines, abandons);
+    const lines = responseLines(this, response, settings);
+    if (settings.gzip.enabled && isCompressible(response, lines, settings.gzip)) {
+      this.sendCompressibleHead(response, withVary(lines), abandons);
+    } else {
+      this.sendHead(response, lines, abandons);
+    }
     this.touch();
   }
 
   onResponseBody(bytes: Buffer, start: number, end: number): void {
-    this.bytesOut += end - start;
-    this.front.sendBody(bytes, start, end);
+    if (this.gzip === null) this.sendBody(bytes, start, end);
+    else if (!this.gzip.write(bytes, start, end)) this.upstream?.pause();
     this.touch();
   }
 
   beginResponseRelay(count: number): Link | null {
-    return this.front.beginRelay(count);
+    return this.gzip === null ? this.front.beginRelay(count) : null;
   }
 
   onResponseRelayed(moved: number): void {
@@ -215,10 +241,9 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   onResponseEnd(trailers: FieldLines): void {
-    this.front.sendEnd(trailers);
-    const isUploading = this.requestBody === Body.Flowing || this.requestBody === Body.Paused;
-    if (isUploading && this.upstream?.wantsRest) this.state = State.Uploading;
-    else this.complete();
+    if (this.gzip === null) return this.sendEnd(trailers);
+    this.releaseUpstream();
+    this.gzip.end(() => this.sendEnd(trailers));
   }
 
   /** `takeLink` gives the backend's connection away. */
@@ -230,7 +255,7 @@ export class Exchange implements Timed, RequestRecord {
     const lines = responseLines(this, response, this.proxy.settings);
     if (this.front.canSwitch?.(lines) === false) return this.fail("bad_response", "did not answer the handshake's key");
     this.status = response.status;
-    (this.attempts as Attempts).answeredAt = clock.now;
+    this.attempts?.onAnswered();
     this.proxy.tally.count(this, "upgraded");
     const note = this.proxy.accessLog?.tunnelNote(this) ?? "";
     const backend = takeLink();
@@ -242,10 +267,45 @@ export class Exchange implements Timed, RequestRecord {
   onUpstreamFailure(failure: Failure, detail = ""): void {
     const attempts = this.attempts as Attempts;
     const hasWholeBody = this.heldBody !== null || !hasContent(this.request);
-    const retry = attempts.advance(failure, this.request, this.upstream, hasWholeBody);
+    const retry = attempts.advance(failure, this.upstream, hasWholeBody);
     if (retry === null || this.state > State.Waiting) return this.fail(failure, detail);
     this.releaseUpstream();
     this.attempt(attempts, retry !== "same");
+  }
+
+  // To the front
+
+  private sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void {
+    this.headBytesOut = lines.length + USUAL_HEAD_OVERHEAD;
+    this.front.sendHead(head, lines, abandonsRequest);
+  }
+
+  private sendCompressibleHead(response: ResponseHead, lines: FieldLines, abandonsRequest: boolean): void {
+    const mayCompress = response.hasBody && this.requestBody === Body.Ended && GzipBody.isAvailable;
+    if (!mayCompress || !takesGzip(this.request)) return this.sendHead(response, lines, abandonsRequest);
+    this.gzip = new GzipBody(this.proxy.settings.gzip.level, this);
+    this.sendHead({ ...response, bodyLength: BodyLength.Unknown }, compressedLines(lines), abandonsRequest);
+  }
+
+  onCompressed(bytes: Buffer): void {
+    this.sendBody(bytes, 0, bytes.length);
+  }
+
+  onCompressorDrained(): void {
+    if (!this.isResponsePaused) this.upstream?.resume();
+    this.touch();
+  }
+
+  private sendBody(bytes: Buffer, start: number, end: number): void {
+    this.bytesOut += end - start;
+    this.front.sendBody(bytes, start, end);
+  }
+
+  private sendEnd(trailers: FieldLines): void {
+    this.front.sendEnd(trailers);
+    const isUploading = this.requestBody === Body.Flowing || this.requestBody === Body.Paused;
+    if (isUploading && this.upstream?.wantsRest) this.state = State.Uploading;
+    else this.complete();
   }
 
   // Time
@@ -257,7 +317,7 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   private get patience(): number {
-    const { timeouts } = this.proxy.settings;
+    const { timeouts } = this.attempts?.course ?? this.proxy.settings;
     const failure = this.silenceMeans;
     if (failure === "response_timeout") return timeouts.response;
     return failure === "body_timeout" ? timeouts.client : timeouts.halfClosed;
@@ -266,15 +326,20 @@ export class Exchange implements Timed, RequestRecord {
   private touch(): void {
     if (this.state === State.Connecting) return;
     // While the client is not reading, the backend is silent because it was told to be. The transport times the client.
-    this.deadline = this.isResponsePaused ? Infinity : clock.now + this.patience;
+    this.waitFor(this.isResponsePaused ? Infinity : this.patience);
+  }
+
+  private waitFor(time: number): void {
+    this.deadline = Math.min(clock.now + time, this.attempts?.endsAt ?? Infinity);
   }
 
   onDeadline(): void {
     if (this.state === State.Connecting) return this.onUpstreamFailure("connect_timeout");
+    if (clock.now >= (this.attempts as Attempts).endsAt) return this.fail("attempt_timeout");
     // A relay moves bytes without a word, so ask.
     const silences = [this.front, this.upstream].map((side) => side?.relayProgress()?.silence ?? Infinity);
     const left = this.patience - Math.min(...silences);
-    if (left > 0) this.deadline = clock.now + left;
+    if (left > 0) this.waitFor(left);
     else this.fail(this.silenceMeans);
   }
 
@@ -294,27 +359,31 @@ export class Exchange implements Timed, RequestRecord {
     this.stop();
     if (state < State.Responding) this.status = status;
     const isAnswered = state < State.Responding && status !== CLIENT_GONE;
-    if (isAnswered) this.routerError = (FAILURES[failure] as { code?: string }).code ?? "";
-    if (isAnswered) this.answer(errorResponse(failure, this.request.host));
+    const circumstances = { host: this.request.host, requestId: this.requestId, detail };
+    if (isAnswered) this.answer(errorResponse(failure, circumstances, this.proxy.settings));
     this.log(endedBy, phase, failure, detail);
     if (isAnswered || state === State.Uploading) this.front.finish();
     else this.front.abort();
   }
 
-  private redirect(response: OwnResponse): void {
+  private reply(response: OwnResponse, cause: "probe" | "redirected"): void {
     this.stop();
     this.answer(response);
-    this.log("router", "request", "redirected", "");
+    this.log("router", "request", cause, "");
     this.front.finish();
   }
 
-  private answer({ status, reason, lines, body }: OwnResponse): void {
+  private answer({ status, reason, lines, body, code = "" }: OwnResponse): void {
     const hasBody = this.request.method !== "HEAD";
     const head = { status, reason, bodyLength: body.length, hasBody, mayHaveTrailers: false };
     this.status = status;
-    lines += addedToResponses(this, NO_FIELDS, this.proxy.settings);
-    this.front.sendHead(head, lines, this.requestBody !== Body.Ended);
-    if (hasBody) this.front.sendBody(body, 0, (this.bytesOut = body.length));
+    this.routerError = code;
+    this.sendHead(
+      head,
+      finishResponseLines(lines, this, NO_FIELDS, this.proxy.settings),
+      this.requestBody !== Body.Ended,
+    );
+    if (hasBody) this.sendBody(body, 0, body.length);
     this.front.sendEnd("");
   }
 
@@ -329,6 +398,7 @@ export class Exchange implements Timed, RequestRecord {
     this.state = State.Over;
     this.proxy.deadlines.forget(this);
     this.attempts?.stopWaiting();
+    this.gzip?.close();
     this.releaseUpstream();
   }
 
@@ -350,7 +420,7 @@ export class Exchange implements Timed, RequestRecord {
   }
 
   private log(endedBy: Party, phase: Phase, cause: string, detail: string): void {
-    this.proxy.tally.count(this, cause);
+    if (cause !== "probe") this.proxy.tally.count(this, cause);
     this.proxy.accessLog?.recordRequest(this, { endedBy, phase, cause, detail });
   }
 }

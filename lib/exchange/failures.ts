@@ -1,15 +1,13 @@
-import { STATUS_CODES } from "node:http";
-import type { FieldLines } from "../http1/fields.js";
 import type { Party } from "../observe/request-record.js";
 
-interface Outcome {
+export interface Outcome {
   status: number;
   /** For a status that has no registered one. */
   reason?: string;
   endedBy: Party;
   /** The value of `X-Cf-RouterError`. */
   code?: string;
-  /** What follows the status in the body, if there is a body. `{host}` stands for the request's host. */
+  /** What follows the status in the body, if there is a body. It may hold `{host}` and `{detail}`. */
   text?: string;
   cacheControl?: string;
   /** The setting whose limit was passed. */
@@ -31,6 +29,15 @@ const endpointFailure = (cause: string, more?: Partial<Outcome>): Outcome => ({
   ...more,
 });
 
+const notFound = (code: string, text: string, status = 400): Outcome => ({
+  ...malformed(text, status),
+  code,
+  cacheControl: "no-cache, no-store",
+});
+const badSignature = (status: number, code?: string): Outcome => ({
+  ...malformed("Failed to validate Route Service Signature: {detail}", status),
+  code,
+});
 const tlsFailure = (cause: string, status: number, reason: string): Outcome =>
   endpointFailure(cause, { status, reason, text: "" });
 
@@ -48,25 +55,45 @@ export const FAILURES = {
   unsupported_coding: malformed("The only transfer coding understood is chunked.", 501),
   unsupported_version: malformed("This version of HTTP is not spoken here.", 505),
   target_too_long: { ...malformed("The request target is too long.", 414), limit: "limits.request_head" },
+  body_too_large: { ...malformed("The request's body is too large.", 413), limit: "limits.request_body" },
   head_too_large: tooLarge("limits.request_head"),
   too_many_fields: tooLarge("limits.request_fields"),
   head_timeout: { ...malformed("The request's head came too slowly.", 408), limit: "timeouts.request_head" },
   body_timeout: { ...malformed("The request's body stopped coming.", 408), limit: "timeouts.client" },
 
   empty_host: { ...malformed("Request had empty Host header"), code: "empty_host", cacheControl: "public,max-age=2" },
-  unknown_route: {
-    status: 404,
-    endedBy: "router",
-    code: "unknown_route",
-    text: "Requested route ('{host}') does not exist.",
-    cacheControl: "no-cache, no-store",
+  address_denied: { ...malformed("Requests from this address are not allowed.", 403), code: "address_denied" },
+  loop: { ...malformed("Requested route ('{host}') leads back to the router.", 508), code: "loop_detected" },
+  unknown_route: notFound("unknown_route", "Requested route ('{host}') does not exist.", 404),
+  unknown_instance: notFound("unknown_route", "Requested {detail} does not exist for route ('{host}')"),
+  bad_app_instance: notFound("invalid_cf_app_instance_header", "Invalid X-CF-App-Instance Header"),
+  bad_process_instance: notFound("invalid_cf_process_instance_header", "Invalid X-CF-Process-Instance Header"),
+  no_endpoints: {
+    ...malformed("Requested route ('{host}') has no available endpoints.", 503),
+    code: "no_endpoints",
+    cacheControl: "public,max-age=2",
   },
+  endpoints_full: {
+    ...malformed("Requested route ('{host}') has reached the connection limit.", 503),
+    code: "Connection Limit Reached",
+    limit: "limits.endpoint_requests",
+  },
+  pinned_instance_gone: endpointFailure("the instance that began the negotiation is not available", {
+    endedBy: "router",
+  }),
+
   route_service_unsupported: {
-    status: 502,
-    endedBy: "router",
+    ...malformed("Support for route services is disabled.", 502),
     code: "route_service_unsupported",
-    text: "Support for route services is disabled.",
   },
+  route_service_websocket: {
+    ...malformed("Websocket requests are not supported for routes bound to Route Services.", 503),
+    code: "route_service_unsupported",
+  },
+  bad_signature: badSignature(502),
+  expired_signature: badSignature(504),
+  bad_passing_signature: badSignature(400, "invalid_route_service_signature"),
+  expired_passing_signature: badSignature(504, "expired_route_service_signature"),
 
   name_unresolved: endpointFailure("name not resolved"),
   connect_failed: endpointFailure("connect failed"),
@@ -85,6 +112,7 @@ export const FAILURES = {
   upload_cut_short: endpointFailure("closed before the request's end"),
   response_head_too_large: endpointFailure("response head too large", { limit: "limits.response_head" }),
   response_timeout: endpointFailure("timeout", { status: 504, endedBy: "router", limit: "timeouts.response" }),
+  attempt_timeout: endpointFailure("timeout", { status: 504, endedBy: "router", limit: "timeouts.attempt" }),
 
   client_closed: { status: 499, endedBy: "client" },
   client_reset: { status: 499, endedBy: "client" },
@@ -99,21 +127,10 @@ export type Failure = keyof typeof FAILURES;
 /** The status that is logged for a client that is not there to be sent one. */
 export const CLIENT_GONE = 499;
 
-/** A response that the router makes itself. */
-export interface OwnResponse {
-  status: number;
-  reason: string;
-  lines: FieldLines;
-  body: Buffer;
-}
-
-export function errorResponse(failure: Failure, host: string): OwnResponse {
-  const outcome: Outcome = FAILURES[failure];
-  const { status, reason = STATUS_CODES[status] ?? "", code, text, cacheControl, limit } = outcome;
-  let lines = "Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n";
-  if (code) lines += `X-Cf-RouterError: ${code}\r\n`;
-  if (cacheControl) lines += `Cache-Control: ${cacheControl}\r\n`;
-  if (limit) lines += `Router2g-Limit: ${limit}\r\n`;
-  const body = text === undefined ? "" : `${status} ${reason}${text && `: ${text.replace("{host}", () => host)}`}\n`;
-  return { status, reason, lines, body: Buffer.from(body, "latin1") };
+/** A failure that is known before any backend is tried. */
+export class Refusal {
+  constructor(
+    readonly failure: Failure,
+    readonly detail = "",
+  ) {}
 }

@@ -1,11 +1,22 @@
 // Which fields pass the router, and which it adds. Framing and `Connection` are each protocol's own affair.
+import { timingSafeEqual } from "node:crypto";
 import type { ProxySettings } from "../config/settings.js";
 import { withoutNames, type FieldLines, type Fields } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead, ResponseHead } from "../http1/message.js";
 import type { Endpoint } from "../routing/backend.js";
+import type { FieldEdits } from "../routing/changes.js";
+import type { Route } from "../routing/route.js";
 import { clock } from "../transport/clock.js";
+import { originOf } from "./access.js";
+import type { Attempts } from "./attempts.js";
 import { forwardingLines, type Client } from "./client.js";
+import { type Course, Leg } from "./course.js";
+import { edit, hasEdits } from "./field-edits.js";
+import { hopsLine } from "./loops.js";
+import { SERVICE_FIELDS } from "./route-service.js";
+import { pinLifetime, pinLine } from "./sticky.js";
+import type { Trace } from "./tracing.js";
 
 /** What the rules go by. */
 export interface Passage {
@@ -13,6 +24,9 @@ export interface Passage {
   readonly client: Client;
   readonly requestId: string;
   readonly startedAt: number;
+  readonly trace: Trace | null;
+  readonly route: Route | null;
+  readonly attempts: Attempts | null;
 }
 
 const REWRITTEN_IN_REQUESTS =
@@ -24,11 +38,14 @@ const REWRITTEN_IN_REQUESTS =
   Field.RequestId |
   Field.RequestStart |
   Field.Instance |
+  Field.AppInstance |
+  Field.Hops |
   Field.Lookalike;
 const REMOVED_FROM_RESPONSES = Field.Framing | Field.HopByHop | Field.ProxySignature;
 
-export function requestLines(passage: Passage, endpoint: Endpoint, settings: ProxySettings): FieldLines {
-  const { request, client, requestId, startedAt } = passage;
+export function requestLines(passage: Passage, { course, endpoint }: Attempts, settings: ProxySettings): FieldLines {
+  const { client, requestId, startedAt, trace } = passage;
+  const { request, leg } = course;
   const { fields } = request;
   const certificateRule = clientCertRule(client, settings);
   let removed = REWRITTEN_IN_REQUESTS;
@@ -36,36 +53,82 @@ export function requestLines(passage: Passage, endpoint: Endpoint, settings: Pro
   if (certificateRule !== "keep") removed |= Field.ClientCert;
   // HTTP/1.0 cannot be sent the 100 that the backend would answer with (RFC 9110 §10.1.1).
   if (fields.has(Field.Expect) && request.protocol === "HTTP/1.0") removed |= Field.Expect;
+  let passed = endToEnd(request, removed);
+  if (leg !== Leg.Direct) passed = withoutNames(passed, SERVICE_FIELDS);
+  if (trace !== null) passed = trace.applyTo(passed);
+
   const start = fields.get(Field.RequestStart);
-  return (
-    endToEnd(request, removed) +
-    (client.isTrusted ? trustedForwardingLines(request, client) : client.forwardingLines) +
+  let lines =
+    passed +
+    course.addedLines +
+    (client.isTrusted || leg === Leg.FromService ? toldForwardingLines(course, client) : client.forwardingLines) +
     (certificateRule === "set" ? `X-Forwarded-Client-Cert: ${client.certificate}\r\n` : "") +
-    (endpoint.identityLines ??= identityLines(endpoint)) +
+    (course.outside ? "" : (endpoint.identityLines ??= identityLines(endpoint))) +
     (start ? `X-Request-Start: ${start}\r\n` : requestStartLine(startedAt)) +
-    requestIdLine(requestId)
-  );
+    requestIdLine(requestId);
+  const edits = leg === Leg.ToService ? undefined : course.route.options.rules?.requestHeaders;
+  if (edits) lines = applyEdits(lines, edits, passage, settings);
+  // Without its id, a request that came back would look new.
+  const isCounted = fields.has(Field.RequestId | Field.Hops) || edits?.remove.includes("x-vcap-request-id");
+  return isCounted ? lines + hopsLine(fields) : lines;
 }
 
 export function responseLines(passage: Passage, response: ResponseHead, settings: ProxySettings): FieldLines {
-  return interimLines(response) + addedToResponses(passage, response.fields, settings);
+  const lines = interimLines(response) + stickyLine(passage, response.fields, settings);
+  return finishResponseLines(lines, passage, response.fields, settings);
 }
 
 export function interimLines(response: ResponseHead): FieldLines {
   return endToEnd(response, REMOVED_FROM_RESPONSES);
 }
 
-/** Each of these gives way to one among `present`. */
-export function addedToResponses(
-  { request, client, requestId }: Passage,
+/** For a backend's response and the router's own alike. What it adds gives way to a field among `present`. */
+export function finishResponseLines(
+  lines: FieldLines,
+  passage: Passage,
   present: Fields,
-  { hsts }: ProxySettings,
+  settings: ProxySettings,
 ): FieldLines {
-  let lines = present.has(Field.RequestId) ? "" : requestIdLine(requestId);
+  const { request, client, requestId, route } = passage;
+  const { hsts, responseHeaders, tracing } = settings;
+  if (!present.has(Field.RequestId)) lines += requestIdLine(requestId);
   if (!present.has(Field.Date)) lines += dateLine(clock.now);
   // Over plain HTTP it must not be sent (RFC 6797 §7.2).
-  if (hsts === null || present.has(Field.StrictTransportSecurity) || !client.isSecure(request)) return lines;
-  return `${lines}Strict-Transport-Security: ${hsts}\r\n`;
+  if (hsts !== null && !present.has(Field.StrictTransportSecurity) && client.isSecure(request)) {
+    lines += `Strict-Transport-Security: ${hsts}\r\n`;
+  }
+  if (tracing.key !== null) lines = withTraceLines(lines, passage, tracing.key, settings.localAddress);
+  if (hasEdits(responseHeaders)) lines = applyEdits(lines, responseHeaders, passage, settings);
+  const edits = route?.options.rules?.responseHeaders;
+  return edits ? applyEdits(lines, edits, passage, settings) : lines;
+}
+
+function stickyLine({ request, attempts }: Passage, response: Fields, { sticky }: ProxySettings): FieldLines {
+  const instanceId = attempts?.endpoint.spec.instanceId;
+  if (!attempts || instanceId === undefined || attempts.course.leg === Leg.ToService) return "";
+  const { pin, route } = attempts.course;
+  const lifetime = pinLifetime(response, pin !== null && pin.instanceId !== instanceId, sticky);
+  return lifetime ? pinLine(instanceId, request.target.slice(0, route.prefixLength), lifetime, sticky) : "";
+}
+
+function withTraceLines(lines: FieldLines, passage: Passage, key: string, router: string | null): FieldLines {
+  const [offered, wanted] = [
+    Buffer.from(passage.request.fields.named("x-vcap-trace") ?? "", "latin1"),
+    Buffer.from(key),
+  ];
+  const backend = passage.attempts?.endpoint.backend.address;
+  if (backend === undefined || offered.length !== wanted.length || !timingSafeEqual(offered, wanted)) return lines;
+  const others = withoutNames(lines, ["x-vcap-router", "x-vcap-backend", "x-cf-routeendpoint"]);
+  return `${others}X-Vcap-Router: ${router}\r\nX-Vcap-Backend: ${backend}\r\nX-Cf-RouteEndpoint: ${backend}\r\n`;
+}
+
+function applyEdits(lines: FieldLines, edits: FieldEdits, passage: Passage, settings: ProxySettings): FieldLines {
+  const { request, client, requestId } = passage;
+  return edit(lines, edits, (placeholder) => {
+    if (placeholder === "client") return originOf(request, client, settings) ?? client.address;
+    if (placeholder === "scheme") return client.isSecure(request) ? "https" : "http";
+    return placeholder === "host" ? request.host : placeholder === "request_id" ? requestId : undefined;
+  });
 }
 
 function clientCertRule(client: Client, { forwardedClientCert: mode }: ProxySettings): "keep" | "remove" | "set" {
@@ -79,10 +142,12 @@ function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Fie
   return hopByHop.length === 0 ? lines : withoutNames(lines, hopByHop);
 }
 
-function trustedForwardingLines(request: RequestHead, client: Client): FieldLines {
-  const earlier = request.fields.get(Field.ForwardedFor);
+/** A route service hands back the scheme that it was told, since the client's is the one that the app cares about. */
+function toldForwardingLines({ request, leg }: Course, client: Client): FieldLines {
+  const earlier = client.isTrusted ? request.fields.get(Field.ForwardedFor) : null;
   const chain = earlier ? `${earlier}, ${client.address}` : client.address;
-  return forwardingLines(chain, client.schemeOf(request));
+  const handedBack = leg === Leg.FromService ? request.fields.get(Field.ForwardedProto) : null;
+  return forwardingLines(chain, handedBack || client.schemeOf(request));
 }
 
 // Text that is kept for many heads is made with `join`, whose result is flat and so is copied in one go.

@@ -1,7 +1,8 @@
 import { STATUS_CODES } from "node:http";
 import type { RequestHead } from "../http1/message.js";
+import { withoutPort } from "../routing/route-key.js";
 import type { Client } from "./client.js";
-import type { OwnResponse } from "./failures.js";
+import type { OwnResponse } from "./own-response.js";
 
 /** A certificate authority checks this path over plain HTTP, perhaps before there is any certificate. */
 const ACME_CHALLENGE = /^\/\.well-known\/acme-challenge\/[\w-]+$/;
@@ -10,7 +11,7 @@ const ACME_CHALLENGE = /^\/\.well-known\/acme-challenge\/[\w-]+$/;
 export function redirectToHttps(request: RequestHead, client: Client, port: number | null): OwnResponse | null {
   const { method, host, target } = request;
   if (port === null || client.isSecure(request) || ACME_CHALLENGE.test(target)) return null;
-  const location = `https://${host.replace(/:\d*$/, "")}${port === 443 ? "" : `:${port}`}${target === "*" ? "" : target}`;
+  const location = `https://${withoutPort(host)}${port === 443 ? "" : `:${port}`}${target === "*" ? "" : target}`;
   // After a 301 a client may turn a POST into a GET, but some old ones know no 308.
   const status = method === "GET" || method === "HEAD" ? 301 : 308;
   return { status, reason: STATUS_CODES[status] ?? "", lines: `Location: ${location}\r\n`, body: Buffer.alloc(0) };

@@ -51,6 +51,8 @@ export interface Upstream extends Side {
   /** The backend has answered in full, and is still reading the request. */
   readonly wantsRest: boolean;
   sendHead(request: RequestHead, lines: FieldLines): void;
+  /** The router's end of the connection, as `ip:port`, or empty. */
+  localAddress(): string;
   /** Ends the attempt, however far it got. The exchange hears no more of it. */
   release(): void;
 }
@@ -72,6 +74,8 @@ export interface Proxy {
   readonly upstreams: Upstreams;
   readonly deadlines: Deadlines;
   readonly accessLog: AccessLog | null;
+  /** What `/health` would say. */
+  readonly isHealthy: boolean;
   readonly tally: Tally;
   /** Backends whose load the other workers need to know. */
   readonly balancedByLoad: Set<Backend>;

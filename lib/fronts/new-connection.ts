@@ -107,7 +107,8 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   private handOver(): Client {
     const { door, address, scheme } = this;
     door.connections.forget(this);
-    return new Client(address, this.port, scheme, door.trustedProxies.includes(address), this.certificate);
+    const isTrusted = door.trustedProxies.includes(address);
+    return new Client(address, this.port, scheme, isTrusted, this.certificate, door.proxy.settings.forwardedProto);
   }
 
   drain(): void {

@@ -1,6 +1,7 @@
 import type { ControlFrame, GoAwayCode, ResetCode } from "spdy-transport";
 import type { Client } from "../exchange/client.js";
-import { FAILURES, errorResponse } from "../exchange/failures.js";
+import { FAILURES } from "../exchange/failures.js";
+import { errorResponse, NO_CIRCUMSTANCES } from "../exchange/own-response.js";
 import { FrameReader, type FrameEvents } from "../spdy/frame-reader.js";
 import { FrameWriter, type Output } from "../spdy/frame-writer.js";
 import { encodeResponse } from "../spdy/header-block.js";
@@ -188,7 +189,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   /** Later heads cannot be inflated without this one, so the connection ends with it. */
   private refuseHead(id: number, failure: "head_too_large" | "head_timeout"): void {
     if (this.isNew(id) && !this.isGoingAway) {
-      const { status, reason, lines } = errorResponse(failure, "");
+      const { status, reason, lines } = errorResponse(failure, NO_CIRCUMSTANCES, this.door.proxy.settings);
       this.writer.reply(id, encodeResponse(status, reason, lines, 0));
       this.writer.end(id);
       this.lastAccepted = id;

@@ -32,6 +32,26 @@ export class Fields {
     return joined;
   }
 
+  /** The values of a known field that is no list. */
+  each(field: Field): string[] {
+    const { marks } = this;
+    const values: string[] = [];
+    for (let at = 0; at < marks.length; at += 3) {
+      if (marks[at] === field) values.push(valueOf(this.text, marks[at + 1], marks[at + 2]));
+    }
+    return values;
+  }
+
+  /** Whether any line holds this text: a quick way to rule a value out. */
+  mentions(text: string): boolean {
+    return this.text.includes(text, this.start);
+  }
+
+  /** As `get`, for any name in lower case. It reads every line, and so is for what is off by default. */
+  named(name: string): string | null {
+    return findValue(this.text.slice(this.start, this.end), name);
+  }
+
   /** Every line as it came, but for those of the given known fields. */
   without(fields: Field): FieldLines {
     const { text, marks } = this;
@@ -59,6 +79,19 @@ export function forEachField(lines: FieldLines, visit: (name: string, value: str
     const name = lines.slice(start, lines.indexOf(":", start)).toLowerCase();
     visit(name, valueOf(lines, start, next), lines.slice(start, next));
   }
+}
+
+/** The values of the lines with this name, which is in lower case, joined as a list. */
+export function findValue(lines: FieldLines, name: string): string | null {
+  let joined: string | null = null;
+  for (let start = 0, next; start < lines.length; start = next) {
+    next = lines.indexOf("\n", start) + 1;
+    const colon = start + name.length;
+    if (lines[colon] !== ":" || lines.slice(start, colon).toLowerCase() !== name) continue;
+    const value = valueOf(lines, start, next);
+    joined = joined === null ? value : `${joined}, ${value}`;
+  }
+  return joined;
 }
 
 export function withoutNames(lines: FieldLines, names: readonly string[]): FieldLines {

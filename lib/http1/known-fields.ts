@@ -25,13 +25,21 @@ export const enum Field {
   IdempotencyKey = 1 << 16,
   ClientCert = 1 << 17,
   StrictTransportSecurity = 1 << 18,
+  AppInstance = 1 << 19,
+  Hops = 1 << 20,
   /** One of the above with underscores for hyphens, which CGI and its heirs take for the real thing. */
-  Lookalike = 1 << 19,
+  Lookalike = 1 << 21,
+
+  // These are only read.
+  ProcessInstance = 1 << 22,
+  UserAgent = 1 << 23,
+  Cookie = 1 << 24,
+  SetCookie = 1 << 25,
 
   Framing = ContentLength | TransferEncoding,
   HopByHop = Connection | Upgrade | TE | OtherHopByHop,
   Forwarding = ForwardedFor | ForwardedProto | OtherForwarding,
-  Any = (1 << 20) - 1,
+  Guarded = (1 << 22) - 1,
 }
 
 const NAMES = new Map<string, Field>([
@@ -60,6 +68,12 @@ const NAMES = new Map<string, Field>([
   ["x-cf-instanceindex", Field.Instance],
   ["x-cf-instanceid", Field.Instance],
   ["x-cf-proxy-signature", Field.ProxySignature],
+  ["x-cf-app-instance", Field.AppInstance],
+  ["x-cf-process-instance", Field.ProcessInstance],
+  ["router2g-hops", Field.Hops],
+  ["user-agent", Field.UserAgent],
+  ["cookie", Field.Cookie],
+  ["set-cookie", Field.SetCookie],
   ["idempotency-key", Field.IdempotencyKey],
   ["x-idempotency-key", Field.IdempotencyKey],
 ]);
@@ -80,7 +94,7 @@ function compare(bytes: Uint8Array, start: number, name: Uint8Array, field: Fiel
   for (let index = 0; index < name.length; index++) {
     const byte = TOKEN[bytes[start + index]];
     if (byte === name[index]) continue;
-    if (byte !== UNDERSCORE || name[index] !== HYPHEN) return Field.None;
+    if (byte !== UNDERSCORE || name[index] !== HYPHEN || field > Field.Guarded) return Field.None;
     field = Field.Lookalike;
   }
   return field;

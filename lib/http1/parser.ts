@@ -247,7 +247,7 @@ export abstract class Parser {
     const fields = new Fields(text, this.fieldsStart, text.length, this.marks, this.present);
     this.marks = NO_MARKS;
     if (this.state === State.Trailers) {
-      this.trailers = fields.without(Field.Any);
+      this.trailers = fields.without(Field.Guarded);
       this.state = State.BeforeHead;
       return Step.End;
     }

@@ -24,6 +24,10 @@ export class Backend {
     this.isNamed = isIP(host) === 0 && !isUnixSocket(host);
     this.ips = this.isNamed ? [] : [host];
   }
+
+  get load(): number {
+    return this.waiting + this.waitingElsewhere;
+  }
 }
 
 /** Endpoints with the same key may share connections. */
@@ -40,6 +44,8 @@ export class Endpoint {
   constructor(
     readonly spec: EndpointSpec,
     readonly backend: Backend,
+    /** Any certificate will do. */
+    readonly isUnverified = false,
   ) {}
 
   /** What its certificate must hold, if it speaks TLS. */
@@ -50,6 +56,7 @@ export class Endpoint {
 
   /** A connection that has proved one name must never serve another. */
   get poolKey(): PoolKey {
-    return this.spec.tls ? (this.tlsPoolKey ??= `${this.backend.address} ${this.tlsName}`) : this.backend;
+    if (!this.spec.tls) return this.backend;
+    return (this.tlsPoolKey ??= `${this.isUnverified ? "unverified" : "verified"} ${this.backend.address} ${this.tlsName}`);
   }
 }

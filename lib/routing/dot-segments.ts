@@ -19,6 +19,15 @@ export function readingsOf(path: string): string[] {
   return [...readings];
 }
 
+/** The path as the most forgiving of backends would take it: unescaped, with no parameters or empty segments. */
+export function loosestReading(path: string): string {
+  const unescaped = path.replace(/%([2-7][\da-f])/gi, (escape, code: string) => {
+    const character = String.fromCharCode(parseInt(code, 16));
+    return /[ %?#]/.test(character) ? escape : character;
+  });
+  return resolve(unescaped.split(/[/\\]/).flatMap((segment) => segment.split(";", 1)[0] || []));
+}
+
 function resolve(segments: string[]): string {
   const kept: string[] = [];
   for (const segment of segments) {

@@ -5,6 +5,10 @@ const MAX_KEY_LENGTH = 2048;
 /** The host of a route that takes what no other does. Only a static route may have it. */
 export const ANY_HOST = "*";
 
+export function withoutPort(authority: string): string {
+  return authority.replace(/:\d*$/, "");
+}
+
 /** The part of an authority that routes are matched on: lower case, without a port or a final dot. */
 export function hostKey(authority: string): string {
   let end = authority.indexOf(":", authority.charCodeAt(0) === 0x5b ? authority.indexOf("]") : 0);

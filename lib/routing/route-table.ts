@@ -1,25 +1,22 @@
 import { Backend, Endpoint } from "./backend.js";
-import { formatAddress, type EndpointSpec, type TableChange } from "./changes.js";
-import { readingsOf } from "./dot-segments.js";
-import { hostKey } from "./route-key.js";
+import { formatAddress, type EndpointSpec, type RouteOptions, type TableChange } from "./changes.js";
+import { loosestReading, readingsOf } from "./dot-segments.js";
+import { RouteIndex } from "./route-index.js";
+import { ANY_HOST, hostKey } from "./route-key.js";
 import { Route } from "./route.js";
-
-/** What is known of a host's routes that have a path. */
-interface Prefixes {
-  count: number;
-  /** No longer prefix needs looking up, however long the request's path. */
-  longest: number;
-}
+import { Service, serviceLocation } from "./service.js";
 
 /** A name that DNS could hold has no more. It bounds the wildcards tried for one request. */
 const LONGEST_WILDCARD = 255;
 
-/** A worker's routes. A lookup is a few hash probes, whatever their number. */
+/** A worker's routes, and the backends that they lead to. */
 export class RouteTable {
-  private readonly routes = new Map<string, Route>();
-  private readonly prefixes = new Map<string, Prefixes>();
+  private readonly routes = new RouteIndex();
+  /** Those that have lost their last endpoint, and are still known. */
+  private readonly vacant = new RouteIndex();
   private readonly backends = new Map<string, Backend>();
   private readonly names = new Map<string, { ips: readonly string[]; backends: Set<Backend> }>();
+  private hasHadAccessRules = false;
 
   get size(): number {
     return this.routes.size;
@@ -29,38 +26,34 @@ export class RouteTable {
     return this.backends.get(address);
   }
 
-  /** "ambiguous" if the target has dot segments that lead to another route than its plain text does. */
+  /**
+   * A vacant route has no endpoints. "ambiguous" if the target has dot segments that lead to another route than its
+   * plain text does, or is another spelling of a path that has an access list.
+   */
   match(authority: string, target: string): Route | null | "ambiguous" {
     const host = hostKey(authority);
-    if (this.prefixes.size === 0) return this.find(host, "");
+    if (!this.routes.hasPaths && !this.vacant.hasPaths) return this.find(host, "");
     const query = target.indexOf("?");
     const path = query === -1 ? target : target.slice(0, query);
     const route = this.find(host, path);
     for (const reading of readingsOf(path)) if (this.find(host, reading) !== route) return "ambiguous";
-    return route;
+    if (!this.hasHadAccessRules) return route;
+    const meant = this.find(host, loosestReading(path));
+    return meant !== route && meant?.options.rules?.access ? "ambiguous" : route;
   }
 
-  /** The exact host first, then wildcards from the nearest. */
+  /** The exact host first, then wildcards from the nearest, then the routes that catch all. */
   private find(host: string, path: string): Route | null {
     let route = this.findOnHost(host, path);
     let dot = Math.max(0, host.length - LONGEST_WILDCARD);
     while (route === null && (dot = host.indexOf(".", dot + 1)) !== -1) {
       route = this.findOnHost(`*${host.slice(dot)}`, path);
     }
-    return route;
+    return route ?? this.findOnHost(ANY_HOST, path);
   }
 
-  /** The longest prefix of whole segments. */
   private findOnHost(host: string, path: string): Route | null {
-    const prefixes = path.length > 1 ? this.prefixes.get(host) : undefined;
-    if (prefixes !== undefined) {
-      let end = path.length <= prefixes.longest ? path.length : path.lastIndexOf("/", prefixes.longest);
-      for (; end > 0; end = path.lastIndexOf("/", end - 1)) {
-        const route = this.routes.get(host + path.slice(0, end).toLowerCase());
-        if (route !== undefined) return route;
-      }
-    }
-    return this.routes.get(host) ?? null;
+    return this.routes.find(host, path) ?? (this.vacant.size > 0 ? this.vacant.find(host, path) : null);
   }
 
   apply(change: TableChange): void {
@@ -69,11 +62,12 @@ export class RouteTable {
         return this.put(change.routes, change.endpoint);
       case "remove":
         return change.routes.forEach((key) => this.remove(key, change.address));
-      case "options": {
-        const route = this.routes.get(change.route);
-        if (route) route.options = change.options;
+      case "options":
+        return this.setOptions(this.routes.get(change.route), change.options);
+      case "vacancy":
+        this.vacant.delete(change.route);
+        if (change.isVacant) this.vacant.add(new Route(change.route, []));
         return;
-      }
       case "resolve":
         return this.resolve(change.name, change.addresses);
     }
@@ -81,7 +75,7 @@ export class RouteTable {
 
   private put(keys: string[], spec: EndpointSpec): void {
     if (keys.length === 0) return;
-    const backend = this.backends.get(formatAddress(spec.host, spec.port)) ?? this.addBackend(spec);
+    const backend = this.backendFor(spec);
     const endpoint = new Endpoint(spec, backend);
     // A fresh registration may well be a fresh process on that port.
     backend.restsUntil = 0;
@@ -90,7 +84,8 @@ export class RouteTable {
       const index = route && backend.uses > 0 ? route.endpoints.findIndex((old) => old.backend === backend) : -1;
       if (index === -1) backend.uses++;
       if (route) route.endpoints[index === -1 ? route.endpoints.length : index] = endpoint;
-      else this.addRoute(new Route(key, [endpoint]));
+      else this.routes.add(new Route(key, [endpoint]));
+      if (this.vacant.size > 0) this.vacant.delete(key);
     }
   }
 
@@ -100,27 +95,28 @@ export class RouteTable {
     const index = route?.endpoints.findIndex((endpoint) => endpoint.backend === backend) ?? -1;
     if (!route || !backend || index === -1) return;
     route.endpoints.splice(index, 1);
-    if (route.endpoints.length === 0) this.removeRoute(key);
-    if (--backend.uses === 0) this.removeBackend(backend);
-  }
-
-  private addRoute(route: Route): void {
-    this.routes.set(route.key, route);
-    const slash = route.key.indexOf("/");
-    if (slash === -1) return;
-    const host = route.key.slice(0, slash);
-    const { count, longest } = this.prefixes.get(host) ?? { count: 0, longest: 0 };
-    this.prefixes.set(host, { count: count + 1, longest: Math.max(longest, route.key.length - slash) });
-  }
-
-  private removeRoute(key: string): void {
+    this.release(backend);
+    if (route.endpoints.length > 0) return;
     this.routes.delete(key);
-    const host = key.split("/", 1)[0];
-    const prefixes = host === key ? undefined : this.prefixes.get(host);
-    if (prefixes && --prefixes.count === 0) this.prefixes.delete(host);
+    if (route.service) this.release(route.service.backend);
   }
 
-  private addBackend({ host, port }: EndpointSpec): Backend {
+  private setOptions(route: Route | undefined, options: RouteOptions): void {
+    if (!route) return;
+    const former = route.service;
+    const url = options.routeServiceUrl ? new URL(options.routeServiceUrl) : null;
+    route.options = options;
+    route.service = url && new Service(url, this.backendFor(serviceLocation(url)));
+    if (route.service) route.service.backend.uses++;
+    if (former) this.release(former.backend);
+    if (options.rules?.access) this.hasHadAccessRules = true;
+  }
+
+  private backendFor({ host, port }: EndpointSpec): Backend {
+    return this.backends.get(formatAddress(host, port)) ?? this.addBackend(host, port);
+  }
+
+  private addBackend(host: string, port: number): Backend {
     const backend = new Backend(host, port);
     this.backends.set(backend.address, backend);
     if (backend.isNamed) {
@@ -132,7 +128,8 @@ export class RouteTable {
     return backend;
   }
 
-  private removeBackend(backend: Backend): void {
+  private release(backend: Backend): void {
+    if (--backend.uses > 0) return;
     this.backends.delete(backend.address);
     const name = this.names.get(backend.host);
     name?.backends.delete(backend);

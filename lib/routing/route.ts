@@ -1,10 +1,15 @@
 import type { Backend, Endpoint } from "./backend.js";
 import type { RouteOptions } from "./changes.js";
+import type { Service } from "./service.js";
 
 const NO_OPTIONS: RouteOptions = {};
 
+/** Which endpoints may be picked at all. Null for any. */
+export type Filter = ((endpoint: Endpoint) => boolean) | null;
+
 export class Route {
   options = NO_OPTIONS;
+  service: Service | null = null;
   /** For `Tally`. */
   tallySlot = -1;
   /** A random start keeps workers and routers from all beginning with the same endpoint. */
@@ -15,11 +20,17 @@ export class Route {
     readonly endpoints: Endpoint[],
   ) {}
 
+  /** The length of the path in its key. */
+  get prefixLength(): number {
+    const slash = this.key.indexOf("/");
+    return slash === -1 ? 0 : this.key.length - slash;
+  }
+
   /** Picks an endpoint that was not `tried`. One that rests is picked only if there is no other. */
-  pick(leastConnection: boolean, tried: readonly Backend[], now: number): Endpoint | null {
-    const picked = leastConnection ? this.leastLoaded(tried, now) : this.nextInTurn(tried, now);
+  pick(leastConnection: boolean, tried: readonly Backend[], now: number, fits: Filter = null): Endpoint | null {
+    const picked = leastConnection ? this.leastLoaded(tried, now, fits) : this.nextInTurn(tried, now, fits);
     if (picked !== null) return picked;
-    const resting = this.nextInTurn(tried, Infinity);
+    const resting = this.nextInTurn(tried, Infinity, fits);
     // With nothing left to try the marks stay: other routes to these backends still heed them.
     if (resting !== null && this.endpoints.every(({ backend }) => backend.restsUntil > now)) {
       for (const { backend } of this.endpoints) backend.restsUntil = 0;
@@ -27,22 +38,22 @@ export class Route {
     return resting;
   }
 
-  private nextInTurn(tried: readonly Backend[], now: number): Endpoint | null {
+  private nextInTurn(tried: readonly Backend[], now: number, fits: Filter): Endpoint | null {
     const { endpoints } = this;
     for (let left = endpoints.length; left > 0; left--) {
       const endpoint = endpoints[(this.cursor = (this.cursor + 1) % endpoints.length)];
-      if (isEligible(endpoint.backend, tried, now)) return endpoint;
+      if (isEligible(endpoint, tried, now, fits)) return endpoint;
     }
     return null;
   }
 
-  private leastLoaded(tried: readonly Backend[], now: number): Endpoint | null {
+  private leastLoaded(tried: readonly Backend[], now: number, fits: Filter): Endpoint | null {
     let best: Endpoint | null = null;
     let least = Infinity;
     let ties = 0;
     for (const endpoint of this.endpoints) {
-      const load = endpoint.backend.waiting + endpoint.backend.waitingElsewhere;
-      if (load > least || !isEligible(endpoint.backend, tried, now)) continue;
+      const load = endpoint.backend.load;
+      if (load > least || !isEligible(endpoint, tried, now, fits)) continue;
       ties = load < least ? 1 : ties + 1;
       least = load;
       if (Math.random() * ties < 1) best = endpoint;
@@ -51,6 +62,9 @@ export class Route {
   }
 }
 
-function isEligible(backend: Backend, tried: readonly Backend[], now: number): boolean {
-  return backend.restsUntil <= now && (tried.length === 0 || !tried.includes(backend));
+function isEligible(endpoint: Endpoint, tried: readonly Backend[], now: number, fits: Filter): boolean {
+  const { backend } = endpoint;
+  return (
+    backend.restsUntil <= now && (tried.length === 0 || !tried.includes(backend)) && (fits === null || fits(endpoint))
+  );
 }

@@ -39,7 +39,8 @@ export class Dial extends DeafHandler {
     super();
     this.ips = endpoint.backend.ips;
     this.first = endpoint.backend.preferredIp;
-    this.tls = endpoint.tlsName === null ? null : { name: endpoint.tlsName, offersHttp2 };
+    const { tlsName: name, isUnverified } = endpoint;
+    this.tls = name === null ? null : { name, offersHttp2, isUnverified };
     if (this.ips.length > 0) this.connect();
     else this.refusal = setImmediate(() => this.refuse());
   }

@@ -77,6 +77,10 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     this.writer.end(trailers);
   }
 
+  localAddress(): string {
+    return this.link.localAddress();
+  }
+
   release(): void {
     const wasAnswered = this.response === Response.Whole;
     this.exchange = null;

@@ -42,7 +42,7 @@ export class Http2Session implements DuplexOwner, FrameEvents {
 
   constructor(
     readonly proxy: Proxy,
-    link: Link,
+    readonly link: Link,
     readonly scheme: "http" | "https",
     /** What the backend's name stood for when this connection was made. */
     readonly ips: readonly string[],

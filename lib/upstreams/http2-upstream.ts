@@ -52,6 +52,10 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
 
   // From the exchange
 
+  localAddress(): string {
+    return this.session.link.localAddress();
+  }
+
   sendHead(request: RequestHead, lines: FieldLines): void {
     const headers = newHeaders();
     headers[":method"] = request.method;

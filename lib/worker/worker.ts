@@ -1,8 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { ProxySettings } from "../config/settings.js";
+import { prepareKeys } from "../exchange/signature.js";
 import type { Proxy } from "../exchange/sides.js";
 import { FrontDoor, offeredProtocols } from "../fronts/front-door.js";
 import { NewConnection } from "../fronts/new-connection.js";
+import { monotonicNow } from "../ipc/monotonic.js";
 import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import type { AccessLog } from "../observe/access-log.js";
 import { Tally } from "../observe/tally.js";
@@ -37,6 +39,7 @@ export class Worker implements Proxy {
   private readonly loads = new LoadReports();
   private lastReport: WorkerReport | null = null;
   private skippedReports = 0;
+  private healthyFrom: number | null = null;
 
   constructor(
     setup: WorkerSetup,
@@ -68,6 +71,7 @@ export class Worker implements Proxy {
     }
     this.accessLog = this.logs.openAccessLog({ accessLog, proxy });
     this.settings = proxy;
+    prepareKeys(proxy.routeServices);
     this.transport.setBackendTls(backendTls);
     this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
     this.door.configure(proxy);
@@ -81,6 +85,10 @@ export class Worker implements Proxy {
     } catch (error) {
       this.logs.master.send({ type: "not-reconfigured", message: (error as Error).message });
     }
+  }
+
+  get isHealthy(): boolean {
+    return this.healthyFrom !== null && this.healthyFrom <= monotonicNow() && !this.door.isDraining;
   }
 
   private get connections(): number {
@@ -107,6 +115,9 @@ export class Worker implements Proxy {
         return this.logs.master.send({ type: "synced", id: message.id });
       case "ticket-keys":
         return this.transport.setTicketKeys(message.keys);
+      case "health":
+        this.healthyFrom = message.healthyFrom;
+        return;
       case "share":
         return this.intake.setShare(message.ceiling, message.alwaysAccepts);
       case "loads":

@@ -1,0 +1,37 @@
+import type { ProxySettings, Timeouts } from "../config/settings.js";
+import type { FieldLines } from "../http1/fields.js";
+import type { RequestHead } from "../http1/message.js";
+import type { Endpoint } from "../routing/backend.js";
+import type { Filter, Route } from "../routing/route.js";
+import type { Pin } from "./sticky.js";
+
+export const enum Leg {
+  Direct,
+  ToService,
+  FromService,
+}
+
+/** Where a request that has been let in is to go, in what form, and within which limits. */
+export class Course {
+  leg = Leg.Direct;
+  /** Which of the route's endpoints the client asked for. */
+  fits: Filter = null;
+  pin: Pin | null = null;
+  /** A route service on the network, which stands in for the route's endpoints. */
+  outside: Endpoint | null = null;
+  addedLines: FieldLines = "";
+  timeouts: Timeouts;
+  /** 0 for none. */
+  bodyLimit: number;
+
+  constructor(
+    public route: Route,
+    /** As the backend is to see it. */
+    public request: RequestHead,
+    { timeouts, limits }: ProxySettings,
+  ) {
+    const { rules } = route.options;
+    this.timeouts = rules?.timeouts ? { ...timeouts, ...rules.timeouts } : timeouts;
+    this.bodyLimit = rules?.requestBody ?? limits.requestBody;
+  }
+}

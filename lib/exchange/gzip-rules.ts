@@ -1,0 +1,43 @@
+// Which responses are compressed, and what that does to their fields.
+import type { GzipSettings } from "../config/settings.js";
+import { findValue, withoutNames, type FieldLines } from "../http1/fields.js";
+import { splitList } from "../http1/grammar.js";
+import { BodyLength, type RequestHead, type ResponseHead } from "../http1/message.js";
+
+/** Each says that the body is coded already, is part of another, or is vouched for byte by byte. */
+const FIXED_BY = ["content-encoding", "content-range", "content-md5", "content-digest", "repr-digest", "digest"];
+const NEVER = /^(?:text\/event-stream|application\/grpc|multipart\/)/;
+
+/** Whether some client would be sent this response compressed. */
+export function isCompressible(response: ResponseHead, lines: FieldLines, { minLength, types }: GzipSettings): boolean {
+  const { status, bodyLength } = response;
+  if (status === 206 || (bodyLength !== BodyLength.Unknown && bodyLength < Math.max(minLength, 1))) return false;
+  const type = (findValue(lines, "content-type") ?? "").split(";", 1)[0].trim().toLowerCase();
+  if (NEVER.test(type) || !types.some((pattern) => isOfType(type, pattern))) return false;
+  if (FIXED_BY.some((name) => findValue(lines, name) !== null)) return false;
+  return !/\bno-transform\b/i.test(findValue(lines, "cache-control") ?? "");
+}
+
+function isOfType(type: string, pattern: string): boolean {
+  if (pattern.startsWith("+")) return type.endsWith(pattern);
+  return pattern.endsWith("/*") ? type.startsWith(pattern.slice(0, -1)) : type === pattern;
+}
+
+export function takesGzip({ fields, protocol }: RequestHead): boolean {
+  if (protocol === "HTTP/1.0" || fields.named("range") !== null) return false;
+  const offers = splitList(fields.named("accept-encoding")?.toLowerCase() ?? "");
+  const offer = offers.find((one) => /^(?:x-)?gzip(?:$|[ \t;])/.test(one)) ?? offers.find((one) => one.startsWith("*"));
+  return offer !== undefined && !/;[ \t]*q=0(?:\.0*)?$/.test(offer);
+}
+
+export function withVary(lines: FieldLines): FieldLines {
+  const varies = splitList(findValue(lines, "vary")?.toLowerCase() ?? "");
+  return varies.includes("accept-encoding") || varies.includes("*") ? lines : `${lines}Vary: Accept-Encoding\r\n`;
+}
+
+/** The bytes are no longer those that a strong tag or a range would refer to (RFC 9110 §8.8.1). */
+export function compressedLines(lines: FieldLines): FieldLines {
+  const tag = findValue(lines, "etag");
+  const weakTag = tag === null ? "" : `ETag: ${tag.startsWith("W/") ? tag : `W/${tag}`}\r\n`;
+  return `${withoutNames(lines, ["etag", "accept-ranges"])}${weakTag}Content-Encoding: gzip\r\n`;
+}

@@ -1,0 +1,76 @@
+// A route with a service sends each request there first. The service sends it back, signed, if it is to reach the app.
+import type { RouteServiceSettings } from "../config/settings.js";
+import type { Fields } from "../http1/fields.js";
+import { Field } from "../http1/known-fields.js";
+import { ANY_HOST, withoutPort } from "../routing/route-key.js";
+import type { Route } from "../routing/route.js";
+import type { Service } from "../routing/service.js";
+import { clock } from "../transport/clock.js";
+import { type Course, Leg } from "./course.js";
+import { Refusal } from "./failures.js";
+import type { Proxy } from "./sides.js";
+import { type Note, seal, unseal } from "./signature.js";
+
+export const SERVICE_FIELDS = ["x-cf-forwarded-url", "x-cf-proxy-signature", "x-cf-proxy-metadata"];
+
+const NOT_OURS = "it was not made with this router's secret";
+const EXPIRED = "route service request expired";
+
+/** Turns the course towards the service, or checks that the request has come from there. */
+export function passService(proxy: Proxy, course: Course, service: Service): Refusal | null {
+  const { request, route } = course;
+  const settings = proxy.settings.routeServices;
+  // The service may be what guards the app, so it is never bypassed.
+  if (settings.secret === null) return new Refusal("route_service_unsupported");
+  if (request.upgrade !== null && !settings.webSockets) return new Refusal("route_service_websocket");
+  if (!request.fields.get(Field.ProxySignature)) {
+    divert(proxy, course, service, settings.secret);
+    return null;
+  }
+  const note = noteIn(request.fields, settings);
+  if (note === null) return new Refusal("bad_signature", NOT_OURS);
+  if (hasExpired(note, settings)) return new Refusal("expired_signature", EXPIRED);
+  const [, authority = "", target = ""] = /^https?:\/\/([^/?]*)(.*)$/is.exec(note.url) ?? [];
+  if (proxy.table.match(authority, target) !== route) return new Refusal("bad_signature", "it is for another route");
+  course.leg = Leg.FromService;
+  return null;
+}
+
+/** On a route with no service, a signature is on its way to an app that is some other route's service. */
+export function checkPassingSignature(fields: Fields, settings: RouteServiceSettings): Refusal | null {
+  if (!settings.strict || !fields.get(Field.ProxySignature)) return null;
+  const note = noteIn(fields, settings);
+  if (note === null) return new Refusal("bad_passing_signature", NOT_OURS);
+  return hasExpired(note, settings) ? new Refusal("expired_passing_signature", EXPIRED) : null;
+}
+
+function divert(proxy: Proxy, course: Course, service: Service, secret: string): void {
+  const { request } = course;
+  const { recommendHttps, hairpin, verify } = proxy.settings.routeServices;
+  const url = `${recommendHttps ? "https" : "http"}://${withoutPort(request.host)}${request.target === "*" ? "" : request.target}`;
+  const { signature, metadata } = seal({ url, time: clock.wall }, secret);
+  course.leg = Leg.ToService;
+  course.request = { ...request, host: service.authority, target: service.target };
+  course.addedLines = `X-CF-Forwarded-Url: ${url}\r\nX-CF-Proxy-Signature: ${signature}\r\nX-CF-Proxy-Metadata: ${metadata}\r\n`;
+  const local = hairpin ? proxy.table.match(service.authority, service.target) : null;
+  if (local !== null && local !== "ambiguous" && mayBeEnteredFromWithin(local)) course.route = local;
+  else course.outside = service.endpointFor(verify);
+}
+
+/** Whoever registers a route chooses its service, and must not get round another route's guards that way. */
+function mayBeEnteredFromWithin({ key, service, options, endpoints }: Route): boolean {
+  return service === null && !options.rules && endpoints.length > 0 && key.split("/", 1)[0] !== ANY_HOST;
+}
+
+function noteIn(fields: Fields, { secret, previousSecret }: RouteServiceSettings): Note | null {
+  const sealed = {
+    signature: fields.get(Field.ProxySignature) ?? "",
+    metadata: fields.named("x-cf-proxy-metadata") ?? "",
+  };
+  const open = (key: string | null): Note | null => (key === null ? null : unseal(sealed, key));
+  return open(secret) ?? open(previousSecret);
+}
+
+function hasExpired({ time }: Note, { timeout }: RouteServiceSettings): boolean {
+  return clock.wall - time > timeout;
+}

@@ -1,0 +1,29 @@
+import { type Backend, Endpoint } from "./backend.js";
+
+/** The host and port of a route service's URL, as a backend has them. */
+export function serviceLocation(url: URL): { host: string; port: number } {
+  return { host: url.hostname.replace(/^\[(.*)\]$/, "$1"), port: Number(url.port || 443) };
+}
+
+/** A route service, as the router reaches it over the network. */
+export class Service {
+  readonly authority: string;
+  readonly target: string;
+  private endpoint: Endpoint | null = null;
+
+  constructor(
+    url: URL,
+    readonly backend: Backend,
+  ) {
+    this.authority = url.host;
+    this.target = url.pathname + url.search;
+  }
+
+  endpointFor(verifies: boolean): Endpoint {
+    const { host, port } = this.backend;
+    if (this.endpoint?.isUnverified !== !verifies) {
+      this.endpoint = new Endpoint({ host, port, tls: {} }, this.backend, !verifies);
+    }
+    return this.endpoint;
+  }
+}

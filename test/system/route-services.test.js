@@ -1,0 +1,156 @@
+import { once } from "node:events";
+import http from "node:http";
+import https from "node:https";
+import t from "tap";
+import WebSocket from "ws";
+import { seal, unseal } from "#lib/exchange/signature";
+import { closedPort, eventually, listen, makeCertificate, startApp, WEBSOCKET_OFFER } from "../support/index.js";
+import { startPlatform } from "../support/platform.js";
+
+const certificate = makeCertificate();
+const platform = await startPlatform(t, { backend_tls: { ca: certificate.caFile } });
+const { daemon, fetch } = platform;
+const configure = (more) => platform.configure({ route_services: { secret: "secret", ...more } });
+const errorOf = ({ status, fields, body }) => [status, fields.get("x-cf-routererror"), body];
+
+/** Sends each request on to its forwarded URL, by way of the router, and records what it was sent in `seen`. */
+function actAsService(server, seen) {
+  function forward(request) {
+    seen.push({ method: request.method, target: request.url, headers: request.headers });
+    const { host, pathname, search } = new URL(request.headers["x-cf-forwarded-url"]);
+    const options = { port: daemon.port, host: "127.0.0.1", method: request.method, path: pathname + search };
+    return request.pipe(http.request({ ...options, agent: false, headers: { ...request.headers, host } }));
+  }
+  server.on("request", (request, response) => {
+    forward(request).on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
+  });
+  return server.on("upgrade", (request, client) => {
+    forward(request).on("upgrade", ({ headers }, backend) => {
+      const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+      client.on("error", () => {}).write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join("")}\r\n`);
+      client.pipe(backend.on("error", () => {})).pipe(client);
+    });
+  });
+}
+
+async function startService(t, { cert, key }) {
+  const seen = [];
+  const { port } = await listen(t, actAsService(https.createServer({ cert, key }), seen), {});
+  return { seen, port, url: `https://127.0.0.1:${port}/check?x=1` };
+}
+
+function signed(url, { age = 0, secret = "secret" } = {}) {
+  const { signature, metadata } = seal({ url, time: Date.now() - age }, secret);
+  return { fields: { "X-CF-Proxy-Signature": signature, "X-CF-Proxy-Metadata": metadata } };
+}
+
+const service = await startService(t, certificate);
+const { app } = await platform.apps(t, "a.test", { app: { app: "guid", route_service_url: service.url } });
+const { plain } = await platform.apps(t, "plain.test", { plain: {} });
+
+t.test("with no secret the service is not bypassed", async (t) => {
+  const refusal = [502, "route_service_unsupported", "502 Bad Gateway: Support for route services is disabled.\n"];
+  t.strictSame(errorOf(await fetch("a.test")), refusal);
+  t.strictSame(errorOf(await fetch("a.test", signed("http://a.test/"))), refusal);
+});
+
+t.test("a request goes to the service, and from there to the app", async (t) => {
+  await configure({ recommend_https: true });
+  const fields = { "X-CF-Forwarded-Url": "https://forged.test/", "X-CF-Proxy-Metadata": "forged" };
+  const response = await fetch("a.test:8080", { method: "POST", target: "/p%2Fq?r=1&s", body: "content", fields });
+  t.equal(response.body, "app");
+
+  const [{ headers, ...line }] = service.seen;
+  t.strictSame(line, { method: "POST", target: "/check?x=1" });
+  t.has(headers, { host: `127.0.0.1:${service.port}`, "x-cf-forwarded-url": "https://a.test/p%2Fq?r=1&s" });
+  t.equal(headers["x-cf-instanceid"], undefined);
+  const note = unseal(
+    { signature: headers["x-cf-proxy-signature"], metadata: headers["x-cf-proxy-metadata"] },
+    "secret",
+  );
+  t.equal(note.url, "https://a.test/p%2Fq?r=1&s");
+
+  t.has(app.requests, [{ method: "POST", target: "/p%2Fq?r=1&s", body: "content" }]);
+  const platformFields = Object.keys(app.requests[0].headers).filter((name) => name.startsWith("x-cf-"));
+  t.strictSame(platformFields, ["x-cf-applicationid", "x-cf-instanceid"]);
+});
+
+t.test("a WebSocket goes the same way, unless that is turned off", async (t) => {
+  const socket = new WebSocket(`ws://127.0.0.1:${daemon.port}/chat`, { headers: { Host: "a.test" } });
+  await once(socket, "open");
+  socket.send("hello");
+  t.equal(String((await once(socket, "message"))[0]), "hello");
+  socket.terminate();
+  t.has(service.seen.at(-1).headers, { upgrade: "websocket", "x-cf-forwarded-url": "https://a.test/chat" });
+  await configure({ websockets: false });
+  t.strictSame(errorOf(await fetch("a.test", { fields: WEBSOCKET_OFFER })), [
+    503,
+    "route_service_unsupported",
+    "503 Service Unavailable: Websocket requests are not supported for routes bound to Route Services.\n",
+  ]);
+});
+
+t.test("a signature must be ours, fresh, and for this route", async (t) => {
+  await configure({ secret: "new", previous_secret: "secret" });
+  const { fields } = signed("http://A.test/elsewhere?q");
+  t.equal((await fetch("a.test", { fields: { ...fields, "X-Forwarded-Proto": "https" } })).body, "app");
+  t.equal(app.requests.at(-1).headers["x-forwarded-proto"], "https", "the service's scheme is kept");
+  t.equal((await fetch("a.test", signed("http://a.test/", { secret: "new" }))).body, "app");
+
+  const served = app.requests.length;
+  const refusal = (status) => [status, undefined, /^50\d [\w ]+: Failed to validate Route Service Signature: .+\n$/];
+  t.match(errorOf(await fetch("a.test", signed("http://a.test/", { secret: "other" }))), refusal(502));
+  t.match(errorOf(await fetch("a.test", signed("http://plain.test/"))), refusal(502));
+  t.match(errorOf(await fetch("a.test", { fields: { "X-CF-Proxy-Signature": "x" } })), refusal(502));
+  t.match(errorOf(await fetch("a.test", signed("http://a.test/", { age: 61_000 }))), refusal(504));
+  t.equal(app.requests.length, served);
+});
+
+t.test("on a route with no service a signature passes, checked only when that is asked for", async (t) => {
+  const forged = signed("http://a.test/", { secret: "other" });
+  await fetch("plain.test", forged);
+  t.equal(plain.requests.at(-1).headers["x-cf-proxy-signature"], forged.fields["X-CF-Proxy-Signature"]);
+  await configure({ strict: true });
+  t.equal((await fetch("plain.test", signed("http://a.test/"))).status, 200);
+  t.match(errorOf(await fetch("plain.test", forged)), [400, "invalid_route_service_signature"]);
+  const old = signed("http://a.test/", { age: 61_000 });
+  t.match(errorOf(await fetch("plain.test", old)), [504, "expired_route_service_signature"]);
+});
+
+t.test("a service's certificate is checked, unless that is turned off", async (t) => {
+  const stranger = await startService(t, makeCertificate());
+  await platform.register("b.test", app, { route_service_url: stranger.url });
+  t.equal((await fetch("b.test")).status, 526);
+  await configure({ verify: false });
+  t.equal((await fetch("b.test")).body, "app");
+  await configure();
+  t.equal((await fetch("b.test")).status, 526);
+});
+
+t.test("a service may have a name, and one that is down is tried a set number of times", async (t) => {
+  await platform.register("c.test", app, { route_service_url: `https://localhost:${service.port}` });
+  await eventually(async () => (await fetch("c.test")).body === "app", "the name to be looked up");
+  t.equal(service.seen.at(-1).target, "/");
+  await configure({ attempts: 2 });
+  await platform.register("down.test", app, { route_service_url: `https://${closedPort(t).address}/` });
+  t.equal((await fetch("down.test")).status, 502);
+  t.ok(await daemon.waitForLog({ host: "down.test", attempts: 2, cause: "connect_failed" }));
+});
+
+t.test("a service in the router's own table is reached directly", async (t) => {
+  const seen = [];
+  const server = actAsService(http.createServer(), seen);
+  server.prependListener("request", (_request, response) => response.setHeader("Set-Cookie", "JSESSIONID=1"));
+  const local = await listen(t, server, {});
+  const nowhere = closedPort(t).port;
+  await platform.register("localhost/service", local, { private_instance_id: "service" });
+  await platform.register("d.test", await startApp(t), { route_service_url: `https://localhost:${nowhere}/service` });
+  await configure({ hairpin: true });
+  const response = await fetch("d.test");
+  t.strictSame([response.body, response.fields.all("set-cookie")], ["app", ["JSESSIONID=1"]]);
+  t.has(seen, [{ target: "/service", headers: { host: `localhost:${nowhere}` } }]);
+
+  const guarded = { uri: "localhost/service", targets: local.address, access: { deny: "127.0.0.1" } };
+  await platform.configure({ route_services: { secret: "secret", hairpin: true }, routes: [guarded] });
+  t.equal((await fetch("d.test")).status, 502, "but not past that route's rules");
+});
