@@ -1,53 +1,54 @@
-import { formatAddress } from "../routing/changes.js";
-import { clock } from "../transport/clock.js";
+import type { AccessLogFormat, AccessLogSettings } from "../config/settings.js";
 import { STALLED, type TunnelSummary } from "../transport/transport.js";
+import { type Entry, entryOf, type Format, fromNote, LONGEST_LINE, toNote } from "./access-entry.js";
+import type { LogSettings } from "./formats/extras.js";
+import { GorouterFormat } from "./formats/gorouter.js";
+import { JsonFormat } from "./formats/json.js";
+import { NginxFormat } from "./formats/nginx.js";
 import type { Ending, RequestRecord } from "./request-record.js";
 
 const FLUSH_AFTER_MS = 50;
 const FLUSH_ABOVE = 32 * 1024;
-/** Keeps a line within what a pipe takes whole. */
-const LONGEST_TARGET = 2048;
-const LONGEST_OTHER = 256;
-const NEEDS_ESCAPING = /[^\x20\x21\x23-\x5b\x5d-\x7e]/;
+/** Values are cut no further than this, however many the settings ask for. */
+const SHORTEST_CUT = 16;
+const MOST_BYTES_A_CHARACTER = 3;
 
-/** A JSON string in ASCII. Bytes from the wire are read as UTF-8. */
-function quote(bytes: string, longest = LONGEST_OTHER): string {
-  if (bytes.length <= longest && !NEEDS_ESCAPING.test(bytes)) return `"${bytes}"`;
-  // An escape takes six characters at most.
-  const room = NEEDS_ESCAPING.test(bytes) ? Math.floor(longest / 6) : longest;
-  const text = Buffer.from(bytes.slice(0, room), "latin1").toString() + (bytes.length > room ? "…" : "");
-  return JSON.stringify(text).replace(
-    /[^\x20-\x7e]/g,
-    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
-}
+const FORMATS: Record<AccessLogFormat, new (settings: LogSettings) => Format> = {
+  json: JsonFormat,
+  gorouter: GorouterFormat,
+  2012: NginxFormat,
+};
 
-/** Writes a line for each request and tunnel, in the shape of pino's. By hand, since pino costs as much as a request. */
+/** Writes a line for each request and tunnel. */
 export class AccessLog {
   private lines = "";
   private readonly timer = setTimeout(() => this.flush(), FLUSH_AFTER_MS).unref();
+  private readonly format: Format;
+  private readonly redaction: AccessLogSettings["redactQuery"];
 
-  constructor(private readonly write: (lines: string) => void) {}
+  constructor(
+    settings: LogSettings,
+    private readonly write: (lines: string) => void,
+  ) {
+    this.format = new FORMATS[settings.log.format](settings);
+    this.redaction = settings.log.redactQuery;
+  }
 
   recordRequest(record: RequestRecord, ending: Ending): void {
-    const sizes = `"bytes_in":${record.bytesIn},"bytes_out":${record.bytesOut}`;
-    this.append("request", `${describe(record)},${sizes}`, clock.now - record.startedAt, ending);
+    this.append(entryOf(record, this.format.headers, this.redaction), ending, null);
   }
 
   /** What a tunnel must keep for its line, which is written when it closes. */
   tunnelNote(record: RequestRecord): string {
-    return describe(record);
+    return toNote(entryOf(record, this.format.headers, this.redaction));
   }
 
   recordTunnel(tunnel: TunnelSummary): void {
     const { endedBy, fault } = tunnel;
     // It opened while the log was off.
     if (tunnel.note === "") return;
-    const sizes = `"bytes_in":${tunnel.bytesIn},"bytes_out":${tunnel.bytesOut}`;
-    const frames = `"frames_in":${tunnel.framesIn},"frames_out":${tunnel.framesOut}`;
     const cause = fault === null ? "complete" : fault === STALLED ? `${endedBy}_not_reading` : `${endedBy}_reset`;
-    const fields = `${tunnel.note},${sizes},${frames},"close_code":${tunnel.closeCode || null}`;
-    this.append("tunnel", fields, tunnel.duration, { endedBy, phase: "tunnel", cause, detail: fault ?? "" });
+    this.append(fromNote(tunnel), { endedBy, phase: "tunnel", cause, detail: fault ?? "" }, tunnel);
   }
 
   flush(): void {
@@ -55,20 +56,18 @@ export class AccessLog {
     this.lines = "";
   }
 
-  private append(kind: string, fields: string, duration: number, { endedBy, phase, cause, detail }: Ending): void {
+  /** A line that is too long loses the ends of its longest values, and never a field. */
+  private append(entry: Entry, ending: Ending, tunnel: TunnelSummary | null): void {
+    let line = this.format.render(entry, LONGEST_LINE, ending, tunnel);
+    for (let longest = LONGEST_LINE / 2; longest >= SHORTEST_CUT && isTooLong(line); longest /= 2) {
+      line = this.format.render(entry, longest, ending, tunnel);
+    }
     if (this.lines === "") this.timer.refresh();
-    this.lines +=
-      `{"level":30,"time":${clock.wall},"msg":"${kind}",${fields},"duration_ms":${Math.round(duration * 1000) / 1000},` +
-      `"ended_by":"${endedBy}","phase":"${phase}","cause":"${cause}"${detail && `,"detail":${quote(detail)}`}}\n`;
+    this.lines += line;
     if (this.lines.length > FLUSH_ABOVE) this.flush();
   }
 }
 
-function describe({ client, request, requestId, attempts, status }: RequestRecord): string {
-  return (
-    `"client":"${formatAddress(client.address, client.port)}","method":${quote(request.method)},` +
-    `"host":${quote(request.host)},"target":${quote(request.target, LONGEST_TARGET)},"protocol":"${request.protocol}",` +
-    `"status":${status},"backend":${attempts && quote(attempts.endpoint.backend.address)},` +
-    `"attempts":${attempts?.count ?? 0},"request_id":"${requestId}"`
-  );
+function isTooLong(line: string): boolean {
+  return line.length * MOST_BYTES_A_CHARACTER > LONGEST_LINE && Buffer.byteLength(line) > LONGEST_LINE;
 }

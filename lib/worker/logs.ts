@@ -20,13 +20,13 @@ export class Logs {
   private readonly closing = new Set<LogSink>();
 
   /** Takes the place of the log that was open, which keeps its lines. If it throws, that one stays. */
-  openAccessLog({ accessLog: target }: Pick<WorkerSetup, "accessLog" | "proxy">): AccessLog | null {
+  openAccessLog({ accessLog: target, proxy }: Pick<WorkerSetup, "accessLog" | "proxy">): AccessLog | null {
     const file = target.to === "file" ? this.openFile(target.file) : null;
     this.access?.flush();
     if (this.file) this.close(this.file);
     this.file = file;
     const write = (lines: string): void => (file ? file.write(lines) : this.master.sendAccessLines(lines));
-    return (this.access = target.to === "off" ? null : new AccessLog(write));
+    return (this.access = target.to === "off" ? null : new AccessLog(proxy, write));
   }
 
   async flush(): Promise<void> {

@@ -1,0 +1,138 @@
+import { createHash } from "node:crypto";
+import type { AccessLogSettings } from "../config/settings.js";
+import { forEachField } from "../http1/fields.js";
+import { Field } from "../http1/known-fields.js";
+import { clock } from "../transport/clock.js";
+import type { TunnelSummary } from "../transport/transport.js";
+import type { Ending, RequestRecord } from "./request-record.js";
+
+/** A pipe takes this much whole, so lines stay apart among several writers. */
+export const LONGEST_LINE = 4096;
+export const NEVER = -1;
+
+/** What any format may say of a request. Text from the wire is one character a byte, and empty if there is none. */
+export interface Entry {
+  address: string;
+  port: number;
+  method: string;
+  host: string;
+  target: string;
+  protocol: string;
+  requestId: string;
+  status: number;
+  routerError: string;
+  bytesIn: number;
+  bytesOut: number;
+  headBytesOut: number;
+  backend: string;
+  app: string;
+  instanceIndex: string;
+  instanceId: string;
+  localAddress: string;
+  attempts: number;
+  /** Milliseconds since 1970. */
+  start: number;
+  /** This and the next four are milliseconds from the start, or `NEVER`. */
+  end: number;
+  firstTry: number;
+  lastTry: number;
+  connected: number;
+  answered: number;
+  /** The first value of each request field that the format asked for, by its name in lower case. */
+  headers: ReadonlyMap<string, string>;
+}
+
+export interface Format {
+  /** Names of the request fields that it shows, in lower case. */
+  readonly headers: ReadonlySet<string>;
+  /** One line, in which no value takes more than about `longest` bytes of its source. */
+  render(entry: Entry, longest: number, ending: Ending, tunnel: TunnelSummary | null): string;
+}
+
+type Redaction = AccessLogSettings["redactQuery"];
+
+const NO_HEADERS: Entry["headers"] = new Map();
+
+export function entryOf(record: RequestRecord, headers: Format["headers"], redaction: Redaction): Entry {
+  const { client, request, attempts, startedAt } = record;
+  const spec = attempts?.endpoint.spec;
+  return {
+    address: client.address,
+    port: client.port,
+    method: request.method,
+    host: request.host,
+    target: redaction === "none" || request.method !== "GET" ? request.target : redact(request.target, redaction),
+    protocol: request.protocol,
+    requestId: record.requestId,
+    status: record.status,
+    routerError: record.routerError,
+    bytesIn: record.bytesIn,
+    bytesOut: record.bytesOut,
+    headBytesOut: record.headBytesOut,
+    backend: attempts?.endpoint.backend.address ?? "",
+    app: spec?.app ?? "",
+    instanceIndex: spec?.instanceIndex ?? "",
+    instanceId: spec?.instanceId ?? "",
+    localAddress: attempts?.localAddress ?? "",
+    attempts: attempts?.count ?? 0,
+    start: clock.wallAt(startedAt),
+    end: clock.now - startedAt,
+    firstTry: since(startedAt, attempts?.firstAt),
+    lastTry: since(startedAt, attempts?.startedAt),
+    connected: since(startedAt, attempts?.connectedAt),
+    answered: since(startedAt, attempts?.answeredAt),
+    headers: headers.size === 0 ? NO_HEADERS : pickHeaders(record, headers),
+  };
+}
+
+function since(start: number, time = NEVER): number {
+  return time === NEVER ? NEVER : time - start;
+}
+
+function redact(target: string, redaction: Redaction): string {
+  const mark = target.indexOf("?");
+  if (mark === -1 || mark === target.length - 1) return target;
+  const path = target.slice(0, mark);
+  if (redaction === "all") return path;
+  const query = target.slice(mark + 1);
+  return `${path}?hash=${createHash("sha1").update(query, "latin1").digest("hex")}`;
+}
+
+function pickHeaders({ sentLines, request }: RequestRecord, names: Format["headers"]): Entry["headers"] {
+  const picked = new Map<string, string>();
+  forEachField(sentLines || request.fields.without(Field.None), (name, value) => {
+    if (names.has(name) && !picked.has(name)) picked.set(name, value);
+  });
+  return picked;
+}
+
+const toMicroseconds = (ms: number): number => Math.round(ms * 1000) / 1000;
+const cut = (text: string): string => text.slice(0, LONGEST_LINE);
+
+/** What a tunnel keeps. Every idle tunnel pays for its note, so that has the values alone, in this order. */
+const KEPT = [
+  ...(["address", "port", "method", "host", "target", "protocol", "requestId", "status", "headBytesOut"] as const),
+  ...(["backend", "app", "instanceIndex", "instanceId", "localAddress", "attempts"] as const),
+  ...(["start", "firstTry", "lastTry", "connected", "answered"] as const),
+];
+
+/** In ASCII and in no format's words, since a reload may change the format before the tunnel closes. */
+export function toNote(entry: Entry): string {
+  const values = KEPT.map((key) => entry[key]).map((one) => (typeof one === "string" ? cut(one) : toMicroseconds(one)));
+  return asciiJson([Array.from(entry.headers, ([name, value]) => [name, cut(value)]), values]);
+}
+
+export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary): Entry {
+  const [headers, values] = JSON.parse(note) as [[string, string][], (string | number)[]];
+  const kept: Record<string, unknown> = { routerError: "", bytesIn, bytesOut, headers: new Map(headers) };
+  KEPT.forEach((key, index) => (kept[key] = values[index]));
+  kept.end = Math.max(kept.answered as number, 0) + duration;
+  return kept as unknown as Entry;
+}
+
+export function asciiJson(value: unknown): string {
+  return JSON.stringify(value).replace(
+    /[^\x20-\x7e]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
