@@ -1,11 +1,21 @@
-import { type Logger, pino } from "pino";
+import { type Logger, type LoggerOptions, pino } from "pino";
 import type { LogLevel } from "../ipc/worker-messages.js";
 import type { Output } from "../observe/output.js";
 
 export type Log = Pick<Logger, LogLevel>;
 
+/** The lines that this process has logged, by level. */
+export const LOG_COUNTS: Record<string, number> = {};
+
 export function createLog(output: Output, level: LogLevel): Log & Pick<Logger, "level"> {
-  return pino({ level, base: null }, output);
+  const hooks: LoggerOptions["hooks"] = {
+    logMethod(args, method, number) {
+      const name = this.levels.labels[number];
+      LOG_COUNTS[name] = (LOG_COUNTS[name] ?? 0) + 1;
+      method.apply(this, args);
+    },
+  };
+  return pino({ level, base: null, hooks }, output);
 }
 
 const WINDOW_MS = 10_000;

@@ -1,9 +1,20 @@
+import { randomUUID } from "node:crypto";
+import { availableParallelism } from "node:os";
 import type { Settings } from "../config/router-settings.js";
 import type { Listeners } from "../ipc/control-messages.js";
+import { codeOf, messageOf } from "../ipc/failure.js";
+import { rubyTime } from "../observe/local-time.js";
+import { TICK_SECONDS } from "../observe/meter.js";
 import type { Counts } from "../observe/tally.js";
+import { UsageWatch } from "../observe/usage.js";
 import type { Registry } from "../registry/registry.js";
+import { ActiveApps } from "./active-apps.js";
 import type { Bus } from "./bus.js";
+import { Census } from "./census.js";
+import { formatUptime, statusAccess } from "./identity.js";
 import type { Log } from "./log.js";
+import { Totals } from "./totals.js";
+import { gorouterVarz, varzOf2012 } from "./varz.js";
 
 export interface MonitoringHost {
   settings(): Settings;
@@ -19,19 +30,86 @@ export interface MonitoringHost {
 
 /** What the platform's monitors are told: `/varz`, and its relatives on the bus. */
 export class Monitoring {
-  private requests = 0;
+  private readonly startedAt = performance.now();
+  private readonly startTime = rubyTime(new Date());
+  private readonly uuid: string;
+  private readonly totals: Totals;
+  private readonly census: Census;
+  private readonly activeApps: ActiveApps | null;
+  private usage: UsageWatch | null = null;
 
-  constructor(private readonly host: MonitoringHost) {}
+  constructor(private readonly host: MonitoringHost) {
+    const { bus, registry } = host;
+    const { component } = host.settings();
+    this.uuid = bus?.id ?? `${component.index}-${randomUUID()}`;
+    this.totals = new Totals(component.varz, registry, this.startedAt);
+    this.census = new Census(registry);
+    this.activeApps = bus && component.activeAppsInterval > 0 ? new ActiveApps() : null;
+    if (component.announce) bus?.answer("vcap.component.discover", () => this.introduction());
+  }
 
   /** Called when the router is ready. */
-  start(): void {}
+  start(): void {
+    const { announce, activeAppsInterval } = this.host.settings().component;
+    const { activeApps } = this;
+    this.watchUsage();
+    setInterval(() => this.totals.tick(performance.now()), TICK_SECONDS * 1000).unref();
+    if (announce) this.announceOnce();
+    if (!activeApps) return;
+    setInterval(() => activeApps.flush((body) => this.publish("router.active_apps", body)), activeAppsInterval).unref();
+  }
 
   add(_pid: number, counts: Counts): void {
-    this.requests += counts.requests;
+    this.totals.add(counts);
+    this.activeApps?.add(counts);
   }
 
   async varz(): Promise<object> {
     await this.host.sync();
-    return { requests: this.requests };
+    return this.currentVarz();
+  }
+
+  private announceOnce(): void {
+    let isAnnounced = false;
+    const announce = (): void => void (isAnnounced ||= this.publish("vcap.component.announce", this.introduction()));
+    if (this.host.bus?.state === "connected") announce();
+    this.host.bus?.whenConnected(announce);
+  }
+
+  private publish(subject: string, body: string | Uint8Array): boolean {
+    try {
+      return this.host.bus?.publish(subject, body) ?? false;
+    } catch (error) {
+      this.host.log.warn({ subject, cause: codeOf(error) ?? messageOf(error) }, "cannot publish on the bus");
+      return false;
+    }
+  }
+
+  private introduction(): string {
+    return JSON.stringify(this.host.settings().component.varz === "2012" ? this.identity() : this.currentVarz());
+  }
+
+  private identity(): object {
+    const settings = this.host.settings();
+    return {
+      type: "Router",
+      index: settings.component.index,
+      uuid: this.uuid,
+      ...statusAccess(settings, this.host.listeners.status?.port ?? settings.status.port),
+      start: this.startTime,
+      uptime: formatUptime(performance.now() - this.startedAt),
+    };
+  }
+
+  private currentVarz(): object {
+    const settings = this.host.settings();
+    const table = this.census.take();
+    const readings = { settings, totals: this.totals, table, usage: this.watchUsage().read(), now: performance.now() };
+    const figures = settings.component.varz === "2012" ? varzOf2012(readings) : gorouterVarz(readings);
+    return { ...this.identity(), num_cores: availableParallelism(), ...figures };
+  }
+
+  private watchUsage(): UsageWatch {
+    return (this.usage ??= new UsageWatch(() => this.host.pids()));
   }
 }

@@ -1,7 +1,9 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import t from "tap";
-import { createStatusServer } from "#lib/observe/status-server";
-import { request } from "../support/wire.js";
+import { createHealthServer, createStatusServer } from "#lib/observe/status-server";
+import { makeCertificate } from "../support/certificates.js";
+import { connect, request } from "../support/wire.js";
 
 /** Serves on loopback, while each connection claims to be from `peer`. */
 async function serve(t, credentials, peer) {
@@ -25,5 +27,27 @@ t.test("with credentials, any peer that has them is served", async (t) => {
   const basic = (text) => ({ Authorization: `basic ${Buffer.from(text).toString("base64")}` });
   t.equal(await get("/routes", basic("ops:pä:ss")), 200);
   for (const wrong of ["ops:pä", "ops:pä:ss ", "other:pä:ss", ""]) t.equal(await get("/routes", basic(wrong)), 401);
-  t.equal(await get("/unknown"), 401);
+  for (const target of ["/varz", "/unknown"]) t.equal(await get(target), 401);
+});
+
+t.test("the TLS port answers health checks and nothing else", async (t) => {
+  const { certFile, keyFile, ca } = makeCertificate();
+  let health = "ok";
+  const server = createHealthServer(
+    { health: () => health },
+    { cert: readFileSync(certFile), key: readFileSync(keyFile) },
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const wire = await connect({ port: server.address().port, tls: { ca, servername: "localhost" } });
+  t.teardown(() => {
+    wire.close();
+    server.close();
+  });
+  const get = async (target) => {
+    wire.write(`GET ${target} HTTP/1.1\r\n\r\n`);
+    return (await wire.readMessage()).status;
+  };
+  t.strictSame([await get("/health"), await get("/routes"), await get("/varz")], [200, 404, 404]);
+  health = "draining";
+  t.equal(await get("/healthz"), 503);
 });
