@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { unescape } from "node:querystring";
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
-import { type Authenticator, type ConnectionOptions, jwtAuthenticator, nkeyAuthenticator, type TlsOptions } from "nats";
+import { type Authenticator, type ConnectionOptions, jwtAuthenticator, nkeyAuthenticator } from "nats";
 import { loadAuthorities, loadCertificate } from "../config/certificate.js";
 import { pemName, readPem } from "../config/pem.js";
 import type { BusSettings, Settings } from "../config/router-settings.js";
@@ -78,13 +78,13 @@ function readNkey(setting: string): Authenticator {
 function tls({ tls, ca, cert, key }: BusSettings, urls: URL[]): ConnectionOptions {
   if (key && !cert) throw new UsageError("bus.key is set without a certificate\nSet bus.cert too.");
   if (!(tls || ca || cert || urls.some(({ protocol }) => protocol === "tls:"))) return {};
-  const identity = cert && loadCertificate({ cert, key: key ?? cert }).identity;
+  const identity = cert && loadCertificate({ cert, key: key ?? cert }, { cert: "bus.cert", key: "bus.key" }).identity;
   const options = {
-    ...(ca && { ca: loadAuthorities(ca) }),
+    ...(ca && { ca: loadAuthorities(ca, "bus.ca") }),
     ...(identity && { cert: identity.chain, key: identity.key }),
     checkServerIdentity: identityCheck(urls.map(({ hostname }) => hostname.replace(/[[\]]/g, ""))),
   };
-  return { tls: options as TlsOptions };
+  return { tls: options };
 }
 
 /**
