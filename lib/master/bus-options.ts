@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { basename } from "node:path";
 import { unescape } from "node:querystring";
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { type Authenticator, type ConnectionOptions, jwtAuthenticator, nkeyAuthenticator } from "nats";
@@ -60,6 +61,9 @@ function credentials(bus: BusSettings, urls: URL[]): ConnectionOptions {
 
 /** The client's own reader wants exact line ends, and finds a fault only once it has connected. */
 function readNkey(setting: string): Authenticator {
+  if (USER_SEED.test(basename(setting))) {
+    throw new UsageError("bus.credentials holds a seed, and not a path\nPut the seed in a file, and give its path.");
+  }
   const text = readPem(setting, "credentials file");
   const jwt = JWT.exec(text)?.[1];
   const seed = Buffer.from(USER_SEED.exec(text)?.[1] ?? "");
@@ -93,7 +97,8 @@ function tls({ tls, ca, cert, key }: BusSettings, urls: URL[]): ConnectionOption
  */
 function identityCheck(hosts: string[]) {
   return function (this: { socket?: Socket }, name: string, certificate: PeerCertificate): Error | undefined {
-    const accepted = name === "localhost" ? [this.socket?.remoteAddress ?? hosts[0], ...hosts] : [name];
+    const isByAddress = name === "localhost" && !hosts.includes(name);
+    const accepted = isByAddress ? [this.socket?.remoteAddress ?? hosts[0], ...hosts] : [name];
     const faults = accepted.map((host) => checkServerIdentity(host, certificate));
     return faults.includes(undefined) ? undefined : faults[0];
   };

@@ -102,6 +102,7 @@ t.test("a file that cannot be used is an error at start, which quotes no secret"
   const cases = [
     [{ credentials: file("damaged.nk", seed.slice(0, 30) + "A".repeat(28)) }, /damaged\.nk holds no valid NKey seed/],
     [{ credentials: file("account.nk", seedOf(nkeys.createAccount())) }, /no valid NKey seed of a user/],
+    [{ credentials: join(directory, seed) }, /^bus\.credentials holds a seed, and not a path/],
     [{ ca: join(directory, "absent.pem") }, /cannot read .*absent\.pem/],
     [{ cert: client.cert, key: server.key }, /^(?![^]*BEGIN).*does not match/],
     [{ key: client.keyFile }, /Set bus\.cert/],
