@@ -16,6 +16,26 @@ export interface Listeners {
   http: BoundAddress | null;
   https: BoundAddress | null;
   status: BoundAddress | null;
+  status_routes?: BoundAddress;
+  status_tls?: BoundAddress;
+}
+
+/**
+ * How an agent moves a router on and off its ports. `stand-by` starts workers if there are none, `open` takes each
+ * port as it comes free, and `shut` returns when all are free again.
+ */
+export type PortsAction = "look" | "stand-by" | "open" | "shut";
+
+export interface PortsReport {
+  state: "shut" | "opening" | "open";
+  /** The ports that it does not hold. */
+  unbound: number[];
+  /** The bus has been heard for a whole warm-up, and every worker holds the table. */
+  is_warm: boolean;
+  has_bus: boolean;
+  /** Workers that still hold connections from before `shut`. */
+  draining: number;
+  keeper: number;
 }
 
 export type BusState = "connected" | "disconnected" | "none";
@@ -82,6 +102,7 @@ export interface ControlCalls {
   unregister: { request: { announcement: Announcement }; result: object };
   /** Answered once every worker has applied it. */
   reload: { request: object; result: ReloadReport };
+  ports: { request: { action: PortsAction }; result: PortsReport };
   /** The connection stays open after the reply, until the router's last process has gone. */
   stop: { request: object; result: object };
 }

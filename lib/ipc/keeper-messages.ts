@@ -21,6 +21,8 @@ export interface Inheritance {
   /** Files of settings that held nothing when they were last read. */
   emptyFiles: string[];
   tls: LoadedTls;
+  /** PEM, for `status.tls_port`. */
+  statusIdentity?: { cert: string; key: string };
   tickets: { keys: TicketKeys; rotatedAt: number };
   /** When the warm-up ends. Null until the router is first ready. */
   warmAt: number | null;
@@ -29,10 +31,12 @@ export interface Inheritance {
 export type ToMaster =
   /** `inheritance` is null for the first master. `orphans` says that earlier workers are still serving. */
   | { type: "start"; inheritance: Inheritance | null; orphans: boolean }
-  /** Comes with the bare handle. */
-  | { type: "socket"; name: SocketName }
-  /** The state directory is locked, and every socket has been sent. */
-  | { type: "bound"; listeners: Listeners }
+  /** Comes with the bare handle. After `bound`, it is a port that has come free. */
+  | { type: "socket"; name: SocketName; listeners: Listeners }
+  /** The state directory is locked, and every socket so far has been sent. `isShut` says that no port is sought. */
+  | { type: "bound"; listeners: Listeners; isShut: boolean }
+  /** The keeper holds no port, and sends none until `open`. */
+  | { type: "shut" }
   /** Sent only to a master that is ready. */
   | { type: "reload" }
   /** Fail health checks, and go on serving. */
@@ -48,6 +52,10 @@ export type FromMaster =
   | { type: "bind"; inheritance: Inheritance }
   | { type: "remember"; inheritance: Inheritance }
   | { type: "ready" }
+  /** Bind each port as it comes free. */
+  | { type: "open" }
+  /** Answered by `shut`. */
+  | { type: "shut" }
   | { type: "failed"; message: string; status: 1 | 2 }
   /** Comes with the connection that asked, which the keeper holds open until it exits. */
   | { type: "stop" };
@@ -56,7 +64,11 @@ const FLAGS = {
   http: { port: "--port", bind: "--bind" },
   https: { port: "--tls-port", bind: "--bind" },
   status: { port: "--status-port", bind: "--status-bind" },
+  status_routes: { port: "status.routes_port", bind: "status.routes_port" },
+  status_tls: { port: "status.tls_port", bind: "--status-bind" },
 };
+
+export class PortInUse extends Failure {}
 
 /** A port can fail in the keeper, which binds it, or in the process that listens on it. */
 export function portFailure(name: PortName, { address, port }: BoundAddress, code: string): Failure {
@@ -64,7 +76,7 @@ export function portFailure(name: PortName, { address, port }: BoundAddress, cod
   const where = address === "::" || address === "0.0.0.0" ? `port ${port}` : `port ${port} on ${address}`;
   switch (code) {
     case "EADDRINUSE":
-      return new Failure(`${where} is already in use\nStop what holds it, or choose another with ${flags.port}.`);
+      return new PortInUse(`${where} is already in use\nStop what holds it, or choose another with ${flags.port}.`);
     case "EACCES":
     case "EPERM":
       return new Failure(

@@ -19,6 +19,8 @@ export class Generation {
   /** When its master said that it was ready. */
   readyAt: number | null = null;
   masterAlive = true;
+  /** Its master has been sent the sockets. */
+  hasSockets = false;
   private readonly master: ChildProcess;
 
   constructor(entry: string | URL, argv: string[], events: GenerationEvents) {

@@ -2,11 +2,13 @@ import type { Socket } from "node:net";
 import { Backoff } from "../ipc/children.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import { Failure, messageOf } from "../ipc/failure.js";
-import type { FromMaster, Inheritance } from "../ipc/keeper-messages.js";
+import type { BareHandle, FromMaster, Inheritance, PortName } from "../ipc/keeper-messages.js";
+import { monotonicNow } from "../ipc/monotonic.js";
 import { type LogLevel, PROTOCOL_VERSION } from "../ipc/worker-messages.js";
 import { LEVEL_NUMBERS, logLine, Output } from "../observe/output.js";
 import { escapeControls } from "../observe/terminal.js";
 import { Generation } from "./generation.js";
+import { removePidFile, writePidFile } from "./pid-file.js";
 import { Sockets } from "./sockets.js";
 
 export interface KeeperOptions {
@@ -14,12 +16,15 @@ export interface KeeperOptions {
   masterEntry: string | URL;
   /** The master's `process.argv.slice(2)`. */
   argv: string[];
+  /** Starts with no port bound. The agent then says when to take them, and writes the pid file. */
+  underAgent?: boolean;
   /** Called once, when the router first serves. */
   onReady?: (listeners: Listeners) => void;
   /** Called once, when the router begins to stop or fails to start. */
-  onStopping?: () => void;
+  onStopping?: (failure?: Failure) => void;
 }
 
+const STATUS_PORTS: PortName[] = ["status", "status_routes", "status_tls"];
 const FLUSH_MS = 300;
 /** How long a master has to pass on the order to drain, before the keeper tells its workers itself. */
 const RELAY_MS = 1000;
@@ -40,7 +45,7 @@ export function runKeeper(options: KeeperOptions): void {
 class Keeper {
   private phase: "starting" | "serving" | "stopping" | "draining" | "ending" = "starting";
   private readonly output = new Output();
-  private readonly sockets = new Sockets();
+  private readonly sockets: Sockets;
   private readonly generations = new Set<Generation>();
   private readonly backoff = new Backoff();
   /** The connections of `stop` commands, whose end tells them that the router is gone. */
@@ -52,7 +57,9 @@ class Keeper {
   private isReloadOwed = false;
   private failure: Failure | null = null;
 
-  constructor(private readonly options: KeeperOptions) {}
+  constructor(private readonly options: KeeperOptions) {
+    this.sockets = new Sockets(options.underAgent ?? false);
+  }
 
   startGeneration(): void {
     try {
@@ -108,6 +115,12 @@ class Keeper {
         return;
       case "ready":
         return this.onReady(generation);
+      case "open":
+        if (this.running) this.sockets.seekPorts((name, handle) => this.handPort(name, handle));
+        return;
+      case "shut":
+        this.sockets.shutPorts();
+        return generation.send({ type: "shut" });
       case "failed":
         return this.onFailed(generation, new Failure(message.message, message.status));
       case "stop":
@@ -127,12 +140,26 @@ class Keeper {
   private async handSockets(generation: Generation, { settings }: Inheritance): Promise<void> {
     if (!this.running) return;
     try {
-      await (this.opened ??= this.sockets.open(settings));
+      await (this.opened ??= this.sockets.open(settings).then(() => this.writePid()));
     } catch (error) {
       return this.onFailed(generation, error instanceof Failure ? error : new Failure(messageOf(error)));
     }
-    for (const [name, handle] of this.sockets.handles) generation.send({ type: "socket", name }, handle);
-    generation.send({ type: "bound", listeners: this.sockets.listeners });
+    const { handles, listeners, isShut } = this.sockets;
+    for (const [name, handle] of handles) generation.send({ type: "socket", name, listeners }, handle);
+    generation.send({ type: "bound", listeners, isShut });
+    generation.hasSockets = true;
+  }
+
+  private handPort(name: PortName, handle: BareHandle): void {
+    const { listeners } = this.sockets;
+    for (const generation of this.generations) {
+      if (generation.hasSockets) generation.send({ type: "socket", name, listeners }, handle);
+    }
+  }
+
+  private writePid(): void {
+    const file = this.inheritance?.settings.pidFile;
+    if (file && !this.options.underAgent) writePidFile(file, process.pid);
   }
 
   private onReady(generation: Generation): void {
@@ -153,7 +180,7 @@ class Keeper {
 
   private failStart(failure: Failure): void {
     this.failure = failure;
-    this.options.onStopping?.();
+    this.options.onStopping?.(failure);
     this.end();
   }
 
@@ -161,7 +188,7 @@ class Keeper {
     if (this.phase === "starting") {
       return this.failStart(new Failure(`the master ${how} while starting\nCheck the installation.`));
     }
-    if (!this.running) return this.sockets.close("status");
+    if (!this.running) return this.sockets.close(...STATUS_PORTS);
     // Only the workers of a generation that became ready are worth keeping until the next one is.
     if (generation.readyAt === null) this.retire(generation);
     const servedMs = generation.readyAt === null ? 0 : performance.now() - generation.readyAt;
@@ -189,11 +216,16 @@ class Keeper {
     clearTimeout(this.replacement);
     this.options.onStopping?.();
     if (this.phase === "starting" || !this.inheritance) return this.end();
-    const { drainWait, drainTimeout } = this.inheritance.settings;
+    const { settings, warmAt } = this.inheritance;
+    const { drainTimeout } = settings;
+    const isWarmingShut = settings.shutDuringWarmup && monotonicNow() < (warmAt ?? Infinity);
+    // No balancer sends anything to ports that are shut, so there is none to wait for.
+    const drainWait = this.sockets.isShut || isWarmingShut ? 0 : settings.drainWait;
+    this.sockets.stopSeeking();
     this.phase = "stopping";
     this.log("info", "stopping", { reason, drain_wait_ms: drainWait, drain_timeout_ms: drainTimeout });
     if (this.generations.size === 0) return this.end();
-    if (![...this.generations].some((generation) => generation.masterAlive)) this.sockets.close("status");
+    if (![...this.generations].some((generation) => generation.masterAlive)) this.sockets.close(...STATUS_PORTS);
     for (const generation of this.generations) generation.send({ type: "stopping" });
     setTimeout(() => this.drain(drainTimeout), drainWait);
   }
@@ -223,6 +255,7 @@ class Keeper {
   private async exit(): Promise<void> {
     this.phase = "ending";
     await this.opened?.catch(() => {});
+    if (this.inheritance?.settings.pidFile) removePidFile(this.inheritance.settings.pidFile, process.pid);
     try {
       this.sockets.release();
     } catch (error) {

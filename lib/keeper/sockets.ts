@@ -5,7 +5,7 @@ import { getSystemErrorName } from "node:util";
 import type { Settings } from "../config/router-settings.js";
 import type { BoundAddress, Listeners } from "../ipc/control-messages.js";
 import { codeOf, Failure, messageOf } from "../ipc/failure.js";
-import { type BareHandle, portFailure, type PortName, type SocketName } from "../ipc/keeper-messages.js";
+import { type BareHandle, portFailure, PortInUse, type PortName, type SocketName } from "../ipc/keeper-messages.js";
 import { CONTROL_SOCKET, socketPath } from "../ipc/state-dir.js";
 import { lockStateDir } from "./lock.js";
 
@@ -18,14 +18,37 @@ const { _createServerHandle: createHandle } = net as unknown as {
   _createServerHandle: (address: string | null, port: number, family: number) => TcpHandle | number;
 };
 
+/** How often a port that another process holds is tried. */
+const RETRY_MS = 10;
+
+interface WantedPort {
+  address: string | null;
+  port: number;
+}
+
+function wantedPorts({ bind, http, port, tls, status }: Settings): Map<PortName, WantedPort> {
+  const wanted = new Map<PortName, WantedPort>();
+  if (http) wanted.set("http", { address: bind, port });
+  if (tls) wanted.set("https", { address: bind, port: tls.port });
+  wanted.set("status", { address: status.bind, port: status.port });
+  if (status.routesPort !== null) wanted.set("status_routes", { address: "127.0.0.1", port: status.routesPort });
+  if (status.tlsPort !== null) wanted.set("status_tls", { address: status.bind, port: status.tlsPort });
+  return wanted;
+}
+
 /** The lock and the sockets: what stays the same while masters and workers come and go. */
 export class Sockets {
   readonly handles = new Map<SocketName, BareHandle>();
   readonly listeners: Listeners = { http: null, https: null, status: null };
   private unlock: (() => void) | null = null;
+  private wanted = new Map<PortName, WantedPort>();
+  private retry?: NodeJS.Timeout;
+
+  /** @param isShut No port is held until `seekPorts`. */
+  constructor(public isShut: boolean) {}
 
   async open(settings: Settings): Promise<void> {
-    const { stateDir, bind, tls, status } = settings;
+    const { stateDir } = settings;
     try {
       mkdirSync(stateDir, { recursive: true, mode: 0o700 });
       this.unlock = await lockStateDir(stateDir);
@@ -38,9 +61,35 @@ export class Sockets {
       );
     }
     if (settings.controlGroup !== null) admitGroup(stateDir, Number(settings.controlGroup));
-    this.bindPort("http", bind, settings.port);
-    if (tls) this.bindPort("https", bind, tls.port);
-    this.bindPort("status", status.bind, status.port);
+    this.wanted = wantedPorts(settings);
+    for (const [name, port] of this.wanted) {
+      if (this.isShut) this.checkPort(name, port);
+      else this.bindPort(name, port);
+    }
+  }
+
+  /** Binds each port as soon as whoever has it lets go. */
+  seekPorts(onBound: (name: PortName, handle: BareHandle) => void): void {
+    this.isShut = false;
+    this.stopSeeking();
+    for (const [name, port] of this.wanted) {
+      try {
+        if (!this.handles.has(name)) onBound(name, this.bindPort(name, port));
+      } catch {
+        this.retry ??= setTimeout(() => this.seekPorts(onBound), RETRY_MS);
+      }
+    }
+  }
+
+  stopSeeking(): void {
+    clearTimeout(this.retry);
+    this.retry = undefined;
+  }
+
+  shutPorts(): void {
+    this.isShut = true;
+    this.stopSeeking();
+    this.close(...this.wanted.keys());
   }
 
   close(...names: SocketName[]): void {
@@ -66,17 +115,32 @@ export class Sockets {
     chmodSync(file, 0o600);
   }
 
-  private bindPort(name: PortName, address: string | null, port: number): void {
+  /** Finds out now, while the old router still serves, whether the port will be ours once it is free. */
+  private checkPort(name: PortName, wanted: WantedPort): void {
+    this.listeners[name] = { address: wanted.address ?? "::", port: wanted.port };
+    try {
+      this.bindPort(name, wanted);
+      this.close(name);
+    } catch (error) {
+      if (!(error instanceof PortInUse)) throw error;
+    }
+  }
+
+  private bindPort(name: PortName, { address, port }: WantedPort): BareHandle {
     const failure = (errno: number): Failure =>
       portFailure(name, { address: address ?? "::", port }, getSystemErrorName(errno));
     const handle = createHandle(address, port, address && net.isIPv6(address) ? 6 : 4);
     if (typeof handle === "number") throw failure(handle);
-    this.handles.set(name, handle);
     // libuv holds back EADDRINUSE from bind until the handle is next used.
     const bound = { address: "", port: 0 };
     const errno = handle.getsockname(bound);
-    if (errno) throw failure(errno);
+    if (errno) {
+      handle.close();
+      throw failure(errno);
+    }
+    this.handles.set(name, handle);
     this.listeners[name] = { address: bound.address, port: bound.port };
+    return handle;
   }
 }
 

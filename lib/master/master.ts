@@ -1,5 +1,4 @@
 import type { SendHandle } from "node:child_process";
-import type { Listeners } from "../ipc/control-messages.js";
 import { Failure, messageOf } from "../ipc/failure.js";
 import type { BareHandle, FromMaster, Inheritance, SocketName, ToMaster } from "../ipc/keeper-messages.js";
 import { PROTOCOL_VERSION } from "../ipc/worker-messages.js";
@@ -7,6 +6,7 @@ import { logLine, Output } from "../observe/output.js";
 import { preflight } from "./preflight.js";
 import type { ResolveSettings } from "./reloader.js";
 import { Router } from "./router.js";
+import { readStatusIdentity } from "./status-identity.js";
 import { within } from "./waiting.js";
 
 const FLUSH_MS = 500;
@@ -24,7 +24,8 @@ export function runMaster(resolveSettings: ResolveSettings): void {
 class Master {
   private readonly output = new Output();
   private readonly handles = new Map<SocketName, BareHandle>();
-  private onBound: (listeners: Listeners) => void = () => {};
+  private onBound: (bound: Extract<ToMaster, { type: "bound" }>) => void = () => {};
+  private readonly awaitingShut: (() => void)[] = [];
   private router: Router | null = null;
   private ready = false;
   private exiting = false;
@@ -47,9 +48,12 @@ class Master {
       case "start":
         return void this.start(message.inheritance, message.orphans).catch((error: unknown) => this.fail(error));
       case "socket":
-        return void this.handles.set(message.name, handle);
+        if (!this.router || message.name === "control") return void this.handles.set(message.name, handle);
+        return void this.router.takePort(message.name, handle, message.listeners).catch((error) => this.fail(error));
+      case "shut":
+        return this.awaitingShut.shift()?.();
       case "bound":
-        return this.onBound(message.listeners);
+        return this.onBound(message);
       case "reload":
         // The outcome is logged, and a signal has nobody to answer.
         return void this.router?.reload().catch(() => {});
@@ -66,14 +70,23 @@ class Master {
     const { inheritance, warnings } = inherited
       ? { inheritance: inherited, warnings: [] }
       : await preflight(await this.resolveSettings(null));
+    inheritance.statusIdentity ??= readStatusIdentity(inheritance.settings.status);
     send({ type: "bind", inheritance });
-    const listeners = await new Promise<Listeners>((resolve) => (this.onBound = resolve));
+    const { listeners, isShut } = await new Promise<Parameters<typeof this.onBound>[0]>(
+      (resolve) => (this.onBound = resolve),
+    );
     const router = new Router(
       {
         inheritance,
         orphans,
         handles: this.handles,
         listeners,
+        isShut,
+        open: () => send({ type: "open" }),
+        shut: () => {
+          send({ type: "shut" });
+          return new Promise((resolve) => this.awaitingShut.push(resolve));
+        },
         resolveSettings: this.resolveSettings,
         remember: () => new Promise((resolve) => send({ type: "remember", inheritance }, undefined, () => resolve())),
         stop: (connection) => send({ type: "stop" }, connection),

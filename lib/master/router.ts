@@ -1,15 +1,15 @@
 import { once } from "node:events";
-import type { Server, Socket } from "node:net";
+import type { Socket } from "node:net";
 import { dateWarnings } from "../config/certificate-dates.js";
 import { proxySettings } from "../config/router-settings.js";
 import { DAY } from "../config/tls-kinds.js";
-import type { Listeners, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
-import { codeOf, Failure, messageOf } from "../ipc/failure.js";
-import { type BareHandle, type Inheritance, portFailure, type SocketName } from "../ipc/keeper-messages.js";
+import type { Listeners, PortsAction, PortsReport, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
+import { Failure, messageOf } from "../ipc/failure.js";
+import type { BareHandle, Inheritance, PortName, SocketName } from "../ipc/keeper-messages.js";
 import { monotonicNow } from "../ipc/monotonic.js";
-import { type ListenerName, tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
+import { tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
 import type { Output } from "../observe/output.js";
-import { createStatusServer, type Health } from "../observe/status-server.js";
+import { createHealthServer, createStatusServer, type Health } from "../observe/status-server.js";
 import { listRoutes } from "../registry/listing.js";
 import { VERSION } from "../version.js";
 import { Bus } from "./bus.js";
@@ -17,7 +17,9 @@ import { Commands, RESOLVE_MS } from "./commands.js";
 import { createControlServer } from "./control-server.js";
 import { createLog } from "./log.js";
 import { Monitoring } from "./monitoring.js";
+import { Ports, type PortsHost, type StatusPortName } from "./ports.js";
 import { Reloader, type ResolveSettings } from "./reloader.js";
+import { readStatusIdentity } from "./status-identity.js";
 import { startSweeping } from "./sweeper.js";
 import { Table } from "./table.js";
 import { TicketRotation } from "./tickets.js";
@@ -31,6 +33,11 @@ export interface KeeperLink {
   orphans: boolean;
   handles: Map<SocketName, BareHandle>;
   listeners: Listeners;
+  /** The keeper holds no port, and seeks none until `open`. */
+  isShut: boolean;
+  open(): void;
+  /** Settles once the keeper has closed its ports. */
+  shut(): Promise<void>;
   resolveSettings: ResolveSettings;
   /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
   remember(): Promise<void>;
@@ -49,14 +56,15 @@ export class Router {
   private readonly monitoring: Monitoring;
   private readonly rotation: TicketRotation;
   private readonly reloader: Reloader;
-  private readonly ports = new Map<ListenerName, BareHandle>();
+  private readonly ports: Ports;
+  private isMonitored = false;
+  private busHeardSince = 0;
 
   constructor(
     private readonly keeper: KeeperLink,
     output: Output,
   ) {
     const { settings } = keeper.inheritance;
-    for (const [name, handle] of keeper.handles) if (name === "http" || name === "https") this.ports.set(name, handle);
     this.log = createLog(output, settings.logLevel);
     this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)));
     this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
@@ -72,7 +80,6 @@ export class Router {
     this.workers = new Workers({
       count: settings.workers,
       backlog: settings.backlog,
-      handles: this.ports,
       listeners: keeper.listeners,
       log: this.log,
       setup: () => this.workerSetup(),
@@ -82,6 +89,17 @@ export class Router {
       accessLog: (lines) => output.write(lines),
       fail: (failure) => keeper.fail(failure),
     });
+    const { warmAt } = keeper.inheritance;
+    this.ports = new Ports(
+      {
+        listeners: keeper.listeners,
+        workers: this.workers,
+        log: this.log,
+        createServer: (name) => this.createServer(name),
+      },
+      settings.shutDuringWarmup && settings.warmup > 0 && monotonicNow() < (warmAt ?? Infinity),
+    );
+    this.bus?.whenConnected(() => (this.busHeardSince = monotonicNow()));
     this.rotation = new TicketRotation(keeper.inheritance, () => this.onTicketsRotated());
     this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
   }
@@ -94,8 +112,11 @@ export class Router {
   async start(): Promise<void> {
     const { inheritance } = this.keeper;
     const { settings } = inheritance;
-    await this.serveStatus();
+    await Promise.all(
+      [...this.keeper.handles].map(async ([name, handle]) => name === "control" || this.ports.take(name, handle)),
+    );
     await this.serveControl();
+    this.guardStatusPorts();
     await this.table.load(inheritance.warmAt !== null);
     void this.bus?.run();
     await within(RESOLVE_MS, this.table.names.answered());
@@ -114,8 +135,17 @@ export class Router {
     if (this.phase === "starting") this.workers.setHealth(inheritance.warmAt);
     await this.workers.sync();
     if (this.phase === "starting") this.phase = "ready";
-    this.monitoring.start();
+    setTimeout(() => this.phase === "ready" && this.ports.letIn(), Math.max(inheritance.warmAt - monotonicNow(), 0));
+    this.startMonitoring();
     this.ready.open();
+  }
+
+  /** Takes a port that has come free. */
+  async takePort(name: PortName, handle: BareHandle, listeners: Listeners): Promise<void> {
+    Object.assign(this.keeper.listeners, listeners);
+    this.guardStatusPorts();
+    await this.ports.take(name, handle);
+    if (this.phase === "ready") this.startMonitoring();
   }
 
   logReady(): void {
@@ -125,7 +155,10 @@ export class Router {
 
   async reload(): Promise<ReloadReport> {
     if (this.phase === "stopping") throw new Failure("the router is stopping\nIts next start reads the files anew.");
-    return this.reloader.reload();
+    const report = await this.reloader.reload();
+    const warnings = [...report.warnings];
+    this.renewStatusIdentity(warnings);
+    return { ...report, warnings };
   }
 
   failHealth(): void {
@@ -136,7 +169,7 @@ export class Router {
   /** Settles when the last worker has exited. */
   drain(): Promise<void> {
     const drained = this.workers.drain();
-    for (const handle of this.ports.values()) handle.close();
+    this.ports.closeProxy();
     return drained;
   }
 
@@ -144,16 +177,64 @@ export class Router {
     return this.workers.kill();
   }
 
-  private async serveStatus(): Promise<void> {
-    const server = createStatusServer({
+  /** Monitors are told of the status port, which has to be this router's by then. */
+  private startMonitoring(): void {
+    if (this.isMonitored || this.ports.unbound.includes("status")) return;
+    this.isMonitored = true;
+    this.monitoring.start();
+  }
+
+  private async movePorts(action: PortsAction): Promise<PortsReport> {
+    const { keeper, workers } = this;
+    if (action === "stand-by" || action === "open") workers.replenish();
+    if (action === "open") {
+      keeper.isShut = false;
+      keeper.open();
+    } else if (action === "shut") {
+      keeper.isShut = true;
+      await keeper.shut();
+      await this.ports.release(keeper.inheritance.settings.drainTimeout);
+    }
+    const { settings, warmAt } = keeper.inheritance;
+    const { unbound } = this.ports;
+    const isReady = this.bus?.state !== "disconnected" && workers.serving.length === settings.workers;
+    return {
+      state: keeper.isShut ? "shut" : unbound.length > 0 ? "opening" : "open",
+      unbound: unbound.map((name) => keeper.listeners[name]?.port ?? 0),
+      is_warm: isReady && monotonicNow() >= Math.max(warmAt ?? Infinity, this.busHeardSince + settings.warmup),
+      has_bus: this.bus?.state === "connected",
+      draining: workers.retiring,
+      keeper: process.ppid,
+    };
+  }
+
+  private guardStatusPorts(): void {
+    const { status, status_routes, status_tls } = this.keeper.listeners;
+    this.table.guardStatusPorts([status, status_routes, status_tls].flatMap((address) => address ?? []));
+  }
+
+  private renewStatusIdentity(warnings: string[]): void {
+    const { inheritance } = this.keeper;
+    try {
+      inheritance.statusIdentity = readStatusIdentity(inheritance.settings.status);
+    } catch (error) {
+      const warning = `status.tls_port keeps its old certificate: ${messageOf(error).split("\n")[0]}`;
+      this.log.warn(warning);
+      return void warnings.push(warning);
+    }
+    if (!inheritance.statusIdentity) return;
+    this.ports.setStatusIdentity(inheritance.statusIdentity);
+    void this.keeper.remember();
+  }
+
+  private createServer(name: StatusPortName): ReturnType<PortsHost["createServer"]> {
+    const identity = this.keeper.inheritance.statusIdentity;
+    if (name === "status_tls" && identity) return createHealthServer({ health: () => this.health() }, identity);
+    return createStatusServer({
       credentials: () => this.keeper.inheritance.settings.status,
       health: () => this.health(),
       routes: () => this.listRoutes(),
       varz: () => this.monitoring.varz(),
-    });
-    await this.listen(server, "status").catch((error: unknown) => {
-      const { status } = this.keeper.listeners;
-      throw status ? portFailure("status", status, codeOf(error) ?? messageOf(error)) : error;
     });
   }
 
@@ -162,20 +243,20 @@ export class Router {
     yield* paced(listRoutes(this.table.registry));
   }
 
-  private serveControl(): Promise<void> {
+  private async serveControl(): Promise<void> {
     const { settings } = this.keeper.inheritance;
     const router = { status: () => this.status(), reload: () => this.reload() };
     const commands = new Commands(settings, this.table, this.workers, router, this.log);
     const server = createControlServer({
-      answer: (request) => this.ready.opened.then(() => commands.answer(request)),
+      answer: async (request) => {
+        await this.ready.opened;
+        if (request.command !== "ports") return commands.answer(request);
+        return JSON.stringify(await this.movePorts(request.action));
+      },
       stop: (connection) => this.keeper.stop(connection),
     });
-    return this.listen(server, "control");
-  }
-
-  private async listen(server: Server, name: SocketName): Promise<void> {
-    await once(server.listen(this.keeper.handles.get(name)), "listening");
-    server.on("error", (error) => this.log.warn({ socket: name, cause: error.message }, "cannot accept"));
+    await once(server.listen(this.keeper.handles.get("control")), "listening");
+    server.on("error", (error) => this.log.warn({ socket: "control", cause: error.message }, "cannot accept"));
   }
 
   private onTicketsRotated(): void {
@@ -204,8 +285,8 @@ export class Router {
     if (this.phase === "stopping") return "draining";
     const healthyFrom = this.healthyFrom();
     if (healthyFrom === null) return "starting";
-    if (monotonicNow() < healthyFrom) return "warming up";
-    return this.phase === "ready" && this.workers.serving.length === 0 ? "no workers" : "ok";
+    if (monotonicNow() < healthyFrom || !this.ports.areOpen) return "warming up";
+    return this.phase === "ready" && !this.workers.areListening ? "no workers" : "ok";
   }
 
   private status(): RouterStatus {

@@ -32,7 +32,6 @@ const TRIES_AT_START = 3;
 export interface WorkersHost {
   count: number;
   backlog: number;
-  handles: Map<ListenerName, BareHandle>;
   listeners: Listeners;
   log: Log;
   setup(): WorkerSetup;
@@ -57,6 +56,9 @@ export class Workers {
   readonly accepting = latch();
   private phase: "starting" | "running" | "draining" = "starting";
   private readonly all = new Set<WorkerProcess>();
+  /** Those of `all` that have given up the ports, and exit when their connections have ended. */
+  private readonly retired = new Set<WorkerProcess>();
+  private readonly handles = new Map<ListenerName, BareHandle>();
   private readonly loads = new Loads<WorkerProcess>();
   private readonly drained = latch();
   private backlogLimit = BACKLOG_CHANGES;
@@ -65,12 +67,54 @@ export class Workers {
   constructor(private readonly host: WorkersHost) {}
 
   get serving(): WorkerProcess[] {
-    return [...this.all].filter((worker) => worker.phase === "serving");
+    return this.current.filter((worker) => worker.phase === "serving");
+  }
+
+  get retiring(): number {
+    return this.retired.size;
+  }
+
+  /** Whether any listens on every port that it has been given. */
+  get areListening(): boolean {
+    return this.serving.some((worker) => worker.listeners >= this.handles.size);
+  }
+
+  private get current(): WorkerProcess[] {
+    return [...this.all].filter((worker) => !this.retired.has(worker));
   }
 
   start(): void {
-    for (let i = 0; i < this.host.count; i++) this.spawn({ backoff: new Backoff(), deaths: 0, failure: null });
+    this.replenish();
     setInterval(() => this.share(), SILENCE_CHECK_MS);
+  }
+
+  /** Starts as many as are missing. */
+  replenish(): void {
+    const missing = this.host.count - this.current.length;
+    for (let i = 0; i < missing; i++) this.spawn({ backoff: new Backoff(), deaths: 0, failure: null });
+  }
+
+  listen(name: ListenerName, handle: BareHandle): void {
+    if (this.phase === "draining") return;
+    this.handles.set(name, handle);
+    const { backlog } = this.host;
+    for (const worker of this.current) if (worker.hasSetup) worker.send({ type: "listen", name, backlog }, handle);
+  }
+
+  /** Drains the present workers, and starts no others. Settles when none of them holds a port. */
+  async retire(drainTimeout: number): Promise<void> {
+    if (this.handles.size === 0) return;
+    this.handles.clear();
+    const retireOne = async (worker: WorkerProcess): Promise<void> => {
+      this.retired.add(worker);
+      if (!worker.hasSetup) return worker.kill();
+      worker.send({ type: "drain" });
+      const synced = worker.sync();
+      if (!(await within(SYNC_MS, synced))) worker.kill();
+      await synced;
+      setTimeout(() => worker.kill(), drainTimeout).unref();
+    };
+    await Promise.all(this.current.map(retireOne));
   }
 
   broadcast(message: ToWorker): void {
@@ -130,7 +174,7 @@ export class Workers {
   }
 
   private spawn(slot: Slot): void {
-    if (this.phase === "draining") return;
+    if (this.phase === "draining" || this.current.length >= this.host.count) return;
     slot.failure = null;
     try {
       const worker: WorkerProcess = new WorkerProcess({
@@ -147,10 +191,11 @@ export class Workers {
   private onMessage(worker: WorkerProcess, slot: Slot, message: FromWorker): void {
     switch (message.type) {
       case "hello":
-        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.fill(worker);
+        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.fill(worker, slot);
         return this.onOtherRelease(worker, slot, message.version);
       case "listening":
-        return this.onListening(worker);
+        if (++worker.listeners >= this.handles.size) this.onServing(worker, slot);
+        return;
       case "fatal": {
         const { listener, code } = message;
         const address = listener && this.host.listeners[listener];
@@ -172,8 +217,8 @@ export class Workers {
     }
   }
 
-  private fill(worker: WorkerProcess): void {
-    if (this.phase === "draining") return;
+  private fill(worker: WorkerProcess, slot: Slot): void {
+    if (this.phase === "draining" || this.retired.has(worker)) return;
     worker.send({ type: "setup", setup: this.host.setup() });
     for (const changes of this.host.table()) worker.send(tableMessage(changes));
     this.backlogLimit = Math.max(this.backlogLimit, worker.backlog + BACKLOG_CHANGES);
@@ -181,8 +226,9 @@ export class Workers {
     const elsewhere = this.loads.elsewhere(worker);
     if (elsewhere.length > 0) worker.send({ type: "loads", elsewhere });
     worker.send({ type: "health", healthyFrom: this.healthyFrom });
-    const { handles, backlog } = this.host;
-    for (const [name, handle] of handles) worker.send({ type: "listen", name, backlog }, handle);
+    const { backlog } = this.host;
+    for (const [name, handle] of this.handles) worker.send({ type: "listen", name, backlog }, handle);
+    if (this.handles.size === 0) void worker.sync().then(() => this.onServing(worker, slot));
   }
 
   private onOtherRelease(worker: WorkerProcess, slot: Slot, version: string): void {
@@ -194,13 +240,13 @@ export class Workers {
     if (this.serving.length === 0) this.host.fail(slot.failure);
   }
 
-  private onListening(worker: WorkerProcess): void {
-    if (++worker.listeners < this.host.handles.size || this.phase === "draining") return;
+  private onServing(worker: WorkerProcess, slot: Slot): void {
+    if (worker.phase !== "filling" || this.phase === "draining") return;
     worker.phase = "serving";
     worker.servingSince = performance.now();
     this.share();
-    if (this.phase === "running") return this.host.log.info({ pid: worker.pid }, "replaced a worker");
-    if (this.serving.length < this.host.count) return;
+    if (this.phase === "running" && slot.deaths > 0) this.host.log.info({ pid: worker.pid }, "replaced a worker");
+    if (this.phase === "running" || this.serving.length < this.host.count) return;
     this.phase = "running";
     this.accepting.open();
   }
@@ -214,14 +260,15 @@ export class Workers {
 
   private onGone(worker: WorkerProcess, slot: Slot, how: string): void {
     this.all.delete(worker);
+    const wasRetired = this.retired.delete(worker);
     this.relayLoads(worker, this.loads.forget(worker));
     if (this.phase === "draining") return void (this.all.size === 0 && this.drained.open());
     this.share();
-    this.replace(slot, worker, how);
+    if (!wasRetired) this.replace(slot, worker, how);
   }
 
   private replace(slot: Slot, worker: WorkerProcess | null, how: string): void {
-    if (this.phase === "starting" && ++slot.deaths === TRIES_AT_START) {
+    if (++slot.deaths === TRIES_AT_START && this.phase === "starting") {
       return this.host.fail(new Failure(`a worker ${how} while starting\nCheck the installation and the limits.`));
     }
     const pause = slot.backoff.next(worker?.servingSince ? performance.now() - worker.servingSince : 0);

@@ -1,0 +1,83 @@
+import { once } from "node:events";
+import type { Server } from "node:http";
+import { Server as TlsServer } from "node:https";
+import type { Listeners } from "../ipc/control-messages.js";
+import { codeOf, messageOf } from "../ipc/failure.js";
+import { type BareHandle, portFailure, type PortName } from "../ipc/keeper-messages.js";
+import type { ListenerName } from "../ipc/worker-messages.js";
+import type { Log } from "./log.js";
+import type { Workers } from "./workers.js";
+
+export type StatusPortName = Exclude<PortName, ListenerName>;
+
+export interface PortsHost {
+  listeners: Listeners;
+  workers: Workers;
+  log: Log;
+  createServer(name: StatusPortName): Server | TlsServer;
+}
+
+/** Puts each port that the keeper has bound to work: the proxy's go to the workers, and the others are served here. */
+export class Ports {
+  private readonly proxy = new Map<ListenerName, BareHandle>();
+  private readonly servers = new Map<StatusPortName, Server | TlsServer>();
+
+  /** @param isHeld Workers are not to listen until `letIn`, so that connections are refused. */
+  constructor(
+    private readonly host: PortsHost,
+    private isHeld: boolean,
+  ) {}
+
+  /** Those that the router is to have, and has not. */
+  get unbound(): PortName[] {
+    const { listeners } = this.host;
+    const bound: PortName[] = [...this.proxy.keys(), ...this.servers.keys()];
+    return (Object.keys(listeners) as PortName[]).filter((name) => listeners[name] && !bound.includes(name));
+  }
+
+  get areOpen(): boolean {
+    return !this.isHeld && this.unbound.length === 0;
+  }
+
+  async take(name: PortName, handle: BareHandle): Promise<void> {
+    if (name !== "http" && name !== "https") return this.serve(name, handle);
+    this.proxy.set(name, handle);
+    if (!this.isHeld) this.host.workers.listen(name, handle);
+  }
+
+  letIn(): void {
+    if (!this.isHeld) return;
+    this.isHeld = false;
+    for (const [name, handle] of this.proxy) this.host.workers.listen(name, handle);
+  }
+
+  setStatusIdentity(identity: { cert: string; key: string }): void {
+    for (const server of this.servers.values()) if (server instanceof TlsServer) server.setSecureContext(identity);
+  }
+
+  closeProxy(): void {
+    for (const handle of this.proxy.values()) handle.close();
+    this.proxy.clear();
+  }
+
+  /** Settles when no process of this generation holds a port. Open connections have `drainTimeout` to end. */
+  async release(drainTimeout: number): Promise<void> {
+    for (const server of this.servers.values()) server.close().closeAllConnections();
+    this.servers.clear();
+    const retired = this.host.workers.retire(drainTimeout);
+    this.closeProxy();
+    await retired;
+  }
+
+  private async serve(name: StatusPortName, handle: BareHandle): Promise<void> {
+    const server = this.host.createServer(name);
+    this.servers.set(name, server);
+    try {
+      await once(server.listen(handle), "listening");
+    } catch (error) {
+      const address = this.host.listeners[name];
+      throw address ? portFailure(name, address, codeOf(error) ?? messageOf(error)) : error;
+    }
+    server.on("error", (error: Error) => this.host.log.warn({ socket: name, cause: error.message }, "cannot accept"));
+  }
+}
