@@ -3,6 +3,7 @@ import type { Flags } from "../config/layers.js";
 import { nearest, oneOf, quote } from "../config/wording.js";
 import { codeOf, UsageError } from "../ipc/failure.js";
 import { addRoute, checkConfig, register, reload, removeRoute, showRoutes, showStatus, stop } from "./actions.js";
+import { agent, orAgent, stopAgentOr } from "./agent.js";
 import {
   CONFIG_FORMAT,
   createParser,
@@ -58,13 +59,13 @@ const COMMANDS: Command[] = [
     name: "status",
     summary: "Print the running router's state as JSON",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: showStatus,
+    run: orAgent(showStatus),
   },
   {
     name: "routes",
     summary: "Print the route table: columns on a terminal, else JSON",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: showRoutes,
+    run: orAgent(showRoutes),
   },
   {
     name: "route add",
@@ -77,14 +78,14 @@ const COMMANDS: Command[] = [
       ...JSON_FLAG,
     },
     example: "route add app.test/api 127.0.0.1:3000",
-    run: addRoute,
+    run: orAgent(addRoute),
   },
   {
     name: "route remove",
     summary: "Remove what `route add` added",
     positionals: { "<uri>": URI_HELP, "[target]": "HOST:PORT of the app [all of the route's]" },
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: removeRoute,
+    run: orAgent(removeRoute),
   },
   {
     name: "register",
@@ -111,15 +112,53 @@ const COMMANDS: Command[] = [
     run: checkConfig,
   },
   {
+    name: "config cluster",
+    summary: "Show which stack each router node runs, or move them to router2g or back",
+    options: {
+      append: { ...textOption("alternative_processes router2g: move to router2g"), nargs: 2 },
+      remove: { ...textOption("alternative_processes router2g: move back to the legacy stack"), nargs: 2 },
+      node: textOption("Only this node, as a trial"),
+      "dry-run": { type: "boolean", describe: "Say what would switch, and change nothing" },
+      nats: textOption("URL of the bus; repeatable"),
+      config: textOption("A router's file of settings, to take the bus from"),
+      ...CONFIG_FORMAT,
+      ...JSON_FLAG,
+    },
+    example: "config cluster --append alternative_processes router2g",
+    run: async (flags) => (await import("./cluster.js")).configCluster(flags),
+  },
+  {
+    name: "agent",
+    summary: "Run whichever stack the cluster's setting names: router2g, or the legacy one",
+    options: {
+      "legacy-start": textOption("Shell command that starts the legacy stack, and returns"),
+      "legacy-stop": textOption("Shell command that stops it"),
+      "legacy-prepare": textOption("Shell command that warms its router, and returns when that is warm"),
+      "legacy-timeout": textOption("How long each of those may take [60s]"),
+      "health-timeout": textOption("How long a stack has to become healthy [30s]"),
+      node: textOption("This node's name [its host name and port]"),
+      ...START_OPTIONS,
+    },
+    run: agent,
+  },
+  {
     name: "reload",
     summary: "Apply the settings and certificates again, and reopen the access log",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: reload,
+    run: orAgent(reload),
   },
-  { name: "stop", summary: "Drain the running router, and wait until it has gone", options: FIND_ROUTER, run: stop },
+  {
+    name: "stop",
+    summary: "Drain the running router, and wait until it has gone",
+    options: FIND_ROUTER,
+    run: stopAgentOr(stop),
+  },
 ];
 
-const GROUPS: Record<string, string> = { route: "Add or remove a lasting route", config: "Check settings" };
+const GROUPS: Record<string, string> = {
+  route: "Add or remove a lasting route",
+  config: "Check settings, or switch a cluster",
+};
 
 export async function runCommand(argv: string[]): Promise<void> {
   // A reader that has seen enough, such as `head`, is no failure.

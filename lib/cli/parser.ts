@@ -14,6 +14,11 @@ export function textOption(describe: string): Options {
   return { type: "string", requiresArg: true, describe };
 }
 
+/** Of a flag that was given more than once, the last wins. */
+export function lastOf(flags: Flags, name: string): string | undefined {
+  return [flags[name] as string | string[] | undefined].flat().at(-1);
+}
+
 function startOption({ name, help }: { name: string; help: string }): Options {
   return isSwitch(name) ? { type: "boolean", describe: help } : textOption(help);
 }

@@ -142,8 +142,14 @@ export class Router {
 
   /** Takes a port that has come free. */
   async takePort(name: PortName, handle: BareHandle, listeners: Listeners): Promise<void> {
+    const wasAnyPort = this.keeper.listeners[name]?.port === 0;
     Object.assign(this.keeper.listeners, listeners);
-    this.guardStatusPorts();
+    if (wasAnyPort && this.phase === "ready") {
+      // What was worked out from the port's number has to be worked out again.
+      this.guardStatusPorts();
+      this.table.apply(this.keeper.inheritance.settings);
+      void this.workers.reconfigure();
+    }
     await this.ports.take(name, handle);
     if (this.phase === "ready") this.startMonitoring();
   }

@@ -1,0 +1,16 @@
+// The keeper that an agent forks. Its arguments are those of `start`.
+import type { FromKeeper } from "../cluster/local-router.js";
+import { runKeeper } from "../keeper/keeper.js";
+
+/** With a callback, an agent that has died is no error. */
+function tellAgent(message: FromKeeper): void {
+  if (process.connected) process.send?.(message, undefined, {}, () => {});
+}
+
+runKeeper({
+  masterEntry: new URL("master-process.js", import.meta.url),
+  argv: process.argv.slice(2),
+  underAgent: true,
+  onReady: () => tellAgent({ type: "ready" }),
+  onStopping: (failure) => failure && tellAgent({ type: "failed", message: failure.message }),
+});

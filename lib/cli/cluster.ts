@@ -1,0 +1,142 @@
+import { hostname } from "node:os";
+import { connect, type NatsConnection } from "nats";
+import { askEveryNode, type Survey } from "../cluster/ask.js";
+import { ClusterLock } from "../cluster/lock.js";
+import { describeStack, type Report, type Setting } from "../cluster/messages.js";
+import { chooseNodes, type NodeResult, type Order, rehearse, roll, type RollResult } from "../cluster/roll.js";
+import type { Flags } from "../config/layers.js";
+import { loadSettings } from "../config/load.js";
+import { codeOf, Failure, messageOf, UsageError } from "../ipc/failure.js";
+import { busConnectionOptions } from "../master/bus-options.js";
+import { within } from "../master/waiting.js";
+import { lastOf } from "./parser.js";
+import { exitWith, print, printJson, table, tell, warn } from "./print.js";
+
+const KEY = "alternative_processes";
+const FLUSH_MS = 1000;
+
+export async function configCluster(flags: Flags): Promise<void> {
+  const only = lastOf(flags, "node");
+  const stack = askedStack(flags);
+  const bus = await joinBus(flags);
+  try {
+    const survey = await askEveryNode(bus, { probe: true });
+    if (survey.nodes.length === 0) {
+      throw new Failure("no agent answers on the bus\nRun `router2g agent` on each router node, with the same --nats.");
+    }
+    const nodes = chooseNodes(survey, only);
+    if (stack === null) return show(only === undefined ? survey : { ...survey, nodes, down: [] }, flags);
+    const order = { stack, only };
+    conclude(flags["dry-run"] ? rehearse(survey, order) : await change(bus, survey, order, flags), order, flags);
+  } finally {
+    await within(FLUSH_MS, bus.flush()).catch(() => {});
+    await bus.close();
+  }
+}
+
+function askedStack({ append, remove }: Flags): Order["stack"] | null {
+  if (append === undefined && remove === undefined) return null;
+  if (append !== undefined && remove !== undefined)
+    throw new UsageError("--append and --remove are both given\nGive one.");
+  const flag = append === undefined ? "--remove" : "--append";
+  if ([append ?? remove].flat().join(" ") !== `${KEY} router2g`) {
+    throw new UsageError(
+      `${KEY} is the cluster's one setting, and router2g its one value\nGive ${flag} ${KEY} router2g.`,
+    );
+  }
+  return append === undefined ? "legacy" : "router2g";
+}
+
+async function joinBus(flags: Flags): Promise<NatsConnection> {
+  const { settings } = loadSettings(flags, process.env);
+  if (settings.nats.length === 0) throw new UsageError("no bus is named\nGive --nats, or a --config that names it.");
+  const options = busConnectionOptions(settings);
+  try {
+    return await connect({ ...options, name: "router2g config cluster" });
+  } catch (error) {
+    throw new Failure(
+      `cannot use the bus at ${[options.servers].flat().join(", ")}: ${codeOf(error) ?? messageOf(error)}\n` +
+        "Check --nats and its credentials.",
+    );
+  }
+}
+
+async function change(bus: NatsConnection, survey: Survey, order: Order, flags: Flags): Promise<RollResult> {
+  const lock = new ClusterLock(bus, `a move to ${describeStack(order.stack)}, from ${hostname()} (pid ${process.pid})`);
+  const interrupt = (): void => {
+    lock.release();
+    const failure = new Failure("interrupted; a node that is switching carries on\nRun the command again to finish.");
+    void within(
+      FLUSH_MS,
+      bus.flush().catch(() => {}),
+    ).then(() => exitWith(failure));
+  };
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, interrupt);
+  const say = flags.json ? tell : print;
+  try {
+    const locked = await lock.take(survey);
+    if (locked.nodes.length === 0)
+      throw new Failure("the agents have stopped answering\nCheck the bus, and try again.");
+    return await roll(bus, lock.holder, locked, order, {
+      step: (node, step) => say(`${node}: ${step}`),
+      done: (result) => say(`${result.node}: ${describeResult(result)}`),
+    });
+  } finally {
+    lock.release();
+  }
+}
+
+function describeResult({ result, running, gap_ms }: NodeResult): string {
+  const gap = gap_ms === null ? "" : `, after a gap of ${gap_ms} ms`;
+  if (running === "unknown") return "failed";
+  if (result === "would switch") return `would switch from ${describeStack(running)}`;
+  return `${result === "failed" ? "failed, and runs" : result === "unchanged" ? "already runs" : "now runs"} ${describeStack(running)}${gap}`;
+}
+
+function conclude({ setting, nodes, down }: RollResult, { stack, only }: Order, flags: Flags): void {
+  for (const { node, warning } of nodes) if (warning) warn(`${node}: ${warning}`);
+  const failed = nodes.find(({ result }) => result === "failed");
+  const catchesUp = failed || only !== undefined ? "" : "; it will take the setting when it is back";
+  for (const node of down) warn(`${node} is down${catchesUp}`);
+  if (flags.json) printJson({ ...settingJson(setting), ok: !failed, dry_run: Boolean(flags["dry-run"]), nodes, down });
+  else if (flags["dry-run"])
+    print([...nodes.map((one) => `${one.node}: ${describeResult(one)}`), "Nothing has changed."].join("\n"));
+  else print(describeSetting(setting));
+  if (!failed) return;
+  const moved = nodes.filter(({ result }) => result === "switched").map(({ node }) => node);
+  const undo =
+    moved.length > 0 ? `, or move ${moved.join(", ")} back with ${stack === "legacy" ? "--append" : "--remove"}` : "";
+  throw new Failure(
+    `${failed.node} did not switch to ${describeStack(stack)}: ${failed.cause?.replaceAll("\n", " ")}\n` +
+      `The roll has stopped. Mend that and run the command again${undo}.`,
+  );
+}
+
+function settingJson({ stack, revision }: Setting): { [KEY]: string[]; revision: number } {
+  return { [KEY]: stack === "router2g" ? ["router2g"] : [], revision };
+}
+
+function describeSetting({ stack, revision }: Setting): string {
+  return `${KEY}: [${stack === "router2g" ? "router2g" : ""}] (revision ${revision})`;
+}
+
+function noteOn({ activity, exception, setting, running }: Report, cluster: Setting): string {
+  if (activity) return activity.step;
+  if (exception && exception.revision >= cluster.revision) return exception.cause ?? "apart from the setting";
+  return running !== cluster.stack || setting.revision < cluster.revision ? "catching up" : "";
+}
+
+function show({ setting, nodes, down }: Survey, flags: Flags): void {
+  const rows = [
+    ...nodes.map((report) => {
+      const { node, running, healthy } = report;
+      return { node, up: true, running, healthy, revision: report.setting.revision, note: noteOn(report, setting) };
+    }),
+    ...down.map((node) => ({ node, up: false, running: "unknown", healthy: null, revision: null, note: "" })),
+  ];
+  if (flags.json) return printJson({ ...settingJson(setting), nodes: rows });
+  const cells = rows.map(({ node, up, running, healthy, revision, note }) => {
+    return [node, running, up ? (healthy ? "healthy" : "unhealthy") : "down", String(revision ?? "-"), note];
+  });
+  print(`${describeSetting(setting)}\n\n${table([["NODE", "RUNS", "STATE", "REVISION", "NOTE"], ...cells])}`);
+}

@@ -1,0 +1,88 @@
+import { createInbox, type NatsConnection } from "nats";
+import {
+  CLUSTER_PROTOCOL,
+  decode,
+  type Question,
+  type Report,
+  reportSchema,
+  type Setting,
+  SUBJECT,
+} from "./messages.js";
+import { mergeKnown, newest } from "./setting.js";
+
+/** After this long, a node that has not answered is down. */
+const ANSWER_MS = 2000;
+/** Time for nodes that nobody knows of yet. */
+const SETTLE_MS = 250;
+
+export interface Survey {
+  setting: Setting;
+  /** In the order of their names. */
+  nodes: Report[];
+  /** Known to the others, and silent. */
+  down: string[];
+}
+
+export function surveyOf(reports: Report[]): Survey {
+  const nodes = reports.toSorted((a, b) => (a.node < b.node ? -1 : 1));
+  const answered = new Set(nodes.map(({ node }) => node));
+  return {
+    setting: newest(nodes.map(({ setting }) => setting)),
+    nodes,
+    down: mergeKnown(nodes.map(({ known }) => known)).flatMap(([name]) => (answered.has(name) ? [] : name)),
+  };
+}
+
+/** What each node runs. With `probe`, each looks at its port first. An agent gives its own name as `from`. */
+export async function askEveryNode(
+  bus: NatsConnection,
+  options: { probe?: boolean; from?: string } = {},
+): Promise<Survey> {
+  const isWhole = (reports: Report[]): boolean => reports.length > 0 && surveyOf(reports).down.length === 0;
+  return surveyOf(await collect(bus, { op: "report", ...options }, SETTLE_MS, isWhole));
+}
+
+/** Null if it does not answer. */
+export async function askNode(bus: NatsConnection, to: string, question: Question): Promise<Report | null> {
+  const reports = await collect(bus, { ...question, to }, 0, ({ length }) => length > 0);
+  return reports.at(0) ?? null;
+}
+
+/** Sends a request whose answers are of no interest. */
+export function tellNodes(bus: NatsConnection, question: Question, reply?: string): void {
+  if (!bus.isClosed()) bus.publish(SUBJECT, JSON.stringify({ protocol: CLUSTER_PROTOCOL, ...question }), { reply });
+}
+
+function collect(
+  bus: NatsConnection,
+  question: Question,
+  atLeastMs: number,
+  isWhole: (reports: Report[]) => boolean,
+): Promise<Report[]> {
+  if (bus.isClosed()) return Promise.resolve([]);
+  return new Promise((resolve) => {
+    const reports = new Map<string, Report>();
+    let isSettled = atLeastMs === 0;
+    const finish = (): void => {
+      timers.forEach(clearTimeout);
+      replies.unsubscribe();
+      resolve([...reports.values()]);
+    };
+    const check = (): void => void (isSettled && isWhole([...reports.values()]) && finish());
+    const settle = (): void => {
+      isSettled = true;
+      check();
+    };
+    const timers = [setTimeout(settle, atLeastMs), setTimeout(finish, ANSWER_MS)];
+    const inbox = createInbox();
+    const replies = bus.subscribe(inbox, {
+      callback: (error, message) => {
+        const report = error ? null : decode(reportSchema, message.string());
+        if (!report) return;
+        reports.set(report.instance, report);
+        check();
+      },
+    });
+    tellNodes(bus, question, inbox);
+  });
+}

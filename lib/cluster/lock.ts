@@ -1,0 +1,67 @@
+// One change at a time: whoever makes one first takes a lease from every node that answers.
+import { randomUUID } from "node:crypto";
+import type { NatsConnection } from "nats";
+import { Failure } from "../ipc/failure.js";
+import { askNode, type Survey, surveyOf, tellNodes } from "./ask.js";
+import type { Holder, Report } from "./messages.js";
+
+/** How long a command that has died keeps others out. */
+export const LEASE_MS = 5000;
+const RENEW_MS = 1000;
+
+/** A node's side. */
+export class Lease {
+  private holder: Holder | null = null;
+  private until = 0;
+
+  /** Grants or renews it, or returns who has it. While `isWorking` for its holder, it does not lapse. */
+  take(holder: Holder, now: number, isWorking: boolean): Holder | null {
+    if (this.holder && this.holder.id !== holder.id && (isWorking || now < this.until)) return this.holder;
+    this.holder = holder;
+    this.until = now + LEASE_MS;
+    return null;
+  }
+
+  release({ id }: Holder): void {
+    if (this.holder?.id === id) this.until = 0;
+  }
+}
+
+/** The side of a command, or of an agent that catches up. */
+export class ClusterLock {
+  readonly holder: Holder;
+  private readonly held: string[] = [];
+  private renewal?: NodeJS.Timeout;
+
+  constructor(
+    private readonly bus: NatsConnection,
+    name: string,
+  ) {
+    this.holder = { id: randomUUID(), name };
+  }
+
+  /**
+   * Returns the cluster as it is under the lock. All ask the nodes in one order, so that of two who start together the
+   * one that comes second to the first node gives way, and never both.
+   */
+  async take({ nodes }: Survey): Promise<Survey> {
+    const { bus, holder } = this;
+    const twin = nodes.find(({ node }, at) => node === nodes[at + 1]?.node);
+    if (twin) throw new Failure(`two agents are both named ${twin.node}\nGive each its own name, with --node.`);
+    this.renewal = setInterval(() => this.held.forEach((to) => tellNodes(bus, { op: "lock", to, holder })), RENEW_MS);
+    const reports: Report[] = [];
+    for (const { node } of nodes) {
+      this.held.push(node);
+      const report = await askNode(bus, node, { op: "lock", holder });
+      if (report?.refusal) throw new Failure(`${report.refusal}\nNothing has changed. Try again when that has ended.`);
+      if (report) reports.push(report);
+    }
+    return surveyOf(reports);
+  }
+
+  /** In reverse, so that whoever gets the first node finds the others free. */
+  release(): void {
+    clearInterval(this.renewal);
+    for (const to of this.held.splice(0).reverse()) tellNodes(this.bus, { op: "unlock", to, holder: this.holder });
+  }
+}

@@ -1,0 +1,95 @@
+import { connect, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect as connectTls } from "node:tls";
+import type { Settings } from "../config/router-settings.js";
+import { codeOf } from "../ipc/failure.js";
+
+const ANSWER_MS = 1000;
+const WATCH_MS = 20;
+
+export interface Sighting {
+  /** Something has the port. */
+  isListening: boolean;
+  /** Null if it is healthy. */
+  trouble: string | null;
+}
+
+export type Probe = () => Promise<Sighting>;
+
+/**
+ * Asks the public port what a load balancer would. Any answer below 500 is healthy: a router that does not know the
+ * probe says 400 or 404, one that is warming up says 503, and nginx with no router behind it says 502.
+ */
+export function portProbe({ bind, http, port: plainPort, tls, proxy }: Settings): Probe {
+  const host = bind === null || bind === "::" || bind === "0.0.0.0" ? "127.0.0.1" : bind;
+  const port = http || !tls ? plainPort : tls.port;
+  const request = `GET / HTTP/1.0\r\nUser-Agent: ${proxy.probe.userAgent}\r\n\r\n`;
+
+  const ask = (preamble: string): Promise<Sighting> =>
+    new Promise((resolve) => {
+      const raw = connect({ host, port });
+      let socket: Socket = raw;
+      let isListening = false;
+      let head = "";
+      const end = (trouble: string | null): void => {
+        clearTimeout(timer);
+        socket.destroy();
+        raw.destroy();
+        resolve({ isListening, trouble: trouble && `port ${port} ${trouble}` });
+      };
+      const onError = (error: Error): void => {
+        // A port that demands a client certificate can show no more than that it is there to refuse.
+        if (tls?.clientAuth === "require" && /alert/i.test(error.message)) return end(null);
+        end(codeOf(error) === "ECONNREFUSED" ? "refuses connections" : `fails with ${codeOf(error)}`);
+      };
+      const onData = (piece: Buffer): void => {
+        head += piece.toString("latin1");
+        if (head.length < "HTTP/1.1 200".length) return;
+        const status = Number(/^HTTP\/1\.\d (\d{3})/.exec(head)?.[1]);
+        end(status < 500 ? null : status ? `answers ${status}` : "does not speak HTTP");
+      };
+      const speak = (): void => {
+        if (raw.destroyed) return;
+        // The question is whether this machine's own port serves, not whose name it has.
+        if (!http) socket = connectTls({ socket: raw, rejectUnauthorized: false }).on("error", onError);
+        socket.on("data", onData).on("close", () => end("closes without an answer"));
+        socket.write(request);
+      };
+      const timer = setTimeout(end, ANSWER_MS, "does not answer");
+      raw.on("error", onError).on("connect", () => {
+        isListening = true;
+        raw.write(preamble, speak);
+      });
+    });
+
+  return async () => {
+    const plain = await ask("");
+    const mayWantHeader = plain.isListening && plain.trouble !== null && proxy.proxyProtocol.length > 0;
+    return mayWantHeader && (await ask("PROXY UNKNOWN\r\n")).trouble === null ? { ...plain, trouble: null } : plain;
+  };
+}
+
+/** Probes all through a switch, for the longest time between two healthy answers. */
+export class GapMeter {
+  private healthyAt = performance.now();
+  private longest = 0;
+  private isWatching = true;
+
+  constructor(probe: Probe) {
+    void this.watch(probe);
+  }
+
+  stop(): number {
+    this.isWatching = false;
+    return Math.ceil(Math.max(this.longest, performance.now() - this.healthyAt));
+  }
+
+  private async watch(probe: Probe): Promise<void> {
+    for (; this.isWatching; await sleep(WATCH_MS)) {
+      if ((await probe()).trouble !== null) continue;
+      const now = performance.now();
+      this.longest = Math.max(this.longest, now - this.healthyAt);
+      this.healthyAt = now;
+    }
+  }
+}

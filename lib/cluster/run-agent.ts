@@ -1,0 +1,117 @@
+import { once } from "node:events";
+import { chmodSync, mkdirSync, rmSync } from "node:fs";
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import type { Settings } from "../config/router-settings.js";
+import { codeOf, Failure, messageOf } from "../ipc/failure.js";
+import { CONTROL_SOCKET, socketPath } from "../ipc/state-dir.js";
+import { lockStateDir } from "../keeper/lock.js";
+import { busConnectionOptions } from "../master/bus-options.js";
+import { createControlServer } from "../master/control-server.js";
+import { createLog } from "../master/log.js";
+import { Output } from "../observe/output.js";
+import { Agent } from "./agent.js";
+import { agentDirectory } from "./agent-directory.js";
+import { Legacy, type LegacyCommands } from "./legacy.js";
+import { LocalRouter, type RouterProgram } from "./local-router.js";
+import { describeStack } from "./messages.js";
+import { portProbe } from "./probe.js";
+import { Store } from "./store.js";
+
+const FLUSH_MS = 300;
+/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
+const ECHO_MS = 200;
+
+export interface AgentOptions {
+  node: string;
+  settings: Settings;
+  program: RouterProgram;
+  commands: LegacyCommands;
+  legacyTimeout: number;
+  healthTimeout: number;
+}
+
+/** Runs an agent in this process, and exits the process when it has stopped. */
+export async function runAgent(options: AgentOptions): Promise<void> {
+  const { node, settings, healthTimeout } = options;
+  // Credentials that cannot be read are an error now, and not a warning for ever.
+  busConnectionOptions(settings);
+  const directory = agentDirectory(settings.stateDir);
+  const unlock = await claim(directory);
+  const output = new Output();
+  const log = createLog(output, settings.logLevel);
+  const router = new LocalRouter(settings, options.program);
+  const agent = new Agent({
+    node,
+    log,
+    router,
+    healthTimeout,
+    warmup: settings.warmup,
+    legacy: new Legacy(options.commands, options.legacyTimeout, join(directory, "legacy.log")),
+    probe: portProbe(settings),
+    store: new Store(directory),
+    busOptions: () => busConnectionOptions(settings),
+  });
+
+  /** The connections of `stop` commands, whose end tells them that the agent is gone. */
+  const awaitingExit: Socket[] = [];
+  let stopping: Promise<void> | null = null;
+  const exit = async (): Promise<void> => {
+    log.info({ left_running: agent.running === "legacy" ? "legacy" : "none" }, "the agent has stopped");
+    await output.flush(FLUSH_MS);
+    process.exit(0);
+  };
+  const stop = (reason: string): void => {
+    if (!stopping) log.info({ reason }, "the agent is stopping");
+    stopping ??= agent.stop().then(exit);
+  };
+
+  let firstSignalAt: number | null = null;
+  const onStopSignal = (name: string): void => {
+    if (firstSignalAt === null) {
+      firstSignalAt = performance.now();
+      return stop(name);
+    }
+    if (name === "SIGINT" && performance.now() - firstSignalAt < ECHO_MS) return;
+    // To a keeper, two signals mean at once.
+    router.signal("SIGTERM");
+    router.signal("SIGUSR1");
+    void exit();
+  };
+  for (const signal of ["SIGTERM", "SIGINT", "SIGUSR1"]) process.on(signal, onStopSignal);
+  for (const signal of ["SIGHUP", "SIGUSR2"] as const) process.on(signal, () => router.signal(signal));
+  router.onExit = (isClean) => void (isClean && agent.running === "router2g" && stop("router2g was stopped"));
+
+  const control = createControlServer({
+    answer: () => {
+      const cause = `router2g is not running: the agent of ${node} runs ${describeStack(agent.running)}`;
+      throw new Failure(`${cause}\n\`router2g config cluster\` shows and changes that.`);
+    },
+    stop: (connection) => {
+      awaitingExit.push(connection);
+      stop("command");
+    },
+  });
+  const socketFile = join(directory, CONTROL_SOCKET);
+  rmSync(socketFile, { force: true });
+  await once(control.listen(socketPath(directory, CONTROL_SOCKET)), "listening");
+  chmodSync(socketFile, 0o600);
+  process.on("exit", () => {
+    control.close();
+    unlock();
+  });
+  await agent.start();
+}
+
+async function claim(directory: string): Promise<() => void> {
+  try {
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    return await lockStateDir(directory);
+  } catch (error) {
+    if (error instanceof Failure) throw error;
+    throw new Failure(
+      `cannot use the directory ${directory}: ${codeOf(error) ?? messageOf(error)}\n` +
+        "Choose one that this user can write to, with --state-dir.",
+    );
+  }
+}

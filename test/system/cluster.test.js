@@ -1,0 +1,169 @@
+import { once } from "node:events";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import t from "tap";
+import WebSocket from "ws";
+import { askEveryNode } from "#lib/cluster/ask";
+import { ControlClient } from "#lib/ipc/control-client";
+import { eventually, isAlive, runCommand, spawnCommand, startApp, startBus } from "../support/index.js";
+import { keepVisiting, Node, publishApp } from "../support/legacy-stack.js";
+
+const APPEND = ["--append", "alternative_processes", "router2g"];
+const REMOVE = ["--remove", "alternative_processes", "router2g"];
+/** A connection that comes while the port changes hands gets no answer, and so no wrong one. */
+const GAP = ["ECONNREFUSED", "ECONNRESET"];
+const answers = (runs) => runs.filter((run) => !GAP.includes(run)).filter((run, at, all) => run !== all[at - 1]);
+
+t.jobs = 3;
+
+async function startPlatform(t, names) {
+  const [bus, app] = await Promise.all([startBus(t), startApp(t)]);
+  await publishApp(bus, "app.test", app);
+  const nodes = await Promise.all(names.map((name) => Node.start(t, bus, name)));
+  const spawn = (...args) => {
+    const command = spawnCommand(["config", "cluster", "--nats", bus.url, ...args]);
+    t.teardown(() => command.close());
+    return command;
+  };
+  const cluster = (...args) => spawn(...args).exited({ patience: 60_000 });
+  const survey = async () => askEveryNode(await bus.connect());
+  return { bus, app, nodes, spawn, cluster, survey };
+}
+
+const routerOf = (node) => new ControlClient(node.stateDir).call("status", {});
+const visitAll = (nodes) => Promise.all(nodes.map((node) => node.visit()));
+
+t.test("two nodes go from nginx to router2g and back under load, with no wrong answer", async (t) => {
+  const { bus, nodes, spawn, cluster } = await startPlatform(t, ["a", "b"]);
+  const [a, b] = nodes;
+  const pidFile = join(a.directory, "router.pid");
+  writeFileSync(join(a.directory, "more.json"), JSON.stringify({ router2g: 1, pid_file: pidFile }));
+  t.match(await Promise.all([a.startAgent("--config", "more.json"), b.startAgent()]), [
+    { running: "legacy" },
+    { running: "legacy" },
+  ]);
+  const loads = nodes.map(keepVisiting);
+
+  for (const junk of ["", "{", "null", '{"protocol":1,"op":"switch","stack":"touch x"}', '{"protocol":2}']) {
+    await bus.publish("router2g.cluster", junk);
+  }
+  await a.agent.waitForLog("dropped a bad bus message");
+  t.match(await cluster(...APPEND, "--dry-run"), {
+    code: 0,
+    stdout: /a: would switch.*\nb: would.*\nNothing has changed/,
+  });
+
+  // This stop returns only once router2g serves, and the test lets it. It also leaves a child that holds its output.
+  a.script({ stop: `${a.commands.stop}; sleep 5 & until [ -e go ]; do sleep 0.02; done` });
+  const going = spawn(...APPEND);
+  await eventually(async () => (await a.visit()) === "router2g", "router2g to serve while --legacy-stop runs");
+  t.notOk(existsSync(pidFile), "which cannot find router2g's pid in a file that the two share");
+  t.match(await cluster(...REMOVE), { code: 1, stderr: /another change is under way: a move to router2g/ });
+  t.equal(await b.visit(), "legacy", "the next node waits");
+  writeFileSync(join(a.directory, "go"), "");
+  const gone = await going.exited();
+  t.match(gone, { code: 0, stderr: /^$/ });
+  t.match(gone.stdout, /a: now runs router2g, after a gap of \d+ ms\n[^]*b: now runs.*\n.*\[router2g\] \(revision 1\)/);
+  const { keeper } = await routerOf(a);
+  t.equal(readFileSync(pidFile, "utf8"), `${keeper.pid}\n`);
+  t.match(await cluster(...APPEND), { code: 0, stdout: /a: already runs router2g\n[^]*revision 1/ });
+
+  const socket = new WebSocket(`ws://127.0.0.1:${a.port}`, { headers: { host: "app.test" } });
+  await once(socket, "open");
+  const back = await cluster(...REMOVE, "--json");
+  const switched = { result: "switched", running: "legacy", gap_ms: Number };
+  t.match(JSON.parse(back.stdout), { ok: true, revision: 2, nodes: [switched, switched] });
+  socket.send("still here");
+  t.equal(String(await once(socket, "message").then(([data]) => data)), "still here", "a WebSocket drains meanwhile");
+  socket.close();
+  await eventually(() => !isAlive(keeper.pid), "router2g to exit once it has drained");
+  t.notOk(existsSync(pidFile));
+  for (const load of loads) t.strictSame(answers(await load()), ["legacy", "router2g", "legacy"]);
+
+  t.match(await cluster(), { code: 0, stdout: /\[\] \(revision 2\)\n\nNODE.*\na +legacy +healthy +2\nb +legacy/ });
+  const run = (command) => runCommand([command, "--state-dir", a.stateDir]);
+  t.match(await run("status"), { code: 1, stderr: /the agent of a runs the legacy stack/ });
+  t.match(await run("stop"), { code: 0 });
+  t.match(await a.agent.exited(), { code: 0 });
+  t.equal(await a.visit(), "legacy", "an agent that stops leaves the legacy stack as it found it");
+});
+
+t.test("a node whose new stack fails returns to the old one, and the roll stops", async (t) => {
+  const { nodes, cluster, survey } = await startPlatform(t, ["a", "b"]);
+  const [a, b] = nodes;
+  const configure = (settings) =>
+    writeFileSync(join(b.directory, "b.json"), JSON.stringify({ router2g: 1, ...settings }));
+  configure({ tls: { cert: "absent.pem" } });
+  await Promise.all([a.startAgent(), b.startAgent("--config", "b.json")]);
+  const loads = nodes.map(keepVisiting);
+
+  const failed = await cluster(...APPEND);
+  t.match(failed, {
+    code: 1,
+    stderr: /b did not switch to router2g: router2g cannot start: .*absent.pem.*\n.*move a back/,
+  });
+  t.strictSame(await visitAll(nodes), ["router2g", "legacy"]);
+  t.match(await survey(), {
+    setting: { revision: 0 },
+    nodes: [{ exception: { stack: "router2g" } }, { exception: null }],
+  });
+
+  // The stop fails with nginx gone and the ports free: there is nothing to go back for.
+  configure({});
+  b.script({ stop: `${b.commands.stop}; exit 1` });
+  t.match(await cluster(...APPEND), { code: 0, stderr: /warning: b: --legacy-stop exited with status 1, but/ });
+
+  // nginx comes up, and its start fails all the same.
+  a.script({ start: `${a.commands.start}; echo no licence >&2; exit 3` });
+  const { code, stdout, stderr } = await cluster(...REMOVE, "--json");
+  t.equal(code, 1);
+  t.match(stderr, /a did not switch to the legacy stack: --legacy-start exited with status 3 \(no licence\)/);
+  t.match(JSON.parse(stdout), {
+    ok: false,
+    alternative_processes: ["router2g"],
+    nodes: [
+      { node: "a", result: "failed", running: "router2g" },
+      { node: "b", result: "not reached", running: "router2g" },
+    ],
+  });
+  t.strictSame(await visitAll(nodes), ["router2g", "router2g"]);
+  for (const load of loads) t.match(answers(await load()).join(" "), /^legacy router2g( legacy router2g)?$/);
+});
+
+t.test("agents that die, miss a change, or start with no bus", async (t) => {
+  const { bus, nodes, spawn, cluster, survey } = await startPlatform(t, ["a", "b"]);
+  const [a, b] = nodes;
+  await a.startAgent();
+  await b.startAgent();
+  await b.agent.close();
+
+  // Both the command and the agent die with the legacy stack not yet stopped, and router2g waiting for its ports.
+  a.script({ stop: "touch stopping" });
+  const trial = spawn(...APPEND, "--node", "a");
+  await eventually(() => existsSync(join(a.directory, "stopping")), "the switch to begin");
+  const { keeper } = await routerOf(a);
+  trial.signal("SIGKILL");
+  a.agent.signal("SIGKILL");
+  a.script();
+  t.match(await a.startAgent(), { running: "router2g" }, "the next agent carries the switch through");
+  t.match(await survey(), { setting: { revision: 0 }, nodes: [{ exception: { stack: "router2g" } }], down: ["b"] });
+  t.strictSame((await routerOf(a)).keeper, keeper, "with the same router");
+
+  t.match(await cluster(...APPEND), { code: 0, stdout: /revision 1/, stderr: /b is down; it will take the setting/ });
+  await b.startAgent();
+  await b.agent.waitForLog({ msg: "switched", running: "router2g" });
+  t.strictSame(await visitAll(nodes), ["router2g", "router2g"]);
+
+  const from = b.agent.logs.length;
+  b.agent.signal("SIGHUP");
+  await b.agent.waitForLog("reloaded", { from });
+  process.kill((await routerOf(b)).keeper.pid, "SIGKILL");
+  await b.agent.waitForLog("ready", { from });
+  await eventually(async () => (await b.visit()) === "router2g", "a router that died to be replaced");
+
+  await bus.stop();
+  a.agent.signal("SIGTERM");
+  await eventually(() => a.agent.result, "the agent's exit");
+  t.equal(await a.visit(), "ECONNREFUSED", "an agent that stops takes its router with it");
+  t.match(await a.startAgent(), { running: "router2g", revision: 1 }, "and starts from its file with no bus");
+});
