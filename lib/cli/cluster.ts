@@ -90,7 +90,8 @@ function describeResult({ result, running, gap_ms }: NodeResult): string {
   const gap = gap_ms === null ? "" : `, after a gap of ${gap_ms} ms`;
   if (running === "unknown") return "failed";
   if (result === "would switch") return `would switch from ${describeStack(running)}`;
-  return `${result === "failed" ? "failed, and runs" : result === "unchanged" ? "already runs" : "now runs"} ${describeStack(running)}${gap}`;
+  const verb = result === "failed" ? "failed, and runs" : result === "unchanged" ? "already runs" : "now runs";
+  return `${verb} ${describeStack(running)}${gap}`;
 }
 
 function conclude({ setting, nodes, down }: RollResult, { stack, only }: Order, flags: Flags): void {

@@ -52,6 +52,8 @@ export function createParser(argv: string[]): Argv {
     .exitProcess(false)
     .fail((message: string | null, error: Error) => {
       if (message === null || error instanceof UsageError) throw error;
+      const short = /^Not enough arguments following: (append|remove)$/.exec(message)?.[1];
+      if (short) throw usage(`--${short} needs two words`, `--${short} alternative_processes router2g`);
       throw usage(message.replace(/^Not enough arguments following: (.*)/, "--$1 needs a value"));
     });
 }

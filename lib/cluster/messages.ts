@@ -5,7 +5,7 @@ export const SUBJECT = "router2g.cluster";
 /** Raised whenever a message changes its meaning. A message with another number is dropped. */
 export const CLUSTER_PROTOCOL = 1;
 
-const MAX_NODES = 10_000;
+export const MAX_NODES = 10_000;
 export const MAX_TEXT = 1000;
 
 const id = z.string().max(64);

@@ -4,7 +4,8 @@ import { connect as connectTls } from "node:tls";
 import type { Settings } from "../config/router-settings.js";
 import { codeOf } from "../ipc/failure.js";
 
-const ANSWER_MS = 1000;
+/** Within the time that a node has to answer on the bus. */
+const ANSWER_MS = 1500;
 const WATCH_MS = 20;
 
 export interface Sighting {

@@ -1,5 +1,5 @@
 // The rules by which nodes come to agree. No I/O.
-import type { Exception, Known, Setting, Stack } from "./messages.js";
+import { type Exception, type Known, MAX_NODES, type Setting, type Stack } from "./messages.js";
 
 /** What a node keeps on disk. */
 export interface NodeState {
@@ -27,7 +27,10 @@ export function newest(settings: Setting[]): Setting {
 export function mergeKnown(lists: Known[], day = today()): Known {
   const days = new Map<string, number>();
   for (const [name, heard] of lists.flat()) days.set(name, Math.max(days.get(name) ?? 0, Math.min(heard, day)));
-  return [...days].filter(([, heard]) => day - heard <= FORGET_AFTER_DAYS).sort(([a], [b]) => (a < b ? -1 : 1));
+  return [...days]
+    .filter(([, heard]) => day - heard <= FORGET_AFTER_DAYS)
+    .slice(0, MAX_NODES)
+    .sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
 export function wantedStack({ setting, exception }: Pick<NodeState, "setting" | "exception">): Stack {

@@ -33,6 +33,9 @@ t.test("wrong usage gets status 2, the cause and the mend", async (t) => {
     "demo --port http": /--port: "http"/,
     "register a.test": /--port is missing/,
     "register a.test --port 0": /"0" is not a port/,
+    "config cluster --append alternative_processes nginx": /Give --append alternative_processes router2g/,
+    "agent --legacy-start a": /--legacy-stop is missing/,
+    "agent --legacy-start a --legacy-stop b": /the agent has no bus/,
     "config check absent.yml": /no such file/,
   };
   for (const [line, pattern] of Object.entries(cases)) {

@@ -11,7 +11,7 @@ import { keepVisiting, Node, publishApp } from "../support/legacy-stack.js";
 const APPEND = ["--append", "alternative_processes", "router2g"];
 const REMOVE = ["--remove", "alternative_processes", "router2g"];
 /** A connection that comes while the port changes hands gets no answer, and so no wrong one. */
-const GAP = ["ECONNREFUSED", "ECONNRESET"];
+const GAP = ["ECONNREFUSED", "ECONNRESET", "EPIPE"];
 const answers = (runs) => runs.filter((run) => !GAP.includes(run)).filter((run, at, all) => run !== all[at - 1]);
 
 t.jobs = 3;
@@ -64,6 +64,7 @@ t.test("two nodes go from nginx to router2g and back under load, with no wrong a
   const gone = await going.exited();
   t.match(gone, { code: 0, stderr: /^$/ });
   t.match(gone.stdout, /a: now runs router2g, after a gap of \d+ ms\n[^]*b: now runs.*\n.*\[router2g\] \(revision 1\)/);
+  t.comment(gone.stdout);
   const { keeper } = await routerOf(a);
   t.equal(readFileSync(pidFile, "utf8"), `${keeper.pid}\n`);
   t.match(await cluster(...APPEND), { code: 0, stdout: /a: already runs router2g\n[^]*revision 1/ });
@@ -73,6 +74,7 @@ t.test("two nodes go from nginx to router2g and back under load, with no wrong a
   const back = await cluster(...REMOVE, "--json");
   const switched = { result: "switched", running: "legacy", gap_ms: Number };
   t.match(JSON.parse(back.stdout), { ok: true, revision: 2, nodes: [switched, switched] });
+  t.comment(back.stderr);
   socket.send("still here");
   t.equal(String(await once(socket, "message").then(([data]) => data)), "still here", "a WebSocket drains meanwhile");
   socket.close();
@@ -138,7 +140,7 @@ t.test("agents that die, miss a change, or start with no bus", async (t) => {
   await b.agent.close();
 
   // Both the command and the agent die with the legacy stack not yet stopped, and router2g waiting for its ports.
-  a.script({ stop: "touch stopping" });
+  a.script({ stop: "exec touch stopping" });
   const trial = spawn(...APPEND, "--node", "a");
   await eventually(() => existsSync(join(a.directory, "stopping")), "the switch to begin");
   const { keeper } = await routerOf(a);

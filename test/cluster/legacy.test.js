@@ -1,0 +1,70 @@
+import { readFileSync } from "node:fs";
+import { createServer } from "node:https";
+import { join } from "node:path";
+import t from "tap";
+import { Legacy } from "#lib/cluster/legacy";
+import { portProbe } from "#lib/cluster/probe";
+import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
+import {
+  closedPort,
+  eventually,
+  isAlive,
+  listen,
+  makeCertificate,
+  PATIENCE,
+  startRawBackend,
+  temporaryDirectory,
+} from "../support/index.js";
+
+const directory = temporaryDirectory();
+const logFile = join(directory, "legacy.log");
+const run = (start, { timeout = PATIENCE, signal, log = logFile } = {}) =>
+  new Legacy({ start }, timeout, log).run("start", signal);
+const lastPid = () => Number(/(\d+)\n$/.exec(readFileSync(logFile, "utf8"))?.[1]);
+
+t.test("a command is done when it exits, whatever it leaves running", async (t) => {
+  await run("sleep 60 & echo $!");
+  t.ok(isAlive(lastPid()));
+  process.kill(lastPid());
+  await t.resolves(run("echo lost", { log: join(directory, "absent/log") }), "and needs no log");
+});
+
+t.test("a failure has the command's own last words", async (t) => {
+  await t.rejects(run("echo one; echo two >&2; exit 3"), { message: "--legacy-start exited with status 3 (two)" });
+  await t.rejects(run("kill -9 $$"), { message: "--legacy-start was killed by SIGKILL" });
+});
+
+t.test("a command that hangs is ended with its children", async (t) => {
+  await t.rejects(run("sleep 60", { timeout: 20 }), /did not return within 20ms/);
+  const stop = new AbortController();
+  const hanging = run("sleep 60 & echo $!; wait", { signal: stop.signal });
+  const child = await eventually(lastPid, "the child");
+  stop.abort();
+  await t.rejects(hanging, /did not return/);
+  await eventually(() => !isAlive(child), "the child's end");
+});
+
+t.test("the probe", async (t) => {
+  const probe = (settings) => portProbe({ ...DEFAULT_SETTINGS, bind: "127.0.0.1", ...settings })();
+  const saying = async (text) => {
+    const backend = await startRawBackend(t);
+    const sighting = probe({ port: backend.port });
+    (await backend.accept()).socket.end(text);
+    return sighting;
+  };
+  t.strictSame(await saying("HTTP/1.1 404 Not Found\r\n\r\n"), { isListening: true, trouble: null });
+  t.match(await saying("HTTP/1.1 502 Bad Gateway\r\n\r\n"), { isListening: true, trouble: /answers 502/ });
+  t.match(await saying("SSH-2.0-OpenSSH\r\n"), { trouble: /does not speak HTTP/ });
+  t.match(await probe({ port: closedPort(t).port }), { isListening: false, trouble: /refuses connections/ });
+
+  const { certFile, keyFile } = makeCertificate();
+  for (const clientAuth of ["none", "require"]) {
+    const options = { cert: readFileSync(certFile), key: readFileSync(keyFile), requestCert: clientAuth === "require" };
+    const { port } = await listen(
+      t,
+      createServer(options, (_request, response) => response.end()),
+      {},
+    );
+    t.equal((await probe({ http: false, tls: { port, clientAuth } })).trouble, null, `TLS, client_auth ${clientAuth}`);
+  }
+});
