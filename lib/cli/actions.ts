@@ -75,6 +75,7 @@ export async function checkConfig(flags: Flags): Promise<void> {
   const config = files.length > 0 ? files : undefined;
   const { settings, given, notices, warnings } = loadSettings({ ...flags, config }, process.env);
   await loadTls(settings, warnings, given);
+  if (settings.bus.credentials) (await import("../master/bus-options.js")).busConnectionOptions(settings);
   notices.forEach(tell);
   warnings.forEach(warn);
   printJson(describeSettings(settings));

@@ -97,7 +97,7 @@ export const FIELDS: Field[] = [
   field("bus.user", "bus.user", kinds.user),
   field("bus.password", "bus.password", kinds.password),
   field("bus.token", "bus.token", kinds.password),
-  field("bus.credentials", "bus.credentials", tlsKinds.credentialsFile),
+  field("bus.credentials", "bus.credentials", tlsKinds.pem),
   field("bus.tls", "bus.tls", kinds.onOrOff),
   field("bus.ca", "bus.ca", tlsKinds.pem),
   field("bus.cert", "bus.cert", tlsKinds.pem),

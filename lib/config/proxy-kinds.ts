@@ -18,6 +18,10 @@ const SECRET_FIELD = /authorization$|cookie$|(?:key|token|secret|password)$/i;
 const PAGE_FILE = /^([45]\d\d|[45]xx|error)\.html$/;
 const LARGEST_PAGE = 256 * 1024;
 
+export function isRoutersOwn(name: string): boolean {
+  return ROUTERS_OWN.test(name);
+}
+
 function matching(pattern: RegExp, what: string, mend: string): Kind<string> {
   return scalar({ what, mend, parse: (text) => (pattern.test(text) ? text : null) });
 }
@@ -64,7 +68,7 @@ export const fieldNames = listOf(anyFieldName);
 const editableName = scalar({
   what: "a header that a rule may change",
   mend: "Give a name such as X-Frame-Options. Host, Connection and the body's framing are the router's own.",
-  parse: (text) => (TOKEN.test(text) && !ROUTERS_OWN.test(text) ? text : null),
+  parse: (text) => (TOKEN.test(text) && !isRoutersOwn(text) ? text : null),
 });
 export const removedFields = listOf(inLowerCase(editableName));
 

@@ -53,13 +53,6 @@ function parseFile(text: string, folder: string): string | null {
   return STRAY_SECRET.test(text) || text === MASK ? null : parsePath(text, folder);
 }
 
-export const credentialsFile = scalar({
-  what: "a path",
-  mend: "Put the credentials in a file, and give its path.",
-  parse: parseFile,
-  secret: true,
-});
-
 export const pem = scalar({
   what: "a path or PEM text",
   mend: `Give a file, or its whole text from the BEGIN line on. ${MASK} is only what config check prints for a key.`,

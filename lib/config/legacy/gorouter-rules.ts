@@ -1,36 +1,28 @@
 // The keys of gorouter.yml that take more than a new name.
 import { z } from "zod";
 import { formatAddress } from "../../routing/changes.js";
-import { appPort, choice, host, integer, type Kind, password, section } from "../kinds.js";
+import { appPort, choice, host, integer, password } from "../kinds.js";
+import { isRoutersOwn } from "../proxy-kinds.js";
 import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "../settings.js";
 import { pem } from "../tls-kinds.js";
 import { parseDuration } from "../units.js";
 import type { Rule } from "./old-keys.js";
-import { LONGEST_WAIT, millisecondsOf } from "./rules.js";
+import { LONGEST_WAIT, millisecondsOf, sectionsReader } from "./rules.js";
 import type { Translation } from "./translation.js";
 
 const MOST_ATTEMPTS = 100;
 
-function listOfSections<Shape extends z.ZodRawShape>(
-  what: string,
-  example: string,
-  shape: (folder: string) => Shape,
-): Pick<Kind<z.output<z.ZodObject<Shape>>[]>, "schema"> {
-  const mend = `Write it as a list of ${example}.`;
-  return { schema: (folder) => z.array(section(shape(folder), what, mend), { error: `this is not a list\n${mend}` }) };
-}
-
 const text = z.string({
   error: "a name or a value is missing, or is not text\nWrite it as {name: NAME, value: TEXT}.",
 });
-const headerList = listOfSections("a header", "{name, value}", () => ({ name: text, value: text.default("") }));
+const readHeaderList = sectionsReader("a header", "{name, value}", () => ({ name: text, value: text.default("") }));
 
-const pairList = listOfSections("a certificate", "{cert_chain, private_key}", (folder) => ({
+const readPairs = sectionsReader("a certificate", "{cert_chain, private_key}", (folder) => ({
   cert_chain: pem.schema(folder),
   private_key: pem.schema(folder),
 }));
 
-const serverList = listOfSections("a NATS server", "{hostname, port}", (folder) => ({
+const readServers = sectionsReader("a NATS server", "{hostname, port}", (folder) => ({
   hostname: host.schema(folder).optional(),
   port: appPort.schema(folder).default(4222),
   // Earlier releases had these for each server.
@@ -56,7 +48,7 @@ export function needCertificate(old: Translation, key: string): void {
 }
 
 export function certificates(old: Translation, key: string): void {
-  const pairs = old.read(key, pairList).map(({ cert_chain, private_key }) => ({ cert: cert_chain, key: private_key }));
+  const pairs = readPairs(old, key).map(({ cert_chain, private_key }) => ({ cert: cert_chain, key: private_key }));
   old.copy(key, "tls.certificates", pairs);
 }
 
@@ -96,7 +88,7 @@ export function refuseSubjectRules(old: Translation, key: string): void {
 }
 
 export function natsServers(old: Translation, key: string): void {
-  const servers = old.read(key, serverList);
+  const servers = readServers(old, key);
   if (servers.length === 0) return;
   const urls = servers.map((one) => `nats://${formatAddress(one.hostname ?? one.host ?? "localhost", one.port)}`);
   old.copy(key, "nats", urls);
@@ -146,14 +138,22 @@ export function attempts(setting: string): Rule {
   };
 }
 
+function readHeaders(old: Translation, key: string): { name: string; value: string }[] {
+  const headers = readHeaderList(old, key);
+  for (const { name } of headers) {
+    if (isRoutersOwn(name)) old.note(key, `has ${name}, which is ignored: the router writes that header itself`);
+  }
+  return headers.filter(({ name }) => !isRoutersOwn(name));
+}
+
 export function addedHeaders(old: Translation, key: string): void {
   const fields = new Map<string, string[]>();
-  for (const { name, value } of old.read(key, headerList)) fields.set(name, [...(fields.get(name) ?? []), value]);
+  for (const { name, value } of readHeaders(old, key)) fields.set(name, [...(fields.get(name) ?? []), value]);
   old.copy(key, "response_headers.add", Object.fromEntries(fields));
 }
 
 export function removedHeaders(old: Translation, key: string): void {
-  const names = old.read(key, headerList).map(({ name }) => name);
+  const names = readHeaders(old, key).map(({ name }) => name);
   old.copy(key, "response_headers.remove", names);
 }
 

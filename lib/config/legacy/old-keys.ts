@@ -38,8 +38,14 @@ export function ignored(reason: string, ...keys: string[]): Record<string, Rule>
   return Object.fromEntries(keys.map((key): [string, Rule] => [key, (old) => old.ignore(key, reason)]));
 }
 
-export function isSection({ keys }: OldFormat, key: string): boolean {
-  return Object.keys(keys).some((known) => known.startsWith(`${key}.`));
+/** A file may have very many keys, and each is looked up in every format. */
+const sectionsOf = new Map<OldFormat, Set<string>>();
+
+export function isSection(format: OldFormat, key: string): boolean {
+  const above = (known: string): string[] => [...known.matchAll(/\./g)].map(({ index }) => known.slice(0, index));
+  const sections = sectionsOf.get(format) ?? new Set(Object.keys(format.keys).flatMap(above));
+  sectionsOf.set(format, sections);
+  return sections.has(key);
 }
 
 export function knows(format: OldFormat, key: string): boolean {

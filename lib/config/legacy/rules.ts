@@ -1,7 +1,9 @@
 // Rules that more than one old format, or more than one key, has a use for.
+import { z } from "zod";
 import { cipherCalled } from "../ciphers.js";
-import { cipherNames } from "../tls-kinds.js";
 import { duration } from "../kinds.js";
+import { cipherNames } from "../tls-kinds.js";
+import { nearest, quote } from "../wording.js";
 import type { Rule } from "./old-keys.js";
 import type { Translation } from "./translation.js";
 
@@ -34,6 +36,32 @@ export function opposite(setting: string): Rule {
 export function whenOn(setting: string, value: string | string[]): Rule {
   return (old, key) => {
     if (old.isOn(key)) old.copy(key, setting, value);
+  };
+}
+
+/** Reads a list whose members have keys of their own. An unknown one is a warning there too. */
+export function sectionsReader<Shape extends z.ZodRawShape>(
+  what: string,
+  example: string,
+  shape: (folder: string) => Shape,
+) {
+  const mend = `Write it as a list of ${example}.`;
+  const schema = (folder: string) =>
+    z.array(z.object(shape(folder), { error: `this is not ${what}\n${mend}` }), {
+      error: `this is not a list\n${mend}`,
+    });
+  const known = Object.keys(shape(""));
+  return (old: Translation, key: string) => {
+    const members = old.read(key, { schema });
+    for (const typed of new Set((old.raw(key) as object[]).flatMap((member) => Object.keys(member)))) {
+      if (known.includes(typed)) continue;
+      const near = nearest(typed, known);
+      old.note(
+        key,
+        `has ${quote(typed)}, which is ignored: it is not a key of ${what}${near ? `; did you mean ${near}?` : ""}`,
+      );
+    }
+    return members;
   };
 }
 

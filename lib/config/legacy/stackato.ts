@@ -67,7 +67,7 @@ function appOnly(old: Translation, key: string): void {
   old.ignore(
     key,
     old.isOn(key)
-      ? "the API endpoint IS SERVED if it registers; shut it with a static route for its host that has access.deny"
+      ? "the API endpoint is served if it registers; shut it with a static route for its host that has access.deny"
       : "every route is served",
   );
 }
