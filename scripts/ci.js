@@ -37,6 +37,7 @@ async function providePrograms() {
   // With `CHROMIUM` set, the browser's tests fail where they would have been skipped.
   if (await step("Chromium")) process.env.CHROMIUM = findChromium();
   await step("nats-server");
+  await step("nginx");
 }
 
 async function provideNewerNode() {
@@ -69,9 +70,10 @@ async function checkRust() {
   }
 }
 
-async function test() {
+async function test(newerNode) {
   console.log("== tap");
   failures.push(...(await runTap(tally, testFiles())));
+  await newerNode;
   console.log(`== tap on Node ${NEWER_NODE}, at ${Math.round(process.uptime())} s`);
   const failed = await runTap(tally, ["test/system/smoke.test.js"], NEWER_NODE_PROGRAM);
   failures.push(...failed.map((file) => `${file} on Node ${NEWER_NODE}`));
@@ -79,8 +81,9 @@ async function test() {
 
 const addon = step("addon");
 const packages = step("packages");
-const needs = [addon, packages.then(() => step("tsc")), packages.then(provideNewerNode), providePrograms()];
-await Promise.all([Promise.all(needs).then(test), packages.then(lintScripts), addon.then(checkRust)]);
+const newerNode = packages.then(provideNewerNode);
+const readyToTest = Promise.all([addon, packages.then(() => step("tsc")), providePrograms()]);
+await Promise.all([readyToTest.then(() => test(newerNode)), packages.then(lintScripts), addon.then(checkRust)]);
 
 console.log(failures.length > 0 ? `\nFailed: ${failures.join("; ")}` : "");
 tally.finish();

@@ -2,6 +2,7 @@
 import { ensureAddon } from "./addon.js";
 import { ensureChromium } from "./chromium.js";
 import { ensureNatsServer } from "./nats-server.js";
+import { ensureNginx } from "./nginx.js";
 import { say } from "./project.js";
 import { ensureCompiled, ensurePackages } from "./steps.js";
 
@@ -13,6 +14,7 @@ const STEPS = {
     if (failure) throw new Error(`the addon cannot be built: ${failure}`);
   },
   "nats-server": ensureNatsServer,
+  nginx: ensureNginx,
   Chromium: ensureChromium,
 };
 
