@@ -20,7 +20,7 @@ export interface StacksHost {
   healthTimeout: number;
   /** The agent is stopping. A switch that has not yet touched the ports gives up. */
   stopping: AbortSignal;
-  step(step: string): void;
+  step: (step: string) => void;
 }
 
 /** Moves this node's ports between the two stacks. One call at a time. */

@@ -38,7 +38,7 @@ t.test("two nodes go from nginx to router2g and back under load, with no wrong a
   const [a, b] = nodes;
   const pidFile = join(a.directory, "router.pid");
   writeFileSync(join(a.directory, "more.json"), JSON.stringify({ router2g: 1, pid_file: pidFile }));
-  t.match(await Promise.all([a.startAgent("--config", "more.json"), b.startAgent()]), [
+  t.match(await Promise.all([a.startAgent("--config", "more.json"), b.startAgent("--no-spdy")]), [
     { running: "legacy" },
     { running: "legacy" },
   ]);
