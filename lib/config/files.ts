@@ -1,7 +1,7 @@
 // Reads the --config files, whoever's they are, into layers of the one schema.
 import { dirname, resolve } from "node:path";
 import { UsageError } from "../ipc/failure.js";
-import { parseDocument, type SettingsFile } from "./document.js";
+import { type Entry, parseDocument, type SettingsFile } from "./document.js";
 import { choice } from "./kinds.js";
 import { type Flags, type Layer, readValue } from "./layers.js";
 import { type FormatName, foreignKeyHint, OLD_FORMATS, recognise } from "./legacy/formats.js";
@@ -59,7 +59,7 @@ function readFile(path: string): SettingsFile & { isEmpty: boolean } {
   if (value !== null && !(value instanceof Map)) {
     throw new UsageError(`${name}:${line}: this is not a file of settings\nWrite one \`key: value\` on each line.`);
   }
-  return { name, folder: dirname(resolve(path)), entries: value ?? new Map(), isEmpty: value === null };
+  return { name, folder: dirname(resolve(path)), entries: value ?? new Map<string, Entry>(), isEmpty: value === null };
 }
 
 /** Neighbours are translated as one, since a switch may be in one file and what it turns on in the next. */

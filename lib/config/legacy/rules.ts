@@ -39,19 +39,21 @@ export function whenOn(setting: string, value: string | string[]): Rule {
   };
 }
 
+type Members<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>[];
+
 /** Reads a list whose members have keys of their own. An unknown one is a warning there too. */
 export function sectionsReader<Shape extends z.ZodRawShape>(
   what: string,
   example: string,
   shape: (folder: string) => Shape,
-) {
+): (old: Translation, key: string) => Members<Shape> {
   const mend = `Write it as a list of ${example}.`;
-  const schema = (folder: string) =>
+  const schema = (folder: string): z.ZodType<Members<Shape>> =>
     z.array(z.object(shape(folder), { error: `this is not ${what}\n${mend}` }), {
       error: `this is not a list\n${mend}`,
     });
   const known = Object.keys(shape(""));
-  return (old: Translation, key: string) => {
+  return (old, key) => {
     const members = old.read(key, { schema });
     for (const typed of new Set((old.raw(key) as object[]).flatMap((member) => Object.keys(member)))) {
       if (known.includes(typed)) continue;
