@@ -161,6 +161,11 @@ access:
   deny: []
   use_forwarded_for: true
 
+keep_headers: [] # names that pass although a request's Connection lists them
+request_headers:
+  remove: []
+  set: {} # such as { X-Real-IP: "{{client}}" }
+  add: {}
 response_headers:
   remove: []
   set: {}

@@ -87,7 +87,7 @@ export async function register(flags: Flags): Promise<void> {
   if (port === undefined) throw new UsageError("--port is missing\nGive the port that the app listens on.");
   const host = optionalFlag(flags, "host", kinds.host);
   const protocol = optionalFlag(flags, "protocol", routeKinds.protocol);
-  const given = givenSettings(flags, process.env, "stateDir", "nats", "drainTimeout");
+  const given = givenSettings(flags, process.env, "stateDir", "nats", "bus", "drainTimeout");
   // Naming a state directory on the command line picks that router over a bus that only the environment names.
   const nats = flags["state-dir"] !== undefined && flags.nats === undefined ? [] : (given.nats ?? []);
 
@@ -98,6 +98,7 @@ export async function register(flags: Flags): Promise<void> {
     port,
     protocol,
     nats,
+    bus: given.bus,
     stateDir: given.stateDir,
     drainTimeout: given.drainTimeout ?? DEFAULT_SETTINGS.drainTimeout,
     command: (flags["--"] ?? []) as string[],

@@ -11,7 +11,7 @@ import { ControlClient, NotRunning } from "../ipc/control-client.js";
 import { UsageError } from "../ipc/failure.js";
 import { CONTROL_SOCKET, SYSTEM_STATE_DIR, userStateDir } from "../ipc/state-dir.js";
 import { lastOf, START_OPTIONS } from "./parser.js";
-import { warn } from "./print.js";
+import { tell, warn } from "./print.js";
 
 export async function agent(flags: Flags): Promise<void> {
   const command = (name: string): string => {
@@ -31,7 +31,8 @@ export async function agent(flags: Flags): Promise<void> {
 
   // router2g reads the files again each time that it starts.
   configFiles(flags, process.env).forEach(refusePipe);
-  const { settings, warnings } = loadSettings(flags, process.env);
+  const { settings, notices, warnings } = loadSettings(flags, process.env);
+  notices.forEach(tell);
   warnings.forEach(warn);
   if (settings.nats.length === 0)
     throw new UsageError("the agent has no bus\nGive --nats, or a --config that names it.");

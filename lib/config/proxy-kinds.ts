@@ -70,6 +70,7 @@ const editableName = scalar({
   mend: "Give a name such as X-Frame-Options. Host, Connection and the body's framing are the router's own.",
   parse: (text) => (TOKEN.test(text) && !isRoutersOwn(text) ? text : null),
 });
+export const keptFields = listOf(inLowerCase(anyFieldName));
 export const removedFields = listOf(inLowerCase(editableName));
 
 const fieldValue = scalar({

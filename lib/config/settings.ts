@@ -134,7 +134,10 @@ export interface ProxySettings {
   sticky: StickySettings;
   tracing: TracingSettings;
   routeServices: RouteServiceSettings;
+  requestHeaders: FieldEdits;
   responseHeaders: FieldEdits;
+  /** Fields that pass although a request's `Connection` names them, in lower case. */
+  keepHeaders: string[];
   gzip: GzipSettings;
   errorPages: ErrorPages | null;
   /** A request with this `User-Agent` is answered as `/health` is. With `hostless`, only if it has no `Host`. */
@@ -184,7 +187,9 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
     attempts: 3,
     verify: true,
   },
+  requestHeaders: { remove: [], set: [], add: [] },
   responseHeaders: { remove: [], set: [], add: [] },
+  keepHeaders: [],
   gzip: {
     enabled: false,
     level: 2,

@@ -74,7 +74,7 @@ function rewrite(course: Course, client: Client, { stripHostPort }: ProxySetting
   if (!stripPrefix || route.prefixLength === 0) return;
   const rest = request.target.slice(route.prefixLength);
   const prefix = (told("x-forwarded-prefix") ?? "") + request.target.slice(0, route.prefixLength);
-  request.hopByHop = [...request.hopByHop, "x-forwarded-prefix"];
+  course.droppedNames = [...course.droppedNames, "x-forwarded-prefix"];
   request.target = rest.startsWith("/") ? rest : `/${rest}`;
   course.addedLines += `X-Forwarded-Prefix: ${prefix}\r\n`;
 }

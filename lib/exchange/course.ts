@@ -5,6 +5,8 @@ import type { Endpoint } from "../routing/backend.js";
 import type { Filter, Route } from "../routing/route.js";
 import type { Pin } from "./sticky.js";
 
+const NO_NAMES: readonly string[] = [];
+
 export const enum Leg {
   Direct,
   ToService,
@@ -19,6 +21,8 @@ export class Course {
   pin: Pin | null = null;
   /** A route service on the network, which stands in for the route's endpoints. */
   outside: Endpoint | null = null;
+  /** Fields that this course takes from the request, in lower case, and those that it adds. */
+  droppedNames = NO_NAMES;
   addedLines: FieldLines = "";
   timeouts: Timeouts;
   /** 0 for none. */

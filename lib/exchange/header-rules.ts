@@ -1,7 +1,7 @@
 // Which fields pass the router, and which it adds. Framing and `Connection` are each protocol's own affair.
 import { timingSafeEqual } from "node:crypto";
 import type { ProxySettings } from "../config/settings.js";
-import { withoutNames, type FieldLines, type Fields } from "../http1/fields.js";
+import { findValue, withoutNames, type FieldLines, type Fields } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead, ResponseHead } from "../http1/message.js";
 import type { Endpoint } from "../routing/backend.js";
@@ -14,7 +14,6 @@ import { forwardingLines, type Client } from "./client.js";
 import { type Course, Leg } from "./course.js";
 import { edit, hasEdits } from "./field-edits.js";
 import { hopsLine } from "./loops.js";
-import { SERVICE_FIELDS } from "./route-service.js";
 import { pinLifetime, pinLine } from "./sticky.js";
 import type { Trace } from "./tracing.js";
 
@@ -53,8 +52,8 @@ export function requestLines(passage: Passage, { course, endpoint }: Attempts, s
   if (certificateRule !== "keep") removed |= Field.ClientCert;
   // HTTP/1.0 cannot be sent the 100 that the backend would answer with (RFC 9110 §10.1.1).
   if (fields.has(Field.Expect) && request.protocol === "HTTP/1.0") removed |= Field.Expect;
-  let passed = endToEnd(request, removed);
-  if (leg !== Leg.Direct) passed = withoutNames(passed, SERVICE_FIELDS);
+  let passed = endToEnd(request, removed, settings.keepHeaders);
+  if (course.droppedNames.length > 0) passed = withoutNames(passed, course.droppedNames);
   if (trace !== null) passed = trace.applyTo(passed);
 
   const start = fields.get(Field.RequestStart);
@@ -66,10 +65,13 @@ export function requestLines(passage: Passage, { course, endpoint }: Attempts, s
     (course.outside ? "" : (endpoint.identityLines ??= identityLines(endpoint))) +
     (start ? `X-Request-Start: ${start}\r\n` : requestStartLine(startedAt)) +
     requestIdLine(requestId);
+  const unedited = lines;
+  if (hasEdits(settings.requestHeaders)) lines = applyEdits(lines, settings.requestHeaders, passage, settings);
   const edits = leg === Leg.ToService ? undefined : course.route.options.rules?.requestHeaders;
   if (edits) lines = applyEdits(lines, edits, passage, settings);
   // Without its id, a request that came back would look new.
-  const isCounted = fields.has(Field.RequestId | Field.Hops) || edits?.remove.includes("x-vcap-request-id");
+  const isCounted =
+    fields.has(Field.RequestId | Field.Hops) || (lines !== unedited && findValue(lines, "x-vcap-request-id") === null);
   return isCounted ? lines + hopsLine(fields) : lines;
 }
 
@@ -137,9 +139,14 @@ function clientCertRule(client: Client, { forwardedClientCert: mode }: ProxySett
   return mode === "forward" ? "keep" : "set";
 }
 
-function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Field): FieldLines {
+function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Field, kept?: string[]): FieldLines {
   const lines = fields.without(removed);
-  return hopByHop.length === 0 ? lines : withoutNames(lines, hopByHop);
+  return hopByHop.length === 0
+    ? lines
+    : withoutNames(
+        lines,
+        hopByHop.filter((name) => !kept?.includes(name)),
+      );
 }
 
 /** A route service hands back the scheme that it was told, since the client's is the one that the app cares about. */

@@ -11,7 +11,7 @@ import { Refusal } from "./failures.js";
 import type { Proxy } from "./sides.js";
 import { type Note, seal, unseal } from "./signature.js";
 
-export const SERVICE_FIELDS = ["x-cf-forwarded-url", "x-cf-proxy-signature", "x-cf-proxy-metadata"];
+const SERVICE_FIELDS = ["x-cf-forwarded-url", "x-cf-proxy-signature", "x-cf-proxy-metadata"];
 
 const NOT_OURS = "it was not made with this router's secret";
 const EXPIRED = "route service request expired";
@@ -23,6 +23,7 @@ export function passService(proxy: Proxy, course: Course, service: Service): Ref
   // The service may be what guards the app, so it is never bypassed.
   if (settings.secret === null) return new Refusal("route_service_unsupported");
   if (request.upgrade !== null && !settings.webSockets) return new Refusal("route_service_websocket");
+  course.droppedNames = SERVICE_FIELDS;
   if (!request.fields.get(Field.ProxySignature)) {
     divert(proxy, course, service, settings.secret);
     return null;

@@ -107,6 +107,8 @@ const EVERYTHING = {
     attempts: 30,
     verify: false,
   },
+  keep_headers: ["b3"],
+  request_headers: { remove: ["cookie"], set: { "X-Real-IP": "{{client}}" }, add: { "X-Add": "2" } },
   response_headers: { remove: ["server"], set: { "X-Set": ["é", "2"] }, add: { "X-Add": "1" } },
   gzip: { enabled: true, level: 9, min_length: 31, types: ["text/*", "+json"] },
   error_pages: folder,
@@ -159,10 +161,11 @@ t.test("every setting has a variable", async (t) => {
   const env = Object.fromEntries(FIELDS.map(({ key }) => [variableName(key), String(valueOf(key) ?? "")]));
   env.ROUTER2G_TLS_CERTIFICATES = "/both";
   env.ROUTER2G_ROUTES = "a.test/x=b.test:1,[::1]:2";
-  refuses(t, () => load({}, env), /^ROUTER2G_RESPONSE_HEADERS_SET: a variable cannot hold a section/);
+  refuses(t, () => load({}, env), /^ROUTER2G_REQUEST_HEADERS_SET: a variable cannot hold a section/);
+  env.ROUTER2G_REQUEST_HEADERS_SET = env.ROUTER2G_REQUEST_HEADERS_ADD = "";
   env.ROUTER2G_RESPONSE_HEADERS_SET = env.ROUTER2G_RESPONSE_HEADERS_ADD = "";
-  const { set, add } = EVERYTHING.response_headers;
-  env.ROUTER2G_CONFIG = save(JSON.stringify({ response_headers: { set, add } }));
+  const sections = ["request_headers", "response_headers"].map((key) => [key, { ...EVERYTHING[key], remove: null }]);
+  env.ROUTER2G_CONFIG = save(JSON.stringify(Object.fromEntries(sections)));
   t.strictSame(describeSettings(load({}, env)), EVERYTHING);
 });
 

@@ -156,6 +156,7 @@ t.test("Stackato's settings, nested or not", async (t) => {
     ...{ port: 80, trusted_proxies: [], "timeouts.client_idle": "10m", "timeouts.response": "40m" },
     "sticky.cookies": ["JSESSIONID", "SESSIONID", "PHPSESSID"],
     "response_headers.add": { "X-Frame-Options": "SAMEORIGIN" },
+    "request_headers.set": { "X-Real-IP": "{{client}}" },
     access: { allow: ["10.0.0.0/8", "127.0.0.1"], deny: ["10.9.0.0/16"], use_forwarded_for: false },
   });
   t.same(ignoredIn(loaded), ["cluster_endpoint_aliases", "ssl/cipher_suite"]);

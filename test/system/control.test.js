@@ -67,7 +67,7 @@ t.test("a running router", async (t) => {
       ["", /not a request/],
       ['{"protocol":99,"command":"stop"}\n', /different releases/],
       ['{"protocol":1,"command":"dance"}\n', /does not know this command/],
-      ['{"protocol":1,"command":"route-add"}\n', /port/],
+      ['{"protocol":1,"command":"route-add","uri":"a.test"}\n', /port/],
       ['{"protocol":1,"command":"register","announcement":7}\n', /not a JSON object/],
       ["x".repeat(5 * 1024 * 1024), /over the limit/],
     ];

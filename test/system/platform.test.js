@@ -164,6 +164,13 @@ t.test("whose scheme counts", async (t) => {
   }
 });
 
+t.test("header rules hold on every route, and some fields outlast Connection", async (t) => {
+  const sent = { Connection: "X-Kept, X-Lost", "X-Kept": "1", "X-Lost": "1", "X-Real-IP": "forged" };
+  await configure({ keep_headers: "X-Kept", request_headers: { set: { "X-Real-IP": "{{client}}" } } });
+  const seen = await seenBy(echo, "echo.test", sent);
+  t.strictSame([seen["x-kept"], seen["x-lost"], seen["x-real-ip"]], ["1", undefined, "127.0.0.1"]);
+});
+
 t.test("the old routers' ways with Host", async (t) => {
   await platform.register("127.0.0.1", echo);
   t.equal((await seenBy(echo, "127.0.0.1:80")).host, "127.0.0.1:80");

@@ -51,7 +51,7 @@ t.test("settings that do not fit this machine", async (t) => {
   const directory = temporaryDirectory();
   const file = join(directory, "file");
   writeFileSync(file, "");
-  writeFileSync(join(directory, "routes.json"), '{"format":"router2g-routes","version":3}');
+  writeFileSync(join(directory, "routes.json"), '{"format":"router2g-routes","version":99}');
   const certificate = makeCertificate();
   const cases = [
     [{ stateDir: join(file, "state") }, 1, /cannot use the state directory/],

@@ -58,6 +58,9 @@ const DIRECTIONS = {
   "from the backend": ({ client, peer }) => [peer, client, serverFrame],
 };
 
+/** A leak shows after a few, and a hundred TLS handshakes on every front are slow. */
+const manyOn = ({ front }) => (front.name === "http1" ? 100 : 12);
+
 const everyFront = {
   async "the handshake's fields pass both ways"(t, stage) {
     const offer = { "Sec-WebSocket-Protocol": "chat, v2", "Sec-WebSocket-Extensions": "permessage-deflate" };
@@ -87,12 +90,12 @@ const everyFront = {
   async "refused handshakes leave no socket behind"(t, stage) {
     const refusal = "HTTP/1.1 401 Unauthorized\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno";
     await stage.backend({ onConnection: (peer) => peer.readHead().then(() => peer.write(refusal)) });
-    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 12), [401]));
+    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, manyOn(stage)), [401]));
   },
 
   async "handshakes to a closed port leave no socket behind"(t, stage) {
     await stage.route(stage.closedPort());
-    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 12), [502]));
+    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, manyOn(stage)), [502]));
   },
 
   async "tunnels leave no socket behind, however they end"(t, stage) {

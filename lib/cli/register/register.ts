@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { givenSettings } from "../../config/load.js";
 import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget, type Target } from "../../config/router-settings.js";
 import { ControlClient } from "../../ipc/control-client.js";
 import type { Announcement } from "../../ipc/control-messages.js";
@@ -64,7 +63,7 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
 }
 
 function busSettings(bus: Partial<BusSettings> | undefined): BusSettings {
-  const given = Object.entries(bus ?? givenSettings({}, process.env, "bus").bus ?? {});
+  const given = Object.entries(bus ?? {});
   return { ...DEFAULT_SETTINGS.bus, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
 }
 

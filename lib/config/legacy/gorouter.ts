@@ -79,6 +79,7 @@ const HEADERS: OldFormat["keys"] = {
   // The second of these two outranks the first.
   sanitize_forwarded_proto: whenOn("forwarded_proto", "sanitize"),
   force_forwarded_proto_https: whenOn("forwarded_proto", "https"),
+  hop_by_hop_headers_to_filter: "keep_headers",
   trace_key: "tracing.key",
   "tracing.enable_zipkin": "tracing.b3",
   "tracing.enable_w3c": "tracing.w3c",
@@ -155,7 +156,6 @@ const IGNORED: OldFormat["keys"] = {
   ...ignored("a backend is always spoken to as it registered", "backends.enable_tls"),
   ...ignored("both directions always flow at once", "enable_http1_concurrent_read_write"),
   ...ignored("Expect: 100-continue does not end a connection", "keep_alive_100_continue_requests"),
-  ...ignored("see docs/proxying.md for what Connection can remove", "hop_by_hop_headers_to_filter"),
   ...ignored("give a folder of pages as error_pages", "html_error_template_file"),
   ...ignored("route services need no port of their own", "route_services_internal_server_port"),
   ...ignored(

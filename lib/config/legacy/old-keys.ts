@@ -13,7 +13,7 @@ export interface OldFormat {
   /** Each switch, and the keys that count only while it is on. */
   switches: Record<string, string[]>;
   /** What that router did where its file says nothing, as a file of ours would say it. */
-  defaults: () => Record<string, string | string[]>;
+  defaults: () => Record<string, string | string[] | Record<string, string>>;
   /** A section that may hold the whole of the settings. */
   wrapper?: string;
   /** Runs after the rules. */

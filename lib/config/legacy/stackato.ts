@@ -26,7 +26,7 @@ export const STACKATO: OldFormat = {
     port: publicPort,
     client_inactivity_timeout: timeLimit("timeouts.client", "timeouts.client_idle"),
     backend_inactivity_timeout: timeLimit("timeouts.response"),
-    prevent_x_spoofing: (old, key) => old.copy(key, "trusted_proxies", old.isOn(key) ? [] : EVERY_ADDRESS),
+    prevent_x_spoofing: preventSpoofing,
     session_affinity: whenOn("sticky.cookies", ["JSESSIONID", "SESSIONID", "PHPSESSID"]),
     x_frame_options: frameOptions,
     sslCertFile: "tls.cert",
@@ -45,6 +45,7 @@ export const STACKATO: OldFormat = {
     port: "80",
     "tls.port": "443",
     "component.varz": "2012",
+    "request_headers.set": REAL_IP,
     "access.use_forwarded_for": "off",
     "timeouts.client": "1200s",
     "timeouts.client_idle": "1200s",
@@ -56,6 +57,13 @@ export const STACKATO: OldFormat = {
 function publicPort(old: Translation, key: string): void {
   if (old.has("sock") || old.has("inet")) old.ignore(key, NGINXS_WAY_IN);
   else old.copy(key, "port");
+}
+
+const REAL_IP = { "X-Real-IP": "{{client}}" };
+
+function preventSpoofing(old: Translation, key: string): void {
+  old.copy(key, "trusted_proxies", old.isOn(key) ? [] : EVERY_ADDRESS);
+  old.imply(key, "request_headers.set", old.isOn(key) ? REAL_IP : {});
 }
 
 function frameOptions(old: Translation, key: string): void {
