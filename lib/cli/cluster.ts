@@ -6,7 +6,8 @@ import { describeStack, type Report, type Setting } from "../cluster/messages.js
 import { chooseNodes, type NodeResult, type Order, rehearse, roll, type RollResult } from "../cluster/roll.js";
 import type { Flags } from "../config/layers.js";
 import { loadSettings } from "../config/load.js";
-import { codeOf, Failure, messageOf, UsageError } from "../ipc/failure.js";
+import { Failure, UsageError } from "../ipc/failure.js";
+import { troubleOf } from "../master/bus-dialler.js";
 import { busConnectionOptions } from "../master/bus-options.js";
 import { within } from "../master/waiting.js";
 import { lastOf } from "./parser.js";
@@ -47,6 +48,7 @@ function askedStack({ append, remove }: Flags): Order["stack"] | null {
   return append === undefined ? "legacy" : "router2g";
 }
 
+/** The client's own reconnection keeps one connection, and so a roll, alive while the bus fails over. */
 async function joinBus(flags: Flags): Promise<NatsConnection> {
   const { settings } = loadSettings(flags, process.env);
   if (settings.nats.length === 0) throw new UsageError("no bus is named\nGive --nats, or a --config that names it.");
@@ -54,10 +56,9 @@ async function joinBus(flags: Flags): Promise<NatsConnection> {
   try {
     return await connect({ ...options, name: "router2g config cluster" });
   } catch (error) {
-    throw new Failure(
-      `cannot use the bus at ${[options.servers].flat().join(", ")}: ${codeOf(error) ?? messageOf(error)}\n` +
-        "Check --nats and its credentials.",
-    );
+    const { server, cause, advice } = troubleOf([options.servers].flat().join(", "), error);
+    const mend = advice ? `${advice[0].toUpperCase()}${advice.slice(1)}.` : "Check --nats, and that the bus is up.";
+    throw new Failure(`cannot use the bus at ${server}: ${cause}\n${mend}`);
   }
 }
 

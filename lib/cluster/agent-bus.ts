@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect, type ConnectionOptions, Events, type Msg, type NatsConnection } from "nats";
-import { codeOf, messageOf } from "../ipc/failure.js";
+import type { Msg, NatsConnection } from "nats";
+import { messageOf } from "../ipc/failure.js";
+import { type BusDialler, type BusTrouble, troubleOf } from "../master/bus-dialler.js";
+import { RECONNECT_MS } from "../master/bus-options.js";
 import { BoundedWarning, type Log } from "../master/log.js";
 import { latch } from "../master/waiting.js";
 import { decode, type Report, type Request, requestSchema, SUBJECT } from "./messages.js";
 
-const RECONNECT_MS = 500;
-
 export interface AgentBusHost {
   node: string;
-  options(): ConnectionOptions;
+  dialler: BusDialler;
   log: Log;
   answer(request: Request): Promise<Report>;
   connected(): void;
@@ -28,34 +28,33 @@ export class AgentBus {
     this.dropped = new BoundedWarning(host.log, "dropped a bad bus message");
   }
 
-  /** The client reconnects by itself, but only after a first success, and not once it has closed. */
   async run(): Promise<never> {
-    for (; ; await sleep(RECONNECT_MS)) {
-      try {
-        await this.serve(await connect({ ...this.host.options(), name: "router2g agent" }));
-      } catch (error) {
-        this.onTrouble(codeOf(error) ?? messageOf(error));
-      }
-      this.connection = null;
+    for (;;) {
+      const pause = sleep(RECONNECT_MS);
+      const outcome = await this.host.dialler.dial();
+      this.onTrouble(Array.isArray(outcome) ? outcome : [await this.serve(outcome)]);
       this.tried.open();
+      await pause;
     }
   }
 
-  private async serve(connection: NatsConnection): Promise<void> {
-    connection.subscribe(SUBJECT, {
-      callback: (refusal, message) => {
-        if (refusal) return this.onTrouble(`${SUBJECT}: ${refusal.message}`);
-        this.onMessage(message).catch((error: unknown) => this.drop(message, messageOf(error)));
-      },
-    });
-    const statuses = connection.status();
-    this.onConnected(connection);
-    for await (const { type } of statuses) {
-      if (type === Events.Reconnect) this.onConnected(connection);
-      if (type !== Events.Disconnect) continue;
-      this.connection = null;
-      this.onTrouble("the connection was lost");
+  /** Returns why the connection ended. */
+  private async serve(connection: NatsConnection): Promise<BusTrouble> {
+    const server = connection.getServer();
+    if (!connection.isClosed()) {
+      connection.subscribe(SUBJECT, {
+        callback: (refusal, message) => {
+          if (refusal) return this.onTrouble([{ server, cause: `${SUBJECT}: ${refusal.message}` }]);
+          this.onMessage(message).catch(
+            (error: unknown) => connection.isClosed() || this.drop(message, messageOf(error)),
+          );
+        },
+      });
+      this.onConnected(connection);
     }
+    const error = await connection.closed();
+    this.connection = null;
+    return troubleOf(server, error);
   }
 
   private async onMessage(message: Msg): Promise<void> {
@@ -77,8 +76,10 @@ export class AgentBus {
     this.host.connected();
   }
 
-  private onTrouble(cause: string): void {
-    if (cause !== this.lastTrouble) this.host.log.warn({ cause }, "the agent cannot use the bus; still trying");
-    this.lastTrouble = cause;
+  private onTrouble(troubles: BusTrouble[]): void {
+    const causes = JSON.stringify(troubles);
+    if (causes === this.lastTrouble) return;
+    this.lastTrouble = causes;
+    for (const trouble of troubles) this.host.log.warn(trouble, "the agent cannot use the bus; still trying");
   }
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { ConnectionOptions } from "nats";
 import { Backoff } from "../ipc/children.js";
 import { Failure, messageOf } from "../ipc/failure.js";
+import type { BusDialler } from "../master/bus-dialler.js";
 import type { Log } from "../master/log.js";
 import { AgentBus } from "./agent-bus.js";
 import { askEveryNode, type Survey } from "./ask.js";
@@ -16,12 +16,12 @@ const TEND_MS = 500;
 /** How often the others are asked, for a change that this node missed without losing the bus. */
 const COMPARE_MS = 15_000;
 
-export interface AgentHost extends Omit<StacksHost, "router" | "stopping" | "step"> {
+export interface AgentHost extends Omit<StacksHost, "router" | "stopping" | "step" | "legacyStatus"> {
   node: string;
   router: LocalRouter;
   store: Store;
   log: Log;
-  busOptions(): ConnectionOptions;
+  dialler: BusDialler;
 }
 
 /** Keeps one node on the stack that it is to run, and answers for it on the bus. */
@@ -43,12 +43,24 @@ export class Agent {
   private readonly stopping = new AbortController();
 
   constructor(private readonly host: AgentHost) {
-    const { node, log } = host;
-    this.stacks = new Stacks({ ...host, stopping: this.stopping.signal, step: (step) => this.onStep(step) });
+    const { node, log, store, dialler } = host;
+    const legacyStatus = {
+      get: () => store.legacyStatus,
+      set: (status: number) => {
+        store.legacyStatus = status;
+        this.keep(this.state);
+      },
+    };
+    this.stacks = new Stacks({
+      ...host,
+      legacyStatus,
+      stopping: this.stopping.signal,
+      step: (step) => this.onStep(step),
+    });
     this.bus = new AgentBus({
       node,
       log,
-      options: () => host.busOptions(),
+      dialler,
       answer: (request) => this.answer(request),
       connected: () => (this.compareAt = 0),
     });
@@ -198,7 +210,7 @@ export class Agent {
 
   private async answer(request: Request): Promise<Report> {
     const refusal = this.obey(request) ?? undefined;
-    const healthy = request.op === "report" && request.probe ? (await this.host.probe()).trouble === null : null;
+    const healthy = request.op === "report" && request.probe ? (await this.stacks.probe()).trouble === null : null;
     const { instance, running, activity, outcome } = this;
     const { node } = this.host;
     return { protocol: CLUSTER_PROTOCOL, node, instance, running, healthy, ...this.state, activity, outcome, refusal };

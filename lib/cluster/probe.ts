@@ -7,23 +7,32 @@ import { codeOf } from "../ipc/failure.js";
 /** Within the time that a node has to answer on the bus. */
 const ANSWER_MS = 1500;
 const WATCH_MS = 20;
+/** nginx's number for closing without an answer. */
+const NO_ANSWER = 444;
 
 export interface Sighting {
   /** Something has the port. */
   isListening: boolean;
+  /** Null if it neither answered in HTTP nor closed. */
+  status: number | null;
   /** Null if it is healthy. */
   trouble: string | null;
 }
 
 export type Probe = () => Promise<Sighting>;
 
+export function publicPort({ http, port, tls }: Settings): number {
+  return http || !tls ? port : tls.port;
+}
+
 /**
  * Asks the public port what a load balancer would. Any answer below 500 is healthy: a router that does not know the
  * probe says 400 or 404, one that is warming up says 503, and nginx with no router behind it says 502.
  */
-export function portProbe({ bind, http, port: plainPort, tls, proxy }: Settings): Probe {
+export function portProbe(settings: Settings): Probe {
+  const { bind, http, tls, proxy } = settings;
   const host = bind === null || bind === "::" || bind === "0.0.0.0" ? "127.0.0.1" : bind;
-  const port = http || !tls ? plainPort : tls.port;
+  const port = publicPort(settings);
   const request = `GET / HTTP/1.0\r\nUser-Agent: ${proxy.probe.userAgent}\r\n\r\n`;
 
   const ask = (preamble: string): Promise<Sighting> =>
@@ -32,11 +41,11 @@ export function portProbe({ bind, http, port: plainPort, tls, proxy }: Settings)
       let socket: Socket = raw;
       let isListening = false;
       let head = "";
-      const end = (trouble: string | null): void => {
+      const end = (trouble: string | null, status: number | null = null): void => {
         clearTimeout(timer);
         socket.destroy();
         raw.destroy();
-        resolve({ isListening, trouble: trouble && `port ${port} ${trouble}` });
+        resolve({ isListening, status, trouble: trouble && `port ${port} ${trouble}` });
       };
       const onError = (error: Error): void => {
         // A port that demands a client certificate can show no more than that it is there to refuse.
@@ -47,13 +56,13 @@ export function portProbe({ bind, http, port: plainPort, tls, proxy }: Settings)
         head += piece.toString("latin1");
         if (head.length < "HTTP/1.1 200".length) return;
         const status = Number(/^HTTP\/1\.\d (\d{3})/.exec(head)?.[1]);
-        end(status < 500 ? null : status ? `answers ${status}` : "does not speak HTTP");
+        end(status < 500 ? null : status ? `answers ${status}` : "does not speak HTTP", status || null);
       };
       const speak = (): void => {
         if (raw.destroyed) return;
         // The question is whether this machine's own port serves, not whose name it has.
         if (!http) socket = connectTls({ socket: raw, rejectUnauthorized: false }).on("error", onError);
-        socket.on("data", onData).on("close", () => end("closes without an answer"));
+        socket.on("data", onData).on("close", () => end("closes without an answer", NO_ANSWER));
         socket.write(request);
       };
       const timer = setTimeout(end, ANSWER_MS, "does not answer");
@@ -66,7 +75,9 @@ export function portProbe({ bind, http, port: plainPort, tls, proxy }: Settings)
   return async () => {
     const plain = await ask("");
     const mayWantHeader = plain.isListening && plain.trouble !== null && proxy.proxyProtocol.length > 0;
-    return mayWantHeader && (await ask("PROXY UNKNOWN\r\n")).trouble === null ? { ...plain, trouble: null } : plain;
+    const withHeader = mayWantHeader ? await ask("PROXY UNKNOWN\r\n") : plain;
+    // To be hung up on for want of the header says nothing of what is behind the port.
+    return withHeader.isListening && (withHeader.trouble === null || plain.status === NO_ANSWER) ? withHeader : plain;
   };
 }
 

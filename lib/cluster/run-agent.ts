@@ -6,7 +6,7 @@ import type { Settings } from "../config/router-settings.js";
 import { codeOf, Failure, messageOf } from "../ipc/failure.js";
 import { CONTROL_SOCKET, socketPath } from "../ipc/state-dir.js";
 import { lockStateDir } from "../keeper/lock.js";
-import { busConnectionOptions } from "../master/bus-options.js";
+import { BusDialler } from "../master/bus-dialler.js";
 import { createControlServer } from "../master/control-server.js";
 import { createLog } from "../master/log.js";
 import { Output } from "../observe/output.js";
@@ -15,7 +15,7 @@ import { agentDirectory } from "./agent-directory.js";
 import { Legacy, type LegacyCommands } from "./legacy.js";
 import { LocalRouter, type RouterProgram } from "./local-router.js";
 import { describeStack } from "./messages.js";
-import { portProbe } from "./probe.js";
+import { portProbe, publicPort } from "./probe.js";
 import { Store } from "./store.js";
 
 const FLUSH_MS = 300;
@@ -35,7 +35,7 @@ export interface AgentOptions {
 export async function runAgent(options: AgentOptions): Promise<void> {
   const { node, settings, healthTimeout } = options;
   // Credentials that cannot be read are an error now, and not a warning for ever.
-  busConnectionOptions(settings);
+  const dialler = new BusDialler(settings, { name: "router2g agent" });
   const directory = agentDirectory(settings.stateDir);
   const unlock = await claim(directory);
   const output = new Output();
@@ -49,8 +49,9 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     warmup: settings.warmup,
     legacy: new Legacy(options.commands, options.legacyTimeout, join(directory, "legacy.log")),
     probe: portProbe(settings),
+    port: publicPort(settings),
     store: new Store(directory),
-    busOptions: () => busConnectionOptions(settings),
+    dialler,
   });
 
   /** The connections of `stop` commands, whose end tells them that the agent is gone. */

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../config/units.js";
+import type { PortsReport } from "../ipc/control-messages.js";
 import { Failure, messageOf } from "../ipc/failure.js";
 import type { Legacy } from "./legacy.js";
 import type { LocalRouter } from "./local-router.js";
 import { describeStack, type Outcome, type Report, type Stack } from "./messages.js";
-import { GapMeter, type Probe } from "./probe.js";
+import { GapMeter, type Probe, type Sighting } from "./probe.js";
 
 const POLL_MS = 25;
 /** A stack that answers once and dies is not healthy. */
@@ -16,6 +17,10 @@ export interface StacksHost {
   router: Pick<LocalRouter, "look" | "ports" | "ensureRunning" | "writePidFile" | "kill">;
   legacy: Pick<Legacy, "has" | "run">;
   probe: Probe;
+  /** The one that is probed. */
+  port: number;
+  /** What the legacy stack usually answers to the probe; null until it has been seen. */
+  legacyStatus: { get(): number | null; set(status: number): void };
   warmup: number;
   healthTimeout: number;
   /** The agent is stopping. A switch that has not yet touched the ports gives up. */
@@ -34,9 +39,16 @@ export class Stacks {
   /** Finds out what has the port. A switch to router2g that lost its agent is carried through. */
   async adopt(): Promise<void> {
     const state = (await this.host.router.look())?.state;
+    // While the ports change hands, the answer may be router2g's.
+    const look = (): Promise<Sighting> => (state === "opening" ? this.host.probe() : this.observeLegacy());
     if (state === "open") this.running = "router2g";
-    else this.running = (await this.host.probe()).isListening ? "legacy" : "none";
+    else this.running = (await look()).isListening ? "legacy" : "none";
     if (state === "opening") await this.orGoBack("legacy", () => this.takePorts());
+  }
+
+  /** Looks at the port, and judges it as the stack that runs. */
+  probe(): Promise<Sighting> {
+    return this.running === "legacy" ? this.probeLegacy() : this.host.probe();
   }
 
   /** On a node that serves nothing. router2g does not wait to be warm here, any more than under `start`. */
@@ -70,15 +82,15 @@ export class Stacks {
   }
 
   private async move(stack: Stack): Promise<void> {
-    const { probe, warmup, healthTimeout, stopping, step } = this.host;
+    const { warmup, healthTimeout, stopping, step } = this.host;
     await this.adopt();
     if (this.running === stack) {
       step(`checking ${describeStack(stack)}`);
-      return until(warmup + healthTimeout, async () => (await probe()).trouble);
+      return until(warmup + healthTimeout, async () => (await this.probe()).trouble);
     }
     await (stack === "router2g" ? this.warmRouter() : this.prepareLegacy(stopping));
     stopping.throwIfAborted();
-    this.meter = new GapMeter(probe);
+    this.meter = new GapMeter(() => this.probeLegacy());
     if (stack === "router2g") return this.orGoBack("legacy", () => this.takePorts());
     return this.orGoBack("router2g", () => this.startLegacy());
   }
@@ -117,7 +129,18 @@ export class Stacks {
     if (stopTrouble !== null) this.warning = `${stopTrouble}, but the ports came free`;
     this.onRouterServing();
     step("checking router2g");
-    await this.awaitHealth();
+    await this.awaitHealth(async () => {
+      const sighting = await this.host.probe();
+      if (sighting.trouble !== null) await this.routerPorts();
+      return sighting;
+    });
+  }
+
+  /** Throws if router2g has died, so that the port is not left shut until a timeout. */
+  private async routerPorts(): Promise<PortsReport> {
+    const report = await this.host.router.look();
+    if (!report) throw new Failure("router2g has died");
+    return report;
   }
 
   private onRouterServing(): void {
@@ -130,7 +153,7 @@ export class Stacks {
   }
 
   private async portsTrouble(): Promise<string | null> {
-    const { state, unbound } = await this.host.router.ports("look");
+    const { state, unbound } = await this.routerPorts();
     return state === "open" ? null : `port ${unbound.join(" and ")} is still held by another process`;
   }
 
@@ -157,22 +180,45 @@ export class Stacks {
     await this.releasePorts();
     const failed = new AbortController();
     const abort = (error: unknown): void => failed.abort(error);
-    await Promise.all([legacy.run("start", failed.signal).catch(abort), this.awaitHealth(failed.signal).catch(abort)]);
+    const healthy = this.awaitHealth(() => this.probeLegacy(), failed.signal);
+    await Promise.all([legacy.run("start", failed.signal).catch(abort), healthy.catch(abort)]);
     failed.signal.throwIfAborted();
     this.running = "legacy";
+    const { trouble } = await this.observeLegacy();
+    if (trouble !== null) this.warning = `${trouble}, as it did before; the probe cannot tell whether apps are served`;
   }
 
+  /** A stack that has no healthy answer for a request without a host is as well as it ever was when it gives its usual one. */
+  private async probeLegacy(): Promise<Sighting> {
+    const sighting = await this.host.probe();
+    const isUsual = sighting.status !== null && sighting.status === this.host.legacyStatus.get();
+    return isUsual ? { ...sighting, trouble: null } : sighting;
+  }
+
+  /** Learns what is usual. Once the stack has given a healthy answer, no other will do. */
+  private async observeLegacy(): Promise<Sighting> {
+    const { probe, legacyStatus } = this.host;
+    const sighting = await probe();
+    const { status, trouble } = sighting;
+    if (status !== null && (trouble === null || legacyStatus.get() === null)) legacyStatus.set(status);
+    return sighting;
+  }
+
+  /** A router2g that has the public port keeps it while the legacy router warms. */
   private async restoreLegacy(): Promise<void> {
-    await this.releasePorts();
-    const isUnharmed = (await this.host.probe()).trouble === null;
-    if (isUnharmed) return void (this.running = "legacy");
+    const ports = await this.host.router.look().catch(() => null);
+    if (!ports || ports.unbound.includes(this.host.port)) {
+      await this.releasePorts();
+      const isUnharmed = (await this.probeLegacy()).trouble === null;
+      if (isUnharmed) return void (this.running = "legacy");
+    }
     // A router that was only half stopped may refuse to be prepared, and still start.
     await troubleOf(this.prepareLegacy());
     await this.startLegacy();
   }
 
-  private async awaitHealth(signal?: AbortSignal): Promise<void> {
-    const { probe, healthTimeout } = this.host;
+  private async awaitHealth(probe: Probe, signal?: AbortSignal): Promise<void> {
+    const { healthTimeout } = this.host;
     let healthySince = Infinity;
     const check = async (): Promise<string | null> => {
       signal?.throwIfAborted();

@@ -1,21 +1,29 @@
-import { closeSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync, renameSync } from "node:fs";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { codeOf, Failure } from "../ipc/failure.js";
 import type { Log } from "../master/log.js";
+import { replaceFile } from "../master/replace-file.js";
 import { decode, exceptionSchema, knownSchema, settingSchema } from "./messages.js";
 import { FIRST_STATE, type NodeState } from "./setting.js";
 
 const FORMAT = { format: "router2g-cluster", version: 1 };
 const formatSchema = z.object({ format: z.literal(FORMAT.format), version: z.number().int().min(1) });
-const stateSchema = z.object({ setting: settingSchema, exception: exceptionSchema.nullable(), known: knownSchema });
+const fileSchema = z.object({
+  setting: settingSchema,
+  exception: exceptionSchema.nullable(),
+  known: knownSchema,
+  legacy_status: z.number().int().nullable().default(null),
+});
 
 /** A node's state, and the file that holds it. */
 export class Store {
   state: NodeState = FIRST_STATE;
+  /** What the legacy stack usually answers to the probe; null until it has been seen. */
+  legacyStatus: number | null = null;
   /** What the file holds; null if there is none. */
-  private saved: NodeState | null = null;
+  private saved: z.infer<typeof fileSchema> | null = null;
   private readonly file: string;
 
   constructor(directory: string) {
@@ -38,9 +46,13 @@ export class Store {
           "Run that release, or move the file away to take the setting from the other nodes.",
       );
     }
-    this.saved = version === undefined ? null : decode(stateSchema, text);
-    this.state = this.saved ?? FIRST_STATE;
-    if (this.saved) return true;
+    this.saved = version === undefined ? null : decode(fileSchema, text);
+    if (this.saved) {
+      const { legacy_status, ...state } = this.saved;
+      this.state = state;
+      this.legacyStatus = legacy_status;
+      return true;
+    }
     const aside = `${this.file}.damaged-${Date.now()}`;
     renameSync(this.file, aside);
     log.warn({ file: this.file, moved_to: aside }, "set aside a damaged file; taking the setting from the other nodes");
@@ -50,29 +62,13 @@ export class Store {
   /** If the disk refuses, it throws; the state holds in memory all the same, and the next call tries again. */
   save(state: NodeState): void {
     this.state = state;
-    if (isDeepStrictEqual(state, this.saved)) return;
-    const draft = `${this.file}.new`;
+    const content = { ...state, legacy_status: this.legacyStatus };
+    if (isDeepStrictEqual(content, this.saved)) return;
     try {
-      writeFileSync(draft, JSON.stringify({ ...FORMAT, ...state }) + "\n", { mode: 0o600 });
-      sync(draft);
-      renameSync(draft, this.file);
+      replaceFile(this.file, JSON.stringify({ ...FORMAT, ...content }) + "\n");
     } catch (error) {
       throw new Failure(`cannot write ${this.file}: ${codeOf(error)}`);
     }
-    this.saved = state;
-    try {
-      sync(dirname(this.file));
-    } catch {
-      // Some file systems cannot sync a directory, and the new file is in place either way.
-    }
-  }
-}
-
-function sync(path: string): void {
-  const fd = openSync(path, "r");
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
+    this.saved = content;
   }
 }

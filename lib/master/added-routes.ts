@@ -1,10 +1,11 @@
-import { closeSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { codeOf, Failure } from "../ipc/failure.js";
 import { type Announcement, BadMessage, staticAnnouncement, uriOf } from "../registry/announcement.js";
 import { isUnixSocket } from "../routing/changes.js";
 import { routeKey } from "../routing/route-key.js";
 import type { Log } from "./log.js";
+import { replaceFile } from "./replace-file.js";
 import { isFormat, parseJson, setAside } from "./stored-format.js";
 
 const FORMAT = { format: "router2g-routes", version: 3 };
@@ -46,23 +47,14 @@ export class AddedRoutes {
       protocol: endpoint.protocol,
     }));
     const version = entries.reduce((highest, entry) => Math.max(highest, versionFor(entry)), 1);
-    const draft = `${this.file}.new`;
     try {
-      writeFileSync(draft, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n", { mode: 0o600 });
-      sync(draft);
-      renameSync(draft, this.file);
+      replaceFile(this.file, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n");
     } catch (error) {
-      discard(draft);
       throw new Failure(
         `cannot write ${this.file}: ${codeOf(error)}\nNothing was changed. Check the disk's space and permissions.`,
       );
     }
     this.entries = entries;
-    try {
-      sync(dirname(this.file));
-    } catch {
-      // Some file systems cannot sync a directory, and the new file is in place either way.
-    }
   }
 
   private parse(text: string): Announcement[] | null {
@@ -85,21 +77,4 @@ export class AddedRoutes {
 function versionFor({ routes: [route], registration: { endpoint } }: Announcement): number {
   if (isUnixSocket(endpoint.host) || routeKey(uriOf(route)) === null) return 3;
   return endpoint.tls || endpoint.protocol ? 2 : 1;
-}
-
-function sync(path: string): void {
-  const fd = openSync(path, "r");
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
-}
-
-function discard(draft: string): void {
-  try {
-    rmSync(draft, { force: true });
-  } catch {
-    // The error that led here is the one to report.
-  }
 }

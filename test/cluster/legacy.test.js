@@ -52,7 +52,8 @@ t.test("the probe", async (t) => {
     (await backend.accept()).socket.end(text);
     return sighting;
   };
-  t.strictSame(await saying("HTTP/1.1 404 Not Found\r\n\r\n"), { isListening: true, trouble: null });
+  t.strictSame(await saying("HTTP/1.1 404 Not Found\r\n\r\n"), { isListening: true, status: 404, trouble: null });
+  t.match(await saying(""), { status: 444, trouble: /closes without an answer/ });
   t.match(await saying("HTTP/1.1 502 Bad Gateway\r\n\r\n"), { isListening: true, trouble: /answers 502/ });
   t.match(await saying("SSH-2.0-OpenSSH\r\n"), { trouble: /does not speak HTTP/ });
   t.match(await probe({ port: closedPort(t).port }), { isListening: false, trouble: /refuses connections/ });

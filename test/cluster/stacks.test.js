@@ -5,14 +5,14 @@ t.jobs = 8;
 
 /** A model of one port. `faults` replaces what a legacy command does, or names the stack that answers 502. */
 function nodeRunning(owner, faults = {}) {
-  const node = { owner, ran: [], stopping: new AbortController() };
+  const node = { owner, ran: [], usual: null, stopping: new AbortController() };
   let isSeeking = owner === "router2g";
   const holder = () => (node.owner ??= isSeeking ? "router2g" : null);
   const ports = async (action) => {
     if (action === "open" || action === "shut") isSeeking = action === "open";
     if (action === "shut" && node.owner === "router2g") node.owner = null;
     const state = holder() === "router2g" ? "open" : isSeeking ? "opening" : "shut";
-    return { state, unbound: [80], is_warm: !faults.noBus, has_bus: !faults.noBus };
+    return { state, unbound: state === "open" ? [] : [80], is_warm: !faults.noBus, has_bus: !faults.noBus };
   };
   const commands = {
     prepare() {},
@@ -23,11 +23,30 @@ function nodeRunning(owner, faults = {}) {
   const run = async (name, signal) => node.ran.push(name) && commands[name](signal);
   const probe = async () => {
     const trouble = !holder() ? "port 80 refuses connections" : holder() === faults.sick ? "port 80 answers 502" : null;
-    return { isListening: holder() !== null, trouble };
+    return { isListening: holder() !== null, status: holder() && (trouble ? 502 : 404), trouble };
   };
-  const router = { ports, look: () => ports("look"), async ensureRunning() {}, writePidFile() {} };
+  const writePidFile = () => {
+    if (!faults.diesOnceServing) return;
+    isSeeking = false;
+    Object.assign(node, { isDead: true, owner: null });
+  };
+  const router = {
+    ports,
+    look: async () => (node.isDead ? null : ports("look")),
+    async ensureRunning() {},
+    writePidFile,
+  };
   const times = { warmup: 0, healthTimeout: 400, stopping: node.stopping.signal };
-  node.stacks = new Stacks({ router, legacy: { has: () => true, run }, probe, step() {}, ...times });
+  const legacyStatus = { get: () => node.usual, set: (status) => (node.usual = status) };
+  node.stacks = new Stacks({
+    port: 80,
+    legacyStatus,
+    router,
+    legacy: { has: () => true, run },
+    probe,
+    step() {},
+    ...times,
+  });
   return node;
 }
 
@@ -56,6 +75,36 @@ t.test("when the way back fails too, both causes are told and the port is not le
   const node = nodeRunning("legacy", { sick: "router2g", start: fail });
   t.match(await node.stacks.switchTo("router2g"), { cause: /answers 502; going back failed too: it failed/ });
   t.strictSame([node.owner, node.stacks.running], ["router2g", "router2g"]);
+});
+
+t.test("a legacy stack that has only ever answered 502 can be gone back to", async (t) => {
+  const node = nodeRunning("legacy", { sick: "legacy" });
+  t.match(await node.stacks.switchTo("router2g"), { cause: undefined });
+  t.match(await node.stacks.switchTo("legacy"), { cause: undefined, warning: /answers 502, as it did before/ });
+  t.match(await node.stacks.probe(), { trouble: null });
+});
+
+t.test("one that has answered better is held to that", async (t) => {
+  const faults = { sick: "legacy" };
+  const node = nodeRunning("legacy", faults);
+  for (const sick of ["legacy", null, "legacy"]) {
+    faults.sick = sick;
+    await node.stacks.adopt();
+  }
+  t.match(await node.stacks.probe(), { trouble: "port 80 answers 502" });
+});
+
+t.test("router2g keeps the port while the legacy router warms for a roll-back", async (t) => {
+  let servedBy;
+  const node = nodeRunning("legacy", { sick: "router2g", prepare: () => (servedBy = node.owner) });
+  await node.stacks.switchTo("router2g");
+  t.strictSame([servedBy, node.owner], ["router2g", "legacy"]);
+});
+
+t.test("a router2g that dies with the port is not waited for", async (t) => {
+  const node = nodeRunning("legacy", { diesOnceServing: true });
+  t.match(await node.stacks.switchTo("router2g"), { cause: /^router2g has died$/ });
+  t.equal(node.owner, "legacy");
 });
 
 t.test("an agent that is stopping leaves the ports alone", async (t) => {

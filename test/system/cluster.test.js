@@ -4,7 +4,7 @@ import { join } from "node:path";
 import t from "tap";
 import WebSocket from "ws";
 import { askEveryNode } from "#lib/cluster/ask";
-import { ControlClient } from "#lib/ipc/control-client";
+import { ControlClient, NotRunning } from "#lib/ipc/control-client";
 import { eventually, isAlive, runCommand, spawnCommand, startApp, startBus } from "../support/index.js";
 import { keepVisiting, Node, publishApp } from "../support/legacy-stack.js";
 
@@ -98,6 +98,34 @@ t.test("a node whose new stack fails returns to the old one, and the roll stops"
   configure({ tls: { cert: "absent.pem" } });
   await Promise.all([a.startAgent(), b.startAgent("--config", "b.json")]);
   const loads = nodes.map(keepVisiting);
+
+  // router2g dies with nginx gone and the ports its own.
+  a.script({ stop: `${a.commands.stop}; until [ -e go ]; do sleep 0.02; done` });
+  const dying = cluster(...APPEND);
+  await eventually(async () => (await a.visit()) === "router2g", "router2g to take nginx's port");
+  t.strictSame(
+    answers(await loads[0]()).filter((run) => run !== "router2g"),
+    ["legacy"],
+  );
+  const { keeper } = await routerOf(a);
+  process.kill(keeper.pid, "SIGKILL");
+  await eventually(async () => (await a.visit()) === "ECONNREFUSED", "router2g's end");
+  await eventually(
+    () =>
+      routerOf(a).then(
+        () => false,
+        (error) => error instanceof NotRunning,
+      ),
+    "its master's end",
+  );
+  loads[0] = keepVisiting(a);
+  writeFileSync(join(a.directory, "go"), "");
+  t.match(await dying, {
+    code: 1,
+    stdout: /a: failed, and runs the legacy stack, after a gap of \d+ ms\n.*\[\] \(revision 0\)\n$/,
+    stderr: /a did not switch to router2g: router2g has died\nThe roll has stopped/,
+  });
+  t.strictSame(await visitAll(nodes), ["legacy", "legacy"], "nginx is back, and the next node was left alone");
 
   const failed = await cluster(...APPEND);
   t.match(failed, {
