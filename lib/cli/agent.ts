@@ -10,6 +10,7 @@ import { quote } from "../config/wording.js";
 import { ControlClient, NotRunning } from "../ipc/control-client.js";
 import { UsageError } from "../ipc/failure.js";
 import { CONTROL_SOCKET, SYSTEM_STATE_DIR, userStateDir } from "../ipc/state-dir.js";
+import type { BusAccess } from "../master/bus-options.js";
 import { lastOf, START_OPTIONS } from "./parser.js";
 import { tell, warn } from "./print.js";
 
@@ -73,6 +74,15 @@ async function withAgent(stateDir: string, use: (agent: ControlClient) => Promis
     if (error instanceof NotRunning) return false;
     throw error;
   }
+}
+
+/** The bus of an agent on this machine; null if there is none. */
+export async function busOfAgent(flags: Flags): Promise<BusAccess | null> {
+  let access: BusAccess | null = null;
+  for (const stateDir of stateDirsOf(flags)) {
+    if (await withAgent(stateDir, async (agent) => (access = await agent.call("bus", {})))) break;
+  }
+  return access;
 }
 
 /** Where an action finds no router but there is an agent, the agent's error says what runs instead. */

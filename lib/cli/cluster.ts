@@ -10,6 +10,7 @@ import { Failure, UsageError } from "../ipc/failure.js";
 import { troubleOf } from "../master/bus-dialler.js";
 import { busConnectionOptions } from "../master/bus-options.js";
 import { within } from "../master/waiting.js";
+import { busOfAgent } from "./agent.js";
 import { lastOf } from "./parser.js";
 import { exitWith, print, printJson, table, tell, warn } from "./print.js";
 
@@ -51,8 +52,9 @@ function askedStack({ append, remove }: Flags): Order["stack"] | null {
 /** The client's own reconnection keeps one connection, and so a roll, alive while the bus fails over. */
 async function joinBus(flags: Flags): Promise<NatsConnection> {
   const { settings } = loadSettings(flags, process.env);
-  if (settings.nats.length === 0) throw new UsageError("no bus is named\nGive --nats, or a --config that names it.");
-  const options = busConnectionOptions(settings);
+  const access = settings.nats.length > 0 ? settings : await busOfAgent(flags);
+  if (!access) throw new UsageError("no bus is named, and no agent was found here to ask\nGive --nats, or a --config that names it.");
+  const options = busConnectionOptions(access);
   try {
     return await connect({ ...options, name: "router2g config cluster" });
   } catch (error) {

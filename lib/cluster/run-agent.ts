@@ -84,7 +84,8 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   router.onExit = (isClean) => void (isClean && agent.running === "router2g" && stop("router2g was stopped"));
 
   const control = createControlServer({
-    answer: () => {
+    answer: ({ command }) => {
+      if (command === "bus") return Promise.resolve(JSON.stringify({ nats: settings.nats, bus: settings.bus }));
       const cause = `router2g is not running: the agent of ${node} runs ${describeStack(agent.running)}`;
       throw new Failure(`${cause}\n\`router2g config cluster\` shows and changes that.`);
     },

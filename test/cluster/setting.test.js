@@ -71,9 +71,9 @@ t.test("the stored setting", async (t) => {
   const state = settleOn(stateAt(7, "legacy"), "router2g", "why");
   const store = new Store(directory);
   t.equal(store.load(log), false);
-  new Store(directory).save(state);
+  Object.assign(new Store(directory), { legacyStatus: 502 }).save(state);
   t.equal(store.load(log), true);
-  t.strictSame(store.state, state);
+  t.strictSame([store.state, store.legacyStatus], [state, 502]);
 
   const text = readFileSync(file, "utf8");
   writeFileSync(file, text.replace('"version":1', '"version":2'));

@@ -82,7 +82,8 @@ t.test("two nodes go from nginx to router2g and back under load, with no wrong a
   t.notOk(existsSync(pidFile));
   for (const load of loads) t.strictSame(answers(await load()), ["legacy", "router2g", "legacy"]);
 
-  t.match(await cluster(), { code: 0, stdout: /\[\] \(revision 2\)\n\nNODE.*\na +legacy +healthy +2\nb +legacy/ });
+  const withAgentsBus = await runCommand(["config", "cluster"], { env: { ROUTER2G_STATE_DIR: a.stateDir } });
+  t.match(withAgentsBus, { code: 0, stdout: /\[\] \(revision 2\)\n\nNODE.*\na +legacy +healthy +2\nb +legacy/ });
   const run = (command) => runCommand([command, "--state-dir", a.stateDir]);
   t.match(await run("status"), { code: 1, stderr: /the agent of a runs the legacy stack/ });
   t.match(await run("stop"), { code: 0 });
