@@ -53,7 +53,10 @@ function askedStack({ append, remove }: Flags): Order["stack"] | null {
 async function joinBus(flags: Flags): Promise<NatsConnection> {
   const { settings } = loadSettings(flags, process.env);
   const access = settings.nats.length > 0 ? settings : await busOfAgent(flags);
-  if (!access) throw new UsageError("no bus is named, and no agent was found here to ask\nGive --nats, or a --config that names it.");
+  if (!access)
+    throw new UsageError(
+      "no bus is named, and no agent was found here to ask\nGive --nats, or a --config that names it.",
+    );
   const options = busConnectionOptions(access);
   try {
     return await connect({ ...options, name: "router2g config cluster" });
