@@ -14,7 +14,7 @@ const OFF = /^\s*(?:off|none|false|no|0 ?[a-z]*)\s*$/i;
 /** The router writes these itself, so that it and its peers agree on where a message ends and whose it is. */
 const ROUTERS_OWN =
   /^(?:host|content-length|transfer-encoding|connection|upgrade|te|keep-alive|proxy-connection|http2-settings|router2g-hops)$/i;
-const SECRET_FIELD = /authorization$|cookie$|(?:key|token|secret|password)$/i;
+const SECRET_FIELD = /auth|cookie$|credential|signature|key|token|secret|pass/i;
 const PAGE_FILE = /^([45]\d\d|[45]xx|error)\.html$/;
 const LARGEST_PAGE = 256 * 1024;
 

@@ -1,4 +1,5 @@
 import type { AccessRules, Balancing, FieldEdits } from "../routing/changes.js";
+import type { Guard } from "../routing/guards.js";
 
 /** Sizes are in bytes. */
 export interface Limits {
@@ -119,6 +120,8 @@ export interface ProxySettings {
   forwardedProto: ForwardedProto;
   /** With `useForwardedFor`, a request from a trusted proxy is judged by the client that the proxy names. */
   access: AccessRules & { useForwardedFor: boolean };
+  /** The access lists of the configuration's routes. */
+  guards: Guard[];
   http2: boolean;
   /** RFC 8441. */
   http2WebSockets: boolean;
@@ -166,6 +169,7 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   proxyProtocol: [],
   forwardedProto: "auto",
   access: { allow: [], deny: [], useForwardedFor: true },
+  guards: [],
   http2: true,
   http2WebSockets: false,
   spdy: true,

@@ -6,11 +6,14 @@ import { Field } from "../http1/known-fields.js";
 import type { RequestHead } from "../http1/message.js";
 import { AddressList } from "../routing/address-list.js";
 import type { AccessRules } from "../routing/changes.js";
+import type { Route } from "../routing/route.js";
 import type { Client } from "./client.js";
+import type { Proxy } from "./sides.js";
 
 /** More proxies than any platform has in a row. It bounds the work that a long list can cause. */
 const MOST_PROXIES = 16;
 
+const NO_LISTS: readonly AccessRules[] = [];
 const compiled = new WeakMap<readonly string[], AddressList>();
 
 function isListed(address: string, entries: readonly string[]): boolean {
@@ -21,7 +24,7 @@ function isListed(address: string, entries: readonly string[]): boolean {
 
 /** The nearest address on the request's way that is not a trusted proxy's, or null if what stands there is no address. */
 export function originOf({ fields }: RequestHead, client: Client, settings: ProxySettings): string | null {
-  const chain = client.isTrusted ? fields.get(Field.ForwardedFor) : null;
+  const chain = client.isTrusted && settings.access.useForwardedFor ? fields.get(Field.ForwardedFor) : null;
   let origin = client.address;
   for (const entry of chain ? splitList(chain).slice(-MOST_PROXIES).reverse() : []) {
     // Some balancers add the port.
@@ -32,6 +35,14 @@ export function originOf({ fields }: RequestHead, client: Client, settings: Prox
   return origin;
 }
 
+/** The lists that hold for a request, besides the router's own. */
+export function listsOver({ guards }: Proxy, route: Route, host: string, target: string): readonly AccessRules[] {
+  const lists = guards?.over(host, target, route.key) ?? NO_LISTS;
+  // A reload changes routes and settings one after the other, and a route must not be open in between.
+  const own = route.options.rules?.access;
+  return own ? [own, ...lists] : lists;
+}
+
 export function admits(
   { allow, deny }: AccessRules,
   request: RequestHead,
@@ -39,6 +50,6 @@ export function admits(
   settings: ProxySettings,
 ): boolean {
   if (allow.length === 0 && deny.length === 0) return true;
-  const origin = settings.access.useForwardedFor ? originOf(request, client, settings) : client.address;
+  const origin = originOf(request, client, settings);
   return origin !== null && !isListed(origin, deny) && (allow.length === 0 || isListed(origin, allow));
 }

@@ -2,9 +2,10 @@
 import type { ProxySettings } from "../config/settings.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead } from "../http1/message.js";
+import { climbsOut } from "../routing/dot-segments.js";
 import { hostKey, withoutPort } from "../routing/route-key.js";
 import type { Route } from "../routing/route.js";
-import { admits } from "./access.js";
+import { admits, listsOver } from "./access.js";
 import type { Client } from "./client.js";
 import { Course, Leg } from "./course.js";
 import { Refusal } from "./failures.js";
@@ -38,8 +39,9 @@ function namesItself(authority: string, { address }: Client): boolean {
 export function setCourse(proxy: Proxy, route: Route, request: RequestHead, client: Client): Course | Refusal {
   const { settings } = proxy;
   const { fields } = request;
-  const access = route.options.rules?.access;
-  if (access && !admits(access, request, client, settings)) return new Refusal("address_denied");
+  for (const list of listsOver(proxy, route, request.host, request.target)) {
+    if (!admits(list, request, client, settings)) return new Refusal("address_denied");
+  }
   if (hopsOf(fields) >= MOST_HOPS) return new Refusal("loop");
   if (route.endpoints.length === 0) return new Refusal("no_endpoints");
 
@@ -58,7 +60,8 @@ export function setCourse(proxy: Proxy, route: Route, request: RequestHead, clie
   course.fits = instance?.fits ?? null;
   course.pin = pinOf(fields, settings.sticky);
   if (route.options.rules || settings.stripHostPort) rewrite(course, client, settings);
-  return course;
+  const isStripped = course.request.target !== request.target;
+  return isStripped && climbsOut(course.request.target.split("?", 1)[0]) ? new Refusal("ambiguous_path") : course;
 }
 
 /** What a rule takes from the request, the backend is told in the field that is usual for it. */

@@ -20,6 +20,7 @@ export class Attempts implements AttemptsRecord {
   localAddress = "";
   private tried = NONE_TRIED;
   private isWaiting = false;
+  private isLimited = false;
 
   private constructor(
     private readonly proxy: Proxy,
@@ -50,6 +51,8 @@ export class Attempts implements AttemptsRecord {
     this.startedAt = clock.now;
     this.connectedAt = -1;
     this.endpoint.backend.waiting++;
+    this.isLimited = this.proxy.settings.limits.endpointRequests > 0;
+    if (this.isLimited) this.proxy.loads.begin(this);
   }
 
   onConnected(upstream: Upstream): void {
@@ -64,8 +67,10 @@ export class Attempts implements AttemptsRecord {
   }
 
   stopWaiting(): void {
-    if (this.isWaiting) this.endpoint.backend.waiting--;
+    if (!this.isWaiting) return;
     this.isWaiting = false;
+    this.endpoint.backend.waiting--;
+    if (this.isLimited) this.proxy.loads.end(this);
   }
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. */
@@ -97,7 +102,7 @@ export class Attempts implements AttemptsRecord {
 }
 
 /** A route service; else the pinned instance; else, at the first try, one in the router's zone; else any. */
-function pick({ settings, balancedByLoad }: Proxy, course: Course, tried: readonly Backend[]): Endpoint | null {
+function pick({ settings, loads }: Proxy, course: Course, tried: readonly Backend[]): Endpoint | null {
   const { route, pin, outside } = course;
   if (outside !== null) return outside;
   const limit = settings.limits.endpointRequests;
@@ -109,7 +114,7 @@ function pick({ settings, balancedByLoad }: Proxy, course: Course, tried: readon
   if (endpoint === null && pin?.isBinding) return null;
   if (isFirst && settings.preferZone) endpoint ??= route.pick(byLoad, tried, clock.now, nearAndWell(fits));
   endpoint ??= route.pick(byLoad, tried, clock.now, fits);
-  if (endpoint !== null && (byLoad || limit > 0)) balancedByLoad.add(endpoint.backend);
+  if (endpoint !== null && byLoad) loads.backends.add(endpoint.backend);
   return endpoint;
 }
 
@@ -118,7 +123,8 @@ function pinned(endpoints: Endpoint[], instanceId: string, fits: Filter): Endpoi
 }
 
 function withRoom(fits: Filter, limit: number): Filter {
-  return (endpoint) => endpoint.backend.load < limit && (fits?.(endpoint) ?? true);
+  return (endpoint) =>
+    endpoint.backend.waiting + endpoint.backend.waitingLongElsewhere < limit && (fits?.(endpoint) ?? true);
 }
 
 function nearAndWell(fits: Filter): Filter {

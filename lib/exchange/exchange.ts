@@ -12,7 +12,7 @@ import { Attempts } from "./attempts.js";
 import type { Client } from "./client.js";
 import { CLIENT_GONE, FAILURES, Refusal, type Failure } from "./failures.js";
 import { GzipBody, type GzipReceiver } from "./gzip-body.js";
-import { compressedLines, isCompressible, takesGzip, withVary } from "./gzip-rules.js";
+import { compressedLines, isCompressible, notModifiedLines, takesGzip, withVary } from "./gzip-rules.js";
 import { finishResponseLines, interimLines, requestLines, responseLines } from "./header-rules.js";
 import { HeldBody } from "./held-body.js";
 import { redirectToHttps } from "./https-redirect.js";
@@ -216,11 +216,8 @@ export class Exchange implements Timed, RequestRecord, GzipReceiver {
     const abandons =
       this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
     const lines = responseLines(this, response, settings);
-    if (settings.gzip.enabled && isCompressible(response, lines, settings.gzip)) {
-      this.sendCompressibleHead(response, withVary(lines), abandons);
-    } else {
-      this.sendHead(response, lines, abandons);
-    }
+    if (settings.gzip.enabled) this.sendHeadForGzip(response, lines, abandons);
+    else this.sendHead(response, lines, abandons);
     this.touch();
   }
 
@@ -280,11 +277,14 @@ export class Exchange implements Timed, RequestRecord, GzipReceiver {
     this.front.sendHead(head, lines, abandonsRequest);
   }
 
-  private sendCompressibleHead(response: ResponseHead, lines: FieldLines, abandonsRequest: boolean): void {
+  private sendHeadForGzip(response: ResponseHead, lines: FieldLines, abandons: boolean): void {
+    const { gzip } = this.proxy.settings;
+    if (response.status === 304) return this.sendHead(response, notModifiedLines(this.request, lines), abandons);
+    if (!isCompressible(response, lines, gzip)) return this.sendHead(response, lines, abandons);
     const mayCompress = response.hasBody && this.requestBody === Body.Ended && GzipBody.isAvailable;
-    if (!mayCompress || !takesGzip(this.request)) return this.sendHead(response, lines, abandonsRequest);
-    this.gzip = new GzipBody(this.proxy.settings.gzip.level, this);
-    this.sendHead({ ...response, bodyLength: BodyLength.Unknown }, compressedLines(lines), abandonsRequest);
+    if (!mayCompress || !takesGzip(this.request)) return this.sendHead(response, withVary(lines), abandons);
+    this.gzip = new GzipBody(gzip.level, this);
+    this.sendHead({ ...response, bodyLength: BodyLength.Unknown }, compressedLines(withVary(lines)), abandons);
   }
 
   onCompressed(bytes: Buffer): void {

@@ -35,6 +35,13 @@ export function withVary(lines: FieldLines): FieldLines {
   return varies.includes("accept-encoding") || varies.includes("*") ? lines : `${lines}Vary: Accept-Encoding\r\n`;
 }
 
+/** A 304 must describe the copy that the client has, which may be one that the router compressed. */
+export function notModifiedLines({ fields }: RequestHead, lines: FieldLines): FieldLines {
+  const tag = findValue(lines, "etag");
+  if (!tag?.startsWith('"') || !fields.named("if-none-match")?.includes(`W/${tag}`)) return lines;
+  return withVary(`${withoutNames(lines, ["etag"])}ETag: W/${tag}\r\n`);
+}
+
 /** The bytes are no longer those that a strong tag or a range would refer to (RFC 9110 §8.8.1). */
 export function compressedLines(lines: FieldLines): FieldLines {
   const tag = findValue(lines, "etag");

@@ -6,6 +6,7 @@ import { ANY_HOST, withoutPort } from "../routing/route-key.js";
 import type { Route } from "../routing/route.js";
 import type { Service } from "../routing/service.js";
 import { clock } from "../transport/clock.js";
+import { listsOver } from "./access.js";
 import { type Course, Leg } from "./course.js";
 import { Refusal } from "./failures.js";
 import type { Proxy } from "./sides.js";
@@ -54,13 +55,14 @@ function divert(proxy: Proxy, course: Course, service: Service, secret: string):
   course.request = { ...request, host: service.authority, target: service.target };
   course.addedLines = `X-CF-Forwarded-Url: ${url}\r\nX-CF-Proxy-Signature: ${signature}\r\nX-CF-Proxy-Metadata: ${metadata}\r\n`;
   const local = hairpin ? proxy.table.match(service.authority, service.target) : null;
-  if (local !== null && local !== "ambiguous" && mayBeEnteredFromWithin(local)) course.route = local;
+  if (local !== null && local !== "ambiguous" && mayEnter(proxy, local, service)) course.route = local;
   else course.outside = service.endpointFor(verify);
 }
 
 /** Whoever registers a route chooses its service, and must not get round another route's guards that way. */
-function mayBeEnteredFromWithin({ key, service, options, endpoints }: Route): boolean {
-  return service === null && !options.rules && endpoints.length > 0 && key.split("/", 1)[0] !== ANY_HOST;
+function mayEnter(proxy: Proxy, route: Route, { authority, target }: Service): boolean {
+  const isPlain = route.service === null && !route.options.rules && route.key.split("/", 1)[0] !== ANY_HOST;
+  return isPlain && route.endpoints.length > 0 && listsOver(proxy, route, authority, target).length === 0;
 }
 
 function noteIn(fields: Fields, { secret, previousSecret }: RouteServiceSettings): Note | null {

@@ -6,6 +6,7 @@ import type { AccessLog } from "../observe/access-log.js";
 import type { Tally } from "../observe/tally.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
 import type { EndpointSpec } from "../routing/changes.js";
+import type { Guards } from "../routing/guards.js";
 import type { RouteTable } from "../routing/route-table.js";
 import type { Deadlines } from "../transport/deadlines.js";
 import type { Link, RelayProgress, Transport, TunnelSide } from "../transport/transport.js";
@@ -67,18 +68,33 @@ export interface Upstreams {
   open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream;
 }
 
+/** A request that awaits its response. */
+export interface Wait {
+  readonly endpoint: Endpoint;
+  readonly startedAt: number;
+}
+
+/** What the other workers need to know of this one's load. */
+export interface SharedLoads {
+  /** Those that are picked by load. */
+  readonly backends: Set<Backend>;
+  /** For a wait that counts towards a limit. */
+  begin(wait: Wait): void;
+  end(wait: Wait): void;
+}
+
 export interface Proxy {
   readonly settings: ProxySettings;
   readonly transport: Transport;
   readonly table: RouteTable;
+  readonly guards: Guards | null;
   readonly upstreams: Upstreams;
   readonly deadlines: Deadlines;
   readonly accessLog: AccessLog | null;
   /** What `/health` would say. */
   readonly isHealthy: boolean;
   readonly tally: Tally;
-  /** Backends whose load the other workers need to know. */
-  readonly balancedByLoad: Set<Backend>;
+  readonly loads: SharedLoads;
   /** Asks the master to take an endpoint off a route. */
   evict(route: string, endpoint: EndpointSpec, cause: string): void;
   /** Logs at a bounded rate. */

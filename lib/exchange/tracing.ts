@@ -34,7 +34,7 @@ export class Trace {
       this.set("X-B3-TraceId", traceId);
       this.set("X-B3-SpanId", spanId);
     }
-    if (b3) this.set("b3", single ?? `${traceId}-${spanId}`);
+    if (b3) this.set("b3", single ?? [traceId, spanId, samplingOf(fields)].filter(Boolean).join("-"));
     if (w3c) {
       this.set("traceparent", `00-${traceId}-${spanId}-${parent?.flags ?? "01"}`);
       // A state means nothing without the parent that it came with.
@@ -62,13 +62,20 @@ function validB3(text: string | null): string | null {
   return text !== null && B3.test(text) ? text : null;
 }
 
+/** The caller's decision to sample, or not, which may come with no ids. Empty if it made none. */
+function samplingOf(fields: Fields): string {
+  const single = fields.named("b3") ?? "";
+  if (/^[01d]$/.test(single)) return single;
+  if (fields.named("x-b3-flags") === "1") return "d";
+  const sampled = fields.named("x-b3-sampled") ?? "";
+  return /^(?:1|true)$/i.test(sampled) ? "1" : /^(?:0|false)$/i.test(sampled) ? "0" : "";
+}
+
 /** The single field that says what the separate ones do. */
 function joinB3(fields: Fields): string | null {
   const traceId = fields.named("x-b3-traceid");
   if (traceId === null) return null;
-  const sampled = fields.named("x-b3-sampled") ?? "";
-  const decision = /^(?:1|true)$/i.test(sampled) ? "1" : /^(?:0|false)$/i.test(sampled) ? "0" : "";
-  const sampling = fields.named("x-b3-flags") === "1" ? "d" : decision;
+  const sampling = samplingOf(fields);
   const parent = sampling && /^[\da-f]{16}$/.exec(fields.named("x-b3-parentspanid") ?? "")?.[0];
   return [traceId, fields.named("x-b3-spanid") ?? "none", sampling, parent].filter(Boolean).join("-");
 }

@@ -28,7 +28,7 @@ export type TicketKeys = string[];
 /** `file` is an absolute path that each worker appends to. Lines for `stdout` go by way of the master. */
 export type AccessLogTarget = { to: "off" } | { to: "stdout" } | { to: "file"; file: string };
 
-/** Requests that await a response, by backend address. Only backends of least-connection routes are counted. */
+/** Requests that await a response, by backend. They are counted only for least-connection routes and for limits. */
 export type BackendLoads = [address: string, waiting: number][];
 
 export interface WorkerSetup {

@@ -13,6 +13,8 @@ export class Backend {
   /** Requests that await a response from it, in this worker and in the others. */
   waiting = 0;
   waitingElsewhere = 0;
+  /** Those in the others that are known still to wait. */
+  waitingLongElsewhere = 0;
   /** How many routes lead here. */
   uses = 0;
 

@@ -19,13 +19,27 @@ export function readingsOf(path: string): string[] {
   return [...readings];
 }
 
-/** The path as the most forgiving of backends would take it: unescaped, with no parameters or empty segments. */
-export function loosestReading(path: string): string {
-  const unescaped = path.replace(/%([2-7][\da-f])/gi, (escape, code: string) => {
-    const character = String.fromCharCode(parseInt(code, 16));
-    return /[ %?#]/.test(character) ? escape : character;
-  });
-  return resolve(unescaped.split(/[/\\]/).flatMap((segment) => segment.split(";", 1)[0] || []));
+/**
+ * The path as forgiving backends take it: unescaped, in lower case, with no parameters or empty segments, and with a final
+ * slash. The first reading keeps its dot segments, and the second has them resolved.
+ */
+export function looseReadingsOf(path: string): [string, string] {
+  const segments = looseSegments(path);
+  return [["", ...segments, ""].join("/"), resolve([...segments, ""])];
+}
+
+/** Whether a backend might take the path to lead above its root. */
+export function climbsOut(path: string): boolean {
+  let depth = 0;
+  return looseSegments(path).some((segment) => (depth += segment === ".." ? -1 : segment === "." ? 0 : 1) < 0);
+}
+
+function looseSegments(path: string): string[] {
+  const unescaped = path.replace(/%([\da-f]{2})/gi, (_escape, code: string) => String.fromCharCode(parseInt(code, 16)));
+  return unescaped
+    .toLowerCase()
+    .split(/[/\\]/)
+    .flatMap((segment) => segment.split(";", 1)[0] || []);
 }
 
 function resolve(segments: string[]): string {

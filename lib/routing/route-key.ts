@@ -4,6 +4,8 @@ const MAX_KEY_LENGTH = 2048;
 
 /** The host of a route that takes what no other does. Only a static route may have it. */
 export const ANY_HOST = "*";
+/** A name that DNS could hold has no more. It bounds the wildcards tried for one request. */
+export const LONGEST_WILDCARD = 255;
 
 export function withoutPort(authority: string): string {
   return authority.replace(/:\d*$/, "");

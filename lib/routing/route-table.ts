@@ -1,13 +1,10 @@
 import { Backend, Endpoint } from "./backend.js";
 import { formatAddress, type EndpointSpec, type RouteOptions, type TableChange } from "./changes.js";
-import { loosestReading, readingsOf } from "./dot-segments.js";
+import { readingsOf } from "./dot-segments.js";
 import { RouteIndex } from "./route-index.js";
-import { ANY_HOST, hostKey } from "./route-key.js";
+import { ANY_HOST, hostKey, LONGEST_WILDCARD } from "./route-key.js";
 import { Route } from "./route.js";
 import { Service, serviceLocation } from "./service.js";
-
-/** A name that DNS could hold has no more. It bounds the wildcards tried for one request. */
-const LONGEST_WILDCARD = 255;
 
 /** A worker's routes, and the backends that they lead to. */
 export class RouteTable {
@@ -16,7 +13,6 @@ export class RouteTable {
   private readonly vacant = new RouteIndex();
   private readonly backends = new Map<string, Backend>();
   private readonly names = new Map<string, { ips: readonly string[]; backends: Set<Backend> }>();
-  private hasHadAccessRules = false;
 
   get size(): number {
     return this.routes.size;
@@ -28,7 +24,7 @@ export class RouteTable {
 
   /**
    * A vacant route has no endpoints. "ambiguous" if the target has dot segments that lead to another route than its
-   * plain text does, or is another spelling of a path that has an access list.
+   * plain text does.
    */
   match(authority: string, target: string): Route | null | "ambiguous" {
     const host = hostKey(authority);
@@ -37,9 +33,7 @@ export class RouteTable {
     const path = query === -1 ? target : target.slice(0, query);
     const route = this.find(host, path);
     for (const reading of readingsOf(path)) if (this.find(host, reading) !== route) return "ambiguous";
-    if (!this.hasHadAccessRules) return route;
-    const meant = this.find(host, loosestReading(path));
-    return meant !== route && meant?.options.rules?.access ? "ambiguous" : route;
+    return route;
   }
 
   /** The exact host first, then wildcards from the nearest, then the routes that catch all. */
@@ -109,7 +103,6 @@ export class RouteTable {
     route.service = url && new Service(url, this.backendFor(serviceLocation(url)));
     if (route.service) route.service.backend.uses++;
     if (former) this.release(former.backend);
-    if (options.rules?.access) this.hasHadAccessRules = true;
   }
 
   private backendFor({ host, port }: EndpointSpec): Backend {

@@ -8,8 +8,8 @@ import { monotonicNow } from "../ipc/monotonic.js";
 import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import type { AccessLog } from "../observe/access-log.js";
 import { Tally } from "../observe/tally.js";
-import type { Backend } from "../routing/backend.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
+import { Guards } from "../routing/guards.js";
 import { RouteTable } from "../routing/route-table.js";
 import { Deadlines } from "../transport/deadlines.js";
 import { openTransport } from "../transport/open-transport.js";
@@ -17,7 +17,7 @@ import type { SocketHandle, Transport } from "../transport/transport.js";
 import { Pools } from "../upstreams/pools.js";
 import { fileLimit } from "./file-limit.js";
 import { Intake } from "./intake.js";
-import { LoadReports } from "./load-reports.js";
+import { applyLoads, LoadReports } from "./load-reports.js";
 import type { Logs } from "./logs.js";
 
 const REPORT_EVERY_MS = 100;
@@ -33,10 +33,10 @@ export class Worker implements Proxy {
   readonly upstreams: Pools;
   accessLog: AccessLog | null = null;
   readonly tally = new Tally();
-  readonly balancedByLoad: Set<Backend>;
+  readonly loads = new LoadReports(() => this.report(true));
+  guards: Guards | null = null;
   private readonly door: FrontDoor;
   private readonly intake: Intake;
-  private readonly loads = new LoadReports();
   private lastReport: WorkerReport | null = null;
   private skippedReports = 0;
   private healthyFrom: number | null = null;
@@ -46,7 +46,6 @@ export class Worker implements Proxy {
     private readonly logs: Logs,
   ) {
     this.settings = setup.proxy;
-    this.balancedByLoad = this.loads.backends;
     this.transport = openTransport(setup.transport, (summary) => this.accessLog?.recordTunnel(summary));
     this.upstreams = new Pools(this);
     this.door = new FrontDoor(this);
@@ -71,6 +70,7 @@ export class Worker implements Proxy {
     }
     this.accessLog = this.logs.openAccessLog({ accessLog, proxy });
     this.settings = proxy;
+    this.guards = proxy.guards.length > 0 ? new Guards(proxy.guards) : null;
     prepareKeys(proxy.routeServices);
     this.transport.setBackendTls(backendTls);
     this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
@@ -121,10 +121,7 @@ export class Worker implements Proxy {
       case "share":
         return this.intake.setShare(message.ceiling, message.alwaysAccepts);
       case "loads":
-        for (const [address, waiting] of message.elsewhere) {
-          const backend = this.table.backendAt(address);
-          if (backend) backend.waitingElsewhere = waiting;
-        }
+        return applyLoads(this.table, message.elsewhere);
     }
   }
 

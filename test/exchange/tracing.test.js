@@ -29,6 +29,7 @@ t.strictSame(b3({ b3: `${SPAN}-${SPAN}` }), [FRESH, { b3: `${SPAN}-${SPAN}` }], 
 t.strictSame(b3(separate), [TRACE_UUID, { ...separate, b3: `${TRACE}-${SPAN}` }]);
 t.equal(b3({ ...separate, "X-B3-Sampled": "true", "X-B3-ParentSpanId": SPAN })[1].b3, `${TRACE}-${SPAN}-1-${SPAN}`);
 t.equal(b3({ ...separate, "X-B3-Flags": "1" })[1].b3, `${TRACE}-${SPAN}-d`);
+for (const sent of [{ b3: "0" }, { "X-B3-Sampled": "0" }]) t.equal(b3(sent)[1].b3, `${FRESH_TRACE}-NEW-0`);
 for (const sent of [{ b3: "x" }, { "X-B3-TraceId": TRACE }, { ...separate, "X-B3-TraceId": '"' }]) {
   t.strictSame(b3(sent), freshB3);
 }

@@ -27,6 +27,7 @@ const to = (uri, rules) => ({ uri, targets: app.address, ...rules });
 const settings = {
   trusted_proxies: ["127.0.1.0/24"],
   access: { deny: ["127.0.0.66", "203.0.113.0/24"] },
+  forbidden_backends: ["127.0.9.0/24"],
   limits: { request_body: "100KiB" },
   gzip: { enabled: true },
   error_pages: directory,
@@ -35,9 +36,16 @@ const settings = {
     to("rules.test"),
     to("rules.test/api", { strip_prefix: true, host: "inside.test:3000" }),
     to("rules.test/admin", { access: { allow: ["127.0.0.8/30", "198.51.100.7"], deny: "127.0.0.9" } }),
+    to("rules.test/admin/longer"),
+    to("rules.test/admin/open", { access: {} }),
+    to("rules.test/%7eops", { access: { allow: "127.0.0.8" } }),
+    { uri: "rules.test/refused", targets: "127.0.9.1:9", access: { allow: "127.0.0.8" } },
     to("rules.test/large", { request_body: "off" }),
     to("rules.test/edits", {
-      request_headers: { remove: "Cookie", set: { "X-Real-IP": "{{client}}", Told: ["é", "{{scheme}}://{{host}}"] } },
+      request_headers: {
+        remove: "Cookie",
+        set: { "X-Real-IP": "{{client}}", "X-User": "anon", Told: ["é", "{{scheme}}://{{host}}"] },
+      },
       response_headers: { set: { "X-Mine": "route" }, remove: "X-Frame-Options" },
     }),
     { uri: "rules.test/brief", targets: silent.address, timeouts: { response: "100ms" } },
@@ -49,6 +57,11 @@ const settings = {
 
 const fetch = (stage, target, more) => stage.fetch({ host: "rules.test", target, ...more });
 const seen = async (...request) => JSON.parse((await fetch(...request)).body);
+
+const SPELLINGS_OF_GUARDED = [
+  ...["//admin", "/%61dmin/x", "/admin;a/x", "/admin%2Fx", "/%61dmin/../x"],
+  ...["/admin/longer", "/admin/%6fpen", "/~ops", "/%7Eops", "/refused"],
+];
 
 const TEXT = "All work and no play. ".repeat(200);
 const TAKES_GZIP = { "Accept-Encoding": "br, gzip;q=0.5" };
@@ -99,9 +112,10 @@ const everyFront = {
     const fieldsOf = ({ fields }) => names.map((name) => fields.get(name));
     t.strictSame(fieldsOf(await fetch(stage, "/")), [undefined, "app", "DENY"]);
     t.strictSame(fieldsOf(await stage.fetch()), [undefined, "router", "DENY"], "the router's own answers too");
-    const response = await fetch(stage, "/edits", { fields: { Cookie: "a=1", Told: "forged" } });
+    const response = await fetch(stage, "/edits", { fields: { Cookie: "a=1", Told: "forged", X_User: "root" } });
     t.strictSame(fieldsOf(response), [undefined, "route", undefined]);
     const sent = JSON.parse(Buffer.from(response.body, "latin1"));
+    t.strictSame([sent["x-user"], sent.x_user], ["anon", undefined]);
     t.strictSame(
       [sent.cookie, sent["x-real-ip"], sent.told],
       [undefined, "127.0.0.1", `Ã©, ${stage.front.scheme}://rules.test`],
@@ -209,12 +223,10 @@ const http1 = {
       ["/admin", "127.0.1.1", "::ffff:198.51.100.7", 200],
       ["/admin", "127.0.1.1", "198.51.100.7, 192.0.2.1", 403],
       ["/admin", "127.0.1.1", "198.51.100.7, unknown", 403],
-      ...["//admin", "/%61dmin/x", "/admin;a/x", "/admin%2Fx", "/x/../admin"].map((path) => [
-        path,
-        "127.0.0.1",
-        undefined,
-        400,
-      ]),
+      ["/x/../admin", "127.0.0.1", undefined, 400],
+      ["/admin/open/x", "127.0.0.1", undefined, 200],
+      ["/administrators", "127.0.0.1", undefined, 200],
+      ...SPELLINGS_OF_GUARDED.map((path) => [path, "127.0.0.1", undefined, 403]),
     ];
     for (const [target, localAddress, chain, status] of rows) {
       const response = await fetch(stage, target, { localAddress, fields: { "X-Forwarded-For": chain } });
@@ -236,6 +248,18 @@ const http1 = {
     const looped = await fetch(stage, "/", { fields: { "Router2g-Hops": 16 } });
     t.equal(looped.body, "<p>Requested route (&#39;rules.test&#39;) leads back to the router.");
     t.equal((await answered(stage, { status: 500, body: "the app's" })).body, "the app's");
+  },
+
+  async "a stripped path cannot climb above the backend's root"(t, stage) {
+    t.equal((await fetch(stage, "/api/../api/x")).status, 400);
+    t.has(await seen(stage, "/api/a/../x"), { target: "/a/../x" });
+  },
+
+  async "a 304 describes the compressed copy"(t, stage) {
+    const answer = (tag) =>
+      answered(stage, { asked: { "If-None-Match": tag }, status: 304, fields: { ETag: '"1"' }, body: "" });
+    const { fields } = await answer('W/"1"');
+    t.strictSame([fields.get("etag"), fields.get("vary")], ['W/"1"', "Accept-Encoding"]);
   },
 
   async "a route has its own timeout"(t, stage) {
