@@ -23,6 +23,10 @@ export const CONTENDERS = {
   haproxy,
   caddy,
   "http-proxy": httpProxy,
+  // Another checkout's launcher, to see what a change costs.
+  ...(process.env.BENCH_BASELINE && {
+    baseline: { ...router2g("native", { program: process.env.BENCH_BASELINE }), name: "router2g baseline" },
+  }),
 };
 
 /**

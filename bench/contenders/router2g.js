@@ -6,16 +6,16 @@ const ROUTER = process.env.BENCH_ROUTER2G ?? join(ROOT, "bin/router2g");
 
 /**
  * @param {"native" | "portable"} transport
- * @param {{workers?: number, flags?: string[]}} [options]
+ * @param {{workers?: number, flags?: string[], program?: string}} [options]
  * @returns {import("./index.js").Contender}
  */
-export function router2g(transport, { workers = 1, flags = [] } = {}) {
+export function router2g(transport, { workers = 1, flags = [], program = ROUTER } = {}) {
   return {
     name: `router2g ${transport}`,
     jit: true,
 
     async install() {
-      const { stdout } = await run(ROUTER, ["--version"]);
+      const { stdout } = await run(program, ["--version"]);
       return `router2g ${stdout.trim().split(" ").at(-1)}`;
     },
 
@@ -35,7 +35,7 @@ export function router2g(transport, { workers = 1, flags = [] } = {}) {
         route: `${site.host}=${site.backend}`,
       };
       const ownFlags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
-      const router = site.launch([ROUTER, "start", ...ownFlags, ...flags]);
+      const router = site.launch([program, "start", ...ownFlags, ...flags]);
       await router.untilLine((line) => line.includes('"msg":"ready"'));
       return router;
     },

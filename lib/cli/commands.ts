@@ -121,6 +121,7 @@ const COMMANDS: Command[] = [
       "dry-run": { type: "boolean", describe: "Say what would switch, and change nothing" },
       nats: textOption("URL of the bus; repeatable"),
       config: textOption("A router's file of settings, to take the bus from"),
+      "state-dir": textOption("The state directory of an agent on this machine, to take the bus from"),
       ...CONFIG_FORMAT,
       ...JSON_FLAG,
     },

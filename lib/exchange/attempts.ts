@@ -84,7 +84,9 @@ export class Attempts implements AttemptsRecord {
 
     this.tried = [...this.tried, this.endpoint.backend];
     const { attempts } = course.leg === Leg.ToService ? proxy.settings.routeServices : proxy.settings;
-    const next = this.count < attempts ? pick(proxy, course, this.tried) : null;
+    if (this.count >= attempts) return null;
+    // A backend that retires its connections by age can do so before the first stream, and is none the worse for that.
+    const next = pick(proxy, course, this.tried) ?? (failure === "backend_refused_stream" ? this.endpoint : null);
     if (next === null) return null;
     this.endpoint = next;
     this.count++;

@@ -1,4 +1,4 @@
-import type { RouteTarget, Target } from "../config/router-settings.js";
+import type { RouteTarget, Settings, Target } from "../config/router-settings.js";
 import type { TransportName } from "./worker-messages.js";
 
 /**
@@ -102,6 +102,8 @@ export interface ControlCalls {
   unregister: { request: { announcement: Announcement }; result: object };
   /** Answered once every worker has applied it. */
   reload: { request: object; result: ReloadReport };
+  /** Only an agent answers it, on a socket that is its own user's alone. */
+  bus: { request: object; result: Pick<Settings, "nats" | "bus"> };
   ports: { request: { action: PortsAction }; result: PortsReport };
   /** The connection stays open after the reply, until the router's last process has gone. */
   stop: { request: object; result: object };

@@ -63,7 +63,12 @@ t.test("gorouter's keys", async (t) => {
     ...{ nats: ["nats://10.0.16.11:4222", "nats://10.0.16.12:4222"], "bus.user": "nats", "bus.heartbeat": "20s" },
     ...{ warmup: "20s", empty_route_time: "90s", drain_wait: "20s", drain_timeout: "15m", "timeouts.attempt": "15m" },
     ...{ "limits.endpoint_requests": 500, "component.announce": true, "component.index": 2, "tracing.b3": true },
-    ...{ "route_services.attempts": 3, "route_services.previous_secret": null, forwarded_proto: "auto" },
+    ...{
+      "access.use_forwarded_for": false,
+      "route_services.attempts": 3,
+      "route_services.previous_secret": null,
+      forwarded_proto: "auto",
+    },
     segments: { mode: "shared-and-segments", names: ["payments"] },
     sticky: { cookies: ["JSESSIONID", "SESSION"], secure: true, negotiate: false },
     log: { format: "gorouter", fields: ["backend_time"], headers: ["X-Tenant"], redact_query: "hash" },

@@ -75,6 +75,13 @@ const retries = {
     await http2App(t, stage, echo);
     for (const body of ["one", "two"]) t.equal((await stage.fetch({ method: "POST", body })).body, body);
   },
+
+  async "a lone backend that refuses a connection's first stream is asked again"(t, stage) {
+    let refusals = 2;
+    const onStream = (stream) => (refusals-- > 0 ? REFUSALS.REFUSED_STREAM(stream) : stream.respond("at last"));
+    await rawHttp2Backend(t, stage, { onStream });
+    t.equal((await stage.fetch()).body, "at last");
+  },
 };
 
 const pooling = {

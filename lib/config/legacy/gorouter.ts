@@ -197,6 +197,7 @@ export const GOROUTER: OldFormat = {
     access_log: "off",
     "log.format": "gorouter",
     trusted_proxies: EVERY_ADDRESS,
+    "access.use_forwarded_for": "off",
     forwarded_client_cert: "always_forward",
     refuse_client_host: "on",
     timeout_status: "502",

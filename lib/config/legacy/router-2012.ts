@@ -40,6 +40,7 @@ export const ROUTER_2012: OldFormat = {
     "component.varz": "2012",
     "log.format": "2012",
     trusted_proxies: EVERY_ADDRESS,
+    "access.use_forwarded_for": "off",
     strip_host_port: "on",
     "probe.hostless": "on",
     "gzip.enabled": "on",
