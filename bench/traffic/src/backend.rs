@@ -22,9 +22,38 @@ enum Request {
     Refused { reason: String },
 }
 
-pub async fn serve() -> io::Result<()> {
+#[derive(Clone, Copy, Default)]
+pub struct Settings {
+    /// Any free one, if 0.
+    port: u16,
+    /// No proxy of the benchmark's stands in front, so the forwarding fields are not insisted on.
+    direct: bool,
+}
+
+impl Settings {
+    pub fn parse(flags: &[String]) -> io::Result<Self> {
+        let mut settings = Self::default();
+        let mut words = flags.iter();
+        while let Some(flag) = words.next() {
+            let mut number = || {
+                let number = words.next().and_then(|word| word.parse::<u16>().ok());
+                number.ok_or_else(|| io::Error::other(format!("{flag} takes a number up to 65535")))
+            };
+            match flag.as_str() {
+                "--direct" => settings.direct = true,
+                "--port" => settings.port = number()?,
+                _ => return Err(io::Error::other(format!("the backend has no flag {flag}"))),
+            }
+        }
+        Ok(settings)
+    }
+}
+
+pub async fn serve(settings: Settings) -> io::Result<()> {
     let socket = TcpSocket::new_v4()?;
-    socket.bind(([127, 0, 0, 1], 0).into())?;
+    // Lets a fixed port be taken again while its last connections are in TIME_WAIT.
+    socket.set_reuseaddr(settings.port != 0)?;
+    socket.bind(([127, 0, 0, 1], settings.port).into())?;
     // Accepted sockets inherit this.
     socket.set_nodelay(true)?;
     let listener = socket.listen(4096)?;
@@ -36,13 +65,13 @@ pub async fn serve() -> io::Result<()> {
     loop {
         let (stream, _) = listener.accept().await?;
         // A failure closes the connection, which the load generator sees and counts.
-        tokio::spawn(converse(Wire::new(stream)));
+        tokio::spawn(converse(Wire::new(stream), settings));
     }
 }
 
-async fn converse(mut wire: Wire) -> io::Result<()> {
+async fn converse(mut wire: Wire, settings: Settings) -> io::Result<()> {
     loop {
-        match wire.parse(parse_request).await? {
+        match wire.parse(|bytes| parse_request(bytes, settings)).await? {
             Request::Download { length, chunked } => body::send(&mut wire, OK, length, chunked).await?,
             Request::Upload { length, framing } => match body::receive(&mut wire, framing).await {
                 Ok(received) if received == length => body::send(&mut wire, OK, 0, false).await?,
@@ -55,17 +84,19 @@ async fn converse(mut wire: Wire) -> io::Result<()> {
     }
 }
 
-fn parse_request(bytes: &[u8]) -> io::Result<Option<(usize, Request)>> {
+fn parse_request(bytes: &[u8], settings: Settings) -> io::Result<Option<(usize, Request)>> {
     let mut fields = [httparse::EMPTY_HEADER; 24];
     let mut head = httparse::Request::new(&mut fields);
     match head.parse(bytes).map_err(io::Error::other)? {
-        httparse::Status::Complete(used) => Ok(Some((used, interpret(&head)?))),
+        httparse::Status::Complete(used) => Ok(Some((used, interpret(&head, settings)?))),
         httparse::Status::Partial => Ok(None),
     }
 }
 
-fn interpret(head: &httparse::Request) -> io::Result<Request> {
-    if let Some(name) = REQUIRED_FIELDS.iter().find(|name| field(head.headers, name).is_none_or(<[u8]>::is_empty)) {
+fn interpret(head: &httparse::Request, settings: Settings) -> io::Result<Request> {
+    if !settings.direct
+        && let Some(name) = REQUIRED_FIELDS.iter().find(|name| field(head.headers, name).is_none_or(<[u8]>::is_empty))
+    {
         return Ok(Request::Refused { reason: format!("the backend got no {name}") });
     }
     if let (Some(_), Some(key)) = (field(head.headers, "upgrade"), field(head.headers, "sec-websocket-key")) {

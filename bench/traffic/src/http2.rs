@@ -13,6 +13,7 @@ pub struct Session {
     sender: SendRequest<Bytes>,
     uri: Uri,
     length: u64,
+    proxied: bool,
 }
 
 impl Session {
@@ -23,7 +24,7 @@ impl Session {
         // Its failure reaches every stream, and is counted there.
         tokio::spawn(connection);
         let uri = format!("https://{}{}", get.host, get.target).parse().map_err(Error::other)?;
-        Ok(Self { sender, uri, length: get.length })
+        Ok(Self { sender, uri, length: get.length, proxied: get.proxied })
     }
 
     pub async fn get(self) -> io::Result<()> {
@@ -35,7 +36,9 @@ impl Session {
         let mut sender = self.sender.ready().await.map_err(Error::other)?;
         let (response, _) = sender.send_request(request, true).map_err(Error::other)?;
         let (head, mut data) = response.await.map_err(Error::other)?.into_parts();
-        Get::check_head(head.status.as_str().as_bytes(), |name| head.headers.get(name).map(HeaderValue::as_bytes))?;
+        Get::check_head(self.proxied, head.status.as_str().as_bytes(), |name| {
+            head.headers.get(name).map(HeaderValue::as_bytes)
+        })?;
         let mut received = 0;
         while let Some(bytes) = data.data().await {
             let bytes = bytes.map_err(Error::other)?;

@@ -5,6 +5,7 @@
 
 mod backend;
 mod body;
+mod dial;
 mod http2;
 mod load;
 mod multiplex;
@@ -31,8 +32,8 @@ fn run() -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.as_slice() {
-        [role] if role == "backend" => runtime.block_on(backend::serve()),
+        [role, flags @ ..] if role == "backend" => runtime.block_on(backend::serve(backend::Settings::parse(flags)?)),
         [role, plan] if role == "load" => load::obey(&runtime, workloads::Plan::parse(plan)?),
-        _ => Err(io::Error::other("usage: traffic backend | traffic load PLAN")),
+        _ => Err(io::Error::other("usage: traffic backend [--direct] [--port N] | traffic load PLAN")),
     }
 }

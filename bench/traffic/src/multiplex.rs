@@ -29,15 +29,16 @@ pub struct Get {
     pub target: String,
     /// Of the reply's body.
     pub length: u64,
+    pub proxied: bool,
 }
 
 impl Get {
-    pub fn check_head<'a>(status: &[u8], field: impl Fn(&str) -> Option<&'a [u8]>) -> io::Result<()> {
+    pub fn check_head<'a>(proxied: bool, status: &[u8], field: impl Fn(&str) -> Option<&'a [u8]>) -> io::Result<()> {
         if status != b"200" {
             let cause = field("x-refused").or(field("x-cf-routererror")).unwrap_or(b"no cause given");
             return Err(io::Error::other(format!("status {} ({})", status.escape_ascii(), cause.escape_ascii())));
         }
-        ensure(field("x-vcap-request-id").is_some(), "a response has no X-Vcap-Request-Id")
+        ensure(!proxied || field("x-vcap-request-id").is_some(), "a response has no X-Vcap-Request-Id")
     }
 }
 

@@ -49,7 +49,7 @@ impl Session {
         ]);
         tokio::spawn(write(output, queue, streams.clone(), Deflater::new(dictionary)?, block));
         let inflater = Inflater::new(dictionary);
-        let reader = Reader { streams, orders: orders.downgrade(), inflater, length: get.length, owed: 0 };
+        let reader = Reader { streams, orders: orders.downgrade(), inflater, get: get.clone(), owed: 0 };
         tokio::spawn(reader.run(Wire::new(tokio::io::join(input, tokio::io::sink()))));
         Ok(Self { orders })
     }
@@ -95,7 +95,7 @@ struct Reader {
     /// Weak, so that the connection closes when its clients let go of it.
     orders: mpsc::WeakUnboundedSender<Order>,
     inflater: Inflater,
-    length: u64,
+    get: Get,
     /// Bytes read since the last WINDOW_UPDATE.
     owed: u32,
 }
@@ -121,7 +121,7 @@ impl Reader {
                 let fields = frames::parse_fields(&block).ok_or_else(|| Error::other("a malformed header block"))?;
                 let field = |name: &str| fields.iter().find(|field| field.0 == name.as_bytes()).map(|field| field.1);
                 let code = field(":status").and_then(|status| status.split(|&byte| byte == b' ').next());
-                Get::check_head(code.unwrap_or_default(), field)?;
+                Get::check_head(self.get.proxied, code.unwrap_or_default(), field)?;
                 self.advance(id, fin, |reply| {
                     ensure(!std::mem::replace(&mut reply.has_head, true), "a stream has two replies")
                 })
@@ -152,7 +152,7 @@ impl Reader {
         let streams = streams.get_or_insert_default();
         step(streams.get_mut(&id).ok_or_else(|| Error::other("a frame is for no open stream"))?)?;
         if fin && let Some(reply) = streams.remove(&id) {
-            let _ = reply.outcome.send(ensure(reply.received == self.length, "a body has the wrong length"));
+            let _ = reply.outcome.send(ensure(reply.received == self.get.length, "a body has the wrong length"));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! What one operation of each workload does, and what it checks.
 
 use crate::body::{self, Framing};
+use crate::dial::{self, Path};
 use crate::multiplex::{Get, Link, Protocol};
 use crate::tls;
 use crate::websocket::{self, Frame};
@@ -8,7 +9,6 @@ use crate::wire::{Stream, Wire, ensure, field};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use std::{io, sync::Arc, time::Duration};
-use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, rustls::pki_types::ServerName};
 
 const COMMON_FIELDS: &str = "User-Agent: router2g-bench\r\nAccept: */*\r\n";
@@ -30,7 +30,10 @@ enum Workload {
 
 pub struct Plan {
     workload: Workload,
-    port: u16,
+    /// Connections take these in turn.
+    paths: Vec<Path>,
+    /// Whether every response must carry a request id.
+    proxied: bool,
     tls: Option<TlsConnector>,
     /// Absent for HTTP/1.1.
     protocol: Option<Protocol>,
@@ -76,9 +79,17 @@ impl Plan {
         let is_get_over_tls = matches!(workload, Workload::Get) && plan["tls"] == true;
         ensure(protocol.is_none() || is_get_over_tls, "HTTP/2 and SPDY carry only GETs over TLS")?;
         let alpn = protocol.as_ref().map_or("http/1.1", Protocol::alpn);
+        let addresses: Vec<String> = match plan["port"].as_u64() {
+            Some(port) if plan["addresses"].is_null() => vec![format!("127.0.0.1:{port}")],
+            _ => serde_json::from_value(plan["addresses"].clone()).map_err(|_| missing("addresses"))?,
+        };
+        ensure(!addresses.is_empty(), "the plan has no addresses")?;
+        let sources: Option<Vec<_>> =
+            serde_json::from_value(plan["sources"].clone()).map_err(|_| missing("sources"))?;
         Ok(Self {
             workload,
-            port: number("port")?.try_into().map_err(|_| missing("port"))?,
+            paths: dial::paths(&addresses, &sources.unwrap_or_default())?,
+            proxied: plan["proxied"] != false,
             tls: (plan["tls"] == true).then(|| tls::connector(alpn)).transpose()?,
             streams: if protocol.is_some() { number("streams")? as usize } else { 1 },
             protocol,
@@ -92,9 +103,8 @@ impl Plan {
         })
     }
 
-    async fn connect(&self, host: &str) -> io::Result<Box<dyn Stream>> {
-        let stream = TcpStream::connect(("127.0.0.1", self.port)).await?;
-        stream.set_nodelay(true)?;
+    async fn connect(&self, path: Path, host: &str) -> io::Result<Box<dyn Stream>> {
+        let stream = path.connect().await?;
         let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let stream = tls.connect(name, stream).await?;
@@ -122,6 +132,7 @@ impl Plan {
 
 pub struct Client {
     plan: Arc<Plan>,
+    path: Path,
     host: String,
     head: Vec<u8>,
     /// Absent before the first operation and after a failed one.
@@ -137,9 +148,10 @@ impl Client {
     pub fn of_connection(plan: &Arc<Plan>, index: usize) -> impl Iterator<Item = Self> {
         let host = &plan.hosts[index % plan.hosts.len()];
         let target = format!("{}/{}", plan.path, plan.bytes);
-        let link = Arc::new(Link::new(Get { host: host.clone(), target, length: plan.bytes }));
+        let link = Arc::new(Link::new(Get { host: host.clone(), target, length: plan.bytes, proxied: plan.proxied }));
         (0..plan.streams).map(move |_| Self {
             plan: plan.clone(),
+            path: plan.paths[index % plan.paths.len()],
             host: host.clone(),
             head: plan.request_head(host).into_bytes(),
             wire: None,
@@ -149,7 +161,7 @@ impl Client {
     }
 
     pub async fn operate(&mut self) -> io::Result<()> {
-        let connect = || Box::pin(self.plan.connect(&self.host));
+        let connect = || Box::pin(self.plan.connect(self.path, &self.host));
         if let Some(protocol) = &self.plan.protocol {
             return self.link.operate(protocol, async { connect().await }).await;
         }
@@ -161,14 +173,14 @@ impl Client {
         match self.plan.workload {
             Workload::Get => {
                 wire.send(&self.head).await?;
-                receive_response(&mut wire, self.plan.bytes).await?;
+                receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await?;
             }
             Workload::Post => {
                 body::send(&mut wire, &self.head, self.plan.bytes, self.plan.chunked).await?;
-                receive_response(&mut wire, 0).await?;
+                receive_response(&mut wire, self.plan.proxied, 0).await?;
             }
             Workload::Stall if fresh => wire.send(&self.head).await?,
-            Workload::Stall => return receive_response(&mut wire, self.plan.bytes).await,
+            Workload::Stall => return receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await,
             Workload::Echo => {
                 if fresh {
                     self.upgrade(&mut wire).await?;
@@ -220,9 +232,9 @@ async fn receive_head<T>(
     .await
 }
 
-async fn receive_response(wire: &mut Wire, length: u64) -> io::Result<()> {
+async fn receive_response(wire: &mut Wire, proxied: bool, length: u64) -> io::Result<()> {
     let framing = receive_head(wire, 200, |fields| {
-        ensure(field(fields, "x-vcap-request-id").is_some(), "a response has no X-Vcap-Request-Id")?;
+        ensure(!proxied || field(fields, "x-vcap-request-id").is_some(), "a response has no X-Vcap-Request-Id")?;
         Framing::of(fields)
     })
     .await?;
