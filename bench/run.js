@@ -1,9 +1,10 @@
 import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { Failure } from "./harness/failure.js";
 import { describeMachine } from "./harness/machine.js";
 import { parseOptions } from "./harness/options.js";
 import { progress } from "./harness/progress.js";
-import { renderReport, resultFile } from "./harness/report.js";
+import { renderReport, resultFolder } from "./harness/report.js";
 import { SCENARIOS } from "./scenarios/index.js";
 
 /**
@@ -19,7 +20,7 @@ async function main(options) {
     const markdown = renderReport(outcome, machine, date);
     const { versions, errors, data } = outcome;
     const record = { format: 1, scenario, date, machine, options, versions, errors, data };
-    const file = resultFile(scenario, date);
+    const file = join(resultFolder(date, options.out), scenario);
     console.log(`\n${markdown}`);
     writeFileSync(`${file}.md`, markdown);
     writeFileSync(`${file}.json`, `${JSON.stringify(record, null, 2)}\n`);

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { fromCondaForge, run } from "../harness/tools.js";
+import { layoutOf } from "./processes.js";
 import { writeConfiguration } from "./template.js";
 
 /** @returns {Promise<string>} */
@@ -11,8 +12,6 @@ async function program() {
 export const caddy = {
   name: "Caddy",
   jit: false,
-  // In every row, it would take the default run past five minutes.
-  guest: true,
 
   async install() {
     const { stdout } = await run(await program(), ["version"]);
@@ -21,10 +20,12 @@ export const caddy = {
 
   async start(site) {
     const command = [await program(), "run", "--config", writeConfiguration("Caddyfile", site)];
+    const { processes, threads } = layoutOf(site);
     // Caddy keeps state in the user's home unless these say otherwise.
-    const server = site.launch(command, { GOMAXPROCS: "1", XDG_DATA_HOME: site.folder, XDG_CONFIG_HOME: site.folder });
-    await server.untilListening(site.port);
-    await server.untilListening(site.tlsPort);
-    return server;
+    const env = { GOMAXPROCS: String(threads), XDG_DATA_HOME: site.folder, XDG_CONFIG_HOME: site.folder };
+    for (let count = 1; count <= processes; count++) {
+      const server = site.launch(command, env);
+      for (const port of [site.port, site.tlsPort]) await server.untilListening(port, count);
+    }
   },
 };

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { fromDebian, run } from "../harness/tools.js";
+import { layoutOf } from "./processes.js";
 import { writeConfiguration } from "./template.js";
 
 /** @returns {Promise<{program: string, env?: object}>} */
@@ -23,8 +24,10 @@ export const haproxy = {
 
   async start(site) {
     const { program, env } = await locate();
-    const server = site.launch([program, "-db", "-f", writeConfiguration("haproxy.cfg", site)], env);
-    await server.untilListening(site.port);
-    return server;
+    const layout = layoutOf(site);
+    const file = writeConfiguration("haproxy.cfg", { ...site, ...layout });
+    for (let count = 1; count <= layout.processes; count++) {
+      await site.launch([program, "-db", "-f", file], env).untilListening(site.tlsPort, count);
+    }
   },
 };

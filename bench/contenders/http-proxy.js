@@ -18,7 +18,6 @@ export const httpProxy = {
       join(BENCH, "contenders/http-proxy-server.js"),
       JSON.stringify(site),
     ]);
-    await server.untilListening(site.tlsPort);
-    return server;
+    await server.untilLine((line) => line === "ready");
   },
 };

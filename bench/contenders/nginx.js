@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { fromCondaForge, run } from "../harness/tools.js";
+import { shareOfWorker } from "./processes.js";
 import { writeConfiguration } from "./template.js";
 
 /** @returns {Promise<string>} */
@@ -20,12 +21,16 @@ export const nginx = {
   },
 
   async start(site) {
-    // nginx closes idle connections once fewer than a sixteenth of its slots are free.
-    const file = writeConfiguration("nginx.conf", { ...site, slots: Math.ceil(site.connections * 2.15) });
+    const file = writeConfiguration("nginx.conf", {
+      ...site,
+      // nginx closes idle connections once fewer than a sixteenth of its slots are free.
+      slots: Math.ceil(shareOfWorker(site) * 2.15),
+      reuseport: site.workers > 1 ? " reuseport" : "",
+      log: site.accessLog ? `"${site.accessLog}" fields buffer=64k flush=1s` : "off",
+    });
     // Started by root, nginx would switch to a user and group that the system may not have.
     const user = process.getuid() === 0 ? ["-g", "user root;"] : [];
     const server = site.launch([await program(), "-p", site.folder, "-e", "stderr", "-c", file, ...user]);
     await server.untilListening(site.port);
-    return server;
   },
 };

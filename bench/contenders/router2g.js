@@ -6,10 +6,10 @@ const ROUTER = process.env.BENCH_ROUTER2G ?? join(ROOT, "bin/router2g");
 
 /**
  * @param {"native" | "portable"} transport
- * @param {{workers?: number, flags?: string[], program?: string}} [options]
+ * @param {{flags?: string[], program?: string}} [options]
  * @returns {import("./index.js").Contender}
  */
-export function router2g(transport, { workers = 1, flags = [], program = ROUTER } = {}) {
+export function router2g(transport, { flags = [], program = ROUTER } = {}) {
   return {
     name: `router2g ${transport}`,
     jit: true,
@@ -23,7 +23,7 @@ export function router2g(transport, { workers = 1, flags = [], program = ROUTER 
       const [statusPort] = await freePorts(1);
       const settings = {
         transport,
-        workers,
+        workers: site.workers,
         bind: "127.0.0.1",
         port: site.port,
         "tls-port": site.tlsPort,
@@ -31,13 +31,12 @@ export function router2g(transport, { workers = 1, flags = [], program = ROUTER 
         "tls-key": site.key,
         "status-port": statusPort,
         "state-dir": site.folder,
-        "access-log": "off",
-        route: `${site.host}=${site.backend}`,
+        "access-log": site.accessLog ?? "off",
       };
+      const routes = site.backends.flatMap((backend) => ["--route", `${site.host}=${backend}`]);
       const ownFlags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
-      const router = site.launch([program, "start", ...ownFlags, ...flags]);
+      const router = site.launch([program, "start", ...ownFlags, ...routes, ...flags]);
       await router.untilLine((line) => line.includes('"msg":"ready"'));
-      return router;
     },
   };
 }

@@ -24,9 +24,19 @@ import { createRequire } from "node:module";
  * @returns {string} the load generator's argument
  */
 export function encodePlan(plan, site) {
-  const port = plan.tls ? site.tlsPort : site.port;
+  const addresses = plan.tls ? site.tlsAddresses : site.addresses;
+  const port = Number(addresses[0].split(":").at(-1));
   const dictionary = plan.protocol === "spdy/3.1" ? spdyDictionary().toString("base64") : undefined;
-  return JSON.stringify({ hosts: [site.host], pauseMs: 0, timeoutMs: 10_000, ...plan, port, dictionary });
+  return JSON.stringify({
+    hosts: [site.host],
+    addresses,
+    proxied: site.isProxied,
+    pauseMs: 0,
+    timeoutMs: 10_000,
+    ...plan,
+    port,
+    dictionary,
+  });
 }
 
 /** @returns {Buffer} the preset dictionary of SPDY/3's header compression */
@@ -56,6 +66,11 @@ export class Load {
       this.#errors.set(cause, count + (this.#errors.get(cause) ?? 0));
     }
     return burst;
+  }
+
+  /** @returns {number[]} */
+  pids() {
+    return this.#program.pids();
   }
 
   /** @returns {number} */

@@ -31,9 +31,9 @@ const SPARE_FILES = 600;
  */
 async function cpuRound(proxy, load, seconds) {
   await load.run(LEAD_IN);
-  const before = threadTimes(proxy.program.pids());
+  const before = threadTimes(proxy.pids());
   const burst = await load.run(seconds);
-  const used = microsecondsBetween(before, threadTimes(proxy.program.pids()));
+  const used = microsecondsBetween(before, threadTimes(proxy.pids()));
   if (used === undefined || Object.keys(burst.errors).length > 0) return undefined;
   return { cost: used / burst.operations, rate: burst.operations / burst.seconds, busy: used / 1e6 / burst.seconds };
 }
@@ -70,8 +70,8 @@ export async function compareCpu(testbed, proxies, plan, { rounds, seconds, warm
  * @param {import("./testbed.js").Proxy} proxy
  * @returns {string} its pids, and which of them is the worker
  */
-function describePids({ program }) {
-  const pids = program.pids();
+function describePids(proxy) {
+  const pids = proxy.pids();
   const timeOf = (pid) => microsecondsBetween(new Map(), threadTimes([pid]));
   const [busiest] = pids.toSorted((a, b) => timeOf(b) - timeOf(a));
   return `pids ${pids.join(",")}, busiest ${busiest}`;
@@ -88,10 +88,10 @@ function memoryRound(contender, plan, profile) {
     const proxy = await testbed.startProxy(contender, { connections: plan.connections + SPARE_CONNECTIONS });
     const load = testbed.startLoad(proxy, plan);
     await sleep(SETTLE_MS);
-    const before = memoryOf(proxy.program.pids());
+    const before = memoryOf(proxy.pids());
     await load.run("once");
     await sleep(SETTLE_MS);
-    const after = memoryOf(proxy.program.pids());
+    const after = memoryOf(proxy.pids());
     if (profile) {
       progress(`Holding the tunnels of ${proxy.name} for ${profile} s: ${describePids(proxy)}`);
       await sleep(profile * 1000);

@@ -7,6 +7,8 @@ import { Failure } from "./failure.js";
 /**
  * @typedef {object} Options
  * @property {string[]} scenarios
+ * @property {"tiny" | "quick" | "full"} size
+ * @property {string} [out]
  * @property {string[]} rows
  * @property {string[]} contenders
  * @property {boolean} contendersNamed
@@ -54,6 +56,9 @@ export function parseOptions(args) {
     .usage(["npm run bench -- [scenario...] [options]", "", "Scenarios:", ...scenarios].join("\n"))
     .option("rows", { type: "string", describe: `Some of ${Object.keys(ROWS).join(", ")}` })
     .option("contenders", { type: "string", describe: `Some of ${Object.keys(CONTENDERS).join(", ")}` })
+    .option("full", { type: "boolean", describe: "Every size, with more rounds" })
+    .option("tiny", { type: "boolean", describe: "Only show that a scenario works", conflicts: "full" })
+    .option("out", { type: "string", requiresArg: true, describe: "The folder for the results" })
     .version(false)
     .wrap(null)
     .strictOptions()
@@ -72,6 +77,8 @@ export function parseOptions(args) {
   const { rounds, memoryRounds, seconds, warmup, tunnels, routes, gigabytes, profile } = flags;
   return {
     scenarios: chooseFrom("scenario", flags._.length > 0 ? flags._ : "cost", SCENARIOS),
+    size: flags.tiny ? "tiny" : flags.full ? "full" : "quick",
+    out: flags.out,
     rows: chooseFrom("row", flags.rows ?? Object.keys(ROWS), ROWS),
     contenders: chooseFrom("contender", flags.contenders ?? Object.keys(CONTENDERS), CONTENDERS),
     contendersNamed: flags.contenders !== undefined,

@@ -1,13 +1,13 @@
 // Every program runs in a process group of its own. The group is what gets measured, and what gets ended.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { connect, createServer } from "node:net";
+import { createServer } from "node:net";
 import { constants } from "node:os";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
 import { Failure } from "./failure.js";
-import { pidsInGroup } from "./usage.js";
+import { listenersOn, pidsInGroup } from "./usage.js";
 
 const START_TIMEOUT = 30_000;
 const STOP_TIMEOUT = 5000;
@@ -86,10 +86,13 @@ export class Program {
     if ((await Promise.race([this.nextLine(saysReady), late])) === undefined) throw this.#failure("did not start");
   }
 
-  /** @param {number} port */
-  async untilListening(port) {
+  /**
+   * @param {number} port
+   * @param {number} [listeners] how many sockets must be listening, where processes share the port
+   */
+  async untilListening(port, listeners = 1) {
     const deadline = Date.now() + START_TIMEOUT;
-    while (!(await accepts(port))) {
+    while (listenersOn(port) < listeners) {
       if (this.#hasEnded || Date.now() > deadline) throw this.#failure("did not start");
       await sleep(POLL_INTERVAL);
     }
@@ -118,22 +121,6 @@ export class Program {
    */
   #failure(what) {
     return new Failure(`${this.name} ${what}. Its last output: ${stripVTControlCharacters(this.#lastLine) || "none"}`);
-  }
-}
-
-/**
- * @param {number} port
- * @returns {Promise<boolean>}
- */
-async function accepts(port) {
-  const socket = connect(port, "127.0.0.1");
-  try {
-    await once(socket, "connect");
-    return true;
-  } catch {
-    return false;
-  } finally {
-    socket.destroy();
   }
 }
 

@@ -67,12 +67,11 @@ export function renderReport({ tables, versions, errors }, machine, date) {
 }
 
 /**
- * @param {string} scenario
  * @param {string} date
- * @returns {string} a path without an extension, in a folder that exists
+ * @param {string} [chosen]
+ * @returns {string} a folder that exists
  */
-export function resultFile(scenario, date) {
-  const folder = join(BENCH, "results");
-  mkdirSync(folder, { recursive: true });
-  return join(folder, `${scenario}-${date.slice(0, 19).replaceAll(":", "")}`);
+export function resultFolder(date, chosen = join(BENCH, "results", date.slice(0, 19).replaceAll(":", ""))) {
+  mkdirSync(chosen, { recursive: true });
+  return chosen;
 }

@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { CONTENDERS } from "../contenders/index.js";
 import { encodePlan, Load } from "./load.js";
 import { chooseCores } from "./machine.js";
 import { endProgramsOnExit, freePorts, Program } from "./program.js";
@@ -9,20 +10,33 @@ import { buildTraffic, makeCertificate } from "./tools.js";
 export const HOST = "app.bench.test";
 
 /**
- * What a contender is given to start with.
+ * What a contender is given to start with, and where load finds it.
  * @typedef {object} Site
  * @property {string} folder empty, and its own
- * @property {string} host the one name that it routes
+ * @property {string} host the name that it routes, and the Host to send
  * @property {number} port
  * @property {number} tlsPort
- * @property {string} backend address and port
+ * @property {string[]} addresses the `host:port` strings that load connects to, in turn
+ * @property {string[]} tlsAddresses empty if it has no TLS
+ * @property {boolean} isProxied whether the forwarding headers can be insisted on
+ * @property {string[]} backends `host:port` strings
  * @property {string} cert
  * @property {string} key
- * @property {number} connections the most client connections that it must hold
+ * @property {number} connections the most client connections that it must hold, over all its workers
+ * @property {number} workers
+ * @property {string} [accessLog] the file to log requests to
+ * @property {number} routes how many other hosts it must know, which get no traffic
  * @property {(command: string[], env?: object) => Program} launch
  */
 
-/** @typedef {{name: string, program: Program, site: Site, jit: boolean}} Proxy */
+/**
+ * @typedef {object} Proxy
+ * @property {string} name
+ * @property {Site} site
+ * @property {boolean} jit
+ * @property {() => number[]} pids none for a contender that the harness does not run
+ * @property {() => Promise<void>} stop for one that must end before the testbed does
+ */
 
 /** @type {Promise<{traffic: string, scratch: string, certificate: {cert: string, key: string}}> | undefined} */
 let prepared;
@@ -34,30 +48,46 @@ async function prepare() {
   return { scratch, traffic: await buildTraffic(), certificate: await makeCertificate(scratch) };
 }
 
-/** A fresh backend, and whatever a measurement starts around it. */
+/** Last first: with its clients gone, a proxy has nothing to drain. */
+async function stopAll(programs) {
+  for (const program of programs.toReversed()) await program.stop();
+}
+
+/** Fresh backends, and whatever a measurement starts around them. */
 export class Testbed {
   cores = chooseCores();
-  backendPort = 0;
+  /** @type {string[]} What a proxy balances over. A scenario may add apps of its own. */
+  backends = [];
+  /** The program that is both load generator and backend. */
+  traffic = "";
+  /** @type {{cert: string, key: string}} */
+  certificate;
+  folder = "";
   /** @type {Program[]} */
   #programs = [];
-  #shared;
+  /** @type {Program[]} */
+  #backendPrograms = [];
+  /** @type {Map<string, {flags: string[], pinned: boolean}>} How each traffic backend was started, by address. */
+  #recipes = new Map();
 
   /**
    * Stops everything on the testbed once `measure` has ended.
    * @template T
    * @param {(testbed: Testbed) => Promise<T>} measure
+   * @param {{backends?: number, flags?: string[], pinned?: boolean}} [options] the traffic backends to start
    * @returns {Promise<T>}
    */
-  static async use(measure) {
-    const testbed = new Testbed();
-    testbed.#shared = await (prepared ??= prepare());
+  static async use(measure, { backends = 1, flags = [], pinned = true } = {}) {
+    const { traffic, certificate, scratch } = await (prepared ??= prepare());
+    const folder = mkdtempSync(join(scratch, "testbed-"));
+    const testbed = Object.assign(new Testbed(), { traffic, certificate, folder });
     try {
-      const backend = testbed.launch("the backend", [testbed.#shared.traffic, "backend"], { core: testbed.cores.load });
-      testbed.backendPort = JSON.parse(await backend.nextLine()).port;
+      const started = Array.from({ length: backends }, () => testbed.startBackend({ flags, pinned }));
+      testbed.backends = await Promise.all(started);
       return await measure(testbed);
     } finally {
-      // Last first: with its clients gone, a proxy has nothing to drain.
-      for (const program of testbed.#programs.toReversed()) await program.stop();
+      await stopAll(testbed.#programs);
+      rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
     }
   }
 
@@ -74,29 +104,86 @@ export class Testbed {
   }
 
   /**
-   * @param {import("../contenders/index.js").Contender} contender
-   * @param {{connections?: number, pinned?: boolean}} [options]
+   * Launches a program whose CPU time counts as the backend's.
+   * @param {string[]} command
+   * @param {boolean} pinned
+   * @returns {Program}
+   */
+  launchBackend(command, pinned) {
+    const program = this.launch("the backend", command, { core: pinned ? this.cores.load : undefined });
+    this.#backendPrograms.push(program);
+    return program;
+  }
+
+  /**
+   * @param {{flags?: string[], pinned?: boolean}} [options]
+   * @returns {Promise<string>} the address of a new traffic backend
+   */
+  async startBackend({ flags = [], pinned = true } = {}) {
+    const backend = this.launchBackend([this.traffic, "backend", ...flags], pinned);
+    const address = `127.0.0.1:${JSON.parse(await backend.nextLine()).port}`;
+    this.#recipes.set(address, { flags, pinned });
+    return address;
+  }
+
+  /** @returns {number[]} */
+  backendPids() {
+    return this.#backendPrograms.flatMap((program) => program.pids());
+  }
+
+  /** @returns {Promise<string[]>} the backends, with a twin for each that insists on the forwarding headers */
+  #lenientBackends() {
+    const twinOf = (address) => {
+      const recipe = this.#recipes.get(address);
+      if (!recipe || recipe.flags.includes("--direct")) return address;
+      return this.startBackend({ ...recipe, flags: [...recipe.flags, "--direct"] });
+    };
+    return Promise.all(this.backends.map(twinOf));
+  }
+
+  /**
+   * @param {import("../contenders/index.js").Contender | string} entrant a contender, or its id
+   * @param {{connections?: number, workers?: number, pinned?: boolean, accessLog?: boolean, host?: string,
+   *   routes?: number}} [options]
    * @returns {Promise<Proxy>}
    */
-  async startProxy(contender, { connections = 1000, pinned = true } = {}) {
+  async startProxy(
+    entrant,
+    { connections = 1000, workers = 1, pinned = true, accessLog, host = HOST, routes = 0 } = {},
+  ) {
+    const contender = typeof entrant === "string" ? CONTENDERS[entrant] : entrant;
     const [port, tlsPort] = await freePorts(2);
     const core = pinned ? this.cores.proxy : undefined;
+    const folder = mkdtempSync(join(this.folder, "site-"));
+    const programs = [];
     const site = {
-      ...{ host: HOST, port, tlsPort, connections, ...this.#shared.certificate },
-      folder: mkdtempSync(join(this.#shared.scratch, "site-")),
-      backend: `127.0.0.1:${this.backendPort}`,
-      launch: (command, env) => this.launch(contender.name, command, { core, env }),
+      ...{ host, port, tlsPort, connections, workers, routes, folder, ...this.certificate },
+      addresses: [`127.0.0.1:${port}`],
+      tlsAddresses: [`127.0.0.1:${tlsPort}`],
+      isProxied: !contender.unmeasured,
+      backends: contender.unmeasured ? await this.#lenientBackends() : [...this.backends],
+      accessLog: accessLog ? join(folder, "access.log") : undefined,
+      launch: (command, env) => {
+        programs.push(this.launch(contender.name, command, { core, env }));
+        return programs.at(-1);
+      },
     };
-    return { name: contender.name, jit: contender.jit, site, program: await contender.start(site) };
+    await contender.start(site, this);
+    return {
+      ...{ name: contender.name, jit: contender.jit, site },
+      pids: () => (contender.unmeasured ? [] : programs.flatMap((program) => program.pids())),
+      stop: () => stopAll(programs),
+    };
   }
 
   /**
    * @param {Proxy} proxy
    * @param {import("./load.js").Plan} plan
+   * @param {{pinned?: boolean}} [options]
    * @returns {Load}
    */
-  startLoad({ site }, plan) {
-    const command = [this.#shared.traffic, "load", encodePlan(plan, site)];
-    return new Load(this.launch("the load", command, { core: this.cores.load }));
+  startLoad({ site }, plan, { pinned = true } = {}) {
+    const command = [this.traffic, "load", encodePlan(plan, site)];
+    return new Load(this.launch("the load", command, { core: pinned ? this.cores.load : undefined }));
   }
 }

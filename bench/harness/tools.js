@@ -1,15 +1,29 @@
 // Installs what the benchmark needs, without root, into an ignored folder.
 import { execFile } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { cargoEnvironment } from "../../scripts/addon.js";
+import { filesUnder, fingerprint, Stamp } from "../../scripts/project.js";
 import { Failure } from "./failure.js";
 import { progress } from "./progress.js";
 
 export const BENCH = fileURLToPath(new URL("..", import.meta.url));
 export const ROOT = dirname(BENCH);
-export const TOOLS = join(ROOT, ".tools/bench");
+mkdirSync(join(ROOT, ".tools/bench"), { recursive: true });
+/** Checkouts may share this folder through a link. */
+export const TOOLS = realpathSync(join(ROOT, ".tools/bench"));
 
 /**
  * @param {string} command
@@ -97,13 +111,25 @@ export function fromNpm() {
 
 /** @returns {Promise<string>} the program that is both load generator and backend */
 export async function buildTraffic() {
+  const program = join(ROOT, ".tools/traffic");
+  const sources = fingerprint(filesUnder("bench/traffic"));
+  const stamp = new Stamp("traffic");
+  if (stamp.holds(sources) && existsSync(program)) return program;
+  progress("Compiling the load generator");
   const target = join(TOOLS, "traffic");
-  const program = join(target, "release/traffic");
-  if (!existsSync(program)) progress("Compiling the load generator");
-  const args = ["build", "--release", "--locked", "--quiet", "--target-dir", target];
-  await run("cargo", args, { cwd: join(BENCH, "traffic") }).catch((error) => {
+  const flags = ["--release", "--locked", "--quiet", "--target-dir", target];
+  const cargo = (...args) =>
+    run("cargo", [...args, ...flags], { cwd: join(BENCH, "traffic"), env: cargoEnvironment() });
+  try {
+    // Cargo goes by the files' times, and would take another checkout's build for this one's.
+    await cargo("clean", "--package", "traffic");
+    await cargo("build");
+  } catch (error) {
     throw new Failure(`the load generator could not be built (${error.message}).\nIt needs Rust 1.88 or later.`);
-  });
+  }
+  copyFileSync(join(target, "release/traffic"), `${program}.${process.pid}`);
+  renameSync(`${program}.${process.pid}`, program);
+  stamp.write(sources);
   return program;
 }
 
@@ -116,7 +142,7 @@ export async function makeCertificate(folder) {
   // The name under which HAProxy looks for the key.
   const key = `${cert}.key`;
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj /CN=bench.test";
-  const names = "subjectAltName=DNS:bench.test,DNS:*.bench.test";
+  const names = "subjectAltName=DNS:bench.test,DNS:*.bench.test,DNS:localhost,IP:127.0.0.1";
   await run("openssl", [...request.split(" "), "-addext", names, "-keyout", key, "-out", cert]);
   return { cert, key };
 }

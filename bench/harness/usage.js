@@ -1,5 +1,9 @@
 // What the kernel says that processes have used.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync, writeFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
+
+/** The share of a core from which it counts as fully used. */
+const SATURATED = 0.85;
 
 /**
  * @param {string} path
@@ -86,4 +90,41 @@ export function resetPeakRss(pid) {
  */
 export function peakRss(pid) {
   return sizeIn(readProc(`${pid}/status`), "VmHWM");
+}
+
+/**
+ * @param {number} port
+ * @returns {number} the sockets that listen on it
+ */
+export function listenersOn(port) {
+  const local = `:${port.toString(16).toUpperCase().padStart(4, "0")}`;
+  return ["tcp", "tcp6"].flatMap(listeningAddresses).filter((address) => address.endsWith(local)).length;
+}
+
+/** Listeners come first in the table, and the rest of it may take seconds to read. */
+function listeningAddresses(table) {
+  if (!existsSync(`/proc/net/${table}`)) return [];
+  const file = openSync(`/proc/net/${table}`, "r");
+  const buffer = Buffer.alloc(4096);
+  let text = "";
+  for (let length = 1; length > 0 && !/^ *\d+: \S+ \S+ (?!0A)\w\w /m.test(text);) {
+    length = readSync(file, buffer);
+    text += buffer.toString("latin1", 0, length);
+  }
+  closeSync(file);
+  return Array.from(text.matchAll(/^ *\d+: (\S+) \S+ 0A /gm), (match) => match[1]);
+}
+
+/**
+ * @param {{proxy?: number, load?: number, backend?: number}} shares CPU time over elapsed time: 1 is a whole core
+ * @param {number} [cores]
+ * @returns {"proxy" | "load generator" | "backend" | "none"} which one set the pace
+ */
+export function limitOf({ proxy, load, backend }, cores = availableParallelism()) {
+  [proxy, load, backend] = [proxy, load, backend].map((share) => share || 0);
+  const isMachineFull = proxy + load + backend >= SATURATED * cores;
+  if (proxy >= SATURATED || (isMachineFull && proxy >= load + backend)) return "proxy";
+  // These two share a core.
+  if (load + backend >= SATURATED) return load >= backend ? "load generator" : "backend";
+  return "none";
 }

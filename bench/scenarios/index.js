@@ -1,5 +1,12 @@
+import { battle } from "./battle.js";
+import { busy } from "./busy.js";
 import { cost } from "./cost.js";
+import { fanout } from "./fanout.js";
+import { idle } from "./idle.js";
+import { latency } from "./latency.js";
+import { pubsub } from "./pubsub.js";
 import { routes } from "./routes.js";
+import { slam } from "./slam.js";
 import { streams } from "./streams.js";
 
 /**
@@ -8,5 +15,8 @@ import { streams } from "./streams.js";
  * @property {(options: import("../harness/options.js").Options) => Promise<import("../harness/report.js").Outcome>} run
  */
 
+/** Those that run when none is named. */
+export const COMPARISONS = { cost, battle, slam, idle, busy, fanout, pubsub, latency };
+
 /** @type {Record<string, Scenario>} */
-export const SCENARIOS = { cost, routes, streams };
+export const SCENARIOS = { ...COMPARISONS, routes, streams };

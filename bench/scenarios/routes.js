@@ -25,6 +25,8 @@ const POLL_MS = 100;
 /** About a thousand requests a second: enough to notice a stall, and little of the machine. */
 const WITNESS = { ...ROWS.http.plan, hosts: LIVE_HOSTS, connections: 18, pauseMs: 15 };
 
+const backendPort = (testbed) => Number(testbed.backends[0].split(":")[1]);
+
 /** @typedef {import("../harness/testbed.js").Proxy & {bus: import("nats").NatsConnection, cutOffs: string[]}} BusRouter */
 
 /**
@@ -44,9 +46,9 @@ async function startRouter(testbed, natsServer, transport) {
   const url = `nats://127.0.0.1:${port}`;
   // No heartbeats follow, so the routes must outlast the run.
   const flags = ["--nats", url, "--warmup", "0s", "--route-ttl", "1h"];
-  const proxy = await testbed.startProxy(router2g(transport, { workers: WORKERS, flags }), { pinned: false });
+  const proxy = await testbed.startProxy(router2g(transport, { flags }), { workers: WORKERS, pinned: false });
   const router = { ...proxy, cutOffs, bus: await connect({ servers: url, reconnect: false }) };
-  const messages = LIVE_HOSTS.map((uri, index) => registration(uri, "127.0.0.1", testbed.backendPort, index));
+  const messages = LIVE_HOSTS.map((uri, index) => registration(uri, "127.0.0.1", backendPort(testbed), index));
   await publish(router, messages);
   await untilRouted(testbed, router, LIVE_HOSTS);
   return router;
@@ -96,14 +98,14 @@ async function flood(testbed, router, count) {
   const messages = Array.from({ length: count - 1 }, (_, index) =>
     registration(`app-${index}.apps.bench.test`, idleAddress(index), 61_000 + (index % 1000), index),
   );
-  messages.push(registration(lastHost, "127.0.0.1", testbed.backendPort, count));
+  messages.push(registration(lastHost, "127.0.0.1", backendPort(testbed), count));
 
   const witness = testbed.startLoad(router, WITNESS);
   await witness.run(1);
   const quiet = await witness.run(1);
-  const before = memoryOf(router.program.pids());
+  const before = memoryOf(router.pids());
 
-  const timesBefore = threadTimes(router.program.pids());
+  const timesBefore = threadTimes(router.pids());
   const began = performance.now();
   let seconds;
   const arrive = async () => {
@@ -118,8 +120,8 @@ async function flood(testbed, router, count) {
   };
   const [, bursts] = await Promise.all([arrive(), watch()]);
 
-  const after = memoryOf(router.program.pids());
-  const cpuSeconds = microsecondsBetween(timesBefore, threadTimes(router.program.pids())) / 1e6;
+  const after = memoryOf(router.pids());
+  const cpuSeconds = microsecondsBetween(timesBefore, threadTimes(router.pids())) / 1e6;
   const { routes, master, workers } = await statusOf(router);
   const pssByProcess = [master, ...workers].map(({ pid }) => memoryOf([pid]).pss);
   const errors = witness.describeErrors("while the routes arrived");
@@ -181,9 +183,9 @@ export const routes = {
       progress("[2/2] CPU per request");
       // Only now, since two routers share pages and would lower each other's PSS.
       const small = await startRouter(testbed, natsServer, transport);
-      for (const { program, bus } of [small, large]) {
+      for (const { pids, bus } of [small, large]) {
         await bus.close();
-        for (const pid of program.pids()) await run("taskset", ["-apc", String(testbed.cores.proxy), String(pid)]);
+        for (const pid of pids()) await run("taskset", ["-apc", String(testbed.cores.proxy), String(pid)]);
       }
       const [few, many] = await compareCpu(testbed, [small, large], { ...ROWS.http.plan, hosts: LIVE_HOSTS }, options);
       return { transport, arrival, few, many };

@@ -35,7 +35,7 @@ t.test("the ratio to Caddy stands beside the usual one, in the h2 row alone", as
 });
 
 t.test("only a SPDY plan carries the header dictionary", async (t) => {
-  const encoded = (id) => JSON.parse(encodePlan(ROWS[id].plan, { host: "app.test", port: 1, tlsPort: 2 }));
+  const encoded = (id) => JSON.parse(encodePlan(ROWS[id].plan, { host: "app.test", tlsAddresses: ["127.0.0.1:2"] }));
   t.has(encoded("h2"), { protocol: "h2", port: 2, connections: 16, streams: 8 });
   t.equal(encoded("h2").dictionary, undefined);
   const dictionary = Buffer.from(encoded("spdy").dictionary, "base64");
