@@ -1,9 +1,10 @@
 //! The app behind every contender.
 //!
 //! `GET …/N` answers with N bytes, chunked when the target ends in `?chunked`. `POST …/N` answers 200 if its body
-//! was the right N bytes. An upgrade becomes a WebSocket echo.
+//! was the right N bytes. An upgrade becomes a WebSocket echo. A GET under `/slow/` is answered after 50 ms.
 
 use crate::body::{self, Framing};
+use crate::delay::Delay;
 use crate::websocket::{self, Frame};
 use crate::wire::{Wire, field};
 use std::{io, process, thread};
@@ -16,7 +17,7 @@ const OK: &[u8] =
     b"HTTP/1.1 200 OK\r\nDate: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Type: application/octet-stream\r\n";
 
 enum Request {
-    Download { length: u64, chunked: bool },
+    Download { length: u64, chunked: bool, slow: bool },
     Upload { length: u64, framing: Framing },
     Upgrade { accept: String },
     Refused { reason: String },
@@ -62,17 +63,23 @@ pub async fn serve(settings: Settings) -> io::Result<()> {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(0);
     });
+    let delay = Delay::start()?;
     loop {
         let (stream, _) = listener.accept().await?;
         // A failure closes the connection, which the load generator sees and counts.
-        tokio::spawn(converse(Wire::new(stream), settings));
+        tokio::spawn(converse(Wire::new(stream), settings, delay.clone()));
     }
 }
 
-async fn converse(mut wire: Wire, settings: Settings) -> io::Result<()> {
+async fn converse(mut wire: Wire, settings: Settings, delay: Delay) -> io::Result<()> {
     loop {
         match wire.parse(|bytes| parse_request(bytes, settings)).await? {
-            Request::Download { length, chunked } => body::send(&mut wire, OK, length, chunked).await?,
+            Request::Download { length, chunked, slow } => {
+                if slow {
+                    delay.wait().await?;
+                }
+                body::send(&mut wire, OK, length, chunked).await?;
+            }
             Request::Upload { length, framing } => match body::receive(&mut wire, framing).await {
                 Ok(received) if received == length => body::send(&mut wire, OK, 0, false).await?,
                 Ok(received) => return refuse(wire, &format!("the backend got {received} of {length} bytes")).await,
@@ -109,7 +116,7 @@ fn interpret(head: &httparse::Request, settings: Settings) -> io::Result<Request
     };
     Ok(match head.method {
         Some("POST") => Request::Upload { length, framing: Framing::of(head.headers)? },
-        _ => Request::Download { length, chunked: query == "chunked" },
+        _ => Request::Download { length, chunked: query == "chunked", slow: path.starts_with("/slow/") },
     })
 }
 

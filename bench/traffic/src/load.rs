@@ -1,12 +1,20 @@
 //! Runs a plan in bursts. Between bursts the connections stay open and nothing is in flight, so the CPU time that
 //! the harness reads there belongs to exactly the operations that were counted.
 //!
-//! A command is a number of seconds to run for, or `once` for one operation on each connection or stream.
+//! | Command                      | What runs                                                              |
+//! |------------------------------|------------------------------------------------------------------------|
+//! | `SECONDS`                    | every connection or stream, as fast as its replies come                |
+//! | `once`                       | one operation on each, a few at a time                                 |
+//! | `times N`                    | N operations on each, all at once                                      |
+//! | `paced RATE SECONDS [BYTES]` | RATE a second in all; BYTES changes the length of WebSocket messages   |
 
+use crate::paced;
+use crate::wire::ensure;
 use crate::workloads::{Client, Plan};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::{runtime::Runtime, sync::Semaphore, task::JoinSet, time};
@@ -17,13 +25,23 @@ const ONCE_AT_A_TIME: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-struct Tally {
+pub struct Tally {
     operations: u64,
     errors: BTreeMap<String, u64>,
     worst: Duration,
 }
 
 impl Tally {
+    /// Returns whether the operation went well.
+    pub fn count(&mut self, outcome: io::Result<()>, took: Duration) -> bool {
+        self.worst = self.worst.max(took);
+        match &outcome {
+            Ok(()) => self.operations += 1,
+            Err(error) => *self.errors.entry(error.to_string()).or_default() += 1,
+        }
+        outcome.is_ok()
+    }
+
     fn add(&mut self, other: Self) {
         self.operations += other.operations;
         self.worst = self.worst.max(other.worst);
@@ -33,35 +51,60 @@ impl Tally {
     }
 }
 
+/// When a connection's part in a burst is over.
+#[derive(Clone, Copy)]
+enum End {
+    At(Instant),
+    After(u64),
+}
+
 pub fn obey(runtime: &Runtime, plan: Plan) -> io::Result<()> {
     let plan = Arc::new(plan);
     let mut clients: Vec<_> = (0..plan.connections).flat_map(|index| Client::of_connection(&plan, index)).collect();
     for command in io::stdin().lines() {
-        let (length, at_a_time) = match command?.as_str() {
-            "once" => (Duration::ZERO, ONCE_AT_A_TIME),
-            seconds => (parse_seconds(seconds)?, clients.len()),
+        let command = command?;
+        let (began, all) = (Instant::now(), clients.len());
+        let mut closed_loop =
+            |end, at_a_time| (runtime.block_on(burst(&plan, &mut clients, end, at_a_time)), json!({}));
+        let (tally, mut report) = match *command.split(' ').collect::<Vec<_>>() {
+            ["once"] => closed_loop(End::After(1), ONCE_AT_A_TIME),
+            ["times", count] => closed_loop(End::After(number(count)?), all),
+            [seconds] => closed_loop(End::At(began + parse_seconds(seconds)?), all),
+            ["paced", rate, seconds, ref bytes @ ..] if bytes.len() <= 1 => {
+                let rate: f64 = number(rate)?;
+                ensure(rate > 0.0 && rate.is_finite(), "a rate must be above zero")?;
+                if let Some(bytes) = bytes.first().copied().map(number).transpose()? {
+                    clients.iter_mut().try_for_each(|client| client.resize_messages(bytes))?;
+                }
+                runtime.block_on(paced::run(&mut clients, rate, parse_seconds(seconds)?))?
+            }
+            _ => return Err(io::Error::other(format!("there is no command \"{command}\""))),
         };
-        let began = Instant::now();
-        let Tally { operations, errors, worst } =
-            runtime.block_on(burst(&plan, &mut clients, began + length, at_a_time));
-        let (seconds, worst_ms) = (began.elapsed().as_secs_f64(), worst.as_secs_f64() * 1000.0);
-        println!("{}", json!({ "operations": operations, "errors": errors, "seconds": seconds, "worstMs": worst_ms }));
+        report["operations"] = tally.operations.into();
+        report["errors"] = json!(tally.errors);
+        report["seconds"] = began.elapsed().as_secs_f64().into();
+        report["worstMs"] = (tally.worst.as_secs_f64() * 1000.0).into();
+        println!("{report}");
     }
     Ok(())
 }
 
-fn parse_seconds(text: &str) -> io::Result<Duration> {
-    Duration::try_from_secs_f64(text.parse().map_err(io::Error::other)?).map_err(io::Error::other)
+fn number<T: FromStr>(text: &str) -> io::Result<T> {
+    text.parse().map_err(|_| io::Error::other(format!("\"{text}\" is not a number")))
 }
 
-async fn burst(plan: &Arc<Plan>, clients: &mut Vec<Client>, until: Instant, at_a_time: usize) -> Tally {
+fn parse_seconds(text: &str) -> io::Result<Duration> {
+    Duration::try_from_secs_f64(number(text)?).map_err(io::Error::other)
+}
+
+async fn burst(plan: &Arc<Plan>, clients: &mut Vec<Client>, end: End, at_a_time: usize) -> Tally {
     let turns = Arc::new(Semaphore::new(at_a_time));
     let mut tasks = JoinSet::new();
     for mut client in clients.drain(..) {
         let (plan, turns) = (plan.clone(), turns.clone());
         tasks.spawn(async move {
             let _turn = turns.acquire().await;
-            let tally = repeat(&plan, &mut client, until).await;
+            let tally = repeat(&plan, &mut client, end).await;
             (client, tally)
         });
     }
@@ -73,28 +116,19 @@ async fn burst(plan: &Arc<Plan>, clients: &mut Vec<Client>, until: Instant, at_a
     total
 }
 
-async fn repeat(plan: &Plan, client: &mut Client, until: Instant) -> Tally {
-    let mut tally = Tally::default();
+async fn repeat(plan: &Plan, client: &mut Client, end: End) -> Tally {
+    let (mut tally, mut attempts) = (Tally::default(), 0);
     loop {
         let began = Instant::now();
-        let outcome = time::timeout(plan.timeout, client.operate()).await;
+        let outcome = client.operate_in_time().await;
         let ended = Instant::now();
-        tally.worst = tally.worst.max(ended - began);
-        let pause = match outcome.unwrap_or_else(|_| Err(io::Error::other("no reply in time"))) {
-            Ok(()) => {
-                tally.operations += 1;
-                plan.pause
-            }
-            Err(error) => {
-                *tally.errors.entry(error.to_string()).or_default() += 1;
-                PAUSE_AFTER_ERROR
-            }
-        };
-        if ended >= until {
-            return tally;
-        }
-        if !pause.is_zero() {
-            time::sleep(pause).await;
+        let pause = if tally.count(outcome, ended - began) { plan.pause } else { PAUSE_AFTER_ERROR };
+        attempts += 1;
+        match end {
+            End::At(time) if ended >= time => return tally,
+            End::After(count) if attempts >= count => return tally,
+            _ if pause.is_zero() => {}
+            _ => time::sleep(pause).await,
         }
     }
 }

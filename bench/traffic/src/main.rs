@@ -3,12 +3,15 @@
 //! `traffic backend` prints `{"port":N}` and serves until its standard input closes.
 //! `traffic load PLAN` takes a plan as JSON, then answers each command on its standard input with one line of JSON.
 
+mod alarm;
 mod backend;
 mod body;
+mod delay;
 mod dial;
 mod http2;
 mod load;
 mod multiplex;
+mod paced;
 mod spdy;
 mod spdy_frames;
 mod tls;

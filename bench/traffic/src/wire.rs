@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-/// Small, because thousands of idle tunnels each own one. A longer head is an error.
+/// Small, because thousands of idle tunnels each own one. It doubles whenever it is full.
 const FIRST_CAPACITY: usize = 2048;
 const BULK_CAPACITY: usize = 256 * 1024;
 
@@ -53,7 +53,10 @@ impl Wire {
     pub async fn fill(&mut self) -> io::Result<()> {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
-        ensure(self.end < self.buffer.len(), "a head, line or frame is too long")?;
+        if self.end == self.buffer.len() {
+            ensure(self.end < BULK_CAPACITY, "a head, line or frame is too long")?;
+            self.buffer.resize(self.end * 2, 0);
+        }
         match self.stream.read(&mut self.buffer[self.end..]).await? {
             0 => Err(io::Error::new(ErrorKind::UnexpectedEof, "the connection closed early")),
             count => {

@@ -9,9 +9,11 @@ use crate::wire::{Stream, Wire, ensure, field};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 use std::{io, sync::Arc, time::Duration};
+use tokio::time;
 use tokio_rustls::{TlsConnector, rustls::pki_types::ServerName};
 
 const COMMON_FIELDS: &str = "User-Agent: router2g-bench\r\nAccept: */*\r\n";
+const MESSAGE_TOO_LONG: &str = "a WebSocket message is at most 65,535 bytes";
 const WEBSOCKET_KEY: &str = "cm91dGVyMmcgYmVuY2ghIQ==";
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ pub struct Plan {
     pub connections: usize,
     /// Between two operations of one connection.
     pub pause: Duration,
-    pub timeout: Duration,
+    timeout: Duration,
 }
 
 impl Plan {
@@ -64,7 +66,7 @@ impl Plan {
             Some("connect") => (Workload::Connect, websocket::LONGEST_PAYLOAD),
             _ => return Err(missing("workload")),
         };
-        ensure(number("bytes")? <= longest, "a WebSocket message is at most 125 bytes")?;
+        ensure(number("bytes")? <= longest, MESSAGE_TOO_LONG)?;
         let hosts: Vec<String> = serde_json::from_value(plan["hosts"].clone())?;
         ensure(!hosts.is_empty(), "the plan has no hosts")?;
         let protocol = match plan["protocol"].as_str() {
@@ -141,6 +143,7 @@ pub struct Client {
     link: Arc<Link>,
     /// Where in the pattern the last message began: no two in a row are alike, nor those of two clients.
     message_offset: u64,
+    message_length: u64,
 }
 
 impl Client {
@@ -157,10 +160,21 @@ impl Client {
             wire: None,
             link: link.clone(),
             message_offset: index as u64 * 641,
+            message_length: plan.bytes,
         })
     }
 
-    pub async fn operate(&mut self) -> io::Result<()> {
+    pub fn resize_messages(&mut self, bytes: u64) -> io::Result<()> {
+        self.message_length = bytes;
+        ensure(bytes <= websocket::LONGEST_PAYLOAD, MESSAGE_TOO_LONG)
+    }
+
+    pub async fn operate_in_time(&mut self) -> io::Result<()> {
+        let outcome = time::timeout(self.plan.timeout, self.operate()).await;
+        outcome.unwrap_or_else(|_| Err(io::Error::other("no reply in time")))
+    }
+
+    async fn operate(&mut self) -> io::Result<()> {
         let connect = || Box::pin(self.plan.connect(self.path, &self.host));
         if let Some(protocol) = &self.plan.protocol {
             return self.link.operate(protocol, async { connect().await }).await;
@@ -209,7 +223,7 @@ impl Client {
 
     fn next_message(&mut self) -> Frame {
         self.message_offset += 1;
-        Frame { kind: websocket::BINARY, payload: body::piece(self.message_offset, self.plan.bytes).into() }
+        Frame { kind: websocket::BINARY, payload: body::piece(self.message_offset, self.message_length).into() }
     }
 }
 
