@@ -1,4 +1,6 @@
 /* global document, location */
+import { byPolling, byWebSocket } from "./transports.js";
+
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 5000;
 const MOST_LINES = 500;
@@ -13,7 +15,11 @@ const [lines, form, nameInput, textInput, sendButton, badge, reconnectButton] = 
   "reconnect",
 ].map((id) => document.getElementById(id));
 
-let socket;
+const query = new URLSearchParams(location.search);
+const room = query.get("room") ?? "";
+const isPolling = query.get("by") === "polling";
+
+let connection;
 let retry = { timer: 0, wait: FIRST_RETRY_MS };
 
 /** Whatever others wrote reaches the page through `append`, and so stays text. */
@@ -38,40 +44,48 @@ function showMessage({ name, text, instance }) {
   show(element("li", name === nameInput.value.trim() ? "message own" : "message", about, element("p", "", text)));
 }
 
+function showNote(text) {
+  show(element("li", "note", text));
+}
+
 function showConnection(instance) {
+  // Any instance may answer a poll, so only the first is worth a line.
+  if (instance && sendButton.disabled) showNote(`Connected to instance ${instance}`);
   badge.textContent = instance ? `served by ${instance}` : "connecting…";
   badge.dataset.instance = instance ?? "";
   sendButton.disabled = !instance;
-  if (instance) show(element("li", "note", `Connected to instance ${instance}`));
 }
 
 function connect() {
   clearTimeout(retry.timer);
-  if (socket) {
-    socket.onmessage = socket.onclose = null;
-    socket.close();
-  }
+  connection?.close();
   showConnection(null);
-  socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws`);
-  socket.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    retry.wait = FIRST_RETRY_MS;
-    if (event.type === "welcome") showConnection(event.instance);
-    else showMessage(event);
-  };
-  socket.onclose = () => {
-    showConnection(null);
-    retry = { timer: setTimeout(connect, retry.wait), wait: Math.min(retry.wait * 2, LONGEST_RETRY_MS) };
-  };
+  connection = (isPolling ? byPolling : byWebSocket)(room, {
+    onOpen(instance) {
+      retry.wait = FIRST_RETRY_MS;
+      showConnection(instance);
+    },
+    onMessage: showMessage,
+    onLoss: () => showNote("Some messages were missed"),
+    onClose() {
+      showConnection(null);
+      retry = { timer: setTimeout(connect, retry.wait), wait: Math.min(retry.wait * 2, LONGEST_RETRY_MS) };
+    },
+  });
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   if (sendButton.disabled || !textInput.value.trim()) return;
-  socket.send(JSON.stringify({ name: nameInput.value, text: textInput.value }));
+  const text = textInput.value;
+  connection.send({ name: nameInput.value, text }).catch(() => showNote(`Not sent: ${text}`));
   textInput.value = "";
   lines.scrollTop = lines.scrollHeight;
 });
+const place = document.getElementById("place");
+place.elements.room.value = room;
+place.elements.by.value = isPolling ? "polling" : "websocket";
+place.addEventListener("change", () => place.submit());
 reconnectButton.addEventListener("click", connect);
 nameInput.value = `guest-${Math.floor(100 + Math.random() * 900)}`;
 connect();

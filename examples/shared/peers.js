@@ -1,0 +1,47 @@
+import { WebSocket } from "ws";
+import { parse } from "./visitors.js";
+
+export const PEER_PATH = "/peer";
+const RELINK_MS = 500;
+/** A link carries everyone's messages, so it may fall further behind than a visitor. */
+const MOST_UNSENT = 16 * 1024 * 1024;
+
+/** The links to an app's other instances. They form a tree, so each hears another's events once, and in order. */
+export class Peers {
+  #links = new Set();
+  #onEvent;
+
+  /** `onEvent` hears the events of every instance, this one included. */
+  constructor(onEvent) {
+    this.#onEvent = onEvent;
+  }
+
+  spread(event, cameFrom) {
+    let text;
+    for (const link of this.#links) {
+      if (link.bufferedAmount > MOST_UNSENT) link.terminate();
+      else if (link !== cameFrom) link.send((text ??= JSON.stringify(event)));
+    }
+    this.#onEvent(event);
+  }
+
+  add(link) {
+    this.#links.add(link);
+    link.on("close", () => this.#links.delete(link));
+    link.on("message", (data) => {
+      const event = parse(data);
+      if (event) this.spread(event, link);
+    });
+  }
+
+  /** Keeps a link to `address`, and calls `onOpen` each time that it is made. */
+  link(address, onOpen) {
+    const link = new WebSocket(`ws://${address}${PEER_PATH}`);
+    link.on("open", () => {
+      this.add(link);
+      onOpen();
+    });
+    link.on("error", () => {});
+    link.on("close", () => setTimeout(() => this.link(address, onOpen), RELINK_MS).unref());
+  }
+}
