@@ -10,7 +10,6 @@ const LEAD_MICROSECONDS = 5000;
  * @typedef {object} Plan
  * @property {"websocket" | "polling" | "quotes"} kind
  * @property {number} topics rooms or symbols
- * @property {string} prefix of their names, which no other crowd uses
  * @property {number} length of a message's text
  * @property {number} processes
  * @property {string[]} addresses
@@ -36,7 +35,10 @@ const LEAD_MICROSECONDS = 5000;
 /** The clients of one app, spread over several load processes. */
 export class Crowd {
   #plan;
+  #programs;
   #size = 0;
+  /** Those of a warm-up, which the next phase reports. */
+  #earlierErrors = {};
 
   /**
    * @param {Plan} plan
@@ -44,7 +46,7 @@ export class Crowd {
    */
   constructor(plan, launch) {
     this.#plan = plan;
-    this.programs = Array.from({ length: plan.processes }, (_, place) =>
+    this.#programs = Array.from({ length: plan.processes }, (_, place) =>
       launch("the load", [process.execPath, join(BENCH, "messaging/load.js"), JSON.stringify({ ...plan, place })]),
     );
   }
@@ -73,7 +75,8 @@ export class Crowd {
     const [latencies, ...others] = reports.map((report) => hdr.decodeFromCompressedBase64(report.latencies));
     others.forEach((other) => latencies.add(other));
     const at = (percentile) => (latencies.totalCount > 0 ? latencies.getValueAtPercentile(percentile) / 1000 : undefined);
-    const errors = {};
+    const errors = this.#earlierErrors;
+    this.#earlierErrors = {};
     for (const [fault, times] of reports.flatMap((report) => Object.entries(report.errors))) {
       errors[fault] = (errors[fault] ?? 0) + times;
     }
@@ -86,8 +89,18 @@ export class Crowd {
     };
   }
 
+  /** @param {Phase} phase */
+  async warmUp(phase) {
+    this.#earlierErrors = (await this.run(phase)).errors;
+  }
+
+  /** @returns {number[]} */
+  pids() {
+    return this.#programs.flatMap((program) => program.pids());
+  }
+
   async stop() {
-    await Promise.all(this.programs.map((program) => program.stop()));
+    await Promise.all(this.#programs.map((program) => program.stop()));
   }
 
   /**
@@ -96,7 +109,7 @@ export class Crowd {
    */
   #tell(order) {
     return Promise.all(
-      this.programs.map(async (program) => {
+      this.#programs.map(async (program) => {
         program.say(JSON.stringify(order));
         return JSON.parse(await program.nextLine((line) => line.startsWith("{")));
       }),

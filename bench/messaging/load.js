@@ -91,7 +91,7 @@ const ORDERS = {
     const queue = seats.values();
     const admit = async () => {
       for (const [index, topic] of queue) {
-        const seat = { index, topic, topicName: `${plan.prefix}${topic}`, next: said[topic], length: plan.length };
+        const seat = { index, topic, topicName: `BENCH.${topic}`, next: said[topic], length: plan.length };
         listeners[topic]++;
         await new Promise((onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, route, tally, onSettled })));
         unsettled--;
