@@ -67,7 +67,12 @@ class Chatter extends Client {
 }
 
 class WebSocketChatter extends Chatter {
-  #socket = new WebSocketClient(this.seat.route(), `/ws?room=${this.seat.topicName}`, (text) => this.#read(text), this.fail);
+  #socket = new WebSocketClient(
+    this.seat.route(),
+    `/ws?room=${this.seat.topicName}`,
+    (text) => this.#read(text),
+    this.fail,
+  );
 
   #read(text) {
     const event = this.parse(text);

@@ -74,7 +74,8 @@ export class Crowd {
 
     const [latencies, ...others] = reports.map((report) => hdr.decodeFromCompressedBase64(report.latencies));
     others.forEach((other) => latencies.add(other));
-    const at = (percentile) => (latencies.totalCount > 0 ? latencies.getValueAtPercentile(percentile) / 1000 : undefined);
+    const at = (percentile) =>
+      latencies.totalCount > 0 ? latencies.getValueAtPercentile(percentile) / 1000 : undefined;
     const errors = this.#earlierErrors;
     this.#earlierErrors = {};
     for (const [fault, times] of reports.flatMap((report) => Object.entries(report.errors))) {

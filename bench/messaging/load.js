@@ -46,7 +46,12 @@ function route() {
   const turn = connections++;
   const [, host, port] = /^\[?(.*?)\]?:(\d+)$/.exec(plan.addresses[(turn + plan.place) % plan.addresses.length]);
   const source = `127.${1 + (process.pid % 250)}.${plan.place}.${1 + Math.floor(turn / CONNECTIONS_PER_SOURCE)}`;
-  return { host, port: Number(port), hostHeader: plan.host, localAddress: host.startsWith("127.") ? source : undefined };
+  return {
+    host,
+    port: Number(port),
+    hostHeader: plan.host,
+    localAddress: host.startsWith("127.") ? source : undefined,
+  };
 }
 
 /**
@@ -93,7 +98,9 @@ const ORDERS = {
       for (const [index, topic] of queue) {
         const seat = { index, topic, topicName: `BENCH.${topic}`, next: said[topic], length: plan.length };
         listeners[topic]++;
-        await new Promise((onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, route, tally, onSettled })));
+        await new Promise(
+          (onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, route, tally, onSettled })),
+        );
         unsettled--;
       }
     };

@@ -58,7 +58,9 @@ export class Inbox {
     if (number < this.next || this.#early?.has(number)) return this.tally.fail("repeated");
 
     if (number > this.next) (this.#early ??= new Set()).add(number);
-    else do this.next++; while (this.#early?.delete(this.next));
+    else
+      do this.next++;
+      while (this.#early?.delete(this.next));
 
     if (number < this.#lastFrom[instance]) return this.tally.spoil("out of order");
     this.#lastFrom[instance] = number;

@@ -10,7 +10,17 @@ const DEFAULT_CONTENDERS = ["native", "nginx", "haproxy", "direct"];
 const SIZES = {
   tiny: { crowds: [[4, [20]]], rate: 400, paced: 0.1, flatOut: 0.1, warmup: 0.02, rounds: 1 },
   quick: { crowds: [[1, [1000]]], rate: 4000, paced: 0.5, flatOut: 0.4, warmup: 0.2, rounds: 1 },
-  full: { crowds: [[1, [1000]], [100, [100, 1000, 10_000]]], rate: 4000, paced: 0.75, flatOut: 0.5, warmup: 0.25, rounds: 2 },
+  full: {
+    crowds: [
+      [1, [1000]],
+      [100, [100, 1000, 10_000]],
+    ],
+    rate: 4000,
+    paced: 0.75,
+    flatOut: 0.5,
+    warmup: 0.25,
+    rounds: 2,
+  },
 };
 
 /** @type {import("./index.js").Scenario} */
@@ -27,7 +37,10 @@ export const fanout = {
         sizes,
       })),
     );
-    const phases = { "flat out": { order: "flatOut", seconds: flatOut }, paced: { order: "broadcast", seconds: paced, rate } };
+    const phases = {
+      "flat out": { order: "flatOut", seconds: flatOut },
+      paced: { order: "broadcast", seconds: paced, rate },
+    };
     const trial = { app: ["chat/server.js"], series, phases, warmup, rounds };
     const { results, versions, errors, layout } = await runTrial(contenders, trial);
 

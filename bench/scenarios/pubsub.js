@@ -20,7 +20,9 @@ export const pubsub = {
   async run(options) {
     const { sizes, symbols, rate, seconds, warmup, rounds } = SIZES[options.size];
     const contenders = entrants(options, DEFAULT_CONTENDERS);
-    const series = [{ name: `${symbols} symbols`, plan: { kind: "quotes", topics: symbols, length: TEXT_LENGTH }, sizes }];
+    const series = [
+      { name: `${symbols} symbols`, plan: { kind: "quotes", topics: symbols, length: TEXT_LENGTH }, sizes },
+    ];
     const phases = Object.fromEntries(Object.entries(ORDERS).map(([name, order]) => [name, { order, seconds, rate }]));
     const trial = { app: ["quotes/server.js", "--open-feed"], series, phases, warmup, rounds };
     const { results, versions, errors, layout } = await runTrial(contenders, trial);

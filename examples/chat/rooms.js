@@ -50,5 +50,8 @@ function read(data) {
 
 /** Control characters go first: twice escaped, they could outgrow a message between instances. */
 export function cut(text, length) {
-  return text.replace(/[^\P{Cc}\n\t]/gu, "").slice(0, length).toWellFormed();
+  return text
+    .replace(/[^\P{Cc}\n\t]/gu, "")
+    .slice(0, length)
+    .toWellFormed();
 }
