@@ -15,7 +15,8 @@ impl Alarm {
     pub fn new() -> io::Result<Self> {
         // SAFETY: the call takes no pointer, and nothing else owns the descriptor that it returns.
         let timer = unsafe { OwnedFd::from_raw_fd(checked(libc::timerfd_create(libc::CLOCK_MONOTONIC, 0))?) };
-        AsyncFd::with_interest(timer, Interest::READABLE).map(Self)
+        // SAFETY: an OwnedFd keeps its one descriptor open until it is dropped.
+        Ok(Self(unsafe { AsyncFd::register_with_interest(timer, Interest::READABLE) }?))
     }
 
     /// Never returns early. Gives the time at which it woke.
