@@ -72,4 +72,20 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
       });
     }
   });
+
+  t.test("a page that polls talks to one on a WebSocket, in a room of their own", async (t) => {
+    const { url } = await startDemo(t, certificate, {});
+    const pages = [await visit(context, { url: `${url}?room=tea` }), await visit(context, { url: `${url}?room=tea` })];
+    await pages[0].getByLabel("Transport").selectOption("Long polling");
+    await pages[0].waitForURL(/room=tea&by=polling/);
+    for (const [turn, page] of pages.entries()) {
+      await page.getByLabel("Message", { exact: true }).fill(`line ${turn}`);
+      await page.getByRole("button", { name: "Send" }).click();
+      for (const reader of pages) await reader.getByText(`line ${turn}`).waitFor();
+    }
+    for (const page of pages) {
+      t.strictSame(await page.locator("li.message p").allTextContents(), ["line 0", "line 1"]);
+      await page.close();
+    }
+  });
 });
