@@ -8,6 +8,7 @@ const LONGEST_WAIT_MS = 25_000;
 const READ_TIMEOUT_MS = 10_000;
 /** A client that is further behind is told so, not buffered for. */
 const MOST_REPLY_LENGTH = 1024 * 1024;
+const LOSS = { status: 410, type: "text/plain", body: "Messages after that cursor are gone. Poll without one.\n" };
 
 /** Long polling: a request waits until its room has a message after its cursor. */
 export class Polls {
@@ -22,41 +23,45 @@ export class Polls {
   serve(response, room, cursorText) {
     const cursor = readCursor(cursorText ?? "");
     if (!cursor) return reply(response, 400, "text/plain", "That is no cursor. Leave it out to get one.\n");
-    const poll = { response, room, cursor };
-    if (cursorText === null) return this.#answer(poll, []);
-    if (!this.#history.reaches(cursor)) return this.#tellOfLoss(poll);
-    if (this.#deliver(poll)) return;
+    const poll = { response, room, cursor, cursorText };
+    if (cursorText === null) return this.#answer(poll, this.#compose(poll, []));
+    if (!this.#history.reaches(cursor)) return this.#answer(poll, LOSS);
+    const news = this.#newsFor(poll);
+    if (news) return this.#answer(poll, news);
     this.#waiting.add(room, poll);
-    poll.timer = setTimeout(() => this.#answer(poll, []), LONGEST_WAIT_MS);
+    poll.timer = setTimeout(() => this.#answer(poll, this.#compose(poll, [])), LONGEST_WAIT_MS);
     response.on("close", () => this.#release(poll));
   }
 
   hear(message) {
     if (!this.#history.add(message)) {
-      const { origin, number } = message;
-      for (const poll of this.#waiting.all()) if ((poll.cursor.get(origin) ?? 0) < number - 1) this.#tellOfLoss(poll);
+      const missedSome = ({ cursor }) => (cursor.get(message.origin) ?? 0) < message.number - 1;
+      for (const poll of this.#waiting.all().filter(missedSome)) this.#answer(poll, LOSS);
     }
-    for (const poll of this.#waiting.of(message.room)) this.#deliver(poll);
+    // Most of a room holds the same cursor, and so shares one answer.
+    const answers = new Map();
+    for (const poll of this.#waiting.of(message.room)) {
+      const news = answers.get(poll.cursorText) ?? this.#newsFor(poll);
+      answers.set(poll.cursorText, news);
+      if (news) this.#answer(poll, news);
+    }
   }
 
-  #deliver(poll) {
+  #newsFor(poll) {
     const messages = this.#history.after(poll.cursor, poll.room);
-    if (messages.reduce((sum, { length }) => sum + length, 0) > MOST_REPLY_LENGTH) this.#tellOfLoss(poll);
-    else if (messages.length > 0) this.#answer(poll, messages);
-    return messages.length > 0;
+    if (messages.reduce((sum, { length }) => sum + length, 0) > MOST_REPLY_LENGTH) return LOSS;
+    return messages.length > 0 ? this.#compose(poll, messages) : null;
   }
 
-  #answer(poll, messages) {
-    const { response, cursor } = poll;
-    this.#release(poll);
+  #compose({ cursor }, messages) {
     const body = `{"instance":${this.#instance},"cursor":"${this.#history.advance(cursor)}","messages":[${messages}]}`;
-    reply(response, 200, "application/json", body);
-    if (response.writableLength > 0) response.setTimeout(READ_TIMEOUT_MS);
+    return { status: 200, type: "application/json", body };
   }
 
-  #tellOfLoss(poll) {
+  #answer(poll, { status, type, body }) {
     this.#release(poll);
-    reply(poll.response, 410, "text/plain", "Messages after that cursor are gone. Leave it out to start again.\n");
+    reply(poll.response, status, type, body);
+    if (poll.response.writableLength > 0) poll.response.setTimeout(READ_TIMEOUT_MS);
   }
 
   #release(poll) {

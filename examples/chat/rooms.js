@@ -4,6 +4,7 @@ import { broadcast, parse, Topics } from "../shared/visitors.js";
 import { Polls } from "./polls.js";
 
 const LONGEST_NAME = 40;
+/** Even with every character escaped, it fits in a message between instances. */
 const LONGEST_TEXT = 2000;
 
 /** The people on this instance, by room, and the links to the other instances. */
@@ -45,13 +46,5 @@ function read(data) {
   const sent = parse(data);
   const name = typeof sent?.name === "string" ? sent.name.trim() : "";
   const text = typeof sent?.text === "string" ? sent.text : data;
-  return { name: cut(name, LONGEST_NAME) || "guest", text: cut(text.trim(), LONGEST_TEXT) };
-}
-
-/** Control characters go first: twice escaped, they could outgrow a message between instances. */
-export function cut(text, length) {
-  return text
-    .replace(/[^\P{Cc}\n\t]/gu, "")
-    .slice(0, length)
-    .toWellFormed();
+  return { name: name.slice(0, LONGEST_NAME) || "guest", text: text.trim().slice(0, LONGEST_TEXT) };
 }

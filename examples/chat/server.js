@@ -6,7 +6,7 @@
 // Each instance after the first links to one earlier instance, and passes on what it hears.
 import { readFileSync } from "node:fs";
 import { MOST_MESSAGE_BYTES, readOptions, reply, runInstance, targetOf } from "../shared/instance.js";
-import { cut, Rooms } from "./rooms.js";
+import { Rooms } from "./rooms.js";
 
 const LONGEST_ROOM = 40;
 
@@ -19,7 +19,7 @@ const ASSETS = new Map([
 
 const options = readOptions("chat");
 const rooms = new Rooms(options.name);
-const roomIn = (query) => cut(query.get("room") ?? "", LONGEST_ROOM) || "lobby";
+const roomIn = (query) => query.get("room")?.slice(0, LONGEST_ROOM) || "lobby";
 
 function onRequest(request, response) {
   const { path, query } = targetOf(request);

@@ -58,17 +58,21 @@ t.test("bad input is refused", async (t) => {
 t.test("a visitor who reads nothing is dropped, and the others go on", async (t) => {
   const [stalled, speaker] = [await visit(t, teal, "/ws?room=f"), await visit(t, teal, "/ws?room=f")];
   const { cursor } = await poll(teal, { room: "f" });
-  const COUNT = 3000;
+  const COUNT = 1000;
   let received = 0;
   stalled.socket.on("message", () => received++).pause();
   for (let sent = 0; sent < COUNT; sent++) {
-    speaker.socket.send("€".repeat(2000));
+    // Escaped, this is the longest message that there is.
+    speaker.socket.send("\x01".repeat(2000));
     await speaker.next();
   }
   stalled.socket.resume();
   await within(once(stalled.socket, "close"), "the visitor to be dropped");
   t.ok(received < COUNT);
   t.equal((await get(teal, `/poll?room=f&cursor=${cursor}`)).status, 410, "nor is so much buffered for a poll");
+  const far = await visit(t, amber, "/ws?room=g");
+  await say(teal, "g", "\x01".repeat(2000));
+  t.equal((await far.next()).text.length, 2000, "the link between instances carries such messages");
 });
 
 t.test("the history forgets its oldest messages, and knows that it has", async (t) => {
