@@ -127,9 +127,9 @@ function tabulate({ title, rate, pace, results, ratio, absent }) {
   const lines = [
     `${title}, at ${figure(rate)} a second: ms from when each was due. Median and range over rounds; lower is better.`,
     `The top rate of ${CONTENDERS[pace.id].name} was ${figure(pace.top)} a second (limit: ${pace.limit}).`,
-    "Late is the part spent before sending. With any unsent, the rate was not kept and the times are lower bounds.",
+    "Late is the part before sending, with any wait for a connection. If some are unsent, times are lower bounds.",
     absent.length > 0 &&
-      `No part, having no means here to change a route while running: ${absent.map((id) => CONTENDERS[id].name).join(", ")}.`,
+      `Left out, having no way to change one route while running: ${absent.map((id) => CONTENDERS[id].name).join(", ")}.`,
     ratio &&
       `p99 of router2g native over ${CONTENDERS[ratio.rival].name}: ` +
         `${times(ratio.median)} (${times(ratio.min)}–${times(ratio.max)}).`,
