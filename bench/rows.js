@@ -4,9 +4,10 @@
  * @property {string} title
  * @property {"cpu" | "memory"} measure
  * @property {import("./harness/load.js").Plan} plan in a memory row, `--tunnels` sets the connections
+ * @property {{accessLog?: boolean, manyRoutes?: boolean}} [site] how the proxies differ from their usual set-up
  * @property {string[]} [contenders] those that can take part, if not all
- * @property {string[]} [rivals] those that router2g's ratio is taken against, if not nginx and HAProxy
- * @property {string} [yardstick] a contender that a second ratio is taken against
+ * @property {string} [why] the others cannot
+ * @property {string[]} [guests] those that join this row in a quick run
  */
 
 // The peers' configurations have a section for each of these paths, tuned for it.
@@ -18,20 +19,24 @@ const CONNECT = { workload: "connect", path: "/socket", bytes: 100, connections:
 
 /** @type {Record<string, Row>} */
 export const ROWS = {
-  http: { title: "HTTP request, µs", measure: "cpu", plan: REQUEST },
+  http: { title: "HTTP request, µs", measure: "cpu", plan: REQUEST, guests: ["portable", "http-proxy"] },
   "http-tls": { title: "HTTP request over TLS, µs", measure: "cpu", plan: { ...REQUEST, tls: true } },
+  "http-log": { title: "HTTP request with the access log on, µs", measure: "cpu", plan: REQUEST, site: { accessLog: true } },
+  "http-routes": { title: "HTTP request with {routes} routes, µs", measure: "cpu", plan: REQUEST, site: { manyRoutes: true } },
   h2: {
     title: "HTTP/2 request over TLS, µs",
     measure: "cpu",
     plan: { ...MULTIPLEXED, protocol: "h2" },
-    contenders: ["native", "portable", "nginx", "haproxy", "caddy"],
-    yardstick: "caddy",
+    contenders: ["native", "baseline", "portable", "nginx", "haproxy", "caddy", "two-hop", "target"],
+    why: "no HTTP/2",
+    guests: ["caddy"],
   },
   spdy: {
     title: "SPDY/3.1 request over TLS, µs",
     measure: "cpu",
     plan: { ...MULTIPLEXED, protocol: "spdy/3.1" },
-    contenders: ["native", "portable"],
+    contenders: ["native", "baseline", "portable"],
+    why: "no SPDY",
   },
   download: { title: "1 MB download, µs", measure: "cpu", plan: DOWNLOAD },
   ws: { title: "WebSocket round trip, µs", measure: "cpu", plan: ROUND_TRIP },

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { fromCondaForge, run } from "../harness/tools.js";
+import { idleRoutes } from "./idle-routes.js";
 import { layoutOf } from "./processes.js";
 import { writeConfiguration } from "./template.js";
 
@@ -19,7 +20,9 @@ export const caddy = {
   },
 
   async start(site) {
-    const command = [await program(), "run", "--config", writeConfiguration("Caddyfile", site)];
+    const hosts = [site.host, ...idleRoutes(site.routes).map(({ host }) => host)].join(" ");
+    const file = writeConfiguration("Caddyfile", { ...site, hosts, matcher: site.routes ? "@known" : "*" });
+    const command = [await program(), "run", "--config", file];
     const { processes, threads } = layoutOf(site);
     // Caddy keeps state in the user's home unless these say otherwise.
     const env = { GOMAXPROCS: String(threads), XDG_DATA_HOME: site.folder, XDG_CONFIG_HOME: site.folder };

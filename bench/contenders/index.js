@@ -2,9 +2,11 @@ import { Failure } from "../harness/failure.js";
 import { caddy } from "./caddy.js";
 import { direct } from "./direct.js";
 import { haproxy } from "./haproxy.js";
+import { haproxyBehindHitch } from "./haproxy-hitch.js";
 import { httpProxy } from "./http-proxy.js";
 import { nginx } from "./nginx.js";
 import { router2g } from "./router2g.js";
+import { target } from "./target.js";
 import { twoHop } from "./two-hop.js";
 
 /**
@@ -26,7 +28,9 @@ export const CONTENDERS = {
   caddy,
   "http-proxy": httpProxy,
   "two-hop": twoHop,
+  "haproxy-hitch": haproxyBehindHitch,
   direct,
+  target,
   // Another checkout's launcher, to see what a change costs.
   ...(process.env.BENCH_BASELINE && {
     baseline: { ...router2g("native", { program: process.env.BENCH_BASELINE }), name: "router2g baseline" },

@@ -1,5 +1,7 @@
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fromCondaForge, run } from "../harness/tools.js";
+import { idleRoutes } from "./idle-routes.js";
 import { shareOfWorker } from "./processes.js";
 import { writeConfiguration } from "./template.js";
 
@@ -21,10 +23,13 @@ export const nginx = {
   },
 
   async start(site) {
+    const routes = [...idleRoutes(site.routes), { host: site.host, address: "app" }];
+    writeFileSync(join(site.folder, "routes.map"), routes.map(({ host, address }) => `${host} ${address};\n`).join(""));
     const file = writeConfiguration("nginx.conf", {
       ...site,
       // nginx closes idle connections once fewer than a sixteenth of its slots are free.
       slots: Math.ceil(shareOfWorker(site) * 2.15),
+      upstream: site.routes ? "$endpoint" : "app",
       reuseport: site.workers > 1 ? " reuseport" : "",
       log: site.accessLog ? `"${site.accessLog}" fields buffer=64k flush=1s` : "off",
     });
@@ -32,5 +37,6 @@ export const nginx = {
     const user = process.getuid() === 0 ? ["-g", "user root;"] : [];
     const server = site.launch([await program(), "-p", site.folder, "-e", "stderr", "-c", file, ...user]);
     await server.untilListening(site.port);
+    await server.untilProcesses(1 + site.workers);
   },
 };

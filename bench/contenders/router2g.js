@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { freePorts } from "../harness/program.js";
 import { ROOT, run } from "../harness/tools.js";
+import { fillTable, startBus } from "./router2g-bus.js";
 
 const ROUTER = process.env.BENCH_ROUTER2G ?? join(ROOT, "bin/router2g");
 
@@ -19,7 +20,7 @@ export function router2g(transport, { flags = [], program = ROUTER } = {}) {
       return `router2g ${stdout.trim().split(" ").at(-1)}`;
     },
 
-    async start(site) {
+    async start(site, testbed) {
       const [statusPort] = await freePorts(1);
       const settings = {
         transport,
@@ -35,8 +36,11 @@ export function router2g(transport, { flags = [], program = ROUTER } = {}) {
       };
       const routes = site.backends.flatMap((backend) => ["--route", `${site.host}=${backend}`]);
       const ownFlags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
+      const bus = site.routes > 0 && (await startBus(testbed));
+      if (bus) ownFlags.push(...bus.flags);
       const router = site.launch([program, "start", ...ownFlags, ...routes, ...flags]);
       await router.untilLine((line) => line.includes('"msg":"ready"'));
+      if (bus) await fillTable(site, bus.url);
     },
   };
 }

@@ -1,69 +1,134 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure } from "./failure.js";
-import { openFileLimit } from "./machine.js";
 import { progress } from "./progress.js";
-import { inTurn, summarise } from "./statistics.js";
+import { inTurn, summarise, toAndFro } from "./statistics.js";
 import { Testbed } from "./testbed.js";
-import { memoryOf, microsecondsBetween, threadTimes } from "./usage.js";
+import { limitOf, memoryOf, microsecondsBetween, threadTimes } from "./usage.js";
 
-/** Seconds of unmeasured load before each round, to refill caches and pools after the others' turns. */
-const LEAD_IN = 0.1;
-const WARMUP_WITHOUT_JIT = 0.3;
+/** Seconds of load before each round, to refill caches and pools after the others' turns. */
+const LEAD_IN = 0.02;
+const WARMUP_WITHOUT_JIT = 0.2;
 /** How long a proxy is left alone before its memory is read. */
 const SETTLE_MS = 300;
-const SPARE_CONNECTIONS = 200;
-const SPARE_FILES = 600;
+export const SPARE_CONNECTIONS = 200;
 
 /**
  * @typedef {object} Measurement
- * @property {import("./statistics.js").Summary} [cost] µs of CPU per operation, or KB per tunnel
+ * @property {(number | undefined)[]} rounds µs of CPU per operation, or KB per tunnel; a gap for a round that was lost
+ * @property {import("./statistics.js").Summary} [cost] of those
+ * @property {number} [overall] all the CPU time since the warm-up, over all the operations
+ * @property {number} [betweenRounds] the share of that time that was spent with no load
  * @property {import("./statistics.js").Summary} [rate] operations a second
- * @property {import("./statistics.js").Summary} [busy] the share of its core that the proxy used
+ * @property {{proxy?: number, load: number, backend: number}} [shares] of a core
+ * @property {string} [limit]
+ * @property {number} [operations] with those of the warm-up
  * @property {number} failed
  * @property {string[]} errors
  */
 
-/**
- * @param {import("./testbed.js").Proxy} proxy
- * @param {import("./load.js").Load} load
- * @param {number} seconds
- * @returns {Promise<{cost: number, rate: number, busy: number} | undefined>} nothing for a round that went wrong
- */
-async function cpuRound(proxy, load, seconds) {
-  await load.run(LEAD_IN);
-  const before = threadTimes(proxy.pids());
-  const burst = await load.run(seconds);
-  const used = microsecondsBetween(before, threadTimes(proxy.pids()));
-  if (used === undefined || Object.keys(burst.errors).length > 0) return undefined;
-  return { cost: used / burst.operations, rate: burst.operations / burst.seconds, busy: used / 1e6 / burst.seconds };
+const total = (items, name) => items.reduce((sum, item) => sum + item[name], 0);
+
+/** One proxy's turns under one load. */
+class Turns {
+  /** Times are in µs, and NaN where a thread ended with its share unknown. */
+  #turns = [];
+  #warmOperations = 0;
+  #pids;
+  #timesAfterTurn;
+
+  /**
+   * @param {Testbed} testbed
+   * @param {import("./testbed.js").Proxy} proxy
+   * @param {import("./load.js").Plan} plan
+   */
+  constructor(testbed, proxy, plan) {
+    this.testbed = testbed;
+    this.proxy = proxy;
+    this.load = testbed.startLoad(proxy, plan);
+  }
+
+  /** @param {number} seconds */
+  async warmUp(seconds) {
+    this.#warmOperations += (await this.load.run(seconds)).operations;
+    this.#pids ??= { proxy: this.proxy.pids(), load: this.load.pids(), backend: this.testbed.backendPids() };
+  }
+
+  #times() {
+    const { proxy, load, backend } = this.#pids;
+    return { proxy: threadTimes(proxy), load: threadTimes(load), backend: threadTimes(backend) };
+  }
+
+  /** @param {number} seconds */
+  async take(seconds) {
+    const atStart = this.endPause();
+    const leadIn = await this.load.run(LEAD_IN);
+    const before = this.#times();
+    const burst = await this.load.run(seconds);
+    const after = this.#times();
+    const used = (role) => microsecondsBetween(before[role], after[role]) ?? NaN;
+    this.#timesAfterTurn = after.proxy;
+    this.#turns.push({
+      ...{ operations: burst.operations, seconds: burst.seconds, leadInOperations: leadIn.operations },
+      ...{ proxy: used("proxy"), load: used("load"), backend: used("backend") },
+      leadIn: microsecondsBetween(atStart, before.proxy) ?? NaN,
+      isRight: Object.keys(burst.errors).length === 0,
+    });
+  }
+
+  /**
+   * Charges the last turn with what the proxy has done since, such as compiling or collecting garbage.
+   * @returns {Map<string, number>} its threads' times
+   */
+  endPause() {
+    const times = threadTimes(this.#pids.proxy);
+    if (this.#turns.length > 0) this.#turns.at(-1).pause = microsecondsBetween(this.#timesAfterTurn, times) ?? NaN;
+    return times;
+  }
+
+  /** @returns {Measurement} */
+  result() {
+    const right = this.#turns.filter(({ isRight }) => isRight);
+    const timed = this.#pids.proxy.length > 0 ? right.filter((turn) => turn.proxy + turn.leadIn + turn.pause > 0) : [];
+    const costOf = (turn) => (turn.proxy + turn.pause) / turn.operations;
+    const used = total(timed, "proxy") + total(timed, "leadIn") + total(timed, "pause");
+    const operationsIn = (turns) => total(turns, "operations") + total(turns, "leadInOperations");
+    const shareOf = (turns, role) => total(turns, role) / 1e6 / total(turns, "seconds");
+    const shares = { proxy: shareOf(timed, "proxy"), load: shareOf(right, "load"), backend: shareOf(right, "backend") };
+    return {
+      rounds: this.#turns.map((turn) => (timed.includes(turn) ? costOf(turn) : undefined)),
+      cost: summarise(timed.map(costOf)),
+      overall: used / operationsIn(timed),
+      betweenRounds: total(timed, "pause") / used,
+      rate: summarise(right.map(({ operations, seconds }) => operations / seconds)),
+      shares,
+      limit: limitOf(shares),
+      operations: this.#warmOperations + operationsIn(this.#turns),
+      failed: this.load.failed,
+      errors: this.load.describeErrors(this.proxy.name),
+    };
+  }
 }
 
 /**
- * CPU per operation of each proxy, in interleaved rounds.
+ * CPU per operation of each proxy, in many short interleaved rounds.
  * @param {Testbed} testbed
- * @param {import("./testbed.js").Proxy[]} proxies
+ * @param {import("./testbed.js").Proxy[]} proxies those that will be compared should be neighbours
  * @param {import("./load.js").Plan} plan
  * @param {import("./options.js").Options} options
  * @returns {Promise<Measurement[]>} in the order of `proxies`
  */
 export async function compareCpu(testbed, proxies, plan, { rounds, seconds, warmup, profile }) {
-  const entrants = proxies.map((proxy) => ({ proxy, load: testbed.startLoad(proxy, plan), samples: [], lost: 0 }));
-  for (const { proxy, load } of entrants) await load.run(proxy.jit ? warmup : WARMUP_WITHOUT_JIT);
+  const entrants = proxies.map((proxy) => new Turns(testbed, proxy, plan));
+  for (const turns of entrants) await turns.warmUp(turns.proxy.jit ? warmup : Math.min(warmup, WARMUP_WITHOUT_JIT));
+  // The first to be warmed up have let their backend connections go by now.
+  for (const turns of entrants) await turns.warmUp(LEAD_IN);
   for (let round = 0; round < (profile ? 1 : rounds); round++) {
-    for (const entrant of inTurn(entrants, round)) {
-      const { proxy, load } = entrant;
-      if (profile) progress(`Holding the load on ${proxy.name} for ${profile} s: ${describePids(proxy)}`);
-      const sample = await cpuRound(proxy, load, profile ?? seconds);
-      if (sample) entrant.samples.push(sample);
-      else entrant.lost++;
+    for (const turns of toAndFro(entrants, round)) {
+      if (profile) progress(`Holding the load on ${turns.proxy.name} for ${profile} s: ${describePids(turns.proxy)}`);
+      await turns.take(profile ?? seconds);
     }
   }
-  return entrants.map(({ proxy, load, samples, lost }) => {
-    const summaryOf = (name) => summarise(samples.map((sample) => sample[name]));
-    const errors = load.describeErrors(proxy.name);
-    if (lost > 0) errors.push(`${proxy.name}: ${lost} rounds left out, for errors or a thread that ended`);
-    return { cost: summaryOf("cost"), rate: summaryOf("rate"), busy: summaryOf("busy"), failed: load.failed, errors };
-  });
+  for (const turns of entrants) turns.endPause();
+  return entrants.map((turns) => turns.result());
 }
 
 /**
@@ -103,19 +168,6 @@ function memoryRound(contender, plan, profile) {
 }
 
 /**
- * @param {number} tunnels
- * @throws {Failure} if a proxy could not open two files for each
- */
-export function checkRoomForTunnels(tunnels) {
-  const needed = 2 * (tunnels + SPARE_CONNECTIONS) + SPARE_FILES;
-  if (openFileLimit() >= needed) return;
-  throw new Failure(
-    `${tunnels} tunnels need ${needed} open files, and the limit is ${openFileLimit()}.\n` +
-      "Raise the hard limit (ulimit -Hn), or lower --tunnels.",
-  );
-}
-
-/**
  * Memory per idle tunnel of each contender, from a fresh start in every round. One runs at a time, since processes
  * that share a library would change each other's PSS.
  * @param {import("../contenders/index.js").Contender[]} contenders
@@ -128,10 +180,10 @@ export async function compareMemory(contenders, plan, { memoryRounds, profile })
   for (let round = 0; round < (profile ? 1 : memoryRounds); round++) {
     for (const entrant of inTurn(entrants, round)) {
       const { perTunnel, load } = await memoryRound(entrant.contender, plan, profile);
-      if (load.failed === 0) entrant.samples.push(perTunnel);
+      entrant.samples.push(load.failed === 0 ? perTunnel : undefined);
       entrant.failed += load.failed;
       entrant.errors.push(...load.describeErrors(entrant.contender.name));
     }
   }
-  return entrants.map(({ samples, failed, errors }) => ({ cost: summarise(samples), failed, errors }));
+  return entrants.map(({ samples, failed, errors }) => ({ rounds: samples, cost: summarise(samples.filter(Number.isFinite)), failed, errors }));
 }

@@ -1,13 +1,15 @@
+import { isIP } from "node:net";
 import yargs from "yargs";
 import { CONTENDERS } from "../contenders/index.js";
 import { ROWS } from "../rows.js";
-import { SCENARIOS } from "../scenarios/index.js";
+import { COMPARISONS, SCENARIOS } from "../scenarios/index.js";
 import { Failure } from "./failure.js";
 
 /**
  * @typedef {object} Options
  * @property {string[]} scenarios
  * @property {"tiny" | "quick" | "full"} size
+ * @property {import("../contenders/target.js").Aim} [target]
  * @property {string} [out]
  * @property {string[]} rows
  * @property {string[]} contenders
@@ -22,16 +24,22 @@ import { Failure } from "./failure.js";
  * @property {number} [profile]
  */
 
+/** The defaults are for a tiny, a quick and a full run. */
 const NUMBERS = {
-  rounds: { describe: "Interleaved rounds of each CPU measurement", default: 5, whole: true },
-  "memory-rounds": { describe: "Rounds of each memory row", default: 1, whole: true },
-  seconds: { describe: "Length of a round", default: 0.5 },
-  warmup: { describe: "Seconds of load before the first round, for a contender with a JIT", default: 2 },
-  tunnels: { describe: "Idle tunnels in the memory rows", default: 9000, whole: true },
-  routes: { describe: "Routes in the routes scenario", default: 200_000, whole: true },
-  gigabytes: { describe: "Size of a body in the streams scenario", default: 5 },
-  profile: { describe: "In cost, print each contender's pids and hold the load for this many seconds" },
+  rounds: { describe: "Interleaved rounds of each CPU measurement", defaults: [2, 14, 28], whole: true },
+  "memory-rounds": { describe: "Rounds of each memory row", defaults: [1, 1, 1], whole: true },
+  seconds: { describe: "Length of such a round", defaults: [0.02, 0.05, 0.05] },
+  warmup: { describe: "Seconds of load before the first round, for a contender with a JIT", defaults: [0.02, 1.5, 2.5] },
+  tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 4000, 9000], whole: true },
+  routes: { describe: "Routes in a large table", defaults: [100, 200_000, 200_000], whole: true },
+  gigabytes: { describe: "Size of a body in the streams scenario", defaults: [0.002, 5, 5] },
+  profile: { describe: "In cost, print each contender's pids and hold the load for this many seconds", defaults: [] },
 };
+const NAMEABLE = Object.fromEntries(Object.entries(CONTENDERS).filter(([id]) => id !== "target"));
+const SIZES = ["tiny", "quick", "full"];
+/** One of each kind of set-up. */
+const TINY_ROWS = ["http-log", "http-routes", "idle-tls"];
+const DEFAULT_BACKEND = "127.0.0.1:9100";
 
 /**
  * @param {string} kind
@@ -55,18 +63,21 @@ export function parseOptions(args) {
   const parser = yargs(args)
     .usage(["npm run bench -- [scenario...] [options]", "", "Scenarios:", ...scenarios].join("\n"))
     .option("rows", { type: "string", describe: `Some of ${Object.keys(ROWS).join(", ")}` })
-    .option("contenders", { type: "string", describe: `Some of ${Object.keys(CONTENDERS).join(", ")}` })
+    .option("contenders", { type: "string", describe: `Some of ${Object.keys(NAMEABLE).join(", ")}` })
     .option("full", { type: "boolean", describe: "Every size, with more rounds" })
     .option("tiny", { type: "boolean", describe: "Only show that a scenario works", conflicts: "full" })
     .option("out", { type: "string", requiresArg: true, describe: "The folder for the results" })
+    .option("target", { type: "string", requiresArg: true, describe: "Load a router of your own at this URL; give one http:// and one https:// for both", conflicts: "contenders" })
+    .option("host", { type: "string", requiresArg: true, describe: "The Host to send to the target", implies: "target", defaultDescription: "the URL's" })
+    .option("backend", { type: "string", requiresArg: true, describe: "Where the harness listens for what the target forwards", implies: "target", defaultDescription: DEFAULT_BACKEND })
     .version(false)
     .wrap(null)
     .strictOptions()
     .fail((message) => {
-      throw new Failure(`${message}. See --help.`, 2);
+      throw new Failure(`${message.replace(/\s+/g, " ")}. See --help.`, 2);
     });
   for (const [name, option] of Object.entries(NUMBERS)) {
-    parser.option(name, { type: "number", requiresArg: true, describe: option.describe, default: option.default });
+    parser.option(name, { type: "number", requiresArg: true, describe: option.describe, defaultDescription: option.defaults[1]?.toString() });
   }
   const flags = parser.parseSync();
   for (const [name, { whole }] of Object.entries(NUMBERS)) {
@@ -74,14 +85,40 @@ export function parseOptions(args) {
     if (value === undefined || (value > 0 && (whole ? Number.isInteger : Number.isFinite)(value))) continue;
     throw new Failure(`--${name} takes one ${whole ? "whole " : ""}number above zero.`, 2);
   }
-  const { rounds, memoryRounds, seconds, warmup, tunnels, routes, gigabytes, profile } = flags;
+  const size = flags.tiny ? "tiny" : flags.full ? "full" : "quick";
+  const numbers = Object.entries(NUMBERS).map(([name, { defaults }]) => [
+    name.replace(/-(\w)/, (_, letter) => letter.toUpperCase()),
+    flags[name] ?? defaults[SIZES.indexOf(size)],
+  ]);
+  const target = flags.target === undefined ? undefined : parseTarget(flags);
   return {
-    scenarios: chooseFrom("scenario", flags._.length > 0 ? flags._ : "cost", SCENARIOS),
-    size: flags.tiny ? "tiny" : flags.full ? "full" : "quick",
-    out: flags.out,
-    rows: chooseFrom("row", flags.rows ?? Object.keys(ROWS), ROWS),
-    contenders: chooseFrom("contender", flags.contenders ?? Object.keys(CONTENDERS), CONTENDERS),
-    contendersNamed: flags.contenders !== undefined,
-    ...{ rounds, memoryRounds, seconds, warmup, tunnels, routes, gigabytes, profile },
+    scenarios: chooseFrom("scenario", flags._.length > 0 ? flags._ : Object.keys(COMPARISONS), SCENARIOS),
+    rows: chooseFrom("row", flags.rows ?? (flags.tiny ? TINY_ROWS : Object.keys(ROWS)), ROWS),
+    contenders: target ? ["target"] : chooseFrom("contender", flags.contenders ?? Object.keys(NAMEABLE), NAMEABLE),
+    contendersNamed: flags.contenders !== undefined || target !== undefined,
+    ...{ size, target, out: [flags.out].flat().at(-1) },
+    ...Object.fromEntries(numbers),
+  };
+}
+
+/**
+ * @param {{target: string | string[], host?: string, backend?: string}} flags
+ * @returns {import("../contenders/target.js").Aim}
+ */
+function parseTarget({ target, host, backend = DEFAULT_BACKEND }) {
+  const urls = [target].flat().map((text) => {
+    const url = URL.canParse(text) ? new URL(text) : undefined;
+    if (/^https?:$/.test(url?.protocol) && url.href === `${url.origin}/`) return url;
+    throw new Failure(`--target takes a URL with no path, such as http://127.0.0.1:8080, and "${text}" is not one.`, 2);
+  });
+  const [, address, port] = /^\[?(.+?)\]?:(\d+)$/.exec(backend) ?? [];
+  if (!isIP(address) || !(port > 0 && port < 65536)) {
+    throw new Failure(`--backend takes an address of this machine and a port, such as ${DEFAULT_BACKEND}.`, 2);
+  }
+  const addressesOf = (scheme, usualPort) =>
+    urls.filter(({ protocol }) => protocol === scheme).map((url) => `${url.hostname}:${url.port || usualPort}`);
+  return {
+    ...{ addresses: addressesOf("http:", 80), tlsAddresses: addressesOf("https:", 443) },
+    ...{ host: host ?? urls[0].hostname, backend: { host: address, port: Number(port) } },
   };
 }

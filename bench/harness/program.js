@@ -59,6 +59,10 @@ export class Program {
     return pids;
   }
 
+  get isStopped() {
+    return !running.has(this);
+  }
+
   /** @param {string} line */
   say(line) {
     this.#child.stdin.write(`${line}\n`);
@@ -91,8 +95,18 @@ export class Program {
    * @param {number} [listeners] how many sockets must be listening, where processes share the port
    */
   async untilListening(port, listeners = 1) {
+    await this.#until(() => listenersOn(port) >= listeners);
+  }
+
+  /** @param {number} count */
+  async untilProcesses(count) {
+    await this.#until(() => this.pids().length >= count);
+  }
+
+  /** @param {() => boolean} isReady */
+  async #until(isReady) {
     const deadline = Date.now() + START_TIMEOUT;
-    while (listenersOn(port) < listeners) {
+    while (!isReady()) {
       if (this.#hasEnded || Date.now() > deadline) throw this.#failure("did not start");
       await sleep(POLL_INTERVAL);
     }

@@ -6,6 +6,8 @@ import { BENCH } from "./tools.js";
  * What a scenario returns.
  * @typedef {object} Outcome
  * @property {{title: string, rows: string[][]}[]} tables the first row of each is its head
+ * @property {import("./chart.js").Chart[]} [charts]
+ * @property {string[]} [notes] paragraphs that follow the tables
  * @property {string[]} versions
  * @property {string[]} errors
  * @property {object} data every sample, for the JSON file
@@ -35,7 +37,16 @@ export function withSpread(summary) {
  * @returns {string}
  */
 export function times(ratio) {
-  return ratio === undefined ? "–" : `${ratio.toFixed(2)}×`;
+  return Number.isFinite(ratio) ? `${ratio.toFixed(2)}×` : "–";
+}
+
+/**
+ * @param {import("./statistics.js").Ratio | undefined} ratio
+ * @returns {string}
+ */
+export function withInterval(ratio) {
+  if (ratio?.low === undefined) return times(ratio?.median);
+  return `${times(ratio.median)} (${ratio.low.toFixed(2)}–${ratio.high.toFixed(2)})`;
 }
 
 /**
@@ -55,10 +66,11 @@ export function renderTable([head, ...body]) {
  * @param {string} date
  * @returns {string}
  */
-export function renderReport({ tables, versions, errors }, machine, date) {
+export function renderReport({ tables, notes = [], versions, errors }, machine, date) {
   const { cpu, cores, memoryGiB, kernel, node } = machine;
   const paragraphs = [
     ...tables.filter(({ rows }) => rows.length > 1).map(({ title, rows }) => `${title}\n\n${renderTable(rows)}`),
+    ...notes,
     errors.length > 0 ? `Errors:\n\n${errors.map((line) => `- ${line}`).join("\n")}` : "No reply was wrong or missing.",
     `${[...new Set(versions)].join("; ")}.\n` +
       `${cpu}, ${cores} cores, ${memoryGiB} GiB, Linux ${kernel}, Node ${node}; ${date.slice(0, 10)}.`,

@@ -128,7 +128,7 @@ export class Testbed {
 
   /** @returns {number[]} */
   backendPids() {
-    return this.#backendPrograms.flatMap((program) => program.pids());
+    return this.#backendPrograms.filter((program) => !program.isStopped).flatMap((program) => program.pids());
   }
 
   /** @returns {Promise<string[]>} the backends, with a twin for each that insists on the forwarding headers */

@@ -4,7 +4,7 @@ import {
   copyFileSync,
   existsSync,
   mkdirSync,
-  readdirSync,
+ 
   readFileSync,
   realpathSync,
   renameSync,
@@ -47,7 +47,7 @@ export async function run(command, args, options) {
  * @param {() => Promise<unknown>} install
  * @returns {Promise<string>} the folder
  */
-async function installOnce(folder, recipe, install) {
+export async function installOnce(folder, recipe, install) {
   const stamp = join(folder, ".installed");
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === recipe) return folder;
   rmSync(folder, { recursive: true, force: true });
@@ -71,34 +71,6 @@ export function fromCondaForge(name) {
     const client = ["micromamba", "mamba", "conda"].find(onPath) ?? "micromamba";
     return run(client, ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", name]);
   });
-}
-
-/**
- * Unpacks a package, and those that it needs and the system lacks.
- * @param {string} name
- * @returns {Promise<{root: string, env: {LD_LIBRARY_PATH: string}}>}
- */
-export async function fromDebian(name) {
-  const root = join(TOOLS, name);
-  await installOnce(root, name, async () => {
-    progress(`Unpacking the system's package of ${name}`);
-    const downloads = join(root, "downloads");
-    mkdirSync(join(downloads, "lists/partial"), { recursive: true });
-    // Package lists of our own: the system's may be missing or old, and only root can renew them.
-    const ownLists = ["-o", `Dir::State::Lists=${downloads}/lists`, "-o", `Dir::Cache=${downloads}`];
-    const apt = (...args) => run("apt-get", [...ownLists, ...args], { cwd: downloads });
-    await apt("update");
-    const { stdout: plan } = await apt("install", "--simulate", "--no-install-recommends", name);
-    await apt("download", ...new Set([name, ...Array.from(plan.matchAll(/^Inst (\S+)/gm), (match) => match[1])]));
-    for (const archive of readdirSync(downloads).filter((file) => file.endsWith(".deb"))) {
-      await run("dpkg-deb", ["-x", join(downloads, archive), root]);
-    }
-    rmSync(downloads, { recursive: true });
-  });
-  const libraries = readdirSync(root, { recursive: true }).filter((path) =>
-    /^(usr\/)?lib\/[^/]+-linux-\w+$/.test(path),
-  );
-  return { root, env: { LD_LIBRARY_PATH: libraries.map((path) => join(root, path)).join(delimiter) } };
 }
 
 /** @returns {Promise<string>} the folder that holds the packages of bench/package.json */

@@ -1,128 +1,122 @@
-import { CONTENDERS, installContenders } from "../contenders/index.js";
+import { readFileSync } from "node:fs";
+import { CONTENDERS, entrants, installContenders } from "../contenders/index.js";
 import { Failure } from "../harness/failure.js";
-import { checkRoomForTunnels, compareCpu, compareMemory } from "../harness/measure.js";
+import { checkRoom } from "../harness/machine.js";
+import { compareCpu, compareMemory, SPARE_CONNECTIONS } from "../harness/measure.js";
 import { progress } from "../harness/progress.js";
-import { figure, times, withSpread } from "../harness/report.js";
-import { ratioToBest } from "../harness/statistics.js";
+import { figure, withInterval } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 import { ROWS } from "../rows.js";
+import { presentCosts, ratiosOf } from "./cost-report.js";
 
-const RIVALS = ["nginx", "haproxy"];
+const BASELINE = CONTENDERS.baseline ? ["baseline"] : [];
+const DEFAULTS = {
+  quick: ["native", ...BASELINE, "nginx", "haproxy"],
+  full: ["native", ...BASELINE, "portable", "nginx", "haproxy", "caddy", "http-proxy", "two-hop", "direct"],
+};
+/** The order of turns. Those that are compared are neighbours, and so meet the machine at the same speed. */
+const LINE_UP = ["two-hop", "http-proxy", "portable", "caddy", "nginx", "native", "baseline", "haproxy"];
+/** Caddy's, over TLS: the most that any contender takes. */
+const MOST_MB_PER_TUNNEL = 0.12;
 
 /**
- * @typedef {import("../rows.js").Row & {
- *   id: string, ratio?: number, yardstickRatio?: number,
- *   results: Record<string, import("../harness/measure.js").Measurement>
+ * @typedef {import("../rows.js").Row & ReturnType<typeof ratiosOf> & {
+ *   id: string, results: Record<string, import("../harness/measure.js").Measurement>, absent: Record<string, string>
  * }} MeasuredRow
  */
 
 /**
- * @param {import("../rows.js").Row} row
- * @param {import("../harness/options.js").Options} options
- * @returns {string[]} the contenders that take part
- */
-export function entrantsOf(row, { contenders, contendersNamed }) {
-  return contenders.filter((id) => row.contenders?.includes(id) ?? (contendersNamed || !CONTENDERS[id].guest));
-}
-
-/**
  * @param {string} id
+ * @param {import("../rows.js").Row} row
  * @param {import("../harness/options.js").Options} options
- * @returns {Promise<MeasuredRow>}
+ * @returns {string | undefined} why the contender cannot take part
  */
-async function measureRow(id, options) {
-  const row = ROWS[id];
-  const ids = entrantsOf(row, options);
-  const contenders = ids.map((contender) => CONTENDERS[contender]);
-  const plan = row.measure === "memory" ? { ...row.plan, connections: options.tunnels } : row.plan;
-  const measurements = await (row.measure === "memory" ? compareMemory : startAndCompareCpu)(contenders, plan, options);
-  const results = Object.fromEntries(ids.map((contender, place) => [contender, measurements[place]]));
-  progress(`  ${ids.map((contender) => `${contender} ${figure(results[contender].cost?.median)}`).join(", ")}`);
-  return { id, ...row, plan, results, ...ratiosOf(row, results) };
+function obstacle(id, { contenders, why, plan, measure, site }, { target }) {
+  if (contenders && !contenders.includes(id)) return why;
+  if (CONTENDERS[id].unmeasured && (measure === "memory" || site)) return "no proxy of the harness's to set up or measure";
+  if (id === "direct" && plan.tls) return "the backend has no TLS";
+  if (id === "haproxy-hitch" && !plan.tls) return "hitch carries only TLS";
+  if (id === "target" && (plan.tls ? target.tlsAddresses : target.addresses).length === 0) {
+    return `no ${plan.tls ? "https" : "http"}:// URL was given`;
+  }
 }
 
 /**
  * @param {import("../rows.js").Row} row
- * @param {MeasuredRow["results"]} results
- * @returns {Pick<MeasuredRow, "ratio" | "yardstickRatio">}
+ * @param {import("../harness/options.js").Options} options
+ * @returns {{ids: string[], absent: Record<string, string>}} those that take part, and why each other one does not
  */
-export function ratiosOf({ rivals = RIVALS, yardstick }, results) {
-  const against = (ids) =>
-    ratioToBest(
-      results.native?.cost,
-      ids.map((id) => results[id]?.cost),
-    );
-  return { ratio: against(rivals), yardstickRatio: against([yardstick]) };
+export function entrantsOf(row, options) {
+  const invited = entrants(options, { ...DEFAULTS, quick: [...DEFAULTS.quick, ...(row.guests ?? [])] });
+  const obstacles = invited.map((id) => [id, obstacle(id, row, options)]);
+  const absent = Object.fromEntries(obstacles.filter(([, reason]) => reason));
+  return { absent, ids: invited.filter((id) => !absent[id]).sort((a, b) => LINE_UP.indexOf(a) - LINE_UP.indexOf(b)) };
 }
 
 /**
- * @param {MeasuredRow} row
- * @returns {string}
+ * A proxy that dropped lines would be doing less work than the others.
+ * @param {import("../harness/testbed.js").Proxy} proxy
+ * @param {import("../harness/measure.js").Measurement} measurement
  */
-export function describeRatios({ ratio, yardstick, yardstickRatio }) {
-  if (yardstickRatio === undefined) return times(ratio);
-  return `${times(ratio)} (${times(yardstickRatio)} ${CONTENDERS[yardstick].name})`;
+async function checkLog(proxy, measurement) {
+  await proxy.stop();
+  const log = readFileSync(proxy.site.accessLog);
+  let lines = 0;
+  for (let end = log.indexOf(10); end !== -1; end = log.indexOf(10, end + 1)) lines++;
+  const missing = measurement.operations - lines;
+  if (missing <= 0) return;
+  measurement.failed += missing;
+  measurement.errors.push(`${proxy.name}: ${missing} of ${measurement.operations} requests are not in its log`);
 }
 
-/** @type {typeof compareMemory} */
-function startAndCompareCpu(contenders, plan, options) {
+/**
+ * @param {string[]} ids
+ * @param {import("../rows.js").Row} row
+ * @param {import("../harness/options.js").Options} options
+ * @returns {Promise<import("../harness/measure.js").Measurement[]>}
+ */
+function measure(ids, { measure, plan, site = {} }, options) {
+  if (measure === "memory") {
+    return compareMemory(ids.map((id) => CONTENDERS[id]), { ...plan, connections: options.tunnels }, options);
+  }
   return Testbed.use(async (testbed) => {
+    const setUp = { accessLog: site.accessLog, routes: site.manyRoutes ? options.routes : 0 };
     const proxies = [];
-    for (const contender of contenders) proxies.push(await testbed.startProxy(contender));
-    return compareCpu(testbed, proxies, plan, options);
+    for (const id of ids) proxies.push(await testbed.startProxy(id, setUp));
+    const measurements = await compareCpu(testbed, proxies, plan, options);
+    if (site.accessLog) await Promise.all(proxies.map((proxy, place) => checkLog(proxy, measurements[place])));
+    return measurements;
   });
-}
-
-/**
- * @param {MeasuredRow[]} rows
- * @param {string[]} ids of the contenders
- * @returns {import("../harness/report.js").Outcome["tables"]}
- */
-function tabulate(rows, ids) {
-  const names = ids.map((id) => CONTENDERS[id].name);
-  const costs = rows.map((row) => [
-    row.title,
-    ...ids.map((id) => withSpread(row.results[id]?.cost)),
-    describeRatios(row),
-    String(Object.values(row.results).reduce((sum, { failed }) => sum + failed, 0)),
-  ]);
-  const pace = ({ rate, busy } = {}) => (rate ? `${figure(rate.median)} (${Math.round(busy.median * 100)}%)` : "–");
-  const rates = rows
-    .filter(({ measure }) => measure === "cpu")
-    .map(({ title, results }) => [title.replace(/, µs$/, ""), ...ids.map((id) => pace(results[id]))]);
-  return [
-    {
-      title:
-        "CPU per operation and memory per tunnel: the median, and the range over the rounds. Lower is better.\n" +
-        "The ratio is router2g native over the better of nginx and HAProxy, and in brackets over the proxy named.",
-      rows: [["Workload", ...names, "Ratio", "Errors"], ...costs],
-    },
-    {
-      title:
-        "Operations a second, and how much of its core the proxy used. Well below 100%, the proxy was not the limit.",
-      rows: [["Workload", ...names], ...rates],
-    },
-  ];
 }
 
 /** @type {import("./index.js").Scenario} */
 export const cost = {
-  summary: "CPU per operation and memory per idle tunnel, beside other proxies (the default)",
+  summary: "CPU per operation and memory per idle tunnel",
 
   async run(options) {
-    if (options.rows.some((id) => ROWS[id].measure === "memory")) checkRoomForTunnels(options.tunnels);
-    const entrants = new Set(options.rows.flatMap((id) => entrantsOf(ROWS[id], options)));
-    const ids = options.contenders.filter((id) => entrants.has(id));
-    if (ids.length === 0) throw new Failure("none of these contenders runs in these rows. Leave out --contenders.", 2);
-    const versions = await installContenders(ids);
+    const planned = options.rows.map((id) => {
+      const title = ROWS[id].title.replace("{routes}", options.routes.toLocaleString("en-US"));
+      return { id, ...ROWS[id], title, ...entrantsOf(ROWS[id], options) };
+    });
+    const runnable = planned.filter(({ ids }) => ids.length > 0);
+    if (runnable.length === 0) throw new Failure("none of these contenders runs in these rows. Leave out --rows.", 2);
+    if (runnable.some((row) => row.measure === "memory")) {
+      checkRoom({ connections: options.tunnels + SPARE_CONNECTIONS, memoryMB: options.tunnels * MOST_MB_PER_TUNNEL });
+    }
+    const everyone = Object.keys(CONTENDERS).filter((id) => runnable.some(({ ids }) => ids.includes(id)));
+    const versions = await installContenders(everyone);
     const rows = [];
-    for (const id of options.rows) {
-      progress(`[${rows.length + 1}/${options.rows.length}] ${ROWS[id].title}`);
-      rows.push(await measureRow(id, options));
+    for (const { ids, ...row } of runnable) {
+      progress(`[${rows.length + 1}/${runnable.length}] ${row.title}`);
+      const measurements = await measure(ids, row, options);
+      const results = Object.fromEntries(ids.map((id, place) => [id, measurements[place]]));
+      rows.push({ ...row, results, ...ratiosOf(results) });
+      const costs = ids.map((id) => `${id} ${figure(results[id].cost?.median)}`);
+      progress(`  ${costs.join(", ")}; ratio ${withInterval(rows.at(-1).ratio)}`);
     }
     const errors = rows.flatMap(({ id, results }) =>
       Object.values(results).flatMap((result) => result.errors.map((line) => `${id}, ${line}`)),
     );
-    return { versions, errors, data: { rows }, tables: tabulate(rows, ids) };
+    return { versions, errors, data: { rows }, ...presentCosts(rows, everyone, planned) };
   },
 };

@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "nats";
-import { ensureNatsServer } from "../../scripts/nats-server.js";
 import { installContenders } from "../contenders/index.js";
 import { router2g, statusOf } from "../contenders/router2g.js";
+import { natsServer, startBus } from "../contenders/router2g-bus.js";
 import { Failure } from "../harness/failure.js";
 import { compareCpu } from "../harness/measure.js";
-import { freePorts } from "../harness/program.js";
 import { progress } from "../harness/progress.js";
-import { figure, times, withSpread } from "../harness/report.js";
-import { ratioToBest } from "../harness/statistics.js";
+import { figure, withInterval, withSpread } from "../harness/report.js";
+import { pairedRatio } from "../harness/statistics.js";
 import { Testbed } from "../harness/testbed.js";
 import { run } from "../harness/tools.js";
 import { memoryOf, microsecondsBetween, threadTimes } from "../harness/usage.js";
@@ -32,20 +31,11 @@ const backendPort = (testbed) => Number(testbed.backends[0].split(":")[1]);
 /**
  * Starts a router on a bus of its own, and registers the live routes.
  * @param {Testbed} testbed
- * @param {string} natsServer
  * @param {"native" | "portable"} transport
  * @returns {Promise<BusRouter>}
  */
-async function startRouter(testbed, natsServer, transport) {
-  const [port] = await freePorts(1);
-  const server = testbed.launch("nats-server", [natsServer, "-a", "127.0.0.1", "-p", String(port)]);
-  // The server cuts off a subscriber that falls too far behind, and drops what it held for it.
-  const cutOffs = [];
-  server.errorOutput.on("line", (line) => cutOffs.push(...(line.match(/Slow Consumer.*/) ?? [])));
-  await server.untilListening(port);
-  const url = `nats://127.0.0.1:${port}`;
-  // No heartbeats follow, so the routes must outlast the run.
-  const flags = ["--nats", url, "--warmup", "0s", "--route-ttl", "1h"];
+async function startRouter(testbed, transport) {
+  const { url, flags, cutOffs } = await startBus(testbed);
   const proxy = await testbed.startProxy(router2g(transport, { flags }), { workers: WORKERS, pinned: false });
   const router = { ...proxy, cutOffs, bus: await connect({ servers: url, reconnect: false }) };
   const messages = LIVE_HOSTS.map((uri, index) => registration(uri, "127.0.0.1", backendPort(testbed), index));
@@ -159,7 +149,7 @@ function tabulate({ arrival, few, many }, count) {
     ["Worst latency meanwhile, ms (before)", `${figure(arrival.worstMs)} (${figure(arrival.quietWorstMs)})`],
     [`CPU per request with ${FIRST_ROUTES} routes, µs`, withSpread(few.cost)],
     [`CPU per request with ${count.toLocaleString("en-US")} more, µs`, withSpread(many.cost)],
-    ["Ratio of the two", times(ratioToBest(many.cost, [few.cost]))],
+    ["Ratio of the two", withInterval(pairedRatio(many.rounds, few.rounds))],
   ];
 }
 
@@ -170,19 +160,18 @@ export const routes = {
   async run(options) {
     const transport = options.contenders.find((id) => id === "native" || id === "portable");
     if (!transport) throw new Failure("routes needs native or portable among --contenders.", 2);
-    const natsServer = await ensureNatsServer().catch((error) => Promise.reject(new Failure(error.message)));
     const versions = await installContenders([transport]);
-    versions.push((await run(natsServer, ["--version"])).stdout.trim().replace(": v", " "));
+    versions.push((await run(await natsServer(), ["--version"])).stdout.trim().replace(": v", " "));
     const count = options.routes.toLocaleString("en-US");
 
     const data = await Testbed.use(async (testbed) => {
       progress(`[1/2] ${count} routes arrive`);
-      const large = await startRouter(testbed, natsServer, transport);
+      const large = await startRouter(testbed, transport);
       const arrival = await flood(testbed, large, options.routes);
 
       progress("[2/2] CPU per request");
       // Only now, since two routers share pages and would lower each other's PSS.
-      const small = await startRouter(testbed, natsServer, transport);
+      const small = await startRouter(testbed, transport);
       for (const { pids, bus } of [small, large]) {
         await bus.close();
         for (const pid of pids()) await run("taskset", ["-apc", String(testbed.cores.proxy), String(pid)]);
