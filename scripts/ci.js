@@ -6,7 +6,7 @@ import { cargoEnvironment } from "./addon.js";
 import { findChromium } from "./chromium.js";
 import { capture } from "./jobs.js";
 import { filesUnder, ROOT } from "./project.js";
-import { runCargoTests, runTap, Tally, testFiles } from "./suites.js";
+import { isBenchTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
 
 const NEWER_NODE = 24;
 const NEWER_NODE_FOLDER = join(ROOT, ".tools", `node-${NEWER_NODE}`);
@@ -30,7 +30,7 @@ async function check(name, command, folder = ".") {
   return run.ok;
 }
 
-const step = (name) => check(name, [process.execPath, "scripts/step.js", name]);
+const step = (name, wrapper = []) => check(name, [...wrapper, process.execPath, "scripts/step.js", name]);
 
 /** One after another, since apt allows no more. */
 async function providePrograms() {
@@ -70,20 +70,30 @@ async function checkRust() {
   }
 }
 
-async function test(newerNode) {
-  console.log("== tap");
-  failures.push(...(await runTap(tally, testFiles())));
+async function testOnNewerNode() {
   await newerNode;
   console.log(`== tap on Node ${NEWER_NODE}, at ${Math.round(process.uptime())} s`);
   const failed = await runTap(tally, ["test/system/smoke.test.js"], NEWER_NODE_PROGRAM);
   failures.push(...failed.map((file) => `${file} on Node ${NEWER_NODE}`));
 }
 
+async function testBench() {
+  await benchTools;
+  failures.push(...(await runTap(tally, testFiles().filter(isBenchTest))));
+}
+
+async function test() {
+  console.log("== tap");
+  failures.push(...(await runTap(tally, testFiles().filter((file) => !isBenchTest(file)))));
+  await Promise.all([testBench(), testOnNewerNode()]);
+}
+
 const addon = step("addon");
 const packages = step("packages");
 const newerNode = packages.then(provideNewerNode);
+const benchTools = Promise.all([step("load generator", IN_SPARE_TIME), packages.then(() => step("bench packages", IN_SPARE_TIME))]);
 const readyToTest = Promise.all([addon, packages.then(() => step("tsc")), providePrograms()]);
-await Promise.all([readyToTest.then(() => test(newerNode)), packages.then(lintScripts), addon.then(checkRust)]);
+await Promise.all([readyToTest.then(test), packages.then(lintScripts), addon.then(checkRust)]);
 
 console.log(failures.length > 0 ? `\nFailed: ${failures.join("; ")}` : "");
 tally.finish();

@@ -1,4 +1,5 @@
 // One step of set-up in a process of its own, so that CI can take several at once.
+import { buildTraffic, fromNpm } from "../bench/harness/tools.js";
 import { ensureAddon } from "./addon.js";
 import { ensureChromium } from "./chromium.js";
 import { ensureNatsServer } from "./nats-server.js";
@@ -16,6 +17,8 @@ const STEPS = {
   "nats-server": ensureNatsServer,
   nginx: ensureNginx,
   Chromium: ensureChromium,
+  "bench packages": fromNpm,
+  "load generator": () => buildTraffic("debug"),
 };
 
 try {

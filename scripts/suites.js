@@ -66,11 +66,15 @@ export function testFiles(folder = "test") {
     .sort((one, other) => isSystem(other) - isSystem(one) || size(other) - size(one));
 }
 
+/** These need the benchmark's packages and its load generator. */
+export const isBenchTest = (file) => file.startsWith("test/bench/");
+
 /** Without tap's runner, which compiles its plugins on a new checkout and puts loaders into every file's process. */
 export async function runTap(tally, files, node = process.execPath) {
   const env = {
     ...process.env,
     PATH: [dirname(node), process.env.PATH].join(delimiter),
+    BENCH_UNOPTIMISED: "1",
     NODE_EXTRA_CA_CERTS: undefined,
     TAP_TIMEOUT: String(FILE_LIMIT_SECONDS),
   };

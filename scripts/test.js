@@ -1,10 +1,11 @@
 // `npm test` runs everything. `npm test -- PATH…` runs only those files or folders.
 import { statSync } from "node:fs";
 import { relative, resolve } from "node:path";
+import { buildTraffic, fromNpm } from "../bench/harness/tools.js";
 import { ensureNatsServer } from "./nats-server.js";
 import { ROOT, say } from "./project.js";
 import { setUp } from "./steps.js";
-import { runCargoTests, runTap, Tally, testFiles } from "./suites.js";
+import { isBenchTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
 
 function quit(line) {
   say(line);
@@ -21,13 +22,16 @@ function filesAt(path) {
 }
 
 const paths = process.argv.slice(2);
-const files = paths.length > 0 ? paths.flatMap(filesAt) : testFiles();
+const chosen = paths.length > 0 ? paths.flatMap(filesAt) : testFiles();
 const hasAddon = setUp();
 await ensureNatsServer().catch((error) => quit(error.message));
+// The benchmark's load generator needs what the addon does.
+const files = chosen.filter((file) => hasAddon || !isBenchTest(file));
+if (files.some(isBenchTest)) await Promise.all([fromNpm(), buildTraffic("debug")]).catch((error) => quit(error.message));
 
 const tally = new Tally();
 const failures = await runTap(tally, files);
-if (!hasAddon) say("there is no addon, so its own tests and those on the native transport were SKIPPED");
+if (!hasAddon) say("there is no addon, so its own tests, those on the native transport and the benchmark's were SKIPPED");
 else if (paths.length === 0) console.log((await runCargoTests(tally)).output);
 if (failures.length > 0) console.log(`Failed: ${failures.join("; ")}`);
 tally.finish();

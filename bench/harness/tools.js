@@ -81,25 +81,34 @@ export function fromNpm() {
   });
 }
 
-/** @returns {Promise<string>} the program that is both load generator and backend */
-export async function buildTraffic() {
-  const program = join(ROOT, ".tools/traffic");
+/** The tests' build is quick to make and slow to run. It shares its folder and its compiled C with CI's clippy. */
+const TRAFFIC_BUILDS = {
+  release: { flags: ["--release"], target: join(TOOLS, "traffic") },
+  debug: { flags: ["--config=profile.dev.debug=false"], target: join(BENCH, "traffic/target") },
+};
+
+/**
+ * @param {"release" | "debug"} [build]
+ * @returns {Promise<string>} the program that is both load generator and backend
+ */
+export async function buildTraffic(build = process.env.BENCH_UNOPTIMISED ? "debug" : "release") {
+  const name = build === "release" ? "traffic" : "traffic-debug";
+  const program = join(ROOT, ".tools", name);
   const sources = fingerprint(filesUnder("bench/traffic"));
-  const stamp = new Stamp("traffic");
+  const stamp = new Stamp(name);
   if (stamp.holds(sources) && existsSync(program)) return program;
   progress("Compiling the load generator");
-  const target = join(TOOLS, "traffic");
-  const flags = ["--release", "--locked", "--quiet", "--target-dir", target];
-  const cargo = (...args) =>
-    run("cargo", [...args, ...flags], { cwd: join(BENCH, "traffic"), env: cargoEnvironment() });
+  const { flags, target } = TRAFFIC_BUILDS[build];
+  const options = { cwd: join(BENCH, "traffic"), env: cargoEnvironment() };
+  const cargo = (...args) => run("cargo", [...args, ...flags, "--locked", "--quiet", "--target-dir", target], options);
   try {
     // Cargo goes by the files' times, and would take another checkout's build for this one's.
-    await cargo("clean", "--package", "traffic");
+    if (existsSync(target)) await cargo("clean", "--package", "traffic");
     await cargo("build");
   } catch (error) {
     throw new Failure(`the load generator could not be built (${error.message}).\nIt needs Rust 1.88 or later.`);
   }
-  copyFileSync(join(target, "release/traffic"), `${program}.${process.pid}`);
+  copyFileSync(join(target, build, "traffic"), `${program}.${process.pid}`);
   renameSync(`${program}.${process.pid}`, program);
   stamp.write(sources);
   return program;
