@@ -21,8 +21,18 @@ const CONNECT = { workload: "connect", path: "/socket", bytes: 100, connections:
 export const ROWS = {
   http: { title: "HTTP request, µs", measure: "cpu", plan: REQUEST, guests: ["portable", "http-proxy"] },
   "http-tls": { title: "HTTP request over TLS, µs", measure: "cpu", plan: { ...REQUEST, tls: true } },
-  "http-log": { title: "HTTP request with the access log on, µs", measure: "cpu", plan: REQUEST, site: { accessLog: true } },
-  "http-routes": { title: "HTTP request with {routes} routes, µs", measure: "cpu", plan: REQUEST, site: { manyRoutes: true } },
+  "http-log": {
+    title: "HTTP request with the access log on, µs",
+    measure: "cpu",
+    plan: REQUEST,
+    site: { accessLog: true },
+  },
+  "http-routes": {
+    title: "HTTP request with {routes} routes, µs",
+    measure: "cpu",
+    plan: REQUEST,
+    site: { manyRoutes: true },
+  },
   h2: {
     title: "HTTP/2 request over TLS, µs",
     measure: "cpu",

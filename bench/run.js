@@ -7,6 +7,7 @@ import { describeMachine } from "./harness/machine.js";
 import { parseOptions } from "./harness/options.js";
 import { progress } from "./harness/progress.js";
 import { renderReport, resultFolder } from "./harness/report.js";
+import { serve } from "./harness/serve.js";
 import { SCENARIOS } from "./scenarios/index.js";
 
 /**
@@ -49,8 +50,13 @@ function explain(error) {
 /** @returns {Promise<number>} the exit status */
 async function main() {
   const options = parseOptions(process.argv.slice(2));
+  if (options.serve) await serve(options.scenarios[0], options.serve);
   const run = { options, machine: describeMachine(), folder: resultFolder(new Date().toISOString(), options.out) };
-  if (options.target) progress(aimAt(options.target));
+  if (options.target) {
+    aimAt(options.target);
+    const command = `npm run bench -- ${options.scenarios[0]} --serve PORT`;
+    progress(`Your router must send ${options.target.host} to the backend that \`${command}\` starts.`);
+  }
   const statuses = [];
   for (const scenario of options.scenarios) {
     progress(`== ${scenario} (${statuses.length + 1} of ${options.scenarios.length}), ${options.size} size`);

@@ -84,14 +84,22 @@ async function testBench() {
 
 async function test() {
   console.log("== tap");
-  failures.push(...(await runTap(tally, testFiles().filter((file) => !isBenchTest(file)))));
+  failures.push(
+    ...(await runTap(
+      tally,
+      testFiles().filter((file) => !isBenchTest(file)),
+    )),
+  );
   await Promise.all([testBench(), testOnNewerNode()]);
 }
 
 const addon = step("addon");
 const packages = step("packages");
 const newerNode = packages.then(provideNewerNode);
-const benchTools = Promise.all([step("load generator", IN_SPARE_TIME), packages.then(() => step("bench packages", IN_SPARE_TIME))]);
+const benchTools = Promise.all([
+  step("load generator", IN_SPARE_TIME),
+  packages.then(() => step("bench packages", IN_SPARE_TIME)),
+]);
 const readyToTest = Promise.all([addon, packages.then(() => step("tsc")), providePrograms()]);
 await Promise.all([readyToTest.then(test), packages.then(lintScripts), addon.then(checkRust)]);
 

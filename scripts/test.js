@@ -27,11 +27,13 @@ const hasAddon = setUp();
 await ensureNatsServer().catch((error) => quit(error.message));
 // The benchmark's load generator needs what the addon does.
 const files = chosen.filter((file) => hasAddon || !isBenchTest(file));
-if (files.some(isBenchTest)) await Promise.all([fromNpm(), buildTraffic("debug")]).catch((error) => quit(error.message));
+if (files.some(isBenchTest))
+  await Promise.all([fromNpm(), buildTraffic("debug")]).catch((error) => quit(error.message));
 
 const tally = new Tally();
 const failures = await runTap(tally, files);
-if (!hasAddon) say("there is no addon, so its own tests, those on the native transport and the benchmark's were SKIPPED");
+if (!hasAddon)
+  say("there is no addon, so its own tests, those on the native transport and the benchmark's were SKIPPED");
 else if (paths.length === 0) console.log((await runCargoTests(tally)).output);
 if (failures.length > 0) console.log(`Failed: ${failures.join("; ")}`);
 tally.finish();

@@ -35,7 +35,8 @@ const DASHES = ["none", "7 4", "2 4", "9 3 2 3"];
 const LINEAR_SPAN = 50;
 
 const escape = (text) => String(text).replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
-const label = (value) => (typeof value === "number" ? value.toLocaleString("en-US", { maximumSignificantDigits: 6 }) : value);
+const label = (value) =>
+  typeof value === "number" ? value.toLocaleString("en-US", { maximumSignificantDigits: 6 }) : value;
 
 function element(name, attributes, content = "") {
   const format = (value) => (typeof value === "number" ? Number(value.toFixed(2)) : escape(value));
@@ -43,7 +44,8 @@ function element(name, attributes, content = "") {
   return `<${name}${pairs.join("")}>${content}</${name}>`;
 }
 
-const text = (x, y, content, anchor = "start", more = {}) => element("text", { x, y, "text-anchor": anchor, ...more }, escape(content));
+const text = (x, y, content, anchor = "start", more = {}) =>
+  element("text", { x, y, "text-anchor": anchor, ...more }, escape(content));
 const line = (x1, y1, x2, y2, more) => element("line", { x1, y1, x2, y2, stroke: INK, ...more });
 const gridLine = (...ends) => line(...ends, { "stroke-opacity": 0.25 });
 
@@ -56,21 +58,31 @@ export function hasValues({ series }) {
 function style(series) {
   const used = [];
   return series.map(({ name, values, ranges }, place) => {
-    const colour = COLOURS.find(([start]) => name.startsWith(start))?.[1] ?? OTHER_COLOURS[place % OTHER_COLOURS.length];
+    const colour =
+      COLOURS.find(([start]) => name.startsWith(start))?.[1] ?? OTHER_COLOURS[place % OTHER_COLOURS.length];
     const variant = used.filter((other) => other === colour).length % DASHES.length;
     used.push(colour);
     const points = values.flatMap((value, index) => {
       const [low, high] = ranges?.[index]?.every(Number.isFinite) ? ranges[index] : [value, value];
       return Number.isFinite(value) ? { index, value, low, high } : [];
     });
-    return { name, points, colour, dash: DASHES[variant], opacity: 1 - variant * 0.25, isOurs: name.startsWith("router2g") };
+    return {
+      name,
+      points,
+      colour,
+      dash: DASHES[variant],
+      opacity: 1 - variant * 0.25,
+      isOurs: name.startsWith("router2g"),
+    };
   });
 }
 
 /** @returns {{ticks: number[], share: (value: number) => number}} an axis from zero */
 function linearAxis(most) {
   const rough = (most > 0 ? most : 1) / 5;
-  const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
+  const step = [1, 2, 5, 10]
+    .map((factor) => factor * 10 ** Math.floor(Math.log10(rough)))
+    .find((size) => size >= rough);
   const ticks = Array.from({ length: Math.max(1, Math.ceil(most / step)) + 1 }, (_, index) => index * step);
   return { ticks, share: (value) => Math.max(0, value) / ticks.at(-1) };
 }
@@ -88,7 +100,10 @@ function drawLegend(series, kind, top) {
     const width = 42 + name.length * CHARACTER_WIDTH;
     if (x + width > WIDTH) [x, y] = [MARGIN, y + 20];
     const look = kind === "bars" ? { "stroke-width": 10, opacity } : { "stroke-width": 3, "stroke-dasharray": dash };
-    const key = [line(x, y - 4, x + 20, y - 4, { stroke: colour, ...look }), text(x + 26, y, name, "start", emphasis(isOurs))];
+    const key = [
+      line(x, y - 4, x + 20, y - 4, { stroke: colour, ...look }),
+      text(x + 26, y, name, "start", emphasis(isOurs)),
+    ];
     x += width;
     return key;
   });
@@ -118,14 +133,19 @@ function drawBars({ categories, xLabel = "", yLabel = "" }, series, top) {
         const d = `M${xOf(low).toFixed(1)} ${y + 3}v6m0 -3H${xOf(high).toFixed(1)}m0 -3v6`;
         parts.push(element("path", { d, fill: "none", stroke: "#5c6670", "stroke-width": 1.3 }));
       }
-      parts.push(text(xOf(Math.max(high, value)) + 6, y + 10, figure(value), "start", { "font-size": 11, ...emphasis(isOurs) }));
+      parts.push(
+        text(xOf(Math.max(high, value)) + 6, y + 10, figure(value), "start", { "font-size": 11, ...emphasis(isOurs) }),
+      );
       y += 14;
     }
     if (y === groupTop) continue;
     parts.push(text(left - 10, (groupTop + y) / 2 + 3, label(category), "end"));
     y += 12;
   }
-  const grid = axis.ticks.flatMap((tick) => [gridLine(xOf(tick), top, xOf(tick), y - 6), text(xOf(tick), y + 10, label(tick), "middle")]);
+  const grid = axis.ticks.flatMap((tick) => [
+    gridLine(xOf(tick), top, xOf(tick), y - 6),
+    text(xOf(tick), y + 10, label(tick), "middle"),
+  ]);
   return { parts: [...grid, ...parts, text((left + WIDTH - 64) / 2, y + 30, yLabel, "middle")], bottom: y + 30 };
 }
 
@@ -139,7 +159,10 @@ function drawLines({ categories, xLabel = "", yLabel = "" }, series, top) {
   const yOf = (value) => bottom - axis.share(value) * 274;
   const parts = [
     text(MARGIN, top + 8, isLogarithmic ? `${yLabel} (logarithmic)` : yLabel, "start", { "font-style": "italic" }),
-    ...axis.ticks.flatMap((tick) => [gridLine(left, yOf(tick), right, yOf(tick)), text(left - 8, yOf(tick) + 4, label(tick), "end")]),
+    ...axis.ticks.flatMap((tick) => [
+      gridLine(left, yOf(tick), right, yOf(tick)),
+      text(left - 8, yOf(tick) + 4, label(tick), "end"),
+    ]),
     ...categories.map((category, index) => text(xOf(index), bottom + 20, label(category), "middle")),
     text((left + right) / 2, bottom + 42, xLabel, "middle", { "font-style": "italic" }),
   ];
@@ -170,7 +193,13 @@ export function drawChart(chart) {
   const titleSize = Math.min(16, (WIDTH - 2 * MARGIN) / (chart.title.length * 0.6));
   const heading = text(MARGIN, 26, chart.title, "start", { "font-size": titleSize, "font-weight": "bold" });
   const content = [element("title", {}, escape(chart.title)), heading, ...legend.parts, ...plot.parts];
-  const frame = { xmlns: "http://www.w3.org/2000/svg", role: "img", viewBox: `0 0 ${WIDTH} ${height}`, width: WIDTH, height };
+  const frame = {
+    xmlns: "http://www.w3.org/2000/svg",
+    role: "img",
+    viewBox: `0 0 ${WIDTH} ${height}`,
+    width: WIDTH,
+    height,
+  };
   const font = { "font-family": "Helvetica, Arial, sans-serif", "font-size": 12, fill: INK };
   return `${element("svg", { ...frame, ...font }, `\n${content.join("\n")}\n`)}\n`;
 }

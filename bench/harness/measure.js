@@ -185,5 +185,10 @@ export async function compareMemory(contenders, plan, { memoryRounds, profile })
       entrant.errors.push(...load.describeErrors(entrant.contender.name));
     }
   }
-  return entrants.map(({ samples, failed, errors }) => ({ rounds: samples, cost: summarise(samples.filter(Number.isFinite)), failed, errors }));
+  return entrants.map(({ samples, failed, errors }) => ({
+    rounds: samples,
+    cost: summarise(samples.filter(Number.isFinite)),
+    failed,
+    errors,
+  }));
 }

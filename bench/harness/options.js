@@ -1,9 +1,9 @@
-import { isIP } from "node:net";
 import yargs from "yargs";
 import { CONTENDERS } from "../contenders/index.js";
 import { ROWS } from "../rows.js";
 import { COMPARISONS, SCENARIOS } from "../scenarios/index.js";
 import { Failure } from "./failure.js";
+import { APPS } from "./serve.js";
 
 /**
  * @typedef {object} Options
@@ -21,6 +21,7 @@ import { Failure } from "./failure.js";
  * @property {number} tunnels
  * @property {number} routes
  * @property {number} gigabytes
+ * @property {number} [serve]
  * @property {number} [profile]
  */
 
@@ -29,17 +30,24 @@ const NUMBERS = {
   rounds: { describe: "Interleaved rounds of each CPU measurement", defaults: [2, 14, 28], whole: true },
   "memory-rounds": { describe: "Rounds of each memory row", defaults: [1, 1, 1], whole: true },
   seconds: { describe: "Length of such a round", defaults: [0.02, 0.05, 0.05] },
-  warmup: { describe: "Seconds of load before the first round, for a contender with a JIT", defaults: [0.02, 1.5, 2.5] },
+  warmup: {
+    describe: "Seconds of load before the first round, for a contender with a JIT",
+    defaults: [0.02, 1.5, 2.5],
+  },
   tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 4000, 9000], whole: true },
   routes: { describe: "Routes in a large table", defaults: [100, 200_000, 200_000], whole: true },
   gigabytes: { describe: "Size of a body in the streams scenario", defaults: [0.002, 5, 5] },
+  serve: {
+    describe: "Only run the scenario's backend, on this port, for a target to route to",
+    defaults: [],
+    whole: true,
+  },
   profile: { describe: "In cost, print each contender's pids and hold the load for this many seconds", defaults: [] },
 };
 const NAMEABLE = Object.fromEntries(Object.entries(CONTENDERS).filter(([id]) => id !== "target"));
 const SIZES = ["tiny", "quick", "full"];
 /** One of each kind of set-up. */
 const TINY_ROWS = ["http-log", "http-routes", "idle-tls"];
-const DEFAULT_BACKEND = "127.0.0.1:9100";
 
 /**
  * @param {string} kind
@@ -67,9 +75,19 @@ export function parseOptions(args) {
     .option("full", { type: "boolean", describe: "Every size, with more rounds" })
     .option("tiny", { type: "boolean", describe: "Only show that a scenario works", conflicts: "full" })
     .option("out", { type: "string", requiresArg: true, describe: "The folder for the results" })
-    .option("target", { type: "string", requiresArg: true, describe: "Load a router of your own at this URL; give one http:// and one https:// for both", conflicts: "contenders" })
-    .option("host", { type: "string", requiresArg: true, describe: "The Host to send to the target", implies: "target", defaultDescription: "the URL's" })
-    .option("backend", { type: "string", requiresArg: true, describe: "Where the harness listens for what the target forwards", implies: "target", defaultDescription: DEFAULT_BACKEND })
+    .option("target", {
+      type: "string",
+      requiresArg: true,
+      describe: "Load a router of your own at this URL; give one http:// and one https:// for both",
+      conflicts: "contenders",
+    })
+    .option("host", {
+      type: "string",
+      requiresArg: true,
+      describe: "The Host to send to the target",
+      implies: "target",
+      defaultDescription: "the URL's",
+    })
     .version(false)
     .wrap(null)
     .strictOptions()
@@ -77,7 +95,12 @@ export function parseOptions(args) {
       throw new Failure(`${message.replace(/\s+/g, " ")}. See --help.`, 2);
     });
   for (const [name, option] of Object.entries(NUMBERS)) {
-    parser.option(name, { type: "number", requiresArg: true, describe: option.describe, defaultDescription: option.defaults[1]?.toString() });
+    parser.option(name, {
+      type: "number",
+      requiresArg: true,
+      describe: option.describe,
+      defaultDescription: option.defaults[1]?.toString(),
+    });
   }
   const flags = parser.parseSync();
   for (const [name, { whole }] of Object.entries(NUMBERS)) {
@@ -91,8 +114,12 @@ export function parseOptions(args) {
     flags[name] ?? defaults[SIZES.indexOf(size)],
   ]);
   const target = flags.target === undefined ? undefined : parseTarget(flags);
+  const scenarios = chooseScenarios(flags._, target !== undefined || flags.serve !== undefined);
+  if (target?.addresses.length === 0 && scenarios.some((name) => name !== "cost")) {
+    throw new Failure("only cost runs over TLS alone. Add a --target with an http:// URL.", 2);
+  }
   return {
-    scenarios: chooseFrom("scenario", flags._.length > 0 ? flags._ : Object.keys(COMPARISONS), SCENARIOS),
+    scenarios,
     rows: chooseFrom("row", flags.rows ?? (flags.tiny ? TINY_ROWS : Object.keys(ROWS)), ROWS),
     contenders: target ? ["target"] : chooseFrom("contender", flags.contenders ?? Object.keys(NAMEABLE), NAMEABLE),
     contendersNamed: flags.contenders !== undefined || target !== undefined,
@@ -102,23 +129,34 @@ export function parseOptions(args) {
 }
 
 /**
- * @param {{target: string | string[], host?: string, backend?: string}} flags
+ * @param {{target: string | string[], host?: string}} flags
  * @returns {import("../contenders/target.js").Aim}
  */
-function parseTarget({ target, host, backend = DEFAULT_BACKEND }) {
+function parseTarget({ target, host }) {
   const urls = [target].flat().map((text) => {
     const url = URL.canParse(text) ? new URL(text) : undefined;
     if (/^https?:$/.test(url?.protocol) && url.href === `${url.origin}/`) return url;
     throw new Failure(`--target takes a URL with no path, such as http://127.0.0.1:8080, and "${text}" is not one.`, 2);
   });
-  const [, address, port] = /^\[?(.+?)\]?:(\d+)$/.exec(backend) ?? [];
-  if (!isIP(address) || !(port > 0 && port < 65536)) {
-    throw new Failure(`--backend takes an address of this machine and a port, such as ${DEFAULT_BACKEND}.`, 2);
-  }
   const addressesOf = (scheme, usualPort) =>
     urls.filter(({ protocol }) => protocol === scheme).map((url) => `${url.hostname}:${url.port || usualPort}`);
   return {
-    ...{ addresses: addressesOf("http:", 80), tlsAddresses: addressesOf("https:", 443) },
-    ...{ host: host ?? urls[0].hostname, backend: { host: address, port: Number(port) } },
+    addresses: addressesOf("http:", 80),
+    tlsAddresses: addressesOf("https:", 443),
+    host: host ?? urls[0].hostname,
   };
+}
+
+/**
+ * A user's router leads to one backend, so only scenarios that share one can run together.
+ * @param {string[]} named
+ * @param {boolean} hasOneBackend
+ * @returns {string[]}
+ */
+function chooseScenarios(named, hasOneBackend) {
+  const usual = Object.keys(COMPARISONS).filter((name) => !hasOneBackend || !APPS[name]);
+  const scenarios = chooseFrom("scenario", named.length > 0 ? named : usual, SCENARIOS);
+  const loner = hasOneBackend && scenarios.length > 1 && scenarios.find((name) => APPS[name]);
+  if (loner) throw new Failure(`${loner} has a backend of its own. With --target or --serve, name it alone.`, 2);
+  return scenarios;
 }

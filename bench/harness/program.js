@@ -59,10 +59,6 @@ export class Program {
     return pids;
   }
 
-  get isStopped() {
-    return !running.has(this);
-  }
-
   /** @param {string} line */
   say(line) {
     this.#child.stdin.write(`${line}\n`);

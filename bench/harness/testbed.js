@@ -128,7 +128,7 @@ export class Testbed {
 
   /** @returns {number[]} */
   backendPids() {
-    return this.#backendPrograms.filter((program) => !program.isStopped).flatMap((program) => program.pids());
+    return this.#backendPrograms.flatMap((program) => program.pids());
   }
 
   /** @returns {Promise<string[]>} the backends, with a twin for each that insists on the forwarding headers */
@@ -161,7 +161,7 @@ export class Testbed {
       addresses: [`127.0.0.1:${port}`],
       tlsAddresses: [`127.0.0.1:${tlsPort}`],
       isProxied: !contender.unmeasured,
-      backends: contender.unmeasured ? await this.#lenientBackends() : [...this.backends],
+      backends: contender === CONTENDERS.direct ? await this.#lenientBackends() : [...this.backends],
       accessLog: accessLog ? join(folder, "access.log") : undefined,
       launch: (command, env) => {
         programs.push(this.launch(contender.name, command, { core, env }));

@@ -4,7 +4,6 @@ import {
   copyFileSync,
   existsSync,
   mkdirSync,
- 
   readFileSync,
   realpathSync,
   renameSync,

@@ -27,7 +27,8 @@ export function ratiosOf(results) {
   return {
     rival,
     ratio: between("native", rival),
-    overallRatio: results.native?.overall / Math.min(...RIVALS.map((id) => results[id]?.overall || Infinity)) || undefined,
+    overallRatio:
+      results.native?.overall / Math.min(...RIVALS.map((id) => results[id]?.overall || Infinity)) || undefined,
     otherRatios: Object.fromEntries(others),
   };
 }
@@ -135,7 +136,8 @@ export function presentCosts(rows, ids, planned) {
     },
     ratioTable(rows),
     {
-      title: "Operations a second, how much of its core the proxy used, and what was the limit where the proxy was not.",
+      title:
+        "Operations a second, how much of its core the proxy used, and what was the limit where the proxy was not.",
       rows: [["Workload", ...ids.map(nameOf), "Errors"], ...paces],
     },
   ];

@@ -33,7 +33,8 @@ const MOST_MB_PER_TUNNEL = 0.12;
  */
 function obstacle(id, { contenders, why, plan, measure, site }, { target }) {
   if (contenders && !contenders.includes(id)) return why;
-  if (CONTENDERS[id].unmeasured && (measure === "memory" || site)) return "no proxy of the harness's to set up or measure";
+  if (CONTENDERS[id].unmeasured && (measure === "memory" || site))
+    return "no proxy of the harness's to set up or measure";
   if (id === "direct" && plan.tls) return "the backend has no TLS";
   if (id === "haproxy-hitch" && !plan.tls) return "hitch carries only TLS";
   if (id === "target" && (plan.tls ? target.tlsAddresses : target.addresses).length === 0) {
@@ -77,7 +78,11 @@ async function checkLog(proxy, measurement) {
  */
 function measure(ids, { measure, plan, site = {} }, options) {
   if (measure === "memory") {
-    return compareMemory(ids.map((id) => CONTENDERS[id]), { ...plan, connections: options.tunnels }, options);
+    return compareMemory(
+      ids.map((id) => CONTENDERS[id]),
+      { ...plan, connections: options.tunnels },
+      options,
+    );
   }
   return Testbed.use(async (testbed) => {
     const setUp = { accessLog: site.accessLog, routes: site.manyRoutes ? options.routes : 0 };

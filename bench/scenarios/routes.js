@@ -80,9 +80,10 @@ async function untilRouted(testbed, router, hosts) {
  * @param {Testbed} testbed
  * @param {BusRouter} router
  * @param {number} count
+ * @param {number} burstSeconds
  * @returns {Promise<object>} how the router fared while that many routes arrived
  */
-async function flood(testbed, router, count) {
+async function flood(testbed, router, count, burstSeconds) {
   // Messages keep their order, so once the last is routed all are. That one alone leads to the backend.
   const lastHost = "last.bench.test";
   const messages = Array.from({ length: count - 1 }, (_, index) =>
@@ -91,8 +92,8 @@ async function flood(testbed, router, count) {
   messages.push(registration(lastHost, "127.0.0.1", backendPort(testbed), count));
 
   const witness = testbed.startLoad(router, WITNESS);
-  await witness.run(1);
-  const quiet = await witness.run(1);
+  await witness.run(burstSeconds);
+  const quiet = await witness.run(burstSeconds);
   const before = memoryOf(router.pids());
 
   const timesBefore = threadTimes(router.pids());
@@ -105,7 +106,7 @@ async function flood(testbed, router, count) {
   };
   const watch = async () => {
     const bursts = [];
-    while (seconds === undefined) bursts.push(await witness.run(1));
+    while (seconds === undefined) bursts.push(await witness.run(burstSeconds));
     return bursts;
   };
   const [, bursts] = await Promise.all([arrive(), watch()]);
@@ -167,7 +168,7 @@ export const routes = {
     const data = await Testbed.use(async (testbed) => {
       progress(`[1/2] ${count} routes arrive`);
       const large = await startRouter(testbed, transport);
-      const arrival = await flood(testbed, large, options.routes);
+      const arrival = await flood(testbed, large, options.routes, options.size === "tiny" ? 0.05 : 1);
 
       progress("[2/2] CPU per request");
       // Only now, since two routers share pages and would lower each other's PSS.

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { CONTENDERS, installContenders } from "../contenders/index.js";
+import { CONTENDERS, entrants, installContenders } from "../contenders/index.js";
 import { statusOf } from "../contenders/router2g.js";
 import { Failure } from "../harness/failure.js";
 import { progress } from "../harness/progress.js";
@@ -11,6 +11,7 @@ const WORKLOADS = { post: "Upload", get: "Download", stall: "Client reads nothin
 /** The peak of a shorter run tells a fixed cost, such as garbage awaiting collection, from one that follows the body. */
 const SHORT_SHARE = 0.1;
 const STALL_MS = 3000;
+const TINY_STALL_MS = 50;
 const TIMEOUT_MS = 600_000;
 
 /**
@@ -27,9 +28,10 @@ const TIMEOUT_MS = 600_000;
  * @param {string} title
  * @param {string} transport
  * @param {import("../harness/load.js").Plan} plan
+ * @param {number} stallMs
  * @returns {Promise<Result>}
  */
-function measure(title, transport, plan) {
+function measure(title, transport, plan, stallMs) {
   return Testbed.use(async (testbed) => {
     const router = await testbed.startProxy(CONTENDERS[transport]);
     const [{ pid }] = (await statusOf(router)).workers;
@@ -40,9 +42,9 @@ function measure(title, transport, plan) {
     let shortPeak, stalledPeak;
     if (plan.workload === "stall") {
       await full.run("once");
-      await sleep(STALL_MS * SHORT_SHARE);
+      await sleep(stallMs * SHORT_SHARE);
       shortPeak = peakRss(pid);
-      await sleep(STALL_MS * (1 - SHORT_SHARE));
+      await sleep(stallMs * (1 - SHORT_SHARE));
       stalledPeak = peakRss(pid);
     } else {
       loads.push(testbed.startLoad(router, { ...plan, bytes: Math.ceil(plan.bytes * SHORT_SHARE) }));
@@ -82,15 +84,24 @@ function* cases(transports, bytes) {
 export const streams = {
   summary: "a worker's memory under a huge upload, a huge download and a client that reads nothing",
 
-  async run({ contenders, gigabytes }) {
-    const transports = contenders.filter((id) => id === "native" || id === "portable");
+  async run(options) {
+    const { gigabytes } = options;
+    const isTiny = options.size === "tiny";
+    const transports = entrants(options, ["native", "portable"]).filter((id) => id === "native" || id === "portable");
     if (transports.length === 0) throw new Failure("streams needs native or portable among --contenders.", 2);
     const versions = await installContenders(transports);
-    const all = [...cases(transports, Math.ceil(gigabytes * 1e9))];
+    const all = [...cases(transports, Math.ceil(gigabytes * 1e9))].filter(
+      ({ plan }) => !isTiny || (plan.tls && plan.chunked),
+    );
     const results = [];
     for (const { title, transport, plan } of all) {
       progress(`[${results.length + 1}/${all.length}] ${title}`);
-      results.push({ title, transport, plan, ...(await measure(title, transport, plan)) });
+      results.push({
+        title,
+        transport,
+        plan,
+        ...(await measure(title, transport, plan, isTiny ? TINY_STALL_MS : STALL_MS)),
+      });
     }
     const rows = results.map(({ title, before, shortPeak, peak, bytesPerSecond, failed }) => [
       title,

@@ -4,34 +4,31 @@ import { encodePlan } from "../../bench/harness/load.js";
 import { parseOptions } from "../../bench/harness/options.js";
 import { summarise } from "../../bench/harness/statistics.js";
 import { ROWS } from "../../bench/rows.js";
-import { describeRatios, entrantsOf, ratiosOf } from "../../bench/scenarios/cost.js";
-
-function ratioCell(row, costs) {
-  const results = Object.fromEntries(Object.entries(costs).map(([id, cost]) => [id, { cost: summarise([cost]) }]));
-  return describeRatios({ ...row, ...ratiosOf(row, results) });
-}
+import { ratiosOf } from "../../bench/scenarios/cost-report.js";
+import { entrantsOf } from "../../bench/scenarios/cost.js";
 
 t.test("rows name only contenders that exist", async (t) => {
-  const named = Object.values(ROWS).flatMap((row) => [row.contenders, row.rivals, row.yardstick].flat());
-  const unknown = named.filter((id) => id !== undefined && !(id in CONTENDERS));
-  t.strictSame(unknown, []);
+  const named = Object.values(ROWS).flatMap(({ contenders = [], guests = [] }) => [...contenders, ...guests]);
+  t.strictSame(
+    named.filter((id) => id !== "baseline" && !(id in CONTENDERS)),
+    [],
+  );
 });
 
-t.test("Caddy runs in h2, and in the other rows only when named", async (t) => {
-  const entrants = (id, ...args) => entrantsOf(ROWS[id], parseOptions(args)).join();
-  t.equal(entrants("h2"), "native,portable,nginx,haproxy,caddy");
-  t.equal(entrants("http"), "native,portable,nginx,haproxy,http-proxy");
-  t.equal(entrants("http", "--contenders", "native,caddy"), "native,caddy");
-  t.equal(entrants("spdy", "--contenders", "native,caddy"), "native");
+t.test("a full run has everyone who can take part, and says why the others cannot", async (t) => {
+  const inRow = (id, ...args) => entrantsOf(ROWS[id], parseOptions(args));
+  t.equal(inRow("ws").ids.join(), "nginx,native,haproxy");
+  t.equal(inRow("h2").ids.join(), "caddy,nginx,native,haproxy");
+  t.equal(inRow("http", "--full").ids.length, 8);
+  t.strictSame(inRow("spdy", "--contenders", "native,caddy"), { absent: { caddy: "no SPDY" }, ids: ["native"] });
+  t.match(inRow("http-tls", "--target", "http://localhost").absent, { target: "no https:// URL was given" });
 });
 
-t.test("the ratio to Caddy stands beside the usual one, in the h2 row alone", async (t) => {
-  const costs = { native: 40, nginx: 32, haproxy: 20, caddy: 160 };
-  t.equal(ratioCell(ROWS.h2, costs), "2.00× (0.25× Caddy)");
-  t.equal(ratioCell(ROWS.h2, { native: 40, nginx: 32 }), "1.25×");
-  t.equal(ratioCell(ROWS.h2, { native: 40, caddy: 160 }), "– (0.25× Caddy)");
-  t.equal(ratioCell(ROWS.http, costs), "2.00×");
-  t.equal(ratioCell(ROWS.spdy, { native: 40, portable: 50 }), "–");
+t.test("the better peer is chosen for the row, not for each round", async (t) => {
+  const rounds = { native: [10, 10, 10], nginx: [5, 40, 40], haproxy: [20, 20, 20], baseline: [8, 8, 8] };
+  const results = Object.entries(rounds).map(([id, costs]) => [id, { rounds: costs, cost: summarise(costs) }]);
+  const { rival, ratio, otherRatios } = ratiosOf(Object.fromEntries(results));
+  t.strictSame([rival, ratio.samples, otherRatios.baseline.median], ["haproxy", [0.5, 0.5, 0.5], 1.25]);
 });
 
 t.test("only a SPDY plan carries the header dictionary", async (t) => {

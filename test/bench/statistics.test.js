@@ -1,5 +1,5 @@
 import t from "tap";
-import { inTurn, ratioToBest, summarise } from "../../bench/harness/statistics.js";
+import { inTurn, pairedRatio, summarise, toAndFro, withConfidence } from "../../bench/harness/statistics.js";
 
 t.test("a summary has the median and the range, and keeps the samples in their order", async (t) => {
   t.strictSame(summarise([100, 9, 20]), { median: 20, min: 9, max: 100, samples: [100, 9, 20] });
@@ -7,13 +7,31 @@ t.test("a summary has the median and the range, and keeps the samples in their o
   t.equal(summarise([]), undefined);
 });
 
-t.test("the ratio is taken against the best rival that has a result", async (t) => {
-  const [ten, twenty, forty] = [10, 20, 40].map((cost) => summarise([cost]));
-  t.equal(ratioToBest(ten, [forty, twenty]), 0.5);
-  t.equal(ratioToBest(ten, [undefined, forty]), 0.25);
-  t.equal(ratioToBest(ten, [undefined]), undefined);
-  t.equal(ratioToBest(undefined, [ten]), undefined);
-  t.equal(ratioToBest(ten, [summarise([0])]), undefined);
+t.test("a ratio is taken round by round, without the rounds that either side lost", async (t) => {
+  t.strictSame(pairedRatio([10, 30, undefined, 8], [20, 60, 5, undefined]).samples, [0.5, 0.5]);
+  t.equal(pairedRatio([10], undefined), undefined);
+});
+
+t.test("the median's interval has the ranks of the sign test", async (t) => {
+  const ranks = (count) => {
+    const { low, high } = withConfidence(Array.from({ length: count }, (_, index) => count - index));
+    return `${low}-${high}`;
+  };
+  t.strictSame([5, 6, 14, 28, 100, 2000].map(ranks), [
+    "undefined-undefined",
+    "1-6",
+    "3-12",
+    "9-20",
+    "40-61",
+    "956-1045",
+  ]);
+});
+
+t.test("neighbours take turns to be first", async (t) => {
+  t.strictSame(
+    [0, 1, 2].map((round) => toAndFro(["a", "b", "c"], round).join("")),
+    ["abc", "cba", "abc"],
+  );
 });
 
 t.test("each round starts with the next entrant", async (t) => {

@@ -1,6 +1,6 @@
 import t from "tap";
-import { parseCpuList } from "../../bench/harness/machine.js";
-import { liveGroupOf, microsecondsBetween, sizeIn } from "../../bench/harness/usage.js";
+import { checkRoom, parseCpuList } from "../../bench/harness/machine.js";
+import { limitOf, liveGroupOf, microsecondsBetween, sizeIn } from "../../bench/harness/usage.js";
 
 const threads = (times) => new Map(Object.entries(times));
 
@@ -26,4 +26,24 @@ t.test("a size is read by its whole name, and a missing one is never zero", asyn
 
 t.test("a list of CPUs may mix ranges and single ones", async (t) => {
   t.strictSame(parseCpuList("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);
+});
+
+t.test("the limit is whoever fills a core", async (t) => {
+  const cases = [
+    [0.97, 0.5, 0.4],
+    [0.6, 0.55, 0.4],
+    [NaN, 0.3, 0.65],
+    [0.3, 0.2, 0.2],
+  ];
+  const limits = cases.map(([proxy, load, backend]) => limitOf({ proxy, load, backend }, 2));
+  t.strictSame(limits, ["proxy", "load generator", "backend", "none"]);
+});
+
+t.test("a run that would not fit is told all that is short", async (t) => {
+  const room = { files: 20_000, ports: 28_000, freeMB: 1000 };
+  t.doesNotThrow(() => checkRoom({ connections: 50_000, workers: 6, memoryMB: 900 }, room));
+  t.throws(
+    () => checkRoom({ connections: 50_000, memoryMB: 2000 }, room),
+    /100600 open files.*50000 ephemeral.*2000 MB/s,
+  );
 });
