@@ -67,9 +67,9 @@ function chooseFrom(kind, given, table) {
  * @returns {Options}
  */
 export function parseOptions(args) {
-  const scenarios = Object.entries(SCENARIOS).map(([name, { summary }]) => `  ${name}: ${summary}`);
+  const summaries = Object.entries(SCENARIOS).map(([name, { summary }]) => `  ${name}: ${summary}`);
   const parser = yargs(args)
-    .usage(["npm run bench -- [scenario...] [options]", "", "Scenarios:", ...scenarios].join("\n"))
+    .usage(["npm run bench -- [scenario...] [options]", "", "Scenarios:", ...summaries].join("\n"))
     .option("rows", { type: "string", describe: `Some of ${Object.keys(ROWS).join(", ")}` })
     .option("contenders", { type: "string", describe: `Some of ${Object.keys(NAMEABLE).join(", ")}` })
     .option("full", { type: "boolean", describe: "Every size, with more rounds" })
