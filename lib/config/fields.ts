@@ -56,6 +56,7 @@ export const FIELDS: Field[] = [
     "transport",
     "auto, native or portable [auto]",
   ]),
+  field("io_uring", "proxy.ioUring", kinds.onOrOff),
   field("state_dir", "stateDir", kinds.path, ["state-dir", "Folder for the control socket, lock and saved routes"]),
   field("control_group", "controlGroup", kinds.group, ["control-group", "Group that may use the control socket"]),
   field("access_log", "accessLog", kinds.accessLog, ["access-log", "A file, stdout or off [stdout]"]),

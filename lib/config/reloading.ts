@@ -7,7 +7,7 @@ import type { Settings } from "./router-settings.js";
 const FIXED_AT_START = [
   ...["bind", "port", "backlog", "tls.port", "status.bind", "status.port"],
   ...["http", "status.routes_port", "status.tls_port", "pid_file", "shut_during_warmup"],
-  ...["workers", "transport", "state_dir", "control_group"],
+  ...["workers", "transport", "io_uring", "state_dir", "control_group"],
   ...["nats", "bus", "route_ttl", "dns_refresh", "component", "zone", "segments", "local_address"],
 ];
 

@@ -122,6 +122,8 @@ export interface ProxySettings {
   access: AccessRules & { useForwardedFor: boolean };
   /** The access lists of the configuration's routes. */
   guards: Guard[];
+  /** The native transport batches its writes, where the kernel allows that. */
+  ioUring: boolean;
   http2: boolean;
   /** RFC 8441. */
   http2WebSockets: boolean;
@@ -170,6 +172,7 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   forwardedProto: "auto",
   access: { allow: [], deny: [], useForwardedFor: true },
   guards: [],
+  ioUring: true,
   http2: true,
   http2WebSockets: false,
   spdy: true,

@@ -7,6 +7,7 @@ import type { ServedCertificate, TlsIdentity } from "../config/tls-settings.js";
 export interface Addon {
   open(arena: Buffer, inputSize: number, events: Int32Array, commands: Int32Array, onBatch: OnBatch): void;
   flush(): void;
+  batchWrites(): boolean;
   sweep(): void;
   setStallLimits(client: number, backend: number): void;
   listen(descriptor: number, backlog: number): number | Failed;

@@ -6,6 +6,7 @@ mod event_loop;
 mod fault;
 mod frames;
 mod link;
+mod outbox;
 mod reactor;
 mod slab;
 mod splice;

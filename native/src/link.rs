@@ -6,12 +6,19 @@ use std::net::Shutdown;
 use socket2::Socket;
 
 use crate::fault::Fault;
+use crate::outbox::{Outbox, Ticket};
+use crate::slab::Id;
 use crate::tls::session::{MAX_UNPROCESSED, Session};
 
 /// The most that one read takes from a socket.
 pub const READ_STEP: usize = 64 * 1024;
 /// The room that a read needs: over TLS it also yields what earlier reads left incomplete.
 pub const READ_ROOM: usize = READ_STEP + MAX_UNPROCESSED;
+
+#[cfg(target_os = "linux")]
+const MORE_TO_COME: i32 = libc::MSG_MORE;
+#[cfg(not(target_os = "linux"))]
+const MORE_TO_COME: i32 = 0;
 
 pub enum Read {
     Data(usize),
@@ -30,12 +37,13 @@ pub enum Writing {
     Broken(Fault),
 }
 
-/// Working space for TLS, shared by all links.
+/// Working space, shared by all links.
 #[derive(Default)]
 pub struct Scratch {
     incoming: Vec<u8>,
     outgoing: Vec<u8>,
     joined: Vec<u8>,
+    pub outbox: Outbox,
 }
 
 pub struct Link {
@@ -46,13 +54,24 @@ pub struct Link {
     pub readable: bool,
     /// A FIN or an error waits behind the data, and no further edge will tell of it.
     pub hung_up: bool,
+    /// For bytes in the outbox, which must go before any others.
+    posted: Option<Ticket>,
     unsent: Vec<u8>,
     sent: usize,
 }
 
 impl Link {
     pub fn new(socket: Socket) -> Self {
-        Self { socket, tls: None, writing: Writing::Open, readable: false, hung_up: false, unsent: Vec::new(), sent: 0 }
+        Self {
+            socket,
+            tls: None,
+            writing: Writing::Open,
+            readable: false,
+            hung_up: false,
+            posted: None,
+            unsent: Vec::new(),
+            sent: 0,
+        }
     }
 
     pub fn has_input(&self) -> bool {
@@ -90,6 +109,7 @@ impl Link {
         let mut reply = Vec::new();
         let opened = tls.open(&mut scratch.incoming[..held + received], out, &mut reply);
         if !reply.is_empty() && self.writing == Writing::Open {
+            self.send_posted(&mut scratch.outbox);
             self.send(&[IoSlice::new(&reply)]);
         }
         match opened {
@@ -130,11 +150,17 @@ impl Link {
     }
 
     pub fn write(&mut self, parts: &[IoSlice], scratch: &mut Scratch) {
+        self.write_or_post(None, parts, scratch);
+    }
+
+    /// Given the link's id, it may leave the bytes in the outbox, which must then be emptied before the turn ends.
+    pub fn write_or_post(&mut self, id: Option<Id>, parts: &[IoSlice], scratch: &mut Scratch) {
+        self.send_posted(&mut scratch.outbox);
         if self.writing != Writing::Open {
             return;
         }
         let Some(tls) = &mut self.tls else {
-            return self.send(parts);
+            return self.send_or_post(id, parts, &mut scratch.outbox);
         };
         let plaintext: &[u8] = if let [only] = parts {
             only
@@ -144,13 +170,42 @@ impl Link {
             &scratch.joined
         };
         match tls.seal(Some(plaintext), &mut scratch.outgoing) {
-            Ok(records) => self.send(&[IoSlice::new(records)]),
+            Ok(records) => self.send_or_post(id, &[IoSlice::new(records)], &mut scratch.outbox),
             Err(fault) => self.break_writing(fault),
+        }
+    }
+
+    fn send_or_post(&mut self, id: Option<Id>, parts: &[IoSlice], outbox: &mut Outbox) {
+        self.posted = id.filter(|_| !self.is_blocked()).and_then(|id| outbox.post(id, parts));
+        if self.posted.is_none() {
+            self.send(parts);
+        }
+    }
+
+    pub fn send_posted(&mut self, outbox: &mut Outbox) {
+        if let Some(ticket) = self.posted.take() {
+            self.send(&[IoSlice::new(outbox.withdraw(ticket))]);
+        }
+    }
+
+    pub fn has_posted(&self) -> bool {
+        self.posted.is_some()
+    }
+
+    /// Takes note of what became of its letter, and sends or keeps what the kernel has not taken.
+    pub fn on_delivery(&mut self, bytes: &[u8], outcome: Option<io::Result<usize>>) {
+        self.posted = None;
+        match outcome {
+            Some(Ok(taken)) if taken == bytes.len() => {}
+            Some(Ok(taken)) => self.send(&[IoSlice::new(&bytes[taken..])]),
+            Some(Err(error)) if is_of_the_connection(&error) => self.break_writing(error.into()),
+            Some(Err(_)) | None => self.send(&[IoSlice::new(bytes)]),
         }
     }
 
     /// Says that nothing more will be written, without sending the FIN that closing the socket sends anyway.
     pub fn say_goodbye(&mut self, scratch: &mut Scratch) {
+        self.send_posted(&mut scratch.outbox);
         if self.writing != Writing::Open {
             return;
         }
@@ -160,6 +215,13 @@ impl Link {
     }
 
     pub fn end(&mut self, scratch: &mut Scratch) {
+        if self.tls.is_none()
+            && let Some(ticket) = self.posted.take()
+        {
+            // The FIN can then share their packet.
+            let last = scratch.outbox.withdraw(ticket);
+            self.on_delivery(last, Some(self.socket.send_with_flags(last, MORE_TO_COME)));
+        }
         self.say_goodbye(scratch);
         if self.writing == Writing::Open {
             self.writing = Writing::Ending;
@@ -187,6 +249,7 @@ impl Link {
     pub fn break_writing(&mut self, fault: Fault) {
         self.writing = Writing::Broken(fault);
         (self.readable, self.hung_up) = (true, true);
+        self.posted = None;
         self.drop_unsent();
     }
 
@@ -219,6 +282,11 @@ impl Link {
             let _ = self.socket.shutdown(Shutdown::Write);
         }
     }
+}
+
+/// Any other error is a full socket's or the ring's own, and an ordinary send gives the true answer.
+fn is_of_the_connection(error: &io::Error) -> bool {
+    !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR | libc::ECANCELED | libc::EINVAL | libc::ENOMEM))
 }
 
 fn transmit(socket: &Socket, parts: &[IoSlice]) -> io::Result<usize> {

@@ -24,10 +24,12 @@ export class NativeTransport implements Transport, LinkHost {
   constructor(
     readonly addon: Addon,
     private readonly onTunnelClosed: TunnelListener,
+    usesIoUring: boolean,
   ) {
     this.commands = new CommandQueue(addon);
     const { arena, records } = this.commands;
     addon.open(arena, Layout.InputSize, this.events, records, (length) => this.onBatch(length));
+    if (usesIoUring) addon.batchWrites();
     setInterval(() => addon.sweep(), TICK_MS).unref();
   }
 

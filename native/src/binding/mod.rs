@@ -174,6 +174,12 @@ pub fn flush() -> Result<()> {
     })
 }
 
+/// Returns whether the kernel allows it.
+#[napi]
+pub fn batch_writes() -> Result<bool> {
+    with(|transport| transport.reactor.batch_writes())
+}
+
 #[napi]
 pub fn sweep() -> Result<()> {
     with(|transport| {

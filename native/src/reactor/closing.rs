@@ -43,7 +43,8 @@ impl Reactor {
 
     pub(super) fn reset(&mut self, id: Id) {
         self.stop_relays(id);
-        if let Some(entry) = self.entries.remove(id) {
+        if let Some(mut entry) = self.entries.remove(id) {
+            entry.link.send_posted(&mut self.scratch.outbox);
             // It fails only on a connection that is gone already.
             let _ = entry.link.socket.set_linger(Some(Duration::ZERO));
         }

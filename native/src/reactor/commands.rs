@@ -3,7 +3,7 @@
 use std::io::IoSlice;
 
 use super::{Reactor, Role};
-use crate::batch::{Command, Event, RECORD, join_count};
+use crate::batch::{Command, RECORD, join_count};
 use crate::fault::Fault;
 use crate::slab::Id;
 use crate::tls::session;
@@ -29,6 +29,7 @@ impl Reactor {
             let taken = self.execute_first(records, arena);
             records = &records[taken..];
         }
+        self.empty_outbox();
     }
 
     /// Returns how many records the first command took up.
@@ -68,15 +69,6 @@ impl Reactor {
             self.write(link_of(first), &parts);
         }
         count
-    }
-
-    fn write(&mut self, id: Id, parts: &[IoSlice]) {
-        let Some(entry) = self.entries.get_mut(id) else { return };
-        entry.link.write(parts, &mut self.scratch);
-        if entry.link.is_blocked() && !std::mem::replace(&mut entry.reported_blocked, true) {
-            self.events.push(Event::Blocked, id, 0, 0);
-        }
-        self.settle_writes(id);
     }
 
     fn end(&mut self, id: Id) {

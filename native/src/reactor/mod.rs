@@ -8,6 +8,7 @@ mod relay;
 #[cfg(test)]
 mod tests;
 mod tunnel;
+mod writing;
 
 use std::collections::VecDeque;
 use std::io;
@@ -167,6 +168,7 @@ impl Reactor {
             let Some(id) = self.ready.pop_front() else { break };
             self.read(id, room);
         }
+        self.empty_outbox();
         self.report_closed_tunnels(input);
         any_ready
     }
@@ -286,45 +288,6 @@ impl Reactor {
             self.settle_writes(id);
         }
         self.wake(id);
-    }
-
-    /// Draws the consequences of a write or a flush.
-    fn settle_writes(&mut self, id: Id) {
-        let Some(entry) = self.entries.get_mut(id) else { return };
-        if let Writing::Broken(fault) = entry.link.writing {
-            if !entry.has_more_to_say() {
-                return self.fail(id, fault);
-            }
-        } else if entry.link.is_blocked() {
-            return self.await_writable(id);
-        }
-        if std::mem::take(&mut entry.reported_blocked) {
-            self.events.push(Event::Drained, id, 0, 0);
-        }
-        let (role, feeder, writing) = (entry.role, entry.feeder, entry.link.writing);
-        if let Some(feeder) = feeder {
-            self.wake(feeder);
-        }
-        match role {
-            Role::Closing | Role::Lingering { .. } => self.finish_closing(id),
-            _ if writing == Writing::Open => {}
-            Role::Tunnel(tunnel) => {
-                self.wake(id);
-                self.close_tunnel_if_over(tunnel);
-            }
-            _ => self.wake(id),
-        }
-    }
-
-    fn await_writable(&mut self, id: Id) {
-        self.watch(id);
-        let Some(entry) = self.entries.get_mut(id) else { return };
-        if !std::mem::replace(&mut entry.polls_writable, true) {
-            let (source, both) = (entry.link.socket.as_raw_fd(), Interest::READABLE | Interest::WRITABLE);
-            if let Err(error) = self.poll.registry().reregister(&mut SourceFd(&source), Token(id.0 as usize), both) {
-                self.fail(id, error.into());
-            }
-        }
     }
 }
 

@@ -96,7 +96,14 @@ impl Reactor {
             return;
         }
         match source.link.read(room, READ_STEP, &mut self.scratch) {
-            Read::Data(length) => self.pass_on(id, tunnel_id, &room[..length]),
+            Read::Data(length) => {
+                let is_last = source.link.hung_up && source.link.tls.is_none() && length < READ_STEP;
+                self.pass_on(id, tunnel_id, &room[..length]);
+                if is_last {
+                    // Its end follows, and is passed on together with these bytes.
+                    return self.read(id, room);
+                }
+            }
             Read::Nothing => {}
             Read::End => {
                 source.read_ended = true;
@@ -121,10 +128,7 @@ impl Reactor {
         if side.tracker.close_code != 0 {
             tunnel.ended_by.get_or_insert(from);
         }
-        if let Some(sink) = self.entries.get_mut(peer) {
-            sink.link.write(&[IoSlice::new(bytes)], &mut self.scratch);
-            self.settle_writes(peer);
-        }
+        self.write(peer, &[IoSlice::new(bytes)]);
     }
 
     /// While both peers are there, one may keep the other waiting for as long as it likes.
