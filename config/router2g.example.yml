@@ -9,6 +9,7 @@ http: true # false serves TLS alone
 backlog: 65535
 workers: auto # one for each core that the process may use
 transport: auto # native, or portable if the addon is missing
+io_uring: true
 
 # state_dir: /var/lib/router2g
 # control_group: deploy

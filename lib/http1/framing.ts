@@ -1,6 +1,6 @@
 // What a head's fields say about where its message and its connection end (RFC 9112 §6 and §9).
 import type { Fields } from "./fields.js";
-import { splitList } from "./grammar.js";
+import { Byte, isDigit, splitList } from "./grammar.js";
 import { Field } from "./known-fields.js";
 import { BodyLength, type ParseFailure } from "./message.js";
 
@@ -20,8 +20,21 @@ export function declaredLength(fields: Fields, isHttp10: boolean): number | Pars
   return endsInChunked ? "unsupported_coding" : "bad_framing";
 }
 
+/** -1 unless it is one to nine digits. A pattern and `Number` would cost several times as much. */
+function shortNumber(text: string): number {
+  if (text.length === 0 || text.length > 9) return -1;
+  let number = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (!isDigit(code)) return -1;
+    number = number * 10 + code - Byte.Zero;
+  }
+  return number;
+}
+
 function parseLength(value: string): number | ParseFailure {
-  if (LENGTH.test(value)) return Number(value);
+  const usual = shortNumber(value);
+  if (usual !== -1) return usual;
   const [first, ...others] = splitList(value);
   return LENGTH.test(first) && others.every((other) => other === first) ? Number(first) : "bad_framing";
 }

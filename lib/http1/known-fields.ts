@@ -78,23 +78,38 @@ const NAMES = new Map<string, Field>([
   ["x-idempotency-key", Field.IdempotencyKey],
 ]);
 
-const FORWARDING_PREFIX = Buffer.from("x-forwarded-");
+const FORWARDING_PREFIX = "x-forwarded-";
 const HYPHEN = 0x2d;
 const UNDERSCORE = 0x5f;
+const LONGEST = 31;
 
-/** A name is looked for among those of its length, so most are ruled out by their first byte. */
-const BY_LENGTH: { name: Uint8Array; field: Field }[][] = [];
-for (const [name, field] of NAMES) {
-  while (BY_LENGTH.length <= name.length) BY_LENGTH.push([]);
-  BY_LENGTH[name.length].push({ name: Buffer.from(name), field });
+// Flat tables, since the kernel leaves little in the cache between two batches. Names are found by their length and their
+// first letter, and those that share both are chained. Entry 0 is the prefix, and ends every chain.
+const ENTRIES = [[FORWARDING_PREFIX, Field.OtherForwarding] as const, ...NAMES];
+const SPELLINGS = Buffer.from(ENTRIES.map(([name]) => name.padEnd(LONGEST + 1)).join(""));
+const FIELDS = Int32Array.from(ENTRIES, ([, field]) => field);
+const FIRST = new Uint8Array((LONGEST + 1) * 32);
+const NEXT = new Uint8Array(ENTRIES.length);
+
+function bucketOf(length: number, firstByte: number): number {
+  return length * 32 + (firstByte & 31);
 }
 
-/** Returns `field` if the bytes start with `name`, in any case. */
-function compare(bytes: Uint8Array, start: number, name: Uint8Array, field: Field): Field {
-  for (let index = 0; index < name.length; index++) {
+for (let entry = 1; entry < ENTRIES.length; entry++) {
+  const [name] = ENTRIES[entry];
+  const bucket = bucketOf(name.length, name.charCodeAt(0));
+  NEXT[entry] = FIRST[bucket];
+  FIRST[bucket] = entry;
+}
+
+/** Returns the entry's field if the bytes start with its name, in any case. */
+function compare(bytes: Uint8Array, start: number, length: number, entry: number): Field {
+  let field: Field = FIELDS[entry];
+  for (let index = 0; index < length; index++) {
     const byte = TOKEN[bytes[start + index]];
-    if (byte === name[index]) continue;
-    if (byte !== UNDERSCORE || name[index] !== HYPHEN || field > Field.Guarded) return Field.None;
+    const wanted = SPELLINGS[entry * (LONGEST + 1) + index];
+    if (byte === wanted) continue;
+    if (byte !== UNDERSCORE || wanted !== HYPHEN || field > Field.Guarded) return Field.None;
     field = Field.Lookalike;
   }
   return field;
@@ -102,14 +117,9 @@ function compare(bytes: Uint8Array, start: number, name: Uint8Array, field: Fiel
 
 export function identifyField(bytes: Uint8Array, start: number, end: number): Field {
   const length = end - start;
-  if (length < BY_LENGTH.length) {
-    const candidates = BY_LENGTH[length];
-    for (let index = 0; index < candidates.length; index++) {
-      const field = compare(bytes, start, candidates[index].name, candidates[index].field);
-      if (field !== Field.None) return field;
-    }
+  for (let entry = length > LONGEST ? 0 : FIRST[bucketOf(length, bytes[start])]; entry !== 0; entry = NEXT[entry]) {
+    const field = compare(bytes, start, length, entry);
+    if (field !== Field.None) return field;
   }
-  return length > FORWARDING_PREFIX.length
-    ? compare(bytes, start, FORWARDING_PREFIX, Field.OtherForwarding)
-    : Field.None;
+  return length > FORWARDING_PREFIX.length ? compare(bytes, start, FORWARDING_PREFIX.length, 0) : Field.None;
 }

@@ -121,6 +121,7 @@ const EVERYTHING = {
   spdy: false,
   balancing: "least-connection",
   attempts: 11,
+  io_uring: false,
   rest: "12s",
   idle_connections: 0,
   limits: {

@@ -47,8 +47,6 @@ export const enum Layout {
   InputSize = 1024 * 1024,
   ArenaSize = InputSize + 512 * 1024,
   Records = 4096,
-  /** Input this short is copied to join the write before it, which is cheaper than a gathering system call. */
-  CopyBelow = 2048,
 }
 
 const OWN_FAULTS = [STALLED, TLS_FAILED, TLS_UNTRUSTED, TLS_WRONG_NAME, TLS_REFUSED];
@@ -79,6 +77,8 @@ export class CommandQueue {
   /** The first integer counts those in use after it. The addon sets it back to 0. */
   readonly records = new Int32Array(1 + Layout.Records * Layout.Record);
   private outputEnd: number = Layout.InputSize;
+  /** The end of the output, not yet in the arena: one copy for a whole batch costs less than one for each head. */
+  private text = "";
   /** Whether something is already due to carry out the commands. */
   private isCovered = false;
 
@@ -90,11 +90,19 @@ export class CommandQueue {
 
   endBatch(): void {
     this.isCovered = false;
+    this.copyText();
   }
 
   readonly flush = (): void => {
+    this.copyText();
     if (this.records[0] !== 0) this.addon.flush();
   };
+
+  private copyText(): void {
+    const { text } = this;
+    if (text.length > 0) this.arena.latin1Write(text, this.outputEnd - text.length, text.length);
+    this.text = "";
+  }
 
   /** Makes room for a command of up to two records and `length` bytes, so that no flush comes between its parts. */
   private reserve(length: number): void {
@@ -140,21 +148,16 @@ export class CommandQueue {
   }
 
   pushBytes(command: Command, link: number, bytes: Buffer, start: number, end: number): void {
-    const { arena } = this;
-    if (bytes !== arena) return this.pushForeignBytes(command, link, bytes, start, end);
-    if (end - start >= Layout.CopyBelow) {
-      this.reserve(0);
-      return this.append(command, link, start, end);
-    }
-    this.reserve(end - start);
-    arena.copyWithin(this.outputEnd, start, end);
-    this.appendOutput(command, link, end - start);
+    if (bytes !== this.arena) return this.pushForeignBytes(command, link, bytes, start, end);
+    this.reserve(0);
+    this.append(command, link, start, end);
   }
 
   private pushForeignBytes(command: Command, link: number, bytes: Buffer, start: number, end: number): void {
     while (start < end) {
       const length = Math.min(end - start, Layout.ArenaSize - Layout.InputSize);
       this.reserve(length);
+      this.copyText();
       bytes.copy(this.arena, this.outputEnd, start, (start += length));
       this.appendOutput(command, link, length);
     }
@@ -165,7 +168,7 @@ export class CommandQueue {
       return this.pushForeignBytes(Command.Write, link, Buffer.from(text, "latin1"), 0, text.length);
     }
     this.reserve(text.length);
-    this.arena.latin1Write(text, this.outputEnd, text.length);
+    this.text += text;
     this.appendOutput(Command.Write, link, text.length);
   }
 
@@ -178,7 +181,8 @@ export class CommandQueue {
   pushJoin(client: number, backend: number, hasFrames: boolean, note: string): void {
     this.reserve(note.length);
     const start = this.outputEnd;
-    this.outputEnd += this.arena.latin1Write(note, start, note.length);
+    this.text += note;
+    this.outputEnd += note.length;
     this.append(Command.Join, client, start, this.outputEnd);
     this.append(Command.Join, backend, Number(hasFrames), 0);
   }

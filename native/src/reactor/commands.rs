@@ -9,7 +9,7 @@ use crate::slab::Id;
 use crate::tls::session;
 
 /// Consecutive writes to one link leave in one system call, up to this many.
-const GATHERED_WRITES: usize = 64;
+const GATHERED_WRITES: usize = 1024;
 
 type Record = [i32; RECORD];
 
@@ -62,11 +62,11 @@ impl Reactor {
     fn write_gathered(&mut self, records: &[Record], arena: &[u8]) -> usize {
         let first = &records[0];
         let count = records.iter().take(GATHERED_WRITES).take_while(|record| record[..2] == first[..2]).count();
-        if count == 1 {
-            self.write(link_of(first), &[IoSlice::new(bytes_of(first, arena))]);
-        } else {
-            let parts: Vec<_> = records[..count].iter().map(|record| IoSlice::new(bytes_of(record, arena))).collect();
-            self.write(link_of(first), &parts);
+        let part = |record| IoSlice::new(bytes_of(record, arena));
+        match &records[..count] {
+            [only] => self.write(link_of(first), &[part(only)]),
+            [head, body] => self.write(link_of(first), &[part(head), part(body)]),
+            many => self.write(link_of(first), &many.iter().map(part).collect::<Vec<_>>()),
         }
         count
     }

@@ -125,8 +125,11 @@ fn any_order_of_commands_and_hang_ups_leaves_nothing_behind() {
         (seed >> 33) as usize % bound
     };
     let payload = vec![0x82; 300_000];
-    for _ in 0..300 {
+    for round in 0..300 {
         let mut rig = Rig::new();
+        if round % 2 == 0 {
+            rig.reactor.batch_writes();
+        }
         let (ids, mut peers): (Vec<_>, Vec<_>) = (0..3).map(|_| rig.link()).unzip();
         peers.iter().for_each(|peer| peer.set_nonblocking(true).unwrap());
         for _ in 0..24 {
@@ -144,5 +147,48 @@ fn any_order_of_commands_and_hang_ups_leaves_nothing_behind() {
         }
         ids.iter().for_each(|id| rig.command(Command::Reset, *id, *id, b""));
         assert_eq!(rig.reactor.open_links(), 0);
+    }
+}
+
+/// With a ring where the kernel allows one, and without.
+#[test]
+fn batched_writes_arrive_whole_and_in_order_though_sockets_fill_or_break() {
+    const ROUNDS: usize = 40;
+    for batches in [true, false] {
+        let mut rig = Rig::new();
+        if batches {
+            rig.reactor.batch_writes();
+        }
+        // More links than one submission holds.
+        let (ids, mut peers): (Vec<_>, Vec<_>) = (0..150).map(|_| rig.link()).unzip();
+        for id in &ids {
+            rig.reactor.entries.get(*id).unwrap().link.socket.set_send_buffer_size(4096).unwrap();
+        }
+        reset(peers.pop().unwrap());
+        let text: Vec<u8> = (0..1 << 19).map(|at: u32| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
+        let mut sent: Vec<usize> = (0..ids.len()).collect();
+        for round in 0..ROUNDS {
+            let mut commands = Vec::new();
+            // Every third link is written to again, after the others.
+            for place in (0..ids.len()).chain((0..ids.len()).step_by(3)) {
+                let start = sent[place];
+                sent[place] += [1, 7000, 300, 9000, 8000][(place + round) % 5];
+                commands.extend([Command::Write as i32, ids[place].0 as i32, start as i32, sent[place] as i32]);
+            }
+            if round == ROUNDS - 1 {
+                let ending = |place: usize| [Command::End, Command::Close][place % 2] as i32;
+                commands.extend(ids.iter().enumerate().flat_map(|(place, id)| [ending(place), id.0 as i32, 0, 0]));
+            }
+            rig.reactor.execute(&commands, &text);
+        }
+        rig.expect(Event::Blocked);
+
+        let readers: Vec<_> = peers.into_iter().map(|peer| std::thread::spawn(move || read_to_end(&peer))).collect();
+        while !readers.iter().all(|reader| reader.is_finished()) {
+            rig.turn(Duration::from_millis(1));
+        }
+        for (place, reader) in readers.into_iter().enumerate() {
+            assert!(reader.join().unwrap() == text[place..sent[place]], "link {place} got other bytes");
+        }
     }
 }
