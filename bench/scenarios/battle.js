@@ -17,6 +17,7 @@ const DEFAULTS = {
 /** Unless they are named, the peers stop at this size: thor takes minutes over each one's series. */
 const LARGEST_FOR_PEERS = 5000;
 const AT_A_TIME = 100;
+const WORKERS = 2;
 /** thor limits the handshakes in progress, not the connections that await their echo or their close. */
 const MOST_OPEN = 4000;
 
@@ -42,7 +43,7 @@ const MOST_OPEN = 4000;
 export async function runThor(stage, { connections, tls }, env) {
   const { site } = stage.proxy;
   const url = tls ? `wss://${site.tlsAddresses[0]}` : `ws://${site.addresses[0]}`;
-  const args = ["--amount", connections, "--concurrent", AT_A_TIME, "--messages", 1, "--workers", 1, "--masked"];
+  const args = ["--amount", connections, "--concurrent", AT_A_TIME, "--messages", 1, "--workers", WORKERS, "--masked"];
   const seen = await stage.observe("thor", [...args, "--generator", join(BENCH, "tools/thor-check.cjs"), url], env);
   const { opened, echoed, wrong, seconds, shares, served } = seen;
   const completed = Math.max(0, Math.min(echoed - wrong, served?.messages ?? Infinity));
