@@ -9,7 +9,7 @@ import { BENCH } from "../harness/tools.js";
 import { limitOf, peakRss } from "../harness/usage.js";
 import { checkPortReuse, describeErrors, installTool, Stage } from "../tools/stage.js";
 
-const SIZES = { tiny: [100], quick: [2000], full: [2000, 5000, 10_000, 20_000, 30_000] };
+const SIZES = { tiny: [100], quick: [1000], full: [2000, 5000, 10_000, 20_000, 30_000] };
 const DEFAULTS = {
   quick: ["native", "nginx", "haproxy"],
   full: ["native", "nginx", "haproxy", "haproxy-hitch", "http-proxy", "direct"],
@@ -44,13 +44,13 @@ export async function runThor(stage, { connections, tls }, env) {
   const { site } = stage.proxy;
   const url = tls ? `wss://${site.tlsAddresses[0]}` : `ws://${site.addresses[0]}`;
   const args = ["--amount", connections, "--concurrent", AT_A_TIME, "--messages", 1, "--workers", WORKERS, "--masked"];
-  const seen = await stage.observe("thor", [...args, "--generator", join(BENCH, "tools/thor-check.cjs"), url], env);
+  const seen = await stage.observe("thor", [...args, "--generator", join(BENCH, "tools/thor-check.cjs")], url, env);
   const { opened, echoed, wrong, seconds, shares, served } = seen;
-  const completed = Math.max(0, Math.min(echoed - wrong, served?.messages ?? Infinity));
+  const completed = Math.max(0, Math.min(echoed - wrong, served.messages));
   const failed = connections - completed;
   const errors = describeErrors(seen.errors);
   if (failed > 0) errors.push(`${failed} of ${connections} connections got no echo from the backend`);
-  if (served && (served.connections !== connections || served.messages !== connections)) {
+  if (served.connections !== connections || served.messages !== connections) {
     errors.push(`the backend saw ${served.connections} connections and ${served.messages} messages`);
   }
   const pids = stage.proxy.pids();
@@ -128,7 +128,10 @@ function chartsOf(runs, ids, tls) {
       .map((id) => ({ name: CONTENDERS[id].name, values: categories.map((size) => find(id, size)?.[field] || null) }))
       .filter(({ values }) => values.some(Boolean)),
   });
-  const charts = [chart("handshake", "handshakeMs", "Mean handshake, ms"), chart("cpu", "cost", "CPU per connection, µs")];
+  const charts = [
+    chart("handshake", "handshakeMs", "Mean handshake, ms"),
+    chart("cpu", "cost", "CPU per connection, µs"),
+  ];
   return charts.filter(({ series }) => series.length > 0);
 }
 

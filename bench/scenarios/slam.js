@@ -39,14 +39,16 @@ const CONNECTIONS = 1000;
 export async function runSlam(stage, { path, clients, seconds }) {
   const [address] = stage.proxy.site.addresses;
   if (!address) throw new Failure(`slam has no TLS, and ${stage.proxy.name} has nothing else.`, 2);
-  const args = ["--json", "--concurrency", clients, "--time", seconds, `http://${address}${path}`];
-  const seen = await stage.observe("slam", args, { BENCH_PAGE: String(PAGES[path].body()) });
+  const args = ["--json", "--concurrency", clients, "--time", seconds];
+  const seen = await stage.observe("slam", args, `http://${address}${path}`, {
+    BENCH_PAGE: String(PAGES[path].body()),
+  });
   const { transactions, replies, shares, served } = seen;
-  const right = Math.min(seen.right, served?.pages ?? Infinity);
+  const right = Math.min(seen.right, served.pages);
   const errors = describeErrors(seen.errors);
   if (transactions === 0) errors.push("no request was answered");
   // Each client may have had one request in flight when slam stopped.
-  if (served && (served.pages < seen.right || served.pages > transactions + clients)) {
+  if (served.pages < seen.right || served.pages > transactions + clients) {
     errors.push(`the backend served ${served.pages} pages for ${transactions} transactions`);
   }
   const figures = { rate: right / seen.seconds, responseMs: seen.responseMs / replies };
@@ -71,7 +73,8 @@ async function measure(testbed, ids, { clients, rounds, seconds, warmup }) {
       entry.errors.push(...round.errors.map((line) => `${entry.name}, ${title}, ${step}: ${line}`));
       return round;
     };
-    if (warmup > 0) for (const entry of entries) await run(entry, "warm-up", { clients: WARMUP_CLIENTS, seconds: warmup });
+    if (warmup > 0)
+      for (const entry of entries) await run(entry, "warm-up", { clients: WARMUP_CLIENTS, seconds: warmup });
     for (let round = 0; round < rounds; round++) {
       for (const entry of inTurn(entries, round)) {
         entry.rounds.push(await run(entry, `round ${round + 1}/${rounds}`, { clients, seconds }));

@@ -28,7 +28,8 @@ export class Observer {
    * @param {{tool: string, check: string, onMessage: (message: object) => void, figures: () => object}} parts
    */
   run({ tool, check, onMessage, figures }) {
-    cluster.setupPrimary({ execArgv: ["--no-deprecation", "--require", require.resolve(check)] });
+    const preloads = ["./address.cjs", check].map((file) => `--require=${require.resolve(file)}`);
+    cluster.setupPrimary({ execArgv: ["--no-deprecation", ...preloads] });
     cluster.on("message", (_worker, message) => onMessage(message));
     cluster.on("exit", () => {
       this.fail("a worker of the load generator ended");

@@ -1,12 +1,14 @@
 import { readFileSync } from "node:fs";
+import { isIP } from "node:net";
 import { join } from "node:path";
+import { CONTENDERS } from "../contenders/index.js";
 import { Failure } from "../harness/failure.js";
 import { BENCH, fromNpm } from "../harness/tools.js";
 import { microsecondsBetween, threadTimes } from "../harness/usage.js";
 
 /** How long a connection may hang before it counts as failed. */
 const PATIENCE_MS = 10_000;
-/** Neither tool can set the Host, so the proxy routes its own address. */
+/** Neither tool has a flag for the Host, so the proxy routes its own address. */
 const HOST = "127.0.0.1";
 
 /**
@@ -15,7 +17,7 @@ const HOST = "127.0.0.1";
  * @property {number} seconds
  * @property {number} [proxyMicroseconds]
  * @property {{proxy?: number, load?: number, backend?: number}} shares of a core
- * @property {Record<string, number>} [served] what the app counted meanwhile, if the harness runs it
+ * @property {Record<string, number>} served what the app counted meanwhile
  */
 
 /**
@@ -47,7 +49,7 @@ export class Stage {
   proxy;
   patienceMs = PATIENCE_MS;
   #testbed;
-  /** @type {import("../harness/program.js").Program | undefined} */
+  /** @type {import("../harness/program.js").Program} */
   #app;
 
   /**
@@ -60,11 +62,9 @@ export class Stage {
   static async start(testbed, id, app, connections) {
     const stage = new Stage();
     stage.#testbed = testbed;
-    if (id !== "target") {
-      const flags = id === "direct" ? [] : ["--proxied"];
-      stage.#app = testbed.launch("the backend", [process.execPath, join(BENCH, `apps/${app}.js`), ...flags]);
-      testbed.backends = [`${HOST}:${JSON.parse(await stage.#app.nextLine()).port}`];
-    }
+    const flags = CONTENDERS[id].unmeasured ? [] : ["--proxied"];
+    stage.#app = testbed.launch("the backend", [process.execPath, join(BENCH, `apps/${app}.js`), ...flags]);
+    testbed.backends = [`${HOST}:${JSON.parse(await stage.#app.nextLine()).port}`];
     stage.proxy = await testbed.startProxy(id, { connections, pinned: false, host: HOST });
     return stage;
   }
@@ -72,15 +72,17 @@ export class Stage {
   /**
    * @param {"thor" | "slam"} tool
    * @param {(string | number)[]} args
+   * @param {string} url with one of the site's addresses
    * @param {object} [env]
    * @returns {Promise<Observation>} with the figures of the tool's observer
    */
-  async observe(tool, args, env) {
-    const pids = { proxy: this.proxy.pids(), backend: this.#app?.pids() ?? [] };
+  async observe(tool, args, url, env) {
+    const pids = { proxy: this.proxy.pids(), backend: this.#app.pids() };
     const countsBefore = await this.#counts();
     const before = { proxy: threadTimes(pids.proxy), backend: threadTimes(pids.backend) };
-    const command = [process.execPath, join(BENCH, `tools/${tool}.js`), ...args.map(String)];
-    const program = this.#testbed.launch(tool, command, { env: { BENCH_PATIENCE_MS: this.patienceMs, ...env } });
+    const command = [process.execPath, join(BENCH, `tools/${tool}.js`), ...args.map(String), this.#withHost(url)];
+    const settings = { BENCH_PATIENCE_MS: this.patienceMs, BENCH_ADDRESS: bareHostOf(url) };
+    const program = this.#testbed.launch(tool, command, { env: { ...settings, ...env } });
     const line = await program.nextLine((text) => text.startsWith('{"observed"'));
     const { microseconds, ...observed } = JSON.parse(line).observed;
     const usedBy = (part, now) => (now.length > 0 ? microsecondsBetween(before[part], threadTimes(now)) : undefined);
@@ -92,16 +94,28 @@ export class Stage {
       ...observed,
       proxyMicroseconds,
       shares: mapValues(used, (time) => (time === undefined ? undefined : time / 1e6 / observed.seconds)),
-      served: counts && mapValues(counts, (count, name) => count - countsBefore[name]),
+      served: mapValues(counts, (count, name) => count - countsBefore[name]),
     };
   }
 
-  /** @returns {Promise<Record<string, number> | undefined>} */
+  /**
+   * @param {string} url
+   * @returns {string} with the name that the site routes, which address.cjs resolves to the URL's own host
+   */
+  #withHost(url) {
+    const hostname = bareHostOf(`http://${this.proxy.site.host}`);
+    return isIP(hostname) ? url : Object.assign(new URL(url), { hostname }).href;
+  }
+
+  /** @returns {Promise<Record<string, number>>} */
   async #counts() {
-    if (!this.#app) return undefined;
     this.#app.say("count");
     return JSON.parse(await this.#app.nextLine());
   }
+}
+
+function bareHostOf(url) {
+  return new URL(url).hostname.replace(/^\[|\]$/g, "");
 }
 
 function mapValues(object, change) {

@@ -1,6 +1,5 @@
 // Loaded into each of thor's workers, which take any message for their echo. Also thor's --generator.
 const { createRequire } = require("node:module");
-const tls = require("node:tls");
 const WebSocket = createRequire(require.resolve("thor/mjolnir.js"))("ws");
 
 let serial = 0;
@@ -22,9 +21,3 @@ WebSocket.prototype.emit = function (event, ...args) {
   }
   return emit.call(this, event, ...args);
 };
-
-const { connect } = tls;
-let secureContext;
-
-// Node would build a context for each connection, which slows thor and changes nothing on the wire.
-tls.connect = (options) => connect({ ...options, secureContext: (secureContext ??= tls.createSecureContext()) });
