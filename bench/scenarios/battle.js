@@ -12,7 +12,7 @@ import { checkPortReuse, describeErrors, installTool, Stage } from "../tools/sta
 const SIZES = { tiny: [100], quick: [1000], full: [2000, 5000, 10_000, 20_000, 30_000] };
 const DEFAULTS = {
   quick: ["native", "nginx", "haproxy"],
-  full: ["native", "nginx", "haproxy", "haproxy-hitch", "http-proxy", "direct"],
+  full: ["native", "nginx", "haproxy", "haproxy-hitch", "direct"],
 };
 /** Unless they are named, the peers stop at this size: thor takes minutes over each one's series. */
 const LARGEST_FOR_PEERS = 5000;
