@@ -1,4 +1,5 @@
 // What fanout and pubsub do alike: start an example app behind each contender in turn, and measure a crowd's phases.
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { CONTENDERS, installContenders } from "../contenders/index.js";
 import { checkRoom } from "../harness/machine.js";
@@ -59,9 +60,20 @@ async function startApps(testbed, [file, ...flags], count) {
   for (let place = 0; place < count; place++) {
     const peer = place > 0 ? ["--peer", testbed.backends[0]] : [];
     const command = [process.execPath, join(ROOT, "examples", file), "--port", "0", ...flags, ...peer];
-    const ready = await testbed.launchBackend(command, true).nextLine((line) => place === 0 || line.includes("linked"));
+    const ready = await testbed.launchBackend(command, false).nextLine((line) => place === 0 || line.includes("linked"));
     testbed.backends.push(`127.0.0.1:${/port (\d+)/.exec(ready)[1]}`);
   }
+}
+
+/**
+ * One core is too little for the load and the apps, so they are not pinned, and have all that the proxy leaves.
+ * @param {Sample["shares"]} shares
+ * @param {number} processes of each
+ * @returns {string}
+ */
+function limitFor({ proxy, load, backend }, processes) {
+  const room = Math.min(availableParallelism() - (proxy || 0), processes);
+  return limitOf({ proxy, load: load / room, backend: backend / room });
 }
 
 /**
@@ -79,7 +91,7 @@ async function measure(pids, run) {
     cost: (shares.proxy * seconds * 1e6) / delivered,
     memory: memoryOf(pids.proxy).pss / 1024,
   };
-  return { delivered, rate: delivered / seconds, ...latency, ...ofProxy, shares, limit: limitOf(shares), errors };
+  return { delivered, rate: delivered / seconds, ...latency, ...ofProxy, shares, limit: limitFor(shares, pids.load.length), errors };
 }
 
 /**
@@ -122,7 +134,7 @@ export async function runTrial(contenders, trial) {
     for (const series of trial.series) {
       progress(`[round ${round + 1}/${trial.rounds}] ${proxy.name}: ${series.name}`);
       const plan = { ...series.plan, processes, addresses, host, patienceMs: PATIENCE_MS };
-      const crowd = new Crowd(plan, (name, command) => testbed.launch(name, command, { core: testbed.cores.load }));
+      const crowd = new Crowd(plan, (name, command) => testbed.launch(name, command));
       const pids = () => ({ proxy: proxy.pids(), load: crowd.pids(), backend: testbed.backendPids() });
       for await (const sample of runSeries(crowd, series, trial, pids)) results.push({ contender, round, ...sample });
       await crowd.stop();
