@@ -16,7 +16,12 @@ const CLIENTS_PER_PROCESS = 12_500;
 const SPARE_CONNECTIONS = 500;
 /** Over the load, the proxy, the app and the kernel, with the hungriest proxy. */
 const MB_PER_CLIENT = 0.15;
-const PATIENCE_MS = 3000;
+const PATIENCE_MS = 10_000;
+
+export const DEFAULT_CONTENDERS = {
+  quick: ["native", "nginx", "direct"],
+  full: ["native", "nginx", "haproxy", "direct"],
+};
 
 /**
  * @typedef {object} Sample
@@ -49,6 +54,7 @@ const PATIENCE_MS = 3000;
  * @property {Record<string, import("./crowd.js").Phase>} phases
  * @property {number} warmup unmeasured seconds of each phase at a series' first size
  * @property {number} rounds
+ * @property {number} [repeatUpTo] larger sizes take long to connect, and run in the first round only
  */
 
 /**
@@ -60,7 +66,9 @@ async function startApps(testbed, [file, ...flags], count) {
   for (let place = 0; place < count; place++) {
     const peer = place > 0 ? ["--peer", testbed.backends[0]] : [];
     const command = [process.execPath, join(ROOT, "examples", file), "--port", "0", ...flags, ...peer];
-    const ready = await testbed.launchBackend(command, false).nextLine((line) => place === 0 || line.includes("linked"));
+    const ready = await testbed
+      .launchBackend(command, false)
+      .nextLine((line) => place === 0 || line.includes("linked"));
     testbed.backends.push(`127.0.0.1:${/port (\d+)/.exec(ready)[1]}`);
   }
 }
@@ -91,7 +99,15 @@ async function measure(pids, run) {
     cost: (shares.proxy * seconds * 1e6) / delivered,
     memory: memoryOf(pids.proxy).pss / 1024,
   };
-  return { delivered, rate: delivered / seconds, ...latency, ...ofProxy, shares, limit: limitFor(shares, pids.load.length), errors };
+  return {
+    delivered,
+    rate: delivered / seconds,
+    ...latency,
+    ...ofProxy,
+    shares,
+    limit: limitFor(shares, pids.load.length),
+    errors,
+  };
 }
 
 /**
@@ -136,7 +152,10 @@ export async function runTrial(contenders, trial) {
       const plan = { ...series.plan, processes, addresses, host, patienceMs: PATIENCE_MS };
       const crowd = new Crowd(plan, (name, command) => testbed.launch(name, command));
       const pids = () => ({ proxy: proxy.pids(), load: crowd.pids(), backend: testbed.backendPids() });
-      for await (const sample of runSeries(crowd, series, trial, pids)) results.push({ contender, round, ...sample });
+      const sizes = series.sizes.filter((size) => round === 0 || size <= (trial.repeatUpTo ?? Infinity));
+      for await (const sample of runSeries(crowd, { ...series, sizes }, trial, pids)) {
+        results.push({ contender, round, ...sample });
+      }
       await crowd.stop();
     }
   }

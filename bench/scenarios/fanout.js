@@ -1,25 +1,25 @@
 import { CONTENDERS, entrants } from "../contenders/index.js";
 import { Figures, whole } from "../messaging/figures.js";
-import { runTrial } from "../messaging/trial.js";
+import { DEFAULT_CONTENDERS, runTrial } from "../messaging/trial.js";
 
 const TRANSPORTS = { websocket: "WebSocket", polling: "long polling" };
 const TEXT_LENGTH = 100;
-const DEFAULT_CONTENDERS = ["native", "nginx", "haproxy", "direct"];
 
 /** Each crowd is a number of rooms, and the numbers of clients that it grows through. */
 const SIZES = {
   tiny: { crowds: [[4, [20]]], rate: 400, paced: 0.1, flatOut: 0.1, warmup: 0.02, rounds: 1 },
-  quick: { crowds: [[1, [1000]]], rate: 4000, paced: 0.5, flatOut: 0.4, warmup: 0.2, rounds: 1 },
+  quick: { crowds: [[1, [1000]]], rate: 2000, paced: 1, flatOut: 0.5, warmup: 0.4, rounds: 1 },
   full: {
     crowds: [
       [1, [1000]],
       [100, [100, 1000, 10_000]],
     ],
-    rate: 4000,
+    rate: 2000,
     paced: 0.75,
     flatOut: 0.5,
     warmup: 0.25,
     rounds: 2,
+    repeatUpTo: 1000,
   },
 };
 
@@ -28,7 +28,7 @@ export const fanout = {
   summary: "chat rooms, by WebSocket and by long polling: messages delivered a second, and latency",
 
   async run(options) {
-    const { crowds, rate, paced, flatOut, warmup, rounds } = SIZES[options.size];
+    const { crowds, rate, paced, flatOut, warmup, rounds, repeatUpTo } = SIZES[options.size];
     const contenders = entrants(options, DEFAULT_CONTENDERS);
     const series = crowds.flatMap(([topics, sizes]) =>
       Object.entries(TRANSPORTS).map(([kind, transport]) => ({
@@ -41,7 +41,7 @@ export const fanout = {
       "flat out": { order: "flatOut", seconds: flatOut },
       paced: { order: "broadcast", seconds: paced, rate },
     };
-    const trial = { app: ["chat/server.js"], series, phases, warmup, rounds };
+    const trial = { app: ["chat/server.js"], series, phases, warmup, rounds, repeatUpTo };
     const { results, versions, errors, layout } = await runTrial(contenders, trial);
 
     const figures = new Figures(results);

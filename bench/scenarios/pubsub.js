@@ -1,16 +1,23 @@
 import { CONTENDERS, entrants } from "../contenders/index.js";
 import { Figures, whole } from "../messaging/figures.js";
-import { runTrial } from "../messaging/trial.js";
+import { DEFAULT_CONTENDERS, runTrial } from "../messaging/trial.js";
 
 const ORDERS = { broadcast: "broadcast", "request and reply": "request" };
 /** With the JSON around it, a quote or a reply is about 1,400 bytes. */
 const TEXT_LENGTH = 1290;
-const DEFAULT_CONTENDERS = ["native", "nginx", "haproxy", "direct"];
 
 const SIZES = {
   tiny: { sizes: [10, 20], symbols: 5, rate: 400, seconds: 0.1, warmup: 0.02, rounds: 1 },
-  quick: { sizes: [500, 2000], symbols: 100, rate: 5000, seconds: 0.4, warmup: 0.4, rounds: 1 },
-  full: { sizes: [1000, 5000, 10_000, 25_000], symbols: 100, rate: 5000, seconds: 1, warmup: 1, rounds: 2 },
+  quick: { sizes: [500, 2000], symbols: 100, rate: 5000, seconds: 0.5, warmup: 0.5, rounds: 1 },
+  full: {
+    sizes: [1000, 5000, 10_000, 25_000],
+    symbols: 100,
+    rate: 5000,
+    seconds: 1,
+    warmup: 0.75,
+    rounds: 2,
+    repeatUpTo: 10_000,
+  },
 };
 
 /** @type {import("./index.js").Scenario} */
@@ -18,13 +25,13 @@ export const pubsub = {
   summary: "live quotes of 1.4 KB, as broadcast and as request and reply: latency against connections",
 
   async run(options) {
-    const { sizes, symbols, rate, seconds, warmup, rounds } = SIZES[options.size];
+    const { sizes, symbols, rate, seconds, warmup, rounds, repeatUpTo } = SIZES[options.size];
     const contenders = entrants(options, DEFAULT_CONTENDERS);
     const series = [
       { name: `${symbols} symbols`, plan: { kind: "quotes", topics: symbols, length: TEXT_LENGTH }, sizes },
     ];
     const phases = Object.fromEntries(Object.entries(ORDERS).map(([name, order]) => [name, { order, seconds, rate }]));
-    const trial = { app: ["quotes/server.js", "--open-feed"], series, phases, warmup, rounds };
+    const trial = { app: ["quotes/server.js", "--open-feed"], series, phases, warmup, rounds, repeatUpTo };
     const { results, versions, errors, layout } = await runTrial(contenders, trial);
 
     const figures = new Figures(results);

@@ -33,13 +33,13 @@ t.test("a crowd counts what an app drops, repeats and changes", async (t) => {
     socket.send('{"type":"welcome"}');
     socket.on("message", (data) => {
       const { text } = JSON.parse(data);
-      ({ 1: [text, text], 2: [`${text}!`], 3: [] }[parseInt(text)] ?? [text]).forEach(send);
+      (({ 1: [text, text], 2: [`${text}!`], 3: [] })[parseInt(text)] ?? [text]).forEach(send);
     });
   });
 
   await fromNpm();
   const where = { addresses: [`127.0.0.1:${app.address().port}`], host: "localhost" };
-  const plan = { ...where, kind: "websocket", topics: 2, length: 100, processes: 2, patienceMs: 1500 };
+  const plan = { ...where, kind: "websocket", topics: 2, length: 100, processes: 2, patienceMs: 2500 };
   const crowd = new Crowd(plan, (name, command) => new Program(name, command));
   t.teardown(() => crowd.stop());
   await crowd.growTo(2);
