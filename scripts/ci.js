@@ -84,12 +84,8 @@ async function testBench() {
 
 async function test() {
   console.log("== tap");
-  failures.push(
-    ...(await runTap(
-      tally,
-      testFiles().filter((file) => !isBenchTest(file)),
-    )),
-  );
+  const files = testFiles().filter((file) => !isBenchTest(file));
+  failures.push(...(await runTap(tally, files)));
   await Promise.all([testBench(), testOnNewerNode()]);
 }
 

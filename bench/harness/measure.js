@@ -7,6 +7,9 @@ import { limitOf, memoryOf, microsecondsBetween, threadTimes } from "./usage.js"
 /** Seconds of load before each round, to refill caches and pools after the others' turns. */
 const LEAD_IN = 0.02;
 const WARMUP_WITHOUT_JIT = 0.2;
+/** The proxies' use of CPU with no load is the median of these, which passes over a late collection. */
+const IDLE_SPELLS = 3;
+const IDLE_SPELL_MS = 100;
 /** How long a proxy is left alone before its memory is read. */
 const SETTLE_MS = 300;
 export const SPARE_CONNECTIONS = 200;
@@ -17,6 +20,7 @@ export const SPARE_CONNECTIONS = 200;
  * @property {import("./statistics.js").Summary} [cost] of those
  * @property {number} [overall] all the CPU time since the warm-up, over all the operations
  * @property {number} [betweenRounds] the share of that time that was spent with no load
+ * @property {number} [idleShare] of a core, which it uses with no load at all
  * @property {import("./statistics.js").Summary} [rate] operations a second
  * @property {{proxy?: number, load: number, backend: number}} [shares] of a core
  * @property {string} [limit]
@@ -34,6 +38,9 @@ class Turns {
   #warmOperations = 0;
   #pids;
   #timesAfterTurn;
+  #turnEndedAt = 0;
+  /** µs of CPU in each ms. */
+  #idleRate = 0;
 
   /**
    * @param {Testbed} testbed
@@ -66,6 +73,7 @@ class Turns {
     const after = this.#times();
     const used = (role) => microsecondsBetween(before[role], after[role]) ?? NaN;
     this.#timesAfterTurn = after.proxy;
+    this.#turnEndedAt = performance.now();
     this.#turns.push({
       ...{ operations: burst.operations, seconds: burst.seconds, leadInOperations: leadIn.operations },
       ...{ proxy: used("proxy"), load: used("load"), backend: used("backend") },
@@ -80,16 +88,32 @@ class Turns {
    */
   endPause() {
     const times = threadTimes(this.#pids.proxy);
-    if (this.#turns.length > 0) this.#turns.at(-1).pause = microsecondsBetween(this.#timesAfterTurn, times) ?? NaN;
+    const turn = this.#turns.at(-1);
+    if (turn) {
+      turn.pause = microsecondsBetween(this.#timesAfterTurn, times) ?? NaN;
+      turn.pauseMs = performance.now() - this.#turnEndedAt;
+    }
     return times;
+  }
+
+  /** Timers tick with or without load. Charging a whole pause's ticks would make a cost grow with the field. */
+  async watchIdling() {
+    const rates = [];
+    while (rates.length < IDLE_SPELLS) {
+      const [before, began] = [threadTimes(this.#pids.proxy), performance.now()];
+      await sleep(IDLE_SPELL_MS);
+      rates.push((microsecondsBetween(before, threadTimes(this.#pids.proxy)) ?? 0) / (performance.now() - began));
+    }
+    this.#idleRate = summarise(rates).median;
   }
 
   /** @returns {Measurement} */
   result() {
     const right = this.#turns.filter(({ isRight }) => isRight);
     const timed = this.#pids.proxy.length > 0 ? right.filter((turn) => turn.proxy + turn.leadIn + turn.pause > 0) : [];
-    const costOf = (turn) => (turn.proxy + turn.pause) / turn.operations;
-    const used = total(timed, "proxy") + total(timed, "leadIn") + total(timed, "pause");
+    for (const turn of timed) turn.deferred = Math.max(0, turn.pause - this.#idleRate * turn.pauseMs);
+    const costOf = (turn) => (turn.proxy + turn.deferred) / turn.operations;
+    const used = total(timed, "proxy") + total(timed, "leadIn") + total(timed, "deferred");
     const operationsIn = (turns) => total(turns, "operations") + total(turns, "leadInOperations");
     const shareOf = (turns, role) => total(turns, role) / 1e6 / total(turns, "seconds");
     const shares = { proxy: shareOf(timed, "proxy"), load: shareOf(right, "load"), backend: shareOf(right, "backend") };
@@ -97,7 +121,8 @@ class Turns {
       rounds: this.#turns.map((turn) => (timed.includes(turn) ? costOf(turn) : undefined)),
       cost: summarise(timed.map(costOf)),
       overall: used / operationsIn(timed),
-      betweenRounds: total(timed, "pause") / used,
+      betweenRounds: total(timed, "deferred") / used,
+      idleShare: this.#idleRate / 1000,
       rate: summarise(right.map(({ operations, seconds }) => operations / seconds)),
       shares,
       limit: limitOf(shares),
@@ -128,6 +153,7 @@ export async function compareCpu(testbed, proxies, plan, { rounds, seconds, warm
     }
   }
   for (const turns of entrants) turns.endPause();
+  await Promise.all(entrants.map((turns) => turns.watchIdling()));
   return entrants.map((turns) => turns.result());
 }
 

@@ -27,14 +27,14 @@ import { APPS } from "./serve.js";
 
 /** The defaults are for a tiny, a quick and a full run. */
 const NUMBERS = {
-  rounds: { describe: "Interleaved rounds of each CPU measurement", defaults: [2, 14, 28], whole: true },
+  rounds: { describe: "Interleaved rounds of each CPU measurement", defaults: [2, 10, 26], whole: true },
   "memory-rounds": { describe: "Rounds of each memory row", defaults: [1, 1, 1], whole: true },
   seconds: { describe: "Length of such a round", defaults: [0.02, 0.05, 0.05] },
   warmup: {
     describe: "Seconds of load before the first round, for a contender with a JIT",
     defaults: [0.02, 1.5, 2.5],
   },
-  tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 4000, 9000], whole: true },
+  tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 3000, 9000], whole: true },
   routes: { describe: "Routes in a large table", defaults: [100, 200_000, 200_000], whole: true },
   gigabytes: { describe: "Size of a body in the streams scenario", defaults: [0.002, 5, 5] },
   serve: {
