@@ -5,8 +5,8 @@ import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect as connectBus } from "nats";
-import { ensureNatsServer } from "../../scripts/nats-server.js";
 import { CONTENDERS } from "../contenders/index.js";
+import { natsServer } from "../contenders/router2g-bus.js";
 import { router2g } from "../contenders/router2g.js";
 import { Failure } from "../harness/failure.js";
 import { freePorts } from "../harness/program.js";
@@ -76,11 +76,10 @@ export class Churn {
   }
 }
 
-/** router2g hears of routes on a bus of its own. */
+/** router2g hears of routes on a bus of its own, which is kept off the proxy's core. */
 async function startOnBus(testbed, transport, options) {
-  const natsServer = await ensureNatsServer().catch((error) => Promise.reject(new Failure(error.message)));
   const [port] = await freePorts(1);
-  const command = [natsServer, "-a", "127.0.0.1", "-p", String(port)];
+  const command = [await natsServer(), "-a", "127.0.0.1", "-p", String(port)];
   await testbed.launch("nats-server", command, { core: testbed.cores.load }).untilListening(port);
   const url = `nats://127.0.0.1:${port}`;
   const flags = ["--nats", url, "--warmup", "0s", "--route-ttl", "1h"];

@@ -1,5 +1,6 @@
 import { CONTENDERS, entrants, installContenders } from "../contenders/index.js";
 import { checkRoom } from "../harness/machine.js";
+import { SPARE_CONNECTIONS } from "../harness/measure.js";
 import { progress } from "../harness/progress.js";
 import { figure } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
@@ -7,7 +8,7 @@ import { memoryOf } from "../harness/usage.js";
 import { ROWS } from "../rows.js";
 import { withShares } from "./shares.js";
 
-const DEFAULTS = { quick: ["native", "nginx", "haproxy"], full: ["native", "portable", "nginx", "haproxy"] };
+const DEFAULTS = ["native", "nginx", "haproxy"];
 /** The most connections that one load generator or one backend holds, and so the largest step. */
 const STEP = 10_000;
 /** What the hungriest contender, the load, the backend and the kernel's four sockets may take between them. */
@@ -142,8 +143,7 @@ class Crowd {
 function runSeries(id, points, workers) {
   const most = mostOf(points);
   const measure = async (testbed) => {
-    // The kernel does not deal connections to workers quite evenly.
-    const proxy = await testbed.startProxy(id, { connections: Math.ceil(most * 1.1) + 200, workers, pinned: false });
+    const proxy = await testbed.startProxy(id, { connections: most + SPARE_CONNECTIONS, workers, pinned: false });
     const crowd = new Crowd(testbed, proxy);
     const results = [];
     for (const point of points) {
@@ -154,7 +154,8 @@ function runSeries(id, points, workers) {
       if (point === points.at(-1)) await crowd.callRoll();
       const memory = pss === undefined ? {} : { pssMB: pss / 1024, rssMB: rss / 1024 };
       results.push({ id, ...point, ...result, ...memory, shares, limit, failed: crowd.failed - failedBefore });
-      progress(`  ${proxy.name}, ${describe(point)}: ${figure(memory.pssMB)} MB, ${figure(shares.proxy)} cores`);
+      const use = pss === undefined ? "" : `: ${figure(memory.pssMB)} MB, ${figure(shares.proxy)} cores`;
+      progress(`  ${proxy.name}, ${describe(point)}${use}`);
     }
     return { results, errors: crowd.loads.flatMap((load) => load.describeErrors(proxy.name)) };
   };
