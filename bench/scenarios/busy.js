@@ -11,8 +11,8 @@ import { withShares } from "./shares.js";
 const DEFAULTS = { quick: ["native", "nginx", "haproxy"], full: ["native", "portable", "nginx", "haproxy"] };
 const SIZES = {
   tiny: { connections: 50, messages: 5, lengths: [1, 4096], rounds: 1 },
-  quick: { connections: 500, messages: 50, lengths: [1, 1024, 4096], rounds: 1 },
-  full: { connections: 500, messages: 50, lengths: [1, 256, 1024, 4096], rounds: 3 },
+  quick: { connections: 500, messages: 50, lengths: [1, 4096], rounds: 1 },
+  full: { connections: 500, messages: 50, lengths: [1, 1024, 4096], rounds: 2 },
 };
 const SAMPLE_MS = 50;
 

@@ -30,7 +30,7 @@ const CALIBRATION_SECONDS = 0.2;
 const point = (connections, bytes, every, seconds) => ({ connections, bytes, every, seconds });
 
 /** Each series has a fresh proxy, and only ever asks more of it. The first opens with the climb that is charted. */
-export const SIZES = {
+const SIZES = {
   tiny: { workers: 2, series: [[point(100, 10, 0.2, 0.2), point(200, 10, 0.2, 0.2), point(200, 4096, 0.2, 0.2)]] },
   quick: {
     workers: 6,
