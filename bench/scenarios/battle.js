@@ -14,12 +14,14 @@ const DEFAULTS = {
   quick: ["native", "nginx", "haproxy"],
   full: ["native", "nginx", "haproxy", "haproxy-hitch", "direct"],
 };
-/** Unless they are named, the peers stop at this size: thor takes minutes over each one's series. */
-const LARGEST_FOR_PEERS = 5000;
+/** Unless they are named, the peers stop at these sizes: thor takes minutes over each one's series. */
+const LARGEST_FOR_PEERS = { plain: 5000, TLS: 2000 };
 const AT_A_TIME = 100;
 const WORKERS = 2;
 /** thor limits the handshakes in progress, not the connections that await their echo or their close. */
 const MOST_OPEN = 4000;
+
+const modeOf = (tls) => (tls ? "TLS" : "plain");
 
 /**
  * @typedef {object} Result
@@ -86,7 +88,7 @@ function measure(plan) {
 function plansFor(ids, { size, contendersNamed }) {
   const takesPart = (id, connections, tls) =>
     id !== (tls ? "direct" : "haproxy-hitch") &&
-    (contendersNamed || id === "native" || connections <= LARGEST_FOR_PEERS);
+    (contendersNamed || id === "native" || connections <= LARGEST_FOR_PEERS[modeOf(tls)]);
   return SIZES[size].flatMap((connections, step) =>
     [false, true].flatMap((tls) =>
       inTurn(ids, step)
@@ -95,8 +97,6 @@ function plansFor(ids, { size, contendersNamed }) {
     ),
   );
 }
-
-const modeOf = (tls) => (tls ? "TLS" : "plain");
 
 function tableOf(runs, ids, tls) {
   const head = ["Contender", "Connections", "Handshake, ms", "Latency, ms", "Total, s", "Peak, MB", "CPU, µs"];

@@ -47,8 +47,8 @@ export async function runSlam(stage, { path, clients, seconds }) {
   const right = Math.min(seen.right, served.pages);
   const errors = describeErrors(seen.errors);
   if (transactions === 0) errors.push("no request was answered");
-  // Each client may have had one request in flight when slam stopped.
-  if (served.pages < seen.right || served.pages > transactions + clients) {
+  // Each client may have had one request in flight when slam stopped, in this round and in the one before.
+  if (served.pages < seen.right || served.pages > transactions + 2 * clients) {
     errors.push(`the backend served ${served.pages} pages for ${transactions} transactions`);
   }
   const figures = { rate: right / seen.seconds, responseMs: seen.responseMs / replies };
