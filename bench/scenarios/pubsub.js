@@ -16,7 +16,7 @@ const SIZES = {
     seconds: 1,
     warmup: 0.75,
     rounds: 2,
-    repeatUpTo: 10_000,
+    repeatUpTo: 5000,
   },
 };
 
