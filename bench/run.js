@@ -54,8 +54,10 @@ async function main() {
   const run = { options, machine: describeMachine(), folder: resultFolder(new Date().toISOString(), options.out) };
   if (options.target) {
     aimAt(options.target);
+    const { host, relayPort } = options.target;
     const command = `npm run bench -- ${options.scenarios[0]} --serve PORT`;
-    progress(`Your router must send ${options.target.host} to the backend that \`${command}\` starts.`);
+    const backend = relayPort ? `127.0.0.1:${relayPort}` : `the backend that \`${command}\` starts`;
+    progress(`Your router must send ${host} to ${backend}.`);
   }
   const statuses = [];
   for (const scenario of options.scenarios) {

@@ -1,5 +1,6 @@
 import yargs from "yargs";
 import { CONTENDERS } from "../contenders/index.js";
+import { RELAYED } from "../contenders/target.js";
 import { ROWS } from "../rows.js";
 import { COMPARISONS, SCENARIOS } from "../scenarios/index.js";
 import { Failure } from "./failure.js";
@@ -37,6 +38,11 @@ const NUMBERS = {
   tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 3000, 9000], whole: true },
   routes: { describe: "Routes in a large table", defaults: [100, 200_000, 200_000], whole: true },
   gigabytes: { describe: "Size of a body in the streams scenario", defaults: [0.002, 5, 5] },
+  backend: {
+    describe: "The port that a target routes to in battle and slam",
+    defaults: [9100, 9100, 9100],
+    whole: true,
+  },
   serve: {
     describe: "Only run the scenario's backend, on this port, for a target to route to",
     defaults: [],
@@ -115,6 +121,10 @@ export function parseOptions(args) {
   ]);
   const target = flags.target === undefined ? undefined : parseTarget(flags);
   const scenarios = chooseScenarios(flags._, target !== undefined || flags.serve !== undefined);
+  if (RELAYED.includes(scenarios[0])) {
+    if (flags.serve) throw new Failure(`${scenarios[0]} starts its backend itself. Leave out --serve.`, 2);
+    if (target) target.relayPort = Object.fromEntries(numbers).backend;
+  }
   if (target?.addresses.length === 0 && scenarios.some((name) => name !== "cost")) {
     throw new Failure("only cost runs over TLS alone. Add a --target with an http:// URL.", 2);
   }
@@ -154,9 +164,10 @@ function parseTarget({ target, host }) {
  * @returns {string[]}
  */
 function chooseScenarios(named, hasOneBackend) {
-  const usual = Object.keys(COMPARISONS).filter((name) => !hasOneBackend || !APPS[name]);
+  const hasOwnBackend = (name) => name in APPS || RELAYED.includes(name);
+  const usual = Object.keys(COMPARISONS).filter((name) => !hasOneBackend || !hasOwnBackend(name));
   const scenarios = chooseFrom("scenario", named.length > 0 ? named : usual, SCENARIOS);
-  const loner = hasOneBackend && scenarios.length > 1 && scenarios.find((name) => APPS[name]);
+  const loner = hasOneBackend && scenarios.length > 1 && scenarios.find(hasOwnBackend);
   if (loner) throw new Failure(`${loner} has a backend of its own. With --target or --serve, name it alone.`, 2);
   return scenarios;
 }

@@ -4,12 +4,10 @@ import { join } from "node:path";
 import { Failure } from "./failure.js";
 import { endProgramsOnExit, Program } from "./program.js";
 import { progress } from "./progress.js";
-import { buildTraffic, fromNpm, ROOT } from "./tools.js";
+import { buildTraffic, ROOT } from "./tools.js";
 
-/** The Node apps of the scenarios that have one. The others share the traffic backend. */
+/** The scenarios that are served by one of the example apps, and not by the traffic backend. */
 export const APPS = {
-  battle: ["bench/apps/echo.js"],
-  slam: ["bench/apps/shop.js"],
   fanout: ["examples/chat/server.js"],
   pubsub: ["examples/quotes/server.js", "--open-feed"],
 };
@@ -21,7 +19,6 @@ export const APPS = {
 async function backendOf(scenario) {
   if (!APPS[scenario]) return [await buildTraffic(), "backend", "--direct"];
   const [file, ...flags] = APPS[scenario];
-  await fromNpm();
   return [process.execPath, join(ROOT, file), ...flags];
 }
 
