@@ -48,11 +48,11 @@ export async function runThor(stage, { connections, tls }, env) {
   const args = ["--amount", connections, "--concurrent", AT_A_TIME, "--messages", 1, "--workers", WORKERS, "--masked"];
   const seen = await stage.observe("thor", [...args, "--generator", join(BENCH, "tools/thor-check.cjs")], url, env);
   const { opened, echoed, wrong, seconds, shares, served } = seen;
-  const completed = Math.max(0, Math.min(echoed - wrong, served?.messages ?? Infinity));
+  const completed = Math.max(0, Math.min(echoed - wrong, served.messages));
   const failed = connections - completed;
   const errors = describeErrors(seen.errors);
   if (failed > 0) errors.push(`${failed} of ${connections} connections got no echo from the backend`);
-  if (served && (served.connections !== connections || served.messages !== connections)) {
+  if (served.connections !== connections || served.messages !== connections) {
     errors.push(`the backend saw ${served.connections} connections and ${served.messages} messages`);
   }
   const pids = stage.proxy.pids();

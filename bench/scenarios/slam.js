@@ -44,11 +44,11 @@ export async function runSlam(stage, { path, clients, seconds }) {
     BENCH_PAGE: String(PAGES[path].body()),
   });
   const { transactions, replies, shares, served } = seen;
-  const right = Math.min(seen.right, served?.pages ?? Infinity);
+  const right = Math.min(seen.right, served.pages);
   const errors = describeErrors(seen.errors);
   if (transactions === 0) errors.push("no request was answered");
   // Each client may have had one request in flight when slam stopped, in this round and in the one before.
-  if (served && (served.pages < seen.right || served.pages > transactions + 2 * clients)) {
+  if (served.pages < seen.right || served.pages > transactions + 2 * clients) {
     errors.push(`the backend served ${served.pages} pages for ${transactions} transactions`);
   }
   const figures = { rate: right / seen.seconds, responseMs: seen.responseMs / replies };

@@ -17,7 +17,7 @@ const HOST = "127.0.0.1";
  * @property {number} seconds
  * @property {number} [proxyMicroseconds]
  * @property {{proxy?: number, load?: number, backend?: number}} shares of a core
- * @property {Record<string, number>} [served] what the app counted meanwhile, if the harness runs it
+ * @property {Record<string, number>} served what the app counted meanwhile
  */
 
 /**
@@ -49,7 +49,7 @@ export class Stage {
   proxy;
   patienceMs = PATIENCE_MS;
   #testbed;
-  /** @type {import("../harness/program.js").Program | undefined} A target has its own. */
+  /** @type {import("../harness/program.js").Program} */
   #app;
 
   /**
@@ -62,11 +62,9 @@ export class Stage {
   static async start(testbed, id, app, connections) {
     const stage = new Stage();
     stage.#testbed = testbed;
-    if (id !== "target") {
-      const flags = CONTENDERS[id].unmeasured ? [] : ["--proxied"];
-      stage.#app = testbed.launch("the backend", [process.execPath, join(BENCH, `apps/${app}.js`), ...flags]);
-      testbed.backends = [`${HOST}:${JSON.parse(await stage.#app.nextLine()).port}`];
-    }
+    const flags = CONTENDERS[id].unmeasured ? [] : ["--proxied"];
+    stage.#app = testbed.launch("the backend", [process.execPath, join(BENCH, `apps/${app}.js`), ...flags]);
+    testbed.backends = [`${HOST}:${JSON.parse(await stage.#app.nextLine()).port}`];
     stage.proxy = await testbed.startProxy(id, { connections, pinned: false, host: HOST });
     return stage;
   }
@@ -79,7 +77,7 @@ export class Stage {
    * @returns {Promise<Observation>} with the figures of the tool's observer
    */
   async observe(tool, args, url, env) {
-    const pids = { proxy: this.proxy.pids(), backend: this.#app?.pids() ?? [] };
+    const pids = { proxy: this.proxy.pids(), backend: this.#app.pids() };
     const countsBefore = await this.#counts();
     const before = { proxy: threadTimes(pids.proxy), backend: threadTimes(pids.backend) };
     const command = [process.execPath, join(BENCH, `tools/${tool}.js`), ...args.map(String), this.#withHost(url)];
@@ -96,7 +94,7 @@ export class Stage {
       ...observed,
       proxyMicroseconds,
       shares: mapValues(used, (time) => (time === undefined ? undefined : time / 1e6 / observed.seconds)),
-      served: counts && mapValues(counts, (count, name) => count - countsBefore[name]),
+      served: mapValues(counts, (count, name) => count - countsBefore[name]),
     };
   }
 
@@ -109,9 +107,8 @@ export class Stage {
     return isIP(hostname) ? url : Object.assign(new URL(url), { hostname }).href;
   }
 
-  /** @returns {Promise<Record<string, number> | undefined>} */
+  /** @returns {Promise<Record<string, number>>} */
   async #counts() {
-    if (!this.#app) return undefined;
     this.#app.say("count");
     return JSON.parse(await this.#app.nextLine());
   }
