@@ -34,6 +34,7 @@ export class Table {
   private configured: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
+  private vacancyTimer: NodeJS.Timeout | undefined;
   private scheduled = false;
   private loading = true;
 
@@ -83,7 +84,6 @@ export class Table {
     await (resume ? this.journal.resume((fact) => this.registry.restore(fact, now)) : this.journal.reset());
     this.registry.review("all");
     this.loading = false;
-    setInterval(() => this.vacancies.expire(performance.now()), VACANCY_TICK_MS).unref();
   }
 
   /** Looks up the names of routes that `apply` is about to be given, so that they serve from their first request. */
@@ -98,6 +98,9 @@ export class Table {
   /** Takes up the settings that a reload can change. */
   apply(settings: Settings): void {
     this.vacancies.duration = settings.emptyRouteTime;
+    if (settings.emptyRouteTime > 0) {
+      this.vacancyTimer ??= setInterval(() => this.vacancies.expire(performance.now()), VACANCY_TICK_MS).unref();
+    }
     const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
     this.gate.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));

@@ -39,6 +39,7 @@ export class Tally {
   private causes: string[] = [];
   private rows = new Float64Array(FIRST_ROWS * Column.Width);
   private rowCount = 0;
+  private pace = 0;
   /** A hash table: the latest row with each hash, and for each row the one before it. */
   private readonly latest = new Int32Array(1 << HASH_BITS).fill(NONE);
   private earlier = new Int32Array(FIRST_ROWS);
@@ -53,8 +54,16 @@ export class Tally {
       status,
       bucketOf(ms),
     );
+    this.pace++;
     this.rows[at + Column.Requests]++;
     this.rows[at + Column.Milliseconds] += ms;
+  }
+
+  /** How many requests were counted since it was last asked. */
+  takePace(): number {
+    const { pace } = this;
+    this.pace = 0;
+    return pace;
   }
 
   take(): Counts | null {

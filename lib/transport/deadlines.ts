@@ -1,6 +1,6 @@
 import { clock } from "./clock.js";
+import { onEveryTick } from "./ticks.js";
 
-export const TICK_MS = 100;
 export const UNWATCHED = -1;
 
 export interface Timed {
@@ -18,7 +18,7 @@ export class Deadlines<T extends Timed = Timed> {
   private readonly watched: T[] = [];
 
   constructor() {
-    setInterval(() => this.tick(), TICK_MS).unref();
+    onEveryTick(() => this.tick());
   }
 
   get size(): number {

@@ -2,7 +2,7 @@ import type { Exchange } from "../exchange/exchange.js";
 import type { PendingUpstream, Proxy, Upstream, Upstreams } from "../exchange/sides.js";
 import type { Endpoint, PoolKey } from "../routing/backend.js";
 import { clock } from "../transport/clock.js";
-import { TICK_MS } from "../transport/deadlines.js";
+import { onEveryTick } from "../transport/ticks.js";
 import { Http1Pool } from "./http1-pool.js";
 import { Http2Pool } from "./http2-pool.js";
 
@@ -13,7 +13,7 @@ export class Pools implements Upstreams {
 
   constructor(proxy: Proxy) {
     this.http1 = new Http1Pool(proxy);
-    setInterval(() => this.closeIdleSince(clock.now - proxy.settings.timeouts.backendIdle), TICK_MS).unref();
+    onEveryTick(() => this.closeIdleSince(clock.now - proxy.settings.timeouts.backendIdle));
   }
 
   open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {

@@ -13,6 +13,7 @@ import { Guards } from "../routing/guards.js";
 import { RouteTable } from "../routing/route-table.js";
 import { Deadlines } from "../transport/deadlines.js";
 import { openTransport } from "../transport/open-transport.js";
+import { onEveryTick } from "../transport/ticks.js";
 import type { SocketHandle, Transport } from "../transport/transport.js";
 import { Pools } from "../upstreams/pools.js";
 import { fileLimit } from "./file-limit.js";
@@ -20,8 +21,8 @@ import { Intake } from "./intake.js";
 import { applyLoads, LoadReports } from "./load-reports.js";
 import type { Logs } from "./logs.js";
 
-const REPORT_EVERY_MS = 100;
 const QUIET_REPORTS_SKIPPED = 9;
+const BUSY_REQUESTS_A_TICK = 100;
 const DRAIN_POLL_MS = 20;
 
 /** Carries traffic by its own copy of the table, and asks nobody anything during a request. */
@@ -39,6 +40,7 @@ export class Worker implements Proxy {
   private readonly intake: Intake;
   private lastReport: WorkerReport | null = null;
   private skippedReports = 0;
+  private ticksSinceCounts = 0;
   private healthyFrom: number | null = null;
 
   constructor(
@@ -56,10 +58,10 @@ export class Worker implements Proxy {
       reportNow: () => this.report(true),
     };
     this.intake = new Intake(census, fileLimit());
-    setInterval(() => {
+    onEveryTick(() => {
       this.intake.review();
       this.report(false);
-    }, REPORT_EVERY_MS).unref();
+    });
   }
 
   /** What can fail comes first. */
@@ -154,19 +156,23 @@ export class Worker implements Proxy {
   }
 
   /** The counts as they stand. Loads that it lists are not listed again until they change. */
-  takeReport(): WorkerReport {
+  takeReport(hasCounts = true): WorkerReport {
     const { connections, transport, door, intake } = this;
     return {
       connections,
       tunnels: transport.tunnels + door.streamTunnels,
       full: intake.isFull,
       loads: this.loads.changes(),
-      counts: this.tally.take(),
+      counts: hasCounts ? this.tally.take() : null,
     };
   }
 
   private report(isUrgent: boolean): void {
-    const report = this.takeReport();
+    // A report stalls the requests of a busy worker, so its counts wait for the one that is due each second.
+    const isDue = isUrgent || ++this.ticksSinceCounts > QUIET_REPORTS_SKIPPED;
+    const hasCounts = this.tally.takePace() < BUSY_REQUESTS_A_TICK || isDue;
+    if (hasCounts) this.ticksSinceCounts = 0;
+    const report = this.takeReport(hasCounts);
     const last = this.lastReport;
     const isSame = report.connections === last?.connections && report.tunnels === last.tunnels && !report.loads.length;
     if (isSame && !report.counts && !isUrgent && this.skippedReports++ < QUIET_REPORTS_SKIPPED) return;

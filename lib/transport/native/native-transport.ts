@@ -3,7 +3,7 @@ import { ciphersNamed, type BackendTls, type ServerTls } from "../../config/tls-
 import type { TicketKeys } from "../../ipc/worker-messages.js";
 import type { Addon } from "../addon.js";
 import { clock } from "../clock.js";
-import { TICK_MS } from "../deadlines.js";
+import { onEveryTick } from "../ticks.js";
 import { DEAF } from "../transport.js";
 import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
 import type { StallLimits, TlsTarget, Transport, TunnelListener, TunnelSide } from "../transport.js";
@@ -30,7 +30,7 @@ export class NativeTransport implements Transport, LinkHost {
     const { arena, records } = this.commands;
     addon.open(arena, Layout.InputSize, this.events, records, (length) => this.onBatch(length));
     if (usesIoUring) addon.batchWrites();
-    setInterval(() => addon.sweep(), TICK_MS).unref();
+    onEveryTick(() => addon.sweep());
   }
 
   openLinks(): number {
