@@ -1,5 +1,6 @@
 // `npm test` runs everything. `npm test -- PATH…` runs only those files or folders.
 import { statSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { relative, resolve } from "node:path";
 import { buildTraffic, fromNpm } from "../bench/harness/tools.js";
 import { ensureNatsServer } from "./nats-server.js";
@@ -25,8 +26,9 @@ const paths = process.argv.slice(2);
 const chosen = paths.length > 0 ? paths.flatMap(filesAt) : testFiles();
 const hasAddon = setUp();
 await ensureNatsServer().catch((error) => quit(error.message));
-// The benchmark's load generator needs what the addon does.
-const files = chosen.filter((file) => hasAddon || !isBenchTest(file));
+// The benchmark's load generator needs what the addon does, and a core of its own.
+const hasTwoCores = availableParallelism() > 1;
+const files = chosen.filter((file) => (hasAddon && hasTwoCores) || !isBenchTest(file));
 if (files.some(isBenchTest))
   await Promise.all([fromNpm(), buildTraffic("debug")]).catch((error) => quit(error.message));
 
@@ -35,5 +37,6 @@ const failures = await runTap(tally, files);
 if (!hasAddon)
   say("there is no addon, so its own tests, those on the native transport and the benchmark's were SKIPPED");
 else if (paths.length === 0) console.log((await runCargoTests(tally)).output);
+if (!hasTwoCores) say("there is one core, so the benchmark's tests were SKIPPED");
 if (failures.length > 0) console.log(`Failed: ${failures.join("; ")}`);
 tally.finish();

@@ -14,12 +14,14 @@ export function shareOfWorker({ connections, workers }) {
 }
 
 /**
- * A threaded proxy runs as one process, unless that could not open enough files. Then several share its ports.
+ * A threaded proxy runs as one process, with no more threads than cores: HAProxy's spin when they share one. If one
+ * process could not open enough files, several share its ports.
  * @param {import("../harness/testbed.js").Site} site
  * @returns {{processes: number, threads: number, connections: number}} the last two for each process
  */
 export function layoutOf(site) {
   const { connections, workers } = site;
-  if (filesFor(connections) <= openFileLimit()) return { processes: 1, threads: workers, connections };
+  if (filesFor(connections) <= openFileLimit())
+    return { processes: 1, threads: Math.min(workers, site.cores), connections };
   return { processes: workers, threads: 1, connections: shareOfWorker(site) };
 }

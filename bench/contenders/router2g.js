@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { freePorts } from "../harness/program.js";
+import { progress } from "../harness/progress.js";
 import { ROOT, run } from "../harness/tools.js";
 import { fillTable, startBus } from "./router2g-bus.js";
 
@@ -17,7 +18,7 @@ export function router2g(transport, { flags = [], program = ROUTER } = {}) {
 
     async install() {
       const { stdout } = await run(program, ["--version"]);
-      return `router2g ${stdout.trim().split(" ").at(-1)}`;
+      return `router2g ${stdout.trim().split(" ").at(-1)} (${transport === "native" ? "native, rustls on AWS-LC" : "portable, Node's OpenSSL"})`;
     },
 
     async start(site, testbed) {
@@ -39,7 +40,10 @@ export function router2g(transport, { flags = [], program = ROUTER } = {}) {
       const bus = site.routes > 0 && (await startBus(testbed));
       if (bus) ownFlags.push(...bus.flags);
       const router = site.launch([program, "start", ...ownFlags, ...routes, ...flags]);
-      await router.untilLine((line) => line.includes('"msg":"ready"'));
+      await router.untilLine((line) => {
+        if (transport === "native" && line.includes('"io_uring":false')) progress("  router2g has no io_uring here");
+        return line.includes('"msg":"ready"');
+      });
       if (bus) await fillTable(site, bus.url);
     },
   };

@@ -1,11 +1,19 @@
 // Unpacks Debian's packages, with no need for root and no service started.
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { Failure } from "./failure.js";
 import { progress } from "./progress.js";
 import { installOnce, run, TOOLS } from "./tools.js";
 
-const MIRROR = "http://deb.debian.org/debian";
 const KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/** @returns {Promise<string>} where the system gets Debian's packages from */
+async function debianMirror() {
+  const { stdout } = await run("apt-get", ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
+  const mirror = stdout.split("\n").find((uri) => /\/debian\/?$/.test(uri));
+  if (mirror === undefined) throw new Failure("apt has no mirror of Debian");
+  return mirror;
+}
 
 /**
  * @param {string} name
@@ -19,7 +27,10 @@ async function unpack(name, suite, root) {
   // Package lists of our own: the system's may be missing or old, and only root can renew them.
   const settings = [`Dir::State::Lists=${downloads}/lists`, `Dir::Cache=${downloads}`];
   if (suite) {
-    writeFileSync(join(downloads, "sources.list"), `deb [signed-by=${KEYRING}] ${MIRROR} ${suite} main\n`);
+    writeFileSync(
+      join(downloads, "sources.list"),
+      `deb [signed-by=${KEYRING}] ${await debianMirror()} ${suite} main\n`,
+    );
     settings.push(`Dir::Etc::SourceList=${downloads}/sources.list`, "Dir::Etc::SourceParts=/dev/null");
     // With nothing taken to be installed, the suite's own C library comes too.
     settings.push("Dir::State::status=/dev/null");

@@ -111,6 +111,8 @@ class Turns {
   result() {
     const right = this.#turns.filter(({ isRight }) => isRight);
     const timed = this.#pids.proxy.length > 0 ? right.filter((turn) => turn.proxy + turn.leadIn + turn.pause > 0) : [];
+    const untimed = this.#pids.proxy.length > 0 ? right.length - timed.length : 0;
+    if (untimed > 0) progress(`  ${this.proxy.name}: ${untimed} rounds are left out, in which a thread ended`);
     for (const turn of timed) turn.deferred = Math.max(0, turn.pause - this.#idleRate * turn.pauseMs);
     const costOf = (turn) => (turn.proxy + turn.deferred) / turn.operations;
     const used = total(timed, "proxy") + total(timed, "leadIn") + total(timed, "deferred");

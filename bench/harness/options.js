@@ -22,6 +22,7 @@ import { APPS } from "./serve.js";
  * @property {number} tunnels
  * @property {number} routes
  * @property {number} gigabytes
+ * @property {number} [peersTls]
  * @property {number} [serve]
  * @property {number} [profile]
  */
@@ -29,7 +30,7 @@ import { APPS } from "./serve.js";
 /** The defaults are for a tiny, a quick and a full run. */
 const NUMBERS = {
   rounds: { describe: "Interleaved rounds of each CPU measurement", defaults: [2, 10, 26], whole: true },
-  "memory-rounds": { describe: "Rounds of each memory row", defaults: [1, 1, 1], whole: true },
+  "memory-rounds": { describe: "Rounds of each memory row", defaults: [1, 1, 3], whole: true },
   seconds: { describe: "Length of such a round", defaults: [0.02, 0.05, 0.05] },
   warmup: {
     describe: "Seconds of load before the first round, for a contender with a JIT",
@@ -38,6 +39,7 @@ const NUMBERS = {
   tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 3000, 9000], whole: true },
   routes: { describe: "Routes in a large table", defaults: [100, 200_000, 200_000], whole: true },
   gigabytes: { describe: "Size of a body in the streams scenario", defaults: [0.002, 5, 5] },
+  "peers-tls": { describe: "In battle, the most TLS connections for any but native", defaults: [], whole: true },
   backend: {
     describe: "The port that a target routes to in battle and slam",
     defaults: [9100, 9100, 9100],

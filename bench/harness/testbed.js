@@ -1,5 +1,5 @@
 import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import { CONTENDERS } from "../contenders/index.js";
 import { encodePlan, Load } from "./load.js";
@@ -23,6 +23,7 @@ export const HOST = "app.bench.test";
  * @property {string} cert
  * @property {string} key
  * @property {number} connections the most client connections that it must hold, over all its workers
+ * @property {number} cores those that it may run on
  * @property {number} workers
  * @property {string} [accessLog] the file to log requests to
  * @property {number} routes how many other hosts it must know, which get no traffic
@@ -158,6 +159,7 @@ export class Testbed {
     const programs = [];
     const site = {
       ...{ host, port, tlsPort, connections, workers, routes, folder, ...this.certificate },
+      cores: pinned ? 1 : availableParallelism(),
       addresses: [`127.0.0.1:${port}`],
       tlsAddresses: [`127.0.0.1:${tlsPort}`],
       isProxied: !contender.unmeasured,

@@ -1,6 +1,7 @@
 // What the kernel says that processes have used.
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { Failure } from "./failure.js";
 
 /** The share of a core from which it counts as fully used. */
 const SATURATED = 0.85;
@@ -36,13 +37,21 @@ export function pidsInGroup(group) {
   return pids.filter((pid) => liveGroupOf(readProc(`${pid}/stat`)) === group).map(Number);
 }
 
+function threadsOf(pid) {
+  try {
+    return readdirSync(`/proc/${pid}/task`).map((thread) => `${pid}/task/${thread}`);
+  } catch {
+    throw new Failure(`process ${pid} ended while it was being measured. Look for the cause in the kernel's log.`);
+  }
+}
+
 /**
  * Read from the scheduler's clock; /proc/PID/stat counts in ticks of 10 ms.
  * @param {number[]} pids
  * @returns {Map<string, number>} each thread's run time in nanoseconds
  */
 export function threadTimes(pids) {
-  const threads = pids.flatMap((pid) => readdirSync(`/proc/${pid}/task`).map((thread) => `${pid}/task/${thread}`));
+  const threads = pids.flatMap(threadsOf);
   const times = threads.map((thread) => [thread, parseInt(readProc(`${thread}/schedstat`))]);
   return new Map(times.filter(([, time]) => !Number.isNaN(time)));
 }

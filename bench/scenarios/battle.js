@@ -14,8 +14,6 @@ const DEFAULTS = {
   quick: ["native", "nginx", "haproxy"],
   full: ["native", "nginx", "haproxy", "haproxy-hitch", "direct"],
 };
-/** Unless they are named, the peers stop at these sizes: thor takes minutes over each one's series. */
-const LARGEST_FOR_PEERS = { plain: 5000, TLS: 2000 };
 const AT_A_TIME = 100;
 const WORKERS = 2;
 /** thor limits the handshakes in progress, not the connections that await their echo or their close. */
@@ -85,10 +83,9 @@ function measure(plan) {
  * @param {import("../harness/options.js").Options} options
  * @returns {{id: string, connections: number, tls: boolean}[]} smallest first, and the contenders in rotation
  */
-function plansFor(ids, { size, contendersNamed }) {
+function plansFor(ids, { size, peersTls = Infinity }) {
   const takesPart = (id, connections, tls) =>
-    id !== (tls ? "direct" : "haproxy-hitch") &&
-    (contendersNamed || id === "native" || connections <= LARGEST_FOR_PEERS[modeOf(tls)]);
+    id !== (tls ? "direct" : "haproxy-hitch") && (!tls || id === "native" || connections <= peersTls);
   return SIZES[size].flatMap((connections, step) =>
     [false, true].flatMap((tls) =>
       inTurn(ids, step)
@@ -111,7 +108,7 @@ function tableOf(runs, ids, tls) {
       String(run.failed),
     ]);
   return {
-    title: `thor, ${modeOf(tls)}: the mean handshake and latency, the proxy's peak RSS, and its CPU per connection.`,
+    title: `thor, ${modeOf(tls)}: the mean handshake and latency, the proxy's peak RSS, and its CPU per connection. One run each.`,
     rows: [[...head, "Limit", "Errors"], ...rows],
   };
 }
@@ -141,7 +138,7 @@ export const battle = {
 
   async run(options) {
     const ids = entrants(options, DEFAULTS);
-    checkRoom({ connections: MOST_OPEN, memoryMB: 1000 });
+    checkRoom({ connections: Math.min(MOST_OPEN, SIZES[options.size].at(-1)), memoryMB: 500 });
     checkPortReuse(SIZES[options.size].at(-1));
     const versions = [...(await installContenders(ids)), await installTool("thor")];
     const plans = plansFor(ids, options);

@@ -94,7 +94,7 @@ function chartsOf(rows, ids) {
   return [
     {
       ...{ name: "ratios", title: "CPU per operation and memory per tunnel. Lower is better" },
-      yLabel: "Times the better of nginx and HAProxy, with the 95% confidence interval",
+      yLabel: "Times the better of nginx and HAProxy, with the 95% confidence interval of CPU",
       ...bars(compared, ["native", ...RIVALS], relativeCostOf),
     },
     { name: "http", title: "CPU per request. Lower is better", yLabel: "µs", ...bars(requests, ids, costOf) },

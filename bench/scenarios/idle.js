@@ -177,7 +177,7 @@ function tabulate(results, points, workers) {
       ]);
   const title = [
     `Open WebSockets on ${workers} workers: the memory and CPU of all the proxy's processes. Lower is better.`,
-    "Unsent messages were due, but the run had fallen behind.",
+    "One run each. Unsent messages were due, but the run had fallen behind; such a row is not charted.",
     ...points.filter(({ skipped }) => skipped).map((point) => `Skipped ${describe(point)}: ${point.skipped}.`),
   ].join("\n");
   const head = ["WebSockets", "Contender", "PSS, MB", "RSS, MB", "CPU, cores", "Echoed", "Unsent", "Limit", "Errors"];
@@ -191,9 +191,14 @@ function tabulate(results, points, workers) {
  */
 function chart(results, { bytes, every }, ids) {
   const climb = results.filter((result) => result.bytes === bytes && result.every === every && result.pssMB);
+  // A proxy that dropped tunnels, or fell behind, would plot lower for it.
+  const ifWhole = (valueOf) => (result) => (result.failed + result.unsent > 0 ? null : valueOf(result));
   const series = (valueOf) =>
     ids
-      .map((id) => ({ name: CONTENDERS[id].name, values: climb.filter((result) => result.id === id).map(valueOf) }))
+      .map((id) => ({
+        name: CONTENDERS[id].name,
+        values: climb.filter((result) => result.id === id).map(ifWhole(valueOf)),
+      }))
       .filter(({ values }) => values.length > 0);
   const categories = [...new Set(climb.map(({ connections }) => connections))];
   const common = { kind: "lines", xLabel: "Open WebSockets", categories };

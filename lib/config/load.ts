@@ -114,6 +114,9 @@ function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.Process
   bus.key ??= bus.cert;
   status.tlsKey ??= status.tlsCert;
   bus.heartbeat &&= Math.min(bus.heartbeat, Math.floor(routeTtl / 3));
+  // A 2012 DEA has no timer of its own, so `router.start` is its heartbeat.
+  if (!given.has("bus.announce_interval"))
+    bus.announceInterval = Math.min(bus.announceInterval, Math.ceil(routeTtl / 3));
   if (!given.has("warmup") && settings.nats.length > 0) settings.warmup = bus.heartbeat ?? heartbeatInterval(routeTtl);
   return settings;
 }

@@ -24,7 +24,8 @@ export function instanceTarget(fields: Fields): InstanceTarget | Refusal | null 
   const instance = index === undefined ? "instance" : `instance ('${index}')`;
   return {
     fits: ({ spec }) =>
-      (ofApp ? spec.app : spec.processId) === guid && (index ?? spec.instanceIndex) === spec.instanceIndex,
+      (ofApp || spec.processId === true ? spec.app : spec.processId) === guid &&
+      (index ?? spec.instanceIndex) === spec.instanceIndex,
     absent: new Refusal("unknown_instance", `${instance} with ${ofApp ? "guid" : "process guid"} ('${guid}')`),
   };
 }

@@ -43,6 +43,7 @@ export type BusState = "connected" | "disconnected" | "none";
 export interface RouterStatus {
   version: string;
   transport: TransportName;
+  io_uring: boolean;
   bus: BusState;
   routes: number;
   /** Bus messages that this master has dropped. */

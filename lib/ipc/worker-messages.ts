@@ -78,7 +78,7 @@ export interface WorkerReport {
 export type FromWorker =
   /** The first message, sent once the worker has loaded all its code. */
   | { type: "hello"; protocol: number; version: string }
-  | { type: "listening"; name: ListenerName }
+  | { type: "listening"; name: ListenerName; usesIoUring: boolean }
   /** The worker cannot run, and exits 1. `code` is the system's, such as EADDRINUSE. */
   | { type: "fatal"; message: string; code?: string; listener?: ListenerName }
   /** The worker goes on as it was. */

@@ -69,9 +69,7 @@ export class Bus {
   }
 
   async run(): Promise<never> {
-    const { bus, routeTtl } = this.settings;
-    // A 2012 DEA has no timer of its own, so `router.start` is its heartbeat.
-    setInterval(() => this.announce(), Math.min(bus.announceInterval, routeTtl / 3));
+    setInterval(() => this.announce(), this.settings.bus.announceInterval);
     for (;;) {
       // Messages are lost until there is a connection, so only a try that follows hard on another waits.
       const pause = sleep(RECONNECT_MS);

@@ -155,8 +155,8 @@ export class Router {
   }
 
   logReady(): void {
-    const { version, transport, bus, routes, listeners, workers } = this.status();
-    this.log.info({ version, transport, bus, routes, workers: workers.length, listeners }, "ready");
+    const { version, transport, io_uring, bus, routes, listeners, workers } = this.status();
+    this.log.info({ version, transport, io_uring, bus, routes, workers: workers.length, listeners }, "ready");
   }
 
   async reload(): Promise<ReloadReport> {
@@ -299,6 +299,7 @@ export class Router {
     return {
       version: VERSION,
       transport: this.keeper.inheritance.settings.transport as TransportName,
+      io_uring: this.workers.serving.some((worker) => worker.usesIoUring),
       bus: this.bus?.state ?? "none",
       routes: this.table.registry.routes.size,
       bad_bus_messages: this.bus?.badMessages ?? 0,

@@ -23,6 +23,7 @@ export class WorkerProcess implements Standing {
   connections = 0;
   tunnels = 0;
   full = false;
+  usesIoUring = false;
   /** Changes to the table that it has been sent and has not read. */
   backlog = 0;
   /** Why it could not apply the latest `reconfigure`. */

@@ -194,6 +194,7 @@ export class Workers {
         if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.fill(worker, slot);
         return this.onOtherRelease(worker, slot, message.version);
       case "listening":
+        worker.usesIoUring = message.usesIoUring;
         if (++worker.listeners >= this.handles.size) this.onServing(worker, slot);
         return;
       case "fatal": {

@@ -56,7 +56,7 @@ export function readAnnouncement(body: unknown, maxNames: number): Announcement 
   const { tagNames, tagValues } = readTags(fields.tags);
   const processId = (fields.tags as Fields | null | undefined)?.process_id;
   if (typeof processId === "string" && processId.length <= MAX_ID && HEADER_SAFE.test(processId)) {
-    endpoint.processId = processId;
+    endpoint.processId = processId === app || processId;
   }
   return {
     routes: readRoutes(fields.uris, maxNames),

@@ -3,14 +3,11 @@ import { networkInterfaces } from "node:os";
 import type { BoundAddress } from "../ipc/control-messages.js";
 import { AddressList } from "../routing/address-list.js";
 
-/** A heartbeat should cost a hash probe, and not a search of the ranges. */
-const VERDICTS_KEPT = 20_000;
 const INTERFACES_KEPT_MS = 5000;
 
 /** The places that no backend may be at: some ranges of addresses, and the router's own status ports. */
 export class Forbidden {
   private readonly ranges: AddressList;
-  private readonly verdicts = new Map<string, boolean>();
 
   constructor(
     ranges: readonly string[],
@@ -21,13 +18,7 @@ export class Forbidden {
   }
 
   hasAddress(ip: string): boolean {
-    let verdict = this.verdicts.get(ip);
-    if (verdict === undefined) {
-      if (this.verdicts.size >= VERDICTS_KEPT) this.verdicts.clear();
-      verdict = this.ranges.includes(ip) || this.ranges.includes(destinationOf(ip));
-      this.verdicts.set(ip, verdict);
-    }
-    return verdict;
+    return this.ranges.includes(ip) || this.ranges.includes(destinationOf(ip));
   }
 
   /** Whether a status port has this number, on whatever address. */

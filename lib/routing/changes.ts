@@ -11,8 +11,8 @@ export interface EndpointSpec {
   app?: string;
   instanceId?: string;
   instanceIndex?: string;
-  /** The tag `process_id`. */
-  processId?: string;
+  /** The tag `process_id`; true if that is the same as `app`, as it is for most. */
+  processId?: string | true;
   /** Its availability zone is the router's own. */
   isNear?: true;
 }

@@ -4,6 +4,8 @@ import { NativeTransport } from "./native/native-transport.js";
 import { PortableTransport } from "./portable/portable-transport.js";
 import type { Transport, TunnelListener } from "./transport.js";
 
-export function openTransport(name: TransportName, onTunnelClosed: TunnelListener, usesIoUring = true): Transport {
-  return name === "native" ? new NativeTransport(loadAddon(), onTunnelClosed, usesIoUring) : new PortableTransport(onTunnelClosed);
+export function openTransport(name: TransportName, onTunnelClosed: TunnelListener, mayUseIoUring = true): Transport {
+  return name === "native"
+    ? new NativeTransport(loadAddon(), onTunnelClosed, mayUseIoUring)
+    : new PortableTransport(onTunnelClosed);
 }

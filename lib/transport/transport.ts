@@ -126,6 +126,7 @@ export type TunnelListener = (summary: TunnelSummary) => void;
 
 /** Sockets, TLS and relaying. It knows nothing of HTTP or routes. */
 export interface Transport {
+  readonly usesIoUring: boolean;
   readonly name: TransportName;
   readonly tunnels: number;
   /** Sockets that are open, those still sending their last bytes included. */

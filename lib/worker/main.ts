@@ -26,7 +26,8 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
       return;
     case "listen":
       return void worker?.listen(message.name, handle, message.backlog).then(
-        () => master.send({ type: "listening", name: message.name }),
+        () =>
+          master.send({ type: "listening", name: message.name, usesIoUring: worker?.transport.usesIoUring ?? false }),
         (error) => giveUp(error, message.name),
       );
     case "drain":

@@ -48,7 +48,11 @@ export class Worker implements Proxy {
     private readonly logs: Logs,
   ) {
     this.settings = setup.proxy;
-    this.transport = openTransport(setup.transport, (summary) => this.accessLog?.recordTunnel(summary), setup.proxy.ioUring);
+    this.transport = openTransport(
+      setup.transport,
+      (summary) => this.accessLog?.recordTunnel(summary),
+      setup.proxy.ioUring,
+    );
     this.upstreams = new Pools(this);
     this.door = new FrontDoor(this);
     this.configure(setup);

@@ -8,6 +8,7 @@ import { freePorts } from "../../bench/harness/program.js";
 import { Testbed } from "../../bench/harness/testbed.js";
 import { BENCH } from "../../bench/harness/tools.js";
 import { cleanEnvironment } from "../support/processes.js";
+import { survivorsOf } from "./tiny-run.js";
 
 t.jobs = 3;
 
@@ -26,16 +27,6 @@ function startBench(t, folder, args) {
       closed.then(() => Promise.reject(new Error(said.join("\n")))),
     ]);
   return { child, said, closed, untilSaid };
-}
-
-function survivorsOf(folder) {
-  return readdirSync("/proc").filter((pid) => {
-    try {
-      return readFileSync(`/proc/${pid}/environ`, "utf8").includes(`BENCH_TEST_RUN=${folder}\0`);
-    } catch {
-      return false;
-    }
-  });
 }
 
 async function runBench(t, folder, scenario, ...args) {

@@ -1,8 +1,8 @@
 import t from "tap";
-import { runTiny } from "./messaging-run.js";
+import { runMessaging } from "./messaging-run.js";
 
 t.test("fanout delivers to every client of every room, by both transports", async (t) => {
-  const paced = (await runTiny(t, "fanout")).filter(({ phase }) => phase === "paced");
+  const paced = (await runMessaging(t, "fanout")).filter(({ phase }) => phase === "paced");
   t.strictSame(
     paced.map(({ contender, series, delivered }) => `${contender}, ${series}: ${delivered}`),
     [

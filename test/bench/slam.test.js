@@ -2,17 +2,14 @@ import { createServer } from "node:net";
 import t from "tap";
 import { PAGES } from "../../bench/apps/pages.js";
 import { runSlam } from "../../bench/scenarios/slam.js";
-import { runTiny, withFaultyProxy } from "./outside-tools.js";
+import { withFaultyProxy } from "./outside-tools.js";
+import { runTiny } from "./tiny-run.js";
 
 t.jobs = 3;
 
-/** One second of slam against a proxy that gives each of `answers` in turn. */
-function slamAt(answers, patienceMs) {
-  let turn = 0;
-  const server = createServer((socket) => {
-    socket.on("error", () => {});
-    socket.once("data", () => answers[turn++ % answers.length](socket));
-  });
+/** One second of slam against a proxy that gives every request to `answer`. */
+function slamAt(answer, patienceMs = 60_000) {
+  const server = createServer((socket) => socket.on("error", () => {}).once("data", () => answer(socket)));
   return withFaultyProxy("shop", server, (stage) => {
     stage.patienceMs = patienceMs;
     return runSlam(stage, { path: "/static", clients: 1, seconds: 1 });
@@ -35,20 +32,19 @@ t.test("slam gets both pages through the router", async (t) => {
   }
 });
 
-t.test("what slam takes for a success is counted as a failure", async (t) => {
-  const ok = `HTTP/1.1 200 OK\r\n\r\n${PAGES["/static"].body()}`;
-  const replies = [ok, ok.slice(0, -1), "HTTP/1.1 502 Bad Gateway\r\n\r\n", ""];
-  const answers = replies.map((reply) => (socket) => socket.end(reply));
-  const { right, errors } = await slamAt(answers, 60_000);
-  t.equal(right, 0, "not even the right page, which the backend never served");
-  t.match(errors, [
-    /× the body differs from the page$/,
-    /× the reply was "HTTP\/1.1 502 Bad Gateway"$/,
-    /× the connection closed before a reply$/,
-    /^the backend served 0 pages/,
-  ]);
-});
+const OK = `HTTP/1.1 200 OK\r\n\r\n${PAGES["/static"].body()}`;
+const FALSE_SUCCESSES = [
+  [OK, /^the backend served 0 pages/],
+  [OK.slice(0, -1), /× the body differs from the page$/],
+  ["HTTP/1.1 502 Bad Gateway\r\n\r\n", /× the reply was "HTTP\/1.1 502 Bad Gateway"$/],
+  ["", /× the connection closed before a reply$/],
+];
+for (const [reply, error] of FALSE_SUCCESSES) {
+  t.test(`what slam takes for a success is a failure: ${error.source}`, async (t) => {
+    t.match(await slamAt((socket) => socket.end(reply)), { right: 0, errors: [error] });
+  });
+}
 
 t.test("so is a request that hangs", async (t) => {
-  t.match(await slamAt([() => {}], 50), { right: 0, errors: [/× no reply for 50 ms$/] });
+  t.match(await slamAt(() => {}, 50), { right: 0, errors: [/× no reply for 50 ms$/] });
 });

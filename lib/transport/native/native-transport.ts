@@ -13,6 +13,7 @@ import { GONE, NativeLink, type LinkHost } from "./link.js";
 /** The addon keeps one reactor for its thread, so a process can have only one of these. */
 export class NativeTransport implements Transport, LinkHost {
   readonly name = "native";
+  readonly usesIoUring: boolean;
   readonly commands: CommandQueue;
   readonly links: (NativeLink | null)[] = [];
   tunnels = 0;
@@ -24,12 +25,12 @@ export class NativeTransport implements Transport, LinkHost {
   constructor(
     readonly addon: Addon,
     private readonly onTunnelClosed: TunnelListener,
-    usesIoUring: boolean,
+    mayUseIoUring: boolean,
   ) {
     this.commands = new CommandQueue(addon);
     const { arena, records } = this.commands;
     addon.open(arena, Layout.InputSize, this.events, records, (length) => this.onBatch(length));
-    if (usesIoUring) addon.batchWrites();
+    this.usesIoUring = mayUseIoUring && addon.batchWrites();
     onEveryTick(() => addon.sweep());
   }
 
@@ -105,9 +106,18 @@ export class NativeTransport implements Transport, LinkHost {
   }
 
   private onBatch(length: number): void {
-    const { events, links, commands } = this;
     clock.update();
-    commands.beginBatch();
+    this.commands.beginBatch();
+    try {
+      this.dispatch(length);
+    } finally {
+      // The addon carries out the commands whatever happens here, and must not find old bytes where their text belongs.
+      this.commands.endBatch();
+    }
+  }
+
+  private dispatch(length: number): void {
+    const { events, links } = this;
     for (let at = 0; at < length; at += Layout.Record) {
       const id = events[at + 1];
       const slot = id & Layout.SlotMask;
@@ -122,7 +132,6 @@ export class NativeTransport implements Transport, LinkHost {
         link.handler.onException(error);
       }
     }
-    commands.endBatch();
   }
 
   private onLinkEvent(event: Event, link: NativeLink, first: number, second: number): void {

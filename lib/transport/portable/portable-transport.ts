@@ -18,6 +18,7 @@ const KEEPALIVE_AFTER_MS = 60_000;
 
 export class PortableTransport implements Transport, LinkHost {
   readonly name = "portable";
+  readonly usesIoUring = false;
   readonly deadlines = new Deadlines();
   links = 0;
   tunnels = 0;

@@ -156,8 +156,10 @@ fn batched_writes_arrive_whole_and_in_order_though_sockets_fill_or_break() {
     const ROUNDS: usize = 40;
     for batches in [true, false] {
         let mut rig = Rig::new();
-        if batches {
-            rig.reactor.batch_writes();
+        if batches && !rig.reactor.batch_writes() {
+            // Past the test's capture, so that it shows.
+            std::io::stderr().write_all(b"SKIPPED with a ring: this system allows no io_uring\n").unwrap();
+            continue;
         }
         // More links than one submission holds.
         let (ids, mut peers): (Vec<_>, Vec<_>) = (0..150).map(|_| rig.link()).unzip();
