@@ -1,11 +1,10 @@
 // Every program runs in a process group of its own. The group is what gets measured, and what gets ended.
 import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { constants } from "node:os";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
+import { freePort } from "../../scripts/free-port.js";
 import { Failure } from "./failure.js";
 import { listenersOn, pidsInGroup } from "./usage.js";
 
@@ -138,10 +137,6 @@ export class Program {
  * @param {number} count
  * @returns {Promise<number[]>}
  */
-export async function freePorts(count) {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => server.address().port);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
+export function freePorts(count) {
+  return Promise.all(Array.from({ length: count }, freePort));
 }

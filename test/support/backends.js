@@ -2,6 +2,7 @@ import { once } from "node:events";
 import http from "node:http";
 import net from "node:net";
 import { WebSocketServer } from "ws";
+import { bindFreePort } from "../../scripts/free-port.js";
 import { Changes } from "./waiting.js";
 import { Wire } from "./wire.js";
 
@@ -68,11 +69,9 @@ export async function startApp(t, { name = "app", handler, ...options } = {}) {
  * `release()` or the end of the test.
  */
 export function closedPort(t) {
-  const handle = net._createServerHandle("127.0.0.1", 0, 4);
-  const bound = {};
-  handle.getsockname(bound);
+  const { port, handle } = bindFreePort();
   let released;
   const release = () => (released ??= new Promise((resolve) => handle.close(resolve)));
   t.teardown(release);
-  return { host: "127.0.0.1", port: bound.port, address: `127.0.0.1:${bound.port}`, release };
+  return { host: "127.0.0.1", port, address: `127.0.0.1:${port}`, release };
 }

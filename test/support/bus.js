@@ -1,4 +1,5 @@
 import { connect } from "nats";
+import { freePort } from "../../scripts/free-port.js";
 import { Program } from "./processes.js";
 import { eventually } from "./waiting.js";
 
@@ -7,7 +8,7 @@ class Bus {
   #server;
   #args;
   #clients = [];
-  port = -1;
+  port = 0;
 
   constructor(args) {
     this.#args = args;
@@ -20,9 +21,9 @@ class Bus {
   /** After `stop`, it comes back on the same port. */
   async start() {
     const { ensureNatsServer } = await import("../../scripts/nats-server.js");
+    this.port ||= await freePort();
     const args = ["--addr", "127.0.0.1", "--port", String(this.port), ...this.#args];
     this.#server = new Program(await ensureNatsServer(), args);
-    this.port = Number((await this.#server.waitForOutput(/client connections on 127\.0\.0\.1:(\d+)/))[1]);
     await this.#server.waitForOutput(/Server is ready/);
   }
 

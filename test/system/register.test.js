@@ -2,6 +2,7 @@ import { once } from "node:events";
 import http from "node:http";
 import { text } from "node:stream/consumers";
 import t from "tap";
+import { freePort } from "../../scripts/free-port.js";
 import {
   closedPort,
   eventually,
@@ -34,16 +35,10 @@ function register(t, ...args) {
   return program;
 }
 
-async function freePort(t) {
-  const { port, release } = closedPort(t);
-  await release();
-  return port;
-}
-
 /** Runs APP under a shell that waits for it, as `npm start` would. */
 async function registerApp(t, ...args) {
   const command = ["sh", "-c", '"$0" -e "$1"; true', process.execPath, APP];
-  const program = register(t, ...args, "--port", await freePort(t), "--", ...command);
+  const program = register(t, ...args, "--port", await freePort(), "--", ...command);
   return Object.assign(program, { appPid: Number((await program.waitForOutput(/^app (\d+)$/m))[1]) });
 }
 
@@ -65,7 +60,7 @@ const WAYS = { "the control socket": ["--state-dir", daemon.stateDir], "the bus"
 
 for (const [way, flags] of Object.entries(WAYS)) {
   t.test(`over ${way}, routes last only while the app is up`, async (t) => {
-    const port = await freePort(t);
+    const port = await freePort();
     const program = register(t, "a.test", "b.test", "--port", port, ...flags);
     await program.waitForOutput(/waiting for the app/);
     t.equal((await request(daemon.port, { host: "a.test" })).status, 404);

@@ -162,7 +162,7 @@ t.test("as an operator uses it", async (t) => {
     t.has(await daemon.run("reload"), {
       code: 0,
       stdout: "Reloaded. Changed: tls.redirect, status.user, status.password, routes\n",
-      stderr: "router2g: warning: not applied until a restart: workers, route_ttl, tls.port\n",
+      stderr: "router2g: warning: not applied until a restart: workers, route_ttl, bus.announce_interval, tls.port\n",
     });
     t.match(await daemon.status(), { listeners, workers: { length: 1 } });
     t.strictSame(Object.keys(await routesOf(daemon)), ["added.test"]);
@@ -171,7 +171,7 @@ t.test("as an operator uses it", async (t) => {
     t.equal((await request(daemon.statusPort, { target: "/routes" })).status, 401);
     t.has(
       await daemon.control.call("reload", {}),
-      { changed: { length: 0 }, needs_restart: { length: 3 } },
+      { changed: { length: 0 }, needs_restart: { length: 4 } },
       "and again",
     );
     t.notMatch(daemon.stdout, "hunter2");

@@ -25,6 +25,8 @@ await once(local, "listening");
 
 const to = (uri, rules) => ({ uri, targets: app.address, ...rules });
 const settings = {
+  // So that one file of cases runs as it would where the kernel allows no ring.
+  io_uring: false,
   trusted_proxies: ["127.0.1.0/24"],
   access: { deny: ["127.0.0.66", "203.0.113.0/24"] },
   forbidden_backends: ["127.0.9.0/24"],
@@ -260,6 +262,10 @@ const http1 = {
       answered(stage, { asked: { "If-None-Match": tag }, status: 304, fields: { ETag: '"1"' }, body: "" });
     const { fields } = await answer('W/"1"');
     t.strictSame([fields.get("etag"), fields.get("vary")], ['W/"1"', "Accept-Encoding"]);
+  },
+
+  async "status says that io_uring is off"(t, stage) {
+    t.equal((await stage.daemon.status()).io_uring, false);
   },
 
   async "a route has its own timeout"(t, stage) {
