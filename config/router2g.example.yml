@@ -63,6 +63,9 @@ status:
   # tls_cert: /etc/router2g/status.pem
   # tls_key: /etc/router2g/status.key
 
+metrics:
+  max_routes: 500
+
 component:
   index: 0
   announce: true

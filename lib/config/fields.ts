@@ -134,6 +134,7 @@ export const FIELDS: Field[] = [
   field("status.tls_port", "status.tlsPort", kinds.port),
   field("status.tls_cert", "status.tlsCert", tlsKinds.pem),
   field("status.tls_key", "status.tlsKey", tlsKinds.pem),
+  field("metrics.max_routes", "metrics.maxRoutes", kinds.integer(0, 10_000)),
   field("routes", "routes", routeKinds.routes, ["route", "URI=TARGET, a route that never expires; repeatable"]),
   field("trusted_proxies", "proxy.trustedProxies", rangesOrNone, [
     "trusted-proxy",

@@ -163,6 +163,8 @@ export interface Settings {
   https: HttpsSettings;
   backendTls: BackendTlsSettings;
   status: StatusSettings;
+  /** `maxRoutes` have series of their own in `/metrics`, and the others share. */
+  metrics: { maxRoutes: number };
   routes: StaticRoute[];
   /** `proxySettings` fills in what follows from `https`. */
   proxy: ProxySettings;
@@ -232,6 +234,7 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
     tlsCert: null,
     tlsKey: null,
   },
+  metrics: { maxRoutes: 500 },
   routes: [],
   proxy: DEFAULT_PROXY_SETTINGS,
 };

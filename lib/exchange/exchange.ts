@@ -254,10 +254,15 @@ export class Exchange implements Timed, RequestRecord, GzipReceiver {
     this.status = response.status;
     this.attempts?.onAnswered();
     this.proxy.tally.count(this, "upgraded");
-    const note = this.proxy.accessLog?.tunnelNote(this) ?? "";
+    const logNote = this.proxy.accessLog?.tunnelNote(this) ?? "";
     const backend = takeLink();
     this.upstream = null;
     this.stop();
+    const note = this.proxy.tally.tunnels.open(
+      (this.route as Route).key,
+      protocol.toLowerCase() === "websocket",
+      logNote,
+    );
     this.front.switchProtocols(protocol, lines, backend, note);
   }
 

@@ -37,7 +37,7 @@ export class FrontDoor {
     this.streamTunnels++;
     new ScriptTunnel({ link: client, early: null }, backend, true, note, (summary) => {
       this.streamTunnels--;
-      this.proxy.accessLog?.recordTunnel(summary);
+      this.proxy.onTunnelClosed(summary);
     });
   }
 

@@ -160,6 +160,7 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
   override switchProtocols(_protocol: string, lines: FieldLines, backend: TunnelSide, note: string): void {
     this.exchange = null;
     if (!this.isOpen) {
+      this.connection.door.proxy.tally.tunnels.abandon(note);
       backend.link.close();
       return this.reset(true);
     }

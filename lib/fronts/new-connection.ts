@@ -2,9 +2,10 @@ import { X509Certificate } from "node:crypto";
 import { Client } from "../exchange/client.js";
 import { TOKEN } from "../http1/grammar.js";
 import { PREFACE } from "../http2/frame-watcher.js";
+import type { HandshakeResult } from "../observe/tally.js";
 import { clock } from "../transport/clock.js";
 import { UNWATCHED } from "../transport/deadlines.js";
-import { DeafHandler, type Link, type LinkHandler } from "../transport/transport.js";
+import { DeafHandler, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
 import type { ClientConnection, FrontDoor } from "./front-door.js";
 import { Http1Front } from "./http1-front.js";
 import { Http2Connection } from "./http2-connection.js";
@@ -29,6 +30,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   /** Bytes too few to decide on. */
   private held: Buffer | null = null;
   private certificate: Buffer | null = null;
+  private isShakingHands = false;
 
   constructor(
     private readonly door: FrontDoor,
@@ -75,7 +77,8 @@ export class NewConnection extends DeafHandler implements ClientConnection {
 
   private beginTls(bytes: Buffer, start: number, end: number): void {
     this.expect = Expect.Request;
-    if (bytes[start] === TLS_HANDSHAKE) this.link.acceptTls(bytes, start, end);
+    this.isShakingHands = bytes[start] === TLS_HANDSHAKE;
+    if (this.isShakingHands) this.link.acceptTls(bytes, start, end);
     else if (TOKEN[bytes[start]] === 0) this.close();
     else new Http1Front(this.door, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
   }
@@ -86,9 +89,11 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     this.certificate = this.scheme === "https" ? link.peerCertificate() : null;
     // A resumed session skips the checks, and could be resumed again and again past its certificate's end.
     if (this.certificate !== null && Date.parse(new X509Certificate(this.certificate).validTo) < clock.wall) {
+      this.countHandshake("failed");
       this.close();
       return null;
     }
+    this.countHandshake("completed");
     let protocol = this.scheme === "https" ? link.agreedProtocol() : null;
     if (this.scheme === "http" && door.proxy.settings.http2 && bytes[start] === PREFACE[0]) {
       const first = bytes.subarray(start, end);
@@ -102,6 +107,11 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     if (protocol === "spdy/3.1") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3.1").socket;
     if (protocol === "spdy/3") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3").socket;
     return new Http1Front(door, link, this.handOver(), deadline);
+  }
+
+  private countHandshake(result: HandshakeResult): void {
+    if (this.isShakingHands) this.door.proxy.tally.countHandshake(result);
+    this.isShakingHands = false;
   }
 
   private handOver(): Client {
@@ -124,7 +134,8 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     this.close();
   }
 
-  override onFault(): void {
+  override onFault(fault: Fault): void {
+    if (fault.startsWith("TLS_")) this.countHandshake("failed");
     this.close();
   }
 
@@ -134,6 +145,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   }
 
   private close(): void {
+    this.countHandshake("unused");
     this.door.connections.forget(this);
     this.link.close();
   }

@@ -41,7 +41,8 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
   /** Resets the stream: as a failure, or to say that the rest of the request is not wanted. */
   protected abstract reset(isFailure: boolean): void;
 
-  switchProtocols(_protocol: string, _lines: FieldLines, backend: TunnelSide, _note: string): void {
+  switchProtocols(_protocol: string, _lines: FieldLines, backend: TunnelSide, note: string): void {
+    this.connection.door.proxy.tally.tunnels.abandon(note);
     backend.link.close();
     this.abort();
   }

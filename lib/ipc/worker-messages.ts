@@ -4,7 +4,7 @@ import type { Counts } from "../observe/tally.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
 
 /** Raised whenever a message between keeper, master and workers changes its meaning. */
-export const PROTOCOL_VERSION = 3;
+export const PROTOCOL_VERSION = 4;
 
 /**
  * Two sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.
@@ -75,6 +75,13 @@ export interface WorkerReport {
   counts: Counts | null;
 }
 
+export interface Vitals {
+  /** Resident, in bytes. */
+  memory: number | null;
+  /** The worst of late, in milliseconds. */
+  loopDelay: number;
+}
+
 export type FromWorker =
   /** The first message, sent once the worker has loaded all its code. */
   | { type: "hello"; protocol: number; version: string }
@@ -83,7 +90,7 @@ export type FromWorker =
   | { type: "fatal"; message: string; code?: string; listener?: ListenerName }
   /** The worker goes on as it was. */
   | { type: "not-reconfigured"; message: string }
-  | { type: "synced"; id: number }
+  | { type: "synced"; id: number; vitals: Vitals }
   /** Every 100 ms while anything changes, and otherwise every second. */
   | { type: "report"; report: WorkerReport }
   /** A TLS endpoint could not be reached, or could not prove its name. Such endpoints leave in no other way. */

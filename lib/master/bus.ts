@@ -19,6 +19,7 @@ const LEGACY_VERSION = 0.98;
 export class Bus {
   state: "connected" | "disconnected" = "disconnected";
   badMessages = 0;
+  connects = 0;
   /** Opens when the first try has either subscribed or failed. */
   readonly tried = latch();
   private connection: NatsConnection | null = null;
@@ -40,6 +41,7 @@ export class Bus {
     this.dialler = new BusDialler(settings);
     this.dropped = new BoundedWarning(log, "dropped a bad bus message");
     this.id = `${settings.component.index}-${randomUUID()}`;
+    this.whenConnected(() => this.connects++);
     this.answer("router.greet", () => this.greeting);
     this.greeting = JSON.stringify({
       id: this.id,

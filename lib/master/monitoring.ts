@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import type { Settings } from "../config/router-settings.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import { codeOf, messageOf } from "../ipc/failure.js";
+import { render } from "../observe/exposition.js";
 import { rubyTime } from "../observe/local-time.js";
 import { TICK_SECONDS } from "../observe/meter.js";
 import type { Counts } from "../observe/tally.js";
@@ -13,7 +14,9 @@ import type { Bus } from "./bus.js";
 import { Census } from "./census.js";
 import { formatUptime, statusAccess } from "./identity.js";
 import type { Log } from "./log.js";
+import { type RouterState, stateFamilies } from "./state-metrics.js";
 import { Totals } from "./totals.js";
+import { TrafficMetrics } from "./traffic-metrics.js";
 import { gorouterVarz, varzOf2012 } from "./varz.js";
 
 export interface MonitoringHost {
@@ -24,16 +27,18 @@ export interface MonitoringHost {
   log: Log;
   /** Of all the router's processes. */
   pids(): number[];
+  state(): RouterState;
   /** Settles once the workers have reported all that they had counted. */
   sync(): Promise<void>;
 }
 
-/** What the platform's monitors are told: `/varz`, and its relatives on the bus. */
+/** What the platform's monitors are told: `/metrics`, and `/varz` with its relatives on the bus. */
 export class Monitoring {
   private readonly startedAt = performance.now();
   private readonly startTime = rubyTime(new Date());
   private readonly uuid: string;
   private readonly totals: Totals;
+  private readonly traffic = new TrafficMetrics(() => this.host.settings().metrics.maxRoutes);
   private readonly census: Census;
   private readonly activeApps: ActiveApps | null;
   private usage: UsageWatch | null = null;
@@ -59,9 +64,21 @@ export class Monitoring {
     setInterval(() => activeApps.flush((body) => this.publish("router.active_apps", body)), activeAppsInterval).unref();
   }
 
-  add(_pid: number, counts: Counts): void {
+  add(pid: number, counts: Counts): void {
+    this.traffic.add(pid, counts);
     this.totals.add(counts);
     this.activeApps?.add(counts);
+  }
+
+  forgetWorker(pid: number): void {
+    this.traffic.forgetWorker(pid);
+  }
+
+  async *metrics(): AsyncGenerator<string> {
+    const { host } = this;
+    await host.sync();
+    const state = stateFamilies(host.state(), host.settings(), this.census.take(), host.bus);
+    yield* render([...this.traffic.families(), ...state]);
   }
 
   async varz(): Promise<object> {

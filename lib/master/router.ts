@@ -75,6 +75,11 @@ export class Router {
       bus: this.bus,
       log: this.log,
       pids: () => [process.ppid, process.pid, ...this.workers.serving.map(({ pid }) => pid)],
+      state: () => ({
+        isHealthy: this.health() === "ok",
+        workers: this.workers,
+        certificates: keeper.inheritance.tls.validities,
+      }),
       sync: () => this.workers.sync(),
     });
     this.workers = new Workers({
@@ -86,6 +91,7 @@ export class Router {
       table: () => this.table.whole(),
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
       counted: (pid, counts) => this.monitoring.add(pid, counts),
+      gone: (pid) => this.monitoring.forgetWorker(pid),
       accessLog: (lines) => output.write(lines),
       fail: (failure) => keeper.fail(failure),
     });
@@ -241,6 +247,7 @@ export class Router {
       health: () => this.health(),
       routes: () => this.listRoutes(),
       varz: () => this.monitoring.varz(),
+      metrics: () => this.monitoring.metrics(),
     });
   }
 

@@ -2,7 +2,7 @@ import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import { CHILD_NODE_FLAGS, describeExit } from "../ipc/children.js";
 import type { BareHandle } from "../ipc/keeper-messages.js";
 import { WORKER_NODE_FLAGS } from "../ipc/worker-flags.js";
-import { type FromWorker, KeeperLine, type ToWorker } from "../ipc/worker-messages.js";
+import { type FromWorker, KeeperLine, type ToWorker, type Vitals } from "../ipc/worker-messages.js";
 import type { Share, Standing } from "./sharing.js";
 
 const WORKER_ENTRY = new URL("../worker/main.js", import.meta.url);
@@ -28,13 +28,19 @@ export class WorkerProcess implements Standing {
   backlog = 0;
   /** Why it could not apply the latest `reconfigure`. */
   refusal: string | null = null;
+  /** As of its last `sync`. */
+  vitals: Vitals | null = null;
   private heardAt = performance.now();
   private share: Share | null = null;
   private readonly child: ChildProcess;
   private readonly syncs = new Map<number, () => void>();
   private nextSync = 1;
 
-  constructor(events: WorkerEvents) {
+  /** `number` is the lowest that was free, so a replacement goes on in the same series of `/metrics`. */
+  constructor(
+    readonly number: number,
+    events: WorkerEvents,
+  ) {
     this.child = fork(WORKER_ENTRY, [], {
       execArgv: [...CHILD_NODE_FLAGS, ...WORKER_NODE_FLAGS],
       serialization: "advanced",
@@ -48,7 +54,7 @@ export class WorkerProcess implements Standing {
     };
     this.child.on("message", (message: FromWorker) => {
       this.heardAt = performance.now();
-      if (message.type === "synced") this.onSynced(message.id);
+      if (message.type === "synced") this.onSynced(message.id, message.vitals);
       else events.message(message);
     });
     this.child.on("error", (error) => gone(`could not be started: ${error.message}`));
@@ -98,7 +104,8 @@ export class WorkerProcess implements Standing {
     this.child.kill("SIGKILL");
   }
 
-  private onSynced(id: number): void {
+  private onSynced(id: number, vitals: Vitals): void {
+    this.vitals = vitals;
     this.syncs.get(id)?.();
     this.syncs.delete(id);
   }

@@ -38,6 +38,8 @@ export interface WorkersHost {
   table(): Iterable<TableChange[]>;
   evict(route: string, endpoint: EndpointSpec, cause: string): void;
   counted(pid: number, counts: Counts): void;
+  /** After its last counts. */
+  gone(pid: number): void;
   accessLog(lines: string): void;
   /** This master cannot get workers. */
   fail(failure: Failure): void;
@@ -54,6 +56,7 @@ interface Slot {
 export class Workers {
   /** Opens when every worker first accepts. */
   readonly accepting = latch();
+  deaths = 0;
   private phase: "starting" | "running" | "draining" = "starting";
   private readonly all = new Set<WorkerProcess>();
   /** Those of `all` that have given up the ports, and exit when their connections have ended. */
@@ -176,8 +179,11 @@ export class Workers {
   private spawn(slot: Slot): void {
     if (this.phase === "draining" || this.current.length >= this.host.count) return;
     slot.failure = null;
+    const taken = new Set(this.current.map(({ number }) => number));
+    let number = 0;
+    while (taken.has(number)) number++;
     try {
-      const worker: WorkerProcess = new WorkerProcess({
+      const worker: WorkerProcess = new WorkerProcess(number, {
         message: (message) => this.onMessage(worker, slot, message),
         gone: (how) => this.onGone(worker, slot, how),
       });
@@ -261,6 +267,7 @@ export class Workers {
 
   private onGone(worker: WorkerProcess, slot: Slot, how: string): void {
     this.all.delete(worker);
+    this.host.gone(worker.pid);
     const wasRetired = this.retired.delete(worker);
     this.relayLoads(worker, this.loads.forget(worker));
     if (this.phase === "draining") return void (this.all.size === 0 && this.drained.open());
@@ -269,6 +276,7 @@ export class Workers {
   }
 
   private replace(slot: Slot, worker: WorkerProcess | null, how: string): void {
+    this.deaths++;
     if (++slot.deaths === TRIES_AT_START && this.phase === "starting") {
       return this.host.fail(new Failure(`a worker ${how} while starting\nCheck the installation and the limits.`));
     }

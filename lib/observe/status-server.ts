@@ -8,8 +8,11 @@ import {
   type ServerResponse,
 } from "node:http";
 import { createServer as createTlsServer, type Server as TlsServer } from "node:https";
+import { isIP } from "node:net";
 import { pipeline } from "node:stream";
 import type { StatusSettings } from "../config/router-settings.js";
+import { hostKey } from "../routing/route-key.js";
+import { METRICS_TYPE } from "./exposition.js";
 
 export type Health = "ok" | "starting" | "warming up" | "no workers" | "draining";
 
@@ -20,6 +23,8 @@ export interface StatusSource {
   /** The JSON of the table, in pieces. */
   routes(): AsyncIterable<string>;
   varz(): Promise<object>;
+  /** Prometheus's text, in pieces. */
+  metrics(): AsyncIterable<string>;
 }
 
 /** Room for any number of probes, while the master keeps descriptors for its own work. */
@@ -34,14 +39,18 @@ const SERVER_OPTIONS = {
 };
 
 export function createStatusServer(source: StatusSource): Server {
+  const pages = new Map<string, { type: string; body: () => AsyncIterable<string> }>([
+    ["/routes", { type: "application/json", body: () => source.routes() }],
+    ["/varz", { type: "application/json", body: () => varz(source) }],
+    ["/metrics", { type: METRICS_TYPE, body: () => source.metrics() }],
+  ]);
   const serve = afterHealth(source, (path, request, response) => {
     if (!admit(source, request, response)) return;
-    if (path !== "/routes" && path !== "/varz") {
-      return reply(response, 404, "Not found. There are /health, /healthz, /routes and /varz.");
-    }
-    response.writeHead(200, { ...ALWAYS, "Content-Type": "application/json" });
+    const page = pages.get(path);
+    if (!page) return reply(response, 404, "Not found. There are /health, /healthz, /metrics, /routes and /varz.");
+    response.writeHead(200, { ...ALWAYS, "Content-Type": page.type });
     if (request.method === "HEAD") response.end();
-    else pipeline(path === "/routes" ? source.routes() : varz(source), response, () => {});
+    else pipeline(page.body(), response, () => {});
   });
   return bounded(createServer(SERVER_OPTIONS, serve));
 }
@@ -83,8 +92,10 @@ function afterHealth(
 function admit(source: StatusSource, request: IncomingMessage, response: ServerResponse): boolean {
   const { user, password } = source.credentials();
   if (user === null) {
-    if (isLoopback(request.socket.remoteAddress)) return true;
-    reply(response, 403, "This is served only on loopback, until --status-user and --status-password are set.");
+    const isNear = isLoopback(request.socket.remoteAddress);
+    if (isNear && namesLoopback(request.headers.host)) return true;
+    const where = isNear ? "to a Host such as localhost or 127.0.0.1" : "on loopback";
+    reply(response, 403, `This is served only ${where}, until --status-user and --status-password are set.`);
   } else {
     if (isAuthorised(request, digest(Buffer.from(`${user}:${password}`)))) return true;
     reply(response, 401, "Give the status user and password.", { "WWW-Authenticate": 'Basic realm="router2g"' });
@@ -98,6 +109,12 @@ async function* varz(source: StatusSource): AsyncGenerator<string> {
 
 export function isLoopback(address = ""): boolean {
   return address === "::1" || /^(?:::ffff:)?127\./.test(address);
+}
+
+/** A web page can have its own name resolve to loopback, but its browser then sends that name, and never none. */
+function namesLoopback(authority = ""): boolean {
+  const host = hostKey(authority).replace(/^\[(.*)\]$/, "$1");
+  return isIP(host) ? isLoopback(host) : authority === "" || host === "localhost" || host.endsWith(".localhost");
 }
 
 function isAuthorised(request: IncomingMessage, credentials: Buffer): boolean {

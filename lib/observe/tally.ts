@@ -1,10 +1,12 @@
 import type { Endpoint } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 import { clock } from "../transport/clock.js";
+import { placesOf } from "./bounds.js";
 import { bucketOf } from "./latency.js";
 import type { RequestRecord } from "./request-record.js";
+import { type TunnelCounts, TunnelTally } from "./tunnel-tally.js";
 
-/** The numbers of a row. The first five say which requests it stands for, and the rest are sums over them. */
+/** The numbers of a row. The first six say which requests it stands for, and the rest are sums over them. */
 export const enum Column {
   /** This and the next two are places in the report's lists, or `NONE`. */
   Route,
@@ -13,19 +15,33 @@ export const enum Column {
   Status,
   /** Of the time from the request's first byte to its end (see `bucketOf`). */
   Bucket,
+  /** See `placesOf`. */
+  Places,
   Requests,
   Milliseconds,
+  BackendMilliseconds,
+  RouterMilliseconds,
+  BytesIn,
+  BytesOut,
+  Retries,
   Width,
 }
 
 export const NONE = -1;
 
-/** What a worker served between two reports. It stands by itself, so the master keeps nothing for each worker. */
+/** A handshake shows as whole only with the first bytes after it. One that gets neither those nor a fault is `unused`. */
+export const HANDSHAKE_RESULTS = ["completed", "failed", "unused"] as const;
+export type HandshakeResult = (typeof HANDSHAKE_RESULTS)[number];
+
+/** What a worker served between two reports. */
 export interface Counts {
   routes: string[];
   endpoints: { address: string; app: string | undefined }[];
   causes: string[];
   rows: Float64Array;
+  tunnels: TunnelCounts[];
+  /** In the order of `HANDSHAKE_RESULTS`. */
+  handshakes: number[];
 }
 
 const FIRST_ROWS = 256;
@@ -33,6 +49,8 @@ const HASH_BITS = 12;
 
 /** Counts what a worker serves. It holds only what was touched since the last report. */
 export class Tally {
+  readonly tunnels = new TunnelTally();
+  private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
   private routes: Route[] = [];
   private endpoints: Endpoint[] = [];
   /** The router's own words, of which there are few. */
@@ -45,18 +63,32 @@ export class Tally {
   private earlier = new Int32Array(FIRST_ROWS);
 
   /** Once for each request, when it ends or becomes a tunnel. */
-  count({ route, attempts, status, startedAt }: RequestRecord, cause: string): void {
-    const ms = clock.now - startedAt;
+  count({ route, attempts, status, startedAt, bytesIn, bytesOut }: RequestRecord, cause: string): void {
+    const { now } = clock;
+    const ms = now - startedAt;
+    const routerMs = attempts === null ? 0 : attempts.firstAt - startedAt;
+    const backendMs = attempts === null ? 0 : (attempts.answeredAt < 0 ? now : attempts.answeredAt) - attempts.firstAt;
     const at = this.findRow(
       route === null ? NONE : slotOf(route, this.routes),
       attempts === null ? NONE : slotOf(attempts.endpoint, this.endpoints),
       this.causeSlot(cause),
       status,
       bucketOf(ms),
+      placesOf(ms, backendMs, routerMs),
     );
+    const { rows } = this;
     this.pace++;
-    this.rows[at + Column.Requests]++;
-    this.rows[at + Column.Milliseconds] += ms;
+    rows[at + Column.Requests]++;
+    rows[at + Column.Milliseconds] += ms;
+    rows[at + Column.BackendMilliseconds] += backendMs;
+    rows[at + Column.RouterMilliseconds] += routerMs;
+    rows[at + Column.BytesIn] += bytesIn;
+    rows[at + Column.BytesOut] += bytesOut;
+    if (attempts !== null) rows[at + Column.Retries] += attempts.count - 1;
+  }
+
+  countHandshake(result: HandshakeResult): void {
+    this.handshakes[HANDSHAKE_RESULTS.indexOf(result)]++;
   }
 
   /** How many requests were counted since it was last asked. */
@@ -67,13 +99,17 @@ export class Tally {
   }
 
   take(): Counts | null {
-    if (this.rowCount === 0) return null;
+    if (this.rowCount === 0 && this.tunnels.isEmpty && !this.handshakes.some(Boolean)) return null;
     const counts = {
       routes: this.routes.map(({ key }) => key),
       endpoints: this.endpoints.map(({ backend, spec }) => ({ address: backend.address, app: spec.app })),
       causes: this.causes,
       rows: this.rows.slice(0, this.rowCount * Column.Width),
+      tunnels: this.tunnels.take(),
+      handshakes: [...this.handshakes],
     };
+    this.rows.fill(0, 0, counts.rows.length);
+    this.handshakes.fill(0);
     this.routes = [];
     this.endpoints = [];
     this.causes = [];
@@ -89,14 +125,22 @@ export class Tally {
   }
 
   /** Returns where the row starts, and makes it if there is none. */
-  private findRow(route: number, endpoint: number, cause: number, status: number, bucket: number): number {
-    const hash = mix(mix(mix(route, endpoint), (cause << 10) | status), bucket) >>> (32 - HASH_BITS);
+  private findRow(
+    route: number,
+    endpoint: number,
+    cause: number,
+    status: number,
+    bucket: number,
+    places: number,
+  ): number {
+    const hash = mix(mix(mix(route, endpoint), (cause << 10) | status), (places << 8) | bucket) >>> (32 - HASH_BITS);
     let { rows } = this;
     for (let row = this.latest[hash]; row !== NONE; row = this.earlier[row]) {
       const at = row * Column.Width;
       const isSamePath = rows[at + Column.Route] === route && rows[at + Column.Endpoint] === endpoint;
       const isSameEnd = rows[at + Column.Cause] === cause && rows[at + Column.Status] === status;
-      if (isSamePath && isSameEnd && rows[at + Column.Bucket] === bucket) return at;
+      const isSameTime = rows[at + Column.Bucket] === bucket && rows[at + Column.Places] === places;
+      if (isSamePath && isSameEnd && isSameTime) return at;
     }
     if (this.rowCount === this.earlier.length) rows = this.grow();
     const at = this.rowCount * Column.Width;
@@ -107,7 +151,7 @@ export class Tally {
     rows[at + Column.Cause] = cause;
     rows[at + Column.Status] = status;
     rows[at + Column.Bucket] = bucket;
-    rows[at + Column.Requests] = rows[at + Column.Milliseconds] = 0;
+    rows[at + Column.Places] = places;
     return at;
   }
 

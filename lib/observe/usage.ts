@@ -37,6 +37,15 @@ export class UsageWatch {
   }
 }
 
+/** This process's, in bytes. Linux tells it through a file, so it is null when there is no descriptor to spare. */
+export function residentMemory(): number | null {
+  try {
+    return process.memoryUsage.rss();
+  } catch {
+    return null;
+  }
+}
+
 function readProcess(pid: number): { memory: number; cpuMs: number } {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "latin1");

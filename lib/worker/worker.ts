@@ -5,21 +5,23 @@ import type { Proxy } from "../exchange/sides.js";
 import { FrontDoor, offeredProtocols } from "../fronts/front-door.js";
 import { NewConnection } from "../fronts/new-connection.js";
 import { monotonicNow } from "../ipc/monotonic.js";
-import type { ListenerName, ToWorker, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
+import type { ListenerName, ToWorker, Vitals, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import type { AccessLog } from "../observe/access-log.js";
 import { Tally } from "../observe/tally.js";
+import { residentMemory } from "../observe/usage.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
 import { Guards } from "../routing/guards.js";
 import { RouteTable } from "../routing/route-table.js";
 import { Deadlines } from "../transport/deadlines.js";
 import { openTransport } from "../transport/open-transport.js";
 import { onEveryTick } from "../transport/ticks.js";
-import type { SocketHandle, Transport } from "../transport/transport.js";
+import type { SocketHandle, Transport, TunnelSummary } from "../transport/transport.js";
 import { Pools } from "../upstreams/pools.js";
 import { fileLimit } from "./file-limit.js";
 import { Intake } from "./intake.js";
 import { applyLoads, LoadReports } from "./load-reports.js";
 import type { Logs } from "./logs.js";
+import { LoopDelay } from "./loop-delay.js";
 
 const QUIET_REPORTS_SKIPPED = 9;
 const BUSY_REQUESTS_A_TICK = 100;
@@ -38,6 +40,7 @@ export class Worker implements Proxy {
   guards: Guards | null = null;
   private readonly door: FrontDoor;
   private readonly intake: Intake;
+  private readonly loopDelay = new LoopDelay();
   private lastReport: WorkerReport | null = null;
   private skippedReports = 0;
   private ticksSinceCounts = 0;
@@ -48,11 +51,7 @@ export class Worker implements Proxy {
     private readonly logs: Logs,
   ) {
     this.settings = setup.proxy;
-    this.transport = openTransport(
-      setup.transport,
-      (summary) => this.accessLog?.recordTunnel(summary),
-      setup.proxy.ioUring,
-    );
+    this.transport = openTransport(setup.transport, (summary) => this.onTunnelClosed(summary), setup.proxy.ioUring);
     this.upstreams = new Pools(this);
     this.door = new FrontDoor(this);
     this.configure(setup);
@@ -63,6 +62,7 @@ export class Worker implements Proxy {
     };
     this.intake = new Intake(census, fileLimit());
     onEveryTick(() => {
+      this.loopDelay.onTick(performance.now());
       this.intake.review();
       this.report(false);
     });
@@ -101,6 +101,10 @@ export class Worker implements Proxy {
     return this.door.connections.size + this.transport.tunnels;
   }
 
+  private get vitals(): Vitals {
+    return { memory: residentMemory(), loopDelay: this.loopDelay.worst };
+  }
+
   async listen(name: ListenerName, handle: SocketHandle, backlog: number): Promise<void> {
     const listener = await this.transport.listen(handle, backlog, (link, address, port) => {
       new NewConnection(this.door, link, address, port, name);
@@ -118,7 +122,7 @@ export class Worker implements Proxy {
         return (JSON.parse(message.json) as TableChange[]).forEach((change) => this.table.apply(change));
       case "sync":
         this.report(true);
-        return this.logs.master.send({ type: "synced", id: message.id });
+        return this.logs.master.send({ type: "synced", id: message.id, vitals: this.vitals });
       case "ticket-keys":
         return this.transport.setTicketKeys(message.keys);
       case "health":
@@ -144,6 +148,11 @@ export class Worker implements Proxy {
       if (this.door.connections.size === 0) this.upstreams.closeIdleSince(Infinity);
       await delay(DRAIN_POLL_MS);
     }
+  }
+
+  onTunnelClosed(summary: TunnelSummary): void {
+    const note = this.tally.tunnels.close(summary);
+    this.accessLog?.recordTunnel({ ...summary, note });
   }
 
   evict(route: string, endpoint: EndpointSpec, cause: string): void {

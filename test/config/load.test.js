@@ -37,6 +37,7 @@ const EVERYTHING = {
   prefer_zone: true,
   segments: { mode: "segments", names: ["a", "b"] },
   forbidden_backends: ["10.2.0.0/16"],
+  metrics: { max_routes: 29 },
   component: { index: 27, announce: false, varz: "2012", expose_all_apps: true, active_apps_interval: "28s" },
   warmup: "1s",
   route_ttl: "2s",

@@ -22,12 +22,22 @@ t.test("without credentials, only health is served beyond loopback", async (t) =
   }
 });
 
+t.test("without credentials, only health is served to a Host that is not loopback's", async (t) => {
+  const get = await serve(t, { user: null, password: null }, "127.0.0.1");
+  for (const Host of ["LocalHost.:8082", "router.localhost", "127.0.0.2:1", "[::1]:8082", undefined]) {
+    t.equal(await get("/routes", { Host }), 200, `Host: ${Host}`);
+  }
+  for (const Host of ["a.test", "127.0.0.1.a.test", "localhost.a.test", "notlocalhost", "192.0.2.1", "[::2]", ":1"]) {
+    t.strictSame([await get("/health", { Host }), await get("/metrics", { Host })], [200, 403], Host);
+  }
+});
+
 t.test("with credentials, any peer that has them is served", async (t) => {
   const get = await serve(t, { user: "ops", password: "pä:ss" }, "192.0.2.1");
   const basic = (text) => ({ Authorization: `basic ${Buffer.from(text).toString("base64")}` });
-  t.equal(await get("/routes", basic("ops:pä:ss")), 200);
+  t.equal(await get("/routes", { ...basic("ops:pä:ss"), Host: "router.test" }), 200);
   for (const wrong of ["ops:pä", "ops:pä:ss ", "other:pä:ss", ""]) t.equal(await get("/routes", basic(wrong)), 401);
-  for (const target of ["/varz", "/unknown"]) t.equal(await get(target), 401);
+  for (const target of ["/varz", "/metrics", "/unknown"]) t.equal(await get(target), 401);
 });
 
 t.test("the TLS port answers health checks and nothing else", async (t) => {

@@ -1,0 +1,68 @@
+// Prometheus's text format. `prom-client` only renders it: counting with it would cost each request a microsecond.
+import type { Metric } from "prom-client";
+import { BOUNDS_MS } from "./bounds.js";
+
+export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+const PREFIX = "router2g_";
+
+export type Labels = Record<string, string>;
+export type Sample = [labels: Labels, value: number];
+
+export interface Family {
+  name: string;
+  help: string;
+  type: "counter" | "gauge" | "histogram";
+  values: { labels: Labels; value: number; metricName?: string }[];
+}
+
+export class Durations {
+  /** For each bound, those between it and the one before; and then those above them all. */
+  readonly counts = new Float64Array(BOUNDS_MS.length + 1);
+  milliseconds = 0;
+
+  add(place: number, count: number, milliseconds: number): void {
+    this.counts[place] += count;
+    this.milliseconds += milliseconds;
+  }
+}
+
+const simple =
+  (type: Family["type"]) =>
+  (name: string, help: string, samples: Sample[] | number): Family => {
+    const all: Sample[] = typeof samples === "number" ? [[{}, samples]] : samples;
+    return { name: PREFIX + name, help, type, values: all.map(([labels, value]) => ({ labels, value })) };
+  };
+
+export const counter = simple("counter");
+export const gauge = simple("gauge");
+
+const LIMITS = [...BOUNDS_MS.map((ms) => String(ms / 1000)), "+Inf"];
+
+export function histogram(name: string, help: string, series: [Labels, Durations][]): Family {
+  const [bucket, sum, count] = ["bucket", "sum", "count"].map((suffix) => `${PREFIX}${name}_${suffix}`);
+  const values = series.flatMap(([labels, { counts, milliseconds }]) => {
+    let total = 0;
+    return [
+      ...LIMITS.map((le, place) => ({
+        metricName: bucket,
+        labels: { ...labels, le },
+        value: (total += counts[place]),
+      })),
+      { metricName: sum, labels, value: milliseconds / 1000 },
+      { metricName: count, labels, value: total },
+    ];
+  });
+  return { name: PREFIX + name, help, type: "histogram", values };
+}
+
+/** One family at a time, with a turn of the event loop after each. */
+export async function* render(families: Family[]): AsyncGenerator<string> {
+  // A router that nobody scrapes never loads it.
+  const { Registry } = await import("prom-client");
+  const registry = new Registry();
+  for (const family of families) {
+    registry.registerMetric({ name: family.name, get: () => family } as unknown as Metric);
+    yield `${await registry.getSingleMetricAsString(family.name)}\n`;
+    await new Promise(setImmediate);
+  }
+}
