@@ -1,33 +1,15 @@
-/* global document, location */
+/* global location */
+import { stayConnected } from "../shared/browser/connection.js";
+import { byId, element, instanceLabel, showBadge } from "../shared/browser/view.js";
 import { byPolling, byWebSocket } from "./transports.js";
 
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 5000;
 const MOST_LINES = 500;
 
-const [lines, form, nameInput, textInput, sendButton, badge, reconnectButton] = [
-  "lines",
-  "compose",
-  "name",
-  "text",
-  "send",
-  "badge",
-  "reconnect",
-].map((id) => document.getElementById(id));
+const [lines, form, nameInput, textInput, sendButton] = ["lines", "compose", "name", "text", "send"].map(byId);
 
 const query = new URLSearchParams(location.search);
 const room = query.get("room") ?? "";
 const isPolling = query.get("by") === "polling";
-
-let connection;
-let retry = { timer: 0, wait: FIRST_RETRY_MS };
-
-/** Whatever others wrote reaches the page through `append`, and so stays text. */
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-}
 
 function show(line) {
   const wasAtEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 40;
@@ -37,10 +19,8 @@ function show(line) {
 }
 
 function showMessage({ name, text, instance }) {
-  const via = element("span", "instance", instance);
-  via.dataset.instance = instance;
   const time = new Date().toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
-  const about = element("div", "about", element("bdi", "name", name), via, time);
+  const about = element("div", "about", element("bdi", "name", name), instanceLabel(instance), time);
   show(element("li", name === nameInput.value.trim() ? "message own" : "message", about, element("p", "", text)));
 }
 
@@ -51,28 +31,13 @@ function showNote(text) {
 function showConnection(instance) {
   // Any instance may answer a poll, so only the first is worth a line.
   if (instance && sendButton.disabled) showNote(`Connected to instance ${instance}`);
-  badge.textContent = instance ? `served by ${instance}` : "connecting…";
-  badge.dataset.instance = instance ?? "";
+  showBadge(instance);
   sendButton.disabled = !instance;
 }
 
-function connect() {
-  clearTimeout(retry.timer);
-  connection?.close();
-  showConnection(null);
-  connection = (isPolling ? byPolling : byWebSocket)(room, {
-    onOpen(instance) {
-      retry.wait = FIRST_RETRY_MS;
-      showConnection(instance);
-    },
-    onMessage: showMessage,
-    onLoss: () => showNote("Some messages were missed"),
-    onClose() {
-      showConnection(null);
-      retry = { timer: setTimeout(connect, retry.wait), wait: Math.min(retry.wait * 2, LONGEST_RETRY_MS) };
-    },
-  });
-}
+const listeners = { onMessage: showMessage, onLoss: () => showNote("Some messages were missed") };
+const transport = isPolling ? byPolling : byWebSocket;
+const connection = stayConnected((events) => transport(room, { ...events, ...listeners }), showConnection);
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
@@ -82,10 +47,9 @@ form.addEventListener("submit", (event) => {
   textInput.value = "";
   lines.scrollTop = lines.scrollHeight;
 });
-const place = document.getElementById("place");
+const place = byId("place");
 place.elements.room.value = room;
 place.elements.by.value = isPolling ? "polling" : "websocket";
 place.addEventListener("change", () => place.submit());
-reconnectButton.addEventListener("click", connect);
+byId("reconnect").addEventListener("click", connection.reconnect);
 nameInput.value = `guest-${Math.floor(100 + Math.random() * 900)}`;
-connect();

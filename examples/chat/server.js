@@ -4,19 +4,13 @@
 //   node examples/chat/server.js --port 3002 --name teal --peer 127.0.0.1:3001
 //
 // Each instance after the first links to one earlier instance, and passes on what it hears.
-import { readFileSync } from "node:fs";
 import { MOST_MESSAGE_BYTES, readOptions, reply, runInstance, targetOf } from "../shared/instance.js";
+import { loadPages } from "../shared/pages.js";
 import { Rooms } from "./rooms.js";
 
 const LONGEST_ROOM = 40;
 
-const asset = (file, type) => ({ body: readFileSync(new URL(file, import.meta.url)), type });
-const ASSETS = new Map([
-  ["/", asset("page.html", "text/html")],
-  ["/page.js", asset("page.js", "text/javascript")],
-  ["/transports.js", asset("transports.js", "text/javascript")],
-]);
-
+const servePage = loadPages("chat", ["page.js", "transports.js"]);
 const options = readOptions("chat");
 const rooms = new Rooms(options.name);
 const roomIn = (query) => query.get("room")?.slice(0, LONGEST_ROOM) || "lobby";
@@ -25,10 +19,7 @@ function onRequest(request, response) {
   const { path, query } = targetOf(request);
   if (path === "/poll") return rooms.polls.serve(response, roomIn(query), query.get("cursor"));
   if (path === "/say" && request.method === "POST") return say(request, response, roomIn(query));
-  if (!ASSETS.has(path)) return reply(response, 404, "text/plain", "Not found\n");
-  const { body, type } = ASSETS.get(path);
-  response.setHeader("Content-Security-Policy", "default-src 'self'; style-src 'unsafe-inline'; img-src data:");
-  reply(response, 200, type, body);
+  servePage(response, path);
 }
 
 function say(request, response, room) {

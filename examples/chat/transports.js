@@ -1,22 +1,13 @@
-/* global location */
 // The page's two ways into a room. Each calls `onOpen`, `onMessage` and `onClose`, and returns `{send, close}`.
+import { openWebSocket } from "../shared/browser/connection.js";
 
 export function byWebSocket(room, { onOpen, onMessage, onClose }) {
   const query = room ? `?${new URLSearchParams({ room })}` : "";
-  const socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws${query}`);
-  socket.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    if (event.type === "welcome") onOpen(event.instance);
-    else onMessage(event);
-  };
-  socket.onclose = onClose;
-  return {
-    send: async (message) => socket.send(JSON.stringify(message)),
-    close() {
-      socket.onmessage = socket.onclose = null;
-      socket.close();
-    },
-  };
+  return openWebSocket(`/ws${query}`, {
+    onOpen,
+    onClose,
+    onMessage: (event) => event.type === "message" && onMessage(event),
+  });
 }
 
 /** It outlives a failed poll, so that the next one brings what was said meanwhile. */

@@ -21,6 +21,10 @@ export class Market {
     return [...this.#latest.keys()];
   }
 
+  priceOf(symbol) {
+    return this.#quoteOf(symbol).price;
+  }
+
   publish(symbol, price, note) {
     this.peers.spread({ symbol, price, time: Date.now(), note });
   }

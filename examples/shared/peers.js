@@ -8,6 +8,8 @@ const MOST_UNSENT = 16 * 1024 * 1024;
 
 /** The links to an app's other instances. They form a tree, so each hears another's events once, and in order. */
 export class Peers {
+  /** Whether the link that this instance makes has failed, and is not yet made again. */
+  isCutOff = false;
   #links = new Set();
   #onEvent;
 
@@ -38,10 +40,14 @@ export class Peers {
   link(address, onOpen) {
     const link = new WebSocket(`ws://${address}${PEER_PATH}`);
     link.on("open", () => {
+      this.isCutOff = false;
       this.add(link);
       onOpen();
     });
     link.on("error", () => {});
-    link.on("close", () => setTimeout(() => this.link(address, onOpen), RELINK_MS).unref());
+    link.on("close", () => {
+      this.isCutOff = true;
+      setTimeout(() => this.link(address, onOpen), RELINK_MS).unref();
+    });
   }
 }

@@ -51,7 +51,7 @@ const COMMANDS: Command[] = [
   },
   {
     name: "demo",
-    summary: "Run the router on 127.0.0.1, with a chat app behind it",
+    summary: "Run the router on 127.0.0.1, with a chat and live quotes behind it",
     options: START_OPTIONS,
     run: launchedElsewhere,
   },

@@ -6,18 +6,20 @@ import { DEFAULT_SETTINGS, DEFAULT_TLS, type Settings } from "../config/router-s
 import { codeOf } from "../ipc/failure.js";
 import { runMaster } from "../master/master.js";
 import { formatAddress } from "../routing/changes.js";
+import { DemoAnnouncer } from "./demo-announcer.js";
 import type { DemoPlan } from "./demo.js";
 import { readSettings } from "./read-settings.js";
 
 const DRAIN_TIMEOUT = 1000;
 
-runMaster((running) => demoSettings(JSON.parse(process.argv[2]) as DemoPlan, process.argv.slice(3), running));
+const plan = JSON.parse(process.argv[2]) as DemoPlan;
+const argv = process.argv.slice(3);
+// A bus that only a file or a variable names may be a platform's, which has not asked for these routes.
+const announcer = argv.some((word) => /^--nats(?:=|$)/.test(word)) ? new DemoAnnouncer(plan.apps) : null;
 
-async function demoSettings(
-  { appPorts, stateDir }: DemoPlan,
-  argv: string[],
-  running: Settings | null,
-): Promise<Loaded> {
+runMaster(demoSettings);
+
+async function demoSettings(running: Settings | null): Promise<Loaded> {
   // Ports start as "any", and move to their usual numbers where those are free.
   const loaded = readSettings("demo", argv, running !== null, {
     bind: "127.0.0.1",
@@ -25,7 +27,7 @@ async function demoSettings(
     status: { ...DEFAULT_SETTINGS.status, port: 0 },
     workers: Math.min(usableCores(), 2),
     drainTimeout: DRAIN_TIMEOUT,
-    stateDir,
+    stateDir: plan.stateDir,
   });
   const { settings, given } = loaded;
   const { status, tls } = settings;
@@ -40,10 +42,15 @@ async function demoSettings(
     status.port = running?.status.port ?? (await usualOrAny(DEFAULT_SETTINGS.status.port, status.bind));
   if (!given.has("tls.port") && tls) tls.port = running?.tls?.port ?? (await usualOrAny(DEFAULT_TLS.port, bind));
 
-  const targets = appPorts.map((port) => ({ host: "127.0.0.1", port }));
-  for (const uri of new Set(["chat.localhost", "localhost", parseUri(formatAddress(bind ?? "127.0.0.1", 80))])) {
-    if (uri && !settings.routes.some((route) => route.uri === uri)) settings.routes.push({ uri, targets });
-  }
+  const route = (uri: string | null, ports: number[]): void => {
+    if (!uri || settings.routes.some((other) => other.uri === uri)) return;
+    settings.routes.push({ uri, targets: ports.map((port) => ({ host: "127.0.0.1", port })) });
+  };
+  route("demo.localhost", [plan.frontPort]);
+  route("localhost", plan.apps.chat);
+  route(parseUri(formatAddress(bind ?? "127.0.0.1", 80)), plan.apps.chat);
+  if (announcer) announcer.settings = settings;
+  else for (const [app, ports] of Object.entries(plan.apps)) route(`${app}.localhost`, ports);
   return loaded;
 }
 

@@ -12,16 +12,21 @@ import { print } from "./print.js";
 
 /** What the demo's master is told, as JSON in its first argument. */
 export interface DemoPlan {
-  appPorts: number[];
+  /** The ports of each app's instances. An app answers to its name under `.localhost`. */
+  apps: Record<"chat" | "quotes", number[]>;
+  frontPort: number;
   stateDir: string;
 }
 
-const CHAT_APP = new URL("../../examples/chat/server.js", import.meta.url);
+interface Instance {
+  name: string;
+  child: ChildProcess;
+  port: number;
+}
 
-/** Runs the router with two instances of the chat app behind it. They end when this process does, however it ends. */
+/** Runs the router with the example apps behind it. They end when this process does, however it ends. */
 export async function runDemo(argv: string[]): Promise<void> {
-  const first = await startChat(["--name", "amber"]);
-  const second = await startChat(["--name", "teal", "--peer", `127.0.0.1:${first.port}`]);
+  const [chat, quotes, front] = await Promise.all([startPair("chat"), startPair("quotes"), startApp("front", "front")]);
   const stateDir = mkdtempSync(join(tmpdir(), "router2g-demo-"));
   process.on("exit", () => rmSync(stateDir, { recursive: true, force: true }));
   // The keeper outlives its terminal, which a demo should not. Any other SIGHUP asks for a reload.
@@ -31,44 +36,64 @@ export async function runDemo(argv: string[]): Promise<void> {
     process.off("SIGHUP", onHangUp).kill(process.pid, "SIGTERM");
   });
 
-  const plan: DemoPlan = { appPorts: [first.port, second.port], stateDir };
+  const portsOf = (instances: Instance[]): number[] => instances.map(({ port }) => port);
+  const plan: DemoPlan = { apps: { chat: portsOf(chat), quotes: portsOf(quotes) }, frontPort: front.port, stateDir };
   runKeeper({
     masterEntry: new URL("demo-master-process.js", import.meta.url),
     argv: [JSON.stringify(plan), ...argv],
     onReady: ({ http }) => {
-      if (http) print(welcome(http, readdirSync(stateDir).length > 0 ? ` --state-dir ${stateDir}` : null));
+      if (http)
+        print(welcome(http, { chat, quotes }, readdirSync(stateDir).length > 0 ? ` --state-dir ${stateDir}` : null));
     },
     // The apps close their WebSockets, so the drain has none to wait for.
-    onStopping: () => [first, second].forEach(({ app }) => app.kill()),
+    onStopping: () => [...chat, ...quotes, front].forEach(({ child }) => child.kill()),
   });
 }
 
-function startChat(args: string[]): Promise<{ app: ChildProcess; port: number }> {
-  const app = fork(CHAT_APP, ["--port", "0", ...args], {
+async function startPair(app: string): Promise<Instance[]> {
+  const first = await startApp(app, "amber");
+  return [first, await startApp(app, "teal", ["--peer", `127.0.0.1:${first.port}`])];
+}
+
+function startApp(app: string, name: string, flags: string[] = []): Promise<Instance> {
+  const file = `examples/${app}/server.js`;
+  const child = fork(new URL(`../../${file}`, import.meta.url), ["--port", "0", "--name", name, ...flags], {
     execArgv: CHILD_NODE_FLAGS,
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
   return new Promise((resolve, reject) => {
-    const fail = (how: string): void =>
-      reject(new Failure(`the chat app ${how}\nRun \`node examples/chat/server.js\` to see why.`));
-    app.once("message", ({ port }: { port: number }) => resolve({ app, port }));
-    app.on("error", (error) => fail(`could not be started: ${error.message}`));
-    app.on("exit", (code, signal) => fail(describeExit(code, signal)));
+    const fail = (how: string): void => reject(new Failure(`the ${app} app ${how}\nRun \`node ${file}\` to see why.`));
+    child.once("message", ({ port }: { port: number }) => resolve({ name, child, port }));
+    child.on("error", (error) => fail(`could not be started: ${error.message}`));
+    child.on("exit", (code, signal) => fail(describeExit(code, signal)));
   });
 }
 
-function welcome({ address, port }: BoundAddress, stateFlag: string | null): string {
+function welcome(listener: BoundAddress, apps: Record<string, Instance[]>, stateFlag: string | null): string {
   const nearby = relative(".", process.argv[1]);
   const program = nearby.startsWith("bin/") ? nearby : process.argv[1];
-  const where = ["127.0.0.1", "::1", "0.0.0.0", "::"].includes(address)
-    ? `http://chat.localhost:${port}/  (or http://localhost:${port}/)`
-    : `http://${formatAddress(address, port)}/`;
+  const pids = (instances: Instance[]): string => instances.map(({ name, child }) => `${name} ${child.pid}`).join(", ");
   return [
     "",
-    `  Open ${where}`,
-    "  Two instances of a chat app stand behind it. Open it twice and talk across them.",
+    ...addresses(listener),
+    "  Each app has two instances. Kill one by its process id, and its pages move to the other.",
+    ...Object.entries(apps).map(([app, instances]) => `    ${app.padEnd(8)}${pids(instances)}`),
     ...(stateFlag === null ? [] : [`  See the routes:  ${program} routes${stateFlag}`]),
     "  Ctrl-C stops everything.",
     "",
   ].join("\n");
+}
+
+function addresses({ address, port }: BoundAddress): string[] {
+  if (!["127.0.0.1", "::1", "0.0.0.0", "::"].includes(address)) {
+    return [
+      `  Open http://${formatAddress(address, port)}/`,
+      "  That is the chat. The quotes are there too, for the Host quotes.localhost.",
+    ];
+  }
+  return [
+    `  Open http://demo.localhost:${port}/`,
+    `    chat    http://chat.localhost:${port}/  (or http://localhost:${port}/)`,
+    `    quotes  http://quotes.localhost:${port}/`,
+  ];
 }

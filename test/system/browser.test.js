@@ -4,9 +4,10 @@ import { join } from "node:path";
 import { chromium } from "playwright-core";
 import t from "tap";
 import { findChromium, NO_CHROMIUM } from "../../scripts/chromium.js";
-import { eachTransport, makeCertificate, spawnCommand, temporaryDirectory } from "../support/index.js";
+import { eachTransport, eventually, makeCertificate, spawnCommand, temporaryDirectory } from "../support/index.js";
 
 const HOST = "chat.localhost";
+const HOSTS = [HOST, "quotes.localhost", "demo.localhost"];
 const WEBSOCKETS = {
   "by default, the WebSocket takes an HTTP/1.1 connection": [{}, "HTTP/1.1"],
   "with http2_websockets, it is a stream of the page's connection": [{ http2_websockets: true }, "HTTP/2.0"],
@@ -28,7 +29,7 @@ function launch(executablePath, certificate) {
   const key = new X509Certificate(certificate.cert).publicKey.export({ type: "spki", format: "der" });
   const args = [
     `--ignore-certificate-errors-spki-list=${createHash("sha256").update(key).digest("base64")}`,
-    `--host-resolver-rules=MAP ${HOST} 127.0.0.1, MAP * ~NOTFOUND`,
+    `--host-resolver-rules=${HOSTS.map((host) => `MAP ${host} 127.0.0.1`).join(", ")}, MAP * ~NOTFOUND`,
     ...["--no-proxy-server", "--disable-gpu", "--disable-quic", "--no-first-run"],
     ...["--disable-background-networking", "--disable-component-update", "--disable-sync"],
   ];
@@ -42,11 +43,28 @@ async function visit(context, { url }) {
   return page;
 }
 
+/** Kills the instance of `app` that serves the page, and returns the name of the other. */
+async function killInstanceOf(page, app, demo) {
+  const name = await page.locator("#badge").getAttribute("data-instance");
+  const [, pid] = await demo.waitForOutput(new RegExp(`^ +${app} .*${name} (\\d+)`, "m"));
+  process.kill(Number(pid), "SIGKILL");
+  return name === "amber" ? "teal" : "amber";
+}
+
+/** Returns once the symbol's price has changed. */
+async function priceMoves(page, symbol) {
+  const price = page.getByRole("row", { name: symbol }).locator(".price");
+  const before = await price.textContent();
+  await eventually(async () => (await price.textContent()) !== before, `the price of ${symbol} to move`);
+}
+
+const fitsItsWindow = (page) => page.locator("html").evaluate((html) => html.scrollWidth <= html.clientWidth);
+
 const executablePath = findChromium();
 if (!executablePath) console.error(`SKIPPED the browser's tests: ${NO_CHROMIUM}`);
 
 t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath && NO_CHROMIUM }, async (t) => {
-  const certificate = makeCertificate({ names: [HOST] });
+  const certificate = makeCertificate({ names: HOSTS });
   const browser = await launch(executablePath, certificate);
   t.teardown(() => browser.close());
   const context = await browser.newContext();
@@ -73,8 +91,11 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
     }
   });
 
+  let shared;
+  const sharedDemo = () => (shared ??= startDemo(t, certificate, {}));
+
   t.test("a page that polls talks to one on a WebSocket, in a room of their own", async (t) => {
-    const { url } = await startDemo(t, certificate, {});
+    const { url } = await sharedDemo();
     const pages = [await visit(context, { url: `${url}?room=tea` }), await visit(context, { url: `${url}?room=tea` })];
     await pages[0].getByLabel("Transport").selectOption("Long polling");
     await pages[0].waitForURL(/room=tea&by=polling/);
@@ -87,5 +108,64 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
       t.strictSame(await page.locator("li.message p").allTextContents(), ["line 0", "line 1"]);
       await page.close();
     }
+  });
+
+  t.test("from the front page, on a phone and by keyboard", async (t) => {
+    const demo = await sharedDemo();
+    const front = demo.url.replace("chat", "demo");
+    const page = await context.newPage();
+    const faults = [];
+    page.on("pageerror", (error) => faults.push(error.message));
+    page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
+    await page.setViewportSize({ width: 320, height: 640 });
+    const follow = async (t, link) => {
+      await page.goto(front);
+      t.ok(await fitsItsWindow(page), "the front page fits");
+      await page.getByRole("link", { name: link }).press("Enter");
+      await page.getByText(/^served by /).waitFor();
+    };
+
+    await t.test("the chat moves to the other instance when its own is killed", async (t) => {
+      await follow(t, "Chat");
+      const other = await killInstanceOf(page, "chat", demo);
+      await page.getByText(`served by ${other}`).waitFor();
+      await page.getByLabel("Message", { exact: true }).fill("still here");
+      await page.keyboard.press("Enter");
+      t.equal(await page.locator("li.message .instance").textContent(), other);
+      t.ok(await fitsItsWindow(page));
+    });
+
+    await t.test(
+      "the quotes are followed, asked for, and go on when the instance that makes them is killed",
+      async (t) => {
+        await follow(t, "Live quotes");
+        await priceMoves(page, "WHEAT");
+        await page.getByLabel("COCOA").press("Space");
+        const cocoa = page.getByRole("row", { name: "COCOA" });
+        const ask = async (symbol, answer) => {
+          await page.getByLabel("Symbol", { exact: true }).fill(symbol);
+          await page.keyboard.press("Enter");
+          await page.locator("#answer").getByText(answer).waitFor();
+        };
+        await ask("copper", /^COPPER is \d+\.\d\d/);
+        await ask("tea", /^TEA has no price yet/);
+        await ask("<b>", /capitals, digits or dots/);
+        // Answers come in order, so the unsubscribe has been obeyed.
+        const lastSeen = await cocoa.textContent();
+
+        while ((await page.getByText(/^served by /).textContent()) !== "served by amber") {
+          await page.getByRole("button", { name: "Reconnect" }).press("Enter");
+        }
+        await killInstanceOf(page, "quotes", demo);
+        await page.getByText("served by teal").waitFor();
+        // The first move may be no more than the answer to the new subscription.
+        for (let move = 0; move < 2; move++) await priceMoves(page, "WHEAT");
+        t.equal(await cocoa.textContent(), lastSeen, "what was not followed stays so");
+        t.ok(await fitsItsWindow(page));
+      },
+    );
+
+    t.strictSame(faults, [], "no script fails, and nothing is sought elsewhere");
+    await page.close();
   });
 });

@@ -9,6 +9,7 @@ import {
   request,
   runCommand,
   spawnCommand,
+  startBus,
   temporaryDirectory,
   within,
 } from "../support/index.js";
@@ -17,7 +18,7 @@ async function startDemo(t, args = []) {
   const temporary = temporaryDirectory();
   const demo = spawnCommand(["demo", "--workers", "1", ...args], { env: { TMPDIR: temporary } });
   t.teardown(() => demo.close());
-  const [, port] = await demo.waitForOutput(/Open http:\/\/chat\.localhost:(\d+)\//);
+  const [, port] = await demo.waitForOutput(/Open http:\/\/demo\.localhost:(\d+)\//);
   await demo.waitForOutput(/Ctrl-C/);
   return Object.assign(demo, { port: Number(port), temporary });
 }
@@ -52,6 +53,11 @@ t.test("the demo", async (t) => {
     }
   });
 
+  await t.test("serves the quotes and the front page under names of their own", async (t) => {
+    t.match(JSON.parse((await request(demo.port, { host: "quotes.localhost" })).body), { symbols: ["COCOA"] });
+    t.match(String((await request(demo.port, { host: "demo.localhost" })).body), "<title>router2g demo</title>");
+  });
+
   await t.test("prints a state directory that commands find it by", async (t) => {
     const [, stateDir] = /routes --state-dir (.*)/.exec(demo.stdout);
     const { stdout } = await runCommand(["routes", "--state-dir", stateDir]);
@@ -79,7 +85,7 @@ t.test("the demo", async (t) => {
 
   await t.test("ends on Ctrl-C with WebSockets open, and leaves nothing", async (t) => {
     const processes = descendants(demo.pid);
-    t.equal(processes.length, 4, "two apps, the master and a worker");
+    t.equal(processes.length, 7, "two of each app, the front page, the master and a worker");
     second.socket.pause();
     process.kill(-demo.pid, "SIGINT");
     t.equal((await demo.exited()).code, 0);
@@ -97,4 +103,35 @@ t.test("a state directory that is given is kept, and the apps do not outlive a k
   demo.signal("SIGKILL");
   await eventually(() => !processes.some(isAlive), "every process to end");
   t.ok(existsSync(stateDir));
+});
+
+t.test("with --nats, the apps are registered over the bus for as long as they live", async (t) => {
+  const bus = await startBus(t);
+  const listener = await bus.connect();
+  const withdrawn = new Set();
+  listener.subscribe("router.unregister", { callback: (_, message) => withdrawn.add(message.json().port) });
+  await listener.flush();
+  const stateDir = temporaryDirectory();
+  const demo = await startDemo(t, ["--port", "0", "--status-port", "0", "--state-dir", stateDir, "--nats", bus.url]);
+  const counts = async () => {
+    const routes = JSON.parse((await runCommand(["routes", "--state-dir", stateDir])).stdout);
+    return ["chat.localhost", "quotes.localhost"].map((uri) => routes[uri]?.length).join();
+  };
+
+  await eventually(async () => (await counts()) === "2,2", "all four instances to be registered");
+  for (const host of ["chat.localhost", "quotes.localhost", "demo.localhost", "localhost", "127.0.0.1"]) {
+    t.equal((await request(demo.port, { host })).status, 200, host);
+  }
+
+  const master = () => descendants(demo.pid).find((pid) => /demo-master/.test(readFileSync(`/proc/${pid}/cmdline`)));
+  process.kill(Number(master()), "SIGKILL");
+  await eventually(() => demo.stderr.match(/registered quotes/g)?.length === 4, "the next master to register them");
+
+  process.kill(Number(/quotes +amber (\d+)/.exec(demo.stdout)[1]), "SIGKILL");
+  await eventually(() => withdrawn.size === 1, "the dead instance to be unregistered");
+  t.equal(await counts(), "2,1", "it came from the bus, so it leaves the table");
+
+  demo.signal("SIGTERM");
+  t.equal((await demo.exited()).code, 0);
+  await eventually(() => withdrawn.size === 4, "the rest to be unregistered");
 });
