@@ -129,7 +129,7 @@ t.test("with --nats, the apps are registered over the bus for as long as they li
 
   process.kill(Number(/quotes +amber (\d+)/.exec(demo.stdout)[1]), "SIGKILL");
   await eventually(() => withdrawn.size === 1, "the dead instance to be unregistered");
-  t.equal(await counts(), "2,1", "it came from the bus, so it leaves the table");
+  await eventually(async () => (await counts()) === "2,1", "it to leave the table, as no static route would");
 
   demo.signal("SIGTERM");
   t.equal((await demo.exited()).code, 0);
