@@ -1,6 +1,10 @@
 // Prometheus's text format. `prom-client` only renders it: counting with it would cost each request a microsecond.
-import type { Metric } from "prom-client";
+import { createRequire } from "node:module";
+import type * as Prometheus from "prom-client";
 import { BOUNDS_MS } from "./bounds.js";
+
+// The package's entry would also load its collectors and OpenTelemetry, at every start.
+const Registry = createRequire(import.meta.url)("prom-client/lib/registry.js") as typeof Prometheus.Registry;
 
 export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 const PREFIX = "router2g_";
@@ -57,11 +61,9 @@ export function histogram(name: string, help: string, series: [Labels, Durations
 
 /** One family at a time, with a turn of the event loop after each. */
 export async function* render(families: Family[]): AsyncGenerator<string> {
-  // A router that nobody scrapes never loads it.
-  const { Registry } = await import("prom-client");
   const registry = new Registry();
   for (const family of families) {
-    registry.registerMetric({ name: family.name, get: () => family } as unknown as Metric);
+    registry.registerMetric({ name: family.name, get: () => family } as unknown as Prometheus.Metric);
     yield `${await registry.getSingleMetricAsString(family.name)}\n`;
     await new Promise(setImmediate);
   }
