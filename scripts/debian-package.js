@@ -5,7 +5,8 @@ import { promisify } from "node:util";
 
 /** Unpacks a package under `scratch`, with no need for root and no service started, and returns its root folder. */
 export async function unpackDebianPackage(name, scratch) {
-  const run = (command, ...args) => promisify(execFile)(command, args, { cwd: scratch, timeout: 300_000 });
+  const run = (command, ...args) =>
+    promisify(execFile)(command, args, { cwd: scratch, timeout: 300_000, maxBuffer: 1 << 24 });
   await run("apt-get", "download", name).catch(async () => {
     // Only root may renew the system's lists of packages.
     const lists = join(scratch, "lists");

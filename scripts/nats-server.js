@@ -1,8 +1,9 @@
 import { execFile } from "node:child_process";
-import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { accessSync, constants, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { unpackDebianPackage } from "./debian-package.js";
 
 const TOOLS = fileURLToPath(new URL("../.tools", import.meta.url));
 const GO_MODULE = "github.com/nats-io/nats-server/v2@v2.10.29";
@@ -15,17 +16,8 @@ function run(command, args, options) {
 /** Each leaves a server somewhere under `scratch`, without root, and returns its path. */
 const SOURCES = {
   async "Debian's package"(scratch) {
-    const download = (options) => run("apt-get", [...options, "download", "nats-server"], { cwd: scratch });
-    await download([]).catch(async () => {
-      // The system's package lists are missing or old, and only root may renew those.
-      mkdirSync(join(scratch, "lists/partial"), { recursive: true });
-      const ownLists = ["-o", `Dir::State::Lists=${scratch}/lists`, "-o", `Dir::Cache=${scratch}`];
-      await run("apt-get", [...ownLists, "update"]);
-      await download(ownLists);
-    });
-    const archive = readdirSync(scratch).find((name) => name.endsWith(".deb"));
-    await run("dpkg-deb", ["-x", archive, "root"], { cwd: scratch });
-    return findIn([join(scratch, "root/usr/sbin"), join(scratch, "root/usr/bin")]);
+    const root = await unpackDebianPackage("nats-server", scratch);
+    return findIn([join(root, "usr/sbin"), join(root, "usr/bin")]);
   },
 
   async "go install"(scratch) {

@@ -1,6 +1,6 @@
 import { isIP, isIPv4, isIPv6, SocketAddress } from "node:net";
 import { domainToASCII } from "node:url";
-import { routeKey } from "../routing/route-key.js";
+import { routeKey, withoutPort } from "../routing/route-key.js";
 import { formatAddress, isUnixSocket } from "../routing/changes.js";
 import type { RouteTarget } from "./router-settings.js";
 
@@ -45,7 +45,7 @@ export function formatTarget({ host, port, tls }: RouteTarget): string {
 export function parseUri(text: string): string | null {
   const [, authority, path] = /^(?:(?:http|ws)s?:\/\/)?([^/]*)([^]*)$/i.exec(text) ?? [];
   if (/[?#]/.test(path) || /\p{Cs}/u.test(path)) return null;
-  const host = /[^\0-\x7f]/.test(authority) ? domainToASCII(authority.replace(/:\d*$/, "")) : authority;
+  const host = /[^\0-\x7f]/.test(authority) ? domainToASCII(withoutPort(authority)) : authority;
   return routeKey(host + path.replace(/[^\0-\x7f]+/g, encodeURIComponent), true);
 }
 

@@ -26,10 +26,6 @@ export class Backend {
     this.isNamed = isIP(host) === 0 && !isUnixSocket(host);
     this.ips = this.isNamed ? [] : [host];
   }
-
-  get load(): number {
-    return this.waiting + this.waitingElsewhere;
-  }
 }
 
 /** Endpoints with the same key may share connections. */

@@ -52,7 +52,7 @@ export class Route {
     let least = Infinity;
     let ties = 0;
     for (const endpoint of this.endpoints) {
-      const load = endpoint.backend.load;
+      const load = endpoint.backend.waiting + endpoint.backend.waitingElsewhere;
       if (load > least || !isEligible(endpoint, tried, now, fits)) continue;
       ties = load < least ? 1 : ties + 1;
       least = load;
