@@ -69,7 +69,11 @@ export function frameReader(onFrame) {
       const flags = rest[4];
       if (rest[0] < 0x80) onFrame({ flags, id: rest.readUInt32BE(0), payload: rest.subarray(8, end) });
       else if (rest.readUInt16BE(0) !== 0x8003) throw new Error("a control frame is not of version 3");
-      else onFrame({ type: rest.readUInt16BE(2), flags, id: rest.readUInt32BE(8), payload: rest.subarray(12, end) });
+      else {
+        // A frame of an unknown type may be too short to name a stream.
+        const id = end < 12 ? 0 : rest.readUInt32BE(8);
+        onFrame({ type: rest.readUInt16BE(2), flags, id, payload: rest.subarray(12, end) });
+      }
     }
   };
 }

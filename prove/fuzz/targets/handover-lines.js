@@ -7,6 +7,7 @@ import { syncBuiltinESMExports } from "node:module";
 import net from "node:net";
 import { join } from "node:path";
 import { Duplex } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
 import { parseJson } from "#lib/base/json";
 import { Giver } from "#lib/worker/tunnels/giver";
 import { Taker } from "#lib/worker/tunnels/taker";
@@ -44,9 +45,10 @@ net.createServer = (listener) => {
 };
 syncBuiltinESMExports();
 
+/** A character that the end of the input cuts short is no part of the last line. */
 const messagesOf = (pieces) =>
-  Buffer.from(pieces.join(""), "latin1")
-    .toString()
+  new StringDecoder()
+    .write(Buffer.from(pieces.join(""), "latin1"))
     .split(/\r\n|\r|\n/)
     .map(parseJson);
 
@@ -137,6 +139,7 @@ export const target = {
     `T${lines({ ...OFFER, tunnels: [TUNNEL, TUNNEL], records: "AAA=" }, { commit: true }, { version: 2 })}`,
     `G${lines(GREETING, { staged: 1 }, { refusal: "full" })}`,
     `G${lines({ ...GREETING, versions: [2, 1] }, { staged: 1 }, { staged: 1 }, { staged: 1 })}`,
+    `G${lines(GREETING)}{"staged":1}\xdf`,
   ],
   words: [
     ...Object.keys({ ...GREETING, ...OFFER, ...TUNNEL, staged: 0, refusal: 0, commit: 0 }),

@@ -248,6 +248,7 @@ export const target = {
     [POST, "a\0\x06", "C\x09\0\0\0\0\x01\0\0\0\x09", "T\x08", "C\x09\0\0\0\0\0\0\x10\0\0", "P", "T\x08", "P"],
     [GET, "a\0\x06", "C\x09\0\0\0\0\x01\0\x10\0\0", "C\x09\0\0\0\0\0\0\x10\0\0", GET, "a\0\x05"],
     [`${GET}|x=${"a".repeat(LIMITS.requestHead)}`],
+    [GET, "a\0\x06", "Ct\0", "C\x09\0\0\0\0\x01\0\x01\0\0", "C\x09\0\0\0\0\0\0\x01\0\0"],
   ].map((steps) => steps.join(SEPARATOR)),
   words: [
     ...Object.keys(ACTIONS).map((letter) => SEPARATOR + letter),
