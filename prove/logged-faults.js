@@ -1,11 +1,14 @@
 const ERROR = 50;
+const LONGEST_LINE = 600;
 
 /**
  * @param {string} name
  * @param {import("../test/support/daemon.js").Daemon} router
- * @returns {string[]} each kind of error in its log, which has a worker's death and any exception
+ * @param {(line: { msg: string, pid?: number }) => boolean} [isMeant]
+ * @returns {string[]} the first of each kind of error in its log, which has a worker's death and any exception
  */
-export function loggedFaults(name, router) {
-  const messages = router.logs.filter(({ level }) => level >= ERROR).map(({ msg }) => msg);
-  return [...new Set(messages)].map((message) => `${name} logged an error: ${message}`);
+export function loggedFaults(name, router, isMeant = () => false) {
+  const faults = router.logs.filter((line) => line.level >= ERROR && !isMeant(line));
+  const firstOfEach = new Map(faults.toReversed().map((line) => [line.msg, line]));
+  return [...firstOfEach.values()].map((line) => `${name} logged ${JSON.stringify(line).slice(0, LONGEST_LINE)}`);
 }

@@ -7,6 +7,7 @@ import { temporaryDirectory } from "../../test/support/files.js";
 import { FRONTS } from "../../test/support/fronts.js";
 import { HTTP2_CLEARTEXT_FRONT } from "../../test/support/http2-client.js";
 import { Dice } from "../dice.js";
+import { loggedFaults } from "../logged-faults.js";
 import { Scope } from "../scope.js";
 import { converseInHttp1 } from "./http1-client.js";
 import { startGo, startNginx, startNode } from "./real-backends.js";
@@ -105,8 +106,7 @@ async function tryTransport(transport, { seed, size, seconds, only, out }, scope
     backends.map(async (backend) => ({ ...backend, sightings: await backend.finish() })),
   );
   verdict.conclude(lines, accounts);
-  const faults = daemon.logs.filter(({ level }) => level >= 50);
-  verdict.errors.push(...faults.map((line) => `the router logged ${JSON.stringify(line).slice(0, 500)}`));
+  verdict.errors.push(...loggedFaults("the router", daemon));
   for (const [front, { Accepted, Refused }] of verdict.counts.get("front") ?? []) {
     if (!Accepted || !Refused) verdict.errors.push(`${front} did not both accept and refuse requests`);
   }

@@ -5,6 +5,7 @@ import { startDaemon } from "../../test/support/daemon.js";
 import { routesOf } from "../../test/support/operator.js";
 import { TRANSPORTS } from "../../test/support/transports.js";
 import { eventually, setPatience } from "../../test/support/waiting.js";
+import { loggedFaults } from "../logged-faults.js";
 import { App, KINDS } from "./apps.js";
 import { Publisher } from "./publisher.js";
 
@@ -12,7 +13,6 @@ export const PARTS = TRANSPORTS.map(({ name }) => name);
 export const VERSIONS = [`router2g ${VERSION}`];
 export const WORKERS = 2;
 const APPS = 3;
-const ERROR_LEVEL = 50;
 
 const SETTINGS = {
   workers: WORKERS,
@@ -75,10 +75,9 @@ export async function untilRegistered(daemon) {
 export function complaintsOf({ daemon, apps }, killed = new Set()) {
   const isMeant = ({ msg, pid }) =>
     / died$|has hung/.test(msg) ? killed.has(pid) : msg === "the upgrade failed" && killed.size > 0;
-  const isAlarming = (line) => line.level >= ERROR_LEVEL && !isMeant(line);
   return [
     ...apps.flatMap((app) => app.complaints),
-    ...daemon.logs.filter(isAlarming).map((line) => `the router logged ${JSON.stringify(line).slice(0, 600)}`),
+    ...loggedFaults("the router", daemon, isMeant),
     ...(daemon.stderr ? [`the router printed: ${daemon.stderr.slice(0, 600)}`] : []),
   ];
 }

@@ -6,6 +6,7 @@ import { progress } from "../../../bench/harness/progress.js";
 import { figure } from "../../../bench/harness/report.js";
 import { eventually, makeCertificate, startBus, startDaemon, temporaryDirectory } from "../../../test/support/index.js";
 import { filesOf, reloadWith } from "../../../test/support/reloading.js";
+import { loggedFaults } from "../../logged-faults.js";
 import { Scope } from "../../scope.js";
 import { Meter } from "../meter.js";
 import { BUS_PAYLOAD, BUS_SETTINGS } from "./bus.js";
@@ -126,7 +127,7 @@ async function tryGroup(scope, transport, edges, size) {
   }
   const errors = results.flatMap((result) => result.errors);
   if (`${(await Meter.of(daemon)).pids}` !== `${daemon.meter.pids}`) errors.push("a process was replaced");
-  for (const { level, msg } of daemon.logs) if (level >= 50 && !/reload/.test(msg)) errors.push(`it logged "${msg}"`);
+  errors.push(...loggedFaults("the router", daemon, ({ msg }) => /reload/.test(msg)));
   return { results, errors: errors.map((error) => `${transport}: ${error}`) };
 }
 
