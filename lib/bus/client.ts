@@ -56,3 +56,10 @@ export function connectToBus(options: ConnectionOptions): Promise<NatsConnection
 export function lastComplaint(connection: NatsConnection): string | undefined {
   return (connection as NatsConnectionImpl).protocol.lastError?.message;
 }
+
+/** Null if the server takes a message of that size. The package's own error gives neither figure. */
+export function whyTooLarge({ info }: NatsConnection, body: string): string | null {
+  const bytes = Buffer.byteLength(body);
+  if (!info || bytes <= info.max_payload) return null;
+  return `a message of ${bytes} bytes is over the bus's max_payload of ${info.max_payload}`;
+}

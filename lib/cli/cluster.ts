@@ -3,6 +3,7 @@ import type { NatsConnection } from "nats";
 import { Failure, UsageError } from "../base/failure.js";
 import { within } from "../base/waiting.js";
 import { connectToBus } from "../bus/client.js";
+import { describeDenial, watchDenials } from "../bus/denials.js";
 import { troubleOf } from "../bus/dialler.js";
 import { busConnectionOptions } from "../bus/options.js";
 import { askEveryNode, type Survey } from "../cluster/ask.js";
@@ -22,6 +23,7 @@ export async function configCluster(flags: Flags): Promise<void> {
   const only = lastOf(flags, "node");
   const stack = askedStack(flags);
   const bus = await joinBus(flags);
+  void watchDenials(bus, (subject) => warn(describeDenial(subject)));
   try {
     const survey = await askEveryNode(bus, { probe: true });
     if (survey.nodes.length === 0) {

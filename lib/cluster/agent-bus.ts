@@ -2,6 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Msg, NatsConnection } from "nats";
 import { messageOf } from "../base/failure.js";
 import { latch } from "../base/waiting.js";
+import { whyTooLarge } from "../bus/client.js";
+import { watchDenials } from "../bus/denials.js";
 import { type BusDialler, type BusTrouble, troubleOf } from "../bus/dialler.js";
 import { RECONNECT_MS } from "../bus/options.js";
 import { keepSubscribed } from "../bus/subscription.js";
@@ -23,10 +25,12 @@ export class AgentBus {
   /** Opens when the first try has either subscribed or failed. */
   readonly tried = latch();
   private readonly dropped: BoundedWarning;
+  private readonly unanswered: BoundedWarning;
   private lastTrouble: string | null = null;
 
   constructor(private readonly host: AgentBusHost) {
     this.dropped = new BoundedWarning(host.log, "dropped a bad bus message");
+    this.unanswered = new BoundedWarning(host.log, "the agent cannot answer");
   }
 
   async run(): Promise<never> {
@@ -43,6 +47,9 @@ export class AgentBus {
   private async serve(connection: NatsConnection): Promise<BusTrouble> {
     const server = connection.getServer();
     if (!connection.isClosed()) {
+      void watchDenials(connection, (subject) =>
+        this.host.log.error({ subject }, "the bus denies the agent a subject; grant it to the agent's user"),
+      );
       keepSubscribed(connection, SUBJECT, {
         onMessage: (message) => {
           this.onMessage(message).catch(
@@ -63,7 +70,10 @@ export class AgentBus {
     const request = decode(requestSchema, message.string());
     if (!request) return this.drop(message, "it is not a request that this release knows");
     if (request.to !== undefined && request.to !== this.host.node) return;
-    message.respond(JSON.stringify(await this.host.answer(request)));
+    const report = JSON.stringify(await this.host.answer(request));
+    const cause = this.connection && whyTooLarge(this.connection, report);
+    if (cause) this.unanswered.warn({ cause });
+    else message.respond(report);
   }
 
   private drop({ data }: Msg, cause: string): void {

@@ -127,9 +127,14 @@ export class Agent {
     const { connection } = this.bus;
     if (!connection) return null;
     this.compareAt = performance.now() + COMPARE_MS;
-    const survey = await askEveryNode(connection, { from: this.host.node });
-    this.keep(learn(this.state, survey.nodes));
-    return survey;
+    try {
+      const survey = await askEveryNode(connection, { from: this.host.node });
+      this.keep(learn(this.state, survey.nodes));
+      return survey;
+    } catch (error) {
+      this.host.log.warn({ cause: messageOf(error) }, "cannot compare the setting with the other nodes'");
+      return null;
+    }
   }
 
   /** Under the same lock as a command, so that nodes that missed a change together still switch one at a time. */

@@ -1,4 +1,6 @@
 import { createInbox, type NatsConnection } from "nats";
+import { Failure } from "../base/failure.js";
+import { whyTooLarge } from "../bus/client.js";
 import {
   CLUSTER_PROTOCOL,
   decode,
@@ -48,18 +50,25 @@ export async function askNode(bus: NatsConnection, to: string, question: Questio
   return reports.at(0) ?? null;
 }
 
-/** Sends a request whose answers are of no interest. */
-export function tellNodes(bus: NatsConnection, question: Question, reply?: string): void {
-  if (!bus.isClosed()) bus.publish(SUBJECT, JSON.stringify({ protocol: CLUSTER_PROTOCOL, ...question }), { reply });
+const encode = (question: Question): string => JSON.stringify({ protocol: CLUSTER_PROTOCOL, ...question });
+
+/** Sends a request that may be lost, and whose answers are of no interest. */
+export function tellNodes(bus: NatsConnection, question: Question): void {
+  const request = encode(question);
+  if (!bus.isClosed() && whyTooLarge(bus, request) === null) bus.publish(SUBJECT, request);
 }
 
-function collect(
+/** Throws `Failure` if the bus takes no request so large. */
+async function collect(
   bus: NatsConnection,
   question: Question,
   atLeastMs: number,
   isWhole: (reports: Report[]) => boolean,
 ): Promise<Report[]> {
-  if (bus.isClosed()) return Promise.resolve([]);
+  if (bus.isClosed()) return [];
+  const request = encode(question);
+  const cause = whyTooLarge(bus, request);
+  if (cause !== null) throw new Failure(`cannot ask the agents: ${cause}\nRaise max_payload on the bus's servers.`);
   return new Promise((resolve) => {
     const reports = new Map<string, Report>();
     let isSettled = atLeastMs === 0;
@@ -83,6 +92,6 @@ function collect(
         check();
       },
     });
-    tellNodes(bus, question, inbox);
+    bus.publish(SUBJECT, request, { reply: inbox });
   });
 }

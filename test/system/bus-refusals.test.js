@@ -1,6 +1,7 @@
 // A server that keeps the connection, and refuses a subject or a message; and waits that it never answers.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createInbox } from "nats";
 import t from "tap";
 import { BusDialler } from "#lib/bus/dialler";
 import { AgentBus } from "#lib/cluster/agent-bus";
@@ -11,8 +12,10 @@ import { SavedTable } from "#lib/master/table/saved-table";
 import { Table } from "#lib/master/table/table";
 import { recordingLog } from "../master/recording-log.js";
 import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../support/index.js";
-import { freeze, PATIENCE, temporaryDirectory } from "../support/index.js";
+import { freeze, PATIENCE, runCommand, temporaryDirectory } from "../support/index.js";
 import { routesOf } from "../support/operator.js";
+
+const ASKING_FOR_REPORTS = JSON.stringify({ protocol: CLUSTER_PROTOCOL, op: "report" });
 
 const { host, port } = await startApp(t);
 const announcement = (uri) => ({ host, port, uris: [uri] });
@@ -42,6 +45,16 @@ async function startMaster(t, url, stateDir = temporaryDirectory()) {
   t.teardown(() => Promise.all([bus.close(), running]).then(() => table.release()));
   await bus.tried.opened;
   return { settings, log, table, bus };
+}
+
+/** An agent's connection, in this process. Returns its log. */
+async function startAgentBus(url, report) {
+  // An agent never stops dialling, so each try after this one is left waiting.
+  const tries = [await new BusDialler({ ...DEFAULT_SETTINGS, nats: [url] }).dial()];
+  const dialler = { dial: () => tries.pop() ?? new Promise(() => {}) };
+  const log = recordingLog();
+  void new AgentBus({ node: "a", dialler, log, answer: async () => report, connected() {} }).run();
+  return log;
 }
 
 t.test("a subject that is denied expires nothing, and is heard once it is granted", async (t) => {
@@ -108,20 +121,39 @@ t.test("register hears routers start once it may", async (t) => {
 
 t.test("an agent answers once it may", async (t) => {
   const { bus, reconfigure } = await startConfiguredBus(t, denying(SUBJECT));
-  const connection = await new BusDialler({ ...DEFAULT_SETTINGS, nats: [limitedUrl(bus)] }).dial();
-  // An agent never stops dialling, so each try after this one is left waiting.
-  const tries = [connection];
-  const dialler = { dial: () => tries.pop() ?? new Promise(() => {}) };
-  const log = recordingLog();
-  void new AgentBus({ node: "a", dialler, log, answer: async () => ({ node: "a" }), connected() {} }).run();
+  const log = await startAgentBus(limitedUrl(bus), { node: "a" });
   await eventually(() => log.lines.some(({ cause }) => /Permissions Violation/.test(cause)), "the denial");
 
   reconfigure(denying("other"));
   await eventually(() => log.lines.at(-1).msg === "the agent is on the bus", "the grant");
-  const reply = await (
-    await bus.connect()
-  ).request(SUBJECT, JSON.stringify({ protocol: CLUSTER_PROTOCOL, op: "report" }), { timeout: PATIENCE });
+  const reply = await (await bus.connect()).request(SUBJECT, ASKING_FOR_REPORTS, { timeout: PATIENCE });
   t.same(reply.json(), { node: "a" });
+});
+
+t.test("an agent says why its answers do not go out", async (t) => {
+  const { bus } = await startConfiguredBus(t, `max_payload: 100\n${denying("_INBOX.>", "publish")}`);
+  const denied = await startAgentBus(limitedUrl(bus), { node: "a" });
+  const wordy = await startAgentBus(bus.url, "a".repeat(99));
+  const asker = await bus.connect();
+  const hasSaid = (log, words) => {
+    asker.publish(SUBJECT, ASKING_FOR_REPORTS, { reply: createInbox() });
+    return log.lines.find(({ msg }) => words.test(msg));
+  };
+  t.has(await eventually(() => hasSaid(denied, /denies the agent/), "the denial"), { subject: "_INBOX.>" });
+  t.has(await eventually(() => hasSaid(wordy, /cannot answer/), "the excess"), {
+    cause: "a message of 101 bytes is over the bus's max_payload of 100",
+  });
+  t.equal(denied.lines.filter(({ subject }) => subject).length, 1, "replies are one subject");
+});
+
+t.test("config cluster says why its requests do not go out", async (t) => {
+  const denier = (await startConfiguredBus(t, denying(SUBJECT, "publish"))).bus;
+  const narrow = (await startConfiguredBus(t, "max_payload: 32")).bus;
+  const ask = (url) => runCommand(["config", "cluster", "--nats", url]);
+  t.match(await Promise.all([ask(limitedUrl(denier)), ask(narrow.url)]), [
+    { code: 1, stderr: /denies this user router2g\.cluster/ },
+    { code: 1, stderr: /^router2g: cannot ask the agents: .* max_payload of 32\nRaise max_payload/ },
+  ]);
 });
 
 t.test("a server's limits are named, and end no process", async (t) => {

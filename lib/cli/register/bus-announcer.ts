@@ -1,5 +1,6 @@
-import { createInbox, Events, type Msg, type NatsConnection } from "nats";
+import { createInbox, type Msg, type NatsConnection } from "nats";
 import { messageOf } from "../../base/failure.js";
+import { describeDenial, watchDenials } from "../../bus/denials.js";
 import { BusDialler, type BusTrouble } from "../../bus/dialler.js";
 import type { BusAccess } from "../../bus/options.js";
 import { keepSubscribed } from "../../bus/subscription.js";
@@ -61,7 +62,7 @@ export class BusAnnouncer implements Announcer {
 
   private onConnect(connection: NatsConnection): void {
     this.connection = connection;
-    void reportDenials(connection);
+    void watchDenials(connection, (subject) => warn(describeDenial(subject)));
     const callback = (error: Error | null, message: Msg): void => (error ? undefined : this.onRouter(message));
     // Not `request`, which hears only the first of several routers.
     const reply = createInbox();
@@ -100,16 +101,6 @@ export class BusAnnouncer implements Announcer {
     } catch {
       // The next connection says it.
     }
-  }
-}
-
-/** A publish that the server denies throws nothing. */
-async function reportDenials(connection: NatsConnection): Promise<void> {
-  const reported = new Set<string>();
-  for await (const { type, permissionContext } of connection.status()) {
-    if (type !== Events.Error || !permissionContext || reported.has(permissionContext.subject)) continue;
-    reported.add(permissionContext.subject);
-    warn(`the bus denies this user ${permissionContext.subject}; grant that subject to it`);
   }
 }
 

@@ -70,7 +70,7 @@ export class Monitoring {
   }
 
   publishActiveApps(): void {
-    this.activeApps?.flush((body) => this.publish("router.active_apps", body));
+    this.activeApps?.flush((body) => this.host.bus?.publish("router.active_apps", body) ?? false);
   }
 
   save(): SavedCounts {
@@ -107,14 +107,12 @@ export class Monitoring {
   }
 
   private announceOnce(): void {
+    const { bus } = this.host;
+    if (!bus) return;
     let isAnnounced = false;
-    const announce = (): void => void (isAnnounced ||= this.publish("vcap.component.announce", this.introduction()));
-    if (this.host.bus?.state === "connected") announce();
-    this.host.bus?.whenConnected(announce);
-  }
-
-  private publish(subject: string, body: string | Uint8Array): boolean {
-    return this.host.bus?.publish(subject, body) ?? false;
+    const announce = (): void => void (isAnnounced ||= bus.publish("vcap.component.announce", this.introduction()));
+    if (bus.state === "connected") announce();
+    bus.whenConnected(announce);
   }
 
   private introduction(): string {
