@@ -141,7 +141,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
     if (ready <= 0) return 0;
     const released = Buffer.from(this.withheld.slice(0, ready), "latin1");
     this.withheld = this.withheld.slice(ready);
-    this.socket.push(released);
+    this.socket.feed(released);
     return 0;
   }
 

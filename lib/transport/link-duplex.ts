@@ -54,7 +54,12 @@ export class LinkDuplex extends Duplex implements LinkHandler {
     const copy = Buffer.allocUnsafe(end - start);
     bytes.copy(copy, 0, start, end);
     const allowed = this.owner.screen(copy);
-    if (allowed === 0 || this.push(allowed < copy.length ? copy.subarray(0, allowed) : copy)) return;
+    if (allowed > 0) this.feed(allowed < copy.length ? copy.subarray(0, allowed) : copy);
+  }
+
+  /** Gives the stream input that has been screened, and reads no more while the stream is full. */
+  feed(bytes: Buffer): void {
+    if (this.push(bytes)) return;
     if (!this.isLinkPaused) this.link.pause();
     this.isLinkPaused = true;
   }

@@ -9,6 +9,11 @@
  * @property {number} longest the most bytes in an input
  */
 
+const BEHIND_STREAMS = [
+  ...["fronts/multiplexed-", "fronts/stream-front", "transport/link-duplex"],
+  ...["exchange/exchange", "exchange/stream-side", "http1/translate", "upstreams/http1-"],
+];
+
 /** The parts that are written in TypeScript, each with the modules of `lib/` whose branches guide it. */
 export const GUIDES = {
   http: ["http1/"],
@@ -17,8 +22,7 @@ export const GUIDES = {
   bus: ["registry/", "routing/", "cluster/messages", "cluster/setting"],
   table: ["registry/", "routing/route-key", "master/table/"],
   "handover-lines": ["worker/tunnels/"],
-  spdy: [
-    ...["spdy/", "fronts/spdy-", "fronts/multiplexed-", "fronts/stream-front", "transport/link-duplex"],
-    ...["exchange/exchange", "exchange/stream-side", "http1/translate", "upstreams/http1-"],
-  ],
+  spdy: ["spdy/", "fronts/spdy-", ...BEHIND_STREAMS],
+  http2: ["http2/", "fronts/http2-", ...BEHIND_STREAMS],
+  "client-hello": ["transport/portable/client-hello"],
 };

@@ -5,7 +5,7 @@ export class MemoryLink {
   handler = DEAF;
   written = "";
   isClosed = false;
-  #isPaused = false;
+  isPaused = false;
   #isBlocked = false;
   #hasEnded = false;
   #unread = [];
@@ -26,11 +26,11 @@ export class MemoryLink {
   }
 
   pause() {
-    this.#isPaused = true;
+    this.isPaused = true;
   }
 
   resume() {
-    this.#isPaused = false;
+    this.isPaused = false;
     if (this.#unread.length > 0) setImmediate(() => this.#deliver());
   }
 
@@ -79,7 +79,7 @@ export class MemoryLink {
   }
 
   #deliver() {
-    while (!this.#isPaused && this.#unread.length > 0) {
+    while (!this.isPaused && this.#unread.length > 0) {
       const piece = this.#unread.shift();
       const bytes = Buffer.from(`<${piece}>`, "latin1");
       if (piece === null) this.tell("onEnd");

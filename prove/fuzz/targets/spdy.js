@@ -1,157 +1,21 @@
-// An input is a script for a client and its backends, around a real worker whose links and clock are in memory.
+// An input is a script for a SPDY client and its backends.
 import assert from "node:assert/strict";
-import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
-import { Client } from "#lib/exchange/client";
 import { SpdyConnection } from "#lib/fronts/spdy-connection";
 import { FrameReader } from "#lib/spdy/frame-reader";
 import { Frame, ProtocolError } from "#lib/spdy/protocol";
-import { clock } from "#lib/transport/clock";
-import { Worker } from "#lib/worker/worker";
 import { Compression, control, data, plainBlock, TYPE } from "../../../test/support/spdy-frames.js";
 import { cut, diceOf } from "./cutting.js";
-import { Model } from "./http-model.js";
-import { MemoryLink } from "./memory-link.js";
-import { SEPARATOR, stepsOf } from "./script.js";
+import { SEPARATOR } from "./script.js";
 import { SpdyJudge } from "./spdy-judge.js";
+import { byteAt, bytesOf, LIMITS, pairsOf, Stage, STAGE_ACTIONS } from "./stage.js";
 
-/** Small enough for a short script to reach. */
-const LIMITS = {
-  ...DEFAULT_PROXY_SETTINGS.limits,
-  requestHead: 2048,
-  requestFields: 16,
-  streams: 4,
-  controlFrames: 20,
-};
-const SIZES = [0, 1, 10, 1000, 20_000, 70_000, 140_000];
-const MOST_BULK = 600_000;
-
-/** @type {Session} */
-let session;
-clock.update = () => {};
-const worker = new Worker(
-  {
-    transport: "portable",
-    proxy: { ...DEFAULT_PROXY_SETTINGS, limits: LIMITS, rest: 0 },
-    tls: null,
-    backendTls: { ca: null, identity: null },
-    accessLog: { to: "off" },
-  },
-  { openAccessLog: () => null, master: { send() {}, complain() {} } },
-);
-worker.reportException = (error) => session.faults.push(error);
-worker.transport.connect = (_address, _port, handler) => session.dial(handler);
-worker.table.apply({ op: "put", routes: ["a.test"], endpoint: { host: "192.0.2.1", port: 80 } });
-
-const turn = () => new Promise(setImmediate);
-const bytesOf = (text) => Buffer.from(text, "latin1");
-const byteAt = (text, at) => text.charCodeAt(at) || 0;
-/** Fields are `name=value`, with `|` between them. */
-const pairsOf = (text) => text.split("|").map((field) => /^([^=]*)=?(.*)$/s.exec(field).slice(1));
-
-class Session {
-  faults = [];
-  backends = [];
-  sent = "";
-  lastId = -1;
-  bulk = 0;
+class SpdyStage extends Stage {
   compression = new Compression();
-  link = new MemoryLink((text) => this.onOutput(text));
-
-  /**
-   * @param {string} protocol
-   * @param {import("../../dice.js").Dice} dice
-   */
-  constructor(protocol, dice) {
-    this.dice = dice;
-    this.judge = new SpdyJudge(protocol);
-    const client = new Client("192.0.2.2", 1, "https", false, null, "auto");
-    this.connection = new SpdyConnection(worker.door, this.link, client, clock.now + 10_000, protocol);
-  }
-
-  onOutput(text) {
-    try {
-      this.judge.fromRouter(bytesOf(text));
-    } catch (error) {
-      this.faults.push(error);
-    }
-  }
-
-  dial(handler) {
-    const link = Object.assign(new MemoryLink(), { handler, isConnected: false, hasStrayed: false });
-    this.backends.push(link);
-    return link;
-  }
-
-  send(bytes) {
-    const text = bytes.toString("latin1");
-    this.sent += text;
-    this.judge.fromClient(bytes);
-    this.link.send(cut(text, this.dice));
-  }
-
-  /** The step's first byte counts back from the newest stream. */
-  idFor(step) {
-    return Math.max(this.lastId - 2 * (byteAt(step, 0) % 4), 1);
-  }
 
   open(flags, makeBlock) {
     const id = (this.lastId += 2);
     this.send(control(TYPE.open, flags, id, 0, "\0\0", this.compression.deflate(makeBlock(id))));
   }
-
-  filler(choice) {
-    const size = this.bulk < MOST_BULK ? SIZES[choice % SIZES.length] : 1;
-    this.bulk += size;
-    return "a".repeat(size);
-  }
-
-  /** The step's first byte counts back from the newest link. Its dial succeeds when it is first picked. */
-  backend(step) {
-    const link = this.backends.at(-1 - (byteAt(step, 0) % this.backends.length));
-    if (link?.isConnected === false) link.tell("onConnect");
-    if (link) link.isConnected = true;
-    return link;
-  }
-
-  /** A sound answer to the latest request on a link, which names the stream that it is for. */
-  answer(step) {
-    const link = this.backend(step);
-    const request = link && requestsIn(link.written).at(-1);
-    const id = request?.fields.find(([name]) => name === "x-stream")?.[1];
-    if (id === undefined) return;
-    const body = this.filler(byteAt(step, 1));
-    const hasBody = request.start[0] !== "HEAD";
-    const head = `HTTP/1.1 200 OK\r\nx-for-stream: ${id}\r\nContent-Length: ${body.length}\r\n`;
-    link.send([hasBody && !link.hasStrayed ? `${head}x-has-body: yes\r\n\r\n${body}` : `${head}\r\n`]);
-  }
-
-  async finish() {
-    this.link.fail();
-    await turn();
-    await turn();
-    worker.upstreams.closeIdleSince(Infinity);
-    if (this.faults.length > 0) throw this.faults[0];
-    const { door, deadlines, table } = worker;
-    const open = this.backends.filter(({ isClosed }) => !isClosed).length;
-    const left = [door.connections.size, door.spdyConnections, deadlines.size, table.backendAt("192.0.2.1:80").waiting];
-    assert.deepEqual([...left, open], [0, 0, 0, 0, 0]);
-    for (const { written } of this.backends) assertOnlyRequests(written);
-  }
-}
-
-const requestsIn = (wire) => new Model(wire, { head: Infinity, fields: Infinity }).requests();
-
-/**
- * All that a backend is sent is valid requests, each with the head that the router made for it.
- * @param {string} wire
- */
-function assertOnlyRequests(wire) {
-  const model = new Model(wire, { head: Infinity, fields: Infinity });
-  for (const { fields } of model.requests()) {
-    const addresses = fields.filter(([name]) => name === "x-forwarded-for").map(([, value]) => value);
-    assert.deepEqual(addresses, ["192.0.2.2"]);
-  }
-  assert.equal(model.at, wire.length, "a backend was sent what is no request");
 }
 
 /**
@@ -174,55 +38,28 @@ function readFrames(pieces) {
   return events;
 }
 
-/** @type {Record<string, (step: string) => void>} */
+/** @type {Record<string, (stage: SpdyStage, step: string) => void>} */
 const ACTIONS = {
-  // The client: a stream from fields or from a block's bytes, trailers, DATA, any control frame, and any bytes.
-  S: (step) => session.open(byteAt(step, 0), (id) => plainBlock([["x-stream", id], ...pairsOf(step.slice(1))])),
-  s: (step) => session.open(byteAt(step, 0), () => bytesOf(step.slice(1))),
-  H(step) {
-    const block = session.compression.deflate(plainBlock(pairsOf(step.slice(2))));
-    session.send(control(TYPE.headers, byteAt(step, 1), session.idFor(step), block));
+  ...STAGE_ACTIONS,
+  // The client: a stream from fields or from a block's bytes, trailers, DATA, and any control frame.
+  S: (stage, step) => stage.open(byteAt(step, 0), (id) => plainBlock([["x-stream", id], ...pairsOf(step.slice(1))])),
+  s: (stage, step) => stage.open(byteAt(step, 0), () => bytesOf(step.slice(1))),
+  H(stage, step) {
+    const block = stage.compression.deflate(plainBlock(pairsOf(step.slice(2))));
+    stage.send(control(TYPE.headers, byteAt(step, 1), stage.idFor(step), block));
   },
-  D: (step) => session.send(data(session.idFor(step), byteAt(step, 1), step.slice(2))),
-  d: (step) => session.send(data(session.idFor(step), byteAt(step, 1) & 1, session.filler(byteAt(step, 2)))),
-  C: (step) => session.send(control(byteAt(step, 0), byteAt(step, 1), step.slice(2))),
-  W: (step) => session.send(bytesOf(step)),
-  P: () => session.link.toggleReading(),
-  E: () => session.link.send([null]),
-
-  // A backend: it accepts, answers, sends any bytes, stops or starts reading, ends, or fails.
-  o: (step) => session.backend(step),
-  a: (step) => session.answer(step),
-  b(step) {
-    const link = session.backend(step);
-    if (link) Object.assign(link, { hasStrayed: true }).send(cut(step.slice(1), session.dice));
-  },
-  p: (step) => session.backend(step)?.toggleReading(),
-  e: (step) => session.backend(step)?.send([null]),
-  f: (step) => session.backends.at(-1 - (byteAt(step, 0) % session.backends.length))?.fail(),
-
-  // The router: it drains, or time passes.
-  G: () => session.connection.drain(),
-  T(step) {
-    clock.now += byteAt(step, 0) ** 2 * 100;
-    for (const deadlines of [worker.deadlines, worker.door.connections]) deadlines.tick();
-  },
+  D: (stage, step) => stage.send(data(stage.idFor(step), byteAt(step, 1), step.slice(2))),
+  d: (stage, step) => stage.send(data(stage.idFor(step), byteAt(step, 1) & 1, stage.filler(byteAt(step, 2)))),
+  C: (stage, step) => stage.send(control(byteAt(step, 0), byteAt(step, 1), step.slice(2))),
 };
 
 /** @param {Buffer} input */
 async function run(input) {
   const dice = diceOf(input);
-  session = new Session(dice.pick(["SPDY/3.1", "SPDY/3"]), dice);
-  try {
-    for (const [letter, step] of stepsOf(input, ACTIONS)) {
-      ACTIONS[letter](step);
-      if (letter === "T" || dice.below(4) > 0) await turn();
-    }
-    await turn();
-  } finally {
-    await session.finish();
-  }
-  if (dice.below(4) === 0) assert.deepEqual(readFrames(cut(session.sent, dice)), readFrames([session.sent]));
+  const protocol = dice.pick(["SPDY/3.1", "SPDY/3"]);
+  const stage = new SpdyStage(dice, new SpdyJudge(protocol), SpdyConnection, protocol);
+  await stage.play(input, ACTIONS);
+  if (dice.below(4) === 0) assert.deepEqual(readFrames(cut(stage.sent, dice)), readFrames([stage.sent]));
 }
 
 const head = (method) => `:method=${method}|:path=/|:version=HTTP/1.1|:host=a.test|:scheme=https`;
