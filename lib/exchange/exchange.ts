@@ -1,7 +1,5 @@
 import { NO_FIELDS, type FieldLines } from "../http1/fields.js";
-import { splitList } from "../http1/grammar.js";
-import { Field } from "../http1/known-fields.js";
-import { BodyLength, hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
+import { hasContent, type RequestHead, type ResponseHead } from "../http1/message.js";
 import { isHeadRequest } from "../http1/request-parser.js";
 import type { Applicant } from "../limits/limiter.js";
 import type { Party, Phase, RequestRecord } from "../observe/request-record.js";
@@ -16,7 +14,7 @@ import type { Client } from "./client.js";
 import { Leg } from "./course.js";
 import { CLIENT_GONE, FAILURES, Refusal, type Failure } from "./failures.js";
 import { GzipBody, type GzipReceiver } from "./gzip-body.js";
-import { compressedLines, isCompressible, notModifiedLines, takesGzip, withVary } from "./gzip-rules.js";
+import { planGzip } from "./gzip-rules.js";
 import { finishResponseLines, interimLines, requestLines, responseLines } from "./header-rules.js";
 import { HeldBody } from "./held-body.js";
 import { redirectToHttps } from "./https-redirect.js";
@@ -24,6 +22,7 @@ import { errorResponse, healthResponse, type OwnResponse } from "./own-response.
 import { nextRequestId } from "./request-id.js";
 import { expectedUntil, isRefusal, noteRefusal } from "./restarts.js";
 import type { Front, OutgoingHead, PendingUpstream, Proxy, Upstream } from "./sides.js";
+import { agreedProtocol, labelTunnel } from "./switching.js";
 import { Trace } from "./tracing.js";
 import { type Guest, Stay } from "./waiting-room.js";
 
@@ -137,10 +136,12 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     this.attempt(attempts, true);
   }
 
-  /** Counts the request towards its route's limits, or refuses it. One that has waited was counted before. */
-  private isCrowdedOut(route: Route): boolean {
+  /** Counts the request towards its route's limits, or refuses it. After a wait, only if the route is another. */
+  private isCrowdedOut({ key }: Route): boolean {
     const { limiter } = this.proxy;
-    const refusal = limiter.isOn && this.stay === null ? limiter.admitToRoute(this, route.key) : null;
+    if (!limiter.isOn || this.stay?.admittedTo === key) return false;
+    if (this.stay !== null) this.stay.admittedTo = key;
+    const refusal = limiter.admitToRoute(this, key);
     if (refusal !== null) this.fail(refusal.failure, "", refusal.retryAfter);
     return refusal !== null;
   }
@@ -156,13 +157,13 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   // While the app restarts
 
-  private beginStay(): Stay {
-    return (this.stay ??= new Stay(this, clock.now + this.proxy.settings.timeouts.nextEndpoint));
+  private beginStay({ key }: Route): Stay {
+    return (this.stay ??= new Stay(this, key, clock.now + this.proxy.settings.timeouts.nextEndpoint));
   }
 
   /** Returns whether the request has time left to wait, and a place. */
   private park(route: Route, refuser: Backend | null, until = Infinity): boolean {
-    const stay = this.beginStay();
+    const stay = this.beginStay(route);
     const deadline = Math.min(stay.limitFor(refuser), until);
     if (deadline <= clock.now || !this.proxy.waitingRoom.enter(stay, route, refuser)) return false;
     this.releaseUpstream();
@@ -179,7 +180,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     const { course, endpoint } = attempts;
     if (course.leg === Leg.ToService) return false;
     // The route lost its last endpoint during the attempt.
-    if (course.route.endpoints.length === 0 && clock.now < this.beginStay().until) {
+    if (course.route.endpoints.length === 0 && clock.now < this.beginStay(course.route).until) {
       this.releaseUpstream();
       this.onCalled();
       return true;
@@ -335,29 +336,19 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   /** `takeLink` gives the backend's connection away. */
   onSwitchingProtocols(response: ResponseHead, takeLink: () => TunnelSide): void {
-    const protocol = response.fields.get(Field.Upgrade) ?? "";
-    const offered = splitList(this.request.upgrade?.toLowerCase() ?? "");
-    const isOffered = protocol !== "" && splitList(protocol.toLowerCase()).every((name) => offered.includes(name));
-    if (!isOffered) return this.fail("bad_response", "switched to a protocol that was not offered");
+    const protocol = agreedProtocol(this.request, response);
+    if (protocol === null) return this.fail("bad_response", "switched to a protocol that was not offered");
     const lines = responseLines(this, response, this.proxy.settings);
     if (this.front.canSwitch?.(lines) === false) return this.fail("bad_response", "did not answer the handshake's key");
     this.status = response.status;
     this.attempts?.onAnswered();
     this.proxy.tally.count(this, "upgraded");
     if (this.status >= this.proxy.feed.leastStatus) this.tell("backend", "response", "upgraded", "");
-    const { course, endpoint } = this.attempts as Attempts;
-    const note = this.proxy.limiter.onTunnelOpened(
-      this,
-      course.route.key,
-      this.proxy.accessLog?.tunnelNote(this) ?? "",
-    );
+    const label = labelTunnel(this.proxy, this, this.attempts as Attempts, protocol);
     const backend = takeLink();
     this.upstream = null;
     this.stop();
-    const hasFrames = protocol.toLowerCase() === "websocket";
-    const kind = !hasFrames ? "other" : course.pin === null ? "websocket" : "sticky";
-    const group = this.proxy.tally.tunnels.open(course.route.key, endpoint.backend.address, kind);
-    this.front.switchProtocols(protocol, lines, backend, { group, hasFrames, note });
+    this.front.switchProtocols(protocol, lines, backend, label);
   }
 
   onUpstreamFailure(failure: Failure, detail = ""): void {
@@ -388,12 +379,10 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   private sendHeadForGzip(response: ResponseHead, lines: FieldLines, abandons: boolean): void {
     const { gzip } = this.proxy.settings;
-    if (response.status === 304) return this.sendHead(response, notModifiedLines(this.request, lines), abandons);
-    if (!isCompressible(response, lines, gzip)) return this.sendHead(response, lines, abandons);
-    const mayCompress = response.hasBody && this.requestBody === Body.Ended && GzipBody.isAvailable;
-    if (!mayCompress || !takesGzip(this.request)) return this.sendHead(response, withVary(lines), abandons);
-    this.gzip = new GzipBody(gzip.level, this);
-    this.sendHead({ ...response, bodyLength: BodyLength.Unknown }, compressedLines(withVary(lines)), abandons);
+    const mayCompress = this.requestBody === Body.Ended && GzipBody.isAvailable;
+    const plan = planGzip(this.request, response, lines, gzip, mayCompress);
+    if (plan.compresses) this.gzip = new GzipBody(gzip.level, this);
+    this.sendHead(plan.head, plan.lines, abandons);
   }
 
   onCompressed(bytes: Buffer): void {

@@ -2,7 +2,7 @@
 import type { RouteServiceSettings } from "../config/settings.js";
 import type { Fields } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
-import { ANY_HOST, withoutPort } from "../routing/route-key.js";
+import { ANY_HOST, splitKey, withoutPort } from "../routing/route-key.js";
 import type { Route } from "../routing/route.js";
 import type { Service } from "../routing/service.js";
 import { clock } from "../transport/clock.js";
@@ -61,7 +61,7 @@ function divert(proxy: Proxy, course: Course, service: Service, secret: string):
 
 /** Whoever registers a route chooses its service, and must not get round another route's guards that way. */
 function mayEnter(proxy: Proxy, route: Route, { authority, target }: Service): boolean {
-  const isPlain = route.service === null && !route.options.rules && route.key.split("/", 1)[0] !== ANY_HOST;
+  const isPlain = route.service === null && !route.options.rules && splitKey(route.key)[0] !== ANY_HOST;
   return isPlain && route.endpoints.length > 0 && listsOver(proxy, route, authority, target).length === 0;
 }
 

@@ -38,6 +38,8 @@ export class Stay {
 
   constructor(
     readonly guest: Guest,
+    /** The route towards whose limits it counts. */
+    public admittedTo: string,
     readonly until: number,
   ) {
     const { request } = guest;

@@ -83,8 +83,11 @@ export class Limiter {
     return wait === 0 ? null : this.refuse("client_rate", "client", key, wait);
   }
 
+  /** It gives up a seat that it has on another route. */
   admitToRoute(applicant: Applicant, route: string): Refusal | null {
     const seats = this.seats.route;
+    if (applicant.routeSeat !== null) seats.free(applicant.routeSeat);
+    applicant.routeSeat = null;
     if (!seats.hasRoom(route)) return this.refuse("route_connections", "route", route, RETRY_WHEN_FULL_S);
     const wait = this.rates.route.spend(route, clock.now);
     if (wait > 0) return this.refuse("route_rate", "route", route, wait);

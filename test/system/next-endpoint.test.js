@@ -2,6 +2,7 @@ import t from "tap";
 import { register, startHttp2App } from "../support/http2-backends.js";
 import { HTTP2_FRONT } from "../support/http2-client.js";
 import { closedPort, eventually, makeCertificate, request, startApp, startBus, startDaemon } from "../support/index.js";
+import { startRawBackend } from "../support/backends.js";
 import { parseMetrics } from "../support/metrics.js";
 import { startTraffic, untilAnswers } from "../support/operator.js";
 import { KB, noise } from "../support/payloads.js";
@@ -185,6 +186,22 @@ t.test("a wait ends, and an app that stays away is not waited for", async (t) =>
     };
     await t.resolves(eventually(isAnsweredAtOnce, `${host} to be answered with no wait`));
   }
+});
+
+t.test("a request that waited is held to the limits of the route that takes it", async (t) => {
+  const settings = { status, timeouts: { next_endpoint: "2s" }, limits: { route_connections: 1 } };
+  const daemon = await startDaemon(t, { settings });
+  const root = await startRawBackend(t);
+  await daemon.addRoute("a.test", root);
+  const holder = request(daemon.port, { host: "a.test" });
+  const peer = await root.accept();
+  await vacate(daemon, "a.test/api");
+  t.equal((await request(daemon.port, { host: "a.test", target: "/api" })).status, 503);
+  t.has(await daemon.waitForLog(({ msg }) => /route_connections/.test(msg)), { route: "a.test" });
+  peer.respond(200, {}, "held");
+  await holder;
+  await daemon.addRoute("a.test/api", await startApp(t));
+  t.equal((await request(daemon.port, { host: "a.test", target: "/api" })).status, 200, "its first seat is free");
 });
 
 t.test("steady traffic sees no error while a one-instance app restarts on the bus", async (t) => {
