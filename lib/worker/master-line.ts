@@ -34,7 +34,7 @@ export class MasterLine {
 
   /** Logs a message, but the same one only every few seconds. One limit does not hide another. */
   complain(level: LogLevel, message: string, fields: Record<string, string | number>): void {
-    const time = Date.now();
+    const time = performance.now();
     const key = "limit" in fields ? `${message} ${fields.limit}` : message;
     const earlier = this.complaints.get(key);
     if (earlier && time < earlier.quietUntil) return void earlier.skipped++;

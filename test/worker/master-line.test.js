@@ -12,3 +12,15 @@ t.test("a warning is not repeated at once, but one limit does not hide another",
     ["limits.a", "limits.b"],
   );
 });
+
+t.test("a clock that is set back silences no warning", async (t) => {
+  const line = new MasterLine(() => {});
+  const sent = t.capture(line, "send");
+  const printed = t.capture(line, "writeStdout");
+  const [wall, steady] = [Date.now(), performance.now()];
+  line.complain("warn", "trouble", {});
+  t.capture(Date, "now", () => wall - 3_600_000);
+  t.capture(performance, "now", () => steady + 60_000);
+  line.complain("warn", "trouble", {});
+  t.equal(sent.calls.length + printed.calls.length, 2);
+});
