@@ -42,6 +42,11 @@ export class FrontDoor {
 
   constructor(readonly proxy: Proxy) {}
 
+  /** Tunnels too. */
+  get clientCount(): number {
+    return this.connections.size + this.proxy.transport.tunnels.size;
+  }
+
   get isDraining(): boolean {
     return this.drainReason !== null;
   }

@@ -1,3 +1,4 @@
+import { splitKey } from "./route-key.js";
 import type { Route } from "./route.js";
 
 /** What is known of a host's routes that have a path. */
@@ -40,17 +41,16 @@ export class RouteIndex {
   /** Its key must be new. */
   add(route: Route): void {
     this.routes.set(route.key, route);
-    const slash = route.key.indexOf("/");
-    if (slash === -1) return;
-    const host = route.key.slice(0, slash);
+    const [host, path] = splitKey(route.key);
+    if (path === "") return;
     const { count, longest } = this.prefixes.get(host) ?? { count: 0, longest: 0 };
-    this.prefixes.set(host, { count: count + 1, longest: Math.max(longest, route.key.length - slash) });
+    this.prefixes.set(host, { count: count + 1, longest: Math.max(longest, path.length) });
   }
 
   delete(key: string): void {
     if (!this.routes.delete(key)) return;
-    const host = key.split("/", 1)[0];
-    const prefixes = host === key ? undefined : this.prefixes.get(host);
+    const [host, path] = splitKey(key);
+    const prefixes = path === "" ? undefined : this.prefixes.get(host);
     if (prefixes && --prefixes.count === 0) this.prefixes.delete(host);
   }
 }

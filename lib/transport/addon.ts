@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { messageOf } from "../base/failure.js";
 import type { ServedCertificate, TlsIdentity } from "../config/tls-settings.js";
 import type { TunnelMover } from "./tunnels.js";
 import { platformOfLibrary, thisPlatform } from "./addon-platform.js";
@@ -70,7 +71,7 @@ export function loadAddon(folder = NATIVE_FOLDER): Addon {
       if (platform) others.add(platform);
       else trouble ??= `${file} is damaged, or is no library for ${here}`;
     } catch (error) {
-      trouble ??= `the addon does not load on this ${here} machine: ${(error as Error).message.split("\n", 1)[0]}`;
+      trouble ??= `the addon does not load on this ${here} machine: ${messageOf(error).split("\n", 1)[0]}`;
     }
   }
   if (trouble) throw new Error(trouble);
@@ -83,6 +84,6 @@ export function probeAddon(folder = NATIVE_FOLDER): { ok: true } | { ok: false; 
     loadAddon(folder);
     return { ok: true };
   } catch (error) {
-    return { ok: false, reason: (error as Error).message };
+    return { ok: false, reason: messageOf(error) };
   }
 }

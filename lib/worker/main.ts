@@ -1,6 +1,6 @@
 // The entry of a worker process.
 import { Socket } from "node:net";
-import { setTimeout as delay } from "node:timers/promises";
+import { within } from "../base/waiting.js";
 import { KeeperLine, PROTOCOL_VERSION, type ListenerName, type ToWorker } from "../ipc/worker-messages.js";
 import type { SocketHandle } from "../transport/transport.js";
 import { VERSION } from "../version.js";
@@ -39,7 +39,7 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
 
 async function giveUp(error: unknown, listener?: ListenerName): Promise<void> {
   const { message, code } = error as NodeJS.ErrnoException;
-  await Promise.race([master.sendLast({ type: "fatal", message, code, listener }), delay(LAST_WORDS_MS)]);
+  await within(LAST_WORDS_MS, master.sendLast({ type: "fatal", message, code, listener }));
   process.exit(1);
 }
 
@@ -61,7 +61,7 @@ async function leave(): Promise<void> {
   await worker?.drained();
   await logs.flush();
   if (worker)
-    await Promise.race([master.sendLast({ type: "report", report: worker.takeReport() }), delay(LAST_WORDS_MS)]);
+    await within(LAST_WORDS_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
   process.exit(0);
 }
 

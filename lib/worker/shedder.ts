@@ -27,16 +27,12 @@ export class Shedder {
   }
 
   get isFull(): boolean {
-    return this.connections > 0 && (this.excessClients >= 0 || this.excessLinks >= 0);
-  }
-
-  private get connections(): number {
-    return this.door.connections.size + this.door.proxy.transport.tunnels.size;
+    return this.door.clientCount > 0 && (this.excessClients >= 0 || this.excessLinks >= 0);
   }
 
   /** Each client must be sure of a descriptor for its backend. */
   private get excessClients(): number {
-    return this.connections - this.budget / 2;
+    return this.door.clientCount - this.budget / 2;
   }
 
   private get excessLinks(): number {

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { messageOf } from "../base/failure.js";
 import { monotonicNow } from "../base/monotonic.js";
 import type { ProxySettings } from "../config/settings.js";
 import type { Proxy } from "../exchange/sides.js";
@@ -88,7 +89,7 @@ export class Worker implements Proxy {
     });
     this.configure(setup);
     const census = {
-      connections: () => this.connections,
+      connections: () => this.door.clientCount,
       reportNow: () => this.report(true),
     };
     this.intake = new Intake(census, shedder);
@@ -124,16 +125,12 @@ export class Worker implements Proxy {
       // They may have been trusted under authorities that no longer count.
       this.upstreams.retireAll();
     } catch (error) {
-      this.logs.master.send({ type: "not-reconfigured", message: (error as Error).message });
+      this.logs.master.send({ type: "not-reconfigured", message: messageOf(error) });
     }
   }
 
   get isHealthy(): boolean {
     return this.healthyFrom !== null && this.healthyFrom <= monotonicNow() && !this.warden.isDraining;
-  }
-
-  private get connections(): number {
-    return this.door.connections.size + this.transport.tunnels.size;
   }
 
   private get vitals(): Vitals {
@@ -218,7 +215,7 @@ export class Worker implements Proxy {
 
   /** Resolves when the last connection has ended. The keeper bounds how long that may take. */
   async drained(): Promise<void> {
-    for (let polls = 0; this.connections > 0 || this.transport.openLinks() > 0 || this.warden.isBusy; polls++) {
+    for (let polls = 0; this.door.clientCount > 0 || this.transport.openLinks() > 0 || this.warden.isBusy; polls++) {
       if (this.door.connections.size === 0) this.upstreams.closeIdleSince(Infinity);
       await delay(polls < QUICK_DRAIN_POLLS ? DRAIN_POLL_MS : TICK_MS);
     }
@@ -251,11 +248,11 @@ export class Worker implements Proxy {
 
   /** The counts as they stand. Loads that it lists are not listed again until they change. */
   takeReport(hasCounts = true, hasTraffic = true): WorkerReport {
-    const { connections, transport, door, intake, countedFrom } = this;
+    const { transport, door, intake, countedFrom } = this;
     if (hasCounts) this.countedFrom = clock.wall;
     if (hasTraffic) this.warden.countTraffic();
     return {
-      connections,
+      connections: door.clientCount,
       tunnels: transport.tunnels.size + door.streamTunnels.size,
       full: intake.isFull,
       loads: this.loads.changes(),

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Announcement } from "../../ipc/control-messages.js";
 import { tell } from "../print.js";
 
@@ -28,19 +29,5 @@ export class Progress {
 
 /** Ends early, and without an error, when `signal` aborts. */
 export function pause(milliseconds: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal?.aborted) return resolve();
-    const end = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", end);
-      resolve();
-    };
-    const timer = setTimeout(end, milliseconds);
-    signal?.addEventListener("abort", end);
-  });
-}
-
-export async function atMost(milliseconds: number, work: Promise<unknown>): Promise<void> {
-  const done = new AbortController();
-  await Promise.race([work, pause(milliseconds, done.signal)]).finally(() => done.abort());
+  return delay(milliseconds, undefined, { signal }).catch(() => {});
 }

@@ -1,12 +1,13 @@
 import { createInbox, type Msg, type NatsConnection } from "nats";
 import { messageOf } from "../../base/failure.js";
+import { within } from "../../base/waiting.js";
 import { describeDenial, watchDenials } from "../../bus/denials.js";
 import { BusDialler, type BusTrouble } from "../../bus/dialler.js";
 import type { BusAccess } from "../../bus/options.js";
 import { keepSubscribed } from "../../bus/subscription.js";
 import type { Announcement } from "../../ipc/control-messages.js";
 import { warn } from "../print.js";
-import { type Announcer, atMost, pause, Progress } from "./announcer.js";
+import { type Announcer, pause, Progress } from "./announcer.js";
 
 /** Until a router says otherwise. The oldest routers never do. */
 const DEFAULT_INTERVAL = 20_000;
@@ -42,7 +43,7 @@ export class BusAnnouncer implements Announcer {
     this.progress.forget();
     this.withdrawn = { ...this.announcement, drain_over_ms: drainOver };
     this.announcement = null;
-    await atMost(BUS_TIMEOUT, this.sendWithdrawal());
+    await within(BUS_TIMEOUT, this.sendWithdrawal());
     await pause(SETTLE_TIME);
   }
 

@@ -1,7 +1,8 @@
 import { messageOf, Failure } from "../../base/failure.js";
+import { within } from "../../base/waiting.js";
 import { type ControlClient, NoAnswer } from "../../ipc/control-client.js";
 import type { Announcement } from "../../ipc/control-messages.js";
-import { type Announcer, atMost, pause, Progress } from "./announcer.js";
+import { type Announcer, pause, Progress } from "./announcer.js";
 
 /** A router that restarts has lost its leases and cannot ask for them, and a local call costs next to nothing. */
 const LONGEST_BEAT = 500;
@@ -32,7 +33,7 @@ export class ControlAnnouncer implements Announcer {
     const unregistered = beating
       .then(() => this.unregister({ ...announcement, drain_over_ms: drainOver }))
       .catch(() => {});
-    await atMost(WITHDRAW_TIMEOUT, unregistered);
+    await within(WITHDRAW_TIMEOUT, unregistered);
   }
 
   /** A master that dies under the call leaves the lease to the next. */
