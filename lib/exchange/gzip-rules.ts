@@ -25,7 +25,11 @@ export function planGzip(
   if (head.status === 304) return { head, lines: notModifiedLines(request, lines), compresses: false };
   if (!isCompressible(head, lines, settings)) return { head, lines, compresses: false };
   if (!mayCompress || !head.hasBody || !takesGzip(request)) return { head, lines: withVary(lines), compresses: false };
-  return { head: { ...head, bodyLength: BodyLength.Unknown }, lines: compressedLines(withVary(lines)), compresses: true };
+  return {
+    head: { ...head, bodyLength: BodyLength.Unknown },
+    lines: compressedLines(withVary(lines)),
+    compresses: true,
+  };
 }
 
 /** Whether some client would be sent this response compressed. */

@@ -60,8 +60,7 @@ async function leave(): Promise<void> {
   isLeaving = true;
   await worker?.drained();
   await logs.flush();
-  if (worker)
-    await within(LAST_WORDS_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
+  if (worker) await within(LAST_WORDS_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
   process.exit(0);
 }
 

@@ -43,6 +43,12 @@ t.test("near misses", async (t) => {
   ];
   for (const [host, path, route, why] of cases) t.match((await nearMisses(keys, host, path))[0], { route, why });
   t.same(await nearMisses(keys, "nothing.like.it", "/"), []);
+  const crowd = ["shop.example", ..."123456"].map((name) => (name.length > 1 ? name : `shop${name}.test`));
+  t.same(
+    (await nearMisses(crowd, "shop.test", "/")).map(({ route }) => route),
+    crowd.slice(1, 6),
+    "the five likeliest",
+  );
 });
 
 t.test("limits are warned of only when they will hurt", async (t) => {

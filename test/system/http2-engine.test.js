@@ -29,6 +29,26 @@ runCases(t, {
       peer.respond(200, {}, "whole");
       t.equal((await call.response()).body, "whole");
     },
+
+    async "a client's 1,000 pings in one read are answered, and one more ends its connection"(t, stage) {
+      const pings = (count) => Buffer.concat(Array(count).fill(frame(FRAME.ping, 0, 0, "8 bytes.")));
+      const [patient, hasty] = await Promise.all([stage.connect(), stage.connect()]);
+      await Promise.all([patient.ping(), hasty.ping()]);
+      patient.write(pings(999));
+      await t.resolves(patient.ping());
+      hasty.write(pings(1001));
+      await t.resolves(hasty.wire.ended());
+    },
+
+    async "SETTINGS may have 32 entries"(t, stage) {
+      const entries = (count) => frame(FRAME.settings, 0, 0, Buffer.alloc(6 * count, "00ff00000001", "hex"));
+      const session = await stage.connect();
+      session.write(entries(32));
+      await t.resolves(session.ping());
+      session.write(entries(33));
+      t.match(await session.goAway(), { text: /too many setting/ });
+      await t.resolves(session.wire.ended());
+    },
   },
 });
 

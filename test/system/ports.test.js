@@ -1,10 +1,13 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
+import { createConnection } from "node:net";
 import { join } from "node:path";
 import t from "tap";
 import {
   connect,
+  eachTransport,
   eventually,
+  freeze,
   makeCertificate,
   request,
   spawnDaemon,
@@ -44,6 +47,23 @@ t.test("TLS alone, the further status ports, and the pid file", async (t) => {
   await daemon.stop();
   t.notOk(existsSync(pidFile));
 });
+
+async function fillBacklog(t, transport) {
+  const daemon = await startDaemon(t, { transport, settings: { backlog: 5 } });
+  const [{ pid }] = (await daemon.status()).workers;
+  await freeze(pid);
+  const sockets = Array.from({ length: 10 }, () => createConnection(daemon.port, "127.0.0.1").on("error", () => {}));
+  const port = daemon.port.toString(16).padStart(4, "0");
+  const dialling = new RegExp(`:${port} 02 `, "gi");
+  const isFull = () =>
+    sockets.filter(({ pending }) => !pending).length === 6 &&
+    readFileSync("/proc/net/tcp", "latin1").match(dialling)?.length === 4;
+  await t.resolves(eventually(isFull, "a full queue"), "the kernel queues the backlog and one more");
+  for (const socket of sockets) socket.destroy();
+  process.kill(pid, "SIGCONT");
+}
+
+t.test("the backlog", { skip: process.platform !== "linux" }, async (t) => eachTransport(t, fillBacklog));
 
 t.test("a pid file that cannot be written stops the start", async (t) => {
   const daemon = spawnDaemon(t, { settings: { pid_file: join(temporaryDirectory(), "absent/pid") } });

@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import t from "tap";
 import { Giver } from "#lib/worker/tunnels/giver";
-import { Wire } from "#lib/worker/tunnels/handover";
+import { HANDOVER, Wire } from "#lib/worker/tunnels/handover";
 import { Taker } from "#lib/worker/tunnels/taker";
 import { temporaryDirectory } from "../support/files.js";
 import { assertOpen, clientFrame, OPCODE, serverFrame } from "../support/frames.js";
@@ -105,6 +105,24 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
     stranger.close();
     await stillOpen();
     t.has(await finish(pair), { group: 1 });
+  });
+
+  t.test("an offer has 100 tunnels at most, and they wait only so long for a silent worker", async (t) => {
+    const pairs = [await openTunnel(rig)];
+    const backends = await Promise.all(Array.from({ length: 100 }, () => rig.backend()));
+    for (const backend of backends) pairs.push(await openTunnel(rig, { backend }));
+    hasRoom = true;
+    t.equal((await give()).moved, 100);
+
+    const into = temporaryDirectory();
+    const silent = createServer((socket) => new Wire(socket).send({ ...HANDOVER, versions: [1], ticket: 8 }));
+    await once(silent.listen(join(into, "3-1")), "listening");
+    t.teardown(() => silent.close());
+    mover.openInbox(join(into, "3-1.fd"));
+    t.has(await give({ into }), { moved: 0, refusal: "a new worker did not answer" });
+    mover.stage(8, Buffer.alloc(0));
+    await assertOpen(t, { client: pairs[0].client, peer: pairs[0].backend });
+    await Promise.all(pairs.map(finish));
   });
 
   t.test("a greeting or an answer of another shape is a refusal in words, and ends the line", async (t) => {
