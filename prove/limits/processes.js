@@ -5,6 +5,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { progress } from "../../bench/harness/progress.js";
 import { figure } from "../../bench/harness/report.js";
 import { eventually, freeze, request, startApp, startDaemon, temporaryDirectory } from "../../test/support/index.js";
+import { closedPort } from "../../test/support/backends.js";
 import { copyInstallation, routesOf } from "../../test/support/operator.js";
 import { rewrite } from "../../test/support/reloading.js";
 import { Scope } from "../scope.js";
@@ -80,13 +81,15 @@ const SILENCES = {
 
 /** @type {Record<string, Case>} */
 const BEQUESTS = {
-  async "the next master gets 1,000 failures"(start) {
+  async "the next master gets 1,000 failures"(start, scope) {
     const daemon = await start();
+    const hosts = listOf(101, (index) => `${index}.test`);
+    const nowhere = closedPort(scope);
     const history = async () => (await daemon.run("tail", "--since", "1h", "--json")).stdout.trim().split("\n");
-    // A worker passes on only so many of one route and cause at a time.
-    for (let failed = 0; failed <= FAILURES_KEPT; failed += 10) {
-      await many(10, () => request(daemon.port, { host: "a.test" }), 10);
-      if (failed % 400 === 0) await daemon.addRoute("a.test", `unix:${join(temporaryDirectory(), "absent")}`);
+    // A worker passes on only so many failures at a time, and the master keeps only so many of one route.
+    for (const host of hosts) {
+      await daemon.addRoute(host, nowhere);
+      await many(10, () => request(daemon.port, { host }), 10);
       await daemon.status();
     }
     const before = await history();
