@@ -214,7 +214,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
 
   /** The engine cannot answer a head that it has not been given whole, nor go on without it. */
   private refuseHead(stream: number, status: number, limit: string): false {
-    if (stream > this.lastStream) {
+    if (stream > this.lastStream && !this.watcher.hasBrokenBlock) {
       const literal = (text: string): Buffer => Buffer.from(`${String.fromCharCode(text.length)}${text}`, "latin1");
       const fields = [
         Buffer.of(0x08),

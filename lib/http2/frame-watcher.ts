@@ -42,6 +42,8 @@ export class FrameWatcher {
   blockLength = -1;
   /** Of the latest frame. */
   stream = 0;
+  /** Whether a frame has broken into a field block, which the engine ends the connection for. */
+  hasBrokenBlock = false;
   private readonly head = Buffer.alloc(HEAD_LENGTH);
   private readonly counter = new FieldCounter();
   private headLength = 0;
@@ -94,7 +96,10 @@ export class FrameWatcher {
     this.length = this.fragmentEnd = head.readUIntBE(0, 3);
     this.type = head[3];
     this.flags = head[4];
-    this.stream = head.readUInt32BE(5) & 0x7fffffff;
+    const stream = head.readUInt32BE(5) & 0x7fffffff;
+    if (this.blockLength >= 0 && (this.type !== Frame.Continuation || stream !== this.stream))
+      this.hasBrokenBlock = true;
+    this.stream = stream;
     if (this.type !== Frame.Continuation)
       this.endsStream = this.type <= Frame.Headers && (this.flags & Flag.EndStream) !== 0;
     if (this.type === Frame.Headers) {

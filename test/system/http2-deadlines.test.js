@@ -21,6 +21,12 @@ const deadlines = {
     t.ok(await session.wire.ended());
   },
 
+  async "no 408 for a stream whose frame broke into another's head"(t, stage) {
+    const session = await stage.connect();
+    session.write(frame(FRAME.headers, 0, 1, "\x82"), frame(FRAME.continuation, 0, 3, "\x87"));
+    t.has(await session.goAway(), { lastStream: 0, text: "timeouts.request_head" });
+  },
+
   ...casesFrom("GOAWAY for a connection that is idle after requests:", [0, 1], async (t, stage, count) => {
     const session = await stage.connect();
     if (count > 0) await assertServes(t, session);
