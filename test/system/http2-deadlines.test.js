@@ -23,6 +23,8 @@ const deadlines = {
 
   async "no 408 for a stream whose frame broke into another's head"(t, stage) {
     const session = await stage.connect();
+    // The client's acknowledgement of SETTINGS would break in too.
+    await session.ping();
     session.write(frame(FRAME.headers, 0, 1, "\x82"), frame(FRAME.continuation, 0, 3, "\x87"));
     t.has(await session.goAway(), { lastStream: 0, text: "timeouts.request_head" });
   },
