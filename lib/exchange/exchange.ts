@@ -21,6 +21,7 @@ import { redirectToHttps } from "./https-redirect.js";
 import { errorResponse, healthResponse, type OwnResponse } from "./own-response.js";
 import { nextRequestId } from "./request-id.js";
 import { expectedUntil, isRefusal, noteRefusal } from "./restarts.js";
+import { FOR_ANOTHER_ROUTE, isBackFromService } from "./route-service.js";
 import type { Front, OutgoingHead, PendingUpstream, Proxy, Upstream } from "./sides.js";
 import { agreedProtocol, labelTunnel } from "./switching.js";
 import { Trace } from "./tracing.js";
@@ -117,14 +118,12 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
   private setOut(route: Route): void {
     const { proxy, request, client } = this;
     const course = setCourse(proxy, route, request, client);
-    if (course instanceof Refusal) {
-      const mayWait = course.failure === "no_endpoints" && proxy.table.isAwaited(route);
-      if (mayWait && (this.isCrowdedOut(route) || this.park(route, null))) return;
-      const hasWaited = course.failure === "no_endpoints" && this.stay?.isCounted;
-      return this.fail(course.failure, hasWaited ? NEXT_ENDPOINT : course.detail);
-    }
-    // What comes back from a route service was counted on its way there.
-    if (course.leg !== Leg.FromService && this.isCrowdedOut(route)) return;
+    if (course instanceof Refusal) return this.waitOrFail(route, course);
+    // What comes back from a route service was counted on its way there, and has not passed another route's.
+    if (course.leg === Leg.FromService) {
+      if (this.stay !== null && this.stay.firstRoute !== route.key)
+        return this.fail("bad_signature", FOR_ANOTHER_ROUTE);
+    } else if (this.isCrowdedOut(route)) return;
     const attempts = Attempts.begin(proxy, course);
     if (typeof attempts === "string") return this.fail(attempts);
     this.attempts = attempts;
@@ -156,6 +155,15 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
   }
 
   // While the app restarts
+
+  private waitOrFail(route: Route, { failure, detail }: Refusal): void {
+    if (failure !== "no_endpoints") return this.fail(failure, detail);
+    if (this.proxy.table.isAwaited(route)) {
+      const wasCounted = isBackFromService(this.proxy, route, this.request.fields);
+      if ((!wasCounted && this.isCrowdedOut(route)) || this.park(route, null)) return;
+    }
+    this.fail(failure, this.stay?.isCounted ? NEXT_ENDPOINT : detail);
+  }
 
   private beginStay({ key }: Route): Stay {
     return (this.stay ??= new Stay(this, key, clock.now + this.proxy.settings.timeouts.nextEndpoint));

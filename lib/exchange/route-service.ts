@@ -15,6 +15,7 @@ import { type Note, seal, unseal } from "./signature.js";
 const SERVICE_FIELDS = ["x-cf-forwarded-url", "x-cf-proxy-signature", "x-cf-proxy-metadata"];
 
 const NOT_OURS = "it was not made with this router's secret";
+export const FOR_ANOTHER_ROUTE = "it is for another route";
 const EXPIRED = "route service request expired";
 
 /** Turns the course towards the service, or checks that the request has come from there. */
@@ -29,13 +30,21 @@ export function passService(proxy: Proxy, course: Course, service: Service): Ref
     divert(proxy, course, service, settings.secret);
     return null;
   }
-  const note = noteIn(request.fields, settings);
+  const refusal = checkSignature(proxy, route, request.fields);
+  if (refusal === null) course.leg = Leg.FromService;
+  return refusal;
+}
+
+export function isBackFromService(proxy: Proxy, route: Route, fields: Fields): boolean {
+  return Boolean(fields.get(Field.ProxySignature)) && checkSignature(proxy, route, fields) === null;
+}
+
+function checkSignature({ settings, table }: Proxy, route: Route, fields: Fields): Refusal | null {
+  const note = noteIn(fields, settings.routeServices);
   if (note === null) return new Refusal("bad_signature", NOT_OURS);
-  if (hasExpired(note, settings)) return new Refusal("expired_signature", EXPIRED);
+  if (hasExpired(note, settings.routeServices)) return new Refusal("expired_signature", EXPIRED);
   const [, authority = "", target = ""] = /^https?:\/\/([^/?]*)(.*)$/is.exec(note.url) ?? [];
-  if (proxy.table.match(authority, target) !== route) return new Refusal("bad_signature", "it is for another route");
-  course.leg = Leg.FromService;
-  return null;
+  return table.match(authority, target) === route ? null : new Refusal("bad_signature", FOR_ANOTHER_ROUTE);
 }
 
 /** On a route with no service, a signature is on its way to an app that is some other route's service. */

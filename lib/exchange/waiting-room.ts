@@ -35,13 +35,15 @@ export class Stay {
   isCounted = false;
   /** When its client, which has stopped sending, is taken to have left. */
   abandonedAt = Infinity;
+  /** The route towards whose limits it counts. */
+  admittedTo: string;
 
   constructor(
     readonly guest: Guest,
-    /** The route towards whose limits it counts. */
-    public admittedTo: string,
+    readonly firstRoute: string,
     readonly until: number,
   ) {
+    this.admittedTo = firstRoute;
     const { request } = guest;
     const body = !hasContent(request) ? 0 : request.bodyLength < 0 ? Infinity : request.bodyLength;
     this.bytes = EXCHANGE_BYTES + request.fields.textLength + Math.min(body, MOST_BODY_BYTES);

@@ -5,6 +5,7 @@ import t from "tap";
 import WebSocket from "ws";
 import { seal, unseal } from "#lib/exchange/signature";
 import { closedPort, eventually, listen, makeCertificate, startApp, WEBSOCKET_OFFER } from "../support/index.js";
+import { formatHead } from "../support/messages.js";
 import { startPlatform } from "../support/platform.js";
 
 const certificate = makeCertificate();
@@ -135,6 +136,28 @@ t.test("a service may have a name, and one that is down is tried a set number of
   await platform.register("down.test", app, { route_service_url: `https://${closedPort(t).address}/` });
   t.equal((await fetch("down.test")).status, 502);
   t.ok(await daemon.waitForLog({ host: "down.test", attempts: 2, cause: "connect_failed" }));
+});
+
+t.test("a request that waits on its way back counts once, and passes for no other route's service", async (t) => {
+  const route_services = { secret: "secret" };
+  const guarded = { route_service_url: service.url };
+  await platform.configure({ route_services, timeouts: { next_endpoint: "2m" }, limits: { route_connections: 1 } });
+  await platform.register("w.test", app, guarded);
+  await platform.unregister("w.test", app);
+  const holder = fetch("w.test");
+  await daemon.waitForLog({ msg: "requests wait for an endpoint", route: "w.test" });
+  const returning = await daemon.connect();
+  t.teardown(() => returning.close());
+  await returning.write(formatHead("GET / HTTP/1.1", { Host: "w.test", ...signed("http://w.test/").fields }));
+  await platform.register("w.test", app, guarded);
+  t.equal((await holder).body, "app");
+  t.equal((await returning.readMessage()).body, "app");
+
+  await platform.configure({ route_services, timeouts: { next_endpoint: "10s" } });
+  await platform.register("w.test/api", app, guarded);
+  await platform.unregister("w.test/api", app);
+  const { status, body } = await fetch("w.test", { target: "/api", ...signed("http://w.test/api") });
+  t.match([status, body], [502, /it is for another route/]);
 });
 
 t.test("a service in the router's own table is reached directly", async (t) => {
