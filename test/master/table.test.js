@@ -1,5 +1,5 @@
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
-import { rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readlinkSync, rmdirSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
@@ -257,6 +257,15 @@ t.test("a damaged file is set aside with a warning", async (t) => {
     t.match(log.lines, [{ level: "warn", msg: /damaged/ }]);
     t.equal(readFileSync(log.lines[0].moved_to, "utf8"), text);
   }
+});
+
+t.test("a saved table that cannot be read is not written over", async (t) => {
+  const stateDir = temporaryDirectory();
+  // Permissions would not stop root.
+  symlinkSync("table.jsonl", join(stateDir, "table.jsonl"));
+  const { log } = await open(stateDir, true);
+  t.match(log.lines, [{ msg: "cannot read the saved table", cause: "ELOOP" }, { msg: /set aside/ }]);
+  t.equal(readlinkSync(log.lines[1].moved_to), "table.jsonl");
 });
 
 t.test("a file of a newer format is refused and left intact", async (t) => {

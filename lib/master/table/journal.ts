@@ -31,8 +31,8 @@ export interface JournalSubject {
 export class Journal {
   private readonly file: string;
   private reader: JournalReader | null = null;
-  /** The file is there, and is no journal. */
-  private isGarbled = false;
+  /** The file is there, and is no journal or cannot be read. */
+  private isUnusable = false;
   private isWriter = false;
   private fd: number | null = null;
   private lines = 0;
@@ -72,8 +72,8 @@ export class Journal {
       if (!this.reader || this.reader.isReplaced) {
         this.closeReader();
         this.reader = new JournalReader(this.file);
-        this.isGarbled = !this.reader.readHeader();
-        if (this.isGarbled) return this.closeReader();
+        this.isUnusable = !this.reader.readHeader();
+        if (this.isUnusable) return this.closeReader();
         onStart?.();
       }
       await this.reader.replay(replay);
@@ -81,7 +81,8 @@ export class Journal {
       this.closeReader();
       const code = codeOf(error);
       if (code === undefined) throw error;
-      if (code !== "ENOENT") this.log.warn({ file: this.file, cause: code }, "cannot read the saved table");
+      this.isUnusable = code !== "ENOENT";
+      if (this.isUnusable) this.log.warn({ file: this.file, cause: code }, "cannot read the saved table");
     }
   }
 
@@ -90,7 +91,7 @@ export class Journal {
     const { reader } = this;
     this.isWriter = true;
     try {
-      if (this.isGarbled) setAside(this.file, this.log);
+      if (this.isUnusable) setAside(this.file, this.log);
       if (reader?.damagedLines) this.keepDamaged(reader.damagedLines);
       else if (reader) this.append(reader);
     } catch (error) {
