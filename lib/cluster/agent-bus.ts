@@ -47,9 +47,10 @@ export class AgentBus {
   private async serve(connection: NatsConnection): Promise<BusTrouble> {
     const server = connection.getServer();
     if (!connection.isClosed()) {
-      void watchDenials(connection, (subject) =>
-        this.host.log.error({ subject }, "the bus denies the agent a subject; grant it to the agent's user"),
-      );
+      void watchDenials(connection, (subject, operation) => {
+        if (operation !== "publish") return;
+        this.host.log.error({ subject }, "the bus denies the agent a subject; grant it to the agent's user");
+      });
       keepSubscribed(connection, SUBJECT, {
         onMessage: (message) => {
           this.onMessage(message).catch(

@@ -14,8 +14,6 @@ import type { Table } from "./table/table.js";
 import { serveTail } from "./diagnosis/tail.js";
 import type { Workers } from "./workers/workers.js";
 
-export { RESOLVE_MS } from "./table/table.js";
-
 const HELD_BY: Record<Exclude<Source, "added">, string> = {
   config: "It comes from the configuration or --route: remove it there.",
   lease: "It is held by `router2g register`: stop that command.",

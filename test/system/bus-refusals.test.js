@@ -1,4 +1,5 @@
 // A server that keeps the connection, and refuses a subject or a message; and waits that it never answers.
+import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInbox } from "nats";
@@ -12,7 +13,7 @@ import { SavedTable } from "#lib/master/table/saved-table";
 import { Table } from "#lib/master/table/table";
 import { recordingLog } from "../master/recording-log.js";
 import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../support/index.js";
-import { freeze, PATIENCE, runCommand, temporaryDirectory } from "../support/index.js";
+import { freeze, PATIENCE, request, runCommand, temporaryDirectory } from "../support/index.js";
 import { routesOf } from "../support/operator.js";
 
 const ASKING_FOR_REPORTS = JSON.stringify({ protocol: CLUSTER_PROTOCOL, op: "report" });
@@ -165,6 +166,17 @@ t.test("a server's limits are named, and end no process", async (t) => {
   t.equal((await daemon.status()).bus, "connected");
   await register.waitForOutput(/MAX_PAYLOAD_EXCEEDED/);
   t.notMatch(register.stderr, /NatsError/);
+});
+
+t.test("active apps that are too many for the server are not kept for ever", async (t) => {
+  const { bus } = await startConfiguredBus(t, "max_payload: 32");
+  const settings = { component: { active_apps_interval: "100ms" } };
+  const daemon = await startDaemon(t, { settings, args: ["--nats", bus.url] });
+  await daemon.control.call("register", { announcement: { ...announcement("a.test"), app: randomUUID() } });
+  await eventually(async () => (await request(daemon.port, { host: "a.test" })).status === 200, "the route");
+  await daemon.waitForLog({ subject: "router.active_apps", cause: "MAX_PAYLOAD_EXCEEDED" });
+  const later = (await bus.connect()).subscribe("router.active_apps", { callback() {} });
+  await t.resolves(eventually(() => later.getReceived() > 0, "a later message"));
 });
 
 t.test("a wait for a round trip ends with its connection", async (t) => {

@@ -70,7 +70,9 @@ export class Monitoring {
   }
 
   publishActiveApps(): void {
-    this.activeApps?.flush((body) => this.host.bus?.publish("router.active_apps", body) ?? false);
+    const { bus } = this.host;
+    // What a server refuses for its size would be refused for ever.
+    if (bus) this.activeApps?.flush((body) => bus.publish("router.active_apps", body) || bus.state === "connected");
   }
 
   save(): SavedCounts {

@@ -3,9 +3,8 @@ import { within } from "../../base/waiting.js";
 import type { ReloadReport } from "../../ipc/control-messages.js";
 import type { Inheritance } from "../../ipc/keeper-messages.js";
 import type { createLog } from "../../observe/log.js";
-import { RESOLVE_MS } from "../commands.js";
 import { type Reading, reread, type ResolveSettings } from "./reread.js";
-import type { Table } from "../table/table.js";
+import { RESOLVE_MS, type Table } from "../table/table.js";
 import type { TicketRotation } from "./tickets.js";
 import type { Workers } from "../workers/workers.js";
 
