@@ -6,7 +6,7 @@ import { FLAG, FRAME, frameReader } from "../../../test/support/http2-frames.js"
 /** Holds the router's frames to what it adds to the engine: whose response a stream gets, and whether it is whole. */
 export class Http2Judge {
   #streams = new Map();
-  #decoder = hpack.decompressor.create({ table: { size: 4096 } });
+  #decoder = hpack.decompressor.create({ table: { maxSize: 4096 } });
   #goAways = { read: [], found: [] };
   #finder = new GoAwayFinder((code) => this.#goAways.found.push(code));
   #read = frameReader((...frame) => this.#onFrame(...frame));
