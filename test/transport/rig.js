@@ -68,7 +68,7 @@ export async function openRig(name, stallLimits) {
   transport.setTicketKeys([randomBytes(48).toString("base64")]);
 
   const { handle, port, bound } = boundSocket();
-  const rig = { transport, port, bound, caFile, arrivals, secures: false };
+  const rig = { transport, port, bound, ca, caFile, arrivals, secures: false };
   rig.listener = await transport.listen(handle, 64, (link, address, peerPort) => {
     const heard = (link.handler = new Recorder());
     if (rig.secures) heard.onNextData = (...bytes) => (link.acceptTls(...bytes), false);

@@ -132,6 +132,17 @@ eachTransport(t, async (t, name) => {
     t.same([heard.text, heard.events.includes("end")], ["part", false]);
   });
 
+  t.test("a reset that comes with the end of a handshake is found when the link is written to", async (t) => {
+    rig.secures = true;
+    const peer = await connect({ port: rig.port, tls: { ca: rig.ca, servername: "localhost" } });
+    await peer.write("!");
+    peer.reset();
+    const { link, heard } = await rig.nextArrival();
+    await eventually(() => heard.events.length > 0, "its end");
+    link.write(FLOOD, 0, FLOOD.length);
+    await t.resolves(heard.saw("fault"));
+  });
+
   t.test("a peer that reads nothing is a fault, and holds no closed link open", async (t) => {
     const [open, closed] = [await rig.backend(), await rig.backend()];
     for (const { link, peer } of [open, closed]) {

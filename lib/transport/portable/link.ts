@@ -340,7 +340,8 @@ export class PortableLink implements Link, Timed {
   /** Runs on every tick while the link has unsent bytes, needs probing, or is on its way out. */
   onDeadline(): void {
     const unsent = this.stream.writableLength;
-    if (this.needsProbing) {
+    // If a reset fails the write of a handshake's last records, Node reports a clean end, and finishes no later write.
+    if (this.needsProbing || (this.readEnded && unsent > 0)) {
       if (wasReset(this.socket)) return this.fail("ECONNRESET");
       if (unsent === 0) return void (this.progressedAt = clock.now);
     }
