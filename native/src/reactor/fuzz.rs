@@ -22,6 +22,8 @@ use crate::websocket::{BACKEND, CLIENT};
 const AGES: usize = 16;
 /// Unix sockets act at once, so a few turns do all that there is to do.
 const MOST_TURNS: usize = 16;
+/// A program that another test starts holds a copy of every descriptor until it executes, which delays a close.
+const LONGEST_CLOSE: Duration = Duration::from_secs(30);
 
 pub fn run(tape: &mut Tape) {
     let count = tape.pick(&[1, 1, 1, 2]);
@@ -108,8 +110,9 @@ fn socket_pair() -> (OwnedFd, UnixStream) {
     (near.into(), far)
 }
 
-/// The bytes that wait for a peer, and whether its input has ended.
+/// The bytes that come to a peer, and whether its input ends.
 fn heard(mut peer: &UnixStream) -> (Vec<u8>, bool) {
+    peer.set_nonblocking(false).and(peer.set_read_timeout(Some(LONGEST_CLOSE))).expect("a socket that waits");
     let mut bytes = Vec::new();
     let is_waiting = peer.read_to_end(&mut bytes).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
     (bytes, !is_waiting)
