@@ -1,6 +1,7 @@
 import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import type { Socket } from "node:net";
 import { childNodeFlags, type Crash, describeExit } from "../ipc/children.js";
+import { MASTER_NODE_FLAGS } from "../ipc/heap-flags.js";
 import type { BareHandle, FromMaster, Inheritance, ToMaster } from "../ipc/keeper-messages.js";
 import { KeeperLine } from "../ipc/worker-messages.js";
 import type { Release } from "./release.js";
@@ -37,7 +38,7 @@ export class Generation {
     events: GenerationEvents,
   ) {
     this.master = fork(release.entry, argv, {
-      execArgv: childNodeFlags(release.prelude),
+      execArgv: [...childNodeFlags(release.prelude), ...MASTER_NODE_FLAGS],
       stdio: ["ignore", 1, 2, "ipc", "pipe", "pipe", "pipe"],
     });
     const masterGone = (how: string): void => {

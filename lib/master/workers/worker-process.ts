@@ -1,7 +1,7 @@
 import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import { childNodeFlags, type Crash, describeExit } from "../../ipc/children.js";
 import type { BareHandle } from "../../ipc/keeper-messages.js";
-import { WORKER_NODE_FLAGS } from "../../ipc/worker-flags.js";
+import { WORKER_NODE_FLAGS } from "../../ipc/heap-flags.js";
 import { type FromWorker, KeeperLine, type ToWorker, type Vitals } from "../../ipc/worker-messages.js";
 import type { Share, Standing } from "./sharing.js";
 
