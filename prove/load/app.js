@@ -93,7 +93,8 @@ function onUpgrade(request, socket, early) {
     if (socket.writableEnded) return;
     if (order === "reset") resetSocket(socket);
     else if (order === "half-close") socket.end(bytes);
-    else if (!socket.write(bytes)) socket.pause().once("drain", () => socket.resume());
+    // Over TLS a write can deliver the next piece, whose order may end the socket. No `drain` comes after that.
+    else if (!socket.write(bytes) && !socket.writableEnded) socket.pause().once("drain", () => socket.resume());
   };
   if (willAsk) heard.set(id, new Promise((resolve) => socket.on("close", () => resolve(messages.count))));
   socket.allowHalfOpen = true;
