@@ -1,10 +1,9 @@
-import { createHash } from "node:crypto";
-import type { AccessLogSettings } from "../config/settings.js";
 import { forEachField } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import { clock } from "../transport/clock.js";
 import { STALLED } from "../transport/transport.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
+import { type Redaction, redactField, redactTarget } from "./redaction.js";
 import type { Ending, RequestRecord } from "./request-record.js";
 
 /** A pipe takes this much whole, so lines stay apart among several writers. */
@@ -50,8 +49,6 @@ export interface Format {
   render(entry: Entry, longest: number, ending: Ending, tunnel: TunnelSummary | null): string;
 }
 
-type Redaction = AccessLogSettings["redactQuery"];
-
 const NO_HEADERS: Entry["headers"] = new Map();
 
 export function entryOf(record: RequestRecord, headers: Format["headers"], redaction: Redaction): Entry {
@@ -62,7 +59,7 @@ export function entryOf(record: RequestRecord, headers: Format["headers"], redac
     port: client.port,
     method: request.method,
     host: request.host,
-    target: redaction === "none" || request.method !== "GET" ? request.target : redact(request.target, redaction),
+    target: redactTarget(request.target, redaction),
     protocol: request.protocol,
     requestId: record.requestId,
     status: record.status,
@@ -82,7 +79,7 @@ export function entryOf(record: RequestRecord, headers: Format["headers"], redac
     lastTry: since(startedAt, attempts?.startedAt),
     connected: since(startedAt, attempts?.connectedAt),
     answered: since(startedAt, attempts?.answeredAt),
-    headers: headers.size === 0 ? NO_HEADERS : pickHeaders(record, headers),
+    headers: headers.size === 0 ? NO_HEADERS : pickHeaders(record, headers, redaction),
   };
 }
 
@@ -90,19 +87,14 @@ function since(start: number, time = NEVER): number {
   return time === NEVER ? NEVER : time - start;
 }
 
-function redact(target: string, redaction: Redaction): string {
-  const mark = target.indexOf("?");
-  if (mark === -1 || mark === target.length - 1) return target;
-  const path = target.slice(0, mark);
-  if (redaction === "all") return path;
-  const query = target.slice(mark + 1);
-  return `${path}?hash=${createHash("sha1").update(query, "latin1").digest("hex")}`;
-}
-
-function pickHeaders({ sentLines, request }: RequestRecord, names: Format["headers"]): Entry["headers"] {
+function pickHeaders(
+  { sentLines, request }: RequestRecord,
+  names: Format["headers"],
+  redaction: Redaction,
+): Entry["headers"] {
   const picked = new Map<string, string>();
   forEachField(sentLines || request.fields.without(Field.None), (name, value) => {
-    if (names.has(name) && !picked.has(name)) picked.set(name, value);
+    if (names.has(name) && !picked.has(name)) picked.set(name, redactField(name, value, redaction));
   });
   return picked;
 }
@@ -123,10 +115,13 @@ export function toNote(entry: Entry): string {
   return asciiJson([Array.from(entry.headers, ([name, value]) => [name, cut(value)]), values]);
 }
 
-export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary): Entry {
+/** The tunnel may have opened before queries were redacted. */
+export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary, redaction: Redaction): Entry {
   const [headers, values] = JSON.parse(note) as [[string, string][], (string | number)[]];
+  for (const field of headers) field[1] = redactField(...field, redaction);
   const kept: Record<string, unknown> = { routerError: "", bytesIn, bytesOut, headers: new Map(headers) };
   KEPT.forEach((key, index) => (kept[key] = values[index]));
+  kept.target = redactTarget(kept.target as string, redaction);
   kept.end = Math.max(kept.answered as number, 0) + duration;
   return kept as unknown as Entry;
 }

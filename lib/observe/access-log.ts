@@ -46,7 +46,7 @@ export class AccessLog {
   recordTunnel(tunnel: TunnelSummary): void {
     // It opened while the log was off.
     if (tunnel.note === "") return;
-    this.append(fromNote(tunnel), tunnelEnding(tunnel), tunnel);
+    this.append(fromNote(tunnel, this.redaction), tunnelEnding(tunnel), tunnel);
   }
 
   flush(): void {

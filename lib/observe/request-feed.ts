@@ -98,7 +98,7 @@ export class RequestFeed {
   /** Its note is the access log's, or empty. */
   noteTunnel(route: string, tunnel: TunnelSummary): void {
     if (tunnel.fault === null && tunnel.dismissal !== "unanswered" && this.leastStatus > 0) return;
-    const entry = tunnel.note === "" ? { ...UNNOTED, end: tunnel.duration } : fromNote(tunnel);
+    const entry = tunnel.note === "" ? { ...UNNOTED, end: tunnel.duration } : fromNote(tunnel, this.redaction);
     const ending = tunnelEnding(tunnel);
     const { requestId, host, target, status } = entry;
     const outline = { request_id: requestId, host, path: target, route, status, cause: ending.cause };

@@ -97,15 +97,48 @@ t.test("extra headers come last, then those of tracing, each once", async (t) =>
   t.has(JSON.parse(lineOf({ headers }, facts)), { status: 200, headers: { status: "mine", b3: "t-s" } });
 });
 
-t.test("the query of a GET is redacted", async (t) => {
+t.test("the query is redacted, whatever the method", async (t) => {
   const hashed = "/p?hash=a9993e364706816aba3e25717850c26c9cd0d89d";
   for (const format of ["json", "gorouter", "2012"]) {
     const targetOf = (redactQuery, method, target = "/p?abc") =>
       /\/p[^ "]*/.exec(lineOf({ format, redactQuery }, { request: { method, target } }))[0];
     t.strictSame(
       [targetOf("all", "GET"), targetOf("hash", "GET"), targetOf("hash", "GET", "/p"), targetOf("all", "POST")],
-      ["/p", hashed, "/p", "/p?abc"],
+      ["/p", hashed, "/p", "/p"],
     );
+    t.equal(targetOf("hash", "DELETE"), hashed);
+  }
+});
+
+t.test("so is the query of a URL in a logged field, and no other question mark", async (t) => {
+  const fields = {
+    Referer: "page?token=a b",
+    "X-Original-Uri": "/in?token=1",
+    Link: "<https://a.test/next?token=2>; rel=next",
+    "Sec-CH-UA-Mobile": "?0",
+  };
+  const log = { headers: Object.keys(fields), redactQuery: "all" };
+  t.strictSame(Object.values(JSON.parse(lineOf(log, { fields })).headers), [
+    "page",
+    "/in",
+    "<https://a.test/next",
+    "?0",
+  ]);
+  for (const format of ["json", "gorouter", "2012"]) {
+    t.match(lineOf({ ...log, format, redactQuery: "none" }, { fields }), /token/);
+    t.match(lineOf({ ...log, format, redactQuery: "hash" }, { fields }), /^(?!.*token).*"page\?hash=[\da-f]{40}"/);
+    t.notMatch(lineOf({ ...log, format }, { sentLines: linesOf(fields) }), /token/);
+  }
+});
+
+t.test("a tunnel's line is redacted once, even if the tunnel opened before that was asked for", async (t) => {
+  const opened = record({ status: 101, request: { target: "/p?abc" }, fields: { Referer: "http://a.test/?abc" } });
+  const counts = { duration: 1, closeCode: 1000, bytesIn: 0, bytesOut: 0, framesIn: 0, framesOut: 0 };
+  for (const redactQuery of ["none", "hash"]) {
+    const note = written({ format: "2012", redactQuery }, (log) => log.tunnelNote(opened));
+    const tunnel = { note, endedBy: "client", fault: null, ...counts };
+    const line = written({ format: "2012", redactQuery: "hash" }, (log) => log.recordTunnel(tunnel));
+    t.strictSame(line.match(/\?[^ "]*/g), Array(2).fill("?hash=a9993e364706816aba3e25717850c26c9cd0d89d"));
   }
 });
 

@@ -99,3 +99,10 @@ t.test("a slow tail is skipped and told how much, and its end turns the feed off
   await once(reader.destroy(), "close");
   t.equal(feed.leastStatus, 500);
 });
+
+t.test("a failure's query is redacted, whatever the method", async (t) => {
+  const { feed, end } = rig();
+  feed.redaction = "all";
+  end("connect_failed", { ...on("a.test"), request: { method: "POST", target: "/x?token=1" } });
+  t.match(feed.take().failures, [{ method: "POST", path: /^\/x$/ }]);
+});
