@@ -59,6 +59,7 @@ status:
   port: 8082
   # user: monitor
   # password: better given as ROUTER2G_STATUS_PASSWORD
+  announce_password: false # true gives it to every app on the bus
   # routes_port: 8083
   # tls_port: 8444
   # tls_cert: /etc/router2g/status.pem

@@ -143,6 +143,7 @@ export const FIELDS: Field[] = [
   field("status.port", "status.port", kinds.port, ["status-port", "Port of the status server [8082]"]),
   field("status.user", "status.user", kinds.user, ["status-user", "User for the status server"]),
   field("status.password", "status.password", kinds.password, ["status-password", "That user's password"]),
+  field("status.announce_password", "status.announcePassword", kinds.onOrOff),
   field("status.routes_port", "status.routesPort", kinds.port),
   field("status.tls_port", "status.tlsPort", kinds.port),
   field("status.tls_cert", "status.tlsCert", tlsKinds.pem),

@@ -52,7 +52,7 @@ export interface BusSettings {
 /** How the router shows itself to the platform's monitors. */
 export interface ComponentSettings {
   index: number;
-  /** Publish `vcap.component.announce`, and answer `vcap.component.discover`. Both hold the status credentials. */
+  /** Publish `vcap.component.announce`, and answer `vcap.component.discover`. */
   announce: boolean;
   /** Whose shape `/varz` has. */
   varz: "gorouter" | "2012";
@@ -126,6 +126,8 @@ export interface StatusSettings {
   /** Both are set, or neither. */
   user: string | null;
   password: string | null;
+  /** Puts the user and the password in `/varz` and in its announcement, which every app on the bus can read. */
+  announcePassword: boolean;
   /** A second port for the same server, on 127.0.0.1. */
   routesPort: number | null;
   /** A port that answers health checks over TLS, with `tlsCert` and `tlsKey`. */
@@ -251,6 +253,7 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
     port: 8082,
     user: null,
     password: null,
+    announcePassword: false,
     routesPort: null,
     tlsPort: null,
     tlsCert: null,

@@ -39,10 +39,15 @@ function listEndpoint({ route, source, registration }: Claim, ttl: number): List
     ttl: Math.ceil(ttl / 1000),
     tags: unpackTags(registration),
     source,
-    route_service_url: routeServiceUrl?.replace(/^(https:\/\/)[^/?#]*@/, "$1redacted@"),
+    route_service_url: routeServiceUrl && withoutSecrets(routeServiceUrl),
     isolation_segment: segment,
     private_instance_id: endpoint.instanceId,
     server_cert_domain_san: endpoint.tls?.serverName,
     load_balancing_algorithm: balancing,
   };
+}
+
+/** A service's secret may be in its URL's credentials or in its query. */
+function withoutSecrets(url: string): string {
+  return url.replace(/^(https:\/\/)[/\\]*[^/?#]*@/, "$1redacted@").replace(/\?.+/, "?redacted");
 }

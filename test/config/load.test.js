@@ -90,6 +90,7 @@ const EVERYTHING = {
     port: 83,
     user: "me",
     password: "********",
+    announce_password: true,
     routes_port: 84,
     tls_port: 85,
     tls_cert: "/health",

@@ -287,3 +287,9 @@ t.test("every old key leads to a setting that exists, and is in the manual", asy
     [],
   );
 });
+
+t.test("only an old router's file announces the status password unasked", async (t) => {
+  for (const file of [R2012, STACKATO, GOROUTER]) holds(t, open(file), { "status.announce_password": true });
+  const own = { router2g: 1, component: { announce: true }, status: { user: "ops", password: "pw" } };
+  holds(t, load(own), { "status.announce_password": false });
+});

@@ -126,7 +126,7 @@ t.test("lists routes as gorouter does", async (t) => {
     private_instance_id: "id",
     availability_zone: "z1",
     isolation_segment: "blue",
-    route_service_url: "https://me:secret@s.test/x",
+    route_service_url: "https://me:secret@s.test/x?key=secret",
     options: { loadbalancing: "round-robin" },
     tags: { note: '"\n' },
   });
@@ -142,7 +142,7 @@ t.test("lists routes as gorouter does", async (t) => {
     ttl: 120,
     tags: { note: '"\n' },
     source: "bus",
-    route_service_url: "https://redacted@s.test/x",
+    route_service_url: "https://redacted@s.test/x?redacted",
     isolation_segment: "blue",
     private_instance_id: "id",
     server_cert_domain_san: "san",

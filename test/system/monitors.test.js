@@ -97,7 +97,8 @@ t.test("as gorouter", async (t) => {
 t.test("as the 2012 router", async (t) => {
   const { daemon, heard, discover, collect } = await startPlatform(t, {
     component: { varz: "2012", expose_all_apps: true },
-    status: { user: "ops", password: "s3cret" },
+    status: { user: "ops", password: "s3cret", announce_password: true },
+    request_headers: { set: { "X-Origin-Verify": "s3cret" } },
     route_services: { secret: "s3cret" },
   });
   const { credentials, ...varz } = await collect();
@@ -120,4 +121,22 @@ t.test("as the 2012 router", async (t) => {
     [{ uuid: varz.uuid, credentials }],
   );
   t.strictSame([heard["vcap.component.announce"].length, heard["router.active_apps"]], [1, []]);
+});
+
+t.test("the status password stays off the bus until it is asked for", async (t) => {
+  const status = { user: "ops", password: "s3cret" };
+  const { daemon, heard, discover } = await startPlatform(t, { status });
+  const [announcement] = await eventually(
+    () => heard["vcap.component.announce"].length > 0 && heard["vcap.component.announce"],
+    "the announcement",
+  );
+  const fields = { Authorization: `Basic ${btoa("ops:s3cret")}` };
+  const varz = JSON.parse((await request(daemon.statusPort, { target: "/varz", fields })).body);
+  for (const told of [announcement.json(), await discover(), varz]) {
+    t.match(told, { ...IDENTITY, host: `127.0.0.1:${daemon.statusPort}`, requests: Number });
+    t.strictSame(told.credentials, ["", ""]);
+    t.notMatch(JSON.stringify(told), /s3cret/);
+  }
+  await reloadWith(daemon, { status: { ...status, announce_password: true } });
+  t.strictSame((await discover()).credentials, ["ops", "s3cret"]);
 });

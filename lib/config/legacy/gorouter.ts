@@ -194,6 +194,7 @@ export const GOROUTER: OldFormat = {
     "status.port": "8080",
     "status.routes_port": "8082",
     "component.announce": "off",
+    "status.announce_password": "on",
     access_log: "off",
     "log.format": "gorouter",
     trusted_proxies: EVERY_ADDRESS,

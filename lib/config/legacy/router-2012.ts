@@ -37,6 +37,7 @@ export const ROUTER_2012: OldFormat = {
     "status.port": "0",
     "status.user": "router",
     "status.password": randomBytes(16).toString("hex"),
+    "status.announce_password": "on",
     "component.varz": "2012",
     "log.format": "2012",
     trusted_proxies: EVERY_ADDRESS,

@@ -45,6 +45,7 @@ export const STACKATO: OldFormat = {
     port: "80",
     "tls.port": "443",
     "component.varz": "2012",
+    "status.announce_password": "on",
     "request_headers.set": REAL_IP,
     "access.use_forwarded_for": "off",
     "timeouts.client": "1200s",

@@ -2,14 +2,15 @@ import { localAddress } from "../../config/local-address.js";
 import type { Settings } from "../../config/router-settings.js";
 import { formatAddress } from "../../routing/changes.js";
 
-/** Where a collector finds the status server, and what lets it in. */
+/** Where a collector finds the status server, and what lets it in if the operator allows that to be told. */
 export function statusAccess({ status, proxy }: Settings, port: number): { host: string; credentials: string[] } {
-  const { bind, user, password } = status;
+  const { bind, user, password, announcePassword } = status;
   const isEverywhere = bind === "0.0.0.0" || bind === "::";
   // Without credentials, only loopback is answered.
   const address = !isEverywhere ? bind : user === null ? "127.0.0.1" : (proxy.localAddress ?? localAddress(null));
   // Collectors insist on a pair, and a server that has none ignores it.
-  return { host: formatAddress(address, port), credentials: [user ?? "", password ?? ""] };
+  const credentials = announcePassword ? [user ?? "", password ?? ""] : ["", ""];
+  return { host: formatAddress(address, port), credentials };
 }
 
 /** As in `0d:1h:2m:3s`. */

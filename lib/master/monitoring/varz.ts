@@ -67,8 +67,8 @@ export function varzOf2012({ settings, totals, table, usage, now }: Readings): o
     tags: mapValues(totals.tags, (meters) => mapValues(meters, meterOf2012)),
     top10_app_requests: busiest.slice(0, 10),
     ...(exposeAllApps && { top_app_requests: busiest }),
-    // A route may set a header that is a secret, and `/routes` lists them anyway.
-    config: { ...describeSettings(settings), routes: undefined },
+    // A header that a rule sends to apps may be a secret, whatever its name. `/routes` lists the routes.
+    config: { ...describeSettings(settings), routes: undefined, request_headers: undefined },
   };
 }
 
