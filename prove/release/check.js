@@ -1,0 +1,227 @@
+import { existsSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { progress } from "../../bench/harness/progress.js";
+import { pidsInGroup } from "../../bench/harness/usage.js";
+import { ROOT } from "../../scripts/project.js";
+import { startBus } from "../../test/support/bus.js";
+import { temporaryDirectory } from "../../test/support/files.js";
+import { HTTP1_FRONTS } from "../../test/support/fronts.js";
+import { routesOf } from "../../test/support/operator.js";
+import { eventually } from "../../test/support/waiting.js";
+import { readLog } from "../chaos/log-disk.js";
+import { wasTurnedAway } from "../chaos/verdict.js";
+import { Dice } from "../dice.js";
+import { Connection } from "../load/connection.js";
+import { describe, firstErrors, Ledger, whole } from "../load/ledger.js";
+import { Load } from "../load/load.js";
+import { bePatient, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
+import { holdWebSocket } from "../load/websockets.js";
+import { Scope } from "../scope.js";
+import { buildRelease, RELEASE } from "./build.js";
+
+const PACE = { rate: 5000, lifetime: 5000 };
+/** For each of plain and TLS. They stay open from before the first step until after the last. */
+const HELD_WEBSOCKETS = { tiny: 2, usual: 20, full: 200 };
+/** Between two steps, at least so many requests must succeed. */
+const REQUESTS_BETWEEN = 60;
+/** Each is announced once, so only the handover or the state directory can keep it. */
+const QUIET_ROUTES = ["bus.quiet.test", "added.quiet.test", "lease.quiet.test"];
+
+/** One router, from the release to the present code. */
+class ReleaseUpgrade {
+  ledger = new Ledger();
+  errors = [];
+  rows = [];
+  #killed = new Set();
+  #isHolding = true;
+  /** How many rounds of messages each held WebSocket has had echoed. */
+  #rounds = [];
+  #directory = temporaryDirectory();
+  #link = join(this.#directory, "current");
+  #accessLog = join(this.#directory, "access.log");
+  #platform;
+  #quietRoutes;
+
+  /** @type {Record<string, () => Promise<object | void>>} */
+  #steps = {
+    "upgrade to the present code": () => {
+      rmSync(this.#link);
+      symlinkSync(ROOT, this.#link);
+      return this.#upgrade();
+    },
+    reload: () => this.#reload(),
+    "upgrade again": () => this.#upgrade(),
+    "kill the master": () => this.#killMaster(),
+  };
+
+  /** @param {{transport: string, release: string, held: number, seed: number}} options */
+  constructor(options) {
+    this.options = options;
+  }
+
+  /** @param {Scope} scope */
+  async run(scope) {
+    const { transport, seed } = this.options;
+    await this.#startRelease(scope);
+    const actor = { platform: this.#platform, ledger: this.ledger, dice: new Dice(seed).fork(transport) };
+    const load = new Load(actor, PACE).start();
+    const held = this.#holdWebSockets(actor);
+    const noteError = (error) => this.errors.push(`at "${this.rows.at(-1)?.[0] ?? "the start"}": ${error.message}`);
+    await this.#takeSteps().catch(noteError);
+    await load.stop().catch(noteError);
+    // The held WebSockets can outlive every earlier worker only if they have moved.
+    if (transport === "native") await this.#untilOneGeneration().catch(noteError);
+    await this.#untilTrafficOnHeld().catch(noteError);
+    this.#isHolding = false;
+    await held;
+    await this.#untilOneGeneration().catch(noteError);
+    const { code } = await this.#platform.daemon.stop();
+    if (code !== 0) this.errors.push(`the old keeper exited with ${code}`);
+    this.#judge();
+  }
+
+  /** @param {Scope} scope */
+  async #startRelease(scope) {
+    const { transport, release } = this.options;
+    if (transport === "native" && !existsSync(join(release, "native/router2g.node"))) {
+      throw new Error(`the addon of ${RELEASE} could not be built`);
+    }
+    symlinkSync(release, this.#link);
+    const bus = await startBus(scope);
+    const { daemon, apps } = (this.#platform = await startPlatform(scope, {
+      transport,
+      program: join(this.#link, "bin/router2g"),
+      nats: [bus.url],
+      settings: { access_log: this.#accessLog, route_ttl: "1h" },
+    }));
+    const [onBus, added, leased] = QUIET_ROUTES;
+    const { host, port } = apps[0].registration("plain");
+    await bus.publish("router.register", { host, port, uris: [onBus], tags: { space: "one" } });
+    await daemon.addRoute(added, { host, port });
+    await daemon.control.call("register", { announcement: { host, port, uris: [leased] } });
+    await eventually(async () => (this.#quietRoutes = await this.#listQuietRoutes()).every(Boolean), "the routes");
+  }
+
+  async #listQuietRoutes() {
+    const routes = await routesOf(this.#platform.daemon);
+    return QUIET_ROUTES.map((uri) => routes[uri]?.map(({ address, source, tags }) => ({ address, source, tags })));
+  }
+
+  /** @param {import("../load/load.js").Actor} actor */
+  #holdWebSockets(actor) {
+    const fronts = HTTP1_FRONTS.flatMap((front) => Array(this.options.held).fill(front));
+    this.#rounds = fronts.map(() => 0);
+    const hold = async (front, index) => {
+      const dice = actor.dice.fork(`held ${index}`);
+      const connection = new Connection(front, this.ledger);
+      if (await connection.open(actor.platform.daemon)) {
+        await holdWebSocket({ ...actor, dice }, connection, async (talk) => {
+          for (; this.#isHolding; this.#rounds[index]++) await talk.exchange(dice.between(1, 20), dice.between(0, 200));
+        });
+        connection.close(false);
+      }
+      // Its failure is in the ledger, and nothing is to wait for it.
+      this.#rounds[index] = Infinity;
+    };
+    return Promise.all(fronts.map(hold));
+  }
+
+  async #takeSteps() {
+    const { daemon } = this.#platform;
+    await this.#untilTraffic();
+    await this.#expectMasterIn(this.options.release);
+    for (const [name, step] of Object.entries(this.#steps)) {
+      progress(`${this.options.transport}: ${name}`);
+      const row = this.rows.push([name, "", ""]) - 1;
+      const report = await step();
+      if (report) this.rows[row] = [name, whole(report.moved), whole(report.stayed ?? 0)];
+      await eventually(async () => (await daemon.status()).workers.length === WORKERS, "the workers");
+      await this.#expectMasterIn(ROOT);
+      const routes = await this.#listQuietRoutes();
+      if (!isDeepStrictEqual(routes, this.#quietRoutes)) throw new Error(`the routes are ${JSON.stringify(routes)}`);
+      await this.#untilTraffic();
+    }
+  }
+
+  /** @returns {Promise<{moved: number, stayed: number}>} */
+  async #upgrade() {
+    const { daemon } = this.#platform;
+    const from = daemon.logs.length;
+    const { code, stderr } = await daemon.run("upgrade");
+    if (code !== 0) throw new Error(stderr);
+    return daemon.waitForLog("upgraded", { from });
+  }
+
+  async #reload() {
+    const { configFile, control } = this.#platform.daemon;
+    const settings = JSON.parse(readFileSync(configFile, "utf8"));
+    writeFileSync(configFile, JSON.stringify({ ...settings, balancing: "least-connection" }));
+    const { changed } = await control.call("reload", {});
+    if (!isDeepStrictEqual(changed, ["balancing"])) throw new Error(`the reload changed [${changed}]`);
+  }
+
+  async #killMaster() {
+    const { daemon } = this.#platform;
+    const { master } = await daemon.status();
+    const from = daemon.logs.length;
+    this.#killed.add(master.pid);
+    process.kill(master.pid, "SIGKILL");
+    await daemon.waitForLog("ready", { from });
+  }
+
+  /** @param {string} folder Two releases can have one version number, so the master's script tells them apart. */
+  async #expectMasterIn(folder) {
+    const { master } = await this.#platform.daemon.status();
+    const command = readFileSync(`/proc/${master.pid}/cmdline`, "utf8");
+    if (!command.includes(`${realpathSync(folder)}/dist/`)) throw new Error(`the master does not run from ${folder}`);
+  }
+
+  async #untilTraffic() {
+    const goal = this.ledger.count("request, whole") + REQUESTS_BETWEEN;
+    await eventually(() => this.ledger.count("request, whole") >= goal, "requests to flow");
+    await this.#untilTrafficOnHeld();
+  }
+
+  async #untilTrafficOnHeld() {
+    const goals = this.#rounds.map((rounds) => rounds + 2);
+    await eventually(() => this.#rounds.every((rounds, index) => rounds >= goals[index]), "echoes on each WebSocket");
+  }
+
+  async #untilOneGeneration() {
+    await eventually(() => pidsInGroup(this.#platform.daemon.pid).length === WORKERS + 2, "old generations to leave");
+  }
+
+  #judge() {
+    const { entries, torn } = readLog({ readable: this.#accessLog });
+    const failures = this.ledger.failures.filter((failure) => !wasTurnedAway(failure, entries.get(failure.id)));
+    this.errors.push(...complaintsOf(this.#platform, this.#killed), ...failures.map(describe));
+    this.errors.push(...torn.map((line) => `the access log has a torn line: ${line.slice(0, 200)}`));
+  }
+}
+
+/** @type {(run: ReleaseUpgrade) => string} */
+const summaryOf = ({ options, ledger }) =>
+  `On the ${options.transport} transport, ${whole(ledger.count("request"))} requests, ` +
+  `${whole(ledger.count("WebSocket"))} WebSockets and ${whole(ledger.messages)} messages went as planned. ` +
+  `${2 * options.held} of the WebSockets were held open through every step.`;
+
+/** @type {import("../checks.js").Check} */
+export const check = {
+  parts: PARTS,
+  async run({ size, seed, only = PARTS }, scope) {
+    bePatient(scope);
+    const release = buildRelease();
+    const runs = only.map((transport) => new ReleaseUpgrade({ transport, release, seed, held: HELD_WEBSOCKETS[size] }));
+    for (const run of runs) await Scope.use((scope) => run.run(scope));
+    return {
+      tables: runs.map(({ options, rows }) => ({
+        title: `From ${RELEASE}, on the ${options.transport} transport`,
+        rows: [["Step", "Tunnels moved", "Tunnels that stayed"], ...rows],
+      })),
+      notes: runs.map(summaryOf),
+      versions: VERSIONS,
+      errors: runs.flatMap(({ options, errors }) => firstErrors(options.transport, errors)),
+    };
+  },
+};
