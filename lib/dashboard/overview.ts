@@ -37,7 +37,7 @@ export function workersOf({ workers }: DashboardSource): WorkerRow[] {
 /** A line here is a row on the page. One whose value is undefined is left out. */
 export function countersOf(source: DashboardSource): Counter[] {
   const { traffic, workers, bus } = source;
-  const sums = traffic.sums();
+  const { sums } = traffic;
   const rows: Row[] = [
     ["Requests", sums.requests],
     ["Failures", sums.failures],

@@ -30,7 +30,7 @@ function rig(shape, size, tagsOf = () => ({})) {
   const wait = (seconds) => {
     for (; seconds > 0; seconds -= 5) totals.tick((now += 5000));
   };
-  return { totals, serve, wait };
+  return { totals, registry, serve, wait };
 }
 
 t.test(
@@ -106,6 +106,15 @@ t.test("tag values are bounded, and idle ones make room", async (t) => {
   wait(600);
   serve(0);
   wait(305);
+  serve(1000);
+  t.strictSame([...totals.tags.get("instance").keys()], ["i0", "i1000"]);
+});
+
+t.test("the tag values of endpoints that are gone make room at once", async (t) => {
+  const { totals, registry, serve, wait } = rig("2012", 1001, (index) => ({ instance: `i${index}` }));
+  for (let index = 0; index <= 1000; index++) serve(index);
+  for (let index = 1; index < 1000; index++) registry.withdraw("bus", `${index}.test`, `10.0.0.5:${index + 1}`);
+  wait(5);
   serve(1000);
   t.strictSame([...totals.tags.get("instance").keys()], ["i0", "i1000"]);
 });

@@ -1,3 +1,5 @@
+import { deserialize, serialize } from "node:v8";
+import fc from "fast-check";
 import t from "tap";
 import { TrafficMetrics } from "#lib/master/monitoring/traffic-metrics";
 import { render } from "#lib/observe/exposition";
@@ -9,15 +11,32 @@ import { parseMetrics } from "../support/metrics.js";
 import { record } from "./records.js";
 
 function rig(maxRoutes = () => 10) {
-  const [tally, metrics] = [new Tally(), new TrafficMetrics(maxRoutes)];
-  async function scrape() {
+  const gone = new Set();
+  const newMetrics = () => new TrafficMetrics(maxRoutes, (route) => !gone.has(route));
+  const tally = new Tally();
+  let metrics = newMetrics();
+  function report() {
     const counts = tally.take();
     if (counts) metrics.add(1, counts);
+  }
+  async function scrape() {
+    report();
     let text = "";
     for await (const piece of render(metrics.families())) text += piece;
     return parseMetrics(text);
   }
-  return { tally, scrape, serve: (key) => tally.count(record({ route: new Route(key, []) }), "complete") };
+  function upgrade(edit = (saved) => saved) {
+    const saved = edit(deserialize(serialize(metrics.save())));
+    (metrics = newMetrics()).restore(saved);
+  }
+  const serve = (key) => tally.count(record({ route: new Route(key, []) }), "complete");
+  /** Serves these routes, and gives a scrape's 200s by route. */
+  async function requests(...keys) {
+    keys.forEach(serve);
+    const samples = Object.entries(await scrape()).filter(([name]) => /^requests_total.*"200"/.test(name));
+    return Object.fromEntries(samples.map(([name, count]) => [name.split('"')[1], count]));
+  }
+  return { tally, gone, report, scrape, upgrade, serve, requests, sums: () => metrics.sums };
 }
 
 t.test("the backend's time is apart from the router's, and a report leaves nothing for the next", async (t) => {
@@ -45,17 +64,80 @@ t.test("the backend's time is apart from the router's, and a report leaves nothi
 
 t.test("routes past the cap share a series, and a change of the cap lowers nothing", async (t) => {
   let cap = 1;
-  const { serve, scrape } = rig(() => cap);
-  const requests = async (...keys) => {
-    keys.forEach(serve);
-    const samples = Object.entries(await scrape()).filter(([name]) => name.startsWith("requests_total"));
-    return Object.fromEntries(samples.map(([name, count]) => [name.split('"')[1], count]));
-  };
+  const { requests } = rig(() => cap);
   t.strictSame(await requests("a", "b", "c"), { a: 1, "(other)": 2 });
   cap = 2;
   t.strictSame(await requests("b", "c"), { a: 1, b: 1, "(other)": 3 });
   cap = 0;
   t.strictSame(await requests("a", "b", "c"), { a: 2, b: 2, "(other)": 4 });
+});
+
+t.test("a route that is gone gives its place to one that needs it", async (t) => {
+  const { gone, requests, upgrade, sums } = rig(() => 2);
+  await requests("a", "a", "b");
+  gone.add("a").add("b").add("x");
+  t.strictSame(await requests("b", "x"), { a: 2, b: 2, "(other)": 1 }, "one that is gone itself takes none");
+  t.strictSame(await requests("c"), { b: 2, c: 1, "(other)": 1 }, "the one that has been idle longest goes first");
+  t.strictSame(await requests("a"), { b: 2, c: 1, "(other)": 2 }, "a late report is not the new holder's");
+  upgrade();
+  gone.delete("a");
+  t.strictSame(await requests("b", "a"), { a: 3, c: 1, "(other)": 3 }, "one that is back goes on from where it was");
+  t.equal(sums().requests, 9);
+});
+
+t.test("a route keeps its place while it has WebSockets", async (t) => {
+  const { tally, gone, scrape, requests } = rig(() => 1);
+  const group = tally.tunnels.open("a", "10.0.0.1:80", "websocket");
+  await scrape();
+  gone.add("a");
+  t.strictSame(await requests("b"), { "(other)": 1 });
+  tally.tunnels.close({ group, closeCode: 0 });
+  t.strictSame(await requests("b"), { b: 1, "(other)": 1 });
+});
+
+t.test("places and totals are taken over from a release that saved only series", async (t) => {
+  const { gone, requests, upgrade, sums } = rig(() => 1);
+  await requests("a", "b");
+  upgrade(({ series, router, handshakes, occurrences }) => ({ series, router, handshakes, occurrences }));
+  gone.add("a");
+  t.strictSame(await requests("b"), { b: 1, "(other)": 1 });
+  t.has(sums(), { requests: 3, bytesOut: 15 });
+});
+
+t.test("whatever comes and goes, no series falls, and their rises add up to the requests", async (t) => {
+  const actions = fc.constantFrom("serve", "serve", "serve", "remove", "add", "report", "scrape", "upgrade");
+  const steps = fc.array(fc.tuple(actions, fc.constantFrom(..."abcde")), { minLength: 60, maxLength: 90 });
+  const property = fc.asyncProperty(steps, async (steps) => {
+    const { gone, serve, report, upgrade, requests, sums } = rig(() => 2);
+    const [seen, served] = [{}, {}];
+    for (const [action, route] of [...steps, ["scrape"]]) {
+      if (action === "serve") {
+        serve(route);
+        served[route] = (served[route] ?? 0) + 1;
+      } else if (action === "remove") gone.add(route);
+      else if (action === "add") gone.delete(route);
+      else if (action === "report") report();
+      else if (action === "upgrade") upgrade();
+      else {
+        const { "(other)": others = 0, ...own } = await requests();
+        const isWrong = ([name, count]) => count < seen[name] || count > served[name];
+        const shown = { ...own, "(other)": others };
+        if (Object.keys(own).length > 2 || Object.entries(shown).some(isWrong)) return false;
+        Object.assign(seen, shown);
+      }
+    }
+    const total = (counts) => Object.values(counts).reduce((sum, count) => sum + count, 0);
+    return total(seen) === total(served) && sums().requests === total(served);
+  });
+  await t.resolves(fc.assert(property, { seed: 1, numRuns: 40 }));
+});
+
+t.test("the total of failures has an app's own 5xx, and each failure once", async (t) => {
+  const { tally, report, sums } = rig();
+  for (const status of [200, 404, 500, 503]) tally.count(record({ status }), "complete");
+  tally.count(record({ status: 502 }), "connect_failed");
+  report();
+  t.has(sums(), { requests: 5, failures: 3 });
 });
 
 t.test("a route's name stays text", async (t) => {

@@ -101,6 +101,7 @@ async function watch(t, transport) {
   await t.rejects(daemon.connectTls({ maxVersion: "TLSv1.2", ciphers: "AES128-SHA" }));
   await until('tls_handshakes_total{result="failed"}', 1);
 
+  await daemon.addRoute("ws.test", backend);
   await daemon.addRoute("late.test", backend);
   const session = await TUNNEL_FRONTS[0].connect(daemon);
   t.teardown(() => session.close());
@@ -119,6 +120,16 @@ async function watch(t, transport) {
     t.strictSame(missing, [], `${file} names only series that exist`);
   }
 
+  await daemon.removeRoute("dead.test");
+  await daemon.addRoute("next.test", app);
+  await request(daemon.port, { host: "next.test", target: "/200" });
+  const renewed = await scrape();
+  t.equal(renewed['requests_total{route="next.test",status="200"}'], 1, "it has the place of a route that is gone");
+  t.strictSame(
+    Object.keys(renewed).filter((series) => series.includes("dead.test")),
+    [],
+  );
+
   // The rest is the master's doing, and takes seconds.
   if (transport !== "portable") return;
   const { workers } = await daemon.status();
@@ -132,8 +143,8 @@ async function watch(t, transport) {
   await until("workers_responsive", 2);
   const after = await scrape();
   t.has(after, { 'websockets_open{route="(other)"}': 0, 'worker_connections{worker="1"}': 0 });
-  const counters = Object.keys(before).filter((series) => /^\w+_(?:total|bucket|sum|count)\b/.test(series));
-  const fallen = counters.filter((series) => !(after[series] >= before[series]));
+  const counters = Object.keys(renewed).filter((series) => /^\w+_(?:total|bucket|sum|count)\b/.test(series));
+  const fallen = counters.filter((series) => !(after[series] >= renewed[series]));
   t.strictSame(fallen, [], "no counter fell");
 }
 

@@ -44,7 +44,10 @@ export class Monitoring {
   private readonly startTime = rubyTime(new Date());
   private readonly uuid: string;
   private readonly totals: Totals;
-  readonly traffic = new TrafficMetrics(() => this.host.settings().metrics.maxRoutes);
+  readonly traffic = new TrafficMetrics(
+    () => this.host.settings().metrics.maxRoutes,
+    (route) => this.host.registry.routes.has(route),
+  );
   private readonly census: Census;
   private readonly activeApps: ActiveApps | null;
   private countedSince = performance.timeOrigin;

@@ -6,9 +6,11 @@ import type { Registration } from "../../registry/announcement.js";
 import type { Registry } from "../../registry/registry.js";
 import { unpackTags } from "../../registry/tags.js";
 
-/** Some publishers tag each instance with its own id. Past this many values, new ones wait for idle ones to go. */
+/** Some publishers tag each instance with its own id. Past this many values, new ones wait for gone or idle ones to go. */
 const MAX_TAG_VALUES = 1000;
 const IDLE_TICKS = 15 * TICKS_A_MINUTE;
+/** A value that more endpoints have had is taken to be shared, and goes only when it is idle. */
+const MOST_CARRIERS = 16;
 /** The 2012 rates are those of the last ten seconds or so. */
 const RATE_TICKS = 3;
 const NO_METERS: Meter[] = [];
@@ -34,6 +36,8 @@ export class Totals {
   readonly lookups: RecentCounts;
   private readonly is2012: boolean;
   private tagValues = 0;
+  /** The endpoints that each tag value was counted for: a route by address. */
+  private readonly carriers = new WeakMap<Meter, Map<string, string>>();
   private metersOf = new WeakMap<Registration, Meter[]>();
 
   constructor(
@@ -88,25 +92,45 @@ export class Totals {
     this.busiest.tick(now);
     this.lookups.tick(now);
     for (const meters of this.tags.values()) for (const meter of meters.values()) meter.tick();
-    if (this.tagValues === MAX_TAG_VALUES) this.dropIdleTags();
+    if (this.tagValues === MAX_TAG_VALUES) this.dropUnusedTags();
   }
 
-  private dropIdleTags(): void {
+  private dropUnusedTags(): void {
     for (const [name, meters] of this.tags) {
-      for (const [value, { idleTicks }] of meters) if (idleTicks > IDLE_TICKS && meters.delete(value)) this.tagValues--;
+      for (const [value, meter] of meters) {
+        const isUnused = meter.idleTicks > IDLE_TICKS || !this.isCarried(name, value, meter);
+        if (isUnused && meters.delete(value)) this.tagValues--;
+      }
       if (meters.size === 0) this.tags.delete(name);
     }
     if (this.tagValues < MAX_TAG_VALUES) this.metersOf = new WeakMap();
   }
 
+  private isCarried(name: string, value: string, meter: Meter): boolean {
+    const carriers = [...(this.carriers.get(meter) ?? [])];
+    if (carriers.length > MOST_CARRIERS) return true;
+    return carriers.some(([address, route]) => {
+      const registration = this.registrationOf(route, address);
+      return registration !== undefined && unpackTags(registration)[name] === value;
+    });
+  }
+
+  private registrationOf(route: string, address: string): Registration | undefined {
+    return this.registry.routes.get(route)?.leader(address)?.registration;
+  }
+
   /** Workers do not know tags, so those of an endpoint that has left since are lost. */
   private tagMeters(route: string, address: string): Meter[] {
-    const registration = this.registry.routes.get(route)?.leader(address)?.registration;
+    const registration = this.registrationOf(route, address);
     if (!registration) return NO_METERS;
     let meters = this.metersOf.get(registration);
     if (meters) return meters;
     const tags = Object.entries(unpackTags(registration)).filter(([name]) => this.is2012 || name === "component");
     meters = tags.flatMap(([name, value]) => this.tagMeter(name, value) ?? []);
+    for (const meter of meters) {
+      const carriers = this.carriers.get(meter) ?? new Map<string, string>();
+      if (carriers.size <= MOST_CARRIERS) this.carriers.set(meter, carriers.set(address, route));
+    }
     this.metersOf.set(registration, meters);
     return meters;
   }

@@ -11,74 +11,56 @@ import {
 } from "../../observe/exposition.js";
 import { statusLabel } from "../../observe/labels.js";
 import { type Occurrence, type OccurrenceCounts, OCCURRENCES, Occurrences } from "../../observe/occurrences.js";
+import { LEAST_FAILING_STATUS } from "../../observe/request-event.js";
 import { Column, type Counts, HANDSHAKE_RESULTS, type HandshakeResult, NONE } from "../../observe/tally.js";
 import type { TunnelCounts } from "../../observe/tunnel-tally.js";
+import { addTo, type Breakdown, type BREAKDOWNS, type RouteSeries, sumOf } from "./route-series.js";
+import { type SavedSeries, SeriesTable } from "./series-table.js";
 
-/** No route's key starts with a bracket of this kind. */
-const NO_ROUTE = "(none)";
-const OTHER_ROUTES = "(other)";
-
-/** Prometheus sees no rise in a series that first appears with its count in it, so these are there from the start. */
-const OUTAGE_STATUSES = ["500", "502", "503", "504"];
-const OUTAGE_CAUSES = ["connect_failed", "connect_timeout", "backend_closed", "backend_reset", "response_timeout"];
-
-type Breakdown = Map<string, number>;
-
-const BREAKDOWNS = ["statuses", "failures", "closes"] as const;
-const SUMS = ["retries", "bytesIn", "bytesOut", "framesIn", "framesOut"] as const;
+const SUMS = ["requests", "failures", "retries", "bytesIn", "bytesOut", "closes"] as const;
+type Sums = Record<(typeof SUMS)[number], number>;
 
 /** All the sums, for the next master. It is part of the bequest's format. */
-export interface SavedTraffic {
-  series: RouteSeries[];
+export interface SavedTraffic extends SavedSeries {
   router: Durations;
   handshakes: number[];
   occurrences: OccurrenceCounts;
+  /** Absent from a release that freed no places, whose series hold it all. */
+  sums?: Sums;
 }
 
-/** All that is counted under one value of the label `route`. */
-class RouteSeries {
-  readonly labels: Labels;
-  readonly statuses: Breakdown = new Map();
-  readonly failures: Breakdown = new Map();
-  readonly closes: Breakdown = new Map();
-  readonly request = new Durations();
-  readonly backend = new Durations();
-  retries = 0;
-  bytesIn = 0;
-  bytesOut = 0;
-  framesIn = 0;
-  framesOut = 0;
-
-  constructor(route: string) {
-    this.labels = { route };
-    if (route === NO_ROUTE) return;
-    for (const status of OUTAGE_STATUSES) this.statuses.set(status, 0);
-    for (const cause of OUTAGE_CAUSES) this.failures.set(cause, 0);
-  }
-}
-
-/** What workers have reported to this master, as `/metrics` shows it. A series is never dropped, so no sum falls. */
+/** What workers have reported to this master, as `/metrics` shows it. */
 export class TrafficMetrics {
   readonly occurrences = new Occurrences();
-  private readonly own = new Map<string, RouteSeries>();
-  private readonly unrouted = new RouteSeries(NO_ROUTE);
-  private overflow: RouteSeries | null = null;
+  /** Over all routes, those that have lost their series too. An app's own 5xx is among these failures. */
+  readonly sums: Sums = { requests: 0, failures: 0, retries: 0, bytesIn: 0, bytesOut: 0, closes: 0 };
+  private readonly series: SeriesTable;
   private readonly router = new Durations();
   private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
   /** Open WebSockets by worker, then by route. They end with their worker. */
   private readonly open = new Map<number, Breakdown>();
 
-  constructor(private readonly maxRoutes: () => number) {}
+  constructor(maxRoutes: () => number, isRegistered: (route: string) => boolean) {
+    this.series = new SeriesTable(maxRoutes, (route) => isRegistered(route) || this.openWebSockets(route) > 0);
+  }
 
   add(pid: number, { routes, causes, rows, tunnels, handshakes, occurrences }: Counts): void {
     this.occurrences.addAll(occurrences);
-    const touched = routes.map((route) => this.seriesOf(route));
+    for (const counts of tunnels) this.setOpen(pid, counts);
+    this.series.admit([...routes, ...tunnels.map(({ route }) => route)]);
+    const touched = routes.map((route) => this.series.countedUnder(route));
+    const { sums } = this;
     for (let at = 0; at < rows.length; at += Column.Width) {
       const route = rows[at + Column.Route];
-      const series = route === NONE ? this.unrouted : touched[route];
+      const series = route === NONE ? this.series.unrouted : touched[route];
       const requests = rows[at + Column.Requests];
       const cause = causes[rows[at + Column.Cause]];
       const places = rows[at + Column.Places];
+      sums.requests += requests;
+      if (cause in FAILURES || rows[at + Column.Status] >= LEAST_FAILING_STATUS) sums.failures += requests;
+      sums.retries += rows[at + Column.Retries];
+      sums.bytesIn += rows[at + Column.BytesIn];
+      sums.bytesOut += rows[at + Column.BytesOut];
       addTo(series.statuses, statusLabel(rows[at + Column.Status]), requests);
       if (cause in FAILURES) addTo(series.failures, cause, requests);
       series.retries += rows[at + Column.Retries];
@@ -89,7 +71,7 @@ export class TrafficMetrics {
       series.backend.add(placeIn(places, Span.Backend), requests, rows[at + Column.BackendMilliseconds]);
       this.router.add(placeIn(places, Span.Router), requests, rows[at + Column.RouterMilliseconds]);
     }
-    for (const counts of tunnels) this.addTunnels(pid, counts);
+    for (const counts of tunnels) this.addTunnels(counts);
     handshakes.forEach((count, result) => (this.handshakes[result] += count));
   }
 
@@ -98,38 +80,19 @@ export class TrafficMetrics {
   }
 
   save(): SavedTraffic {
-    const { router, handshakes, occurrences } = this;
-    return { series: [this.unrouted, ...this.routed], router, handshakes, occurrences: occurrences.counts };
+    const { router, handshakes, occurrences, sums } = this;
+    return { ...this.series.save(), router, handshakes, occurrences: occurrences.counts, sums };
   }
 
   /** Adds to what has been counted here. The saved objects have lost their methods. */
   restore(saved: SavedTraffic): void {
-    for (const one of saved.series) {
-      const { route } = one.labels;
-      const series =
-        route === NO_ROUTE ? this.unrouted : route === OTHER_ROUTES ? this.others() : this.ownSeries(route);
-      for (const name of BREAKDOWNS) for (const [key, count] of one[name]) addTo(series[name], key, count);
-      for (const name of SUMS) series[name] += one[name];
-      series.request.addAll(one.request);
-      series.backend.addAll(one.backend);
+    this.series.restore(saved);
+    for (const sums of saved.sums ? [saved.sums] : saved.series.map(sumsOf)) {
+      for (const name of SUMS) this.sums[name] += sums[name];
     }
     this.router.addAll(saved.router);
     saved.handshakes.forEach((count, result) => (this.handshakes[result] += count));
     this.occurrences.addAll(saved.occurrences);
-  }
-
-  /** Over all routes. */
-  sums(): Record<"requests" | "failures" | "retries" | "bytesIn" | "bytesOut" | "closes", number> {
-    const all = [this.unrouted, ...this.routed];
-    const sum = (read: (series: RouteSeries) => number): number => all.reduce((total, one) => total + read(one), 0);
-    return {
-      requests: sum(({ statuses }) => sumOf(statuses)),
-      failures: sum(({ failures }) => sumOf(failures)),
-      retries: sum(({ retries }) => retries),
-      bytesIn: sum(({ bytesIn }) => bytesIn),
-      bytesOut: sum(({ bytesOut }) => bytesOut),
-      closes: sum(({ closes }) => sumOf(closes)),
-    };
   }
 
   handshakesThat(result: HandshakeResult): number {
@@ -143,10 +106,11 @@ export class TrafficMetrics {
     return sum;
   }
 
+  /** For a scrape, and nothing else: what it returns is taken to have been seen. */
   families(): Family[] {
-    const open = this.openBySeries();
-    const { routed } = this;
-    const all = [this.unrouted, ...routed];
+    const open = this.openByLabel();
+    const routed = this.series.scrape();
+    const all = [this.series.unrouted, ...routed];
     return [
       counter("requests_total", "Requests that ended or became tunnels.", split(all, "statuses", "status")),
       counter("failures_total", "Requests that failed, by the access log's cause.", split(all, "failures", "cause")),
@@ -176,7 +140,7 @@ export class TrafficMetrics {
       gauge(
         "websockets_open",
         "WebSockets that are open.",
-        routed.map((series) => [series.labels, open.get(series) ?? 0]),
+        routed.map(({ labels }) => [labels, open.get(labels.route) ?? 0]),
       ),
       counter(
         "websocket_frames_total",
@@ -197,51 +161,35 @@ export class TrafficMetrics {
     ];
   }
 
-  private addTunnels(pid: number, counts: TunnelCounts): void {
-    const series = this.seriesOf(counts.route);
+  private addTunnels(counts: TunnelCounts): void {
+    const series = this.series.countedUnder(counts.route);
+    this.sums.bytesIn += counts.bytesIn;
+    this.sums.bytesOut += counts.bytesOut;
+    this.sums.closes += sumOf(counts.closes);
     series.bytesIn += counts.bytesIn;
     series.bytesOut += counts.bytesOut;
     series.framesIn += counts.framesIn;
     series.framesOut += counts.framesOut;
     for (const [code, count] of counts.closes) addTo(series.closes, code, count);
+  }
+
+  private setOpen(pid: number, counts: TunnelCounts): void {
     const open = this.open.get(pid) ?? new Map<string, number>();
     if (counts.open === 0) open.delete(counts.route);
     else this.open.set(pid, open.set(counts.route, counts.open));
   }
 
-  private openBySeries(): Map<RouteSeries, number> {
-    const sums = new Map<RouteSeries, number>();
-    for (const open of this.open.values()) for (const [route, count] of open) addTo(sums, this.seriesOf(route), count);
+  private openByLabel(): Breakdown {
+    const sums: Breakdown = new Map();
+    for (const open of this.open.values()) {
+      for (const [route, count] of open) addTo(sums, this.series.labelOf(route), count);
+    }
     return sums;
   }
-
-  private seriesOf(route: string): RouteSeries {
-    return this.own.get(route) ?? (this.own.size < this.maxRoutes() ? this.ownSeries(route) : this.others());
-  }
-
-  private ownSeries(route: string): RouteSeries {
-    let series = this.own.get(route);
-    if (!series) this.own.set(route, (series = new RouteSeries(route)));
-    return series;
-  }
-
-  private others(): RouteSeries {
-    return (this.overflow ??= new RouteSeries(OTHER_ROUTES));
-  }
-
-  private get routed(): RouteSeries[] {
-    return [...this.own.values(), ...(this.overflow ? [this.overflow] : [])];
-  }
 }
 
-function addTo<K>(sums: Map<K, number>, key: K, count: number): void {
-  sums.set(key, (sums.get(key) ?? 0) + count);
-}
-
-function sumOf(breakdown: Breakdown): number {
-  let sum = 0;
-  for (const count of breakdown.values()) sum += count;
-  return sum;
+function sumsOf({ statuses, failures, retries, bytesIn, bytesOut, closes }: RouteSeries): Sums {
+  return { requests: sumOf(statuses), failures: sumOf(failures), retries, bytesIn, bytesOut, closes: sumOf(closes) };
 }
 
 function split(series: RouteSeries[], breakdown: (typeof BREAKDOWNS)[number], label: string): Sample[] {

@@ -27,11 +27,14 @@ async function routesWithSeries({ daemon }) {
   return new Set(series.flatMap((name) => /^requests_total\{.*route="([^("]+)"/.exec(name)?.[1] ?? []));
 }
 
-/** Places are never given up, so the cap is set by how many are taken. */
+/** Routes that are in the table keep their places, so the cap is set by how many are taken. */
 async function leaveRoomForSeries(scene) {
   const { daemon, host, server } = scene;
   const routes = Array.from({ length: SERIES_LEFT * FAR }, (_, index) => `r${index}.${host}=${server.address}`);
-  const metrics = { max_routes: (await routesWithSeries(scene)).size + SERIES_LEFT };
+  await reloadWith(daemon, { ...daemon.settings, routes });
+  const table = JSON.parse((await request(daemon.statusPort, { target: "/routes" })).body);
+  const taken = [...(await routesWithSeries(scene))].filter((route) => route in table);
+  const metrics = { max_routes: taken.length + SERIES_LEFT };
   await reloadWith(daemon, { ...daemon.settings, routes, metrics });
 }
 

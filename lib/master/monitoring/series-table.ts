@@ -1,0 +1,152 @@
+import { NO_ROUTE, OTHER_ROUTES, RouteSeries } from "./route-series.js";
+
+/** How many dropped series are remembered, for each place. */
+const DROPPED_PER_PLACE = 4;
+/** With more places than this, the search for gone routes takes a hundredth of the master's time at most. */
+const FEW_PLACES = 1000;
+const REST_FACTOR = 100;
+
+interface Place {
+  /** As the last scrape gave it. */
+  scraped: RouteSeries | null;
+  /** Counted since. */
+  unscraped: RouteSeries | null;
+  /** The number of the last report that named the route. */
+  countedIn: number;
+}
+
+export interface SavedSeries {
+  series: RouteSeries[];
+  /** These two are absent from a release that freed no places. */
+  unscraped?: RouteSeries[];
+  dropped?: RouteSeries[];
+}
+
+/**
+ * Decides which routes have series of their own. When all places are taken, a route that is gone gives up its own.
+ *
+ * Each request raises exactly one series in Prometheus's eyes. What a scrape has shown under a route's name is never moved
+ * to `(other)`, where `rate()` would count it again, and what no scrape has shown is, so that it is not lost. A route that
+ * comes back goes on from its last scraped values: from zero, it could pass them unnoticed between two scrapes.
+ */
+export class SeriesTable {
+  readonly unrouted = new RouteSeries(NO_ROUTE);
+  private readonly places = new Map<string, Place>();
+  /** The oldest first. */
+  private readonly dropped = new Map<string, RouteSeries>();
+  private overflow: RouteSeries | null = null;
+  private reports = 0;
+  private nextSearchAt = 0;
+
+  constructor(
+    private readonly maxRoutes: () => number,
+    private readonly isInUse: (route: string) => boolean,
+  ) {}
+
+  /** Finds places for a report's routes. Call it before `countedUnder`, since it may take a place from one of them. */
+  admit(routes: string[]): void {
+    const countedIn = ++this.reports;
+    const newcomers = new Set<string>();
+    for (const route of routes) {
+      const place = this.places.get(route);
+      if (place) place.countedIn = countedIn;
+      else newcomers.add(route);
+    }
+    let gone: string[] | undefined;
+    for (const route of newcomers) {
+      if (this.isFull && (gone ??= this.findGone()).length > 0 && this.isInUse(route)) {
+        while (this.isFull && gone.length > 0) this.free(gone.pop() as string);
+      }
+      if (!this.isFull) this.placeOf(route);
+    }
+  }
+
+  /** Where to add a route's counts. */
+  countedUnder(route: string): RouteSeries {
+    const place = this.places.get(route);
+    return place ? (place.unscraped ??= new RouteSeries(route)) : this.others;
+  }
+
+  /** The value of the label `route` for this route. */
+  labelOf(route: string): string {
+    return this.places.has(route) ? route : OTHER_ROUTES;
+  }
+
+  /** Every series but `unrouted`, for a scrape. */
+  scrape(): RouteSeries[] {
+    const own = Array.from(this.places, ([route, place]) => {
+      place.scraped ??= new RouteSeries(route);
+      if (place.unscraped) place.scraped.addAll(place.unscraped);
+      place.unscraped = null;
+      return place.scraped;
+    });
+    return own.concat(this.overflow ?? []);
+  }
+
+  save(): SavedSeries {
+    const places = [...this.places.values()];
+    return {
+      series: [this.unrouted, ...places.flatMap(({ scraped }) => scraped ?? [])].concat(this.overflow ?? []),
+      unscraped: places.flatMap(({ unscraped }) => unscraped ?? []),
+      dropped: [...this.dropped.values()],
+    };
+  }
+
+  /** Adds to what has been counted here. */
+  restore({ series, unscraped = [], dropped = [] }: SavedSeries): void {
+    const scrapedIn = (route: string): RouteSeries => (this.placeOf(route).scraped ??= new RouteSeries(route));
+    for (const one of series) {
+      const { route } = one.labels;
+      (route === NO_ROUTE ? this.unrouted : route === OTHER_ROUTES ? this.others : scrapedIn(route)).addAll(one);
+    }
+    for (const one of unscraped) {
+      this.placeOf(one.labels.route);
+      this.countedUnder(one.labels.route).addAll(one);
+    }
+    for (const one of dropped) {
+      const { route } = one.labels;
+      if (this.places.has(route)) scrapedIn(route).addAll(one);
+      else this.dropped.set(route, new RouteSeries(route).addAll(one));
+    }
+  }
+
+  private get isFull(): boolean {
+    return this.places.size >= this.maxRoutes();
+  }
+
+  private get others(): RouteSeries {
+    return (this.overflow ??= new RouteSeries(OTHER_ROUTES));
+  }
+
+  private placeOf(route: string): Place {
+    let place = this.places.get(route);
+    if (place) return place;
+    place = { scraped: this.dropped.get(route) ?? null, unscraped: null, countedIn: this.reports };
+    this.dropped.delete(route);
+    this.places.set(route, place);
+    return place;
+  }
+
+  /** The one that has gone longest without a request comes last. */
+  private findGone(): string[] {
+    const began = performance.now();
+    if (began < this.nextSearchAt || this.maxRoutes() === 0) return [];
+    const gone: [route: string, countedIn: number][] = [];
+    for (const [route, { countedIn }] of this.places) if (!this.isInUse(route)) gone.push([route, countedIn]);
+    gone.sort(([, a], [, b]) => b - a);
+    if (this.places.size > FEW_PLACES) this.nextSearchAt = began + (performance.now() - began) * REST_FACTOR;
+    return gone.map(([route]) => route);
+  }
+
+  private free(route: string): void {
+    const { scraped, unscraped } = this.places.get(route) as Place;
+    this.places.delete(route);
+    if (unscraped) this.others.addAll(unscraped);
+    if (!scraped) return;
+    this.dropped.set(route, scraped);
+    for (const oldest of this.dropped.keys()) {
+      if (this.dropped.size <= this.maxRoutes() * DROPPED_PER_PLACE) break;
+      this.dropped.delete(oldest);
+    }
+  }
+}
