@@ -23,6 +23,8 @@ log: # the access log's
   fields: [] # such as backend_time
   headers: [] # of the request
   redact_query: none # or all or hash
+  client_address: true
+  forwarded_for: true
 
 # tls:
 #   cert: /etc/router2g/chain.pem
@@ -33,6 +35,7 @@ log: # the access log's
 #   port: 8443
 #   ticket_rotation: 1h
 #   min_version: "1.2"
+#   max_version: "1.3"
 #   ciphers: ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256
 #   client_auth: none # or request or require, with client_ca
 #   client_ca: /etc/router2g/clients-ca.pem
@@ -61,6 +64,8 @@ status:
   # password: better given as ROUTER2G_STATUS_PASSWORD
   announce_password: false # true gives it to every app on the bus
   # routes_port: 8083
+  http: true
+  health_only: false
   # tls_port: 8444
   # tls_cert: /etc/router2g/status.pem
   # tls_key: /etc/router2g/status.key
@@ -112,6 +117,8 @@ dns_refresh: 10s
 bus:
   max_message: 1MiB
   max_names: 10000
+  backend_http2: always # or tls or never
+  backend_tls: true
   announce_interval: 30s
   expire_while_down: false
   tls: false
@@ -210,6 +217,7 @@ limits:
   request_head: 64KiB
   request_fields: 256
   response_head: 64KiB
+  response_fields: 0
   streams: 128
   control_frames: 1000
   spdy_connections: 1000
@@ -230,6 +238,8 @@ timeouts:
   connect: 3s
   backend_handshake: 0s
   attempt: off
+  # attempt_http1: 60s
+  # attempt_http2: off
   response: 900s
   backend_idle: 4s
   next_endpoint: 0s

@@ -6,8 +6,8 @@ export function cipherCalled(typed: string): Cipher | undefined {
   return CIPHERS.find(({ name, standardName }) => [name, standardName].includes(typed.toUpperCase()));
 }
 
-/** The suites to serve, best first. Only `minVersion` turns a version off: one that the list leaves out keeps all of its. */
-export function chooseCiphers({ ciphers, minVersion }: TlsSettings, warnings: string[]): Cipher[] {
+/** The suites to serve, best first. A version that the list leaves out is not turned off, but keeps all of its. */
+export function chooseCiphers({ ciphers, minVersion, maxVersion }: TlsSettings, warnings: string[]): Cipher[] {
   const unsupported = ciphers.filter((name) => !cipherCalled(name));
   if (unsupported.length > 0) {
     warnings.push(`tls.ciphers: not supported, and left out: ${unsupported.map(quote).join(", ")}`);
@@ -16,7 +16,7 @@ export function chooseCiphers({ ciphers, minVersion }: TlsSettings, warnings: st
   if (minVersion === "1.3" && named.some(({ version }) => version === "1.2")) {
     warnings.push("tls.ciphers: the suites of TLS 1.2 are not used, since tls.min_version is 1.3");
   }
-  return (minVersion === "1.3" ? ["1.3"] : ["1.3", "1.2"]).flatMap((version) => {
+  return [...new Set([maxVersion, minVersion])].flatMap((version) => {
     const ofVersion = (cipher: Cipher): boolean => cipher.version === version;
     return (named.some(ofVersion) ? named : CIPHERS).filter(ofVersion);
   });

@@ -6,7 +6,15 @@ import type { Settings } from "./router-settings.js";
 /** Keys and sections that sockets, processes and the bus's publishers were set up by. */
 const FIXED_AT_START = [
   ...["bind", "port", "backlog", "tls.port", "status.bind", "status.port"],
-  ...["http", "status.routes_port", "status.tls_port", "pid_file", "shut_during_warmup"],
+  ...[
+    "http",
+    "status.http",
+    "status.health_only",
+    "status.routes_port",
+    "status.tls_port",
+    "pid_file",
+    "shut_during_warmup",
+  ],
   ...["workers", "transport", "io_uring", "state_dir", "control_group"],
   ...["nats", "bus", "route_ttl", "dns_refresh", "component", "zone", "segments", "local_address"],
 ];

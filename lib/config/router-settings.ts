@@ -36,6 +36,10 @@ export interface BusSettings {
   expireWhileDown: boolean;
   /** The heartbeat that apps are asked for. Null for the one that follows from the TTL. */
   heartbeat: number | null;
+  /** Where a registration's `protocol: http2` counts. Elsewhere the app is spoken to in HTTP/1.1. */
+  backendHttp2: "always" | "tls" | "never";
+  /** Whether a registration's `tls_port` counts. */
+  backendTls: boolean;
   /** These outrank credentials in a URL. */
   user: string | null;
   password: string | null;
@@ -92,6 +96,7 @@ export interface TlsSettings {
   certificates: CertificateFiles[];
   directory: string | null;
   minVersion: "1.2" | "1.3";
+  maxVersion: "1.2" | "1.3";
   /** As they were typed. Empty for the default ones. */
   ciphers: string[];
   clientAuth: "none" | "request" | "require";
@@ -123,6 +128,10 @@ export interface BackendTlsSettings {
 export interface StatusSettings {
   bind: string;
   port: number;
+  /** Whether `port` is served. */
+  http: boolean;
+  /** `port` answers only health checks, and all else is left to `routesPort`. */
+  healthOnly: boolean;
   /** Both are set, or neither. */
   user: string | null;
   password: string | null;
@@ -197,6 +206,7 @@ export const DEFAULT_TLS: TlsSettings = {
   certificates: [],
   directory: null,
   minVersion: "1.2",
+  maxVersion: "1.3",
   ciphers: [],
   clientAuth: "none",
   clientCa: null,
@@ -236,6 +246,8 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
     announceInterval: 30_000,
     expireWhileDown: false,
     heartbeat: null,
+    backendHttp2: "always",
+    backendTls: true,
     user: null,
     password: null,
     token: null,
@@ -251,6 +263,8 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
   status: {
     bind: "127.0.0.1",
     port: 8082,
+    http: true,
+    healthOnly: false,
     user: null,
     password: null,
     announcePassword: false,

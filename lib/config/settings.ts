@@ -6,6 +6,8 @@ export interface Limits {
   requestHead: number;
   requestFields: number;
   responseHead: number;
+  /** 0 for none. */
+  responseFields: number;
   /** Open at once on one HTTP/2 or SPDY connection, from a client or to a backend. */
   streams: number;
   /** Frames that do no work, beyond those that a connection's requests have earned, in a burst or in ten seconds. */
@@ -54,6 +56,9 @@ export interface Timeouts {
   backendHandshake: number;
   /** The whole of one try at a backend, the response's body included. Upgrades are exempt. 0 for none. */
   attempt: number;
+  /** Each replaces `attempt` for clients of that protocol, unless it is null. */
+  attemptHttp1: number | null;
+  attemptHttp2: number | null;
   /** The wait for a response head, a gap in its body, and how long a backend may read nothing. */
   response: number;
   backendIdle: number;
@@ -135,6 +140,9 @@ export interface AccessLogSettings {
   /** Names of request fields to log. */
   headers: string[];
   redactQuery: "none" | "all" | "hash";
+  /** Whether any log, or `tail`, may show the address that a client connected from. */
+  clientAddress: boolean;
+  forwardedFor: boolean;
 }
 
 /** All that a worker needs in order to proxy. Plain data: it travels between processes. */
@@ -248,7 +256,7 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   stripHostPort: false,
   refuseClientHost: false,
   timeoutStatus: 504,
-  log: { format: "json", fields: [], headers: [], redactQuery: "none" },
+  log: { format: "json", fields: [], headers: [], redactQuery: "none", clientAddress: true, forwardedFor: true },
   localAddress: null,
   attempts: 3,
   rest: 30_000,
@@ -261,6 +269,7 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
     requestHead: 64 * 1024,
     requestFields: 256,
     responseHead: 64 * 1024,
+    responseFields: 0,
     streams: 128,
     controlFrames: 1000,
     spdyConnections: 1000,
@@ -281,6 +290,8 @@ export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
     connect: 3000,
     backendHandshake: 0,
     attempt: 0,
+    attemptHttp1: null,
+    attemptHttp2: null,
     response: 900_000,
     backendIdle: 4000,
     nextEndpoint: 0,

@@ -26,6 +26,8 @@ export class Course {
   droppedNames = NO_NAMES;
   addedLines: FieldLines = "";
   timeouts: Timeouts;
+  /** The whole of one try. 0 for none. */
+  attemptLimit: number;
   /** 0 for none. */
   bodyLimit: number;
 
@@ -37,6 +39,8 @@ export class Course {
   ) {
     const { rules } = route.options;
     this.timeouts = rules?.timeouts ? { ...timeouts, ...rules.timeouts } : timeouts;
+    const byProtocol = request.protocol.startsWith("HTTP/1") ? timeouts.attemptHttp1 : timeouts.attemptHttp2;
+    this.attemptLimit = rules?.timeouts?.attempt ?? byProtocol ?? timeouts.attempt;
     this.bodyLimit = rules?.requestBody ?? limits.requestBody;
   }
 }

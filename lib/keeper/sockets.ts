@@ -30,7 +30,7 @@ function wantedPorts({ bind, http, port, tls, status }: Settings): Map<PortName,
   const wanted = new Map<PortName, WantedPort>();
   if (http) wanted.set("http", { address: bind, port });
   if (tls) wanted.set("https", { address: bind, port: tls.port });
-  wanted.set("status", { address: status.bind, port: status.port });
+  if (status.http) wanted.set("status", { address: status.bind, port: status.port });
   if (status.routesPort !== null) wanted.set("status_routes", { address: "127.0.0.1", port: status.routesPort });
   if (status.tlsPort !== null) wanted.set("status_tls", { address: status.bind, port: status.tlsPort });
   return wanted;

@@ -140,12 +140,17 @@ export class Bus {
     const { segments, bus } = this.settings;
     this.subscribe(connection, REGISTER, (message) => {
       const body = bodyOf(message);
-      const announcement = readAnnouncement(this.parse(body), bus.maxNames);
+      const announcement = readAnnouncement(this.parse(body), bus.maxNames, bus.backendTls);
       if (!servesSegment(segments, announcement.registration.segment)) return;
-      this.registry.register("bus", announcement, performance.now(), body);
+      const { endpoint } = announcement.registration;
+      const mayBeHttp2 = bus.backendHttp2 === "always" || (bus.backendHttp2 === "tls" && endpoint.tls !== undefined);
+      // The saved table may hold the message as it came only if that reads the same without these settings.
+      const isAsSent = bus.backendTls && (mayBeHttp2 || endpoint.protocol !== "http2");
+      if (!mayBeHttp2 && endpoint.protocol) delete endpoint.protocol;
+      this.registry.register("bus", announcement, performance.now(), isAsSent ? body : undefined);
     });
     this.subscribe(connection, "router.unregister", (message) => {
-      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames);
+      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames, bus.backendTls);
       if (servesSegment(segments, withdrawal.segment)) this.registry.unregister("bus", withdrawal);
     });
     for (const [subject, answer] of this.answers) {

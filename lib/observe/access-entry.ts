@@ -1,3 +1,4 @@
+import type { AccessLogSettings } from "../config/settings.js";
 import { forEachField } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import { clock } from "../transport/clock.js";
@@ -81,6 +82,14 @@ export function entryOf(record: RequestRecord, headers: Format["headers"], redac
     answered: since(startedAt, attempts?.answeredAt),
     headers: headers.size === 0 ? NO_HEADERS : pickHeaders(record, headers, redaction),
   };
+}
+
+/** Empties the addresses that the settings keep out of logs. */
+export function withoutAddresses(entry: Entry, { clientAddress, forwardedFor }: AccessLogSettings): Entry {
+  if (clientAddress && forwardedFor) return entry;
+  const headers = new Map(entry.headers);
+  if (!forwardedFor) headers.delete("x-forwarded-for");
+  return clientAddress ? { ...entry, headers } : { ...entry, headers, address: "", port: 0 };
 }
 
 function since(start: number, time = NEVER): number {

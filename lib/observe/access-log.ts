@@ -1,6 +1,15 @@
 import type { AccessLogFormat, AccessLogSettings } from "../config/settings.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
-import { type Entry, entryOf, type Format, fromNote, LONGEST_LINE, toNote, tunnelEnding } from "./access-entry.js";
+import {
+  type Entry,
+  entryOf,
+  type Format,
+  fromNote,
+  LONGEST_LINE,
+  toNote,
+  tunnelEnding,
+  withoutAddresses,
+} from "./access-entry.js";
 import type { LogSettings } from "./formats/extras.js";
 import { GorouterFormat } from "./formats/gorouter.js";
 import { JsonFormat } from "./formats/json.js";
@@ -24,6 +33,7 @@ export class AccessLog {
   private lines = "";
   private readonly timer = setTimeout(() => this.flush(), FLUSH_AFTER_MS).unref();
   private readonly format: Format;
+  private readonly settings: AccessLogSettings;
   private readonly redaction: AccessLogSettings["redactQuery"];
 
   constructor(
@@ -31,6 +41,7 @@ export class AccessLog {
     private readonly write: (lines: string) => void,
   ) {
     this.format = new FORMATS[settings.log.format](settings);
+    this.settings = settings.log;
     this.redaction = settings.log.redactQuery;
   }
 
@@ -40,7 +51,7 @@ export class AccessLog {
 
   /** What a tunnel must keep for its line, which is written when it closes. */
   tunnelNote(record: RequestRecord): string {
-    return toNote(entryOf(record, this.format.headers, this.redaction));
+    return toNote(withoutAddresses(entryOf(record, this.format.headers, this.redaction), this.settings));
   }
 
   recordTunnel(tunnel: TunnelSummary): void {
@@ -55,7 +66,8 @@ export class AccessLog {
   }
 
   /** A line that is too long loses the ends of its longest values, and never a field. */
-  private append(entry: Entry, ending: Ending, tunnel: TunnelSummary | null): void {
+  private append(whole: Entry, ending: Ending, tunnel: TunnelSummary | null): void {
+    const entry = withoutAddresses(whole, this.settings);
     let line = this.format.render(entry, LONGEST_LINE, ending, tunnel);
     for (let longest = LONGEST_LINE / 2; longest >= SHORTEST_CUT && isTooLong(line); longest /= 2) {
       line = this.format.render(entry, longest, ending, tunnel);

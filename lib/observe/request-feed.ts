@@ -64,6 +64,7 @@ export class RequestFeed {
   /** A request that completes with a lower status is of no interest. */
   leastStatus = LEAST_FAILING_STATUS;
   redaction: AccessLogSettings["redactQuery"] = "none";
+  showsClients = true;
   private orders: TailOrder[] = [];
   private report: FeedReport | null = null;
   private readonly groups = new Map<string, RequestEvent[]>();
@@ -119,7 +120,8 @@ export class RequestFeed {
     return (this.report ??= { failures: [], tails: new Map(), troubles: new Map(), rests: null });
   }
 
-  private offer(outline: Outline, describe: () => RequestEvent): void {
+  private offer(outline: Outline, describeWhole: () => RequestEvent): void {
+    const describe = this.showsClients ? describeWhole : (): RequestEvent => ({ ...describeWhole(), client: "" });
     const hasFailed = isFailure(outline);
     if (hasFailed) this.remember(outline, describe);
     for (const { id, filter } of this.orders) {

@@ -61,6 +61,11 @@ const SERVER_OPTIONS = {
   headersTimeout: HEAD_TIMEOUT_MS,
   connectionsCheckingInterval: HEAD_TIMEOUT_MS / 4,
 };
+const HEALTH_PATHS = ["/health", "/healthz"];
+/** BOSH's health checker restarts a router that fails this, so it passes through the warm-up and the drain. */
+const LIVENESS_PATH = "/is-process-alive-do-not-use-for-loadbalancing";
+
+type HealthSource = Pick<StatusSource, "health" | "hasHeardApps">;
 
 export function createStatusServer(source: StatusSource): Server {
   const pages = new Map<string, { type: string; body: () => AsyncIterable<string> }>([
@@ -69,10 +74,8 @@ export function createStatusServer(source: StatusSource): Server {
     ["/metrics", { type: METRICS_TYPE, body: () => source.metrics() }],
   ]);
   const serve = afterHealth(source, (path, request, response) => {
-    if (path === "/ready") {
-      const health = source.health();
-      const state = health === "ok" && !source.hasHeardApps() ? "waiting for the bus" : health;
-      return reply(response, state === "ok" ? 200 : 503, state);
+    if (request.method !== "GET" && request.method !== "HEAD") {
+      return reply(response, 405, "The status server only reads.", { Allow: "GET, HEAD" });
     }
     const refusal = refusalOf(request, source.credentials());
     if (refusal) return reply(response, refusal.status, refusal.text, refusal.fields);
@@ -124,14 +127,16 @@ function refuseUpgrade(socket: Duplex, { status, text, fields }: Refusal): void 
   socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join("")}\r\n${text}\n`, () => socket.destroy());
 }
 
-/** Answers health checks over TLS, and nothing else. `identity` is PEM. */
+/** Answers health checks and nothing else; over TLS if there is an `identity`, which is PEM. */
 export function createHealthServer(
-  source: Pick<StatusSource, "health">,
-  { cert, key }: { cert: string | Buffer; key: string | Buffer },
-): TlsServer {
+  source: HealthSource,
+  identity?: { cert: string | Buffer; key: string | Buffer },
+): Server | TlsServer {
   const serve = afterHealth(source, (_path, _request, response) => {
-    reply(response, 404, "Not found. This port has only /health and /healthz.");
+    reply(response, 404, "Not found. This port answers only health checks.");
   });
+  if (!identity) return bounded(createServer(SERVER_OPTIONS, serve));
+  const { cert, key } = identity;
   return bounded(createTlsServer({ ...SERVER_OPTIONS, cert, key, handshakeTimeout: HEAD_TIMEOUT_MS }, serve));
 }
 
@@ -141,20 +146,25 @@ function bounded<S extends Server | TlsServer>(server: S): S {
   return server;
 }
 
-/** Refuses writes and answers health checks. The rest goes to `next`. */
+/** Answers health checks by any method, since some balancers ask with OPTIONS. The rest goes to `next`. */
 function afterHealth(
-  source: Pick<StatusSource, "health">,
+  source: HealthSource,
   next: (path: string, request: IncomingMessage, response: ServerResponse) => void,
 ): RequestListener {
   return (request, response) => {
-    if (request.method !== "GET" && request.method !== "HEAD") {
-      return reply(response, 405, "The status server only reads.", { Allow: "GET, HEAD" });
-    }
     const path = pathOf(request);
-    if (path !== "/health" && path !== "/healthz") return next(path, request, response);
-    const health = source.health();
-    reply(response, health === "ok" ? 200 : 503, health);
+    const state = stateAt(path, source);
+    if (state === null) next(path, request, response);
+    else reply(response, state === "ok" ? 200 : 503, state);
   };
+}
+
+function stateAt(path: string, source: HealthSource): string | null {
+  if (path === LIVENESS_PATH) return "ok";
+  if (HEALTH_PATHS.includes(path)) return source.health();
+  if (path !== "/ready") return null;
+  const health = source.health();
+  return health === "ok" && !source.hasHeardApps() ? "waiting for the bus" : health;
 }
 
 function pathOf({ url }: IncomingMessage): string {

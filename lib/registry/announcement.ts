@@ -44,9 +44,9 @@ const NAME = /^[a-z0-9_][a-z0-9_-]{0,62}(?:\.[a-z0-9_][a-z0-9_-]{0,62})*\.?$/;
 const ENDS_IN_NUMBER = /(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$/;
 
 /** Reads the body of a `router.register` message. Throws `BadMessage`. */
-export function readAnnouncement(body: unknown, maxNames: number): Announcement {
+export function readAnnouncement(body: unknown, maxNames: number, usesTlsPort = true): Announcement {
   const fields = readObject(body, "the message");
-  const { host, port, secure } = readLocation(fields);
+  const { host, port, secure } = readLocation(fields, usesTlsPort);
   const endpoint: EndpointSpec = { host, port };
   const serverName = readId(fields, "server_cert_domain_san");
   if (secure) endpoint.tls = serverName === undefined ? {} : { serverName };
@@ -80,9 +80,9 @@ export function readAnnouncement(body: unknown, maxNames: number): Announcement 
 }
 
 /** Reads the body of a `router.unregister` message, of which only the identity, the segment and the drain matter. Throws `BadMessage`. */
-export function readWithdrawal(body: unknown, maxNames: number): Withdrawal {
+export function readWithdrawal(body: unknown, maxNames: number, usesTlsPort = true): Withdrawal {
   const fields = readObject(body, "the message");
-  const { host, port } = readLocation(fields);
+  const { host, port } = readLocation(fields, usesTlsPort);
   const withdrawal: Withdrawal = { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
   // To refuse the message for this field would keep a dead endpoint in service.
   const drainOver = isAbsent(fields.drain_over_ms) ? NaN : readNumber(fields.drain_over_ms);
@@ -165,9 +165,10 @@ function readObject(value: unknown, what: string): Fields {
   throw new BadMessage(`${what} is not a JSON object`);
 }
 
-function readLocation(fields: Fields): { host: string; port: number; secure: boolean } {
+function readLocation(fields: Fields, usesTlsPort: boolean): { host: string; port: number; secure: boolean } {
   const plain = readPort(fields, "port");
-  const secure = readPort(fields, "tls_port");
+  const secure = usesTlsPort ? readPort(fields, "tls_port") : 0;
+  if (plain === 0 && !usesTlsPort) throw new BadMessage("there is no port, and bus.backend_tls is off");
   if (plain === 0 && secure === 0) throw new BadMessage("there is neither a port nor a tls_port");
   return { host: readHost(fields.host), port: secure || plain, secure: secure !== 0 };
 }

@@ -110,6 +110,7 @@ export class Worker implements Proxy {
     this.accessLog = this.logs.openAccessLog({ accessLog, proxy });
     this.settings = proxy;
     this.feed.redaction = proxy.log.redactQuery;
+    this.feed.showsClients = proxy.log.clientAddress;
     this.guards = proxy.guards.length > 0 ? new Guards(proxy.guards) : null;
     prepareKeys(proxy.routeServices);
     this.transport.setBackendTls(backendTls);
@@ -234,11 +235,15 @@ export class Worker implements Proxy {
   }
 
   warn(message: string, fields: Record<string, string | number>): void {
-    this.logs.master.complain("warn", message, fields);
+    this.logs.master.complain("warn", message, this.loggable(fields));
   }
 
   inform(message: string, fields: Record<string, string | number>): void {
-    this.logs.master.complain("info", message, fields);
+    this.logs.master.complain("info", message, this.loggable(fields));
+  }
+
+  private loggable(fields: Record<string, string | number>): Record<string, string | number> {
+    return this.settings.log.clientAddress || !("client" in fields) ? fields : { ...fields, client: "-" };
   }
 
   reportException(error: unknown): void {

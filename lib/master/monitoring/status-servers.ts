@@ -36,11 +36,12 @@ export class StatusServers {
   private serverFor(name: StatusPortName): StatusServer {
     const { inheritance, health, monitoring, dashboard } = this.parts;
     const identity = inheritance.statusIdentity;
-    if (name === "status_tls" && identity) return createHealthServer({ health }, identity);
+    const checks = { health, hasHeardApps: () => this.hasHeardApps() };
+    if (name === "status_tls" && identity) return createHealthServer(checks, identity);
+    if (name === "status" && inheritance.settings.status.healthOnly) return createHealthServer(checks);
     return createStatusServer({
+      ...checks,
       credentials: () => inheritance.settings.status,
-      health,
-      hasHeardApps: () => this.hasHeardApps(),
       routes: () => this.listRoutes(),
       varz: () => monitoring.varz(),
       metrics: () => monitoring.metrics(),

@@ -29,7 +29,7 @@ export class GorouterFormat implements Format {
       `${wasRead ? word(entry.host, longest) : "-"} - [${utcSecond(start)}.${String(start % 1000).padStart(3, "0")}000000Z] ` +
       `${request} ${entry.status || MISSING} ${entry.bytesIn} ${entry.bytesOut} ` +
       `${quote(headers.get("referer"))} ${quote(headers.get("user-agent"))} ` +
-      `"${formatAddress(entry.address, entry.port)}" ${quote(entry.backend)} ` +
+      `"${entry.address ? formatAddress(entry.address, entry.port) : "-"}" ${quote(entry.backend)} ` +
       `x_forwarded_for:${quote(headers.get("x-forwarded-for"))} ` +
       `x_forwarded_proto:${quote(headers.get("x-forwarded-proto"))} vcap_request_id:"${entry.requestId}" ` +
       `response_time:${seconds(end)} gorouter_time:${seconds(firstTry === NEVER ? end : firstTry)} ` +

@@ -48,9 +48,10 @@ export class JsonFormat implements Format {
     const { detail } = ending;
     const short = Math.min(longest, LONGEST_OTHER);
     const duration = tunnel ? tunnel.duration : entry.end;
+    const client = entry.address ? `"${formatAddress(entry.address, entry.port)}"` : "null";
     let line =
-      `{"level":30,"time":${clock.wall}${tunnel ? ',"msg":"tunnel","client":"' : ',"msg":"request","client":"'}` +
-      `${formatAddress(entry.address, entry.port)}","method":${method === "GET" ? '"GET"' : quote(method, short)},` +
+      `{"level":30,"time":${clock.wall}${tunnel ? ',"msg":"tunnel","client":' : ',"msg":"request","client":'}` +
+      `${client},"method":${method === "GET" ? '"GET"' : quote(method, short)},` +
       `"host":${quote(entry.host, short)},"target":${quote(entry.target, Math.min(longest, LONGEST_TARGET))},` +
       `"protocol":"${entry.protocol}","status":${entry.status},"backend":${quoteOrNull(entry.backend, short)},` +
       `"attempts":${entry.attempts},"request_id":"${entry.requestId}",` +

@@ -18,7 +18,7 @@ export class NginxFormat implements Format {
     const request = entry.method && requestLine(entry, entry.target, longest);
     return (
       `${word(host, longest) || "-"} - [${localTime(entry.start + entry.end)}] ${quote(request)} ${entry.status} ` +
-      `${entry.headBytesOut + entry.bytesOut} ${header("referer")} ${header("user-agent")} ${entry.address} ` +
+      `${entry.headBytesOut + entry.bytesOut} ${header("referer")} ${header("user-agent")} ${entry.address || "-"} ` +
       `response_time:${(entry.end / 1000).toFixed(3)} app_id:${word(entry.app, longest) || 0}\n`
     );
   }
