@@ -15,6 +15,8 @@ export interface Files {
   layers: Layer[];
   /** What old routers did where their files say nothing, the weakest first. */
   defaults: Layer[];
+  /** What an old router's file calls each setting that no file of ours overrules. */
+  oldKeys: Map<string, string>;
   empty: string[];
   notices: string[];
   warnings: string[];
@@ -34,11 +36,13 @@ export function readFiles(paths: string[], forced?: FormatName): Files {
   const files = paths.map(readFile);
   const empty = files.filter(({ isEmpty }) => isEmpty).map(({ name }) => name);
   const warnings = empty.map((name) => `${name} is empty, and so sets nothing`);
-  const result: Files = { layers: [], defaults: [], empty, notices: [], warnings };
+  const result: Files = { layers: [], defaults: [], oldKeys: new Map(), empty, notices: [], warnings };
   const implied: Layer[] = [];
   for (const [name, run] of runsOfOneFormat(files, forced)) {
     if (name === "router2g") {
-      for (const file of run) result.layers.push(ownLayer(file, foreignKeyHint));
+      const layers = run.map((file) => ownLayer(file, foreignKeyHint));
+      result.layers.push(...layers);
+      for (const setting of layers.flatMap((layer) => [...layer.keys()])) result.oldKeys.delete(setting);
       continue;
     }
     const format = OLD_FORMATS[name];
@@ -46,6 +50,7 @@ export function readFiles(paths: string[], forced?: FormatName): Files {
     result.layers.push(translation.given);
     result.defaults.push(translation.defaults);
     implied.push(translation.implied);
+    for (const [setting, key] of translation.keysOf) result.oldKeys.set(setting, key);
     for (const file of run) result.notices.push(`reading ${file.name} as ${format.title}`);
     for (const warning of translation.warnings()) warnings.push(warning);
   }

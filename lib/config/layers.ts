@@ -9,6 +9,9 @@ export type Layer = Map<string, { value: unknown; origin: string }>;
 /** Where each setting was given, by file key. */
 export type Origins = ReadonlyMap<string, string>;
 
+/** How a message names a setting: by the key of the old router's file that is in use, or else as `ours`. */
+export type Namer = (setting: string, ours?: string) => string;
+
 /** The text of each flag that was given, by its name without dashes. */
 export type Flags = Record<string, unknown>;
 

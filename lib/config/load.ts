@@ -5,7 +5,15 @@ import { checkSettings } from "./checks.js";
 import { usableCores } from "./cores.js";
 import { type Field, FIELDS } from "./fields.js";
 import { configFormat, readFiles } from "./files.js";
-import { flagLayer, type Flags, type Layer, misspeltVariables, type Origins, variableLayer } from "./layers.js";
+import {
+  flagLayer,
+  type Flags,
+  type Layer,
+  misspeltVariables,
+  type Namer,
+  type Origins,
+  variableLayer,
+} from "./layers.js";
 import { FILE_VERSION } from "./own-file.js";
 import {
   DEFAULT_SETTINGS,
@@ -35,11 +43,14 @@ export interface Loaded {
  */
 export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv, defaults: Partial<Settings> = {}): Loaded {
   const files = readFiles(configFiles(flags, env), configFormat(flags, env));
-  const given = merge([...files.layers, variableLayer(env), flagLayer(flags)]);
+  const overrides = merge([variableLayer(env), flagLayer(flags)]);
+  const given = merge([...files.layers, overrides]);
+  const called: Namer = (setting, ours = setting) =>
+    overrides.has(setting) ? ours : (files.oldKeys.get(setting) ?? ours);
   const all = merge([...files.defaults, given]);
   const settings = assemble(all, defaults, env);
   if (!given.has("status.routes_port")) fitRoutesPort(settings);
-  const warnings = [...misspeltVariables(env), ...files.warnings, ...checkSettings(settings, given, all)];
+  const warnings = [...misspeltVariables(env), ...files.warnings, ...checkSettings(settings, given, all, called)];
   return {
     settings,
     given: new Map([...given].map(([key, { origin }]) => [key, origin])),

@@ -71,7 +71,14 @@ t.test("gorouter's keys", async (t) => {
     },
     segments: { mode: "shared-and-segments", names: ["payments"] },
     sticky: { cookies: ["JSESSIONID", "SESSION"], by_address: false, secure: true, negotiate: false },
-    log: { format: "gorouter", fields: ["backend_time"], headers: ["X-Tenant"], redact_query: "hash" },
+    log: {
+      format: "gorouter",
+      fields: ["backend_time"],
+      headers: ["X-Tenant"],
+      redact_query: "hash",
+      client_address: true,
+      forwarded_for: true,
+    },
     response_headers: { remove: ["x-powered-by"], set: {}, add: { "X-Content-Type-Options": "nosniff" } },
   });
   t.equal(loaded.settings.proxy.tracing.key, "22");
@@ -82,7 +89,7 @@ t.test("gorouter's keys", async (t) => {
 
 t.test("gorouter's defaults, and what follows from one key", async (t) => {
   const cases = [
-    [{}, { port: 8081, nats: ["nats://localhost:4222"], access_log: "off", attempts: 1, idle_connections: 0 }],
+    [{}, { port: 8081, nats: ["nats://localhost:4222"], access_log: "off", attempts: 3, idle_connections: 0 }],
     [{}, { warmup: "5s", shut_during_warmup: true, "bus.heartbeat": "5s", "bus.expire_while_down": false }],
     [{}, { "status.bind": "0.0.0.0", "status.port": 8080, "status.routes_port": 8082, "component.announce": false }],
     [{}, { trusted_proxies: EVERYONE, refuse_client_host: true, timeout_status: 502, "timeouts.attempt": "1m" }],
@@ -115,6 +122,109 @@ t.test("gorouter's defaults, and what follows from one key", async (t) => {
   for (const [content, wanted] of cases) holds(t, gorouter(content), wanted);
   refuses(t, () => gorouter({ disable_http: true }), /:2: disable_http: with neither HTTP nor TLS/);
   refuses(t, () => gorouter({ enable_ssl: true, enable_verify_client_certificate_metadata: true }), /let in more/);
+});
+
+t.test("gorouter's files of every year", async (t) => {
+  const cases = [
+    [{ route_services_timeout: "0s", route_services_secret: "" }, { "route_services.secret": null }],
+    [{ route_services_timeout: "0s", route_services_secret: "s" }, { "route_services.timeout": "1ms" }],
+    [{ backends: { max_conns: 0 } }, { attempts: 3, "route_services.attempts": 3, "limits.endpoint_requests": 0 }],
+    [{ backends: { max_attempts: 0 } }, { attempts: 100 }],
+    [{ backends: { max_attempts: 1, enable_tls: false } }, { attempts: 1, "bus.backend_tls": false }],
+    [
+      { pidfile: "/p", default_balancing_algorithm: "least-connection" },
+      { pid_file: "/p", balancing: "least-connection" },
+    ],
+    [
+      {
+        route_service_secret: "s",
+        route_service_secret_prev: "r",
+        route_service_timeout: 9,
+        ssl_skip_validation: true,
+      },
+      { "route_services.previous_secret": "********", "route_services.timeout": "9s", "route_services.verify": false },
+    ],
+    [{ droplet_stale_threshold: 0, start_response_delay_interval: 30 }, { route_ttl: "30s" }],
+    [{ droplet_stale_threshold: 10, prune_stale_droplets_interval: 0 }, { route_ttl: "576h" }],
+    [
+      { max_request_headers: -1, endpoint_timeout: "-1s" },
+      { "limits.request_fields": 65_535, "timeouts.attempt": "off" },
+    ],
+    [{}, { "bus.backend_http2": "tls", "status.health_only": true }],
+    [{ enable_http2: false }, { http2: false, "bus.backend_http2": "never" }],
+    [
+      { endpoint_timeout: "5s", http_1_endpoint_timeout: "2h", http_2_endpoint_timeout: "1h" },
+      { "timeouts.attempt_http1": "2h", "timeouts.attempt_http2": "1h", "timeouts.response": "2h" },
+    ],
+    [
+      { http_1_endpoint_timeout: "0s", http_2_endpoint_timeout: "-1s" },
+      { "timeouts.attempt_http1": null, "timeouts.attempt_http2": "off", "timeouts.response": "576h" },
+    ],
+  ];
+  for (const [content, wanted] of cases) holds(t, gorouter(content), wanted);
+});
+
+const WITH_TLS = { enable_ssl: true, tls_pem: [{ cert_chain: made.cert, private_key: made.key }] };
+
+t.test("a key that protects something is honoured", async (t) => {
+  const deprecated = { enable_deprecated_varz_healthz_endpoints: true };
+  const tlsOnly = { enable_nontls_health_checks: false, tls: { certificate: made.cert, key: made.key } };
+  const cases = [
+    [{ logging: { disable_log_source_ip: true } }, { "log.client_address": false, "log.forwarded_for": true }],
+    [{ logging: { disable_log_forwarded_for: true } }, { "log.client_address": true, "log.forwarded_for": false }],
+    [{ max_response_headers: 20 }, { "limits.response_fields": 20 }],
+    [{ ...WITH_TLS, max_tls_version: "TLSv1.2" }, { "tls.max_version": "1.2" }],
+    [{ status: deprecated }, { "status.health_only": false, "component.announce": true }],
+    [{ status: { ...deprecated, ...tlsOnly } }, { "status.http": false, "component.announce": false }],
+    [
+      { ...WITH_TLS, client_cert_validation: "require", ca_certs: [made.ca], client_ca_certs: "\n" },
+      { "tls.client_ca": null },
+    ],
+    [
+      { ...WITH_TLS, client_cert_validation: "require", ca_certs: [made.ca], only_trust_client_ca_certs: false },
+      { "tls.client_ca": null },
+    ],
+  ];
+  for (const [content, wanted] of cases) holds(t, gorouter(content), wanted);
+  holds(t, load({ "ssl/secure_options": "SSL_OP_NO_SSLv3|SSL_OP_NO_TLSv1_2", sslCertFile: "/c" }), {
+    "tls.min_version": "1.3",
+  });
+});
+
+t.test("a restriction that cannot be honoured is an error", async (t) => {
+  refuses(t, () => load({ port: 80, domains: [{ name: "*.apps.identity" }] }), /:3: domains: .* would be public/);
+  refuses(t, () => gorouter({ router_group: "inner" }), /:2: router_group: /);
+  refuses(t, () => load({ appOnlyRouter: true }), /:2: appOnlyRouter: .* would serve it/);
+  refuses(t, () => load({ "ssl/secure_options": "SSL_OP_NO_TICKET" }), /cannot apply "SSL_OP_NO_TICKET"/);
+  for (const known of [{ mbus: "b" }, { session_affinity: true }, { enable_ssl: false }]) {
+    refuses(
+      t,
+      () => load({ ...known, status: { ip_whitelist: ["::1"] } }),
+      /"status.ip_whitelist" .* restricts access/,
+    );
+  }
+  const unused = gorouter({ domains: [], router_group: "", enforce_route_policies: false, allowed_ips: [] });
+  t.equal(unused.warnings.length, 2);
+  t.same(load({ appOnlyRouter: true }, { appOnlyRouter: false }).warnings, []);
+});
+
+t.test("an error about several keys names those of the file", async (t) => {
+  const cases = [
+    [{ status: { user: "a" } }, /Set status.pass too/],
+    [{ nats: { pass: "a" } }, /Set nats.user too/],
+    [{ backends: { private_key: made.key } }, /Set backends.cert_chain too/],
+    [{ status: { tls: { key: made.key } } }, /Set status.tls.certificate too/],
+    [{ status: { enable_nontls_health_checks: false } }, /Set status.tls.certificate and/],
+    [{ routing_table_sharding_mode: "segments" }, /List them in isolation_segments/],
+    [
+      { ...WITH_TLS, min_tls_version: "TLSv1.3", max_tls_version: "TLSv1.2" },
+      /max_tls_version: it is below min_tls_version/,
+    ],
+    [{ ...WITH_TLS, client_cert_validation: "require", only_trust_client_ca_certs: true }, /Set client_ca_certs too/],
+    [{ ...WITH_TLS, ssl_port: 9, status: { routes: { port: 9 } } }, /^ssl_port and status.routes.port are both 9/],
+  ];
+  for (const [content, wanted] of cases) refuses(t, () => gorouter(content), wanted);
+  refuses(t, () => open(GOROUTER, { port: "8080" }), /^--port \(port\) and status.port are both/);
 });
 
 t.test("gorouter's PEM is inline, and no key is ever shown", async (t) => {
@@ -176,7 +286,6 @@ t.test("Stackato's settings, nested or not", async (t) => {
     trusted_proxies: EVERYONE,
     "response_headers.add": { "X-Frame-Options": "ALLOW-FROM https://a.test" },
   });
-  t.match(load({ appOnlyRouter: true }).warnings, [/appOnlyRouter is ignored: the API endpoint is served/]);
   holds(t, load({ "acl/rules": "deny ::1" }, { "acl/enabled": true }), { "access.deny": ["::1"] });
 });
 

@@ -7,7 +7,7 @@ import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "../settings.js";
 import { pem } from "../tls-kinds.js";
 import { parseDuration } from "../units.js";
 import type { Rule } from "./old-keys.js";
-import { LONGEST_WAIT, millisecondsOf, sectionsReader } from "./rules.js";
+import { isNegative, LONGEST_WAIT, millisecondsOf, sectionsReader } from "./rules.js";
 import type { Translation } from "./translation.js";
 
 const MOST_ATTEMPTS = 100;
@@ -31,10 +31,10 @@ const readServers = sectionsReader("a NATS server", "{hostname, port}", (folder)
   pass: z.literal("").or(password.schema(folder)).optional(),
 }));
 
-/** For a key whose 0 asks for the default. */
+/** For a key whose 0, or less, asks for the default. */
 export function unlessZero(setting: string): Rule {
   return (old, key) => {
-    if (parseDuration(String(old.raw(key))) !== 0) old.copy(key, setting);
+    if (!isNegative(old, key) && parseDuration(String(old.raw(key))) !== 0) old.copy(key, setting);
   };
 }
 
@@ -57,14 +57,15 @@ export function minVersion(old: Translation, key: string): void {
   else old.copy(key, "tls.min_version");
 }
 
-export function maxVersion(old: Translation, key: string): void {
-  if (old.read(key, choice("TLSv1.2", "TLSv1.3")) === "TLSv1.2") old.ignore(key, "TLS 1.3 is always served too");
+export function http2(old: Translation, key: string): void {
+  old.copy(key, "http2");
+  if (!old.isOn(key)) old.imply(key, "bus.backend_http2", "never");
 }
 
 /** For PEM text, or a list of it. */
 export function authorities(setting: string): (old: Translation, key: string) => void {
   return (old, key) => {
-    const members = [old.raw(key)].flat().filter(Boolean);
+    const members = [old.raw(key)].flat().filter((member) => (typeof member === "string" ? member.trim() : member));
     if (members.length === 0) return;
     old.copy(key, setting, members.map((member) => old.read(key, pem, member)).join("\n"));
   };
@@ -74,8 +75,8 @@ export function clientAuth(old: Translation, key: string): void {
   old.copy(key, "tls.client_auth");
   old.imply(key, "tls.client_public_ca", "on");
   // Before there was a key for clients' authorities, those of backends served for both.
-  const source = ["client_ca_certs", "ca_certs"].find((name) => old.has(name));
-  if (source) authorities("tls.client_ca")(old, source);
+  const source = old.has("client_ca_certs") || old.has("only_trust_client_ca_certs") ? "client_ca_certs" : "ca_certs";
+  if (old.has(source)) authorities("tls.client_ca")(old, source);
 }
 
 export function refuseSubjectRules(old: Translation, key: string): void {
@@ -98,8 +99,16 @@ export function natsServers(old: Translation, key: string): void {
 }
 
 export function staleThreshold(old: Translation, key: string): void {
-  old.copy(key, "route_ttl");
-  old.imply(key, "rest", `${millisecondsOf(old, key) / 4}ms`);
+  // gorouter raises it to the interval at which apps are asked to register.
+  const delay = "start_response_delay_interval";
+  const ttl = Math.max(millisecondsOf(old, key), old.has(delay) ? millisecondsOf(old, delay) : 0);
+  old.copy(key, "route_ttl", `${ttl || 5000}ms`);
+  old.imply(key, "rest", `${ttl / 4}ms`);
+}
+
+export function pruneInterval(old: Translation, key: string): void {
+  if (millisecondsOf(old, key) === 0) old.copy(key, "route_ttl", LONGEST_WAIT);
+  else old.ignore(key, "a registration goes as soon as it is stale");
 }
 
 export function startDelay(old: Translation, key: string): void {
@@ -109,11 +118,26 @@ export function startDelay(old: Translation, key: string): void {
 
 export function endpointTimeout(old: Translation, key: string): void {
   const limit = millisecondsOf(old, key);
-  old.copy(key, "timeouts.attempt");
+  old.copy(key, "timeouts.attempt", `${limit}ms`);
   if (limit > 0) old.imply(key, "drain_timeout");
-  // gorouter has no second limit to cut a long wait short.
+  allowSilence(old, key, limit);
+}
+
+/** 0 leaves the limit to endpoint_timeout, and less means none. */
+export function protocolTimeout(setting: string): Rule {
+  return (old, key) => {
+    const limit = millisecondsOf(old, key);
+    if (limit === 0 && !isNegative(old, key)) return;
+    old.copy(key, setting, `${limit}ms`);
+    allowSilence(old, key, limit);
+  };
+}
+
+/** gorouter has no second limit to cut a long wait short. */
+function allowSilence(old: Translation, key: string, limit: number): void {
+  const allowed = (old.implied.get("timeouts.response")?.value ?? DEFAULT_PROXY_SETTINGS.timeouts.response) as number;
   if (limit === 0) old.imply(key, "timeouts.response", LONGEST_WAIT);
-  else if (limit > DEFAULT_PROXY_SETTINGS.timeouts.response) old.imply(key, "timeouts.response");
+  else if (limit > allowed) old.imply(key, "timeouts.response");
 }
 
 export function zonePreference(old: Translation, key: string): void {
@@ -131,10 +155,11 @@ export function idleConnections(old: Translation, key: string): void {
   else if (old.read(key, integer(0, 1_000_000)) > 0) old.copy(key, "idle_connections");
 }
 
+/** The releases whose templates could write 0 took it for no limit. */
 export function attempts(setting: string): Rule {
   return (old, key) => {
     const asked = old.read(key, integer(0, 1_000_000));
-    old.copy(key, setting, String(Math.min(Math.max(asked, 1), MOST_ATTEMPTS)));
+    old.copy(key, setting, String(Math.min(asked || MOST_ATTEMPTS, MOST_ATTEMPTS)));
   };
 }
 
@@ -157,9 +182,22 @@ export function removedHeaders(old: Translation, key: string): void {
   old.copy(key, "response_headers.remove", names);
 }
 
+const SERVICES_OFF = "route services are off without route_services_secret";
+
+function hasServices(old: Translation): boolean {
+  return old.has("route_services_secret") || old.has("route_service_secret");
+}
+
 export function previousSecret(old: Translation, key: string): void {
-  if (old.has("route_services_secret")) old.copy(key, "route_services.previous_secret");
-  else old.ignore(key, "route services are off without route_services_secret");
+  if (hasServices(old)) old.copy(key, "route_services.previous_secret");
+  else old.ignore(key, SERVICES_OFF);
+}
+
+export function signatureTimeout(old: Translation, key: string): void {
+  if (millisecondsOf(old, key) > 0) return old.copy(key, "route_services.timeout");
+  if (!hasServices(old)) return old.ignore(key, SERVICES_OFF);
+  old.copy(key, "route_services.timeout", "1ms");
+  old.note(key, "is 0, so a request that comes back from a route service has expired");
 }
 
 /** To serve every service from the table would reach routes that the list was there to keep from them. */
@@ -167,6 +205,22 @@ export function hairpinAllowlist(old: Translation, key: string): void {
   if (!old.isOn("route_services_hairpinning") || [old.raw(key)].flat().length === 0) return;
   old.copy(key, "route_services.hairpin", "off");
   old.ignore(key, "router2g has no such list, so hairpinning is off and every service is reached by its URL");
+}
+
+export function plainStatusPort(old: Translation, key: string): void {
+  old.copy(key, "status.http");
+  if (old.isOn(key) || old.has("status.tls.certificate")) return;
+  old.refuse(
+    key,
+    "no port would answer health checks\nSet status.tls.certificate and status.tls.key, or turn this on.",
+  );
+}
+
+export function deprecatedEndpoints(old: Translation, key: string): void {
+  const plainPort = "status.enable_nontls_health_checks";
+  const areServed = old.isOn(key) && (!old.has(plainPort) || old.isOn(plainPort));
+  old.copy(key, "component.announce", String(areServed));
+  old.copy(key, "status.health_only", String(!areServed));
 }
 
 export function statusTlsPort(old: Translation, key: string): void {

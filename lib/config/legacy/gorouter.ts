@@ -1,14 +1,15 @@
 // gorouter.yml, of any release up to routing-release's own.
 import * as rules from "./gorouter-rules.js";
 import { EVERY_ADDRESS, ignored, type OldFormat, readElsewhere } from "./old-keys.js";
-import { ciphers, logLevel, opposite, timeLimit, whenOn } from "./rules.js";
+import { ciphers, logLevel, opposite, refused, timeLimit, whenOn } from "./rules.js";
 
 const LISTENERS: OldFormat["keys"] = {
   port: "port",
   disable_http: opposite("http"),
-  enable_http2: "http2",
+  enable_http2: rules.http2,
   enable_proxy: whenOn("proxy_protocol", EVERY_ADDRESS),
   go_max_procs: rules.workers,
+  pidfile: "pid_file",
   pid_file: "pid_file",
   drain_wait: "drain_wait",
   drain_timeout: rules.unlessZero("drain_timeout"),
@@ -18,6 +19,7 @@ const LISTENERS: OldFormat["keys"] = {
   max_request_header_bytes: rules.unlessZero("limits.request_head"),
   max_request_headers: rules.unlessZero("limits.request_fields"),
   max_response_header_bytes: rules.unlessZero("limits.response_head"),
+  max_response_headers: rules.unlessZero("limits.response_fields"),
 };
 
 const TLS: OldFormat["keys"] = {
@@ -26,13 +28,13 @@ const TLS: OldFormat["keys"] = {
   ssl_key_path: "tls.key",
   tls_pem: rules.certificates,
   min_tls_version: rules.minVersion,
-  max_tls_version: rules.maxVersion,
+  max_tls_version: "tls.max_version",
   cipher_suites: ciphers,
   client_cert_validation: rules.clientAuth,
   client_ca_certs: readElsewhere,
   only_trust_client_ca_certs: opposite("tls.client_public_ca"),
   enable_verify_client_certificate_metadata: rules.refuseSubjectRules,
-  ...ignored("the subjects of clients' certificates are not checked", "verify_client_certificate_metadata"),
+  ...ignored("enable_verify_client_certificate_metadata is off", "verify_client_certificate_metadata"),
 };
 
 const BUS: OldFormat["keys"] = {
@@ -46,6 +48,7 @@ const BUS: OldFormat["keys"] = {
   "nats.private_key": "bus.key",
   index: "component.index",
   droplet_stale_threshold: rules.staleThreshold,
+  prune_stale_droplets_interval: rules.pruneInterval,
   start_response_delay_interval: rules.startDelay,
   suspend_pruning_if_nats_unavailable: opposite("bus.expire_while_down"),
   publish_active_apps_interval: "component.active_apps_interval",
@@ -56,10 +59,13 @@ const BUS: OldFormat["keys"] = {
 };
 
 const BACKENDS: OldFormat["keys"] = {
+  default_balancing_algorithm: "balancing",
   balancing_algorithm: "balancing",
   balancing_algorithm_az_preference: rules.zonePreference,
   zone: "zone",
   endpoint_timeout: rules.endpointTimeout,
+  http_1_endpoint_timeout: rules.protocolTimeout("timeouts.attempt_http1"),
+  http_2_endpoint_timeout: rules.protocolTimeout("timeouts.attempt_http2"),
   endpoint_dial_timeout: timeLimit("timeouts.connect"),
   tls_handshake_timeout: timeLimit("timeouts.backend_handshake"),
   disable_keep_alives: rules.keepAlives,
@@ -67,7 +73,8 @@ const BACKENDS: OldFormat["keys"] = {
   ca_certs: rules.authorities("backend_tls.ca"),
   "backends.cert_chain": "backend_tls.cert",
   "backends.private_key": "backend_tls.key",
-  "backends.max_conns": "limits.endpoint_requests",
+  "backends.enable_tls": "bus.backend_tls",
+  "backends.max_conns": rules.unlessZero("limits.endpoint_requests"),
   "backends.max_attempts": rules.attempts("attempts"),
 };
 
@@ -89,9 +96,13 @@ const HEADERS: OldFormat["keys"] = {
 };
 
 const ROUTE_SERVICES: OldFormat["keys"] = {
+  route_service_secret: "route_services.secret",
+  route_service_secret_prev: rules.previousSecret,
+  route_service_timeout: rules.signatureTimeout,
+  ssl_skip_validation: opposite("route_services.verify"),
   route_services_secret: "route_services.secret",
   route_services_secret_decrypt_only: rules.previousSecret,
-  route_services_timeout: "route_services.timeout",
+  route_services_timeout: rules.signatureTimeout,
   route_services_recommend_https: "route_services.recommend_https",
   route_services_hairpinning: "route_services.hairpin",
   route_services_hairpinning_allowlist: rules.hairpinAllowlist,
@@ -110,27 +121,45 @@ const MONITORING: OldFormat["keys"] = {
   "status.tls.port": rules.statusTlsPort,
   "status.tls.certificate": rules.statusCertificate,
   "status.tls.key": "status.tls_key",
-  "status.enable_deprecated_varz_healthz_endpoints": "component.announce",
+  "status.enable_nontls_health_checks": rules.plainStatusPort,
+  "status.enable_deprecated_varz_healthz_endpoints": rules.deprecatedEndpoints,
   healthcheck_user_agent: "probe.user_agent",
   access_log: "access_log",
   "access_log.file": "access_log",
   extra_headers_to_log: "log.headers",
   "logging.level": logLevel,
+  "logging.disable_log_source_ip": opposite("log.client_address"),
+  "logging.disable_log_forwarded_for": opposite("log.forwarded_for"),
   "logging.redact_query_params": "log.redact_query",
   "logging.enable_attempts_details": rules.attemptsDetails,
   "logging.extra_access_log_fields": "log.fields",
+};
+
+const DOMAINS_MEND = "Leave the routes of those domains to gorouter, and start router2g on a file without this key.";
+
+const REFUSED: OldFormat["keys"] = {
+  ...refused(
+    `router2g cannot demand a client certificate for one domain, so its routes would be public\n${DOMAINS_MEND}`,
+    "domains",
+    "mtls_domains",
+  ),
+  ...refused(
+    "router2g has no router groups, and would serve the routes of all\nUse isolation_segments instead.",
+    "router_group",
+  ),
 };
 
 const IGNORED: OldFormat["keys"] = {
   ...ignored(
     "routes come from the bus, and not from the routing API",
     ...["routing_api", "oauth", "token_fetcher_max_retries", "token_fetcher_retry_interval"],
-    "token_fetcher_expiration_buffer_time",
+    ...["token_fetcher_expiration_buffer_time", "skip_oauth_tls_verification"],
   ),
   ...ignored(
     "nothing is sent to Loggregator or syslog",
     ...["logging.syslog", "logging.syslog_addr", "logging.syslog_network", "access_log.enable_streaming"],
     ...["logging.loggregator_enabled", "logging.metron_address", "enable_envelope_v1_metrics"],
+    ...["logging.syslog_truncate", "enable_access_log_streaming", "loggregatorConfig"],
     ...["send_http_start_stop_server_event", "send_http_start_stop_client_event"],
   ),
   ...ignored(
@@ -139,21 +168,15 @@ const IGNORED: OldFormat["keys"] = {
     "route_latency_metric_muzzle_duration",
   ),
   ...ignored("the router logs JSON to its standard output", "logging.file", "logging.format"),
-  ...ignored(
-    "the access log always has clients' addresses",
-    ...["logging.disable_log_forwarded_for", "logging.disable_log_source_ip"],
-  ),
   ...ignored("there is no debug server", "debug_addr"),
-  ...ignored("the plain status port is always served", "status.enable_nontls_health_checks"),
   ...ignored("/health answers 200 once the warm-up is over", "load_balancer_healthy_threshold"),
   ...ignored("it is for gorouter's own health checker", "healthcheck_poll_interval", "healthcheck_timeout"),
-  ...ignored("a registration goes as soon as it is stale", "prune_stale_droplets_interval"),
+  ...ignored("a TLS endpoint goes when it fails, and not by age", "prune_stale_tls_routes"),
+  ...ignored("it is for the job's start script", "ip_local_port_range"),
   ...ignored("gorouter did not use it either; see bus.announce_interval", "publish_start_message_interval"),
   ...ignored("router2g has its own interval", "nats_client_ping_interval", "endpoint_keep_alive_probe_interval"),
   ...ignored("endpoint_dial_timeout holds for WebSockets too", "websocket_dial_timeout"),
   ...ignored("idle connections are limited for each backend", "max_idle_conns"),
-  ...ignored("a response's head is limited by its size", "max_response_headers"),
-  ...ignored("a backend is always spoken to as it registered", "backends.enable_tls"),
   ...ignored("both directions always flow at once", "enable_http1_concurrent_read_write"),
   ...ignored("Expect: 100-continue does not end a connection", "keep_alive_100_continue_requests"),
   ...ignored("give a folder of pages as error_pages", "html_error_template_file"),
@@ -175,6 +198,7 @@ export const GOROUTER: OldFormat = {
     ...HEADERS,
     ...ROUTE_SERVICES,
     ...MONITORING,
+    ...REFUSED,
     ...IGNORED,
   },
   switches: {
@@ -182,16 +206,24 @@ export const GOROUTER: OldFormat = {
     "nats.tls_enabled": ["nats.ca_certs", "nats.cert_chain", "nats.private_key"],
     empty_pool_response_code_503: ["empty_pool_timeout"],
   },
+  keysOf: {
+    "status.tls_cert": "status.tls.certificate",
+    "status.tls_port": "status.tls.port",
+    "tls.client_ca": "client_ca_certs",
+    route_ttl: "droplet_stale_threshold",
+  },
   defaults: () => ({
     port: "8081",
     "tls.port": "443",
     spdy: "off",
     nats: "nats://localhost:4222",
     "bus.heartbeat": "5s",
+    "bus.backend_http2": "tls",
     shut_during_warmup: "on",
     drain_timeout: "60s",
     "status.bind": "0.0.0.0",
     "status.port": "8080",
+    "status.health_only": "on",
     "status.routes_port": "8082",
     "component.announce": "off",
     "status.announce_password": "on",
@@ -202,8 +234,6 @@ export const GOROUTER: OldFormat = {
     forwarded_client_cert: "always_forward",
     refuse_client_host: "on",
     timeout_status: "502",
-    attempts: "1",
-    "route_services.attempts": "1",
     idle_connections: "0",
     "backend_tls.public_ca": "on",
     "limits.request_head": "1MiB",

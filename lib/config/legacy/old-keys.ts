@@ -14,6 +14,8 @@ export interface OldFormat {
   switches: Record<string, string[]>;
   /** What that router did where its file says nothing, as a file of ours would say it. */
   defaults: () => Record<string, string | string[] | Record<string, string>>;
+  /** The old key of each setting that an error may name, where no rule is just that setting. */
+  keysOf?: Record<string, string>;
   /** A section that may hold the whole of the settings. */
   wrapper?: string;
   /** Runs after the rules. */
@@ -36,6 +38,12 @@ export const readElsewhere: Rule = () => {};
 
 export function ignored(reason: string, ...keys: string[]): Record<string, Rule> {
   return Object.fromEntries(keys.map((key): [string, Rule] => [key, (old) => old.ignore(key, reason)]));
+}
+
+/** False for what a template writes where a feature is not in use: nothing, off, or an empty list or section. */
+export function isSet(value: unknown): boolean {
+  if (typeof value === "string") return !/^(?:|false|off|no|none|0)$/i.test(value);
+  return typeof value === "object" && value !== null && Object.values(value).some(isSet);
 }
 
 /** A file may have very many keys, and each is looked up in every format. */

@@ -4,7 +4,7 @@ import { cipherCalled } from "../ciphers.js";
 import { duration } from "../kinds.js";
 import { cipherNames } from "../tls-kinds.js";
 import { nearest, quote } from "../wording.js";
-import type { Rule } from "./old-keys.js";
+import { isSet, type Rule } from "./old-keys.js";
 import type { Translation } from "./translation.js";
 
 /** What stands for no time limit in a setting that must have one. */
@@ -18,8 +18,21 @@ export const logLevel: Rule = (old, key) => {
   old.copy(key, "log_level", LOG_LEVELS.get(String(old.raw(key)).toLowerCase()));
 };
 
+export function isNegative(old: Translation, key: string): boolean {
+  return /^-\d/.test(String(old.raw(key)));
+}
+
+/** Less than 0 reads as 0. */
 export function millisecondsOf(old: Translation, key: string): number {
-  return old.read(key, duration(0));
+  return isNegative(old, key) ? 0 : old.read(key, duration(0));
+}
+
+/** For keys that keep somebody out in a way that router2g cannot. */
+export function refused(complaint: string, ...keys: string[]): Record<string, Rule> {
+  const rule: Rule = (old, key) => {
+    if (isSet(old.raw(key))) old.refuse(key, complaint);
+  };
+  return Object.fromEntries(keys.map((key) => [key, rule]));
 }
 
 /** For a time limit where 0 means none. */

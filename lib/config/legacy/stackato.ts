@@ -1,5 +1,6 @@
 // The settings of Stackato's router: those that `kato config` holds, and config/local.json.
 import { scalar } from "../kinds.js";
+import { quote } from "../wording.js";
 import { EVERY_ADDRESS, ignored, type OldFormat, readElsewhere } from "./old-keys.js";
 import { NGINXS_WAY_IN, ROUTER_2012 } from "./router-2012.js";
 import { ciphers, timeLimit, whenOn } from "./rules.js";
@@ -34,6 +35,7 @@ export const STACKATO: OldFormat = {
     "ssl.cert_file_path": "tls.cert",
     "ssl.key_file_path": "tls.key",
     "ssl.cipher_suite": ciphers,
+    "ssl.secure_options": secureOptions,
     "acl.enabled": translateAcl,
     "acl.rules": readElsewhere,
     "acl.use_x_forwarded_for": "access.use_forwarded_for",
@@ -73,10 +75,20 @@ function frameOptions(old: Translation, key: string): void {
 }
 
 function appOnly(old: Translation, key: string): void {
-  old.ignore(
+  if (!old.isOn(key)) return;
+  old.refuse(
     key,
-    old.isOn(key)
-      ? "the API endpoint is served if it registers; shut it with a static route for its host that has access.deny"
-      : "every route is served",
+    "router2g cannot tell which route is the API endpoint, and would serve it\n" +
+      "Shut its host with a static route that has access.deny, and turn this off in a --config file right after this one.",
   );
+}
+
+const ALWAYS_IN_FORCE = /^SSL_OP_(?:NO_(?:SSLv[23]|TLSv1|TLSv1_1|COMPRESSION|RENEGOTIATION)|CIPHER_SERVER_PREFERENCE)$/;
+
+function secureOptions(old: Translation, key: string): void {
+  for (const option of String(old.raw(key)).match(/\w+/g) ?? []) {
+    if (option === "SSL_OP_NO_TLSv1_2") old.copy(key, "tls.min_version", "1.3");
+    else if (!ALWAYS_IN_FORCE.test(option))
+      old.refuse(key, `router2g cannot apply ${quote(option)}\nRemove it; docs/tls.md says what is served.`);
+  }
 }

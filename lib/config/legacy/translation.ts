@@ -5,10 +5,12 @@ import { type Kind, onOrOff } from "../kinds.js";
 import { type Layer, readValue } from "../layers.js";
 import { isOwnKey } from "../own-file.js";
 import { nearest, oneOf, quote } from "../wording.js";
-import { isSection, keysIn, type OldFormat, type OldKey } from "./old-keys.js";
+import { isSection, isSet, keysIn, type OldFormat, type OldKey } from "./old-keys.js";
 
 /** Beyond this many, unknown keys are counted and not named: the file is probably the wrong one. */
 const MOST_UNKNOWN_KEYS = 200;
+const RESTRICTS =
+  /(?:^|[_-])(?:acls?|allowed|deny|denied|(?:allow|white|deny|black|block)_?lists?|mtls|polic(?:y|ies)|restrict[a-z]*|enforce[a-z]*|required?|verify)(?:$|[_-])/i;
 
 /** Where two of the files have a key, the later one's counts. */
 export function translate(format: OldFormat, files: SettingsFile[]): Translation {
@@ -23,7 +25,18 @@ export function translate(format: OldFormat, files: SettingsFile[]): Translation
     else rule(old, key);
   }
   format.finish?.(old);
+  refuseUnknownRestrictions(old);
   return old;
+}
+
+/** A release that is newer than this code, or a manual that left a key out, must not leave the router open. */
+function refuseUnknownRestrictions({ unknown }: Translation): void {
+  const stray = unknown.find(({ key, item }) => RESTRICTS.test(key.split(".").at(-1) ?? "") && isSet(plainValue(item)));
+  if (!stray) return;
+  throw new UsageError(
+    `${placeOf(stray)}: ${quote(stray.typed)} is not a known key, and by its name it restricts access\n` +
+      "router2g would not apply it. Remove it if that is safe, and see access in docs/configuration.md.",
+  );
 }
 
 function kindOf(setting: string): Kind<unknown> {
@@ -43,6 +56,8 @@ export class Translation {
   readonly implied: Layer = new Map();
   readonly defaults: Layer = new Map();
   readonly unknown: OldKey[] = [];
+  /** What the file calls, or would call, each setting. */
+  readonly keysOf: Map<string, string>;
   private readonly keys = new Map<string, OldKey>();
   private readonly notes: { at: OldKey; text: string }[] = [];
 
@@ -50,6 +65,10 @@ export class Translation {
     private readonly format: OldFormat,
     private readonly files: SettingsFile[],
   ) {
+    const renamed = Object.entries(format.keys).flatMap(([key, rule]) =>
+      typeof rule === "string" ? [[rule, key] as const] : [],
+    );
+    this.keysOf = new Map([...renamed, ...Object.entries(format.keysOf ?? {})]);
     for (const [setting, value] of Object.entries(format.defaults())) {
       const origin = `the default of ${format.title} for ${setting}`;
       this.defaults.set(setting, { value: readValue(kindOf(setting), value, origin), origin });
@@ -98,6 +117,7 @@ export class Translation {
   /** Gives the key's value, or `value` on its behalf, to a setting. */
   copy(key: string, setting: string, value = this.raw(key), layer = this.given): void {
     layer.set(setting, { value: this.read(key, kindOf(setting), value), origin: this.origin(key) });
+    if (layer === this.given) this.keysOf.set(setting, this.at(key).typed);
   }
 
   imply(key: string, setting: string, value = this.raw(key)): void {
