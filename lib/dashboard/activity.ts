@@ -1,3 +1,4 @@
+import { FadingHistogram } from "../observe/latency.js";
 import { Column, type Counts, NONE } from "../observe/tally.js";
 import { isError, rounded } from "./outcomes.js";
 import type { Rates } from "./protocol.js";
@@ -8,7 +9,7 @@ const IDLE: Rates = { requests: 0, errors: 0, latency: null };
 class Sums {
   requests = 0;
   errors = 0;
-  milliseconds = 0;
+  readonly latencies = new FadingHistogram();
 }
 
 class Window {
@@ -82,17 +83,19 @@ function entryOf<V>(map: Map<string, V>, key: string, make: () => V): V {
 
 function addRow(sums: Sums, rows: Float64Array, at: number, hasFailed: boolean): void {
   sums.requests += rows[at + Column.Requests];
-  sums.milliseconds += rows[at + Column.Milliseconds];
+  sums.latencies.add(rows[at + Column.Bucket], rows[at + Column.Requests]);
   if (hasFailed) sums.errors += rows[at + Column.Requests];
 }
 
 function ratesOf(a: Sums | undefined, b: Sums | undefined, ms: number): Rates {
   if (!a && !b) return IDLE;
-  const sum = (field: keyof Sums): number => (a?.[field] ?? 0) + (b?.[field] ?? 0);
+  const sum = (field: "requests" | "errors"): number => (a?.[field] ?? 0) + (b?.[field] ?? 0);
+  const latencies = new FadingHistogram();
+  for (const sums of [a, b]) if (sums) latencies.addAll(sums.latencies);
   const seconds = Math.max(ms / 1000, 1);
   return {
     requests: rounded(sum("requests") / seconds),
     errors: rounded(sum("errors") / seconds),
-    latency: rounded(sum("milliseconds") / sum("requests")),
+    latency: rounded(latencies.percentile(50)),
   };
 }

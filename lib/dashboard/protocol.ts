@@ -22,13 +22,14 @@ export interface Point {
   p50: number | null;
   p95: number | null;
   p99: number | null;
-  websockets: number;
+  /** Null while it is not known. */
+  websockets: number | null;
 }
 
 export interface Rates {
   requests: number;
   errors: number;
-  /** The mean. */
+  /** The median, which one long poll does not move. */
   latency: number | null;
 }
 

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Route } from "../registry/route.js";
+import { ANY_HOST, routeKey, splitKey } from "../routing/route-key.js";
 
 export const PAGE_ROWS = 12;
 /** A search holds every row up to the end of its page. Further in than this, one searches or sorts the other way. */
@@ -60,13 +61,39 @@ export async function searchRoutes(routes: Map<string, Route>, query: Query): Pr
 function matcher(search: string): (route: Route) => boolean {
   if (search === "") return () => true;
   const pattern = new RegExp(search.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"), "i");
+  const url = asUrl(search);
   return (route) => {
-    if (pattern.test(route.key)) return true;
+    if (pattern.test(route.key) || url?.leadsTo(route.key)) return true;
     for (const { registration } of route.endpoints()) {
       const { address, tagValues, endpoint } = registration;
-      if (pattern.test(address) || pattern.test(tagValues) || pattern.test(endpoint.app ?? "")) return true;
+      if (
+        address === url?.address ||
+        pattern.test(address) ||
+        pattern.test(tagValues) ||
+        pattern.test(endpoint.app ?? "")
+      )
+        return true;
     }
     return false;
+  };
+}
+
+/** Reads the text as a URL, with or without a scheme. It leads to the routes that could serve it, and to those below it. */
+function asUrl(text: string): { address: string; leadsTo(key: string): boolean } | null {
+  const hasScheme = /^[a-z]+:\/\//i.test(text);
+  const whole = hasScheme ? text : `http://${text}`;
+  const url = URL.canParse(whole) ? new URL(whole) : null;
+  const wanted = url && routeKey(url.hostname + url.pathname);
+  if (!url || !wanted) return null;
+  const [host, path] = splitKey(wanted);
+  return {
+    address: `${url.hostname}:${url.port || (/^(?:https|wss):/.test(url.protocol) ? 443 : 80)}`,
+    leadsTo(key) {
+      if (!key.startsWith(host) && !key.startsWith("*")) return false;
+      const [itsHost, itsPath] = splitKey(key);
+      const isWildcard = itsHost === ANY_HOST ? hasScheme : itsHost.startsWith("*.") && host.endsWith(itsHost.slice(1));
+      return (itsHost === host || isWildcard) && (`${path}/`.startsWith(`${itsPath}/`) || itsPath.startsWith(path));
+    },
   };
 }
 

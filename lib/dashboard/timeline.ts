@@ -8,6 +8,8 @@ const POINTS_KEPT = 900;
 /** A busy worker reports about once a second. After a longer gap than this it was idle, not busy. */
 const LONGEST_REPORT_MS = 1500;
 
+const COUNTS = ["requests", "errors", "clientErrors"] as const;
+
 class Step {
   requests = 0;
   errors = 0;
@@ -15,11 +17,17 @@ class Step {
   readonly latencies = new FadingHistogram();
 }
 
+export interface SavedTimeline {
+  points: Point[];
+  /** The step under way, and when it began by the time of day. */
+  step: Pick<Step, "requests" | "errors" | "clientErrors"> & { began: number };
+}
+
 /** The last quarter of an hour, second by second. It is told the time, on a clock that never jumps. */
 export class Timeline {
   /** How many points there have ever been. */
   length = 0;
-  private readonly points: Point[] = [];
+  private points: Point[] = [];
   /** The step under way, and those after it. */
   private readonly steps: Step[] = [];
   private readonly reportedAt = new Map<number, number>();
@@ -44,7 +52,7 @@ export class Timeline {
   }
 
   /** Ends the step under way. `at` is the time of day. */
-  advance(now: number, at: number, websockets: number): void {
+  advance(now: number, at: number, websockets: number | null): void {
     const { requests, errors, clientErrors, latencies } = this.steps.shift() ?? new Step();
     const seconds = Math.max(now - this.stepBegan, STEP_MS) / 1000;
     const latency = (percent: number): number | null => {
@@ -64,6 +72,20 @@ export class Timeline {
       websockets,
     });
     if (this.points.length > POINTS_KEPT) this.points.shift();
+  }
+
+  save(now: number, at: number): SavedTimeline {
+    const step = { requests: 0, errors: 0, clientErrors: 0, began: at - (now - this.stepBegan) };
+    for (const pending of this.steps) if (pending) for (const name of COUNTS) step[name] += pending[name];
+    return { points: this.points, step };
+  }
+
+  /** Goes on from another master's timeline, or from none. The points so far are of a master that had no traffic. */
+  restore(saved: SavedTimeline | undefined, now: number, at: number): void {
+    this.points = saved?.points ?? [];
+    this.length += this.points.length;
+    this.stepBegan = now - Math.max(at - (saved?.step.began ?? at), 0);
+    if (saved) for (const name of COUNTS) (this.steps[0] ??= new Step())[name] += saved.step[name];
   }
 
   /** What has come since `length` was `seen`. */

@@ -132,6 +132,7 @@ export class Router {
     this.succession = new Succession(keeper, {
       ...parts,
       monitoring: this.monitoring,
+      dashboard: this.dashboard,
       idle: () => Promise.allSettled([this.reloader.idle, this.portsMoved]),
       standDown: () => this.standDown(),
     });

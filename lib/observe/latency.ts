@@ -26,6 +26,10 @@ export class FadingHistogram {
     this.weights.set(bucket, (this.weights.get(bucket) ?? 0) + count);
   }
 
+  addAll(other: FadingHistogram): void {
+    for (const [bucket, weight] of other.weights) this.add(bucket, weight);
+  }
+
   fade(factor: number): void {
     for (const [bucket, weight] of this.weights) {
       if (weight * factor < FORGOTTEN) this.weights.delete(bucket);

@@ -22,6 +22,12 @@ export class RecentEvents {
     const before = events.at(0)?.message === message ? events.shift() : undefined;
     if (events.unshift({ at, level, message, fields, times: (before?.times ?? 0) + 1 }) > EVENTS_KEPT) events.pop();
   }
+
+  /** Takes in another process's events. */
+  merge(others: LoggedEvent[]): void {
+    this.newestFirst.push(...others);
+    this.newestFirst.sort((a, b) => b.at - a.at).splice(EVENTS_KEPT);
+  }
 }
 
 /** Nested objects are left to the log. */

@@ -4,6 +4,7 @@ import { clock } from "../transport/clock.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
 import { placesOf } from "./bounds.js";
 import { bucketOf } from "./latency.js";
+import { LONG_WAIT_MS, type LongWait, longWaitOf, MOST_WAITS } from "./long-waits.js";
 import { type OccurrenceCounts, Occurrences } from "./occurrences.js";
 import type { RequestRecord } from "./request-record.js";
 import { type TunnelCounts, TunnelTally } from "./tunnel-tally.js";
@@ -45,6 +46,8 @@ export interface Counts {
   /** In the order of `HANDSHAKE_RESULTS`. */
   handshakes: number[];
   occurrences: OccurrenceCounts;
+  /** Some of the requests whose response's head came after a long wait. */
+  slowAnswers?: LongWait[];
 }
 
 const FIRST_ROWS = 256;
@@ -59,6 +62,7 @@ export class Tally {
   private endpoints: Endpoint[] = [];
   /** The router's own words, of which there are few. */
   private causes: string[] = [];
+  private slowAnswers: LongWait[] = [];
   private rows = new Float64Array(FIRST_ROWS * Column.Width);
   private rowCount = 0;
   private pace = 0;
@@ -67,7 +71,8 @@ export class Tally {
   private earlier = new Int32Array(FIRST_ROWS);
 
   /** Once for each request, when it ends or becomes a tunnel. */
-  count({ route, attempts, status, startedAt, bytesIn, bytesOut }: RequestRecord, cause: string): void {
+  count(record: RequestRecord, cause: string): void {
+    const { route, attempts, status, startedAt, bytesIn, bytesOut } = record;
     const { now } = clock;
     const ms = now - startedAt;
     const routerMs = attempts === null ? 0 : attempts.firstAt - startedAt;
@@ -89,6 +94,7 @@ export class Tally {
     rows[at + Column.BytesIn] += bytesIn;
     rows[at + Column.BytesOut] += bytesOut;
     if (attempts !== null) rows[at + Column.Retries] += attempts.count - 1;
+    if (backendMs >= LONG_WAIT_MS) this.noteLongWait(record, backendMs);
   }
 
   countTunnel(summary: TunnelSummary): void {
@@ -120,15 +126,22 @@ export class Tally {
       tunnels: this.tunnels.take(),
       handshakes: [...this.handshakes],
       occurrences: this.occurrences.take(),
+      slowAnswers: this.slowAnswers,
     };
     this.rows.fill(0, 0, counts.rows.length);
     this.handshakes.fill(0);
     this.routes = [];
     this.endpoints = [];
     this.causes = [];
+    this.slowAnswers = [];
     this.rowCount = 0;
     this.latest.fill(NONE);
     return counts;
+  }
+
+  private noteLongWait(record: RequestRecord, ms: number): void {
+    const isAnswered = record.attempts !== null && record.attempts.answeredAt >= 0 && record.status < 500;
+    if (isAnswered && this.slowAnswers.length < MOST_WAITS) this.slowAnswers.push(longWaitOf(record, ms));
   }
 
   private causeSlot(cause: string): number {

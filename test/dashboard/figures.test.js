@@ -50,13 +50,59 @@ t.test("a steady load is a flat line, though a busy worker reports out of step w
   t.strictSame(timeline.since(timeline.length), []);
 });
 
+t.test("the next master's timeline goes on from the last one's, with the second that was under way", async (t) => {
+  const [last, next] = [new Timeline(0), new Timeline(0)];
+  last.advance(1000, 71_000, 8);
+  last.add(1, countsOf([50]), 1400);
+  next.advance(1000, 71_200, 0);
+  next.restore(structuredClone(last.save(1500, 71_500)), 1300, 71_500);
+  next.add(2, countsOf([100]), 2000);
+  next.advance(2300, 72_500, 8);
+  const points = next.since(0).map(({ at, requests, websockets }) => [at, requests, websockets]);
+  t.strictSame(points, [
+    [71_000, 0, 8],
+    [72_500, 100, 8],
+  ]);
+});
+
+t.test("a search takes a host with a port, or a URL", async (t) => {
+  const keys = ["app.test", "app.test/api", "app.test/api/v2", "app.test/docs", "app.tester", "*.wild.test", "[::1]"];
+  const routeOf = (key, place) => {
+    const registration = { address: `10.0.0.1:${80 + place}`, tagValues: "", endpoint: {} };
+    return [key, { key, endpoints: () => [{ registration }] }];
+  };
+  const routes = new Map([...keys, "xn--bcher-kva.test"].map(routeOf));
+  const cases = {
+    "APP.Test:8080": keys.slice(0, 4),
+    "app.test.:": keys.slice(0, 4),
+    "app.test:8080/API/": keys.slice(0, 3),
+    "HTTPS://ann:pw@App.Test:8443/api/users/7?x=1#top": keys.slice(0, 2),
+    "wss://a.b.wild.test/socket": ["*.wild.test"],
+    "[::1]:8080": ["[::1]"],
+    "https://bücher.test/": ["xn--bcher-kva.test"],
+    "10.0.0.1:81": ["app.test/api"],
+    "http://10.0.0.1/health": ["app.test"],
+    "other.test:8080": [],
+    "http://": [],
+  };
+  for (const [search, names] of Object.entries(cases)) {
+    t.strictSame(
+      (await searchRoutes(routes, { search, descending: false, page: 0, measure: null })).names,
+      names,
+      search,
+    );
+  }
+});
+
 t.test("a route's rates are those of its last seconds, and an endpoint's begin when its route is opened", async (t) => {
   const activity = new Activity(0);
   activity.add(countsOf([30, 200, 10], [10, 500, 50]));
   activity.detail(["a.test"], 2000);
   activity.add(countsOf([40, 200, 20]));
-  t.strictSame(activity.ofRoute("a.test", 4000), { requests: 20, errors: 2.5, latency: 20 });
-  t.strictSame(activity.ofEndpoint("a.test", "b:1", 4000), { requests: 20, errors: 0, latency: 20 });
+  t.strictSame(activity.ofRoute("a.test", 4000), { requests: 20, errors: 2.5, latency: 19.46 });
+  t.strictSame(activity.ofEndpoint("a.test", "b:1", 4000), { requests: 20, errors: 0, latency: 19.46 });
+  activity.add(countsOf([1, 200, 60_000]));
+  t.has(activity.ofRoute("a.test", 4000), { latency: 19.46 }, "a long poll does not move the latency");
   for (const now of [5000, 10_000]) activity.age(now);
   t.strictSame(activity.ofRoute("a.test", 10_000), { requests: 0, errors: 0, latency: null });
 });

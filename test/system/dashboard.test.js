@@ -18,12 +18,13 @@ const [daemon, app] = await Promise.all([startDaemon(t, { args: ["--nats", bus.u
 const origin = `http://127.0.0.1:${daemon.statusPort}`;
 const register = (uris, port, more) => bus.publish("router.register", { host: "127.0.0.1", port, uris, ...more });
 
-/** Gives the socket, with `state` as a page would hold it; or the status that refused it. */
+/** Gives the socket, with `state` and `points` as a page would hold them; or the status that refused it. */
 function openFeed(headers = {}) {
   const socket = new WebSocket(`ws://127.0.0.1:${daemon.statusPort}/dashboard/feed`, { headers });
   socket.state = {};
   socket.closed = new Promise((resolve) => socket.on("close", resolve));
-  socket.on("message", (data) => Object.assign(socket.state, JSON.parse(data)));
+  socket.points = [];
+  socket.on("message", (data) => socket.points.push(...Object.assign(socket.state, JSON.parse(data)).points));
   const opened = new Promise((resolve) => {
     socket.once("message", () => resolve(socket));
     socket.on("error", ({ message }) => resolve(Number(/\d{3}$/.exec(message))));
@@ -202,6 +203,29 @@ t.test("in Chromium", { skip: !executablePath && NO_CHROMIUM }, async (t) => {
   });
 
   t.strictSame(faults, [], "no script fails or is let in, and nothing is sought elsewhere");
+});
+
+t.test("an upgrade keeps the endpoints' states, the charts and the events", async (t) => {
+  await Promise.all([daemon.addRoute("dead.test", closedPort(t)), daemon.addRoute("crowd.test", app)]);
+  await openCrowd(t, daemon, "crowd.test", 8);
+  await request(daemon.port, { host: "dead.test" });
+  const watch = async (isDone) => {
+    const feed = await openFeed();
+    feed.send(JSON.stringify({ route: "dead.test" }));
+    await eventually(() => feed.state.route && isDone(feed), "the figures");
+    feed.close();
+    return feed;
+  };
+  const before = await watch(({ points }) => points.at(-1)?.websockets === 8);
+  t.equal((await daemon.run("upgrade")).code, 0);
+  const upgradedAt = Date.now();
+  const after = await watch(({ points }) => points.at(-1)?.at > upgradedAt);
+  t.has(after.state.route, { row: { failing: 1 }, endpoints: [{ state: "failing", cause: "connect_failed" }] });
+  t.strictSame(after.points.slice(0, before.points.length), before.points);
+  const since = after.points.slice(before.points.length);
+  t.strictSame([...new Set(since.map(({ websockets }) => websockets))], [8]);
+  t.strictSame(after.state.events.slice(-before.state.events.length), before.state.events);
+  t.equal(after.state.events[0].message, "upgraded");
 });
 
 t.test("credentials guard the feed, and end the viewers that lack them", async (t) => {

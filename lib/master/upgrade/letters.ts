@@ -1,10 +1,12 @@
 // What masters tell each other. They may be of different releases, so each kind of letter has a version.
 import { deserialize, serialize } from "node:v8";
+import type { SavedDashboard } from "../../dashboard/dashboard.js";
 import type { Inheritance, Letter } from "../../ipc/keeper-messages.js";
 import type { TunnelOrder } from "../../ipc/tunnel-orders.js";
 import type { WorkerReport } from "../../ipc/worker-messages.js";
 import type { RequestEvent } from "../../observe/request-event.js";
 import type { TableChange } from "../../routing/changes.js";
+import type { SavedEndpointStates } from "../diagnosis/endpoint-state.js";
 import type { SavedCounts } from "../monitoring/monitoring.js";
 
 interface Letters {
@@ -15,6 +17,8 @@ interface Letters {
     workerDeaths: number;
     /** The oldest first. */
     failures: RequestEvent[];
+    endpoints?: SavedEndpointStates;
+    dashboard?: SavedDashboard;
   };
   /** From a former master: one of its workers has reported, or has gone. */
   report: { pid: number; report: WorkerReport | null };

@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { Failure, messageOf } from "../../base/failure.js";
 import { type Latch, latch } from "../../base/waiting.js";
+import type { Dashboard } from "../../dashboard/dashboard.js";
 import type { UpgradeReport } from "../../ipc/control-messages.js";
 import type { Letter } from "../../ipc/keeper-messages.js";
 import { VERSION } from "../../version.js";
@@ -16,6 +17,7 @@ const MOST_FAILURES_BEQUEATHED = 1000;
 
 export interface SuccessionHost extends MasterParts {
   monitoring: Monitoring;
+  dashboard: Dashboard;
   /** Settles when no reload and no move of the ports is under way. */
   idle(): Promise<unknown>;
   /** Stops all that only the master in charge does, apart from the bus and the table. */
@@ -80,7 +82,14 @@ export class Succession {
     this.oldWorkers.stop();
     this.relay?.stop();
     const failures = workers.requests.failures({ limit: MOST_FAILURES_BEQUEATHED }).reverse();
-    const bequest = { inheritance, counts: monitoring.save(), workerDeaths: workers.deaths, failures };
+    const bequest = {
+      inheritance,
+      counts: monitoring.save(),
+      workerDeaths: workers.deaths,
+      failures,
+      endpoints: workers.requests.endpoints.save(),
+      dashboard: this.host.dashboard.save(),
+    };
     this.keeper.send({ type: "yielded", letter: writeLetter("bequest", bequest) });
     const former = (this.former = new FormerMaster(this.keeper, workers));
     await gone;
@@ -102,7 +111,9 @@ export class Succession {
       monitoring.restore(bequest.counts);
       workers.deaths += bequest.workerDeaths;
       workers.requests.restore(bequest.failures);
+      if (bequest.endpoints) workers.requests.endpoints.restore(bequest.endpoints);
     } else log.warn("the last master left no counts, so they start from zero");
+    this.host.dashboard.restore(bequest?.dashboard);
     await table.takeOver();
   }
 
@@ -116,6 +127,7 @@ export class Succession {
   onUpgraded({ version, previous_version, moved, stayed, refusal, changed, needs_restart }: UpgradeReport): void {
     const { log, occurrences } = this.host;
     occurrences.add("upgrade");
+    void this.host.dashboard.onUpgraded();
     if (needs_restart.length > 0) log.warn({ settings: needs_restart }, "not applied until a restart");
     log.info({ version, previous_version, moved, stayed, refusal: refusal ?? undefined, changed }, "upgraded");
   }
