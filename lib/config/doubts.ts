@@ -1,6 +1,7 @@
 // Settings that hold together, but are probably not what was meant.
 import { MASK } from "./addresses.js";
 import type { Layer } from "./layers.js";
+import { pagePlaceholderWarning } from "./placeholders.js";
 import type { Settings } from "./router-settings.js";
 import { YEAR } from "./tls-kinds.js";
 import { formatDuration } from "./units.js";
@@ -16,6 +17,10 @@ export function doubts(settings: Settings, given: Layer): string[] {
   doubtTls(settings, given, warn);
   doubtPlatform(settings, given, warn);
   doubtAccess(settings, given, warnings);
+  for (const [name, page] of Object.entries(settings.proxy.errorPages?.pages ?? {})) {
+    const warning = pagePlaceholderWarning(page);
+    if (warning) warn("error_pages", `${name}.html: ${warning}`);
+  }
   for (const [key, { value }] of given) {
     if (key === "error_pages" || !JSON.stringify(value).includes(MASK)) continue;
     warn(key, `${MASK} is what config check prints in place of a secret; put the secret back`);

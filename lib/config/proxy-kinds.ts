@@ -5,6 +5,7 @@ import { codeOf, messageOf } from "../base/failure.js";
 import type { FieldList } from "../routing/changes.js";
 import { MASK } from "./addresses.js";
 import { duration, type Kind, listOf, orNone, parsePath, scalar, size } from "./kinds.js";
+import { headerPlaceholderError, pagePlaceholderError } from "./placeholders.js";
 import type { ErrorPages } from "./settings.js";
 import { readText } from "./text-file.js";
 import { printable, quote } from "./wording.js";
@@ -92,7 +93,9 @@ export const fieldList: Kind<FieldList> = {
       )
       .transform((fields, context) =>
         Object.entries(fields).flatMap(([name, values]) => {
-          const message = editableName.schema(folder).safeParse(name).error?.issues[0].message;
+          const message =
+            editableName.schema(folder).safeParse(name).error?.issues[0].message ??
+            headerPlaceholderError(values.join("\0"));
           if (message) context.issues.push({ code: "custom", input: name, path: [name], message });
           return values.map((value): FieldList[number] => [name, value]);
         }),
@@ -114,6 +117,8 @@ function readPages(folder: string): ErrorPages {
     if (name === undefined) continue;
     pages[name] = readText(join(folder, file), "error page");
     if (pages[name].length > LARGEST_PAGE) throw new Error(`${file} is over 256 KiB\nMake it smaller.`);
+    const error = pagePlaceholderError(pages[name]);
+    if (error) throw new Error(`${file}: ${error}`);
   }
   if (Object.keys(pages).length > 0) return { folder, pages };
   throw new Error(`${printable(folder)} holds no page\nName them as in 404.html, 5xx.html or error.html.`);

@@ -1,5 +1,8 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import t from "tap";
 import { describeSettings, loadSettings } from "#lib/config/load";
+import { temporaryDirectory } from "../support/files.js";
 import { refuses, save } from "./helpers.js";
 
 const open = (text, flags = {}) => loadSettings({ config: save(`router2g: 1\n${text}`), ...flags }, {});
@@ -85,4 +88,38 @@ t.test("the warm-up follows the heartbeat that is set", async (t) => {
 t.test("a header that holds a secret is masked", async (t) => {
   const { set } = shown("response_headers: {set: {Authorization: a, X-Api-Key: b, X-Tenant: c}}").response_headers;
   t.strictSame(set, { Authorization: "********", "X-Api-Key": "********", "X-Tenant": "c" });
+});
+
+t.test("an unknown placeholder in a header rule is an error that names the known ones", async (t) => {
+  const known = /"{{client.ip}}" is not a placeholder\nUse {{client}}, {{host}}, {{scheme}} or {{request_id}}\.$/;
+  for (const text of [
+    'request_headers: {set: {X-Real-IP: "hunter2 {{client_ip}}"}}',
+    'response_headers: {add: {X-To: ["{{host}}", "{{ client-ip }}"]}}',
+    'routes: [{uri: a, targets: "h:1", request_headers: {add: {X-From: "{{client.ip}}"}}}]',
+  ]) {
+    t.notMatch(
+      refuses(t, () => open(text), known),
+      /hunter2/,
+    );
+  }
+  const set = { A: "{{client}} {{ host }} {{scheme}} {{request_id}}", Nel: '{"a":{"b":1}}' };
+  t.strictSame(shown(`response_headers: ${JSON.stringify({ set })}`).response_headers.set, set);
+});
+
+t.test("so is one in an error page, unless the braces may be the page's own", async (t) => {
+  const pages = temporaryDirectory();
+  const withPage = (html) => {
+    writeFileSync(join(pages, "404.html"), html);
+    return open(`error_pages: ${pages}`);
+  };
+  refuses(t, () => withPage("<p>{{status}} {{client_ip}}"), /404.html: "{{client_ip}}" is not .*\nUse {{status}}, /);
+  for (const html of [
+    "<p>{{status}} {{reason}} {{message}} {{host}} {{request_id}} &#123;{shown}}",
+    "<!-- {{old}} --><style>p{{x}}</style><template>{{row}}</template>",
+    "<SCRIPT>if (a) {{b}}\nrender('{{name}}')</SCRIPT><p>{{status}}",
+  ]) {
+    t.strictSame(withPage(html).warnings, [], html);
+  }
+  const vue = "<p id=app>{{ seconds }}</p><script src=/vue.js></script>";
+  t.match(withPage(vue), { warnings: [/404.html: "{{seconds}}" .* left to the page's scripts/] });
 });

@@ -8,7 +8,10 @@ import { casesFrom, CUT_SHORT, KB, MB, needing, noise, runCases, startApp } from
 import { startRawBackend, temporaryDirectory } from "../support/index.js";
 
 const directory = temporaryDirectory();
-writeFileSync(join(directory, "403.html"), "<p>é {{status}} {{reason}}: {{message}} {{request_id}} {{constructor}}");
+writeFileSync(
+  join(directory, "403.html"),
+  "<p>é {{status}} {{reason}}: {{message}} {{request_id}} <!--{{constructor}}-->",
+);
 writeFileSync(join(directory, "5xx.html"), "<p>{{message}}");
 
 /** Answers with what it was sent. */
@@ -240,7 +243,7 @@ const http1 = {
     const { fields, body } = await fetch(stage, "/admin");
     t.equal(
       Buffer.from(body, "latin1").toString(),
-      `<p>é 403 Forbidden: Requests from this address are not allowed. ${fields.get("x-vcap-request-id")} {{constructor}}`,
+      `<p>é 403 Forbidden: Requests from this address are not allowed. ${fields.get("x-vcap-request-id")} <!--{{constructor}}-->`,
     );
     t.strictSame(
       [fields.get("content-type"), fields.get("x-cf-routererror")],
