@@ -2,7 +2,7 @@ import { UsageError } from "../base/failure.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import { loadTls } from "../config/load-tls.js";
-import { describeSettings, givenSettings, loadSettings } from "../config/load.js";
+import { configFiles, describeSettings, givenSettings, loadSettings } from "../config/load.js";
 import * as routeKinds from "../config/route-kinds.js";
 import { DEFAULT_SETTINGS } from "../config/router-settings.js";
 import type { ReloadReport } from "../ipc/control-messages.js";
@@ -17,7 +17,7 @@ export async function addRoute(flags: Flags): Promise<void> {
     serverName: optionalFlag(flags, "server-name", kinds.host),
   };
   if (target.serverName && !target.tls) throw new UsageError(`--server-name: ${routeKinds.NAME_WITHOUT_TLS}`);
-  const result = await routerOf(flags).call("route-add", { uri, target });
+  const result = await routerOf(flags).call("route-add", { uri, target, probe: true });
   if (result.warning) warn(result.warning);
   if (flags.json) printJson(result);
   else print(`${result.added ? "Added" : "Already there:"} ${result.route} -> ${result.address}`);
@@ -56,6 +56,9 @@ export async function checkConfig(flags: Flags): Promise<void> {
   const transport = settings.transport === "auto" && probeAddon().ok ? "native" : settings.transport;
   await loadTls({ ...settings, transport }, warnings, given);
   if (settings.bus.credentials) (await import("../bus/options.js")).busConnectionOptions(settings);
+  if (configFiles({ config }, process.env).length === 0) {
+    tell("no file was read, so only flags, variables and defaults were checked. Name one: config check FILE");
+  }
   notices.forEach(tell);
   warnings.forEach(warn);
   printJson(describeSettings(settings));

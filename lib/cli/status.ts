@@ -13,15 +13,33 @@ const MOST_TROUBLED_SHOWN = 20;
 export async function showStatus(flags: Flags): Promise<void> {
   const router = routerOf(flags);
   const status = await router.call("status", {});
-  if (flags.json || !process.stdout.isTTY) printJson(status);
-  else print(statusText(status) + (await troubles(router)));
+  const troubled = await troubledEndpoints(router);
+  if (flags.json || !process.stdout.isTTY) printJson({ ...status, troubled });
+  else print(statusText(status) + troubleTable(troubled));
 }
 
 export async function showRoutes(flags: Flags): Promise<void> {
   const router = routerOf(flags);
   const routes = await router.call("routes", {});
-  if (flags.json || !process.stdout.isTTY) printJson(routes);
-  else print(routeTable(routes) + (await troubles(router)));
+  const troubled = await troubledEndpoints(router);
+  if (flags.json || !process.stdout.isTTY) printJson(withTrouble(routes, troubled));
+  else print(routeTable(routes) + troubleTable(troubled));
+}
+
+/** The latest failure first. */
+async function troubledEndpoints(router: ControlClient): Promise<TroubledEndpoint[]> {
+  return (await router.call("troubled", {})).sort((one, other) => (other.time ?? 0) - (one.time ?? 0));
+}
+
+/** Every key of the listing is a route, so the trouble goes on its endpoint. */
+function withTrouble(routes: RouteListing, troubled: TroubledEndpoint[]): object {
+  const states = new Map(troubled.map(({ route, address, ...state }) => [`${route} ${address}`, state]));
+  return Object.fromEntries(
+    Object.entries(routes).map(([route, endpoints]) => [
+      route,
+      endpoints.map((endpoint) => ({ ...endpoint, trouble: states.get(`${route} ${endpoint.address}`) })),
+    ]),
+  );
 }
 
 function statusText(status: RouterStatus): string {
@@ -57,13 +75,9 @@ export function routeTable(routes: RouteListing): string {
   return table([["ROUTE", "ENDPOINT", "SOURCE", "TTL"], ...rows]);
 }
 
-async function troubles(router: ControlClient): Promise<string> {
-  // A router of an earlier release does not know the question.
-  const troubled = await router.call("troubled", {}).catch((): TroubledEndpoint[] => []);
+function troubleTable(troubled: TroubledEndpoint[]): string {
   if (troubled.length === 0) return "";
-  const rows = troubled
-    .sort((one, other) => (other.time ?? 0) - (one.time ?? 0))
-    .map((endpoint) => [endpoint.route, endpoint.address, endpoint.state, lastFailure(endpoint)]);
+  const rows = troubled.map((endpoint) => [endpoint.route, endpoint.address, endpoint.state, lastFailure(endpoint)]);
   const more = rows.splice(MOST_TROUBLED_SHOWN).length;
   return `\n\n${table([["IN TROUBLE", "ENDPOINT", "STATE", "LAST FAILURE"], ...rows])}${more > 0 ? `\nand ${more} more` : ""}`;
 }

@@ -122,9 +122,12 @@ export interface ControlCalls {
   failures: { request: { filter: HistoryFilter }; result: RequestEvent[] };
   /** The reply has the failures from `since` on. A line follows for each later batch, until either side closes. */
   tail: { request: { filter: RequestFilter; since?: number }; result: TailBatch };
-  /** `added` is false when it was there already. `warning` is for the user, such as a name that does not resolve. */
+  /**
+   * `added` is false when it was there already. `warning` is for the user, such as a name that does not resolve, or
+   * with `probe` a port that takes no connection.
+   */
   "route-add": {
-    request: { uri: string; target: RouteTarget };
+    request: { uri: string; target: RouteTarget; probe?: boolean };
     result: { route: string; address: string; added: boolean; warning?: string };
   };
   /** Fails when it would remove nothing. */

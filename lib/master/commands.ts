@@ -5,11 +5,13 @@ import type { ControlCalls, ControlRequest, ReloadReport, RouterStatus } from ".
 import type { Answer } from "../ipc/control-server.js";
 import type { Log } from "../observe/log.js";
 import { readAnnouncement, readRoute, readWithdrawal, staticAnnouncement } from "../registry/announcement.js";
+import { isName } from "../registry/hosts.js";
 import { listRoutes } from "../registry/listing.js";
 import { sameEndpoint } from "../registry/sameness.js";
 import type { Source } from "../registry/route.js";
 import type { Drains } from "./draining/drains.js";
 import { explain, troubledEndpoints } from "./diagnosis/explain.js";
+import { deadPortError } from "./health/dead-port.js";
 import type { Table } from "./table/table.js";
 import { serveTail } from "./diagnosis/tail.js";
 import type { Workers } from "./workers/workers.js";
@@ -75,7 +77,7 @@ export class Commands {
     }
   }
 
-  private async addRoute({ uri, target }: Request<"route-add">): Result<"route-add"> {
+  private async addRoute({ uri, target, probe }: Request<"route-add">): Result<"route-add"> {
     const { registry, added, names } = this.table;
     const announcement = staticAnnouncement(uri, target);
     const [route] = announcement.routes;
@@ -89,10 +91,15 @@ export class Commands {
       this.log.info({ route, address }, "added a route");
       return true;
     });
-    await this.settle();
-    const warning = names.isUnresolved(endpoint.host)
-      ? `${endpoint.host} does not resolve; the router will keep trying`
-      : undefined;
+    // The endpoint has been admitted, and of a name only the addresses that are not forbidden are tried.
+    const ips = isName(endpoint.host) ? names.allowedAddressesOf(endpoint.host) : [endpoint.host];
+    const [error] = await Promise.all([
+      probe ? deadPortError(ips, endpoint.port, this.settings.proxy.sourceAddresses) : null,
+      this.settle(),
+    ]);
+    let warning: string | undefined;
+    if (names.isUnresolved(endpoint.host)) warning = `${endpoint.host} does not resolve; the router will keep trying`;
+    else if (error) warning = `${address} takes no connections (${error}); requests to it will fail until it does`;
     return { route, address, added: isNew, warning };
   }
 

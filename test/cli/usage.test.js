@@ -61,6 +61,7 @@ t.test("config check", async (t) => {
   t.has(JSON.parse(stdout), { router2g: 1, port: 1, state_dir: folder, routes: [{ uri: "a.test", targets: ["h:1"] }] });
   t.notMatch(stdout, /hunter2/);
   t.match(await run(`config check ${file} --tls-key ${other.keyFile}`), { code: 2, stderr: /does not match/ });
+  t.match(await run("config check --port 1"), { code: 0, stdout: /"port": 1,/, stderr: /no file was read/ });
 });
 
 t.test("a reader that leaves early is no failure", async (t) => {

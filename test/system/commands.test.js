@@ -1,8 +1,11 @@
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import t from "tap";
 import { VERSION } from "#lib/version";
 import {
+  closedPort,
   isAlive,
   request,
   runCommand,
@@ -11,6 +14,7 @@ import {
   startDaemon,
   temporaryDirectory,
 } from "../support/index.js";
+import { reloadWith } from "../support/reloading.js";
 
 t.test("commands against a running router", async (t) => {
   const [one, two] = await Promise.all(["one", "two"].map((name) => startApp(t, { name })));
@@ -50,6 +54,35 @@ t.test("commands against a running router", async (t) => {
     t.match(await daemon.run("route", "remove", "app.test/api"), { code: 0, stdout: two.address });
     t.equal((await get("app.test", "/api")).status, 404);
     t.match(await daemon.run("route", "remove", "app.test/api"), { code: 1, stdout: /^$/, stderr: /app.test\/api/ });
+  });
+
+  await t.test("route add warns of a dead port, and tries no forbidden address", async (t) => {
+    const add = (target) => daemon.run("route", "add", "new.test", target, "--json");
+    const [live, ...dead] = await Promise.all(
+      [one.address, closedPort(t).address, `unix:${daemon.directory}/absent.sock`].map(add),
+    );
+    t.strictSame([live.code, live.stderr], [0, ""]);
+    for (const { code, stdout, stderr } of dead) {
+      t.equal(code, 0);
+      t.match(stderr, /warning: \S+ takes no connections \((ECONNREFUSED|ENOENT)\)/);
+      t.match(JSON.parse(stdout), { added: true, warning: /takes no connections/ });
+    }
+    await daemon.control.call("route-remove", { uri: "new.test" });
+
+    const peers = [];
+    const server = createServer((socket) => (peers.push(socket.remotePort), socket.destroy())).listen(0, "127.0.0.1");
+    t.teardown(() => server.close());
+    await once(server, "listening");
+    const { port } = server.address();
+    await reloadWith(daemon, { forbidden_backends: ["127.0.0.0/8", "::1"] });
+    for (const result of await Promise.all([`127.0.0.1:${port}`, `localhost:${port}`].map(add))) {
+      t.match(result, { code: 2, stderr: /forbidden_backends/ });
+    }
+    // Connections are accepted in order, so any from the router would come before this one.
+    const own = connect(port, "127.0.0.1").resume();
+    await once(own, "close");
+    t.equal(peers.length, 1);
+    await reloadWith(daemon, {});
   });
 
   await t.test("the router's own file leads a command to it", async (t) => {

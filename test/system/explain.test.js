@@ -154,6 +154,21 @@ t.test("a terminal gets columns, which name what is failing", { skip: process.pl
   t.match(stdout, /WORKER +CONNECTIONS[^]*IN TROUBLE[^]*dead.test +\S+ +failing +connect_failed/);
 });
 
+t.test("the JSON of status and routes names what is failing too", async (t) => {
+  await get("dead.test");
+  await failures({});
+  const [status, routes] = await Promise.all(
+    ["status", "routes"].map(async (command) => JSON.parse((await daemon.run(command, "--json")).stdout)),
+  );
+  const trouble = { state: "failing", cause: "connect_failed", detail: "ECONNREFUSED" };
+  t.has(
+    status.troubled.find(({ route }) => route === "dead.test"),
+    { address: dead.address, ...trouble },
+  );
+  t.has(routes["dead.test"], [{ address: dead.address, source: "config", trouble }]);
+  t.notOk("trouble" in routes["shop.test"][0]);
+});
+
 t.test("tails", async (t) => {
   const [shop, errors] = await Promise.all([startTail(t, "shop.test"), startTail(t, "--errors", "--json")]);
 
