@@ -132,7 +132,7 @@ t.test("active apps wait out an outage, and many are split among messages", asyn
 
 t.test("a collector is sent where it will be let in", async (t) => {
   const access = (bind, user = null) => {
-    const status = { ...DEFAULT_SETTINGS.status, bind, user, password: user && "pw" };
+    const status = { ...DEFAULT_SETTINGS.status, bind, user, password: user && "pw", announcePassword: true };
     return statusAccess({ status, proxy: { localAddress: "10.0.0.1" } }, 80);
   };
   t.strictSame(access("0.0.0.0", "ops"), { host: "10.0.0.1:80", credentials: ["ops", "pw"] });
