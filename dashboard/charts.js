@@ -10,12 +10,16 @@ import { clock, compact, count, duration, rate } from "./format.js";
  * @property {(value: number) => string} format
  * @property {(value: number) => string} tick
  * @property {number} lowestTop so that a quiet router has a calm chart
+ * @property {boolean} [isLogarithmic] so that one value a thousand times the others leaves those readable
  */
 
 const HEIGHT = 128;
 const FEWEST_SECONDS = 60;
 /** Half the width of a time on the axis. */
 const LABEL_ROOM = 22;
+/** The feed rounds to this, and zero has no logarithm. */
+const LEAST_LOGARITHMIC = 0.01;
+const MOST_DECADE_LABELS = 4;
 
 /** @type {Plan[]} */
 const PLANS = [
@@ -31,7 +35,7 @@ const PLANS = [
     ],
   },
   {
-    ...{ id: "latency", unit: "median", format: duration, tick: duration, lowestTop: 2 },
+    ...{ id: "latency", unit: "median", format: duration, tick: duration, lowestTop: 2, isLogarithmic: true },
     lines: [
       { field: "p50", label: "p50", colour: "violet" },
       { field: "p95", label: "p95", colour: "blue" },
@@ -95,7 +99,7 @@ class Chart {
    * @returns {import("uplot").Options}
    */
   options(width) {
-    const { lines, tick, lowestTop, format } = this.plan;
+    const { lines, tick, lowestTop, format, isLogarithmic } = this.plan;
     const axis = { stroke: () => colourOf("soft"), font: "11px system-ui, sans-serif", ticks: { show: false } };
     const steps = [0.5, ...[0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power))];
     return {
@@ -105,7 +109,11 @@ class Chart {
       legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false }, points: { show: false }, sync: { key: "dashboard" } },
       hooks: { setCursor: [() => this.describe()] },
-      scales: { y: { range: (_plot, _low, high) => [0, Math.max((high ?? 0) * 1.15, lowestTop)] } },
+      scales: {
+        y: isLogarithmic
+          ? { distr: 3, range: (_plot, low, high) => decadesAround(low, high) }
+          : { range: (_plot, _low, high) => [0, Math.max((high ?? 0) * 1.15, lowestTop)] },
+      },
       axes: [
         {
           ...{ ...axis, size: 24, gap: 8, space: 60, grid: { show: false } },
@@ -119,6 +127,10 @@ class Chart {
             space: 26,
             incrs: steps.slice(format === count ? 1 : 0),
           },
+          ...(isLogarithmic && {
+            splits: (_plot, _axis, low, high) => decadeLabels(low, high),
+            filter: (_plot, all) => all,
+          }),
           grid: { stroke: () => colourOf("line"), width: 1 },
           values: (_plot, values) => values.map((value) => tick(value)),
         },
@@ -134,6 +146,27 @@ class Chart {
       ],
     };
   }
+}
+
+/**
+ * @param {number | null} low
+ * @param {number | null} high
+ * @returns {[number, number]}
+ */
+function decadesAround(low, high) {
+  if (!low || !high || !Number.isFinite(low)) return [1, 10];
+  const bottom = 10 ** Math.floor(Math.log10(Math.max(low, LEAST_LOGARITHMIC)));
+  return [bottom, Math.max(high * 1.3, bottom * 10)];
+}
+
+/**
+ * @param {number} low a power of ten
+ * @param {number} high
+ */
+function decadeLabels(low, high) {
+  const decades = Math.floor(Math.log10(high / low) + 1e-9) + 1;
+  const step = Math.ceil(decades / MOST_DECADE_LABELS);
+  return Array.from({ length: Math.ceil(decades / step) }, (_, place) => low * 10 ** (place * step));
 }
 
 /**

@@ -4,10 +4,14 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { badge, code, empty, routeLink, scroller, time } from "./parts.js";
 
-/** @param {FailureRow[]} failures */
-export function failureList(failures) {
+/**
+ * @param {FailureRow[]} failures
+ * @param {boolean} linksRoutes
+ */
+export function failureList(failures, linksRoutes) {
   if (failures.length === 0) return empty("No failures", "A request that fails will show here, with its cause.");
-  return scroller("Failures", h("ul.log", {}, failures.map(failureItem)));
+  const items = failures.map((failure) => failureItem(linksRoutes ? failure : { ...failure, route: null }));
+  return scroller("Failures", h("ul.log", {}, items));
 }
 
 /** @param {FailureRow} failure */

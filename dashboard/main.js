@@ -1,7 +1,8 @@
 // Joins the feed, the controls and the sections.
 /** @import { Point, Sections, SortKey, Update } from "../lib/dashboard/protocol.js" */
+import { COLUMN_LABELS, leaveRoute, markStep, replaceView, startsDescending, viewIn } from "./address.js";
 import { charts } from "./charts.js";
-import { find, render } from "./dom.js";
+import { find, h, render } from "./dom.js";
 import { Feed } from "./feed.js";
 import { age, clock } from "./format.js";
 import { eventList, failureList } from "./lists.js";
@@ -13,6 +14,7 @@ const POINTS_KEPT = 900;
 const TYPING_MS = 120;
 
 const search = /** @type {HTMLInputElement} */ (find("#search"));
+const sorter = /** @type {HTMLSelectElement} */ (find("#sort"));
 const span = /** @type {HTMLSelectElement} */ (find("#span"));
 const theme = /** @type {HTMLSelectElement} */ (find("#theme"));
 const drawer = /** @type {HTMLDialogElement} */ (find("#drawer"));
@@ -24,11 +26,9 @@ const sections = {};
 let points = [];
 let heardAt = 0;
 let isPaused = false;
+let typing = 0;
 
-const feed = new Feed(
-  { search: "", sort: "state", descending: true, page: 0, route: null },
-  { update: onUpdate, lost: onLost },
-);
+const feed = new Feed(viewIn(), { update: onUpdate, lost: onLost });
 
 /**
  * @param {Update} update
@@ -37,16 +37,13 @@ const feed = new Feed(
 function onUpdate({ now, points: news, ...changed }, isFirst) {
   heardAt = Date.now();
   points = [...(isFirst ? [] : points), ...news].slice(-POINTS_KEPT);
-  const { summary, routes, failures, events, workers, counters, cluster } = /** @type {Sections} */ (
-    Object.assign(sections, changed)
-  );
+  const { summary, events, workers, counters, cluster } = /** @type {Sections} */ (Object.assign(sections, changed));
   const { host, version, transport, health, startedAt } = summary;
   showLink("live", health === "ok" ? badge("good", "Healthy") : badge("warn", health), "");
   document.title = `router2g on ${host}`;
   render(find("#about"), `${host} · ${version} · ${transport} transport · up ${age(now - startedAt)}`);
   showCharts();
-  if (routes) render(find("#routes"), routeTable(routes, feed.view));
-  if (changed.failures) render(find("#failures"), failureList(failures));
+  showLists();
   if (changed.events) render(find("#events"), eventList(events));
   render(find("#workers"), workerTable(workers, summary));
   render(find("#bus"), busPanel(summary));
@@ -77,17 +74,31 @@ function showCharts() {
   for (const chart of charts) chart.show(points, Number(span.value));
 }
 
+/** Their links hold the view, so they change with it. */
+function showLists() {
+  const { routes, failures } = sections;
+  // A new connection may be sent the whole table before it has said what it looks for.
+  if (routes?.search === feed.view.search) render(find("#routes"), routeTable(routes, feed.view));
+  if (failures) render(find("#failures"), failureList(failures, true));
+}
+
 function showRoute() {
   const { route } = sections;
   render(find("#route"), route && route.name === feed.view.route ? routeDetail(route) : null);
 }
 
-/** The open route is in the address, so that it can be sent to someone. */
 function followAddress() {
-  const route = new URLSearchParams(location.hash.slice(1)).get("route")?.slice(0, 2048) ?? null;
-  feed.look({ route });
+  const view = viewIn();
+  const { route } = view;
+  const isOnlyClosing = route === null && JSON.stringify(view) === JSON.stringify({ ...feed.view, route });
+  clearTimeout(typing);
+  feed.look(view);
+  if (isPaused && !isOnlyClosing) setPaused(false);
+  if (search.value.trim() !== view.search) search.value = view.search;
+  sorter.value = view.sort;
+  render(find("#order"), view.descending ? "↓ Descending" : "↑ Ascending");
+  showLists();
   if (route === null) return drawer.close();
-  if (isPaused) setPaused(false);
   render(find("#route-title"), route);
   showRoute();
   if (!drawer.open) drawer.showModal();
@@ -95,8 +106,13 @@ function followAddress() {
 
 /** @param {Partial<typeof feed.view>} change */
 function changeList(change) {
-  feed.look({ page: 0, ...change });
-  if (isPaused) setPaused(false);
+  replaceView({ search: search.value.trim(), page: 0, ...change });
+  followAddress();
+}
+
+/** @param {SortKey} sort the present one turns the order round */
+function sortBy(sort) {
+  changeList({ sort, descending: sort === feed.view.sort ? !feed.view.descending : startsDescending(sort) });
 }
 
 /** @param {boolean} paused */
@@ -135,18 +151,18 @@ function remember(select, apply) {
   }
 }
 
-let typing = 0;
 search.addEventListener("input", () => {
   clearTimeout(typing);
-  typing = setTimeout(() => changeList({ search: search.value.trim() }), TYPING_MS);
+  typing = setTimeout(() => changeList({}), TYPING_MS);
 });
 find("#routes").addEventListener("click", ({ target }) => {
   const { sort, page } = /** @type {HTMLElement} */ (target).dataset;
   if (page) changeList({ page: Number(page) });
-  if (!sort) return;
-  const descending = sort === feed.view.sort ? !feed.view.descending : sort !== "name";
-  changeList({ sort: /** @type {SortKey} */ (sort), descending });
+  if (sort) sortBy(/** @type {SortKey} */ (sort));
 });
+sorter.append(...Object.entries(COLUMN_LABELS).map(([value, label]) => h("option", { value }, `By ${label}`)));
+sorter.addEventListener("change", () => sortBy(/** @type {SortKey} */ (sorter.value)));
+find("#order").addEventListener("click", () => sortBy(feed.view.sort));
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey || drawer.open) return;
   event.preventDefault();
@@ -155,16 +171,20 @@ document.addEventListener("keydown", (event) => {
 drawer.addEventListener("click", ({ target, offsetX }) => target === drawer && offsetX < 0 && drawer.close());
 drawer.addEventListener("close", () => {
   if (drawer.open) return;
-  history.replaceState(null, "", location.href.replace(/#.*/s, ""));
+  leaveRoute();
   feed.look({ route: null });
 });
 find("#pause").addEventListener("click", () => setPaused(!isPaused));
 document.addEventListener("visibilitychange", listen);
-addEventListener("hashchange", followAddress);
+addEventListener("hashchange", ({ oldURL }) => {
+  markStep(oldURL);
+  followAddress();
+});
 prefersDark.addEventListener("change", applyTheme);
 remember(span, showCharts);
 remember(theme, applyTheme);
 
 applyTheme();
+markStep();
 followAddress();
 listen();

@@ -1,5 +1,6 @@
 // The pieces that several sections are made of.
 /** @import { Child } from "./dom.js" */
+import { urlOf, viewIn } from "./address.js";
 import { h } from "./dom.js";
 import { moment } from "./format.js";
 
@@ -24,7 +25,7 @@ export const code = (text) => h("code", {}, text);
 export const time = (at) => h("time", { datetime: new Date(at).toISOString() }, moment(at));
 
 /** @param {string} name */
-export const routeLink = (name) => h("a", { href: `#${new URLSearchParams({ route: name })}` }, name);
+export const routeLink = (name) => h("a", { href: urlOf({ ...viewIn(), route: name }) }, name);
 
 /** @param {[string, Child][]} pairs */
 export function facts(pairs) {

@@ -1,20 +1,29 @@
 // The table of routes, and the drawer that one of them opens.
 /** @import { EndpointRow, Rates, RouteDetail, RoutePage, RouteRow, SortKey, View } from "../lib/dashboard/protocol.js" */
+import { COLUMN_LABELS } from "./address.js";
 import { h } from "./dom.js";
 import { count, duration, rate } from "./format.js";
 import { failureList } from "./lists.js";
 import { badge, code, empty, facts, routeLink, table, time } from "./parts.js";
 
-/** @type {[SortKey, label: string, tag: string][]} */
-const COLUMNS = [
-  ["name", "Route", "th"],
-  ["state", "State", "th"],
-  ["endpoints", "Endpoints", "th.number.wide"],
-  ["requests", "Req/s", "th.number"],
-  ["errors", "5xx/s", "th.number.wide"],
-  ["latency", "Latency", "th.number.wide"],
-  ["websockets", "WebSockets", "th.number.wide"],
+/** @type {[SortKey, (route: RouteRow) => string][]} */
+const FIGURES = [
+  ["endpoints", ({ endpoints }) => count(endpoints)],
+  ["requests", ({ requests }) => rate(requests)],
+  ["errors", ({ errors }) => rate(errors)],
+  ["latency", ({ latency }) => duration(latency)],
+  ["websockets", ({ websockets }) => count(websockets)],
 ];
+
+/**
+ * A narrow screen has room for one figure: the one that is sorted by.
+ * @param {SortKey} column
+ * @param {SortKey} sort
+ */
+function classesOf(column, sort) {
+  if (column === "name" || column === "state") return "";
+  return column === (sort === "name" || sort === "state" ? "requests" : sort) ? ".number" : ".number.wide";
+}
 
 /**
  * @param {RoutePage} page
@@ -31,25 +40,29 @@ export function routeTable(page, { sort, descending }) {
       ", or let an app register on the bus.",
     );
   }
-  const headings = COLUMNS.map(([key, label, tag]) => {
+  const headings = /** @type {SortKey[]} */ (Object.keys(COLUMN_LABELS)).map((key) => {
     const order = key === sort && (descending ? "descending" : "ascending");
-    return h(tag, { "aria-sort": order }, h("button", { type: "button", "data-sort": key }, label));
+    const button = h("button", { type: "button", "data-sort": key }, COLUMN_LABELS[key]);
+    return h(`th${classesOf(key, sort)}`, { "aria-sort": order, "data-key": key }, button);
   });
-  return [table(headings, page.rows.map(routeRow)), pager(page)];
+  const rows = page.rows.map((route) => routeRow(route, sort));
+  return [table(headings, rows), pager(page)];
 }
 
-/** @param {RouteRow} route */
-function routeRow(route) {
+/**
+ * @param {RouteRow} route
+ * @param {SortKey} sort
+ */
+function routeRow(route, sort) {
+  const figures = FIGURES.map(([key, text]) =>
+    h(`td${classesOf(key, sort)}${key === "errors" && route.errors > 0 ? ".alarm" : ""}`, {}, text(route)),
+  );
   return h(
     "tr",
     { "data-key": route.name },
     h("td.name", {}, routeLink(route.name)),
     h("td", {}, stateOf(route)),
-    h("td.number.wide", {}, count(route.endpoints)),
-    h("td.number", {}, rate(route.requests)),
-    h(`td.number.wide${route.errors > 0 ? ".alarm" : ""}`, {}, rate(route.errors)),
-    h("td.number.wide", {}, duration(route.latency)),
-    h("td.number.wide", {}, count(route.websockets)),
+    figures,
   );
 }
 
@@ -82,7 +95,7 @@ function pager({ rows, matches, offset, page, pages }) {
 
 /** @param {RouteDetail} detail */
 export function routeDetail({ row, facts: about, endpoints, failures }) {
-  const lately = [h("h3", {}, "Recent failures"), failureList(failures)];
+  const lately = [h("h3", {}, "Recent failures"), failureList(failures, false)];
   if (!row)
     return [empty("Not in the table", "It has been removed or has expired, or it never was a route."), ...lately];
   const shown = endpoints.length < row.endpoints ? `, the first ${endpoints.length} of ${count(row.endpoints)}` : "";

@@ -166,6 +166,69 @@ t.test("in Chromium", { skip: !executablePath && NO_CHROMIUM }, async (t) => {
     await page.getByLabel("Search routes").clear();
   });
 
+  await t.test("the search, the sort and the page are in the URL", async (t) => {
+    await page.getByLabel("Search routes").fill("app-");
+    await page.waitForURL(/search=app-/);
+    await page.getByRole("button", { name: "Next" }).click();
+    await listed("app-27.test");
+    t.equal(page.url(), `${origin}/#search=app-&sort=name&order=desc&page=2`);
+    await page.reload();
+    await listed("app-27.test");
+    t.equal(await page.getByLabel("Search routes").inputValue(), "app-");
+    await page.goto(`${origin}/#sort=constructor&page=-1&search=HTTP://App-12.test:8080/x`);
+    await listed("app-12.test");
+  });
+
+  await t.test("closing a route leaves no step for Back that does nothing", async (t) => {
+    const [first, list] = [`${origin}/#search=app-12`, `${origin}/#search=app-13`];
+    for (const url of [first, list]) await page.goto(url);
+    for (const close of [
+      () => page.keyboard.press("Escape"),
+      () => page.goBack(),
+      () => drawer.getByText("Close").click(),
+    ]) {
+      await page.getByRole("link", { name: "app-13.test" }).click();
+      await drawer.getByText("Endpoints").waitFor();
+      t.equal(page.url(), `${list}&route=app-13.test`);
+      await close();
+      await page.waitForURL(list);
+      await drawer.waitFor({ state: "hidden" });
+    }
+    await page.goBack();
+    t.equal(page.url(), first);
+    await listed("app-12.test");
+    await page.goto(`${origin}/#route=app-14.test`);
+    await drawer.getByText("Close").click();
+    await page.waitForURL(`${origin}/`);
+    await listed("app-10.test");
+  });
+
+  await t.test("a phone sorts by every column, and shows the one that it sorts by", async (t) => {
+    const desktop = page.viewportSize();
+    await page.setViewportSize({ width: 320, height: 640 });
+    const sorted = page.locator("th[aria-sort]:visible");
+    for (const label of await page.locator("#routes th").allTextContents()) {
+      await page.getByLabel("Sort by").selectOption(`By ${label}`);
+      t.equal(await sorted.textContent(), label);
+    }
+    await page.getByRole("button", { name: "Descending" }).click();
+    t.equal(await sorted.getAttribute("aria-sort"), "ascending");
+    await eventually(() => fitsItsWindow(page), "the page to fit a phone");
+    await page.setViewportSize(desktop);
+  });
+
+  await t.test("one long poll leaves the other latencies readable", async (t) => {
+    const heights = await page.evaluate(async () => {
+      const chart = (await import("/dashboard/charts.js")).charts.find(({ plan }) => plan.id === "latency");
+      chart.show(
+        [2, 20, 60_000].map((ms, second) => ({ at: second * 1000, p50: ms, p95: ms, p99: ms })),
+        60,
+      );
+      return [2, 20, 60_000].map((ms) => chart.plot.valToPos(ms, "y"));
+    });
+    t.ok(heights[0] - heights[1] > 15 && heights[2] >= 0, `2 ms, 20 ms and a minute are at ${heights.join(", ")} px`);
+  });
+
   await t.test("traffic reaches the charts, and the busiest route comes first", async () => {
     await page.getByRole("button", { name: "Req/s" }).click();
     await eventually(async () => {
