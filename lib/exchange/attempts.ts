@@ -1,3 +1,4 @@
+import { needsOwnConnection } from "../http1/message.js";
 import type { AttemptsRecord } from "../observe/request-record.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
 import { type Filter, type Load, requestsWaiting, type Route } from "../routing/route.js";
@@ -24,6 +25,8 @@ export class Attempts implements AttemptsRecord {
   answeredAt = -1;
   localAddress = "";
   private tried = NONE_TRIED;
+  /** Those of `tried` that failed otherwise than by being slow to accept. */
+  private ruledOut = NONE_TRIED;
   private isWaiting = false;
   private isLimited = false;
   /** The route on which a handshake is counted. */
@@ -35,8 +38,9 @@ export class Attempts implements AttemptsRecord {
     public endpoint: Endpoint,
   ) {}
 
-  static begin(proxy: Proxy, course: Course): Attempts | Failure {
-    const endpoint = pick(proxy, course, NONE_TRIED);
+  /** `loggedInAt` is the endpoint to which the client has a private connection, if there is one. */
+  static begin(proxy: Proxy, course: Course, loggedInAt: Endpoint | null = null): Attempts | Failure {
+    const endpoint = pick(proxy, course, NONE_TRIED, loggedInAt);
     if (endpoint !== null) return new Attempts(proxy, course, endpoint);
     return course.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
   }
@@ -85,18 +89,14 @@ export class Attempts implements AttemptsRecord {
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. `onLeaving` is called first. */
   advance(failure: Failure, upstream: Upstream | null, hasWholeBody: boolean, onLeaving: () => void): Verdict["retry"] {
-    const { proxy, course } = this;
+    const { course } = this;
     const sent = upstream === null ? "nothing" : upstream.wasPooled ? "pooled" : "fresh";
     const { retry, endpoint } = judge(failure, course.request, sent, hasWholeBody);
     this.stopWaiting();
-    if (course.outside === null) this.blame(failure, endpoint);
+    const next = retry === "other" ? this.pickNext(failure) : null;
+    // An endpoint that gets another try is not given up yet.
+    if (course.outside === null && next !== this.endpoint) this.blame(failure, endpoint);
     if (retry !== "other") return retry;
-
-    this.tried = [...this.tried, this.endpoint.backend];
-    const { attempts } = course.leg === Leg.ToService ? proxy.settings.routeServices : proxy.settings;
-    if (this.count >= attempts) return null;
-    // A backend that retires its connections by age can do so before the first stream, and is none the worse for that.
-    const next = pick(proxy, course, this.tried) ?? (failure === "backend_refused_stream" ? this.endpoint : null);
     if (next === null) return null;
     onLeaving();
     this.endpoint = next;
@@ -104,24 +104,44 @@ export class Attempts implements AttemptsRecord {
     return retry;
   }
 
+  private pickNext(failure: Failure): Endpoint | null {
+    const { proxy, course, endpoint } = this;
+    this.tried = [...this.tried, endpoint.backend];
+    // An app that pauses lets its queue of connections fill, and accepts again a moment later.
+    if (failure !== "connect_timeout") this.ruledOut = [...this.ruledOut, endpoint.backend];
+    const { attempts } = course.leg === Leg.ToService ? proxy.settings.routeServices : proxy.settings;
+    if (this.count >= attempts) return null;
+    const next = pick(proxy, course, this.tried);
+    if (next !== null) return next;
+    // A backend that retires its connections by age can do so before the first stream, and is none the worse for that.
+    if (failure === "backend_refused_stream") return endpoint;
+    return this.ruledOut.length < this.tried.length ? pick(proxy, course, this.ruledOut) : null;
+  }
+
   private blame(failure: Failure, state: Verdict["endpoint"]): void {
     const { backend, spec } = this.endpoint;
     const { request, route } = this.course;
-    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade.
-    if (spec.protocol === "http2" && request.upgrade !== null && REFUSALS_OF_HTTP1.has(failure)) return;
+    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade or a login.
+    if (spec.protocol === "http2" && needsOwnConnection(request) && REFUSALS_OF_HTTP1.has(failure)) return;
     if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
     if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(route.key, spec, failure);
   }
 }
 
-/** A route service; else the pinned instance; else, at the first try, one in the router's zone; else any. */
-function pick(proxy: Proxy, course: Course, tried: readonly Backend[]): Endpoint | null {
+/** A route service; else where the client is logged in, or pinned; else, at the first try, one in the router's zone; else any. */
+function pick(
+  proxy: Proxy,
+  course: Course,
+  tried: readonly Backend[],
+  loggedInAt: Endpoint | null = null,
+): Endpoint | null {
   const { settings, loads, table, webSockets } = proxy;
   const { route, pin, outside } = course;
   if (outside !== null) return outside;
   const limit = settings.limits.endpointRequests;
   const eligible = table.down.size === 0 ? course.fits : notDown(course, table.down);
   const fits = limit === 0 ? eligible : withRoom(eligible, limit);
+  if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
   const byLoad = (route.options.balancing ?? settings.balancing) === "least-connection";
   const isFirst = tried.length === 0;
   const isLasting = isWebSocket(course);

@@ -2,6 +2,7 @@ import type { ForwardedProto } from "../config/settings.js";
 import type { FieldLines } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead } from "../http1/message.js";
+import type { PrivateConnections } from "../upstreams/private-connections.js";
 
 /** The far end of a client connection. */
 export class Client {
@@ -17,6 +18,8 @@ export class Client {
   seat: string | null = null;
   /** Its address has too many connections, so this one ends with its first answer. */
   isOverLimit = false;
+  /** Null until it logs in a backend connection, which only HTTP/1 can keep. */
+  privateConnections: PrivateConnections | null = null;
   private readonly toldScheme: string;
   private readonly mayTellScheme: boolean;
 

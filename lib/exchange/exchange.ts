@@ -15,7 +15,7 @@ import { Leg } from "./course.js";
 import { CLIENT_GONE, FAILURES, Refusal, type Failure } from "./failures.js";
 import { GzipBody, type GzipReceiver } from "./gzip-body.js";
 import { planGzip } from "./gzip-rules.js";
-import { finishResponseLines, interimLines, requestLines, responseLines } from "./header-rules.js";
+import { finishResponseLines, interimLines, requestLines, responseLines, unsentLines } from "./header-rules.js";
 import { HeldBody } from "./held-body.js";
 import { redirectToHttps } from "./https-redirect.js";
 import { errorResponse, healthResponse, type OwnResponse } from "./own-response.js";
@@ -124,7 +124,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
       if (this.stay !== null && this.stay.firstRoute !== route.key)
         return this.fail("bad_signature", FOR_ANOTHER_ROUTE);
     } else if (this.isCrowdedOut(route)) return;
-    const attempts = Attempts.begin(proxy, course);
+    const attempts = Attempts.begin(proxy, course, client.privateConnections?.endpointOn(course.route));
     if (typeof attempts === "string") return this.fail(attempts);
     this.attempts = attempts;
     if (this.stay !== null) {
@@ -179,7 +179,6 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     this.deadline = deadline;
     this.proxy.deadlines.watch(this);
     if (this.heldBody?.isTooLong === false) this.onUpstreamDrained();
-    else this.touch();
     return true;
   }
 
@@ -204,7 +203,6 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
   }
 
   private onWaitOver(stay: Stay): void {
-    if (clock.now >= stay.abandonedAt) return this.fail("client_closed", HALF_CLOSED);
     this.proxy.waitingRoom.leave(stay);
     this.onCalled();
   }
@@ -250,7 +248,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     this.touch();
   }
 
-  /** A FIN may mean that the client has left, or only that it has no more to send. Time tells. */
+  /** The front finds out whether the client has left, until the response begins. From then on only time can tell. */
   onClientHalfClosed(): void {
     this.isClientHalfClosed = true;
     this.touch();
@@ -418,7 +416,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   /** What it would mean if nothing happened from now on. */
   private get silenceMeans(): "client_closed" | "body_timeout" | "response_timeout" {
-    if (this.isClientHalfClosed) return "client_closed";
+    if (this.isClientHalfClosed && this.state >= State.Responding) return "client_closed";
     return this.requestBody === Body.Flowing && !this.request.isConversation ? "body_timeout" : "response_timeout";
   }
 
@@ -430,16 +428,9 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
   }
 
   private touch(): void {
-    if (this.state <= State.Connecting) return this.touchStay();
+    if (this.state <= State.Connecting) return;
     // While the client is not reading, the backend is silent because it was told to be. The transport times the client.
     this.waitFor(this.isResponsePaused ? Infinity : this.patience);
-  }
-
-  private touchStay(): void {
-    const { stay } = this;
-    if (this.state !== State.Parked || stay === null || !this.isClientHalfClosed) return;
-    stay.abandonedAt = Math.min(stay.abandonedAt, clock.now + this.patience);
-    this.deadline = Math.min(this.deadline, stay.abandonedAt);
   }
 
   private waitFor(time: number): void {
@@ -454,7 +445,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     const silences = [this.front, this.upstream].map((side) => side?.relayProgress()?.silence ?? Infinity);
     const left = this.patience - Math.min(...silences);
     if (left > 0) this.waitFor(left);
-    else this.fail(this.silenceMeans, this.isClientHalfClosed ? HALF_CLOSED : "");
+    else this.fail(this.silenceMeans, this.silenceMeans === "client_closed" ? HALF_CLOSED : "");
   }
 
   onException(error: unknown): void {
@@ -544,6 +535,9 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   private log(endedBy: Party, phase: Phase, cause: string, detail: string): void {
     if (cause !== "probe") this.proxy.tally.count(this, cause);
-    this.proxy.accessLog?.recordRequest(this, { endedBy, phase, cause, detail });
+    const { accessLog } = this.proxy;
+    if (accessLog === null) return;
+    this.sentLines ||= unsentLines(this);
+    accessLog.recordRequest(this, { endedBy, phase, cause, detail });
   }
 }

@@ -60,6 +60,7 @@ export const FAILURES = {
   unsupported_method: malformed("CONNECT is not proxied.", 405),
   unsupported_coding: malformed("The only transfer coding understood is chunked.", 501),
   unsupported_version: malformed("This version of HTTP is not spoken here.", 505),
+  http_1_1_required: { status: 505, endedBy: "router" },
   target_too_long: { ...malformed("The request target is too long.", 414), limit: "limits.request_head" },
   body_too_large: { ...malformed("The request's body is too large.", 413), limit: "limits.request_body" },
   head_too_large: tooLarge("limits.request_head"),

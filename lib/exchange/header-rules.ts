@@ -1,7 +1,7 @@
 // Which fields pass the router, and which it adds. Framing and `Connection` are each protocol's own affair.
 import { timingSafeEqual } from "node:crypto";
 import type { ProxySettings } from "../config/settings.js";
-import { findValue, withoutNames, type FieldLines, type Fields } from "../http1/fields.js";
+import { findValue, withoutLookalikes, withoutNames, type FieldLines, type Fields } from "../http1/fields.js";
 import { Field } from "../http1/known-fields.js";
 import type { RequestHead, ResponseHead } from "../http1/message.js";
 import type { Endpoint } from "../routing/backend.js";
@@ -11,7 +11,7 @@ import { clock } from "../transport/clock.js";
 import { originOf } from "./access.js";
 import type { Attempts } from "./attempts.js";
 import { forwardingLines, type Client } from "./client.js";
-import { type Course, Leg } from "./course.js";
+import { Leg } from "./course.js";
 import { edit, hasEdits } from "./field-edits.js";
 import { hopsLine } from "./loops.js";
 import { pinLabel, pinLifetime, pinLine } from "./sticky.js";
@@ -53,14 +53,14 @@ export function requestLines(passage: Passage, { course, endpoint }: Attempts, s
   // HTTP/1.0 cannot be sent the 100 that the backend would answer with (RFC 9110 §10.1.1).
   if (fields.has(Field.Expect) && request.protocol === "HTTP/1.0") removed |= Field.Expect;
   let passed = endToEnd(request, removed, settings.keepHeaders);
-  if (course.droppedNames.length > 0) passed = withoutNames(passed, course.droppedNames);
+  if (course.droppedNames.length > 0) passed = withoutLookalikes(passed, course.droppedNames);
   if (trace !== null) passed = trace.applyTo(passed);
 
   const start = fields.get(Field.RequestStart);
   let lines =
     passed +
     course.addedLines +
-    (client.isTrusted || leg === Leg.FromService ? toldForwardingLines(course, client) : client.forwardingLines) +
+    (client.isTrusted || leg === Leg.FromService ? toldForwardingLines(request, leg, client) : client.forwardingLines) +
     (certificateRule === "set" ? `X-Forwarded-Client-Cert: ${client.certificate}\r\n` : "") +
     (course.outside ? "" : (endpoint.identityLines ??= identityLines(endpoint))) +
     (start ? `X-Request-Start: ${start}\r\n` : requestStartLine(startedAt)) +
@@ -73,6 +73,12 @@ export function requestLines(passage: Passage, { course, endpoint }: Attempts, s
   const isCounted =
     fields.has(Field.RequestId | Field.Hops) || (lines !== unedited && findValue(lines, "x-vcap-request-id") === null);
   return isCounted ? lines + hopsLine(fields) : lines;
+}
+
+/** For the log of a request that reached no backend: its fields, with the trace and the forwarding that it would have had. */
+export function unsentLines({ request, client, trace }: Passage): FieldLines {
+  const lines = request.fields.without(client.isTrusted ? Field.ForwardedFor | Field.ForwardedProto : Field.Forwarding);
+  return (trace?.applyTo(lines) ?? lines) + toldForwardingLines(request, Leg.Direct, client);
 }
 
 export function responseLines(passage: Passage, response: ResponseHead, settings: ProxySettings): FieldLines {
@@ -150,7 +156,7 @@ function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Fie
 }
 
 /** A route service hands back the scheme that it was told, since the client's is the one that the app cares about. */
-function toldForwardingLines({ request, leg }: Course, client: Client): FieldLines {
+function toldForwardingLines(request: RequestHead, leg: Leg, client: Client): FieldLines {
   const earlier = client.isTrusted ? request.fields.get(Field.ForwardedFor) : null;
   const chain = earlier ? `${earlier}, ${client.address}` : client.address;
   const handedBack = leg === Leg.FromService ? request.fields.get(Field.ForwardedProto) : null;

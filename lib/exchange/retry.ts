@@ -38,8 +38,10 @@ export function judge(failure: Failure, request: RequestHead, sent: Sent, hasWho
     case "backend_reset":
       // A backend may close an idle connection at any moment, and one that does so as a request arrives resets it.
       if (sent === "pooled") return { retry: maySendAgain(request) ? "same" : null, endpoint: "fine" };
-      if (failure === "backend_reset") return { retry: null, endpoint: "failing" };
-      return { retry: maySendAgain(request) ? "other" : null, endpoint: "fine" };
+      return {
+        retry: maySendAgain(request) ? "other" : null,
+        endpoint: failure === "backend_reset" ? "failing" : "fine",
+      };
     default:
       return { retry: null, endpoint: "fine" };
   }

@@ -33,8 +33,6 @@ export class Stay {
   /** Null while it is out of the room. */
   queue: Queue | null = null;
   isCounted = false;
-  /** When its client, which has stopped sending, is taken to have left. */
-  abandonedAt = Infinity;
   /** The route towards whose limits it counts. */
   admittedTo: string;
 

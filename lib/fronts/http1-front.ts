@@ -4,14 +4,17 @@ import type { Client } from "../exchange/client.js";
 import { LinkSide } from "../exchange/link-side.js";
 import type { Front, OutgoingHead } from "../exchange/sides.js";
 import type { FieldLines } from "../http1/fields.js";
-import { BodyLength, hasContent, type RequestHead } from "../http1/message.js";
+import { BodyLength, hasContent, logsInConnection, type RequestHead } from "../http1/message.js";
 import { Step } from "../http1/parser.js";
 import { RequestParser, UNREAD_REQUEST } from "../http1/request-parser.js";
 import { withSeat } from "../limits/limiter.js";
 import { clock } from "../transport/clock.js";
 import { UNWATCHED } from "../transport/deadlines.js";
+import { TICK_MS } from "../transport/ticks.js";
 import { STALLED, type Fault, type Link, type LinkHandler, type TunnelSide } from "../transport/transport.js";
 import type { TunnelLabel } from "../transport/tunnels.js";
+import { PrivateConnections } from "../upstreams/private-connections.js";
+import { DepartureProbe } from "./departure-probe.js";
 import type { ClientConnection, DrainReason, FrontDoor, Idleness } from "./front-door.js";
 
 const enum State {
@@ -47,6 +50,9 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
   private endsAtClose = false;
   private hasClientEnded = false;
   private isReading = false;
+  /** Only while a client that has sent its FIN waits for a final head. */
+  private probe: DepartureProbe | null = null;
+  private hasSentHead = false;
 
   constructor(
     private readonly door: FrontDoor,
@@ -95,6 +101,7 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
 
   private beginExchange(request: RequestHead): void {
     const exchange = this.newExchange(request);
+    if (logsInConnection(request)) this.client.privateConnections ??= new PrivateConnections(() => this.closeSoon());
     if (this.isBlocked) exchange.onFrontBlocked();
     exchange.start();
   }
@@ -106,7 +113,7 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
     this.request = request;
     // After a refused upgrade, what the client sent next may be frames and not a request.
     this.keepsAlive = request.keepAlive && request.upgrade === null;
-    this.endsAtClose = false;
+    this.endsAtClose = this.hasSentHead = false;
     return (this.exchange = new Exchange(this.door.proxy, this, this.client, request, startedAt));
   }
 
@@ -132,12 +139,23 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
 
   onEnd(): void {
     this.hasClientEnded = true;
-    if (this.state === State.Answering) this.exchange?.onClientHalfClosed();
-    else this.lose("client_closed", "");
+    if (this.state !== State.Answering) return this.lose("client_closed", "");
+    if (this.exchange === null) return;
+    this.exchange.onClientHalfClosed();
+    if (this.hasSentHead) return;
+    this.probe ??= new DepartureProbe();
+    this.deadline = clock.now + TICK_MS;
+  }
+
+  private sendProbe(probe: DepartureProbe): void {
+    this.link.writeText(probe.nextByte());
+    this.deadline = clock.now + probe.gapAfterLastByte(this.door.proxy.settings.timeouts.halfClosed);
   }
 
   onFault(fault: Fault): void {
-    this.lose(fault === STALLED ? "client_not_reading" : "client_reset", fault);
+    if (fault === STALLED) this.lose("client_not_reading", fault);
+    else if (this.probe !== null) this.lose("client_closed", "");
+    else this.lose("client_reset", fault);
   }
 
   private lose(failure: Failure, detail: string): void {
@@ -167,6 +185,7 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
 
   onDeadline(): void {
     if (this.state === State.ReadingHead) this.refuse("head_timeout");
+    else if (this.probe !== null) this.sendProbe(this.probe);
     else this.close();
   }
 
@@ -186,7 +205,18 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
   // From the exchange
 
   sendInterim(status: number, reason: string, lines: FieldLines): void {
-    if (this.request.protocol !== "HTTP/1.0") this.link.writeText(`${statusLine(status, reason)}${lines}\r\n`);
+    if (this.request.protocol === "HTTP/1.0") return;
+    const head = `${statusLine(status, reason)}${lines}\r\n`;
+    this.link.writeText(this.probe?.restOf(head) ?? head);
+    if (this.probe !== null) this.deadline = clock.now + this.door.proxy.settings.timeouts.halfClosed;
+  }
+
+  private writeFinalHead(head: string): void {
+    this.hasSentHead = true;
+    if (this.probe === null) return this.link.writeText(head);
+    this.link.writeText(this.probe.restOf(head));
+    this.probe = null;
+    this.deadline = Infinity;
   }
 
   sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void {
@@ -199,7 +229,7 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
         ? "Connection: keep-alive\r\n\r\n"
         : "\r\n";
     const framing = this.writer.begin(head.bodyLength, !isHttp10);
-    this.link.writeText(statusLine(head.status, head.reason) + lines + framing + ending);
+    this.writeFinalHead(statusLine(head.status, head.reason) + lines + framing + ending);
   }
 
   sendEnd(trailers: FieldLines): void {
@@ -207,7 +237,7 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
   }
 
   switchProtocols(protocol: string, lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void {
-    this.link.writeText(
+    this.writeFinalHead(
       `HTTP/1.1 101 Switching Protocols\r\nUpgrade: ${protocol}\r\nConnection: Upgrade\r\n${lines}\r\n`,
     );
     label.note = withSeat(label.note, this.client.seat);
@@ -259,6 +289,12 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
     }
   }
 
+  /** At once, or after the response that is under way. */
+  private closeSoon(): void {
+    this.keepsAlive = false;
+    if (this.state === State.Idle) this.close();
+  }
+
   private close(): void {
     if (this.letGo()) this.link.close();
   }
@@ -272,6 +308,7 @@ export class Http1Front extends LinkSide implements LinkHandler, Front, ClientCo
     const wasOpen = this.state !== State.Closed;
     this.state = State.Closed;
     this.exchange = null;
+    this.client.privateConnections?.closeAll();
     this.door.leave(this, this.client);
     return wasOpen;
   }

@@ -2,7 +2,7 @@ import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Failure } from "../exchange/failures.js";
 import type { OutgoingHead } from "../exchange/sides.js";
 import { withoutNames, type FieldLines } from "../http1/fields.js";
-import type { RequestHead } from "../http1/message.js";
+import { logsInConnection, type RequestHead } from "../http1/message.js";
 import { findField, translateRequest, type RawFields } from "../http1/translate.js";
 import { addHeaders, newHeaders } from "../http2/headers.js";
 import type { TunnelSide } from "../transport/transport.js";
@@ -65,7 +65,14 @@ export class Http2Front extends StreamFront<ServerHttp2Stream> {
     if (!this.stream.endAfterHeaders && this.handshake === null) this.listenForBody();
     if (this.stream.closed) return this.abort();
     if (typeof request === "string") this.refuse(request, findField(raw, ":method"));
+    else if (logsInConnection(request)) this.requireHttp1(request);
     else this.start(request);
+  }
+
+  /** Such a login needs a connection to itself. Clients answer this code by sending the request again over HTTP/1.1. */
+  private requireHttp1(request: RequestHead): void {
+    this.stream.close(constants.NGHTTP2_HTTP_1_1_REQUIRED);
+    this.newExchange(request).fail("http_1_1_required");
   }
 
   private readHead(raw: RawFields): RequestHead | Failure {

@@ -4,7 +4,7 @@ import type { Failure } from "../exchange/failures.js";
 import type { Front, OutgoingHead } from "../exchange/sides.js";
 import { StreamSide } from "../exchange/stream-side.js";
 import type { FieldLines } from "../http1/fields.js";
-import { hasContent, type RequestHead } from "../http1/message.js";
+import { BodyLength, hasContent, type RequestHead } from "../http1/message.js";
 import { UNREAD_HEAD_REQUEST, UNREAD_REQUEST } from "../http1/request-parser.js";
 import { translateTrailers, type RawFields } from "../http1/translate.js";
 import { clock } from "../transport/clock.js";
@@ -12,6 +12,9 @@ import { UNWATCHED, type Timed } from "../transport/deadlines.js";
 import { LINGER_QUIET_MS, type TunnelSide } from "../transport/transport.js";
 import type { TunnelLabel } from "../transport/tunnels.js";
 import type { MultiplexedConnection } from "./multiplexed-connection.js";
+
+/** How long a head waits for the frame that shows whether it has a body. Clients send that frame at once. */
+const FIRST_FRAME_MS = 100;
 
 /**
  * One stream of an HTTP/2 or SPDY connection, as the front of an exchange. A subclass speaks to its engine: it sends
@@ -22,6 +25,8 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
   watchSlot = UNWATCHED;
   protected exchange: Exchange | null = null;
   protected request = UNREAD_REQUEST;
+  /** The head has come, and its exchange has not begun. */
+  private isHeadHeld = false;
   private received = 0;
   private trailers: FieldLines = "";
   /** The bytes that the stream had not yet sent, when it was last looked at. */
@@ -48,8 +53,18 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
     this.abort();
   }
 
+  /** Many clients end a request that has no body with an empty frame. An app must not get that as a chunked body. */
   protected start(request: RequestHead): void {
-    this.newExchange(request).start();
+    const mayBeEmpty = request.bodyLength === BodyLength.Unknown && !request.expectsContinue && !request.isConversation;
+    if (!mayBeEmpty) return this.newExchange(request).start();
+    this.request = request;
+    this.isHeadHeld = true;
+    this.deadline = clock.now + FIRST_FRAME_MS;
+    this.connection.door.proxy.deadlines.watch(this);
+  }
+
+  private startHeldHead(): void {
+    this.newExchange(this.request).start();
   }
 
   /** Answers a head that cannot be passed on. */
@@ -57,8 +72,10 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
     this.newExchange(method === "HEAD" ? UNREAD_HEAD_REQUEST : UNREAD_REQUEST).fail(failure);
   }
 
-  private newExchange(request: RequestHead): Exchange {
+  protected newExchange(request: RequestHead): Exchange {
     const { door, client } = this.connection;
+    this.isHeadHeld = false;
+    this.deadline = Infinity;
     this.request = request;
     return (this.exchange = new Exchange(door.proxy, this, client, request, clock.now));
   }
@@ -70,7 +87,9 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
     if (this.received > (hasContent(this.request) && bodyLength < 0 ? Infinity : Math.max(bodyLength, 0))) {
       return this.lose("bad_framing");
     }
-    if (bytes.length > 0) this.exchange?.onRequestBody(bytes, 0, bytes.length);
+    if (bytes.length === 0) return;
+    if (this.isHeadHeld) this.startHeldHead();
+    this.exchange?.onRequestBody(bytes, 0, bytes.length);
   }
 
   protected onRequestTrailers(raw: RawFields): void {
@@ -81,12 +100,17 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
 
   /** Only for an end that the client really sent, and not for a reset. */
   protected onRequestEnd(): void {
+    if (this.isHeadHeld) {
+      if (this.trailers === "") this.request.bodyLength = BodyLength.None;
+      this.startHeldHead();
+    }
     if (this.received < this.request.bodyLength) this.lose("bad_framing");
     else if (hasContent(this.request)) this.exchange?.onRequestEnd(this.trailers);
   }
 
   /** Ends the exchange, if it is not over. */
   lose(failure: Failure, detail = ""): void {
+    if (this.isHeadHeld) this.newExchange(this.request);
     this.exchange?.fail(failure, detail);
   }
 
@@ -110,6 +134,7 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
   }
 
   abort(): void {
+    this.isHeadHeld = false;
     this.exchange = null;
     this.reset(true);
   }
@@ -147,6 +172,7 @@ export abstract class StreamFront<Stream extends Duplex = Duplex> extends Stream
   }
 
   onDeadline(): void {
+    if (this.isHeadHeld) return this.startHeldHead();
     const isStalled = this.isUnsent;
     // A stream that has been ended does not say when it has drained, and the request may still be coming.
     if (!isStalled && this.exchange !== null) return this.onDrain();

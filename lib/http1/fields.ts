@@ -99,6 +99,17 @@ export function findValue(lines: FieldLines, name: string): string | null {
   return joined;
 }
 
+/** CGI and its heirs take `X_User` and `X.User` for `X-User`, so a rule about one must hold for the others. */
+export function withoutLookalikes(lines: FieldLines, names: readonly string[]): FieldLines {
+  const asCgiReads = (name: string): string => name.toLowerCase().replace(/[^a-z\d]/g, "-");
+  const unwanted = names.map(asCgiReads);
+  let kept = "";
+  forEachField(lines, (name, _value, line) => {
+    if (!unwanted.includes(asCgiReads(name))) kept += line;
+  });
+  return kept;
+}
+
 export function withoutNames(lines: FieldLines, names: readonly string[]): FieldLines {
   const unwanted = new Set(names);
   let kept = "";

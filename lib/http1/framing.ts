@@ -13,7 +13,17 @@ export function declaredLength(fields: Fields, isHttp10: boolean): number | Pars
   const length = fields.get(Field.ContentLength);
   const codings = fields.get(Field.TransferEncoding);
   if (codings === null) return parseLength(length as string);
-  if (length !== null || isHttp10) return "bad_framing";
+  return length !== null ? "bad_framing" : parseCodings(codings, isHttp10);
+}
+
+/** For a response with both fields. `chunked` wins (RFC 9112 §6.3), unless the lengths contradict each other too. */
+export function lengthDespiteConflict(fields: Fields, isHttp10: boolean): number | ParseFailure {
+  if (new Set(splitList(fields.get(Field.ContentLength) ?? "")).size > 1) return "bad_framing";
+  return parseCodings(fields.get(Field.TransferEncoding) ?? "", isHttp10);
+}
+
+function parseCodings(codings: string, isHttp10: boolean): number | ParseFailure {
+  if (isHttp10) return "bad_framing";
   if (codings === "chunked" || codings.toLowerCase() === "chunked") return BodyLength.Unknown;
   const members = splitList(codings.toLowerCase());
   const endsInChunked = members.indexOf("chunked") === members.length - 1 && !members.includes("");

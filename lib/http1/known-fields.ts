@@ -1,4 +1,4 @@
-import { TOKEN } from "./grammar.js";
+import { isDigit, TOKEN } from "./grammar.js";
 
 /** The fields that the router acts on, a bit each. All others pass through without being looked at. */
 export const enum Field {
@@ -27,7 +27,7 @@ export const enum Field {
   StrictTransportSecurity = 1 << 18,
   AppInstance = 1 << 19,
   Hops = 1 << 20,
-  /** One of the above with underscores for hyphens, which CGI and its heirs take for the real thing. */
+  /** One of the above with other punctuation for its hyphens. CGI and its heirs, PHP among them, take it for the real one. */
   Lookalike = 1 << 21,
 
   // These are only read.
@@ -35,6 +35,7 @@ export const enum Field {
   UserAgent = 1 << 23,
   Cookie = 1 << 24,
   SetCookie = 1 << 25,
+  Authorization = 1 << 26,
 
   Framing = ContentLength | TransferEncoding,
   HopByHop = Connection | Upgrade | TE | OtherHopByHop,
@@ -72,6 +73,7 @@ const NAMES = new Map<string, Field>([
   ["x-cf-process-instance", Field.ProcessInstance],
   ["router2g-hops", Field.Hops],
   ["user-agent", Field.UserAgent],
+  ["authorization", Field.Authorization],
   ["cookie", Field.Cookie],
   ["set-cookie", Field.SetCookie],
   ["idempotency-key", Field.IdempotencyKey],
@@ -80,7 +82,6 @@ const NAMES = new Map<string, Field>([
 
 const FORWARDING_PREFIX = "x-forwarded-";
 const HYPHEN = 0x2d;
-const UNDERSCORE = 0x5f;
 const LONGEST = 31;
 
 // Flat tables, since the kernel leaves little in the cache between two batches. Names are found by their length and their
@@ -102,6 +103,10 @@ for (let entry = 1; entry < ENTRIES.length; entry++) {
   FIRST[bucket] = entry;
 }
 
+function isLetterOrDigit(lowerCaseByte: number): boolean {
+  return isDigit(lowerCaseByte) || (lowerCaseByte >= 0x61 && lowerCaseByte <= 0x7a);
+}
+
 /** Returns the entry's field if the bytes start with its name, in any case. */
 function compare(bytes: Uint8Array, start: number, length: number, entry: number): Field {
   let field: Field = FIELDS[entry];
@@ -109,7 +114,7 @@ function compare(bytes: Uint8Array, start: number, length: number, entry: number
     const byte = TOKEN[bytes[start + index]];
     const wanted = SPELLINGS[entry * (LONGEST + 1) + index];
     if (byte === wanted) continue;
-    if (byte !== UNDERSCORE || wanted !== HYPHEN || field > Field.Guarded) return Field.None;
+    if (wanted !== HYPHEN || isLetterOrDigit(byte) || field > Field.Guarded) return Field.None;
     field = Field.Lookalike;
   }
   return field;

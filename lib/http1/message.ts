@@ -58,6 +58,28 @@ export function hasContent(request: RequestHead): boolean {
   return request.bodyLength > 0 || request.bodyLength === BodyLength.Unknown;
 }
 
+/** RFC 9110 §8.6: where a method expects content, a client says that there is none. Some servers answer 411 otherwise. */
+export function lengthToSend({ bodyLength, method }: RequestHead): number {
+  if (bodyLength !== BodyLength.None || method === "GET") return bodyLength;
+  return method === "POST" || method === "PUT" || method === "PATCH" ? 0 : bodyLength;
+}
+
+const CONNECTION_LOGIN = /(?:^|,)[ \t]*(?:ntlm|negotiate|nego2|kerberos)(?:$|[ \t,])/i;
+
+/** Whether the app may take every later request on the same connection for this user's (RFC 4559 §6). */
+export function logsInConnection({ fields }: RequestHead): boolean {
+  return fields.has(Field.Authorization) && CONNECTION_LOGIN.test(fields.get(Field.Authorization) ?? "");
+}
+
+/** Such a request cannot go to an app as one stream among others, so it goes by HTTP/1.1. */
+export function needsOwnConnection(request: RequestHead): boolean {
+  return request.upgrade !== null || logsInConnection(request);
+}
+
+export function isConnectionChallenge({ status, fields }: ResponseHead): boolean {
+  return status === 401 && CONNECTION_LOGIN.test(fields.named("www-authenticate") ?? "");
+}
+
 export function takesTrailers({ fields }: RequestHead): boolean {
   return fields.has(Field.TE) && splitList(fields.get(Field.TE)?.toLowerCase() ?? "").includes("trailers");
 }

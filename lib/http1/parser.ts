@@ -1,6 +1,7 @@
 import { Fields, type FieldLines } from "./fields.js";
 import { Byte, HEX, NOT_HEX, hasLineFeed, isBlank, isLineEnd, isText, skipText, skipToken } from "./grammar.js";
 import { Field, identifyField } from "./known-fields.js";
+import { foldedFramingField, isMendableFieldLine, isMendableStatusLine, mend } from "./mending.js";
 import type { ParseFailure } from "./message.js";
 
 export const enum Step {
@@ -38,6 +39,7 @@ const MAX_CHUNK_LINE = 16 * 1024;
 /** So few bytes may not yet show whether a request is a HEAD. */
 const SHORT_START = "HEAD".length;
 const INCOMPLETE = -1;
+const LONGEST_NAME_SHOWN = 64;
 const NO_MARKS: number[] = [];
 
 /**
@@ -50,6 +52,10 @@ export abstract class Parser {
   /** Set with `End`. Fields that the router acts on have no say after the body, and are left out. */
   trailers: FieldLines = "";
   failure: ParseFailure = "bad_start_line";
+  /** The name of the field that caused the failure, if one did. */
+  failedField = "";
+  /** Some message was malformed and has been mended, so its sender cannot be trusted to keep in step. */
+  hasMended = false;
 
   private state = State.BeforeHead;
   /** Bytes left in the body or the chunk. */
@@ -66,10 +72,12 @@ export abstract class Parser {
   private fieldCount = 0;
   private marks = NO_MARKS;
   private present = Field.None;
+  private needsMending = false;
 
   constructor(
     private readonly maxHead: number,
     private readonly maxFields: number,
+    private readonly mayMend = false,
   ) {}
 
   /** Whether the byte may be ignored before a message. */
@@ -171,6 +179,7 @@ export abstract class Parser {
     this.state = state;
     this.scanned = this.fieldsStart = this.fieldCount = 0;
     this.present = Field.None;
+    this.needsMending = false;
     this.marks = [];
   }
 
@@ -196,7 +205,19 @@ export abstract class Parser {
     this.at = start + length - before;
     this.held = null;
     this.heldLength = 0;
+    if (this.needsMending) return this.mendSection(source.latin1Slice(base, base + length));
     return this.finishSection(length === 2 ? "" : source.latin1Slice(base, base + length - 2));
+  }
+
+  /** The mended text is read as strictly as any other. */
+  private mendSection(section: string): Step {
+    this.failedField = foldedFramingField(section) ?? "";
+    if (this.failedField !== "") return this.fail("bad_framing");
+    const text = mend(section);
+    this.hasMended = true;
+    this.beginSection(this.state === State.Trailers ? State.Trailers : State.StartLine);
+    this.scanLines(Buffer.from(text, "latin1"), 0, text.length);
+    return this.finishSection(text.slice(0, -2));
   }
 
   private hold(bytes: Buffer, start: number, end: number): Buffer {
@@ -216,8 +237,8 @@ export abstract class Parser {
     let at = base + this.scanned;
     if (this.state === State.StartLine) {
       const next = this.scanStartLine(bytes, at, end);
-      if (next === INCOMPLETE) return this.stopAtLine(bytes, at, end, "bad_start_line");
-      at = next;
+      at = next === INCOMPLETE ? this.passOddLine(bytes, base, at, end) : next;
+      if (at === INCOMPLETE) return INCOMPLETE;
       this.fieldsStart = at - base;
       this.state = State.Fields;
     }
@@ -227,9 +248,16 @@ export abstract class Parser {
       const lineEnd = isNamed ? skipText(bytes, nameEnd + 1, end) : end;
       if (!isLineEnd(bytes, lineEnd, end)) {
         this.scanned = at - base;
-        return this.stopAtLine(bytes, at, end, "bad_field");
+        const next = this.passOddLine(bytes, base, at, end);
+        if (next === INCOMPLETE) return INCOMPLETE;
+        if (next === at + 1) return next - base;
+        at = next;
+        continue;
       }
-      if (++this.fieldCount > this.maxFields) return this.stopAtLine(bytes, at, end, "too_many_fields");
+      if (++this.fieldCount > this.maxFields) {
+        this.fail("too_many_fields");
+        return INCOMPLETE;
+      }
       const field = identifyField(bytes, at, nameEnd);
       if (field !== Field.None) {
         this.present |= field;
@@ -240,8 +268,17 @@ export abstract class Parser {
     return at + 2 - base;
   }
 
-  private stopAtLine(bytes: Buffer, start: number, end: number, failureIfWhole: ParseFailure): number {
-    if (hasLineFeed(bytes, start, end)) this.fail(failureIfWhole);
+  /** For a line that is unfinished or not valid. Returns where the next starts, if it is whole and can be mended. */
+  private passOddLine(bytes: Buffer, base: number, start: number, end: number): number {
+    if (!hasLineFeed(bytes, start, end)) return INCOMPLETE;
+    const line = bytes.latin1Slice(start, bytes.indexOf(Byte.LF, start) + 1);
+    const isFirst = this.state === State.StartLine;
+    const followsField = start - base > this.fieldsStart;
+    this.needsMending =
+      this.mayMend && (isFirst ? isMendableStatusLine(line) : isMendableFieldLine(line, followsField));
+    if (this.needsMending) return start + line.length;
+    if (!isFirst) this.failedField = line.slice(0, Math.min(skipToken(bytes, start, end) - start, LONGEST_NAME_SHOWN));
+    this.fail(isFirst ? "bad_start_line" : "bad_field");
     return INCOMPLETE;
   }
 
@@ -259,9 +296,22 @@ export abstract class Parser {
 
   private readChunkFraming(bytes: Buffer, start: number, end: number): Step {
     while (start < end && this.state !== State.ChunkData && this.state !== State.Trailers) {
-      if (!this.takeChunkByte(bytes[start++]) || ++this.chunkLineLength > MAX_CHUNK_LINE) return this.fail("bad_chunk");
+      const byte = bytes[start++];
+      const isAllowed = (this.mayMend && this.mendChunkLineEnd(byte)) || this.takeChunkByte(byte);
+      if (!isAllowed || ++this.chunkLineLength > MAX_CHUNK_LINE) return this.fail("bad_chunk");
     }
     return this.next(bytes, start, end);
+  }
+
+  /** Takes a line's end that follows padding, or lacks its CR. Returns whether the byte was one. */
+  private mendChunkLineEnd(byte: number): boolean {
+    const { state } = this;
+    const isInSizeLine = state >= State.ChunkSize && state <= State.ChunkExtension;
+    const isBareLF = byte === Byte.LF && (isInSizeLine || state === State.ChunkDataCR);
+    if (!isBareLF && !(byte === Byte.CR && state === State.ChunkBlank)) return false;
+    this.hasMended = true;
+    this.state = isInSizeLine ? State.ChunkSizeLF : State.ChunkDataLF;
+    return !isBareLF || this.takeChunkByte(byte);
   }
 
   /** Returns whether the byte is allowed here. */

@@ -94,7 +94,7 @@ export class RequestParser extends Parser {
     if (head.method === "CONNECT") return "unsupported_method";
     if (!AUTHORITY.test(head.host)) return "bad_host";
     if (head.target.charCodeAt(0) !== Byte.Slash && !resolveTarget(head)) return "bad_target";
-    if (options.upgrade && !isHttp10 && !hasContent(head)) head.upgrade = tunnelledProtocols(fields);
+    if (options.upgrade && !isHttp10) head.upgrade = tunnelledProtocols(head);
 
     this.head = head;
     if (bodyLength === BodyLength.Unknown) this.expectChunks();
@@ -115,9 +115,12 @@ function resolveTarget(head: RequestHead): boolean {
   return true;
 }
 
-function tunnelledProtocols(fields: Fields): string | null {
-  const offered = fields.get(Field.Upgrade) ?? "";
-  if (offered === "websocket") return offered;
-  const protocols = splitList(offered).filter((name) => name !== "" && !NOT_TUNNELLED.test(name));
+function tunnelledProtocols(head: RequestHead): string | null {
+  const offered = head.fields.get(Field.Upgrade) ?? "";
+  const mayBeWebSocket = !hasContent(head);
+  if (offered === "websocket" && mayBeWebSocket) return offered;
+  const protocols = splitList(offered).filter(
+    (name) => name !== "" && !NOT_TUNNELLED.test(name) && (mayBeWebSocket || name.toLowerCase() !== "websocket"),
+  );
   return protocols.length === 0 ? null : protocols.join(", ");
 }

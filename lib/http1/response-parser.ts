@@ -1,5 +1,5 @@
 import { NO_FIELDS, type Fields } from "./fields.js";
-import { connectionOptions, declaredLength, keepsAlive } from "./framing.js";
+import { connectionOptions, declaredLength, keepsAlive, lengthDespiteConflict } from "./framing.js";
 import { Byte, VERSION_LENGTH, isDigit, isLineEnd, readVersion, skipText } from "./grammar.js";
 import { Field } from "./known-fields.js";
 import { BodyLength, type ParseFailure, type ResponseHead } from "./message.js";
@@ -7,6 +7,7 @@ import { Parser } from "./parser.js";
 
 const STATUS_START = VERSION_LENGTH + 1;
 const STATUS_END = STATUS_START + 3;
+const BOTH_FRAMING_FIELDS = "Content-Length and Transfer-Encoding";
 
 const NO_RESPONSE: ResponseHead = {
   status: 0,
@@ -29,7 +30,7 @@ export class ResponseParser extends Parser {
   private version = 0;
 
   constructor(maxHead: number) {
-    super(maxHead, maxHead);
+    super(maxHead, maxHead, true);
   }
 
   /** After `Step.Head`, once. */
@@ -65,8 +66,14 @@ export class ResponseParser extends Parser {
   protected readHead(text: string, fields: Fields): ParseFailure | null {
     const { status } = this;
     const isHttp10 = this.version === 10;
-    const declared = declaredLength(fields, isHttp10);
-    if (typeof declared === "string") return declared;
+    const isCoded = fields.has(Field.TransferEncoding);
+    const hasConflict = isCoded && fields.has(Field.ContentLength);
+    const declared = hasConflict ? lengthDespiteConflict(fields, isHttp10) : declaredLength(fields, isHttp10);
+    if (typeof declared === "string") {
+      this.failedField = hasConflict ? BOTH_FRAMING_FIELDS : isCoded ? "Transfer-Encoding" : "Content-Length";
+      return declared;
+    }
+    if (hasConflict) this.hasMended = true;
     const options = connectionOptions(fields);
     const neverHasBody = status < 200 || status === 204;
     const hasBody = !neverHasBody && status !== 304 && !this.answersHead;

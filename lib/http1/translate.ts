@@ -31,6 +31,12 @@ function linesOf(raw: RawFields): FieldLines | null {
   return cookie === null ? lines : `${lines}cookie: ${cookie}\r\n`;
 }
 
+/** The name of the first field that HTTP/1.1 cannot carry, if that can be shown. */
+export function unsafeFieldName(raw: RawFields): string {
+  const name = raw.find((_name, at) => at % 2 === 0 && linesOf(raw.slice(at, at + 2)) === null) ?? "";
+  return NAME.test(name) ? name : "";
+}
+
 export function findField(raw: RawFields, name: string): string | undefined {
   for (let at = 0; at < raw.length; at += 2) if (raw[at] === name) return raw[at + 1];
   return undefined;

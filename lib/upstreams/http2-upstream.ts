@@ -4,11 +4,25 @@ import type { Failure } from "../exchange/failures.js";
 import type { Upstream } from "../exchange/sides.js";
 import { StreamSide } from "../exchange/stream-side.js";
 import type { FieldLines } from "../http1/fields.js";
-import { BodyLength, hasContent, takesTrailers, type ParseFailure, type RequestHead } from "../http1/message.js";
-import { findField, translateResponse, translateTrailers, type RawFields } from "../http1/translate.js";
+import {
+  BodyLength,
+  hasContent,
+  lengthToSend,
+  takesTrailers,
+  type ParseFailure,
+  type RequestHead,
+} from "../http1/message.js";
+import {
+  findField,
+  translateResponse,
+  translateTrailers,
+  unsafeFieldName,
+  type RawFields,
+} from "../http1/translate.js";
 import { addHeaders, newHeaders } from "../http2/headers.js";
 import { clock } from "../transport/clock.js";
 import type { Http2Session } from "./http2-session.js";
+import { unreadableResponse } from "./unreadable-response.js";
 
 const enum Response {
   NotBegun,
@@ -63,7 +77,8 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     headers[":authority"] = request.host;
     headers[":path"] = request.target;
     addHeaders(headers, lines);
-    if (request.bodyLength >= 0) headers["content-length"] = request.bodyLength;
+    const length = lengthToSend(request);
+    if (length >= 0) headers["content-length"] = length;
     if (takesTrailers(request)) headers.te = "trailers";
     this.answersHead = request.method === "HEAD";
     this.isConversation = request.isConversation;
@@ -133,9 +148,9 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
   private onHead(raw: RawFields, hasEnded: boolean): void {
     const { exchange } = this;
     if (exchange === null) return;
-    if (!this.isIntact(raw)) return this.failToRead("bad_field");
+    if (!this.isIntact(raw)) return this.failToRead("bad_field", raw);
     const head = translateResponse(raw, this.answersHead, hasEnded, this.session.proxy.settings.limits.responseHead);
-    if (typeof head === "string") return this.failToRead(head);
+    if (typeof head === "string") return this.failToRead(head, raw);
     this.response = head.status < 200 ? Response.Interim : Response.InBody;
     if (head.status < 200) return exchange.onInterim(head);
     this.isAccepted = head.status < 300;
@@ -160,7 +175,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
 
   private onTrailers(raw: RawFields): void {
     const trailers = translateTrailers(raw, this.session.proxy.settings.limits.responseHead);
-    if (trailers === null || !this.isIntact(raw)) this.failToRead("bad_field");
+    if (trailers === null || !this.isIntact(raw)) this.failToRead("bad_field", raw);
     else this.responseTrailers = trailers;
   }
 
@@ -204,9 +219,8 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     return ending === undefined ? `HTTP/2 error ${this.stream.rstCode}` : (ending ?? "");
   }
 
-  private failToRead(failure: ParseFailure): void {
-    if (failure === "head_too_large") this.fail("response_head_too_large", "");
-    else this.fail("bad_response", failure);
+  private failToRead(failure: ParseFailure, raw: RawFields): void {
+    this.fail(...unreadableResponse(failure, failure === "bad_framing" ? "content-length" : unsafeFieldName(raw)));
   }
 
   private fail(failure: Failure, detail: string): void {

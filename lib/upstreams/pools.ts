@@ -1,5 +1,6 @@
 import type { Exchange } from "../exchange/exchange.js";
 import type { PendingUpstream, Proxy, Upstream, Upstreams } from "../exchange/sides.js";
+import { needsOwnConnection } from "../http1/message.js";
 import type { Endpoint, PoolKey } from "../routing/backend.js";
 import { clock } from "../transport/clock.js";
 import { onEveryTick } from "../transport/ticks.js";
@@ -26,8 +27,10 @@ export class Pools implements Upstreams {
   }
 
   private openInPool(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
-    // Only HTTP/1.1 can upgrade.
-    if (endpoint.spec.protocol !== "http2" || exchange.request.upgrade !== null) {
+    const { client, attempts, request } = exchange;
+    const own = attempts && client.privateConnections?.take(attempts.course.route.key, endpoint);
+    if (own) return own.serve(exchange, true);
+    if (endpoint.spec.protocol !== "http2" || needsOwnConnection(request)) {
       return this.http1.open(endpoint, exchange, mayBePooled);
     }
     let pool = this.http2.get(endpoint.poolKey);

@@ -5,7 +5,7 @@ import { Wire } from "../../test/support/wire.js";
 import { Dice } from "../dice.js";
 import { cut, damage, MUTATED_FRAMINGS, VALID_FRAMINGS } from "./framings.js";
 import { decoyResponse, detach, digest, pickSize } from "./payloads.js";
-import { readRequest, readResponse } from "./reference.js";
+import { readAppResponse, readRequest } from "./reference.js";
 import { sendPieces } from "./sending.js";
 
 /** @typedef {import("./real-backends.js").Sighting} Sighting */
@@ -133,7 +133,7 @@ class Connection {
     const { sighting, dice } = turn;
     turn.isAnswered = true;
     const { kind, text, isSpent } = writeResponse(dice, sighting.id, request.method);
-    const response = readResponse(text, 0, request.method);
+    const response = readAppResponse(text, request.method);
     const { status, body, isWhole, end = text.length } = response ?? {};
     this.#stage.verdict.scripts.set(sighting.id, { kind: `HTTP/1.1: ${kind}`, status, body, isWhole });
     if (isSpent || !response || response.isLast || end < text.length) this.#spentBy = `${kind} for ${sighting.target}`;

@@ -138,6 +138,13 @@ const roundRobin = {
     t.same((await answers(stage, 6, { method: "POST" })).sort(), [502, "app", "app", "app", "app", "app"]);
   },
 
+  async "a request that may be repeated gets past an endpoint that resets"(t, stage) {
+    await failingBackend(stage, (peer) => peer.reset());
+    await stage.app();
+    t.same(await answers(stage, 4), ["app", "app", "app", "app"]);
+    t.ok(await stage.logged({ attempts: 2 }), "one of them met the reset");
+  },
+
   async "an endpoint that sends a 200 KB head stays in service"(t, stage) {
     await failingBackend(stage, (peer) => peer.respond(200, { Big: "b".repeat(200 * KB) }));
     await stage.app();

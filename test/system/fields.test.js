@@ -133,7 +133,12 @@ const everyFront = {
 
   ...casesFrom("forwarding fields are not believed from", UNTRUSTED, async (t, stage, address) => {
     const disguised = { X_Forwarded_For: "1", "x-forwarded_host": "1", X_REAL_IP: "1", "X-FORWARDED-FOR": "1" };
-    const fields = await forwarded(stage, { ...CLAIMS, ...disguised }, address);
+    const punctuated = { "X.Forwarded.For": "1", "X.Real.IP": "1", "X~Real_IP": "1", "x-forwarded*host": "1" };
+    const fields = await forwarded(stage, { ...CLAIMS, ...disguised, ...punctuated }, address);
+    t.same(
+      Object.keys(punctuated).filter((name) => fields.get(name.toLowerCase())),
+      [],
+    );
     t.same(forwardingNames(fields), ["x-forwarded-for", "x-forwarded-proto"]);
     t.same([fields.get("x-forwarded-for"), fields.get("x-forwarded-proto")], [address, stage.front.scheme]);
   }),

@@ -44,11 +44,34 @@ const BAD_RESPONSES = {
   "a status of four digits": "HTTP/1.1 2000 OK\r\n\r\n",
   "a status below 100": "HTTP/1.1 099 Low\r\n\r\n",
   "another version": "HTTP/2.0 200 OK\r\n\r\n",
-  "two different lengths": "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
-  "a negative length": "HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n",
-  "a length and chunking": "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
-  "a field without a colon": "HTTP/1.1 200 OK\r\nnonsense\r\nContent-Length: 0\r\n\r\n",
-  "a bare CR in a value": "HTTP/1.1 200 OK\r\nA: b\rSet-Cookie: c=d\r\nContent-Length: 0\r\n\r\n",
+};
+
+/** The lines of a head, and what the log says of them. */
+const BAD_FIELDS = {
+  "two different lengths": ["Content-Length: 1\r\nContent-Length: 2", "bad_framing in Content-Length"],
+  "a negative length": ["Content-Length: -1", "bad_framing in Content-Length"],
+  "different lengths beside chunking": [
+    "Content-Length: 1, 2\r\nTransfer-Encoding: chunked",
+    "bad_framing in Content-Length and Transfer-Encoding",
+  ],
+  "a folded length": ["Content-Length:\r\n 0", "bad_framing in Content-Length"],
+  "a folded coding": ["A: b\ntransfer-encoding:\n\tchunked", "bad_framing in transfer-encoding"],
+  "a fold before any field": [" Content-Length: 0", "bad_field"],
+  "a field without a colon": ["nonsense", "bad_field in nonsense"],
+  "a bare CR in a value": ["A: b\rSet-Cookie: c=d", "bad_field in A"],
+  "a NUL in a value, among lines that could be mended": ["A: b\nSet-Cookie: c=\0secret", "bad_field in Set-Cookie"],
+};
+
+/** Each has the field `Note: a b` and the body `hello`. */
+const MENDED = {
+  "lines that end in LF": "HTTP/1.1 200 OK\nNote: a b\nContent-Length: 5\n\nhello",
+  "one such line": "HTTP/1.1 200 OK\r\nNote: a b\r\nContent-Length: 5\r\n\nhello",
+  "a folded field": "HTTP/1.1 200 OK\r\nNote: a\r\n \t b\r\nContent-Length: 5\r\n\r\nhello",
+  "blanks before a colon": "HTTP/1.1 200 OK\r\nNote : a b\r\nContent-Length\t: 5\r\n\r\nhello",
+  "blanks in the status line": "HTTP/1.1  200\tOK\r\nNote: a b\r\nContent-Length: 5\r\n\r\nhello",
+  "padded chunk sizes": `${CHUNKED.slice(0, -2)}Note: a b\r\n\r\n5   \r\nhello\r\n0\t\r\n\r\n`,
+  "chunks that end in LF": `${CHUNKED.slice(0, -2)}Note: a b\r\n\r\n2\nhe\n3;x\nllo\n0\n\n`,
+  "a length beside chunking": `${CHUNKED.slice(0, -2)}Note: a b\r\nContent-Length: 2\r\n\r\n5\r\nhello\r\n0\r\n\r\n`,
 };
 
 const everyFront = {
@@ -242,7 +265,9 @@ const everyFront = {
           if (streaming && body) next.write(body);
           next.end();
           const request = await peer.readMessage();
-          t.same([request.method, request.body, framingFields(request).length], [method, body, 1]);
+          t.same([request.method, request.body], [method, body]);
+          const mayHaveNone = streaming && body === "" && stage.front.protocol !== "HTTP/1.1";
+          t.ok(framingFields(request).length === 1 || (mayHaveNone && framingFields(request).length === 0));
           peer.respond();
           await next.response();
         }
@@ -256,6 +281,41 @@ const everyFront = {
     t.equal((await call.response()).status, 502);
     t.ok(await peer.ended(), "the backend's connection ends");
   }),
+
+  ...casesFrom("is a 502 that names the field:", BAD_FIELDS, async (t, stage, [lines, detail]) => {
+    const { call, peer } = await stage.begin();
+    peer.write(`HTTP/1.1 200 OK\r\n${lines}\r\n\r\n`);
+    t.equal((await call.response()).status, 502);
+    t.has(await stage.logged(), { cause: "bad_response", detail });
+    t.ok(await peer.ended(), "the backend's connection ends");
+  }),
+
+  ...casesFrom("is mended, and its connection is not used again:", MENDED, async (t, stage, bytes) => {
+    const { call, peer } = await stage.begin();
+    peer.write(bytes);
+    const response = await call.response();
+    t.same([response.status, response.fields.get("note"), response.body], [200, "a b", "hello"]);
+    t.ok(framingFields(response).length <= 1);
+    t.equal(await peer.readToEnd(), "");
+  }),
+
+  ...casesFrom(
+    "a request with no body has the length that a client would give it:",
+    { POST: ["POST", "0"], PUT: ["PUT", "0"], PATCH: ["PATCH", "0"], GET: ["GET"], DELETE: ["DELETE"] },
+    async (t, stage, [method, length]) => {
+      const { session, call, peer, received } = await stage.begin({ method });
+      t.same([received.fields.get("content-length"), received.fields.get("transfer-encoding")], [length, undefined]);
+      if (stage.front.protocol === "HTTP/1.1") return;
+      peer.respond();
+      await call.response();
+      // In one write, so that no pause of this process can come between the two frames.
+      session.wire.socket.cork();
+      await session.send({ host: stage.host, method, streaming: true }).end();
+      setImmediate(() => session.wire.socket.uncork());
+      const { fields } = await peer.readHead();
+      t.same([fields.get("content-length"), fields.get("transfer-encoding")], [length, undefined], "by an empty frame");
+    },
+  ),
 
   ...casesFrom(
     "a malformed chunk fails the response:",

@@ -5,6 +5,7 @@ import {
   chunk,
   clientFrame,
   CUT_SHORT,
+  eventually,
   flood,
   formatHead,
   lastChunk,
@@ -233,6 +234,17 @@ const connect = {
     const assertTime = stopwatch(t);
     assertLimit(t, await stage.fetch(), 502, "connect");
     assertTime();
+    t.has(await stage.logged(), { attempts: 3 });
+  },
+
+  async "a lone app that is slow to accept is tried again"(t, stage) {
+    const hole = await startBlackHole(t);
+    await stage.route(hole, stage.closedPort());
+    const call = await stage.send({ method: "POST", body: "data" });
+    await sleep(TIMEOUT * 1.25);
+    hole.wake();
+    t.has(await call.response(), { status: 200, body: "awake" });
+    t.has(await stage.logged(), { attempts: 3 });
   },
 
   async "the next endpoint gets the request and its body"(t, stage) {
@@ -267,13 +279,35 @@ async function assertIdleEnds(t, stage, watch) {
 }
 
 const halfClosed = {
-  async "a silent backend is given up once the client has half-closed"(t, stage) {
+  async "a client that has half-closed waits for its response as long as any other"(t, stage) {
+    const { client, peer } = await stage.beginRaw(stage.head());
+    client.end();
+    await eventually(() => client.unread === "HT", "two bytes of the status line");
+    peer.write("HTTP/1.1 103 Early Hints\r\n\r\n");
+    t.equal((await client.readHead()).line, "HTTP/1.1 103 Early Hints");
+    await eventually(() => client.unread === "H", "a byte of the next");
+    peer.respond(200, {}, "late");
+    t.has(await client.readMessage(), { line: "HTTP/1.1 200 OK", body: "late" });
+    t.equal(await client.readToEnd(), "");
+  },
+
+  ...casesFrom("a client that has left frees its backend:", { "at once": 0, later: 1 }, async (t, stage, bytes) => {
+    const { client, peer } = await stage.beginRaw(stage.head());
+    if (bytes > 0) client.end();
+    await client.read(bytes);
+    client.close();
+    await peer.ended();
+    t.has(await stage.logged(), { status: 499, ended_by: "client" });
+  }),
+
+  async "a backend that falls silent in its response is given up once the client has half-closed"(t, stage) {
     const { client, peer } = await stage.beginRaw(stage.head());
     const assertTime = stopwatch(t);
     client.end();
+    peer.write(CHUNKED);
     await peer.ended();
     assertTime();
-    t.has(await stage.logged(), { status: 499, ended_by: "client", detail: "timeouts.half_closed" });
+    t.has(await stage.logged(), { status: 200, ended_by: "client", detail: "timeouts.half_closed" });
   },
 
   async "a backend that keeps talking is not"(t, stage) {

@@ -3,8 +3,10 @@ import {
   assertOpen,
   assertPasses,
   casesFrom,
+  chunk,
   clientFrame,
   formatHead,
+  lastChunk,
   MB,
   noise,
   runCases,
@@ -86,6 +88,43 @@ const http1 = {
     t.equal((await client.readHead()).fields.get("upgrade"), "lines/1");
     t.equal(await client.readUntil("\n"), "hello");
     await assertPasses(t, client, peer, "hello yourself\n", "the client's bytes pass");
+  },
+
+  ...casesFrom(
+    "a POST with a body becomes a tunnel, as for docker exec:",
+    {
+      sized: [{ "Content-Length": 4 }, "{}", "  "],
+      chunked: [{ "Transfer-Encoding": "chunked" }, chunk("{}"), chunk("  ") + lastChunk()],
+    },
+    async (t, stage, [framing, start, rest]) => {
+      const upgrade = { Connection: "Upgrade", Upgrade: "tcp" };
+      const backend = await stage.backend();
+      for (const answersEarly of [false, true]) {
+        const client = await stage.raw(stage.head("POST /exec HTTP/1.1", { ...upgrade, ...framing }), start);
+        const peer = await backend.accept();
+        const received = await peer.readHead();
+        const accept = () => peer.write(formatHead("HTTP/1.1 101 UPGRADED", upgrade), "prompt");
+        t.equal(received.fields.get("upgrade"), "tcp");
+        if (answersEarly) await accept().then(() => stage.fetch({ host: "nowhere.test" }));
+        client.write(rest, "typed");
+        t.equal(await peer.body(received).rest(), "{}  ");
+        if (!answersEarly) accept();
+        t.same([(await client.readHead()).status, await client.read(6), await peer.read(5)], [101, "prompt", "typed"]);
+        client.end();
+        t.equal(await peer.readToEnd(), "");
+        peer.end("done");
+        t.equal(await client.readToEnd(), "done");
+      }
+    },
+  ),
+
+  async "a backend that switches and ends before the body has come is still heard"(t, stage) {
+    const upgrade = { Connection: "Upgrade", Upgrade: "tcp" };
+    const { client, peer } = await stage.beginRaw(stage.head("POST / HTTP/1.1", { ...upgrade, "Content-Length": 2 }));
+    peer.end(formatHead("HTTP/1.1 101 UPGRADED", upgrade), "output");
+    await stage.fetch({ host: "nowhere.test" });
+    client.write("{}");
+    t.same([(await client.readHead()).status, await client.readToEnd()], [101, "output"]);
   },
 
   async "what follows a refused handshake reaches no backend"(t, stage) {

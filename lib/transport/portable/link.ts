@@ -155,8 +155,8 @@ export class PortableLink implements Link, Timed {
 
   /** Node does not poll a socket that it is not reading, so such a peer has to be asked whether it is still there. */
   private get needsProbing(): boolean {
-    const isHalfClosedInTunnel = this.readEnded && this.mayStall;
-    return (isHalfClosedInTunnel || (this.side === "client" && this.isHeldBack)) && !this.stream.writableEnded;
+    const isUnread = this.side === "client" ? this.readEnded || this.isHeldBack : this.readEnded && this.mayStall;
+    return isUnread && !this.stream.writableEnded;
   }
 
   private updateFlow(): void {

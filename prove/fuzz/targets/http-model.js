@@ -2,9 +2,18 @@
 const TOKEN = "[!#$%&'*+.^_`|~0-9A-Za-z-]+";
 const TEXT = "[\\t\\x20-\\x7e\\x80-\\xff]*";
 const REQUEST_LINE = new RegExp(`(${TOKEN}) ([!"$-~\\x80-\\xff]+) HTTP/1\\.(\\d)\\r\\n`, "y");
-const STATUS_LINE = new RegExp(`HTTP/1\\.(\\d) ([1-9]\\d\\d)(?: (${TEXT}))?\\r\\n`, "y");
-const FIELD_LINE = new RegExp(`(${TOKEN}):(${TEXT})\\r\\n`, "y");
-const CHUNK_LINE = new RegExp(`([0-9A-Fa-f]+)(?:[ \\t]*;${TEXT})?\\r\\n`, "y");
+const STATUS_LINE = new RegExp(`HTTP/1\\.(\\d)[ \\t]+([1-9]\\d\\d)(?:[ \\t](${TEXT}))?\\r?\\n`, "y");
+const REQUEST_SYNTAX = {
+  field: new RegExp(`(${TOKEN}):(${TEXT})\\r\\n`, "y"),
+  chunk: new RegExp(`([0-9A-Fa-f]+)(?:[ \\t]*;${TEXT})?\\r\\n`, "y"),
+  lineEnd: /\r\n/y,
+};
+/** With what a proxy may mend. */
+const RESPONSE_SYNTAX = {
+  field: new RegExp(`(${TOKEN})[ \\t]*:(${TEXT}(?:\\r?\\n[ \\t]${TEXT})*)\\r?\\n`, "y"),
+  chunk: new RegExp(`([0-9A-Fa-f]+)[ \\t]*(?:;${TEXT})?\\r?\\n`, "y"),
+  lineEnd: /\r?\n/y,
+};
 const LONGEST_CHUNK_LINE = 16 * 1024;
 const AUTHORITY = /^([A-Za-z0-9_.~-]*|\[[0-9A-Fa-f:.]+\])(:[0-9]*)?$/;
 
@@ -23,7 +32,7 @@ export const GUARDED = `host content-length transfer-encoding connection upgrade
  */
 export function unguarded(pairs) {
   const isGuarded = (name) => GUARDED.includes(name) || /^x-forwarded-./.test(name);
-  return pairs.filter(([name]) => !isGuarded(name.replaceAll("_", "-")));
+  return pairs.filter(([name]) => !isGuarded(name.replace(/[^a-z0-9]/g, "-")));
 }
 
 /**
@@ -40,12 +49,13 @@ const membersOf = (fields, name) => valuesOf(fields, name).flatMap((value) => va
 /**
  * @param {Pairs} fields
  * @param {boolean} isHttp10
+ * @param {number} [mostLengths] how many different lengths may stand beside `chunked`
  * @returns {number | "chunked" | "none" | "invalid"}
  */
-function framingOf(fields, isHttp10) {
+function framingOf(fields, isHttp10, mostLengths = 0) {
   const [lengths, codings] = [membersOf(fields, "content-length"), membersOf(fields, "transfer-encoding")];
   if (codings.length > 0)
-    return !isHttp10 && lengths.length === 0 && `${codings}` === "chunked" ? "chunked" : "invalid";
+    return !isHttp10 && new Set(lengths).size <= mostLengths && `${codings}` === "chunked" ? "chunked" : "invalid";
   if (lengths.length === 0) return "none";
   const isNumber = new Set(lengths).size === 1 && /^\d+$/.test(lengths[0]) && Number(lengths[0]) < 1e15;
   return isNumber ? Number(lengths[0]) : "invalid";
@@ -54,6 +64,7 @@ function framingOf(fields, isHttp10) {
 /** Finds the messages up to the first that is invalid or unfinished. One whose body is that has null for `trailers`. */
 export class Model {
   at = 0;
+  #syntax = REQUEST_SYNTAX;
 
   /**
    * @param {string} wire
@@ -73,6 +84,7 @@ export class Model {
    * @returns {object[]}
    */
   responses(answersHead) {
+    this.#syntax = RESPONSE_SYNTAX;
     return this.#messages(() => this.#responseHead(answersHead));
   }
 
@@ -94,8 +106,13 @@ export class Model {
 
   #fields(start) {
     const fields = [];
-    for (let line; (line = this.#take(FIELD_LINE));) fields.push([line[1].toLowerCase(), trim(line[2])]);
-    const isWhole = this.#take(/\r\n/y) && this.at - start <= this.limits.head && fields.length <= this.limits.fields;
+    for (let line; (line = this.#take(this.#syntax.field));) {
+      const [name, pieces] = [line[1].toLowerCase(), line[2].split(/\r?\n[ \t]+/)];
+      if (pieces.length > 1 && ["content-length", "transfer-encoding"].includes(name)) return null;
+      fields.push([name, trim(pieces.join(" "))]);
+    }
+    const isWhole =
+      this.#take(this.#syntax.lineEnd) && this.at - start <= this.limits.head && fields.length <= this.limits.fields;
     return isWhole ? fields : null;
   }
 
@@ -124,10 +141,14 @@ export class Model {
     const line = this.#take(STATUS_LINE);
     const fields = line && this.#fields(line.index);
     if (!fields) return null;
-    const [status, framing] = [Number(line[2]), framingOf(fields, line[1] === "0")];
+    const [status, framing] = [Number(line[2]), framingOf(fields, line[1] === "0", 1)];
     if (framing === "invalid") return null;
     const hasBody = !answersHead && status >= 200 && status !== 204 && status !== 304;
-    return { start: [status, line[3] ?? ""], fields, framing: !hasBody ? 0 : framing === "none" ? Infinity : framing };
+    return {
+      start: [status, trim(line[3] ?? "")],
+      fields,
+      framing: !hasBody ? 0 : framing === "none" ? Infinity : framing,
+    };
   }
 
   #bytes(length) {
@@ -138,7 +159,7 @@ export class Model {
 
   #chunks() {
     let body = "";
-    for (let line; (line = this.#take(CHUNK_LINE));) {
+    for (let line; (line = this.#take(this.#syntax.chunk));) {
       const size = parseInt(line[1], 16);
       if (line[0].length > LONGEST_CHUNK_LINE || !Number.isSafeInteger(size)) break;
       if (size === 0) {
@@ -146,7 +167,7 @@ export class Model {
         return { body, trailers: trailers && unguarded(trailers) };
       }
       body += this.#bytes(size).body;
-      if (!this.#take(/\r\n/y)) break;
+      if (!this.#take(this.#syntax.lineEnd)) break;
     }
     return { body, trailers: null };
   }

@@ -44,7 +44,8 @@ function requests(wire, limits, dice) {
   const startOf = ({ method, target, host, keepAlive }) => [method, target, host, keepAlive];
   assert.deepEqual(asModelled(messages, startOf), new Model(wire, limits).requests());
   for (const { upgrade, body } of messages) {
-    assert.ok(upgrade === null || (body === "" && !/(^|, )(h2c?|http|tls)(\/|,|$)/i.test(upgrade)), "a bad upgrade");
+    assert.doesNotMatch(upgrade ?? "", /(^|, )(h2c?|http|tls)(\/|,|$)/i);
+    if (body !== "") assert.doesNotMatch(upgrade ?? "", /(^|, )websocket(,|$)/i);
   }
   if (messages[0]?.trailers) assertRewritten(messages[0], dice);
 }
@@ -76,7 +77,7 @@ const responses = (answersHead) => (wire, limits, dice) => {
   const messages = parseWholeAndCut(() => Object.assign(new ResponseParser(limits.head), { answersHead }), wire, dice);
   const modelled = new Model(wire, { ...limits, fields: Infinity }).responses(answersHead);
   assert.deepEqual(
-    asModelled(messages, ({ status, reason }) => [status, reason]),
+    asModelled(messages, ({ status, reason }) => [status, trim(reason)]),
     modelled,
   );
 };
@@ -158,6 +159,7 @@ export const target = {
     "\0\0POST http://[::1]/a HTTP/1.0\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\nhi\r\nOPTIONS * HTTP/1.1\r\n\r\n",
     `\0\0PUT / HTTP/1.1\r\n${CHUNKS}GET / HTTP/1.1\r\n\r\n`,
     `\x01\0HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n${CHUNKS}HTTP/1.0 200\r\n\r\nrest`,
+    "\x01\0HTTP/1.1  200 OK\nA : b\n c\nContent-Length: 1\nTransfer-Encoding: chunked\n\n1 \na\n0\nB: c\n\n",
     "\x02\0HTTP/1.1 304 \r\nContent-Length: 2\r\nConnection: close, x\r\n\r\n",
     "\x03\0:method=POST|:path=/|:authority=a.test|host=A.test|cookie=a|cookie=b|content-type=application/grpc",
     "\x04\0:method=GET|:path=/|host=a.test|content-length=0|te=trailers",
