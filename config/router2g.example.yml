@@ -109,6 +109,8 @@ route_ttl: 120s
 unregister_grace: 30s # or never
 saved_routes_ttl: 15m
 empty_route_time: 0s
+expired_route_time: 5m
+evicted_route_time: 5m
 forbidden_backends: [169.254.0.0/16, "fe80::/10"]
 segments:
   mode: all # or segments or shared-and-segments

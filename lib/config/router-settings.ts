@@ -31,6 +31,7 @@ export interface BusSettings {
   maxMessage: number;
   maxNames: number;
   /** How often `router.start` is published again. */
+  /** 0 for only on each connection. */
   announceInterval: number;
   /** Whether registrations go on ageing while the bus is down. */
   expireWhileDown: boolean;
@@ -170,6 +171,10 @@ export interface Settings {
   routeTtl: number;
   /** How long a route that has lost its last endpoint answers 503, and not 404. */
   emptyRouteTime: number;
+  /** How long a route whose last endpoint has expired keeps its requests from all other routes, and answers 503. */
+  expiredRouteTime: number;
+  /** The same, if that was a TLS endpoint that failed. */
+  evictedRouteTime: number;
   zone: string | null;
   segments: SegmentSettings;
   /** Ranges that no backend may be in. */
@@ -228,6 +233,8 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
   shutDuringWarmup: false,
   routeTtl: 120_000,
   emptyRouteTime: 0,
+  expiredRouteTime: 300_000,
+  evictedRouteTime: 300_000,
   zone: null,
   segments: { mode: "all", names: [] },
   forbiddenBackends: ["169.254.0.0/16", "fe80::/10"],

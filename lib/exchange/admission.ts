@@ -76,8 +76,9 @@ function rewrite(course: Course, client: Client, { stripHostPort }: ProxySetting
   }
   request.host = host ?? (stripHostPort ? withoutPort(request.host) : request.host);
   if (!stripPrefix || route.prefixLength === 0) return;
-  const rest = request.target.slice(route.prefixLength);
-  const prefix = (told("x-forwarded-prefix") ?? "") + request.target.slice(0, route.prefixLength);
+  const stripped = route.prefixOf(request.target);
+  const rest = request.target.slice(stripped.length);
+  const prefix = (told("x-forwarded-prefix") ?? "") + stripped;
   course.droppedNames = [...course.droppedNames, "x-forwarded-prefix"];
   request.target = rest.startsWith("/") ? rest : `/${rest}`;
   course.addedLines += `X-Forwarded-Prefix: ${prefix}\r\n`;

@@ -35,8 +35,14 @@ export interface Inheritance {
   /** PEM, for `status.tls_port`. */
   statusIdentity?: { cert: string; key: string };
   tickets: { keys: TicketKeys; rotatedAt: number };
-  /** When the warm-up ends. Null until the router is first ready. */
+  /** When the time of the warm-up is up. Null until the router is first ready. */
   warmAt: number | null;
+  /** Set until, after that time, the workers have all that the bus had for the router. */
+  isWarmingUp?: boolean;
+  /** The same, for a warm-up that began at `busReachedAt`. */
+  awaitsApps?: boolean;
+  /** The removals that the journal lacks, as lines of it; "lost" if there were too many. */
+  unsaved?: { lines: string } | "lost" | null;
   /** The addresses that fail their health checks. */
   down?: string[];
   /** When the bus was first reached. */

@@ -41,6 +41,7 @@ export class Bus {
   private readonly waits = new Set<() => void>();
   private readonly greeting: string;
   private readonly dropped: BoundedWarning;
+  private readonly skipped: BoundedWarning;
 
   /** Throws `UsageError` if a file of the bus's settings cannot be used. */
   constructor(
@@ -50,6 +51,7 @@ export class Bus {
   ) {
     this.dialler = new BusDialler(settings);
     this.dropped = new BoundedWarning(log, "dropped a bad bus message");
+    this.skipped = new BoundedWarning(log, "skipped a bad URI in a bus message");
     this.id = `${settings.component.index}-${randomUUID()}`;
     this.whenConnected(() => this.connects++);
     this.answer("router.greet", () => this.greeting);
@@ -91,7 +93,8 @@ export class Bus {
   }
 
   async run(): Promise<void> {
-    this.announcer = setInterval(() => this.announce(), this.settings.bus.announceInterval);
+    const { announceInterval } = this.settings.bus;
+    if (announceInterval > 0) this.announcer = setInterval(() => this.announce(), announceInterval);
     while (!this.isClosed) {
       // Messages are lost until there is a connection, so only a try that follows hard on another waits.
       const pause = sleep(RECONNECT_MS);
@@ -140,17 +143,23 @@ export class Bus {
     const { segments, bus } = this.settings;
     this.subscribe(connection, REGISTER, (message) => {
       const body = bodyOf(message);
-      const announcement = readAnnouncement(this.parse(body), bus.maxNames, bus.backendTls);
+      let hasBadUri = false;
+      const announcement = readAnnouncement(this.parse(body), bus.maxNames, bus.backendTls, (fault) => {
+        hasBadUri = true;
+        this.onBadUri(message, fault);
+      });
       if (!servesSegment(segments, announcement.registration.segment)) return;
       const { endpoint } = announcement.registration;
       const mayBeHttp2 = bus.backendHttp2 === "always" || (bus.backendHttp2 === "tls" && endpoint.tls !== undefined);
       // The saved table may hold the message as it came only if that reads the same without these settings.
-      const isAsSent = bus.backendTls && (mayBeHttp2 || endpoint.protocol !== "http2");
+      const isAsSent = !hasBadUri && bus.backendTls && (mayBeHttp2 || endpoint.protocol !== "http2");
       if (!mayBeHttp2 && endpoint.protocol) delete endpoint.protocol;
       this.registry.register("bus", announcement, performance.now(), isAsSent ? body : undefined);
     });
     this.subscribe(connection, "router.unregister", (message) => {
-      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames, bus.backendTls);
+      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames, bus.backendTls, (fault) =>
+        this.onBadUri(message, fault),
+      );
       if (servesSegment(segments, withdrawal.segment)) this.registry.unregister("bus", withdrawal);
     });
     for (const [subject, answer] of this.answers) {
@@ -178,6 +187,11 @@ export class Bus {
         if (subject === REGISTER) this.askAppsToRegister();
       },
     });
+  }
+
+  private onBadUri({ subject }: Msg, fault: BadMessage): void {
+    this.badMessages++;
+    this.skipped.warn({ subject, cause: fault.message });
   }
 
   private parse(body: Buffer): unknown {

@@ -39,8 +39,11 @@ import { startSweeping } from "./table/sweeper.js";
 import { RESOLVE_MS, Table } from "./table/table.js";
 import { TicketRotation } from "./settings/tickets.js";
 import { Succession } from "./upgrade/succession.js";
+import { Warmup } from "./warmup.js";
 import { Workers } from "./workers/workers.js";
 
+/** With no time to wait out, a start waits this long for the router to catch up before it says that it is ready. */
+const CATCH_UP_MS = 3000;
 const GENERATION = Math.floor(monotonicNow());
 
 /** A master at work: the table, the bus, the workers, and the two servers that tell of them. */
@@ -59,12 +62,12 @@ export class Router {
   private readonly statusServers: StatusServers;
   private readonly ports: Ports;
   private readonly drains: Drains;
+  private readonly warmup: Warmup;
   private readonly duties: Duty[];
   private control: ControlServer | null = null;
   private sweeper?: NodeJS.Timeout;
   private portsMoved: Promise<unknown> = Promise.resolve();
   private isMonitored = false;
-  private busHeardSince = 0;
   /** For the probes that this master accepted just before it left its ports to the next. */
   private partingHealth: Health | null = null;
 
@@ -74,7 +77,7 @@ export class Router {
   ) {
     const { settings } = keeper.inheritance;
     this.log = createLog(output, settings.logLevel);
-    this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)));
+    this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)), keeper);
     this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
     this.monitoring = new Monitoring({
       settings: () => keeper.inheritance.settings,
@@ -145,7 +148,7 @@ export class Router {
       ready: this.ready.opened,
       health: () => this.health(),
     });
-    const { warmAt } = keeper.inheritance;
+    this.warmup = new Warmup(parts);
     this.ports = new Ports(
       {
         listeners: keeper.listeners,
@@ -153,9 +156,8 @@ export class Router {
         log: this.log,
         createServer: (name) => this.statusServers.create(name),
       },
-      settings.shutDuringWarmup && settings.warmup > 0 && monotonicNow() < (warmAt ?? Infinity),
+      settings.shutDuringWarmup && settings.warmup > 0 && keeper.inheritance.isWarmingUp === true,
     );
-    this.bus?.whenConnected(() => this.onBusReached());
     this.rotation = new TicketRotation(keeper.inheritance, () => this.onTicketsRotated());
     this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
   }
@@ -177,15 +179,19 @@ export class Router {
     this.sweeper = startSweeping(this.table.registry, this.bus, settings, this.log);
     this.rotation.resume();
     setInterval(() => this.warnOfDates(), DAY);
-    inheritance.warmAt ??= monotonicNow() + settings.warmup;
+    const warmAt = (inheritance.warmAt ??= monotonicNow() + settings.warmup);
     void this.keeper.remember();
     // Workers hear first, so that no probe fails once `/health` has passed.
-    if (this.phase === "starting") this.workers.setHealth(inheritance.warmAt);
+    const tellWorkers = (): void => void (this.phase !== "stopping" && this.workers.setHealth(warmAt));
+    if (!inheritance.isWarmingUp) tellWorkers();
+    const warm = this.warmup.run(warmAt, tellWorkers);
     if (orphans) this.welcomeTunnels();
-    await this.workers.sync();
+    await (monotonicNow() < warmAt
+      ? this.workers.sync()
+      : within(CATCH_UP_MS, Promise.all([warm, this.workers.sync()])));
     if (this.phase === "starting") this.phase = "ready";
     this.drains.onReady(orphans);
-    setTimeout(() => this.phase === "ready" && this.ports.letIn(), Math.max(inheritance.warmAt - monotonicNow(), 0));
+    void warm.then(() => this.phase === "ready" && this.ports.letIn());
     this.startMonitoring();
     this.ready.open();
   }
@@ -241,6 +247,7 @@ export class Router {
     await Promise.all([this.control?.yield(), this.ports.yield()]);
     clearInterval(this.sweeper);
     this.rotation.pause();
+    this.warmup.stop();
     for (const duty of this.duties) duty.stop();
     this.monitoring.publishActiveApps();
   }
@@ -306,23 +313,16 @@ export class Router {
       await keeper.shut();
       await this.ports.release(keeper.inheritance.settings.drainTimeout);
     }
-    const { settings, warmAt } = keeper.inheritance;
+    const { settings } = keeper.inheritance;
     const { unbound } = this.ports;
-    const isReady = this.bus?.hearsApps !== false && workers.serving.length === settings.workers;
     return {
       state: keeper.isShut ? "shut" : unbound.length > 0 ? "opening" : "open",
       unbound: unbound.map((name) => keeper.listeners[name]?.port ?? 0),
-      is_warm: isReady && monotonicNow() >= Math.max(warmAt ?? Infinity, this.busHeardSince + settings.warmup),
+      is_warm: this.warmup.isTableWhole && workers.serving.length === settings.workers,
       has_bus: this.bus?.hearsApps === true,
       draining: workers.retiring,
       keeper: process.ppid,
     };
-  }
-
-  private onBusReached(): void {
-    this.busHeardSince = monotonicNow();
-    this.keeper.inheritance.busReachedAt ??= this.busHeardSince;
-    void this.keeper.remember();
   }
 
   private guardStatusPorts(): void {
@@ -377,7 +377,8 @@ export class Router {
 
   private healthyFrom(): number | null {
     const { inheritance, orphans } = this.keeper;
-    return this.phase === "ready" || (this.phase === "starting" && orphans) ? inheritance.warmAt : null;
+    if (this.phase !== "ready" && !(this.phase === "starting" && orphans)) return null;
+    return inheritance.isWarmingUp ? Infinity : inheritance.warmAt;
   }
 
   private health(): Health {

@@ -1,4 +1,4 @@
-import { hostKey } from "../routing/route-key.js";
+import { hostKey, inKeySpelling } from "../routing/route-key.js";
 import type { Party, Phase } from "./request-record.js";
 
 /** One ending, as `tail --json` prints it. Its text is bounded in length, and holds no control characters. */
@@ -69,7 +69,7 @@ export function passes(event: Outline, { uri, route, requestId, errors }: Reques
 }
 
 function isUnder(uri: string, asked: string): boolean {
-  const [, host, path] = /^([^/?]*)([^?]*)/.exec(asked.toLowerCase()) as string[];
+  const [, host, path] = /^([^/?]*)([^?]*)/.exec(inKeySpelling(asked)) as string[];
   const [wantedHost] = uri.split("/", 1);
   const isHost = wantedHost.startsWith("*.") ? host.endsWith(wantedHost.slice(1)) : host === wantedHost;
   return isHost && `${path}/`.startsWith(`${uri.slice(wantedHost.length)}/`);

@@ -13,6 +13,8 @@ export interface Registration extends Tagged {
   readonly segment: string | undefined;
   /** In whole seconds; 0 for the router's own. */
   readonly ttl: number;
+  /** Set if it limits who may call its routes. */
+  readonly policyScope: string | undefined;
 }
 
 export interface Announcement {
@@ -35,6 +37,10 @@ export class BadMessage extends UsageError {}
 
 type Fields = Record<string, unknown>;
 
+/** Is told of a bad URI that is left out of a list that has good ones. Without it, the message is refused. */
+type OnBadUri = (fault: BadMessage) => void;
+
+const MAY_HAVE_CAPITAL = /[^a-z_]/;
 const MAX_ID = 256;
 const MAX_URL = 2048;
 const LONGEST_DRAIN_MS = 3_600_000;
@@ -44,19 +50,25 @@ const NAME = /^[a-z0-9_][a-z0-9_-]{0,62}(?:\.[a-z0-9_][a-z0-9_-]{0,62})*\.?$/;
 const ENDS_IN_NUMBER = /(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$/;
 
 /** Reads the body of a `router.register` message. Throws `BadMessage`. */
-export function readAnnouncement(body: unknown, maxNames: number, usesTlsPort = true): Announcement {
-  const fields = readObject(body, "the message");
+export function readAnnouncement(
+  body: unknown,
+  maxNames: number,
+  usesTlsPort = true,
+  onBadUri?: OnBadUri,
+): Announcement {
+  const fields = readFields(body, "the message");
   const { host, port, secure } = readLocation(fields, usesTlsPort);
   const endpoint: EndpointSpec = { host, port };
   const serverName = readId(fields, "server_cert_domain_san");
   if (secure) endpoint.tls = serverName === undefined ? {} : { serverName };
-  if (readProtocol(fields) === "http2") endpoint.protocol = "http2";
+  if (readLabel(fields, "protocol") === "http2") endpoint.protocol = "http2";
   const app = readId(fields, "app");
   const instanceId = readId(fields, "private_instance_id");
   const instanceIndex = readId(fields, "private_instance_index");
   if (app !== undefined) endpoint.app = app;
   if (instanceId !== undefined) endpoint.instanceId = instanceId;
   if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
+  const options = readFields(fields.options ?? {}, "options");
   const { tagNames, tagValues } = readTags(fields.tags);
   // As text, like any tag, which is how the saved table gives it back.
   const processId = (fields.tags as Record<string, string | number | boolean | null> | null)?.process_id?.toString();
@@ -64,7 +76,7 @@ export function readAnnouncement(body: unknown, maxNames: number, usesTlsPort = 
     endpoint.processId = processId === app || processId;
   }
   return {
-    routes: readRoutes(fields.uris, maxNames),
+    routes: readRoutes(fields.uris, maxNames, onBadUri),
     registration: {
       address: formatAddress(host, port),
       endpoint,
@@ -73,17 +85,21 @@ export function readAnnouncement(body: unknown, maxNames: number, usesTlsPort = 
       zone: readLabel(fields, "availability_zone"),
       segment: readLabel(fields, "isolation_segment"),
       ttl: readTtl(fields.stale_threshold_in_seconds),
+      policyScope: readPolicyScope(options),
     },
-    balancing: readBalancing(readObject(fields.options ?? {}, "options").loadbalancing),
+    balancing: readBalancing(options.loadbalancing),
     routeServiceUrl: readRouteServiceUrl(fields.route_service_url),
   };
 }
 
 /** Reads the body of a `router.unregister` message, of which only the identity, the segment and the drain matter. Throws `BadMessage`. */
-export function readWithdrawal(body: unknown, maxNames: number, usesTlsPort = true): Withdrawal {
-  const fields = readObject(body, "the message");
+export function readWithdrawal(body: unknown, maxNames: number, usesTlsPort = true, onBadUri?: OnBadUri): Withdrawal {
+  const fields = readFields(body, "the message");
   const { host, port } = readLocation(fields, usesTlsPort);
-  const withdrawal: Withdrawal = { routes: readRoutes(fields.uris, maxNames), address: formatAddress(host, port) };
+  const withdrawal: Withdrawal = {
+    routes: readRoutes(fields.uris, maxNames, onBadUri),
+    address: formatAddress(host, port),
+  };
   // To refuse the message for this field would keep a dead endpoint in service.
   const drainOver = isAbsent(fields.drain_over_ms) ? NaN : readNumber(fields.drain_over_ms);
   if (drainOver >= 0) withdrawal.drainOver = Math.min(Math.ceil(drainOver), LONGEST_DRAIN_MS);
@@ -95,21 +111,30 @@ export function readWithdrawal(body: unknown, maxNames: number, usesTlsPort = tr
 /** Reads a static route's URI and target. Only these may catch all, or lead to a Unix socket. Throws `BadMessage`. */
 export function staticAnnouncement(uri: unknown, target: unknown): Announcement {
   const routes = [readRoute(uri, true)];
-  const { host, port, tls, serverName, protocol } = (target ?? {}) as Fields;
+  const { host, port, tls, serverName } = (target ?? {}) as Fields;
+  const protocol = readProtocol((target ?? {}) as Fields);
   if (typeof host !== "string" || !isUnixSocket(host)) {
     const location = tls ? { tls_port: port, server_cert_domain_san: serverName } : { port };
     return { ...readAnnouncement({ uris: [], host, protocol, ...location }, 0), routes };
   }
   if (tls || parseTarget(host)?.host !== host) throw new BadMessage("the target is not of the form unix:/PATH");
   const endpoint: EndpointSpec = { host, port: 0 };
-  if (readProtocol({ protocol }) === "http2") endpoint.protocol = "http2";
-  const registration = { address: host, endpoint, ...readTags(null), zone: undefined, segment: undefined, ttl: 0 };
+  if (protocol === "http2") endpoint.protocol = "http2";
+  const registration = {
+    address: host,
+    endpoint,
+    ...readTags(null),
+    zone: undefined,
+    segment: undefined,
+    ttl: 0,
+    policyScope: undefined,
+  };
   return { routes, registration };
 }
 
 /** The body of a `router.register` message that reads back as these routes and this registration. */
 export function writeAnnouncement(routes: string[], registration: Registration): object {
-  const { endpoint, zone, segment, ttl } = registration;
+  const { endpoint, zone, segment, ttl, policyScope } = registration;
   return {
     host: endpoint.host,
     port: endpoint.tls ? undefined : endpoint.port,
@@ -123,6 +148,7 @@ export function writeAnnouncement(routes: string[], registration: Registration):
     availability_zone: zone,
     isolation_segment: segment,
     stale_threshold_in_seconds: ttl || undefined,
+    options: policyScope === undefined ? undefined : { route_policy_scope: policyScope },
     tags: unpackTags(registration),
   };
 }
@@ -146,9 +172,15 @@ export function readRouteServiceUrl(value: unknown): string | undefined {
 export function readRoute(uri: unknown, mayCatchAll = false): string {
   const route = typeof uri === "string" ? routeKey(uri, mayCatchAll) : null;
   if (route !== null) return route;
+  throw badUri(uri);
+}
+
+function badUri(uri: unknown): BadMessage {
   const shown = typeof uri === "string" ? JSON.stringify(uri.slice(0, 100).replace(/[^/]*@|\?.*/gs, "…")) : "a URI";
-  refuseLonger(MAX_KEY_LENGTH, uri, shown);
-  throw new BadMessage(`${shown} is not of the form host[/path]`);
+  const isLong = typeof uri === "string" && uri.length > MAX_KEY_LENGTH;
+  return new BadMessage(
+    `${shown} is ${isLong ? `longer than ${MAX_KEY_LENGTH} characters` : "not of the form host[/path]"}`,
+  );
 }
 
 function refuseLonger(most: number, value: unknown, what: string): void {
@@ -163,6 +195,33 @@ function isAbsent(value: unknown): boolean {
 function readObject(value: unknown, what: string): Fields {
   if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Fields;
   throw new BadMessage(`${what} is not a JSON object`);
+}
+
+/** gorouter takes a key in any letter case, and the last of two that differ only so. */
+function readFields(value: unknown, what: string): Fields {
+  const fields = readObject(value, what);
+  for (const name in fields) if (MAY_HAVE_CAPITAL.test(name)) return withLowerCaseKeys(fields);
+  return fields;
+}
+
+function withLowerCaseKeys(fields: Fields): Fields {
+  const lowered = Object.create(null) as Fields;
+  for (const [name, value] of Object.entries(fields)) {
+    // By way of upper case, since Go also takes a long s for an s.
+    const key = name.toUpperCase().toLowerCase();
+    lowered[key] = value ?? lowered[key] ?? null;
+  }
+  return lowered;
+}
+
+/** Any part of a policy counts, however it is written: to refuse the message would leave an earlier, open one in force. */
+function readPolicyScope(options: Fields): string | undefined {
+  for (const name in options) {
+    if (!name.startsWith("route_polic") || isAbsent(options[name])) continue;
+    const scope = options.route_policy_scope;
+    return typeof scope === "string" && scope !== "" ? scope.slice(0, MAX_ID) : "unknown";
+  }
+  return undefined;
 }
 
 function readLocation(fields: Fields, usesTlsPort: boolean): { host: string; port: number; secure: boolean } {
@@ -221,11 +280,23 @@ function readProtocol({ protocol }: Fields): unknown {
   throw new BadMessage("protocol is neither http1 nor http2");
 }
 
-function readRoutes(uris: unknown, maxNames: number): string[] {
+function readRoutes(uris: unknown, maxNames: number, onBadUri?: OnBadUri): string[] {
   if (uris === null) return [];
   if (!Array.isArray(uris)) throw new BadMessage("uris is not a list");
   if (uris.length > maxNames) throw new BadMessage(`uris holds more than bus.max_names, ${maxNames} names`);
-  return uris.map((uri) => readRoute(uri));
+  const routes: string[] = [];
+  let firstBad = -1;
+  for (let at = 0; at < uris.length; at++) {
+    const uri: unknown = uris[at];
+    const route = typeof uri === "string" ? routeKey(uri) : null;
+    if (route !== null) routes.push(route);
+    else if (firstBad === -1) firstBad = at;
+  }
+  if (firstBad === -1) return routes;
+  const fault = badUri(uris[firstBad]);
+  if (!onBadUri || routes.length === 0) throw fault;
+  onBadUri(fault);
+  return routes;
 }
 
 function readTags(value: unknown): Tagged {

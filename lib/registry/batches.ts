@@ -12,7 +12,8 @@ export function* inBatches(changes: Iterable<TableChange>): Generator<TableChang
     // A route's options may be all that guards it, and a route that falls vacant must not answer 404 first.
     const isSequel: boolean =
       (cause === "put" && (change.op === "options" || change.op === "resolve")) ||
-      (cause === "remove" && change.op === "vacancy" && change.isVacant);
+      (cause === "remove" && change.op === "vacancy" && change.isVacant) ||
+      (cause === "remove" && change.op === "reservation" && change.isReserved);
     if (routes >= BATCH_ROUTES && !isSequel) {
       yield batch;
       batch = [];

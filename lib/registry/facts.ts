@@ -1,5 +1,6 @@
 import type { RouteOptions } from "../routing/changes.js";
 import type { Registration } from "./announcement.js";
+import type { Reservation } from "./reservations.js";
 import type { LiveSource } from "./route.js";
 
 /** A change to what heartbeats keep alive. The last fact about anything is the whole truth about it. */
@@ -11,6 +12,10 @@ export type Fact =
   | { op: "confirmed"; source: LiveSource; at: number }
   /** The router was not running for a while. Later confirmations say nothing of a claim until it is put again. */
   | { op: "restarted" }
+  /** The route's URI is kept for it. */
+  | ({ op: "reserved" } & Reservation)
+  /** It is no longer kept, before its time is up. */
+  | { op: "freed"; route: string }
   /** The route lost its last endpoint at this time. It is a note for the next master, and not for the registry. */
   | { op: "vacant"; route: string; at: number };
 

@@ -8,6 +8,7 @@ import {
   writeAnnouncement,
 } from "./announcement.js";
 import type { Fact } from "./facts.js";
+import { LOSSES } from "./reservations.js";
 import { isLive } from "./route.js";
 
 /** A fact as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
@@ -17,7 +18,10 @@ export function writeFact(fact: Fact): string {
     const line = { op: "options", uri: uriOf(fact.route), balancing, route_service_url: routeServiceUrl };
     return JSON.stringify(line) + "\n";
   }
-  if (fact.op === "vacant") return JSON.stringify({ op: fact.op, uri: uriOf(fact.route), at: fact.at }) + "\n";
+  if (fact.op === "vacant" || fact.op === "reserved" || fact.op === "freed") {
+    const { op, route, ...rest } = fact;
+    return JSON.stringify({ op, uri: uriOf(route), ...rest }) + "\n";
+  }
   if (fact.op === "confirmed" || fact.op === "restarted") return JSON.stringify(fact) + "\n";
   const at = fact.op === "put" ? fact.confirmedAt : undefined;
   const message = fact.op === "put" ? writeAnnouncement(fact.routes, fact.registration) : writeWithdrawal(fact);
@@ -41,6 +45,11 @@ export function readFact(line: string): Fact | null {
   const { op, source, message, uri, balancing, route_service_url: url, at } = fields;
   if (op === "restarted") return { op };
   if (op === "vacant") return { op, route: readRoute(uri, true), at: readTime(at) };
+  if (op === "freed") return { op, route: readRoute(uri) };
+  if (op === "reserved") {
+    const cause = LOSSES.find((loss) => loss === fields.cause) ?? "expired";
+    return { op, route: readRoute(uri), cause, at: readTime(at) };
+  }
   if (op === "options") {
     const options = { balancing: readBalancing(balancing), routeServiceUrl: readRouteServiceUrl(url) };
     return { op, route: readRoute(uri), options };

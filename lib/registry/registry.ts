@@ -4,6 +4,7 @@ import { Expiry } from "./expiry.js";
 import type { Fact, Put } from "./facts.js";
 import { Gate, Refusal } from "./gate.js";
 import { isName, serviceTarget } from "./hosts.js";
+import { type Loss, type Reservation, Reservations } from "./reservations.js";
 import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
 import { sameEndpoint, sameOptions, sameRegistration } from "./sameness.js";
 
@@ -14,8 +15,8 @@ export interface RegistryEvents {
   fact(fact: Fact): void;
   /** The name of a backend or of a route service has gained a use, or lost one. */
   name(name: string, used: boolean): void;
-  /** A route has gained its first endpoint, or lost its last. */
-  route?(key: string, exists: boolean): void;
+  /** A route has gained its first endpoint, or lost its last: by `loss`, if nobody asked for that. */
+  route?(key: string, exists: boolean, loss?: Loss): void;
   /** An address has been taken off a route at someone's word, and not for silence, a failure or a reload. */
   unregistered?(route: string, address: string, source: Source, drainOver: number | undefined): void;
   /** An endpoint that was held has been removed, or a route has been shut, because of where it leads. */
@@ -28,6 +29,7 @@ export type Remark = (route: string, address: string) => Record<string, unknown>
 /** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
 export class Registry {
   readonly routes = new Map<string, Route>();
+  readonly reservations = new Reservations();
   /** Held by the bus or by a lease. */
   liveClaims = 0;
   /** What `/routes` shows of an endpoint besides its registration. Whoever knows of such things adds to it. */
@@ -76,7 +78,23 @@ export class Registry {
     for (const key of routes) {
       const isGone = this.withdraw(source, key, address) && !this.routes.get(key)?.leader(address);
       if (isGone && source !== "config") this.events.unregistered?.(key, address, source, drainOver);
+      // An app that stops is often found dead before its unregister comes.
+      if (isLive(source)) this.free(key);
     }
+  }
+
+  /** Keeps the URI of a route that has no endpoint. */
+  reserve({ route, cause, at }: Reservation): void {
+    if (this.routes.get(route)?.empty === false) return;
+    this.reservations.add({ route, cause, at });
+    this.events.fact({ op: "reserved", route, cause, at });
+    this.events.change({ op: "reservation", route, isReserved: true });
+  }
+
+  /** `now` is in milliseconds since 1970. */
+  expireReservations(now: number): void {
+    for (const route of this.reservations.expire(now))
+      this.events.change({ op: "reservation", route, isReserved: false });
   }
 
   /** Removes a claim, and tells nobody that it was unregistered. False if there was none. */
@@ -96,7 +114,7 @@ export class Registry {
       const claim = this.routes.get(key)?.find(formatAddress(host, port), source);
       const held = claim?.registration.endpoint.tls;
       if (!claim || !held || !tls || held.serverName !== tls.serverName) continue;
-      this.release(claim);
+      this.release(claim, "evicted");
       removed = true;
     }
     return removed;
@@ -138,6 +156,10 @@ export class Registry {
         return void (this.confirmedAt[fact.source] = fact.at);
       case "restarted":
         return this.doubtAll(now);
+      case "reserved":
+        return this.reserve(fact);
+      case "freed":
+        return this.free(fact.route);
       case "vacant":
         return;
     }
@@ -149,9 +171,9 @@ export class Registry {
   }
 
   /** Returns how many endpoints that was. */
-  dropUnconfirmed(isUnfit: (claim: Claim, confirmedAt: number) => boolean): number {
+  dropUnconfirmed(isUnfit: (claim: Claim, confirmedAt: number) => boolean, loss?: Loss): number {
     const before = this.unconfirmed.size;
-    this.unconfirmed.forEach((confirmedAt, claim) => isUnfit(claim, confirmedAt) && this.release(claim));
+    this.unconfirmed.forEach((confirmedAt, claim) => isUnfit(claim, confirmedAt) && this.release(claim, loss));
     return before - this.unconfirmed.size;
   }
 
@@ -167,7 +189,7 @@ export class Registry {
   expire(source: LiveSource, now: number): number {
     let count = 0;
     for (const claim of this.expiry.due(source, now)) {
-      this.release(claim);
+      this.release(claim, "expired");
       count++;
     }
     return count;
@@ -182,6 +204,11 @@ export class Registry {
     return isLive(claim.source) ? this.expiry.ttlOf(claim) : 0;
   }
 
+  /** At least a third of the lines that a new journal would have. */
+  get journalSize(): number {
+    return this.liveClaims + this.reservations.size;
+  }
+
   /** The changes that fill an empty table. */
   *table(): Generator<TableChange> {
     for (const route of this.routes.values()) {
@@ -192,6 +219,7 @@ export class Registry {
         isDescribed = true;
       }
     }
+    for (const { route } of this.reservations.all()) yield { op: "reservation", route, isReserved: true };
   }
 
   /** The facts that fill an empty journal. */
@@ -200,11 +228,13 @@ export class Registry {
       if (this.confirmedAt[source] > 0) yield { op: "confirmed", source, at: this.confirmedAt[source] };
     }
     for (const key of this.routes.keys()) yield* this.factsOf(key);
+    for (const reservation of this.reservations.all()) yield { op: "reserved", ...reservation };
   }
 
   factsOf(key: string): Fact[] {
     const route = this.routes.get(key);
-    if (!route) return [];
+    const reservation = this.reservations.get(key);
+    if (!route) return reservation ? [{ op: "reserved", ...reservation }] : [];
     const facts: Fact[] = [];
     for (const claim of route.claims()) {
       const { source, registration } = claim;
@@ -267,8 +297,16 @@ export class Registry {
     const route = new Route(key);
     route.fixed = this.fixed.get(key) ?? NO_OPTIONS;
     this.routes.set(key, route);
+    // Workers need not be told: the route's endpoint says so.
+    if (this.reservations.delete(key)) this.events.fact({ op: "freed", route: key });
     this.events.route?.(key, true);
     return route;
+  }
+
+  private free(route: string): void {
+    if (!this.reservations.delete(route)) return;
+    this.events.fact({ op: "freed", route });
+    this.events.change({ op: "reservation", route, isReserved: false });
   }
 
   /** Takes or renews a claim. False for a heartbeat that brings nothing new. */
@@ -287,7 +325,7 @@ export class Registry {
     return (this.unconfirmed.size > 0 && this.unconfirmed.delete(claim)) || isNews;
   }
 
-  private release(claim: Claim): void {
+  private release(claim: Claim, loss?: Loss): void {
     const { route, source } = claim;
     const { address, endpoint } = claim.registration;
     const routes = [route.key];
@@ -300,7 +338,7 @@ export class Registry {
     const heir = route.leader(address)?.registration.endpoint;
     if (!heir) this.events.change({ op: "remove", routes, address });
     else if (led && !sameEndpoint(heir, endpoint)) this.events.change({ op: "put", routes, endpoint: heir });
-    if (route.empty) this.events.route?.(route.key, false);
+    if (route.empty) this.events.route?.(route.key, false, loss);
     if (route.liveClaims === 0) this.setOptions(route.key, NO_OPTIONS);
     if (route.empty && this.routes.delete(route.key)) this.inDoubt.delete(route);
     this.count(claim, -1);

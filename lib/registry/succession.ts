@@ -28,13 +28,14 @@ export class Succession {
   startOver(): void {
     this.draft = new Registry(0, UNHEARD);
     for (const key of this.registry.routes.keys()) this.touched.add(key);
+    for (const { route } of this.registry.reservations.all()) this.touched.add(route);
   }
 
   /** The next fact of the old master's journal. */
   inherit(fact: Fact): void {
     if (fact.op === "confirmed") {
       if (fact.at > this.registry.confirmedAt[fact.source]) this.registry.restore(fact, 0);
-    } else if (fact.op === "options") this.touch([fact.route]);
+    } else if ("route" in fact) this.touch([fact.route]);
     else if ("routes" in fact) this.touch(fact.routes);
     this.draft.restore(fact, 0);
   }
@@ -66,5 +67,7 @@ export class Succession {
       if (!isLive(source) || wanted?.find(address, source)) continue;
       registry.restore({ op: "remove", source, routes: [key], address }, now);
     }
+    const reservation = draft.reservations.get(key);
+    registry.restore(reservation ? { op: "reserved", ...reservation } : { op: "freed", route: key }, now);
   }
 }

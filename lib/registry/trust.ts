@@ -30,9 +30,12 @@ export function vetSaved(registry: Registry, settings: Settings, savedAt: number
     ({ source, registration }) =>
       source === "bus" && (settings.nats.length === 0 || !servesSegment(settings.segments, registration.segment)),
   );
-  const stale = registry.dropUnconfirmed((claim, confirmedAt) => {
-    isClockBehind ||= isAhead(confirmedAt);
-    return isClockBehind || Math.max(now - confirmedAt, 0) >= trustIn(claim);
-  });
+  const stale = registry.dropUnconfirmed(
+    (claim, confirmedAt) => {
+      isClockBehind ||= isAhead(confirmedAt);
+      return isClockBehind || Math.max(now - confirmedAt, 0) >= trustIn(claim);
+    },
+    settings.savedRoutesTtl > 0 ? "expired" : undefined,
+  );
   return { restored: registry.unconfirmed.size, stale, foreign, isClockBehind };
 }

@@ -50,6 +50,8 @@ export interface RouteRules {
 export interface RouteOptions {
   balancing?: Balancing;
   routeServiceUrl?: string;
+  /** A registration limits who may call it, by a route policy. That is not implemented, so nobody may. */
+  hasPolicy?: true;
   rules?: RouteRules;
 }
 
@@ -69,6 +71,8 @@ export type TableChange =
    * for the next. A `put` also ends both.
    */
   | { op: "vacancy"; route: string; isVacant: boolean; isAwaited?: true }
+  /** Whether a route that has no endpoint keeps its requests, to answer 503, from all other routes. A `put` ends it. */
+  | { op: "reservation"; route: string; isReserved: boolean }
   /** What active checks have found at an address, on whatever routes it is. */
   | { op: "health"; address: string; isDown: boolean }
   /** The addresses that a backend's name stands for, best first. Empty when it has none, or is no longer used. */

@@ -1,6 +1,6 @@
 import type { AccessRules } from "./changes.js";
 import { looseReadingsOf } from "./dot-segments.js";
-import { ANY_HOST, hostKey, LONGEST_WILDCARD, splitKey } from "./route-key.js";
+import { ANY_HOST, hostKey, inKeySpelling, LONGEST_WILDCARD, splitKey } from "./route-key.js";
 
 export interface Guard {
   /** A route's key. */
@@ -28,7 +28,7 @@ export class Guards {
     const guards = hostsUpTo(hostKey(authority), splitKey(route)[0]).flatMap((host) => this.byHost.get(host) ?? []);
     if (guards.length === 0) return [];
     const path = target.split("?", 1)[0];
-    return [`${path.toLowerCase()}/`, ...looseReadingsOf(path)].flatMap(
+    return [`${inKeySpelling(path)}/`, ...looseReadingsOf(path)].flatMap(
       (reading) => guards.find((guard) => reading.startsWith(guard.path))?.access ?? [],
     );
   }

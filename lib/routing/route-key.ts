@@ -1,5 +1,6 @@
 const HOST = /^(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*$|^\[[0-9a-f:.]+\]$/;
 const PATH = /^[\x21-\x7e]*$/;
+const UNRESERVED_ESCAPE = /(?<!%[\da-f]?)%(2[de]|3\d|[46][1-9a-f]|[57][\da]|5f|7e)/gi;
 export const MAX_KEY_LENGTH = 2048;
 
 /** The host of a route that takes what no other does. Only a static route may have it. */
@@ -25,7 +26,22 @@ export function hostKey(authority: string): string {
 }
 
 /**
- * The one spelling of a registered URI, `host[/path]`: lower case, without a port, a query or a final slash.
+ * Decodes the escapes of letters, digits and `-._~`, which mean the same as those characters (RFC 3986 §2.3).
+ * An escape right after a stray `%` stays, since decoding it could form another: a second pass changes nothing.
+ */
+export function decodeUnreserved(path: string): string {
+  if (!path.includes("%")) return path;
+  return path.replace(UNRESERVED_ESCAPE, (_escape, code: string) => String.fromCharCode(parseInt(code, 16)));
+}
+
+/** For a path, or for a key that an earlier release has stored. */
+export function inKeySpelling(text: string): string {
+  return decodeUnreserved(text).toLowerCase();
+}
+
+/**
+ * The one spelling of a registered URI, `host[/path]`: lower case, with unreserved characters decoded, and without a
+ * port, a query or a final slash.
  * Returns null for text that no request could match.
  */
 export function routeKey(uri: string, mayCatchAll = false): string | null {
@@ -36,5 +52,5 @@ export function routeKey(uri: string, mayCatchAll = false): string | null {
   const host = hostKey(authority);
   const isHost = HOST.test(host) || (mayCatchAll && host === ANY_HOST);
   if (!isHost || !/^\.?(?::\d*)?$/.test(authority.slice(host.length))) return null;
-  return slash === -1 ? host : host + bare.slice(slash).toLowerCase().replace(/\/$/, "");
+  return slash === -1 ? host : host + inKeySpelling(bare.slice(slash)).replace(/\/$/, "");
 }

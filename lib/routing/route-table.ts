@@ -2,7 +2,7 @@ import { Backend, Endpoint } from "./backend.js";
 import { formatAddress, type EndpointSpec, type RouteOptions, type TableChange } from "./changes.js";
 import { readingsOf } from "./dot-segments.js";
 import { RouteIndex } from "./route-index.js";
-import { ANY_HOST, hostKey, LONGEST_WILDCARD } from "./route-key.js";
+import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
 import { Route } from "./route.js";
 import { Service, serviceLocation } from "./service.js";
 
@@ -13,6 +13,8 @@ export class RouteTable {
   private readonly vacant = new RouteIndex();
   /** Those of them whose requests wait for the next. */
   private readonly awaited = new RouteIndex();
+  /** Those with no endpoint whose requests no other route may take. */
+  private readonly reserved = new RouteIndex();
   private readonly backends = new Map<string, Backend>();
   private readonly names = new Map<string, { ips: readonly string[]; backends: Set<Backend> }>();
 
@@ -32,14 +34,14 @@ export class RouteTable {
   }
 
   /**
-   * A vacant route has no endpoints. "ambiguous" if the target has dot segments that lead to another route than its
+   * A vacant or reserved route has no endpoints. "ambiguous" if the target has dot segments that lead to another route than its
    * plain text does.
    */
   match(authority: string, target: string): Route | null | "ambiguous" {
     const host = hostKey(authority);
-    if (!this.routes.hasPaths && !this.vacant.hasPaths) return this.find(host, "");
+    if (!this.routes.hasPaths && !this.vacant.hasPaths && !this.reserved.hasPaths) return this.find(host, "");
     const query = target.indexOf("?");
-    const path = query === -1 ? target : target.slice(0, query);
+    const path = decodeUnreserved(query === -1 ? target : target.slice(0, query));
     const route = this.find(host, path);
     for (const reading of readingsOf(path)) if (this.find(host, reading) !== route) return "ambiguous";
     return route;
@@ -57,11 +59,10 @@ export class RouteTable {
 
   private findOnHost(host: string, path: string): Route | null {
     const route = this.routes.find(host, path);
-    if (this.vacant.size === 0) return route;
-    // While an app restarts, its requests must not go to another that has a shorter path.
-    const awaited = this.awaited.find(host, path);
-    if (awaited !== null && awaited.key.length > (route?.key.length ?? 0)) return awaited;
-    return route ?? this.vacant.find(host, path);
+    if (this.vacant.size === 0 && this.reserved.size === 0) return route;
+    // While an app is away, its requests must not go to another that has a shorter path.
+    const nearest = longerOf(longerOf(route, this.awaited.find(host, path)), this.reserved.find(host, path));
+    return nearest ?? this.vacant.find(host, path);
   }
 
   apply(change: TableChange, arrivedAt = -Infinity): void {
@@ -75,6 +76,10 @@ export class RouteTable {
       case "vacancy":
         this.endVacancy(change.route);
         if (change.isVacant) this.beginVacancy(new Route(change.route, []), change.isAwaited === true);
+        return;
+      case "reservation":
+        this.reserved.delete(change.route);
+        if (change.isReserved) this.reserved.add(new Route(change.route, []));
         return;
       case "health":
         return void (change.isDown ? this.down.add(change.address) : this.down.delete(change.address));
@@ -108,6 +113,7 @@ export class RouteTable {
       if (backend.uses === 0 || isSuccessor) backend.arrivedAt = arrivedAt;
       if (former === null) backend.uses++;
       if (this.vacant.size > 0) this.endVacancy(key);
+      if (this.reserved.size > 0) this.reserved.delete(key);
     }
   }
 
@@ -161,4 +167,8 @@ export class RouteTable {
     if (backends.size === 0 && ips.length === 0) this.names.delete(name);
     else this.names.set(name, { ips, backends });
   }
+}
+
+function longerOf(first: Route | null, second: Route | null): Route | null {
+  return second !== null && second.key.length > (first?.key.length ?? 0) ? second : first;
 }

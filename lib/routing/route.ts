@@ -39,6 +39,14 @@ export class Route {
     return slash === -1 ? 0 : this.key.length - slash;
   }
 
+  /** The start of a target that matched this route, as the target spells it. */
+  prefixOf(target: string): string {
+    const prefix = target.slice(0, this.prefixLength);
+    if (!prefix.includes("%")) return prefix;
+    // An escape is longer than its character, but none that is decoded is a slash.
+    return target.split("?", 1)[0].split("/", this.key.split("/").length).join("/");
+  }
+
   /** Returns the endpoint on the same backend that it replaces, if there was one. */
   put(endpoint: Endpoint): Endpoint | null {
     const { endpoints } = this;

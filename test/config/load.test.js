@@ -39,6 +39,8 @@ const EVERYTHING = {
   pid_file: "/pid",
   log_level: "warn",
   shut_during_warmup: true,
+  expired_route_time: "7m",
+  evicted_route_time: "8m",
   empty_route_time: "26s",
   zone: "z1",
   prefer_zone: true,

@@ -54,7 +54,8 @@ const BUS: OldFormat["keys"] = {
   publish_active_apps_interval: "component.active_apps_interval",
   routing_table_sharding_mode: "segments.mode",
   isolation_segments: "segments.names",
-  empty_pool_response_code_503: readElsewhere,
+  // An endpoint that failed left its pool empty until the next round of pruning.
+  empty_pool_response_code_503: (old, key) => void (old.isOn(key) && old.imply(key, "evicted_route_time", "30s")),
   empty_pool_timeout: "empty_route_time",
 };
 
@@ -218,6 +219,9 @@ export const GOROUTER: OldFormat = {
     spdy: "off",
     nats: "nats://localhost:4222",
     "bus.heartbeat": "5s",
+    "bus.announce_interval": "off",
+    expired_route_time: "0s",
+    evicted_route_time: "0s",
     "bus.backend_http2": "tls",
     shut_during_warmup: "on",
     drain_timeout: "60s",

@@ -38,6 +38,7 @@ export const ROUTER_2012: OldFormat = {
     "status.user": "router",
     "status.password": randomBytes(16).toString("hex"),
     "status.announce_password": "on",
+    expired_route_time: "0s",
     "component.varz": "2012",
     "log.format": "2012",
     trusted_proxies: EVERY_ADDRESS,

@@ -46,6 +46,7 @@ export const STACKATO: OldFormat = {
   defaults: () => ({
     port: "80",
     "tls.port": "443",
+    expired_route_time: "0s",
     "component.varz": "2012",
     "status.announce_password": "on",
     "request_headers.set": REAL_IP,

@@ -1,6 +1,6 @@
 import { editDistance } from "../../config/wording.js";
 import type { NearMiss } from "../../ipc/explanation.js";
-import { splitKey } from "../../routing/route-key.js";
+import { inKeySpelling, splitKey } from "../../routing/route-key.js";
 
 const MOST_SHOWN = 5;
 const MOST_EDITS = 2;
@@ -13,10 +13,11 @@ type Likeness = [rank: number, why: string];
 
 /** The routes that a request may have been meant for. `host` is a host's key. Lets the event loop turn as it goes. */
 export async function nearMisses(keys: readonly string[], host: string, path: string): Promise<NearMiss[]> {
+  const spelled = inKeySpelling(path);
   let found: (NearMiss & { rank: number })[] = [];
   for (let from = 0; from < keys.length; from += KEYS_A_TURN) {
     for (const route of keys.slice(from, from + KEYS_A_TURN)) {
-      const likeness = compare(route, host, path.toLowerCase());
+      const likeness = compare(route, host, spelled);
       if (likeness) found.push({ route, rank: likeness[0], why: likeness[1] });
     }
     found = found.sort((one, other) => one.rank - other.rank).slice(0, MOST_SHOWN);

@@ -5,6 +5,7 @@ import type { ControlCalls, RebalancePlan } from "../../ipc/control-messages.js"
 import { type Closing, placeKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
 import { Latest } from "../../registry/latest.js";
 import { formatAddress, type TableChange } from "../../routing/changes.js";
+import { inKeySpelling } from "../../routing/route-key.js";
 import type { Duty, MasterParts } from "../parts.js";
 import { Rebalances } from "./rebalance.js";
 import { WebSocketCensus } from "./websocket-census.js";
@@ -60,7 +61,9 @@ export class Drains implements Duty {
   start(): void {
     const { inheritance, table } = this.parts;
     const { marks = [], closings = [] } = inheritance.drains ?? {};
-    for (const [route, address, instanceId] of marks) {
+    for (const closing of closings) closing.route = inKeySpelling(closing.route);
+    for (const [key, address, instanceId] of marks) {
+      const route = inKeySpelling(key);
       if (table.withheld.instanceAt(route, address) === instanceId) table.withheld.hold(route, address);
     }
     this.inherited = closings.filter(({ route, address }) => !this.isServed(route, address));

@@ -1,5 +1,4 @@
 import { messageOf } from "../../base/failure.js";
-import { monotonicNow } from "../../base/monotonic.js";
 import { paced } from "../../base/waiting.js";
 import type { Dashboard } from "../../dashboard/dashboard.js";
 import { BoundedWarning } from "../../observe/log.js";
@@ -67,8 +66,7 @@ export class StatusServers {
   }
 
   private hasHeardApps(): boolean {
-    const { busReachedAt = Infinity, settings } = this.parts.inheritance;
-    return this.parts.bus === null || monotonicNow() >= busReachedAt + settings.warmup;
+    return !this.parts.inheritance.awaitsApps;
   }
 
   private async *listRoutes(): AsyncGenerator<string> {

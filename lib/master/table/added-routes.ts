@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { diskAdvice } from "../../base/disk-advice.js";
 import { codeOf, Failure } from "../../base/failure.js";
 import { parseJson } from "../../base/json.js";
 import { replaceFile } from "../../base/replace-file.js";
@@ -50,9 +51,7 @@ export class AddedRoutes {
     try {
       replaceFile(this.file, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n");
     } catch (error) {
-      throw new Failure(
-        `cannot write ${this.file}: ${codeOf(error)}\nNothing was changed. Check the disk's space and permissions.`,
-      );
+      throw new Failure(`cannot write ${this.file}: ${codeOf(error)}\nNothing was changed. ${diskAdvice(error)}`);
     }
     this.entries = entries;
   }

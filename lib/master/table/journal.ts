@@ -1,14 +1,27 @@
-import { closeSync, fdatasync, ftruncateSync, linkSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fdatasync,
+  ftruncateSync,
+  linkSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { diskAdvice } from "../../base/disk-advice.js";
 import { codeOf, messageOf } from "../../base/failure.js";
 import { paced } from "../../base/waiting.js";
 import type { Log } from "../../observe/log.js";
 import { encodeFact, writeFact } from "../../registry/journal-lines.js";
 import type { Fact } from "../../registry/facts.js";
 import { FORMAT, isReplaced, JournalReader } from "./journal-reader.js";
+import { outdatedName, removeOutdated, takeOutOfUse } from "./outdated-journal.js";
 import { asideName, setAside } from "./stored-format.js";
+import { isRestriction, type UnsavedChanges } from "./unsaved-changes.js";
 
 const HEADER = JSON.stringify(FORMAT) + "\n";
 const PIECE_LENGTH = 256 * 1024;
@@ -20,15 +33,18 @@ const SYNC_MS = 500;
 const syncData = promisify(fdatasync);
 
 export interface JournalSubject {
-  readonly liveClaims: number;
+  readonly journalSize: number;
   facts(): Iterable<Fact>;
 }
 
 /**
  * The routes that heartbeats keep alive, as a file of changes, from which the next master starts. It is read first, and
  * written only between `write` and `release`. Trouble with the disk is logged and retried, and never reaches the caller.
+ * A file that has missed a removal is never read without it: the keeper holds the removal, and a new start skips the file.
  */
 export class Journal {
+  /** Why the last write failed, until a new file has been written. */
+  trouble: { cause: string; advice: string } | null = null;
   private readonly file: string;
   private reader: JournalReader | null = null;
   /** The file is there, and is no journal or cannot be read. */
@@ -37,25 +53,23 @@ export class Journal {
   private fd: number | null = null;
   private lines = 0;
   private unwritten: Uint8Array[] = [];
+  /** Those of the unwritten facts that the next master must not miss. */
+  private restrictions: Fact[] = [];
   /** What has changed since the rewrite that is under way began. */
   private sinceRewrite: Buffer[] | null = null;
   private rewriting: Promise<void> | null = null;
   private retry: NodeJS.Timeout | null = null;
   private syncTimer: NodeJS.Timeout | null = null;
   private isUnsynced = false;
-  private failing = false;
 
   constructor(
     private readonly stateDir: string,
     private readonly subject: JournalSubject,
+    private readonly unsaved: UnsavedChanges,
     private readonly log: Log,
     private readonly onFailure: () => void,
   ) {
     this.file = join(stateDir, "table.jsonl");
-  }
-
-  get isFailing(): boolean {
-    return this.failing;
   }
 
   /** When the file that was read was last written, in milliseconds since 1970. */
@@ -68,10 +82,21 @@ export class Journal {
    * of a newer format.
    */
   async read(replay: (fact: Fact) => void, onStart?: () => void): Promise<void> {
+    if (this.unsaved.areLost) {
+      this.closeReader();
+      return this.reportOutdated();
+    }
+    await this.readFile(replay, onStart);
+    this.unsaved.facts.forEach((fact) => replay(fact));
+  }
+
+  private async readFile(replay: (fact: Fact) => void, onStart?: () => void): Promise<void> {
     try {
       if (!this.reader || this.reader.isReplaced) {
         this.closeReader();
-        this.reader = new JournalReader(this.file);
+        this.reader = new JournalReader(
+          this.unsaved.exist && !existsSync(this.file) ? outdatedName(this.file) : this.file,
+        );
         this.isUnusable = !this.reader.readHeader();
         if (this.isUnusable) return this.closeReader();
         onStart?.();
@@ -90,9 +115,11 @@ export class Journal {
   async write(isOutdated: boolean): Promise<void> {
     const { reader } = this;
     this.isWriter = true;
+    if (!this.unsaved.exist && removeOutdated(this.file) && !reader) this.reportOutdated();
     try {
       if (this.isUnusable) setAside(this.file, this.log);
-      if (reader?.damagedLines) this.keepDamaged(reader.damagedLines);
+      if (this.unsaved.exist) takeOutOfUse(this.file);
+      else if (reader?.damagedLines) this.keepDamaged(reader.damagedLines);
       else if (reader) this.append(reader);
     } catch (error) {
       this.close();
@@ -100,11 +127,16 @@ export class Journal {
     }
     this.closeReader();
     if (isOutdated || this.fd === null) await this.rewrite();
+    if (!isOutdated || !this.trouble) return;
+    this.close();
+    this.unsaved.giveUp();
+    takeOutOfUse(this.file);
   }
 
   /** Writes what was recorded, and nothing ever after. */
   async release(): Promise<void> {
-    if (this.failing) void this.rewrite();
+    this.flush();
+    if (this.trouble) void this.rewrite();
     this.isWriter = false;
     await this.rewriting;
     this.flush();
@@ -113,6 +145,7 @@ export class Journal {
   }
 
   record(fact: Fact): void {
+    if (this.isWriter && isRestriction(fact)) this.restrictions.push(fact);
     if (this.fd === null && !this.sinceRewrite) return;
     this.unwritten.push(...encodeFact(fact));
     this.lines++;
@@ -120,7 +153,21 @@ export class Journal {
 
   /** Hands what was recorded to the system, where it outlives this process. */
   flush(): void {
-    if (this.unwritten.length === 0) return;
+    const restrictions = this.restrictions.splice(0);
+    if (this.unwritten.length > 0) this.writeRecorded();
+    if (this.fd === null && restrictions.length > 0) this.keepUnsaved(restrictions);
+  }
+
+  private keepUnsaved(restrictions: Fact[]): void {
+    takeOutOfUse(this.file);
+    this.unsaved.add(restrictions);
+  }
+
+  private reportOutdated(): void {
+    this.log.warn({ file: this.file, cause: "they lack changes that could not be saved" }, "dropped saved routes");
+  }
+
+  private writeRecorded(): void {
     const bytes = Buffer.concat(this.unwritten);
     this.unwritten = [];
     this.sinceRewrite?.push(bytes);
@@ -132,7 +179,7 @@ export class Journal {
       this.onTrouble(error);
     }
     // A claim needs one line, and its route's options one more.
-    if (this.lines > 3 * this.subject.liveClaims + SLACK_LINES && !this.retry) void this.rewrite();
+    if (this.lines > 3 * this.subject.journalSize + SLACK_LINES && !this.retry) void this.rewrite();
   }
 
   private append({ offset, lines }: JournalReader): void {
@@ -172,7 +219,10 @@ export class Journal {
       await syncData(fd);
     } catch (error) {
       // The system may have dropped what it could not write, so only a new file can be relied on.
-      if (fd === this.fd) this.onTrouble(error);
+      if (fd !== this.fd) return;
+      this.close();
+      this.keepUnsaved([]);
+      this.onTrouble(error);
     }
   }
 
@@ -198,8 +248,10 @@ export class Journal {
       this.fd = fd;
       this.lines = lines;
       this.syncSoon();
-      if (this.failing) this.log.info({ file: this.file }, "the table is being saved again");
-      this.failing = false;
+      removeOutdated(this.file);
+      this.unsaved.clear();
+      if (this.trouble) this.log.info({ file: this.file }, "the table is being saved again");
+      this.trouble = null;
     } catch (error) {
       this.onTrouble(error);
       if (fd !== null) discard(fd, draft);
@@ -219,13 +271,13 @@ export class Journal {
   }
 
   private onTrouble(error: unknown): void {
-    const cause = codeOf(error) ?? messageOf(error);
-    if (!this.failing) this.log.warn({ file: this.file, cause }, "cannot save the table; traffic is not affected");
-    this.failing = true;
+    const trouble = { cause: codeOf(error) ?? messageOf(error), advice: diskAdvice(error) };
+    if (!this.trouble) this.log.warn({ file: this.file, ...trouble }, "cannot save the table; traffic is not affected");
+    this.trouble = trouble;
     this.onFailure();
     this.retry ??= setTimeout(() => {
       this.retry = null;
-      if (this.failing) void this.rewrite();
+      if (this.trouble) void this.rewrite();
     }, RETRY_MS).unref();
   }
 }

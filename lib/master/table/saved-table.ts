@@ -1,4 +1,5 @@
 import { monotonicNow } from "../../base/monotonic.js";
+import type { Claim } from "../../registry/route.js";
 import { busTrust } from "../../registry/trust.js";
 import type { Bus } from "../bus.js";
 import type { Duty, MasterParts } from "../parts.js";
@@ -62,7 +63,8 @@ export class SavedTable implements Duty {
     if (this.hasTriedBus && bus?.hearsApps === false) {
       // The second of these clocks cannot be set back.
       const cutOff = Math.max(Date.now(), performance.timeOrigin + performance.now()) - trust;
-      this.reportStale(table.registry.dropUnconfirmed(({ source }, at) => source === "bus" && at <= cutOff));
+      const isStale = ({ source }: Claim, at: number): boolean => source === "bus" && at <= cutOff;
+      this.reportStale(table.registry.dropUnconfirmed(isStale, "expired"));
     }
     const pause = Math.min(trust / 10 || Infinity, LONGEST_CONFIRMATION_MS);
     if (performance.now() >= this.confirmedAt + pause) void this.confirm();

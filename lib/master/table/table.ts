@@ -12,6 +12,7 @@ import { isName } from "../../registry/hosts.js";
 import { Latest } from "../../registry/latest.js";
 import type { Fact } from "../../registry/facts.js";
 import { Registry } from "../../registry/registry.js";
+import type { Loss } from "../../registry/reservations.js";
 import type { Source } from "../../registry/route.js";
 import { Succession } from "../../registry/succession.js";
 import { type Restoration, vetSaved } from "../../registry/trust.js";
@@ -21,6 +22,7 @@ import { type EndpointSpec, formatAddress, type TableChange } from "../../routin
 import { AddedRoutes } from "./added-routes.js";
 import { Journal } from "./journal.js";
 import { Names, type Resolution } from "./names.js";
+import { type Keeper, UnsavedChanges } from "./unsaved-changes.js";
 
 /** How long anything waits for a name's first answer. */
 export const RESOLVE_MS = 3000;
@@ -57,6 +59,8 @@ export class Table {
   private readonly refused: BoundedWarning;
   private readonly gate = new Gate((name) => this.names.addressesOf(name));
   private readonly vacancies = new Vacancies((change) => this.onChange(change));
+  /** The routes whose endpoints are all drained. They keep their URIs for as long as that lasts. */
+  private readonly drainedRoutes = new Set<string>();
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
   private configured: StaticRoute[] = [];
@@ -70,6 +74,7 @@ export class Table {
     private readonly settings: Settings,
     private readonly log: Log,
     private readonly publish: (changes: TableChange[]) => void,
+    keeper: Keeper = { inheritance: {}, remember: () => Promise.resolve() },
   ) {
     this.names = new Names(settings.dnsRefresh, (change) => this.onResolved(change), log);
     this.registry = new Registry(
@@ -82,7 +87,7 @@ export class Table {
           this.schedule();
         },
         name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
-        route: (key, exists) => this.onRoute(key, exists),
+        route: (key, exists, loss) => this.onRoute(key, exists, loss),
         unregistered: (...event) => this.unregisterListeners.forEach((listener) => listener(...event)),
         refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
       },
@@ -94,12 +99,17 @@ export class Table {
         this.changes.push(change);
         this.schedule();
       },
-      route: (key, isServed) => this.onRoute(key, isServed),
+      route: (key, isServed) => {
+        this.onRoute(key, isServed);
+        if (isServed) return void this.drainedRoutes.delete(key);
+        this.drainedRoutes.add(key);
+        this.onChange({ op: "reservation", route: key, isReserved: true });
+      },
     });
     this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
     this.refused = new BoundedWarning(log, "refused a forbidden address");
     this.added = new AddedRoutes(settings.stateDir);
-    this.journal = new Journal(settings.stateDir, this.registry, log, () =>
+    this.journal = new Journal(settings.stateDir, this.registry, new UnsavedChanges(keeper), log, () =>
       this.troubleListeners.forEach((listener) => listener()),
     );
   }
@@ -117,16 +127,18 @@ export class Table {
     const { registry, journal } = this;
     await this.read();
     const claims = registry.liveClaims;
+    const { savedAt } = journal;
+    // First, so that what is dropped below stays dropped even if the journal cannot be written anew.
+    await journal.write(false);
     // A journal of the first release holds no time, and the file's own is the nearest thing.
     const isUndated = !resume && claims > 0 && registry.confirmedAt.bus === 0;
-    if (isUndated) registry.confirm("bus", journal.savedAt);
+    if (isUndated) registry.confirm("bus", savedAt);
     if (!resume) registry.restore({ op: "restarted" }, performance.now());
-    registry.review("all");
-    if (!resume) this.restoration = vetSaved(registry, this.settings, journal.savedAt, Date.now());
-    const isOutdated = isUndated || registry.liveClaims < claims;
-    await journal.write(isOutdated);
     if (!resume && claims > 0) journal.record({ op: "restarted" });
+    registry.review("all");
+    if (!resume) this.restoration = vetSaved(registry, this.settings, savedAt, Date.now());
     journal.flush();
+    if (isUndated || registry.liveClaims < claims) await journal.rewrite();
     this.loading = false;
   }
 
@@ -182,9 +194,10 @@ export class Table {
     this.added.mend(this.log);
     this.flush();
     await this.journal.rewrite();
-    if (!this.journal.isFailing) return;
+    const { trouble } = this.journal;
+    if (!trouble) return;
     throw new Failure(
-      "the table cannot be saved, so a new master would lack routes\nMake room in the state directory.",
+      `the table cannot be saved (${trouble.cause}), so a new master would lack routes\n${trouble.advice}`,
     );
   }
 
@@ -210,9 +223,11 @@ export class Table {
   apply(settings: Settings): void {
     this.vacancies.wait = settings.proxy.timeouts.nextEndpoint;
     this.vacancies.duration = Math.max(settings.emptyRouteTime, this.vacancies.wait);
-    if (this.vacancies.duration > 0) {
-      this.vacancyTimer ??= setInterval(() => this.vacancies.expire(performance.now()), VACANCY_TICK_MS).unref();
-    }
+    this.registry.reservations.durations = { expired: settings.expiredRouteTime, evicted: settings.evictedRouteTime };
+    this.vacancyTimer ??= setInterval(() => {
+      this.vacancies.expire(performance.now());
+      this.registry.expireReservations(Date.now());
+    }, VACANCY_TICK_MS).unref();
     const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
     this.gate.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));
@@ -276,6 +291,7 @@ export class Table {
     yield* inBatches(this.withheld.table());
     yield* inBatches(this.names.table());
     yield* inBatches(this.vacancies.table());
+    yield* inBatches(Array.from(this.drainedRoutes, (route) => ({ op: "reservation", route, isReserved: true })));
     for (const source of this.extraSources) yield* inBatches(source());
   }
 
@@ -284,6 +300,7 @@ export class Table {
     this.added.load(this.log);
     this.apply(this.settings);
     await this.journal.read((fact) => this.registry.restore(fact, now));
+    this.registry.expireReservations(Date.now());
   }
 
   private takeOverAdded(): void {
@@ -316,7 +333,7 @@ export class Table {
     if (isStillUsed || change.addresses.length === 0) this.onChange(change);
   }
 
-  private onRoute(key: string, exists: boolean): void {
+  private onRoute(key: string, exists: boolean, loss?: Loss): void {
     if (exists) {
       this.vacancies.fill(key);
       this.departures.delete(key);
@@ -324,6 +341,10 @@ export class Table {
       this.vacancies.open(key, performance.now());
       this.departures.set(key, Date.now());
     }
+    const wasDrained = !exists && this.drainedRoutes.delete(key);
+    if (loss && this.registry.reservations.durations[loss] > 0) {
+      this.registry.reserve({ route: key, cause: loss, at: Date.now() });
+    } else if (wasDrained) this.onChange({ op: "reservation", route: key, isReserved: false });
   }
 
   private onChange(change: TableChange): void {

@@ -2,6 +2,7 @@ import { chmodSync, mkdirSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 import { codeOf } from "../../base/failure.js";
 import { socketPath } from "../../ipc/state-dir.js";
+import { inKeySpelling } from "../../routing/route-key.js";
 import type { TunnelSetup } from "../../ipc/tunnel-orders.js";
 import { TUNNEL_KINDS } from "../../observe/tunnel-tally.js";
 import type { TunnelMover } from "../../transport/tunnels.js";
@@ -88,7 +89,10 @@ export class Taker {
     const isCommitted = (await wire.next<Commit>())?.commit === true;
     this.promises--;
     if (!isCommitted) return false;
-    const labels = tunnels.map((tunnel) => ({ group: this.host.onArrived(tunnel), note: tunnel.note }));
+    const labels = tunnels.map((tunnel) => ({
+      group: this.host.onArrived({ ...tunnel, route: inKeySpelling(tunnel.route) }),
+      note: tunnel.note,
+    }));
     this.mover.adopt(ticket, labels);
     return true;
   }
