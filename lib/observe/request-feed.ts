@@ -5,6 +5,7 @@ import { formatAddress } from "../routing/changes.js";
 import { clock } from "../transport/clock.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
 import { type Entry, entryOf, fromNote, NEVER, toMicroseconds, tunnelEnding } from "./access-entry.js";
+import { type AbandonedWait, abandonedWaitOf, MOST_WAITS } from "./long-waits.js";
 import {
   groupOf,
   isFailure,
@@ -57,6 +58,7 @@ export interface FeedReport {
   troubles: Map<string, Trouble>;
   /** When each rest ends, by address, if any has changed. */
   rests: Map<string, number> | null;
+  abandoned?: AbandonedWait[];
 }
 
 /** Gathers, between two reports, a worker's failures and the requests that somebody tails. */
@@ -72,7 +74,7 @@ export class RequestFeed {
   private readonly resting = new Map<Backend, number>();
 
   get hasTroubles(): boolean {
-    return this.report !== null && this.report.troubles.size > 0;
+    return this.report !== null && (this.report.troubles.size > 0 || this.report.abandoned !== undefined);
   }
 
   setTails(orders: TailOrder[]): void {
@@ -93,6 +95,8 @@ export class RequestFeed {
     };
     const isEndpoints = ending.endedBy === "backend" || SILENCES.has(ending.cause);
     if (attempts && isEndpoints && isFailure(outline)) this.blame(attempts.endpoint.backend, ending, record.status);
+    const wait = attempts && abandonedWaitOf(record, attempts, ending);
+    if (wait && (this.pending.abandoned ??= []).length < MOST_WAITS) this.pending.abandoned.push(wait);
     this.offer(outline, () => eventOf(kind, outline, entryOf(record, NO_HEADERS, this.redaction), ending));
   }
 

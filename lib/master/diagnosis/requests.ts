@@ -57,5 +57,6 @@ export class Requests {
       this.endpoints.onFeed(pid, feed);
     }
     if (counts) this.endpoints.onCounts(counts, countedFrom);
+    for (const wait of feed?.abandoned ?? []) this.endpoints.onAbandoned(wait);
   }
 }
