@@ -116,7 +116,7 @@ function stickyLine({ request, attempts }: Passage, response: Fields, { sticky }
   if (!attempts || instanceId === undefined || attempts.course.leg === Leg.ToService) return "";
   const { pin, route } = attempts.course;
   const lifetime = pinLifetime(response, pin !== null && pin.instanceId !== instanceId, sticky);
-  return lifetime ? pinLine(instanceId, request.target.slice(0, route.prefixLength), lifetime, sticky) : "";
+  return lifetime ? pinLine(instanceId, route.prefixOf(request.target), lifetime, sticky) : "";
 }
 
 function withTraceLines(lines: FieldLines, passage: Passage, key: string, router: string | null): FieldLines {
