@@ -245,3 +245,13 @@ eachTransport(t, async (t, transport) => {
     t.notOk(daemon.logs.some(({ msg }) => msg === "request"));
   });
 });
+
+t.test("a request that reaches no backend is logged with its trace and its true forwarding fields", async (t) => {
+  const log = { format: "gorouter" };
+  const daemon = await startDaemon(t, { settings: { log, tracing: { b3: true } } });
+  const fields = { "X-Forwarded-For": "203.0.113.9" };
+  const response = await request(daemon.port, { host: "nowhere.test", fields });
+  const [line] = await daemon.waitForOutput(/^nowhere\.test .*/m);
+  t.match(line, ' x_forwarded_for:"127.0.0.1" x_forwarded_proto:"http" ');
+  t.match(line, ` x_b3_traceid:"${response.fields.get("x-vcap-request-id").replaceAll("-", "")}" `);
+});
