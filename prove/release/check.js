@@ -135,7 +135,8 @@ class ReleaseUpgrade {
       progress(`${this.options.transport}: ${name}`);
       const row = this.rows.push([name, "", ""]) - 1;
       const report = await step();
-      if (report) this.rows[row] = [name, whole(report.moved), whole(report.stayed ?? 0)];
+      const stayed = Object.values(report?.stayed ?? {}).reduce((sum, count) => sum + count, 0);
+      if (report) this.rows[row] = [name, whole(report.moved), whole(stayed)];
       await eventually(async () => (await daemon.status()).workers.length === WORKERS, "the workers");
       await this.#expectMasterIn(ROOT);
       const routes = await this.#listQuietRoutes();
@@ -144,7 +145,7 @@ class ReleaseUpgrade {
     }
   }
 
-  /** @returns {Promise<{moved: number, stayed: number}>} */
+  /** @returns {Promise<{moved: number, stayed: Record<string, number>}>} */
   async #upgrade() {
     const { daemon } = this.#platform;
     const from = daemon.logs.length;
