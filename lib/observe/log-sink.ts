@@ -1,6 +1,7 @@
 import { close, fstatSync, write, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { isatty, WriteStream } from "node:tty";
+import { blankTornLine } from "./torn-line.js";
 
 export interface LogTrouble {
   /** Lines lost since the last report. */
@@ -122,9 +123,16 @@ export class LogSink {
   private writeFile(): void {
     write(this.fd, this.batch, (error, written) => {
       if (error) return this.retry(error);
+      if (written < this.batch.length) written = this.wholeLinesOf(written);
       this.advance(written);
       this.pump();
     });
+  }
+
+  /** After a short write. Another process may append before the rest of a line does, so that line starts again. */
+  private wholeLinesOf(written: number): number {
+    const whole = this.batch.subarray(0, written).lastIndexOf(NEWLINE) + 1;
+    return whole < written && blankTornLine(this.fd, this.batch.subarray(whole, written)) ? whole : written;
   }
 
   private writeStream(stream: StreamHandle): void {

@@ -23,8 +23,6 @@ const PACE = { rate: 20_000, lifetime: 30_000 };
 const BUS_NODES = 3;
 /** Between two steps, at least so many requests must succeed. */
 const REQUESTS_BETWEEN = 60;
-/** A disk fills in the middle of a line, and another worker may write before that line's rest does. */
-const TORN_BY_A_FILL = 2;
 /** Room for the access log, several times over. */
 const LOG_BYTES = { least: 8 * MB, aSecond: MB / 8, aStep: MB };
 
@@ -145,8 +143,6 @@ class Chaos {
       }
     }
     this.tornLines = torn.length;
-    const fills = this.steps.filter(({ name }) => name.includes("disk")).length;
-    if (torn.length <= fills * TORN_BY_A_FILL) return;
     this.errors.push(...torn.map((line) => `the access log has a torn line: ${line.slice(0, 200)}`));
   }
 }

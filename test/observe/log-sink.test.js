@@ -66,6 +66,30 @@ t.test("names a full disk, and a reader that has gone", async (t) => {
   }
 });
 
+t.test("a disk that fills in the middle of a line tears neither it nor another writer's", async (t) => {
+  const file = join(temporaryDirectory(), "log");
+  const script = `
+    import { execFileSync } from "node:child_process";
+    import { appendFileSync, openSync } from "node:fs";
+    import { LogSink } from "#lib/observe/log-sink";
+    const limit = (bytes) => execFileSync("prlimit", ["--pid", String(process.pid), "--fsize=" + bytes + ":"]);
+    limit(20);
+    const sink = new LogSink(openSync(process.argv[1], "a"), () => {
+      limit("unlimited");
+      appendFileSync(process.argv[1], '"another"\\n');
+    });
+    sink.write('"the first"\\n"the second"\\n"the third"\\n');
+    await sink.flush(${PATIENCE});`;
+  const program = new Program(process.execPath, ["--input-type=module", "-e", script, file], { cwd: ROOT });
+  t.teardown(() => program.close());
+  t.has(await program.exited(), { code: 0, stderr: "" });
+  const lines = readFileSync(file, "utf8").trimEnd().split("\n");
+  t.strictSame(
+    lines.map((text) => JSON.parse(text)),
+    ["the first", "another", "the second", "the third"],
+  );
+});
+
 t.test("a stuck log keeps no process from exiting, even after a child has reset the descriptor", async (t) => {
   const script = `
     import { spawnSync } from "node:child_process";
