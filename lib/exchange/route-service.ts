@@ -44,7 +44,9 @@ function checkSignature({ settings, table }: Proxy, route: Route, fields: Fields
   if (note === null) return new Refusal("bad_signature", NOT_OURS);
   if (hasExpired(note, settings.routeServices)) return new Refusal("expired_signature", EXPIRED);
   const [, authority = "", target = ""] = /^https?:\/\/([^/?]*)(.*)$/is.exec(note.url) ?? [];
-  return table.match(authority, target) === route ? null : new Refusal("bad_signature", FOR_ANOTHER_ROUTE);
+  // The URL can have passed to another route since, whose own service has not seen the request.
+  const isForRoute = table.match(authority, target) === route && (note.route ?? route.key) === route.key;
+  return isForRoute ? null : new Refusal("bad_signature", FOR_ANOTHER_ROUTE);
 }
 
 /** On a route with no service, a signature is on its way to an app that is some other route's service. */
@@ -59,7 +61,7 @@ function divert(proxy: Proxy, course: Course, service: Service, secret: string):
   const { request } = course;
   const { recommendHttps, hairpin, verify } = proxy.settings.routeServices;
   const url = `${recommendHttps ? "https" : "http"}://${withoutPort(request.host)}${request.target === "*" ? "" : request.target}`;
-  const { signature, metadata } = seal({ url, time: clock.wall }, secret);
+  const { signature, metadata } = seal({ url, time: clock.wall, route: course.route.key }, secret);
   course.leg = Leg.ToService;
   course.request = { ...request, host: service.authority, target: service.target };
   course.addedLines = `X-CF-Forwarded-Url: ${url}\r\nX-CF-Proxy-Signature: ${signature}\r\nX-CF-Proxy-Metadata: ${metadata}\r\n`;

@@ -14,6 +14,8 @@ export interface Note {
   url: string;
   /** Milliseconds since 1970. */
   time: number;
+  /** The key of the route whose service it was sent to. gorouter neither writes nor reads it. */
+  route?: string;
 }
 
 export interface Seal {
@@ -40,8 +42,8 @@ function padded(bytes: Buffer): string {
   return bytes.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 }
 
-export function seal({ url, time }: Note, secret: string, nonce = randomBytes(NONCE_BYTES)): Seal {
-  const note = { forwarded_url: url, requested_time: new Date(time).toISOString().replace(".000Z", "Z") };
+export function seal({ url, time, route }: Note, secret: string, nonce = randomBytes(NONCE_BYTES)): Seal {
+  const note = { forwarded_url: url, requested_time: new Date(time).toISOString().replace(".000Z", "Z"), route };
   const cipher = createCipheriv(CIPHER, keyOf(secret), nonce);
   const sealed = Buffer.concat([cipher.update(JSON.stringify(note), "latin1"), cipher.final(), cipher.getAuthTag()]);
   const metadata = Buffer.from(JSON.stringify({ nonce: nonce.toString("base64") }));
@@ -59,9 +61,10 @@ export function unseal({ signature, metadata }: Seal, secret: string): Note | nu
     });
     decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
     const text = Buffer.concat([decipher.update(sealed.subarray(0, -TAG_BYTES)), decipher.final()]).toString("latin1");
-    const { forwarded_url: url, requested_time: written } = JSON.parse(text) as Record<string, unknown>;
+    const { forwarded_url: url, requested_time: written, route } = JSON.parse(text) as Record<string, unknown>;
     const time = typeof written === "string" && RFC_3339.test(written) ? Date.parse(written) : NaN;
-    return typeof url === "string" && !Number.isNaN(time) ? { url, time } : null;
+    if (typeof url !== "string" || Number.isNaN(time)) return null;
+    return typeof route === "string" ? { url, time, route } : { url, time };
   } catch {
     return null;
   }
