@@ -174,8 +174,7 @@ export class Router {
     this.guardStatusPorts();
     await (upgrade ? this.startBeside() : this.startAlone());
 
-    // Leases could not be renewed while there was no master to ask.
-    this.table.registry.restartClocks("lease", performance.now());
+    this.table.startLeaseClocks();
     this.sweeper = startSweeping(this.table.registry, this.bus, settings, this.log);
     this.rotation.resume();
     setInterval(() => this.warnOfDates(), DAY);

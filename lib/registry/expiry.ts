@@ -47,7 +47,18 @@ export class Expiry {
     }
   }
 
+  *claims(source: LiveSource): Generator<Claim> {
+    for (const queue of this.queues[source].values()) yield* queue;
+  }
+
+  /** Puts the queues in order again, after `renewedAt` has been set from outside. */
+  reorder(source: LiveSource): void {
+    for (const [ttl, queue] of this.queues[source]) {
+      this.queues[source].set(ttl, new Set([...queue].sort((one, other) => one.renewedAt - other.renewedAt)));
+    }
+  }
+
   restart(source: LiveSource, now: number): void {
-    for (const queue of this.queues[source].values()) for (const claim of queue) claim.renewedAt = now;
+    for (const claim of this.claims(source)) claim.renewedAt = now;
   }
 }

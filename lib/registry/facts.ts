@@ -16,8 +16,13 @@ export type Fact =
   | ({ op: "reserved" } & Reservation)
   /** It is no longer kept, before its time is up. */
   | { op: "freed"; route: string }
+  /** Like `vacant`, a note for the next master. */
+  | { op: "silent"; source: LiveSource; endpoints: Silence[] }
   /** The route lost its last endpoint at this time. It is a note for the next master, and not for the registry. */
   | { op: "vacant"; route: string; at: number };
+
+/** For how many milliseconds an endpoint has had no heartbeat. */
+export type Silence = [route: string, address: string, ms: number];
 
 export interface Put {
   op: "put";

@@ -7,7 +7,7 @@ import {
   uriOf,
   writeAnnouncement,
 } from "./announcement.js";
-import type { Fact } from "./facts.js";
+import type { Fact, Silence } from "./facts.js";
 import { LOSSES } from "./reservations.js";
 import { isLive } from "./route.js";
 
@@ -22,7 +22,7 @@ export function writeFact(fact: Fact): string {
     const { op, route, ...rest } = fact;
     return JSON.stringify({ op, uri: uriOf(route), ...rest }) + "\n";
   }
-  if (fact.op === "confirmed" || fact.op === "restarted") return JSON.stringify(fact) + "\n";
+  if (fact.op === "silent" || fact.op === "confirmed" || fact.op === "restarted") return JSON.stringify(fact) + "\n";
   const at = fact.op === "put" ? fact.confirmedAt : undefined;
   const message = fact.op === "put" ? writeAnnouncement(fact.routes, fact.registration) : writeWithdrawal(fact);
   return JSON.stringify({ op: fact.op, source: fact.source, at, message }) + "\n";
@@ -56,10 +56,15 @@ export function readFact(line: string): Fact | null {
   }
   if (!isLive(source)) return null;
   if (op === "confirmed") return { op, source, at: readTime(at) };
+  if (op === "silent") return { op, source, endpoints: (fields.endpoints as unknown[][]).map(readSilence) };
   if (op === "remove") return { op, source, ...readWithdrawal(message, Infinity) };
   if (op !== "put") return null;
   const { routes, registration } = readAnnouncement(message, Infinity);
   return { op, source, routes, registration, ...(at !== undefined && { confirmedAt: readTime(at) }) };
+}
+
+function readSilence([route, address, ms]: unknown[]): Silence {
+  return [String(route), String(address), readTime(ms)];
 }
 
 function readTime(value: unknown): number {

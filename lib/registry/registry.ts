@@ -1,7 +1,7 @@
 import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../routing/changes.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { Expiry } from "./expiry.js";
-import type { Fact, Put } from "./facts.js";
+import type { Fact, Put, Silence } from "./facts.js";
 import { Gate, Refusal } from "./gate.js";
 import { isName, serviceTarget } from "./hosts.js";
 import { type Loss, type Reservation, Reservations } from "./reservations.js";
@@ -160,6 +160,7 @@ export class Registry {
         return this.reserve(fact);
       case "freed":
         return this.free(fact.route);
+      case "silent":
       case "vacant":
         return;
     }
@@ -197,6 +198,24 @@ export class Registry {
 
   restartClocks(source: LiveSource, now: number): void {
     this.expiry.restart(source, now);
+  }
+
+  /** Of the endpoints that can expire. */
+  silences(source: LiveSource, now: number): Silence[] {
+    return Array.from(this.expiry.claims(source), ({ route, registration, renewedAt }) => [
+      route.key,
+      registration.address,
+      Math.floor(now - renewedAt),
+    ]);
+  }
+
+  /** Carries on the clocks from where another master stopped them. */
+  resumeClocks(source: LiveSource, silences: Silence[], now: number): void {
+    for (const [key, address, ms] of silences) {
+      const claim = this.routes.get(key)?.find(address, source);
+      if (claim) claim.renewedAt = now - ms;
+    }
+    this.expiry.reorder(source);
   }
 
   /** In milliseconds; 0 for a static endpoint. */

@@ -1,6 +1,6 @@
-import type { Fact } from "./facts.js";
+import type { Fact, Silence } from "./facts.js";
 import { Registry } from "./registry.js";
-import { isLive } from "./route.js";
+import { isLive, type LiveSource } from "./route.js";
 
 const UNHEARD = { change() {}, fact() {}, name() {} };
 
@@ -11,6 +11,7 @@ const UNHEARD = { change() {}, fact() {}, name() {} };
  */
 export class Succession {
   private draft = new Registry(0, UNHEARD);
+  private readonly silences: Record<LiveSource, Silence[]> = { bus: [], lease: [] };
   private readonly touched = new Set<string>();
   /** Null once the draft has caught up. */
   private heard: ((registry: Registry) => void)[] | null = [];
@@ -33,6 +34,7 @@ export class Succession {
 
   /** The next fact of the old master's journal. */
   inherit(fact: Fact): void {
+    if (fact.op === "silent") return void this.silences[fact.source].push(...fact.endpoints);
     if (fact.op === "confirmed") {
       if (fact.at > this.registry.confirmedAt[fact.source]) this.registry.restore(fact, 0);
     } else if ("route" in fact) this.touch([fact.route]);
@@ -46,6 +48,14 @@ export class Succession {
     this.heard = null;
     for (const key of this.touched) yield this.settleRoute(key, now);
     this.registry.witness = null;
+  }
+
+  /** After `settle`: the old master's clocks, but for the endpoints that the new one has heard from itself. */
+  silencesOf(source: LiveSource): Silence[] {
+    // In the draft, only a message gives a claim a time.
+    return this.silences[source].filter(
+      ([key, address]) => !this.draft.routes.get(key)?.find(address, source)?.renewedAt,
+    );
   }
 
   private touch(keys: string[]): void {

@@ -224,6 +224,31 @@ t.test("a successor follows a rewrite, takes added routes and vacancies, and alo
   );
 });
 
+t.test("an upgrade gives no silent endpoint a new TTL, unless the bus was down", async (t) => {
+  async function upgraded(heardBus) {
+    const stateDir = temporaryDirectory();
+    const [old, heir] = [await start(stateDir), make(stateDir)];
+    const longAgo = performance.now() - DEFAULT_SETTINGS.routeTtl + MINUTE / 2;
+    for (const [uri, source] of Object.entries({ "back.test": "bus", "dead.test": "bus", "lease.test": "lease" })) {
+      old.registry.register(source, readAnnouncement(message(uri), 1), longAgo);
+    }
+    old.register("alive.test");
+    old.table.flush();
+    await heir.table.follow();
+    heir.register("dead.test", { port: 81 });
+    await old.table.release(heardBus);
+    heir.register("back.test");
+    await heir.table.takeOver();
+    heir.table.startLeaseClocks();
+    const expire = (ahead) => ["bus", "lease"].map((source) => heir.registry.expire(source, performance.now() + ahead));
+    t.strictSame(expire(0), [0, 0]);
+    return [expire(MINUTE), heir.routes()];
+  }
+  const routes = ["alive.test", "back.test", "dead.test"];
+  t.strictSame(await upgraded(true), [[1, 1], routes]);
+  t.strictSame(await upgraded(false), [[0, 1], routes]);
+});
+
 t.test("listeners hear of an unregister that leaves the address off the route, and of no expiry", async (t) => {
   const { table, registry, register, unregister } = await start(temporaryDirectory());
   const heard = [];

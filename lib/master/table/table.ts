@@ -10,7 +10,7 @@ import { Forbidden } from "../../registry/forbidden.js";
 import { Gate, Refusal } from "../../registry/gate.js";
 import { isName } from "../../registry/hosts.js";
 import { Latest } from "../../registry/latest.js";
-import type { Fact } from "../../registry/facts.js";
+import type { Fact, Silence } from "../../registry/facts.js";
 import { Registry } from "../../registry/registry.js";
 import type { Loss } from "../../registry/reservations.js";
 import type { Source } from "../../registry/route.js";
@@ -54,6 +54,7 @@ export class Table {
   /** What a new start made of the saved table. Null in a master that took over from another. */
   restoration: Restoration | null = null;
   private succession: Succession | null = null;
+  private leaseSilences: Silence[] = [];
   private readonly journal: Journal;
   private readonly evicted: BoundedWarning;
   private readonly refused: BoundedWarning;
@@ -158,9 +159,15 @@ export class Table {
     this.loading = false;
   }
 
-  /** Leaves the table's files to the next master, for good. See `follow`. */
-  async release(): Promise<void> {
+  /** Leaves the table's files to the next master, for good. See `follow`. `heardBus` says that its clocks have been running. */
+  async release(heardBus = false): Promise<void> {
     this.added.isWritable = false;
+    for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
+      const silences = this.registry.silences(source, performance.now());
+      for (let at = 0; at < silences.length; at += ROUTES_PER_TURN) {
+        this.journal.record({ op: "silent", source, endpoints: silences.slice(at, at + ROUTES_PER_TURN) });
+      }
+    }
     for (const [route, since] of this.vacancies.entries()) {
       this.journal.record({ op: "vacant", route, at: Math.round(Date.now() - performance.now() + since) });
     }
@@ -181,12 +188,20 @@ export class Table {
     await this.journal.read(inherit, () => succession.startOver());
     const steps = succession.settle(performance.now());
     for (let step = 1; !steps.next().done; step++) if (step % ROUTES_PER_TURN === 0) await new Promise(setImmediate);
+    registry.resumeClocks("bus", succession.silencesOf("bus"), performance.now());
+    this.leaseSilences = succession.silencesOf("lease");
     this.takeOverAdded();
     this.vacancies.adopt(
       vacant.filter(([route]) => !registry.routes.has(route)),
       performance.now(),
     );
     await this.journal.write(true);
+  }
+
+  /** Leases could not be renewed while there was no master to ask, so that time does not count. */
+  startLeaseClocks(): void {
+    this.registry.restartClocks("lease", performance.now());
+    this.registry.resumeClocks("lease", this.leaseSilences.splice(0), performance.now());
   }
 
   /** For the next master, which has only the files to go by, whatever has been done to them. Throws `Failure`. */

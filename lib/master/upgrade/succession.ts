@@ -75,8 +75,9 @@ export class Succession {
   async yield(): Promise<void> {
     const { workers, table, bus, monitoring, inheritance } = this.host;
     await this.host.standDown();
+    const heardBus = bus?.hearsApps === true;
     await bus?.close();
-    await table.release();
+    await table.release(heardBus);
     await this.keeper.remember();
     const gone = workers.wane();
     this.oldWorkers.stop();
