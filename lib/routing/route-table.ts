@@ -1,10 +1,13 @@
 import { Backend, Endpoint } from "./backend.js";
 import { formatAddress, type EndpointSpec, type RouteOptions, type TableChange } from "./changes.js";
-import { readingsOf } from "./dot-segments.js";
+import { looseReadingsOf, readingsOf } from "./dot-segments.js";
 import { RouteIndex } from "./route-index.js";
 import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
 import { Route } from "./route.js";
 import { Service, serviceLocation } from "./service.js";
+
+/** What a backend may skip, decode or take for a slash. */
+const MAY_BE_RESPELT = /[;%\\]|\/\//;
 
 /** A worker's routes, and the backends that they lead to. */
 export class RouteTable {
@@ -17,6 +20,8 @@ export class RouteTable {
   private readonly reserved = new RouteIndex();
   private readonly backends = new Map<string, Backend>();
   private readonly names = new Map<string, { ips: readonly string[]; backends: Set<Backend> }>();
+
+  private services = 0;
 
   /** The addresses that fail their health checks. */
   readonly down = new Set<string>();
@@ -44,7 +49,16 @@ export class RouteTable {
     const path = decodeUnreserved(query === -1 ? target : target.slice(0, query));
     const route = this.find(host, path);
     for (const reading of readingsOf(path)) if (this.find(host, reading) !== route) return "ambiguous";
-    return route;
+    return this.services > 0 && route !== null && this.evadesService(host, path, route) ? "ambiguous" : route;
+  }
+
+  /** `//admin` matches `/`, whose app may serve it as `/admin` and so past that route's service. */
+  private evadesService(host: string, path: string, route: Route): boolean {
+    if (!MAY_BE_RESPELT.test(path)) return false;
+    return looseReadingsOf(path).some((reading) => {
+      const other = this.find(host, reading);
+      return other !== null && other.service !== null && other.prefixLength > route.prefixLength;
+    });
   }
 
   /** The exact host first, then wildcards from the nearest, then the routes that catch all. */
@@ -124,7 +138,7 @@ export class RouteTable {
     this.release(backend);
     if (route.endpoints.length > 0) return;
     this.routes.delete(key);
-    if (route.service) this.release(route.service.backend);
+    if (route.service) this.releaseService(route.service);
   }
 
   private setOptions(route: Route | undefined, options: RouteOptions): void {
@@ -133,8 +147,16 @@ export class RouteTable {
     const url = options.routeServiceUrl ? new URL(options.routeServiceUrl) : null;
     route.options = options;
     route.service = url && new Service(url, this.backendFor(serviceLocation(url)));
-    if (route.service) route.service.backend.uses++;
-    if (former) this.release(former.backend);
+    if (route.service) {
+      route.service.backend.uses++;
+      this.services++;
+    }
+    if (former) this.releaseService(former);
+  }
+
+  private releaseService({ backend }: Service): void {
+    this.services--;
+    this.release(backend);
   }
 
   private backendFor({ host, port }: EndpointSpec): Backend {
