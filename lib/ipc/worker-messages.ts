@@ -13,17 +13,20 @@ export const PROTOCOL_VERSION = 6;
 
 /**
  * Sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.
- * Nothing is written on them. They reach workers whose master has died, and their end tells the keeper when a
+ * They reach workers whose master has died, and their end tells the keeper when a
  * generation's last process is gone.
  */
 export const enum KeeperLine {
-  /** When the keeper's end closes, exit at once. */
+  /** When the keeper's end closes, exit at once. A worker writes its pid here: at its start, and while it has no master. */
   Life = 4,
   /** When the keeper's end closes, do as on `drain`. */
   Retire = 5,
   /** When the keeper's end closes, a newer generation serves: stop accepting, hand it the tunnels, and exit when idle. */
   Supersede = 6,
 }
+
+/** How often a worker with no master tells the keeper that it runs. */
+export const PULSE_MS = 500;
 
 export type TransportName = "native" | "portable";
 export type ListenerName = "http" | "https";

@@ -5,10 +5,13 @@ import { MASTER_NODE_FLAGS } from "../ipc/heap-flags.js";
 import type { BareHandle, FromMaster, Inheritance, ToMaster } from "../ipc/keeper-messages.js";
 import { KeeperLine } from "../ipc/worker-messages.js";
 import type { Release } from "./release.js";
+import { WorkerWatchdog } from "./worker-watchdog.js";
 
 export interface GenerationEvents {
   message(message: FromMaster, connection?: Socket): void;
   masterGone(how: string): void;
+  /** One that has outlived its master is about to be killed. */
+  workerHung(pid: number, silence: number): void;
   /** Its master and all its workers have gone. */
   gone(): void;
 }
@@ -29,6 +32,7 @@ export class Generation {
   /** The latest that its master has sent. */
   inheritance: Inheritance | null = null;
   private readonly master: ChildProcess;
+  private readonly watchdog = new WorkerWatchdog();
   private crash?: Crash;
   private deadline?: NodeJS.Timeout;
 
@@ -44,6 +48,7 @@ export class Generation {
     const masterGone = (how: string): void => {
       if (!this.masterAlive) return;
       this.masterAlive = false;
+      this.watchdog.start(this.inheritance?.settings.hungWorkerTime ?? 0, (...hung) => events.workerHung(...hung));
       events.masterGone(how);
     };
     this.master.on("message", (message: FromMaster, connection) => {
@@ -59,11 +64,12 @@ export class Generation {
     // Node says `close` once the process has exited and all its lines have closed.
     this.master.on("close", () => {
       clearTimeout(this.deadline);
-      events.gone();
+      void this.watchdog.finish(LAST_WORDS_MS).then(() => events.gone());
     });
     for (const line of [KeeperLine.Life, KeeperLine.Retire, KeeperLine.Supersede]) {
       const socket = this.line(line);
       socket?.on("error", () => {}).resume();
+      if (socket && line === KeeperLine.Life) this.watchdog.listen(socket);
     }
   }
 

@@ -101,6 +101,8 @@ export class Lineage {
     const generation: Generation = new Generation(release, this.host.argv, {
       message: (message, connection) => this.onMessage(generation, message, connection),
       masterGone: (how) => this.onMasterGone(generation, how),
+      workerHung: (pid, silence) =>
+        this.host.log("error", "a worker has hung; replacing it", { pid, silent_ms: silence }),
       gone: () => {
         this.all.delete(generation);
         if (this.isClosed && this.all.size === 0) this.host.gone();
