@@ -82,7 +82,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
   private gzip: GzipBody | null = null;
   private stay: Stay | null = null;
   private isResponsePaused = false;
-  private isClientHalfClosed = false;
+  clientClosedAt = -1;
 
   constructor(
     private readonly proxy: Proxy,
@@ -250,7 +250,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   /** The front finds out whether the client has left, until the response begins. From then on only time can tell. */
   onClientHalfClosed(): void {
-    this.isClientHalfClosed = true;
+    this.clientClosedAt = clock.now;
     this.touch();
   }
 
@@ -416,7 +416,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   /** What it would mean if nothing happened from now on. */
   private get silenceMeans(): "client_closed" | "body_timeout" | "response_timeout" {
-    if (this.isClientHalfClosed && this.state >= State.Responding) return "client_closed";
+    if (this.clientClosedAt >= 0 && this.state >= State.Responding) return "client_closed";
     return this.requestBody === Body.Flowing && !this.request.isConversation ? "body_timeout" : "response_timeout";
   }
 

@@ -38,11 +38,17 @@ export function abandonedWaitOf(
   { startedAt, endpoint }: AttemptsRecord,
   { endedBy, phase }: Ending,
 ): AbandonedWait | null {
-  const ms = clock.now - startedAt;
+  const leftAt = record.clientClosedAt < 0 ? clock.now : record.clientClosedAt;
+  const ms = leftAt - startedAt;
   if (endedBy !== "client" || (phase !== "wait" && phase !== "connect") || ms < LONG_WAIT_MS) return null;
   const { target, fields } = record.request;
   const [accept, prefer] = ["accept", "prefer"].map((name) => fields.named(name) ?? "");
   const isPage = target === "/" || /^text\/html/i.test(accept);
   if (/event-stream/i.test(accept) || /\bwait\b/i.test(prefer) || (!isPage && WAITING_TARGET.test(target))) return null;
-  return { ...longWaitOf(record, ms), address: endpoint.backend.address, time: clock.wall, isPage };
+  return {
+    ...longWaitOf(record, ms),
+    address: endpoint.backend.address,
+    time: Math.round(clock.wallAt(leftAt)),
+    isPage,
+  };
 }

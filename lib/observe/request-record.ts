@@ -27,6 +27,8 @@ export interface RequestRecord {
   readonly request: RequestHead;
   readonly requestId: string;
   readonly startedAt: number;
+  /** When the client closed its sending side, or -1. That it has left may show only later. */
+  readonly clientClosedAt: number;
   readonly route: Route | null;
   readonly attempts: AttemptsRecord | null;
   /** The fields that a backend was sent, but for `Host` and framing. Empty if none was. */

@@ -6,13 +6,17 @@ import { Tally } from "#lib/observe/tally";
 import { clock } from "#lib/transport/clock";
 import { record } from "./records.js";
 
+// Times must not be negative, as they never are in a worker.
+clock.now += 100_000;
+
 /** Runs requests to one endpoint, each ending `at` seconds in after a wait of `took`, and gives the endpoint's state. */
 function stateAfter(...endings) {
   const [feed, tally] = [new RequestFeed(), new Tally()];
   const requests = new Requests({ workerCount: () => 1, order() {} });
-  for (const { at, took, target = "/cart", fields, status = 499, phase = "wait", cause = "client_closed" } of endings) {
+  for (const { at, took, target = "/cart", fields, clientClosedAt = -1, ...end } of endings) {
+    const { status = 499, phase = "wait", cause = "client_closed" } = end;
     const attempts = { answeredAt: status === 499 ? -1 : took * 1000 };
-    const ended = record({ ms: took * 1000, request: { target }, fields, status, attempts });
+    const ended = record({ ms: took * 1000, request: { target }, fields, status, attempts, clientClosedAt });
     tally.count(ended, cause);
     if (cause !== "complete") feed.note("request", ended, { endedBy: "client", phase, cause, detail: "" });
     const report = { feed: feed.take(), counts: tally.take(), countedFrom: clock.wall + at * 1000 };
@@ -40,6 +44,7 @@ const FAILING = {
 const SERVING = {
   "two clients leave": inTurn(2, 10),
   "clients cancel as they type": inTurn(50, 0.3),
+  "clients cancel at once, which shows a second later": inTurn(9, 1.1, { clientClosedAt: clock.now - 1000 }),
   "clients give up their uploads": inTurn(5, 2, { phase: "request" }),
   "long polls are closed together": together(20),
   "it answers others meanwhile": inTurn(9, 2).flatMap((left) => [answer(left.at - 1), left]),

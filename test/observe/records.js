@@ -26,6 +26,7 @@ export function record({ ms = 250, request, fields = {}, attempts, ...rest } = {
     },
     requestId: "id-1",
     startedAt,
+    clientClosedAt: -1,
     route: attempts === null ? null : new Route("a.test", [endpoint]),
     attempts:
       attempts === null
