@@ -1,9 +1,11 @@
 /** Over all rooms. A client that lets more than this pass between two polls is told so. */
 const MOST_KEPT = 10_000;
+/** Each restart makes a new origin, and a cursor has room for 100. */
+const MOST_ORIGINS_TOLD = 20;
 const CURSOR = /^(\w{1,16}\.\d{1,15}(-|$)){0,100}$/;
 
 /**
- * The recent messages, for those who poll. Each process (an origin) numbers the messages said through it, and a cursor
+ * The recent messages, for those who poll or reconnect. Each process (an origin) numbers the messages said through it, and a cursor
  * holds the last number seen from each origin. So a cursor means the same on every instance.
  */
 export class History {
@@ -15,10 +17,20 @@ export class History {
   /** By origin, the last number that has been forgotten or never came. */
   #missing = new Map();
 
-  /** Returns false if earlier messages never came, as when a link was down. */
+  /** The last number of each of the newest origins, as `[origin, number]`. */
+  get heads() {
+    return [...this.#latest].slice(-MOST_ORIGINS_TOLD);
+  }
+
+  /** Notes that `origin` has come as far as `number`. Returns true if some of that never came, as when a link was down. */
+  skipTo(origin, number) {
+    if (number <= (this.#latest.get(origin) ?? 0)) return false;
+    this.#missing.set(origin, number);
+    this.#latest.set(origin, number);
+    return true;
+  }
+
   add({ room, origin, number, json }) {
-    const follows = number === (this.#latest.get(origin) ?? 0) + 1;
-    if (!follows) this.#missing.set(origin, number - 1);
     this.#latest.set(origin, number);
 
     const arrival = this.#arrivals++;
@@ -29,7 +41,6 @@ export class History {
     const origins = this.#rooms.get(room);
     if (!origins.has(origin)) origins.set(origin, []);
     origins.get(origin).push(this.#ring[slot]);
-    return follows;
   }
 
   #forget({ room, origin, number }) {

@@ -1,6 +1,6 @@
 import { reply } from "../shared/instance.js";
 import { Topics } from "../shared/visitors.js";
-import { History, readCursor } from "./history.js";
+import { readCursor } from "./history.js";
 
 /** Shorter than the time after which proxies give up on a reply. */
 const LONGEST_WAIT_MS = 25_000;
@@ -11,11 +11,12 @@ const MOST_REPLY_LENGTH = 1024 * 1024;
 
 /** Long polling: a request waits until its room has a message after its cursor. */
 export class Polls {
-  #history = new History();
+  #history;
   #waiting = new Topics();
   #instance;
 
-  constructor(instance) {
+  constructor(instance, history) {
+    this.#history = history;
     this.#instance = JSON.stringify(instance);
   }
 
@@ -32,11 +33,13 @@ export class Polls {
     response.on("close", () => this.#release(poll));
   }
 
+  /** The messages of `origin` up to `number` will never come. */
+  tellOfGap(origin, number) {
+    const missedSome = ({ cursor }) => (cursor.get(origin) ?? 0) < number;
+    for (const poll of this.#waiting.all().filter(missedSome)) this.#answer(poll, this.#loss(poll));
+  }
+
   hear(message) {
-    if (!this.#history.add(message)) {
-      const missedSome = ({ cursor }) => (cursor.get(message.origin) ?? 0) < message.number - 1;
-      for (const poll of this.#waiting.all().filter(missedSome)) this.#answer(poll, this.#loss(poll));
-    }
     // Most of a room holds the same cursor, and so shares one answer.
     const answers = new Map();
     for (const poll of this.#waiting.of(message.room)) {

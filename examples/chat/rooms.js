@@ -1,15 +1,23 @@
 import { randomBytes } from "node:crypto";
 import { Peers } from "../shared/peers.js";
 import { broadcast, parse, Topics } from "../shared/visitors.js";
+import { Followers } from "./followers.js";
+import { History } from "./history.js";
 import { Polls } from "./polls.js";
 
+const ID = /^\w{1,32}$/;
 const LONGEST_NAME = 40;
 /** Even with every character escaped, it fits in a message between instances. */
 const LONGEST_TEXT = 2000;
 
 /** The people on this instance, by room, and the links to the other instances. */
 export class Rooms {
-  peers = new Peers((message) => this.#hear(message));
+  #history = new History();
+  peers = new Peers(
+    (event) => this.#hear(event),
+    () => ({ heads: this.#history.heads }),
+  );
+  #followers = new Followers(this.#history);
   #visitors = new Topics();
   /** Not the instance's name, which a restart keeps while the count begins again. */
   #origin = randomBytes(4).toString("hex");
@@ -17,34 +25,48 @@ export class Rooms {
 
   constructor(instance) {
     this.instance = instance;
-    this.polls = new Polls(instance);
+    this.polls = new Polls(instance, this.#history);
   }
 
-  join(room, visitor) {
-    this.#visitors.add(room, visitor);
-    visitor.socket.on("close", () => this.#visitors.delete(room, visitor));
+  /** `cursorText` is null for a client that wants each message as it comes, and nothing else. */
+  join(room, visitor, cursorText) {
     visitor.socket.on("message", (data) => this.say(room, String(data)));
     visitor.send({ type: "welcome", instance: this.instance, room });
+    if (cursorText !== null) return this.#followers.join(room, visitor, cursorText);
+    this.#visitors.add(room, visitor);
+    visitor.socket.on("close", () => this.#visitors.delete(room, visitor));
   }
 
   say(room, data) {
-    const { name, text } = read(data);
+    const { id, name, text } = read(data);
     if (!text) return;
-    const json = JSON.stringify({ type: "message", name, text, instance: this.instance });
+    const json = JSON.stringify({ type: "message", id, name, text, instance: this.instance });
     this.peers.spread({ room, origin: this.#origin, number: ++this.#said, json });
   }
 
   #hear(message) {
+    // An instance that has just been linked says how far it has come, so that a gap is known at once.
+    for (const [origin, number] of message.heads ?? []) this.#skipTo(origin, number);
     if (typeof message.json !== "string") return;
+    this.#skipTo(message.origin, message.number - 1);
+    this.#history.add(message);
     broadcast(this.#visitors.of(message.room), message.json);
     this.polls.hear(message);
+    this.#followers.hear(message);
+  }
+
+  #skipTo(origin, number) {
+    if (!this.#history.skipTo(origin, number)) return;
+    this.polls.tellOfGap(origin, number);
+    this.#followers.tellOfGap(origin, number);
   }
 }
 
-/** The page sends `{name, text}`. Anything else, as from a command-line client, is taken as the text itself. */
+/** The page sends `{id, name, text}`. Anything else, as from a command-line client, is taken as the text itself. */
 function read(data) {
   const sent = parse(data);
   const name = typeof sent?.name === "string" ? sent.name.trim() : "";
   const text = typeof sent?.text === "string" ? sent.text : data;
-  return { name: name.slice(0, LONGEST_NAME) || "guest", text: text.trim().slice(0, LONGEST_TEXT) };
+  const id = typeof sent?.id === "string" && ID.test(sent.id) ? sent.id : undefined;
+  return { id, name: name.slice(0, LONGEST_NAME) || "guest", text: text.trim().slice(0, LONGEST_TEXT) };
 }

@@ -39,5 +39,5 @@ function say(request, response, room) {
 await runInstance(options, {
   peers: rooms.peers,
   onRequest,
-  onVisitor: (visitor, query) => rooms.join(roomIn(query), visitor),
+  onVisitor: (visitor, query) => rooms.join(roomIn(query), visitor, query.get("cursor")),
 });

@@ -1,49 +1,64 @@
-// The page's two ways into a room. Each calls `onOpen`, `onMessage` and `onClose`, and returns `{send, close}`.
+// The page's two ways into a room. Each calls `onOpen`, `onMessage`, `onLoss` and `onClose`, and returns `{send, close}`.
+// `place` is `{room, cursor}`. Its cursor outlives a connection, so that the next one brings what was said meanwhile.
 import { openWebSocket } from "../shared/browser/connection.js";
 
-export function byWebSocket(room, { onOpen, onMessage, onClose }) {
-  const query = room ? `?${new URLSearchParams({ room })}` : "";
-  return openWebSocket(`/ws${query}`, {
-    onOpen,
+export function byWebSocket(place, { onOpen, onMessage, onClose, onLoss }) {
+  let instance;
+  return openWebSocket(`/ws?${new URLSearchParams({ room: place.room, cursor: place.cursor ?? "now" })}`, {
+    onOpen: (name) => (instance = name),
     onClose,
-    onMessage: (event) => event.type === "message" && onMessage(event),
+    onMessage({ type, cursor, missed, messages }) {
+      if (type !== "messages") return;
+      place.cursor = cursor;
+      if (missed) onLoss();
+      messages.forEach(onMessage);
+      // Only now does the page know which of its own messages arrived before the last connection closed.
+      onOpen(instance);
+    },
   });
 }
 
-/** It outlives a failed poll, so that the next one brings what was said meanwhile. */
-let cursor = null;
-
-export function byPolling(room, { onOpen, onMessage, onClose, onLoss }) {
+export function byPolling(place, { onOpen, onMessage, onClose, onLoss }) {
+  const { room } = place;
   const closing = new AbortController();
   const { signal } = closing;
+  let sending = Promise.resolve();
 
-  async function poll(from) {
-    const query = new URLSearchParams(from === null ? { room } : { room, cursor: from });
+  function fail() {
+    if (signal.aborted) return;
+    closing.abort();
+    onClose();
+  }
+
+  async function poll(cursor) {
+    const query = new URLSearchParams(cursor === null ? { room } : { room, cursor });
     const response = await fetch(`/poll?${query}`, { signal });
-    if (response.status === 410) onLoss();
-    if (response.status === 400) return poll(null);
-    return response.json();
+    if (response.status === 410 || (response.status === 400 && cursor !== null)) onLoss();
+    else if (!response.ok) throw new Error(`status ${response.status}`);
+    return response.status === 400 ? poll(null) : response.json();
   }
 
   async function listen() {
     // A poll with no cursor is answered at once.
     let answer = await poll(null);
-    cursor ??= answer.cursor;
+    place.cursor ??= answer.cursor;
     for (;;) {
       onOpen(answer.instance);
-      answer = await poll(cursor);
-      cursor = answer.cursor;
+      answer = await poll(place.cursor);
+      place.cursor = answer.cursor;
       answer.messages.forEach(onMessage);
     }
   }
 
-  listen().catch(() => signal.aborted || onClose());
+  async function say(message) {
+    const sent = { method: "POST", body: JSON.stringify(message), signal };
+    if (!(await fetch(`/say?${new URLSearchParams({ room })}`, sent)).ok) fail();
+  }
+
+  listen().catch(fail);
   return {
-    async send(message) {
-      const sent = { method: "POST", body: JSON.stringify(message) };
-      const { ok, status } = await fetch(`/say?${new URLSearchParams({ room })}`, sent);
-      if (!ok) throw new Error(`status ${status}`);
-    },
+    // One at a time, to keep their order.
+    send: (message) => (sending = sending.then(() => say(message)).catch(fail)),
     close: () => closing.abort(),
   };
 }

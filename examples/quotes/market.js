@@ -44,14 +44,17 @@ export class Market {
   /** Returns the answer, if the order has one. */
   #obey({ type, symbol, price, note }, visitor, followed) {
     if (typeof symbol !== "string" || !SYMBOL.test(symbol)) {
-      return refusal("Send JSON with a type, and a symbol of up to 12 capitals, digits or dots.");
+      return refusal("Send JSON with a type, and a symbol of up to 12 capitals, digits or dots.", "bad_symbol");
     }
     switch (type) {
       case "request":
         return { type: "reply", ...this.#quoteOf(symbol) };
       case "subscribe":
         if (followed.size >= MOST_SUBSCRIPTIONS && !followed.has(symbol)) {
-          return refusal(`You follow ${MOST_SUBSCRIPTIONS} symbols already. Unsubscribe from one.`);
+          return refusal(
+            `You follow ${MOST_SUBSCRIPTIONS} symbols already. Unsubscribe from one.`,
+            "too_many_followed",
+          );
         }
         followed.add(symbol);
         this.#subscribers.add(symbol, visitor);
@@ -91,6 +94,7 @@ export class Market {
   }
 }
 
-function refusal(message) {
-  return { type: "error", message };
+/** `message` is for a client's programmer. `code` marks what a person can cause, for a page to put in its own words. */
+function refusal(message, code) {
+  return { type: "error", code, message };
 }

@@ -3,10 +3,16 @@ import { byId, instanceLabel, showBadge } from "../shared/browser/view.js";
 import { Row } from "./row.js";
 
 const FOLLOWED_AT_FIRST = 10;
+const REFUSALS = {
+  bad_symbol: "A symbol has up to 12 letters, digits or dots, such as COCOA.",
+  too_many_followed: "You follow as many symbols as you can. Untick one first.",
+};
 
 const rows = new Map();
 /** The request that awaits its reply. A request's id is a number, and a subscription's is its symbol. */
 let asked = null;
+/** The symbol that Follow was pressed for, until it is answered. */
+let wanted = null;
 let requests = 0;
 let isConnected = false;
 
@@ -38,10 +44,19 @@ function onReply({ id, symbol, price, instance }) {
   asked = null;
 }
 
-function onError({ id, message }) {
+function onSubscribed(event) {
+  const { symbol, price } = event;
+  if (!rows.has(symbol)) addRow(symbol, true);
+  rows.get(symbol).show(event);
+  if (symbol !== wanted) return;
+  say(`Following ${symbol}${price === null ? ", which has no price yet" : ""}.`);
+  wanted = null;
+}
+
+function onError({ id, code }) {
   if (id === asked?.id) asked = null;
   if (rows.has(id)) rows.get(id).checkbox.checked = false;
-  say(message);
+  say(REFUSALS[code] ?? "That did not work. Try again.");
 }
 
 function onMessage(event) {
@@ -49,8 +64,7 @@ function onMessage(event) {
     case "welcome":
       return onWelcome(event);
     case "subscribed":
-      if (!rows.has(event.symbol)) addRow(event.symbol, true);
-      return rows.get(event.symbol).show(event);
+      return onSubscribed(event);
     case "quote":
       return rows.get(event.symbol).show(event);
     case "reply":
@@ -60,9 +74,9 @@ function onMessage(event) {
   }
 }
 
-function showConnection(instance) {
+function showConnection(instance, isCutOff) {
   isConnected = instance !== null;
-  showBadge(instance);
+  showBadge(instance, isCutOff);
   byId("board").classList.toggle("stale", !isConnected);
   byId("ask").disabled = byId("follow").disabled = !isConnected;
   if (asked) say("The connection closed before the reply came. Ask again.");
@@ -76,6 +90,7 @@ byId("order").addEventListener("submit", (event) => {
   const symbol = byId("symbol").value.trim().toUpperCase();
   if (event.submitter === byId("follow")) {
     if (rows.has(symbol)) rows.get(symbol).checkbox.checked = true;
+    wanted = symbol;
     return order("subscribe", symbol);
   }
   asked = { id: ++requests, at: performance.now() };

@@ -12,9 +12,11 @@ export class Peers {
   isCutOff = false;
   #links = new Set();
   #onEvent;
+  #greeting;
 
-  /** `onEvent` hears the events of every instance, this one included. */
-  constructor(onEvent) {
+  /** `onEvent` hears the events of every instance, this one included. `greeting` gives the first event for a new link. */
+  constructor(onEvent, greeting) {
+    this.#greeting = greeting;
     this.#onEvent = onEvent;
   }
 
@@ -29,6 +31,7 @@ export class Peers {
 
   add(link) {
     this.#links.add(link);
+    if (this.#greeting) link.send(JSON.stringify(this.#greeting()));
     link.on("close", () => this.#links.delete(link));
     link.on("message", (data) => {
       const event = parse(data);

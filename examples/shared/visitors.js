@@ -18,7 +18,11 @@ export class Visitor {
   }
 
   send(event) {
-    this.write(frame(JSON.stringify(event)));
+    this.sendJson(JSON.stringify(event));
+  }
+
+  sendJson(json) {
+    this.write(frame(json));
   }
 
   write(framed) {

@@ -69,7 +69,8 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
 
         await page.getByRole("button", { name: "Reconnect" }).click();
         const tunnel = await demo.waitForLog("tunnel");
-        t.has(tunnel, { protocol, target: "/ws", ended_by: "client", cause: "complete" });
+        t.has(tunnel, { protocol, ended_by: "client", cause: "complete" });
+        t.match(tunnel.target, /^\/ws\?room=lobby&/);
         t.equal(tunnel.client === loaded.client, protocol === "HTTP/2.0", "the client's port shows which connection");
         await page.close();
       });
@@ -132,7 +133,7 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
         };
         await ask("copper", /^COPPER is \d+\.\d\d/);
         await ask("tea", /^TEA has no price yet/);
-        await ask("<b>", /capitals, digits or dots/);
+        await ask("<b>", /letters, digits or dots/);
         // Answers come in order, so the unsubscribe has been obeyed.
         const lastSeen = await cocoa.textContent();
 

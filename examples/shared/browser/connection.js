@@ -1,4 +1,4 @@
-/* global location */
+/* global addEventListener, location */
 // How a page reaches an instance, and finds another when that one has gone.
 
 const FIRST_RETRY_MS = 250;
@@ -11,7 +11,7 @@ export function retryDelay(failures, chance = Math.random()) {
 
 /**
  * Keeps one connection open. `open({onOpen, onClose})` makes one, and returns `{send, close}`. `onChange` hears the name
- * of the instance that serves it, or null while there is none.
+ * of the instance that serves it, or null while there is none, and whether that is because one failed.
  */
 export function stayConnected(open, onChange) {
   let connection;
@@ -20,23 +20,28 @@ export function stayConnected(open, onChange) {
 
   function onOpen(instance) {
     failures = 0;
-    onChange(instance);
+    onChange(instance, false);
   }
 
   function onClose() {
-    onChange(null);
+    clearTimeout(timer);
+    connection.close();
+    onChange(null, true);
     timer = setTimeout(reconnect, retryDelay(failures++));
   }
 
   function reconnect() {
     clearTimeout(timer);
     connection?.close();
-    onChange(null);
+    onChange(null, failures > 0);
     connection = open({ onOpen, onClose });
   }
 
+  // A socket may take minutes to notice that its network has gone.
+  addEventListener("offline", onClose);
+  addEventListener("online", () => failures > 0 && reconnect());
   reconnect();
-  return { reconnect, send: (message) => connection.send(message) };
+  return { reconnect, giveUp: onClose, send: (message) => connection.send(message) };
 }
 
 /** It counts as open once the app's welcome has come. `onMessage` hears that too. */
@@ -49,7 +54,7 @@ export function openWebSocket(target, { onOpen, onMessage, onClose }) {
   };
   socket.onclose = onClose;
   return {
-    send: async (message) => socket.send(JSON.stringify(message)),
+    send: (message) => socket.send(JSON.stringify(message)),
     close() {
       socket.onmessage = socket.onclose = null;
       socket.close();

@@ -1,4 +1,4 @@
-/* global document */
+/* global addEventListener, document, sessionStorage */
 
 export const byId = (id) => document.getElementById(id);
 
@@ -16,10 +16,22 @@ export function instanceLabel(instance) {
 }
 
 /** `instance` is null while none serves the page. */
-export function showBadge(instance) {
+export function showBadge(instance, isCutOff) {
   const badge = byId("badge");
-  const text = instance ? `served by ${instance}` : "connecting…";
+  const text = instance ? `served by ${instance}` : isCutOff ? "cut off, retrying…" : "connecting…";
   // A screen reader would say it again.
   if (badge.textContent !== text) badge.textContent = text;
   badge.dataset.instance = instance ?? "";
+  badge.classList.toggle("trouble", isCutOff);
+}
+
+/** Keeps what is in a field when its tab loads the page again. */
+export function keepValue(input, initial) {
+  try {
+    input.value = sessionStorage.getItem(input.id) ?? initial;
+    addEventListener("pagehide", () => sessionStorage.setItem(input.id, input.value));
+  } catch {
+    // The browser allows this site no storage.
+    input.value = initial;
+  }
 }
