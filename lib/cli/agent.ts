@@ -11,6 +11,7 @@ import { refusePipe } from "../config/text-file.js";
 import { quote } from "../config/wording.js";
 import { ControlClient, NotRunning } from "../ipc/control-client.js";
 import { CONTROL_SOCKET, SYSTEM_STATE_DIR, userStateDir } from "../ipc/state-dir.js";
+import { optionalFlag } from "./flags.js";
 import { lastOf, START_OPTIONS } from "./parser.js";
 import { tell, warn } from "./print.js";
 
@@ -46,12 +47,14 @@ export async function agent(flags: Flags): Promise<void> {
   if (!nodeName.safeParse(node).success) {
     throw new UsageError(`--node: ${quote(node)} is not a name\nGive up to 255 ASCII characters, with no space.`);
   }
+  const { legacyPorts } = await import("../cluster/legacy-ports.js");
+  const ports = legacyPorts(flags, process.env, settings, optionalFlag(flags, "legacy-start-delay", kinds.duration(0)));
   const program = {
     entry: new URL("agent-keeper-process.js", import.meta.url),
     argv: [process.argv[1], ...startArguments(flags)],
   };
   const { runAgent } = await import("../cluster/run-agent.js");
-  await runAgent({ node, settings, program, commands, legacyTimeout, healthTimeout });
+  await runAgent({ node, settings, program, commands, legacyPorts: ports, legacyTimeout, healthTimeout });
 }
 
 function startArguments(flags: Flags): string[] {

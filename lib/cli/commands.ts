@@ -192,6 +192,7 @@ const COMMANDS: Command[] = [
       "legacy-start": textOption("Shell command that starts the legacy stack, and returns"),
       "legacy-stop": textOption("Shell command that stops it"),
       "legacy-prepare": textOption("Shell command that warms its router, and returns when that is warm"),
+      "legacy-start-delay": textOption("How long the legacy router waits before it binds [from gorouter's file]"),
       "legacy-timeout": textOption("How long each of those may take [60s]"),
       "health-timeout": textOption("How long a stack has to become healthy [30s]"),
       node: textOption("This node's name [its host name and port]"),

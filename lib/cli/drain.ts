@@ -8,7 +8,7 @@ import { type ControlClient, NoAnswer } from "../ipc/control-client.js";
 import type { ControlCalls } from "../ipc/control-messages.js";
 import { CLOSE_PATIENCE_MS } from "../transport/tunnels.js";
 import { optionalFlag, routerOf } from "./flags.js";
-import { print, printJson, table, tell } from "./print.js";
+import { print, printJson, table, tell, warn } from "./print.js";
 
 const POLL_MS = 200;
 
@@ -25,20 +25,36 @@ export async function drain(flags: Flags): Promise<void> {
   }
 
   const result = await router.call("drain", { uri, target, over });
-  const { route, address, websockets } = result;
+  const { route, address, websockets, requests } = result;
+  const deadline = performance.now() + result.over_ms;
   if (websockets > 0 && !flags.json) tell(closingText(websockets, result.over_ms));
+  if (requests > 0 && !flags.json) tell(`waiting up to ${result.over_ms / 1000} s for ${countOf(requests, "request")}`);
+  const left = await untilDrained(router, route, address, deadline);
+  if (!left.is_complete) warn("a worker did not say how many requests it has, so more may be in flight");
+  if (flags.json) return printJson({ ...result, requests_left: left.requests });
+  const rest = left.requests > 0 ? `, with ${countOf(left.requests, "request")} still in flight` : "";
+  print(`Drained ${route} -> ${address}${rest}`);
+}
+
+/** The router closes the WebSockets, so those always end. Requests are waited for only until `deadline`. */
+async function untilDrained(
+  router: ControlClient,
+  route: string,
+  address: string,
+  deadline: number,
+): Promise<ControlCalls["requests"]["result"]> {
   for (; ; await delay(POLL_MS)) {
-    const counts = await countWebSockets(router, route, [address]);
+    const counts = await unlessReplaced(router.call("websockets", { route, addresses: [address] }));
     if (!counts) continue;
     if (counts.endpoints[0].is_served) {
       throw new Failure(
         `${route} -> ${address} is in service again\nThe drain was undone, or the address was registered anew.`,
       );
     }
-    if (counts.endpoints[0].open === 0 && counts.is_complete) break;
+    if (counts.endpoints[0].open > 0 || !counts.is_complete) continue;
+    const left = await unlessReplaced(router.call("requests", { route, address }));
+    if (left && ((left.requests === 0 && left.is_complete) || performance.now() >= deadline)) return left;
   }
-  if (flags.json) printJson(result);
-  else print(`Drained ${route} -> ${address}`);
 }
 
 export async function rebalance(flags: Flags): Promise<void> {
@@ -54,7 +70,7 @@ export async function rebalance(flags: Flags): Promise<void> {
   const overfull = new Set(plan.endpoints.filter(({ closing }) => closing > 0));
   while (overfull.size > 0 && performance.now() < deadline) {
     await delay(POLL_MS);
-    const counts = await countWebSockets(router, plan.route, addresses);
+    const counts = await unlessReplaced(router.call("websockets", { route: plan.route, addresses }));
     if (!counts?.is_complete) continue;
     plan.endpoints.forEach((endpoint, index) => {
       if (counts.endpoints[index].open <= endpoint.open - endpoint.closing) overfull.delete(endpoint);
@@ -73,17 +89,17 @@ export async function rebalance(flags: Flags): Promise<void> {
 }
 
 function closingText(count: number, over: number): string {
-  return `closing ${count} WebSocket${count === 1 ? "" : "s"} within ${over / 1000} s`;
+  return `closing ${countOf(count, "WebSocket")} within ${over / 1000} s`;
+}
+
+function countOf(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** Null if the master was replaced under the question. */
-async function countWebSockets(
-  router: ControlClient,
-  route: string,
-  addresses: string[],
-): Promise<ControlCalls["websockets"]["result"] | null> {
+async function unlessReplaced<Result>(call: Promise<Result>): Promise<Result | null> {
   try {
-    return await router.call("websockets", { route, addresses });
+    return await call;
   } catch (error) {
     if (error instanceof NoAnswer) return null;
     throw error;

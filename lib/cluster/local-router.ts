@@ -54,7 +54,7 @@ export class LocalRouter {
 
   async ports(action: PortsAction): Promise<PortsReport> {
     // The legacy stack may use the same file, and its commands must never find this router's pid there.
-    if (action === "shut") this.dropPidFile();
+    if (action !== "look" && action !== "stand-by") this.dropPidFile();
     const report = await this.control.call("ports", { action });
     this.pid = report.keeper;
     return report;

@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect as connectTls } from "node:tls";
 import { codeOf } from "../base/failure.js";
+import { within } from "../base/waiting.js";
 import type { Settings } from "../config/router-settings.js";
 
 /** Within the time that a node has to answer on the bus. */
@@ -21,6 +23,29 @@ export interface Sighting {
 
 export type Probe = () => Promise<Sighting>;
 
+export interface Address {
+  host: string;
+  port: number;
+}
+
+/** Where this machine reaches a port that is bound to `bind`. */
+export function localHost(bind: string | null): string {
+  return bind === null || bind === "::" || bind === "0.0.0.0" ? "127.0.0.1" : bind;
+}
+
+/** The first of these ports that accepts a connection, or null. */
+export async function firstListening(addresses: Address[]): Promise<number | null> {
+  for (const address of addresses) {
+    const socket = connect(address);
+    const isOpen = await within(ANSWER_MS, once(socket, "connect")).catch(() => false);
+    // With nothing listening, a connection can be given the very port that it dials, and reach itself.
+    const isItself = socket.localPort === address.port;
+    socket.destroy();
+    if (isOpen && !isItself) return address.port;
+  }
+  return null;
+}
+
 export function publicPort({ http, port, tls }: Settings): number {
   return http || !tls ? port : tls.port;
 }
@@ -31,7 +56,7 @@ export function publicPort({ http, port, tls }: Settings): number {
  */
 export function portProbe(settings: Settings): Probe {
   const { bind, http, tls, proxy } = settings;
-  const host = bind === null || bind === "::" || bind === "0.0.0.0" ? "127.0.0.1" : bind;
+  const host = localHost(bind);
   const port = publicPort(settings);
   const request = `GET / HTTP/1.0\r\nUser-Agent: ${proxy.probe.userAgent}\r\n\r\n`;
 
@@ -81,7 +106,7 @@ export function portProbe(settings: Settings): Probe {
   };
 }
 
-/** Probes all through a switch, for the longest time between two healthy answers. */
+/** Probes all through a switch, for the longest time in which no stack served. */
 export class GapMeter {
   private healthyAt = performance.now();
   private longest = 0;
@@ -98,7 +123,9 @@ export class GapMeter {
 
   private async watch(probe: Probe): Promise<void> {
     for (; this.isWatching; await sleep(WATCH_MS)) {
-      if ((await probe()).trouble !== null) continue;
+      const { trouble, status } = await probe();
+      // A router that is draining fails the probe, and serves all the same.
+      if (trouble !== null && status !== 503) continue;
       const now = performance.now();
       this.longest = Math.max(this.longest, now - this.healthyAt);
       this.healthyAt = now;

@@ -13,9 +13,10 @@ import { Output } from "../observe/output.js";
 import { agentDirectory } from "./agent-directory.js";
 import { Agent } from "./agent.js";
 import { Legacy, type LegacyCommands } from "./legacy.js";
+import { type LegacyPorts, proxyPorts } from "./legacy-ports.js";
 import { LocalRouter, type RouterProgram } from "./local-router.js";
 import { describeStack } from "./messages.js";
-import { portProbe, publicPort } from "./probe.js";
+import { firstListening, portProbe } from "./probe.js";
 import { Store } from "./store.js";
 
 const FLUSH_MS = 300;
@@ -27,13 +28,14 @@ export interface AgentOptions {
   settings: Settings;
   program: RouterProgram;
   commands: LegacyCommands;
+  legacyPorts: LegacyPorts;
   legacyTimeout: number;
   healthTimeout: number;
 }
 
 /** Runs an agent in this process, and exits the process when it has stopped. */
 export async function runAgent(options: AgentOptions): Promise<void> {
-  const { node, settings, healthTimeout } = options;
+  const { node, settings, healthTimeout, legacyPorts } = options;
   // Credentials that cannot be read are an error now, and not a warning for ever.
   const dialler = new BusDialler(settings, { name: "router2g agent" });
   const directory = agentDirectory(settings.stateDir);
@@ -49,7 +51,14 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     warmup: settings.warmup,
     legacy: new Legacy(options.commands, options.legacyTimeout, join(directory, "legacy.log")),
     probe: portProbe(settings),
-    port: publicPort(settings),
+    proxyPorts: proxyPorts(settings),
+    drainWait: settings.drainWait,
+    drainTimeout: settings.drainTimeout,
+    legacyStart: {
+      needsStatusPorts: legacyPorts.status.length > 0,
+      delay: legacyPorts.startDelay,
+      heldStatusPort: () => firstListening(legacyPorts.status),
+    },
     store: new Store(directory),
     dialler,
   });
@@ -73,10 +82,12 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       firstSignalAt = performance.now();
       return stop(name);
     }
+    // A drain script repeats SIGUSR1 until the process has gone.
+    if (name === "SIGUSR1") return;
     if (name === "SIGINT" && performance.now() - firstSignalAt < ECHO_MS) return;
     // To a keeper, two signals mean at once.
     router.signal("SIGTERM");
-    router.signal("SIGUSR1");
+    router.signal("SIGINT");
     void exit();
   };
   for (const signal of ["SIGTERM", "SIGINT", "SIGUSR1"]) process.on(signal, onStopSignal);

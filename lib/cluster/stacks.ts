@@ -3,26 +3,38 @@ import { Failure, messageOf } from "../base/failure.js";
 import { formatDuration } from "../config/units.js";
 import type { PortsReport } from "../ipc/control-messages.js";
 import type { Legacy } from "./legacy.js";
+import { LegacyStack } from "./legacy-stack.js";
 import type { LocalRouter } from "./local-router.js";
 import { describeStack, type Outcome, type Report, type Stack } from "./messages.js";
+import { awaitHealth, troubleOf, until } from "./polling.js";
 import { GapMeter, type Probe, type Sighting } from "./probe.js";
 
-const POLL_MS = 25;
-/** A stack that answers once and dies is not healthy. */
-const STEADY_MS = 300;
 /** A stop command that has failed may still have made the legacy stack go. */
 const FAILED_STOP_MS = 1000;
+/** For waits that may last minutes, and in which no connection is refused. */
+const SLOW_POLL_MS = 200;
 
 export interface StacksHost {
   router: Pick<LocalRouter, "look" | "ports" | "ensureRunning" | "writePidFile" | "kill">;
   legacy: Pick<Legacy, "has" | "run">;
   probe: Probe;
-  /** The one that is probed. */
-  port: number;
+  /** The first is the one that is probed. */
+  proxyPorts: number[];
+  legacyStart: {
+    /** The legacy router binds its status ports as it starts, even under `--legacy-prepare`. */
+    needsStatusPorts: boolean;
+    /** How long after those it binds the proxy's. */
+    delay: number;
+    /** One of its status ports on which something listens. */
+    heldStatusPort(): Promise<number | null>;
+  };
   /** What the legacy stack usually answers to the probe; null until it has been seen. */
   legacyStatus: { get(): number | null; set(status: number): void };
   warmup: number;
   healthTimeout: number;
+  /** How long a load balancer needs to notice a change in `/health`. Both stacks drain by these two. */
+  drainWait: number;
+  drainTimeout: number;
   /** The agent is stopping. A switch that has not yet touched the ports gives up. */
   stopping: AbortSignal;
   step: (step: string) => void;
@@ -33,14 +45,23 @@ export class Stacks {
   running: Report["running"] = "none";
   private warning?: string;
   private meter?: GapMeter;
+  private readonly legacyStack: LegacyStack;
 
-  constructor(private readonly host: StacksHost) {}
+  constructor(private readonly host: StacksHost) {
+    this.legacyStack = new LegacyStack(host, () => this.releasePorts());
+  }
 
   /** Finds out what has the port. A switch to router2g that lost its agent is carried through. */
   async adopt(): Promise<void> {
-    const state = (await this.host.router.look())?.state;
+    const ports = await this.host.router.look();
+    const state = ports?.state;
+    if (ports && state === "opening" && this.heldProxyPorts(ports).length === 0) {
+      // It serves, and lacks only status ports. A switch back that lost its agent has stopped it from seeking them.
+      await this.host.router.ports("open");
+      return this.onRouterServing();
+    }
     // While the ports change hands, the answer may be router2g's.
-    const look = (): Promise<Sighting> => (state === "opening" ? this.host.probe() : this.observeLegacy());
+    const look = (): Promise<Sighting> => (state === "opening" ? this.host.probe() : this.legacyStack.observe());
     if (state === "open") this.running = "router2g";
     else this.running = (await look()).isListening ? "legacy" : "none";
     if (state === "opening") await this.orGoBack("legacy", () => this.takePorts());
@@ -48,13 +69,13 @@ export class Stacks {
 
   /** Looks at the port, and judges it as the stack that runs. */
   probe(): Promise<Sighting> {
-    return this.running === "legacy" ? this.probeLegacy() : this.host.probe();
+    return this.running === "legacy" ? this.legacyStack.probe() : this.host.probe();
   }
 
   /** On a node that serves nothing. router2g does not wait to be warm here, any more than under `start`. */
   async start(stack: Stack): Promise<void> {
     if (stack === "legacy") {
-      await this.prepareLegacy(this.host.stopping);
+      await this.legacyStack.prepare(this.host.stopping);
       return this.startLegacy();
     }
     const { router, healthTimeout, step } = this.host;
@@ -86,13 +107,65 @@ export class Stacks {
     await this.adopt();
     if (this.running === stack) {
       step(`checking ${describeStack(stack)}`);
-      return until(warmup + healthTimeout, async () => (await this.probe()).trouble);
+      await until(warmup + healthTimeout, async () => (await this.probe()).trouble);
+      return stack === "router2g" ? this.awaitStatusPorts() : undefined;
     }
-    await (stack === "router2g" ? this.warmRouter() : this.prepareLegacy(stopping));
+    if (stack === "router2g") await this.warmRouter();
+    else if (this.host.legacyStart.needsStatusPorts) await this.legacyStack.checkHasExited();
+    else await this.legacyStack.prepare(stopping);
     stopping.throwIfAborted();
-    this.meter = new GapMeter(() => this.probeLegacy());
-    if (stack === "router2g") return this.orGoBack("legacy", () => this.takePorts());
-    return this.orGoBack("router2g", () => this.startLegacy());
+    this.meter = new GapMeter(() => this.legacyStack.probe());
+    await (stack === "router2g" ? this.moveToRouter() : this.moveToLegacy());
+  }
+
+  private async moveToRouter(): Promise<void> {
+    await this.orGoBack("legacy", () => this.takePorts());
+    // router2g serves from here on, and only its death is a reason to go back.
+    const trouble = await troubleOf(this.awaitStatusPorts().then(() => this.awaitBalancer()));
+    await this.orGoBack("legacy", async () => void (await this.routerPorts()));
+    if (trouble !== null) throw new Failure(trouble);
+  }
+
+  private moveToLegacy(): Promise<void> {
+    const { legacyStart, drainWait, step } = this.host;
+    return this.orGoBack("router2g", async () => {
+      if (this.running === "router2g") {
+        await this.releaseStatusPorts();
+        // A legacy router with a delay fails `/health` itself for that long, while router2g serves.
+        const wait = drainWait - legacyStart.delay;
+        if (wait > 0) step("failing /health for the drain wait");
+        if (wait > 0) await sleep(wait);
+      }
+      await this.startLegacy(legacyStart.needsStatusPorts ? (signal) => this.legacyStack.prepare(signal) : undefined);
+      await this.awaitBalancer();
+    });
+  }
+
+  /** gorouter keeps them until its last request has ended, and fails `/health` meanwhile. So the roll must not go on. */
+  private async awaitStatusPorts(): Promise<void> {
+    const { drainTimeout, healthTimeout, stopping, step } = this.host;
+    const limit = drainTimeout + healthTimeout;
+    const { state, unbound } = await this.routerPorts();
+    if (state === "open") return;
+    step(`router2g serves; waiting for the legacy stack to drain and free port ${unbound.join(" and ")}`);
+    for (const deadline = performance.now() + limit; ; await sleep(SLOW_POLL_MS)) {
+      const ports = await this.routerPorts();
+      if (ports.state === "open") return;
+      stopping.throwIfAborted();
+      if (performance.now() < deadline) continue;
+      throw new Failure(`router2g serves, but after ${formatDuration(limit)}, ${stillHeld(ports.unbound)}`);
+    }
+  }
+
+  /** Otherwise the next node would leave the load balancer before this one is back in it. */
+  private async awaitBalancer(): Promise<void> {
+    const { drainWait, probe, stopping, step } = this.host;
+    if (drainWait > 0) step("waiting for the load balancer to see the node healthy");
+    for (const end = performance.now() + drainWait; performance.now() < end && !stopping.aborted;) {
+      await sleep(SLOW_POLL_MS);
+      const { isListening, trouble } = await probe();
+      if (!isListening && trouble !== null) throw new Failure(trouble);
+    }
   }
 
   private async orGoBack(old: Stack, attempt: () => Promise<void>): Promise<void> {
@@ -118,18 +191,23 @@ export class Stacks {
 
   /** router2g tries the ports all the while that `--legacy-stop` runs, and so does not wait for it to return. */
   private async takePorts(): Promise<void> {
-    const { router, legacy, healthTimeout, step } = this.host;
+    const { router, legacy, healthTimeout, drainWait, step } = this.host;
     step("stopping the legacy stack");
     await router.ensureRunning();
     await router.ports("open");
     this.running = "none";
     const stopTrouble = await troubleOf(legacy.run("stop"));
-    const held = await troubleOf(until(stopTrouble ? FAILED_STOP_MS : healthTimeout, () => this.portsTrouble()));
+    const awaitPorts = (limit: number): Promise<string | null> => troubleOf(until(limit, () => this.portsTrouble()));
+    let held = await awaitPorts(stopTrouble ? FAILED_STOP_MS : drainWait + healthTimeout);
+    // A stack that fails its probe is in its drain wait, whatever the command said.
+    if (held !== null && stopTrouble !== null && (await this.legacyStack.probe()).trouble !== null) {
+      held = await awaitPorts(drainWait + healthTimeout);
+    }
     if (held !== null) throw new Failure(stopTrouble ?? held);
     if (stopTrouble !== null) this.warning = `${stopTrouble}, but the ports came free`;
     this.onRouterServing();
     step("checking router2g");
-    await this.awaitHealth(async () => {
+    await awaitHealth(healthTimeout, async () => {
       const sighting = await this.host.probe();
       if (sighting.trouble !== null) await this.routerPorts();
       return sighting;
@@ -153,8 +231,12 @@ export class Stacks {
   }
 
   private async portsTrouble(): Promise<string | null> {
-    const { state, unbound } = await this.routerPorts();
-    return state === "open" ? null : `port ${unbound.join(" and ")} is still held by another process`;
+    const held = this.heldProxyPorts(await this.routerPorts());
+    return held.length === 0 ? null : stillHeld(held);
+  }
+
+  private heldProxyPorts({ unbound }: PortsReport): number[] {
+    return unbound.filter((port) => this.host.proxyPorts.includes(port));
   }
 
   private async releasePorts(): Promise<void> {
@@ -167,82 +249,32 @@ export class Stacks {
     }
   }
 
-  private async prepareLegacy(signal?: AbortSignal): Promise<void> {
-    const { legacy, step } = this.host;
-    if (legacy.has("prepare")) step("preparing the legacy stack");
-    await legacy.run("prepare", signal);
-  }
-
-  /** The time for health counts from now, so that a command that hangs cannot leave the port shut for longer. */
-  private async startLegacy(): Promise<void> {
-    const { legacy, step } = this.host;
-    step("starting the legacy stack");
-    await this.releasePorts();
-    const failed = new AbortController();
-    const abort = (error: unknown): void => failed.abort(error);
-    const healthy = this.awaitHealth(() => this.probeLegacy(), failed.signal);
-    await Promise.all([legacy.run("start", failed.signal).catch(abort), healthy.catch(abort)]);
-    failed.signal.throwIfAborted();
+  private async startLegacy(prepare?: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    await this.legacyStack.start(prepare);
     this.running = "legacy";
-    const { trouble } = await this.observeLegacy();
+    const { trouble } = await this.legacyStack.observe();
     if (trouble !== null) this.warning = `${trouble}, as it did before; the probe cannot tell whether apps are served`;
   }
 
-  /** A stack that has no healthy answer for a request without a host is as well as it ever was when it gives its usual one. */
-  private async probeLegacy(): Promise<Sighting> {
-    const sighting = await this.host.probe();
-    const isUsual = sighting.status !== null && sighting.status === this.host.legacyStatus.get();
-    return isUsual ? { ...sighting, trouble: null } : sighting;
-  }
-
-  /** Learns what is usual. Once the stack has given a healthy answer, no other will do. */
-  private async observeLegacy(): Promise<Sighting> {
-    const { probe, legacyStatus } = this.host;
-    const sighting = await probe();
-    const { status, trouble } = sighting;
-    if (status !== null && (trouble === null || legacyStatus.get() === null)) legacyStatus.set(status);
-    return sighting;
+  private async releaseStatusPorts(): Promise<void> {
+    await this.host.router.ports("shut-status");
   }
 
   /** A router2g that has the public port keeps it while the legacy router warms. */
   private async restoreLegacy(): Promise<void> {
     const ports = await this.host.router.look().catch(() => null);
-    if (!ports || ports.unbound.includes(this.host.port)) {
+    if (!ports || ports.unbound.includes(this.host.proxyPorts[0])) {
       await this.releasePorts();
-      const isUnharmed = (await this.probeLegacy()).trouble === null;
+      const isUnharmed = (await this.legacyStack.probe()).trouble === null;
       if (isUnharmed) return void (this.running = "legacy");
     }
+    await this.legacyStack.checkHasExited();
+    if (ports && this.host.legacyStart.needsStatusPorts) await troubleOf(this.releaseStatusPorts());
     // A router that was only half stopped may refuse to be prepared, and still start.
-    await troubleOf(this.prepareLegacy());
-    await this.startLegacy();
-  }
-
-  private async awaitHealth(probe: Probe, signal?: AbortSignal): Promise<void> {
-    const { healthTimeout } = this.host;
-    let healthySince = Infinity;
-    const check = async (): Promise<string | null> => {
-      signal?.throwIfAborted();
-      const { trouble } = await probe();
-      const now = performance.now();
-      healthySince = trouble === null ? Math.min(healthySince, now) : Infinity;
-      return trouble ?? (now - healthySince >= STEADY_MS ? null : "the port's health comes and goes");
-    };
-    await until(healthTimeout + STEADY_MS, check, healthTimeout);
+    await this.startLegacy(async (signal) => void (await troubleOf(this.legacyStack.prepare(signal))));
   }
 }
 
-/** Waits until `check` finds no trouble, or throws the last that it found. */
-async function until(limit: number, check: () => Promise<string | null>, statedLimit = limit): Promise<void> {
-  for (const deadline = performance.now() + limit; ; await sleep(POLL_MS)) {
-    const trouble = await check();
-    if (trouble === null) return;
-    if (performance.now() >= deadline) throw new Failure(`after ${formatDuration(statedLimit)}, ${trouble}`);
-  }
-}
-
-function troubleOf(work: Promise<void>): Promise<string | null> {
-  return work.then(
-    () => null,
-    (error: unknown) => messageOf(error).split("\n")[0],
-  );
+function stillHeld(ports: number[]): string {
+  return `port ${ports.join(" and ")} is still held by another process`;
 }

@@ -130,6 +130,8 @@ export const FAILURES = {
   client_not_reading: { status: 499, endedBy: "router" },
   bad_frames: { status: 499, endedBy: "router" },
   connection_limit: { status: 499, endedBy: "router" },
+  drain_timeout: { status: 499, endedBy: "router" },
+  router_stopped: { status: 499, endedBy: "router" },
   internal_error: { status: 502, endedBy: "router", code: "unknown_failure" },
 } satisfies Record<string, Outcome>;
 

@@ -26,9 +26,9 @@ export interface Listeners {
 
 /**
  * How an agent moves a router on and off its ports. `stand-by` starts workers if there are none, `open` takes each
- * port as it comes free, and `shut` returns when all are free again.
+ * port as it comes free, and `shut` returns when all are free again. `shut-status` frees only the status ports.
  */
-export type PortsAction = "look" | "stand-by" | "open" | "shut";
+export type PortsAction = "look" | "stand-by" | "open" | "shut-status" | "shut";
 
 export interface PortsReport {
   state: "shut" | "opening" | "open";
@@ -138,7 +138,7 @@ export interface ControlCalls {
   /** Answered once no worker sends the endpoint anything new. `over` is in milliseconds. */
   drain: {
     request: { uri: string; target: Target; over?: number };
-    result: { route: string; address: string; websockets: number; over_ms: number };
+    result: { route: string; address: string; websockets: number; requests: number; over_ms: number };
   };
   "drain-undo": {
     request: { uri: string; target: Target };
@@ -151,6 +151,8 @@ export interface ControlCalls {
     request: { route: string; addresses: string[] };
     result: { endpoints: { open: number; is_served: boolean }[]; is_complete: boolean };
   };
+  /** Those in flight from a route to an address. `is_complete` is false if a worker did not say. */
+  requests: { request: { route: string; address: string }; result: { requests: number; is_complete: boolean } };
   /** Answered once every worker has applied it. */
   reload: { request: object; result: ReloadReport };
   /** Answered once the new workers serve, and the old ones have offered them their tunnels. */

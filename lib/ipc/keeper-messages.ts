@@ -71,7 +71,7 @@ export type ToMaster =
   | { type: "socket"; name: SocketName; listeners: Listeners }
   /** The state directory is locked, and every socket so far has been sent. `isShut` says that no port is sought. */
   | { type: "bound"; listeners: Listeners; isShut: boolean }
-  /** The keeper holds no port, and sends none until `open`. */
+  /** The keeper has closed the ports, and sends none until `open`. */
   | { type: "shut" }
   /** Sent only to a master that is ready. */
   | { type: "reload" }
@@ -113,7 +113,7 @@ export type FromMaster =
   /** Bind each port as it comes free. */
   | { type: "open" }
   /** Answered by `shut`. */
-  | { type: "shut" }
+  | { type: "shut"; only?: "status" }
   | { type: "failed"; message: string; status: 1 | 2 }
   /** Comes with the connection that asked, which the keeper holds open until it exits. */
   | { type: "stop" };

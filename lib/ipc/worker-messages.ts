@@ -17,7 +17,7 @@ export const PROTOCOL_VERSION = 6;
  * generation's last process is gone.
  */
 export const enum KeeperLine {
-  /** When the keeper's end closes, exit at once. A worker writes its pid here: at its start, and while it has no master. */
+  /** When the keeper's end closes, do as on `halt`. A worker writes its pid here: at its start, and while it has no master. */
   Life = 4,
   /** When the keeper's end closes, do as on `drain`. */
   Retire = 5,
@@ -80,11 +80,22 @@ export type ToWorker =
   /** What has changed in the other workers. */
   | { type: "websockets"; steps: WebSocketSteps }
   | TunnelOrder
+  | RequestQuestion
   | LimitUsage
   /** Report every tunnel that is open, for a master that knows of none. */
   | { type: "recount" }
   /** Close the listeners and idle connections, let requests end, close WebSockets after `patience`, and exit 0. */
-  | { type: "drain"; patience?: number; timeout?: number };
+  | { type: "drain"; patience?: number; timeout?: number }
+  /** Cut and log all that is open, and exit 0. */
+  | { type: "halt" };
+
+/** Answered by a report with `requests`, since reports also reach a later master. */
+export interface RequestQuestion {
+  type: "count-requests";
+  id: string;
+  route: string;
+  address: string;
+}
 
 export interface WorkerReport {
   /** Client connections, tunnels among them. */
@@ -96,6 +107,8 @@ export interface WorkerReport {
   loads: BackendLoads;
   /** The same. */
   webSockets?: WebSocketCount[];
+  /** Answers `count-requests`. */
+  requests?: { id: string; count: number };
   /** What was served since the last report, if anything was. */
   counts: Counts | null;
   /** Nothing in `counts` ended before this, in milliseconds since 1970. */

@@ -17,7 +17,7 @@ export interface GenerationEvents {
 }
 
 /** How long a master has to write out its log once it has been told to end. */
-const LAST_WORDS_MS = 1000;
+const LAST_WORDS_MS = 1500;
 /** Workers get this long to move their tunnels, however short the deadline. */
 const HANDOVER_MS = 15_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

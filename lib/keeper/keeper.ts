@@ -16,7 +16,7 @@ import type { Generation } from "./generation.js";
 import { Lineage } from "./lineage.js";
 import { removePidFile, writePidFile } from "./pid-file.js";
 import { Releases } from "./release.js";
-import { Sockets } from "./sockets.js";
+import { Sockets, STATUS_PORTS } from "./sockets.js";
 
 export interface KeeperOptions {
   /** A module that calls `runMaster`. */
@@ -33,7 +33,6 @@ export interface KeeperOptions {
   onStopping?: (failure?: Failure) => void;
 }
 
-const STATUS_PORTS: PortName[] = ["status", "status_routes", "status_tls"];
 const FLUSH_MS = 300;
 /** How long a master has to pass on the order to drain, before the keeper tells its workers itself. */
 const RELAY_MS = 1000;
@@ -75,6 +74,8 @@ class Keeper {
   }
 
   onStopSignal(name: string): void {
+    // BOSH's drain script repeats it every 5 s, to ask whether the process is still there.
+    if (name === "SIGUSR1" && this.stopSignal) return;
     const first = this.stopSignal;
     this.stopSignal ??= { name, at: performance.now() };
     if (!first) return this.stop(name);
@@ -111,7 +112,8 @@ class Keeper {
         if (this.running) this.sockets.seekPorts((name, handle) => this.handPort(name, handle));
         return;
       case "shut":
-        this.sockets.shutPorts();
+        if (message.only === "status") this.sockets.shutStatusPorts();
+        else this.sockets.shutPorts();
         return generation.send({ type: "shut" });
       case "stop":
         if (connection) this.awaitingExit.push(connection.on("error", () => {}));

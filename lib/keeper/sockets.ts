@@ -18,6 +18,8 @@ const { _createServerHandle: createHandle } = net as unknown as {
   _createServerHandle: (address: string | null, port: number, family: number) => TcpHandle | number;
 };
 
+export const STATUS_PORTS: PortName[] = ["status", "status_routes", "status_tls"];
+
 /** How often a port that another process holds is tried. */
 const RETRY_MS = 10;
 
@@ -90,6 +92,11 @@ export class Sockets {
     this.isShut = true;
     this.stopSeeking();
     this.close(...this.wanted.keys());
+  }
+
+  shutStatusPorts(): void {
+    this.stopSeeking();
+    this.close(...STATUS_PORTS);
   }
 
   close(...names: SocketName[]): void {

@@ -72,6 +72,8 @@ export class Commands {
         return JSON.stringify(await this.router.drains.rebalance(readRoute(request.uri, true), request.over));
       case "websockets":
         return JSON.stringify(await this.router.drains.count(request.route, request.addresses));
+      case "requests":
+        return JSON.stringify(await this.router.drains.countRequests(request.route, request.address));
       default:
         throw new Failure("the running router does not know this command\nRestart it on the current release.");
     }

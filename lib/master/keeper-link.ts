@@ -17,8 +17,8 @@ export interface KeeperLink {
   isShut: boolean;
   resolveSettings: ResolveSettings;
   send(message: FromMaster, connection?: Socket): void;
-  /** Settles once the keeper has closed its ports. */
-  shut(): Promise<void>;
+  /** Settles once the keeper has closed its ports, or only the status ports. */
+  shut(only?: "status"): Promise<void>;
   /** Settles once the predecessor has yielded, or died. */
   takeOver(): Promise<Letter | null>;
   /** Settles once the inheritance, as it now stands, is on its way to the keeper. */

@@ -16,6 +16,7 @@ import { preflight, RELEASE } from "./settings/preflight.js";
 import { reread, type ResolveSettings } from "./settings/reread.js";
 import { Router } from "./router.js";
 import { readStatusIdentity } from "./settings/status-identity.js";
+import { HALT_MS } from "./workers/worker-process.js";
 
 const FLUSH_MS = 500;
 const REAP_MS = 300;
@@ -113,8 +114,8 @@ class Master {
           send({ type: "take-over" });
           return new Promise((resolve) => (this.onBequest = resolve));
         },
-        shut: () => {
-          send({ type: "shut" });
+        shut: (only) => {
+          send({ type: "shut", only });
           return new Promise((resolve) => this.awaitingShut.push(resolve));
         },
         resolveSettings: this.resolveSettings,
@@ -155,7 +156,7 @@ class Master {
 
   /** Workers exit by themselves when the keeper lets go of them, unless they are frozen. */
   private async halt(): Promise<void> {
-    if (this.router) await within(REAP_MS, this.router.killWorkers());
+    if (this.router) await within(HALT_MS + REAP_MS, this.router.haltWorkers());
     await this.exit(0);
   }
 

@@ -41,8 +41,9 @@ export class Ports {
     return (Object.keys(listeners) as PortName[]).filter((name) => listeners[name] && !bound.includes(name));
   }
 
+  /** A router that is draining may keep some status ports long after it has left the proxy's. */
   get areOpen(): boolean {
-    return !this.isHeld && this.unbound.length === 0;
+    return !this.isHeld && !this.unbound.some((name) => name === "http" || name === "https");
   }
 
   async take(name: PortName, handle: BareHandle): Promise<void> {
@@ -60,6 +61,11 @@ export class Ports {
 
   setStatusIdentity(identity: { cert: string; key: string }): void {
     for (const server of this.servers.values()) if (server instanceof TlsServer) server.setSecureContext(identity);
+  }
+
+  closeStatus(): void {
+    for (const server of this.servers.values()) server.close().closeAllConnections();
+    this.servers.clear();
   }
 
   closeProxy(): void {
@@ -85,8 +91,7 @@ export class Ports {
 
   /** Settles when no process of this generation holds a port. Open connections have `drainTimeout` to end. */
   async release(drainTimeout: number): Promise<void> {
-    for (const server of this.servers.values()) server.close().closeAllConnections();
-    this.servers.clear();
+    this.closeStatus();
     const retired = this.host.workers.retire(drainTimeout);
     this.closeProxy();
     await retired;

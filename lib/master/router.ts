@@ -290,8 +290,8 @@ export class Router {
     return drained;
   }
 
-  killWorkers(): Promise<void> {
-    return this.workers.kill();
+  haltWorkers(): Promise<void> {
+    return this.workers.halt();
   }
 
   /** Monitors are told of the status port, which has to be this router's by then. */
@@ -307,6 +307,9 @@ export class Router {
     if (action === "open") {
       keeper.isShut = false;
       keeper.send({ type: "open" });
+    } else if (action === "shut-status") {
+      await keeper.shut("status");
+      this.ports.closeStatus();
     } else if (action === "shut") {
       keeper.isShut = true;
       await keeper.shut();

@@ -73,6 +73,10 @@ export class TunnelTally {
     return seat ? seat.open[1] + seat.open[2] : 0;
   }
 
+  othersAt(route: string, address: string): number {
+    return this.byRoute.get(route)?.byAddress.get(address)?.open[0] ?? 0;
+  }
+
   stickyAt(route: string, address: string): number {
     return this.byRoute.get(route)?.byAddress.get(address)?.open[2] ?? 0;
   }

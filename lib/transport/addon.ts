@@ -32,6 +32,7 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   setPings(interval: number, timeout: number): void;
   takePings(): number;
   dismiss(orders: { groups: number[]; count: number; reason: number }[]): [closed: number, left: number][];
+  finishDismissed(): void;
   countMovable(movesTls: boolean): [movable: number, heldByTls: number];
   relayProgress(link: number): [moved: number, silence: number] | null;
   setServerTls(

@@ -199,8 +199,7 @@ export class ScriptTunnel implements Outlet {
     else if (this.endedBy === null) conversation.close(Party.Client, CLOSE_CODES[reason]);
   }
 
-  hurry(): void {
-    const waited = clock.now - this.since;
+  hurry(waited = clock.now - this.since): void {
     const code = CLOSE_CODES[this.dismissal as Dismissal];
     if (waited >= CLIENT_PATIENCE_MS) this.conversation.close(Party.Backend, code);
     if (waited < CLOSE_PATIENCE_MS) return;

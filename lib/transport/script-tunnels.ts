@@ -65,6 +65,10 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
     return outcomes;
   }
 
+  finishDismissed(): void {
+    for (const tunnel of this.dismissed) tunnel.hurry(Infinity);
+  }
+
   trafficOf(group: number): TunnelTraffic {
     let traffic = this.traffic.get(group);
     if (!traffic) this.traffic.set(group, (traffic = { group, bytesIn: 0, bytesOut: 0, framesIn: 0, framesOut: 0 }));

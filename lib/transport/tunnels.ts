@@ -70,6 +70,8 @@ export interface Tunnels {
   /** How many were sent since the last call. */
   takePings(): number;
   dismiss(orders: DismissalOrder[]): Dismissed[];
+  /** Closes those that were dismissed, and waits for no more answers. Their summaries may come later. */
+  finishDismissed(): void;
 }
 
 export type MovedLabel = Pick<TunnelLabel, "group" | "note">;

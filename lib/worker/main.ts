@@ -14,6 +14,7 @@ const logs = new Logs();
 const { master } = logs;
 let worker: Worker | null = null;
 let isLeaving = false;
+let isExiting = false;
 
 function onMessage(message: ToWorker, handle: SocketHandle): void {
   switch (message.type) {
@@ -32,6 +33,8 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
       );
     case "drain":
       return drain(message.patience, message.timeout);
+    case "halt":
+      return halt();
     default:
       return worker?.apply(message);
   }
@@ -59,6 +62,19 @@ async function leave(): Promise<void> {
   if (isLeaving) return;
   isLeaving = true;
   await worker?.drained();
+  await exit();
+}
+
+/** Cuts what is still open, so that each request and tunnel has its access line. */
+function halt(): void {
+  if (!worker) process.exit(0);
+  const cut = worker.cutAll().catch((error: unknown) => worker?.reportException(error));
+  void within(LAST_WORDS_MS, cut).then(exit);
+}
+
+async function exit(): Promise<void> {
+  if (isExiting) return;
+  isExiting = true;
   await logs.flush();
   if (worker) await within(LAST_WORDS_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
   process.exit(0);
@@ -68,7 +84,7 @@ function onKeeperLineClosed(line: KeeperLine, action: () => void): void {
   new Socket({ fd: line, allowHalfOpen: true }).on("end", action).on("error", action).resume();
 }
 
-onKeeperLineClosed(KeeperLine.Life, () => process.exit(0));
+onKeeperLineClosed(KeeperLine.Life, halt);
 onKeeperLineClosed(KeeperLine.Retire, () => drain());
 onKeeperLineClosed(KeeperLine.Supersede, supersede);
 process.on("message", (message, handle) => onMessage(message as ToWorker, handle as unknown as SocketHandle));

@@ -29,6 +29,7 @@ import { Intake } from "./intake.js";
 import { applyLoads, LoadReports } from "./load-reports.js";
 import type { Logs } from "./logs.js";
 import { LoopDelay } from "./loop-delay.js";
+import { countRequests, cutRequests } from "./open-requests.js";
 import { rehearse } from "./rehearsal.js";
 import { Shedder } from "./shedder.js";
 import { Warden } from "./tunnels/warden.js";
@@ -147,7 +148,7 @@ export class Worker implements Proxy {
     else this.intake.add(listener);
   }
 
-  apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" }>): void {
+  apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" | "halt" }>): void {
     switch (message.type) {
       case "reconfigure":
         return this.reconfigure(message.setup);
@@ -162,6 +163,10 @@ export class Worker implements Proxy {
       case "dismiss":
       case "spare":
         return this.warden.obey(message);
+      case "count-requests": {
+        const requests = { id: message.id, count: countRequests(this, message.route, message.address) };
+        return this.sendReport({ ...this.takeReport(), requests });
+      }
       case "recount":
         this.tally.tunnels.touchAll();
         this.webSockets.repeatAll();
@@ -222,8 +227,19 @@ export class Worker implements Proxy {
     }
   }
 
+  /** Resolves when all that was open has been logged. */
+  async cutAll(): Promise<void> {
+    clock.update();
+    this.drain("stop");
+    cutRequests(this, this.warden.isDrainOverdue ? "drain_timeout" : "router_stopped");
+    this.warden.closeNow();
+    this.transport.flush();
+    while (this.transport.tunnels.size > 0) await delay(1);
+  }
+
   onTunnelClosed(summary: TunnelSummary): void {
-    const { route } = this.tally.tunnels.placeOf(summary.group);
+    const { route, kind } = this.tally.tunnels.placeOf(summary.group);
+    if (kind === "other") summary.closeCode = 0;
     summary.note = this.limiter.onTunnelGone(route, summary.note);
     this.tally.countTunnel(summary);
     this.accessLog?.recordTunnel(summary);

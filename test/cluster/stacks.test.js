@@ -36,10 +36,11 @@ function nodeRunning(owner, faults = {}) {
     async ensureRunning() {},
     writePidFile,
   };
-  const times = { warmup: 0, healthTimeout: 400, stopping: node.stopping.signal };
+  const times = { warmup: 0, healthTimeout: 400, drainWait: 0, drainTimeout: 0, stopping: node.stopping.signal };
   const legacyStatus = { get: () => node.usual, set: (status) => (node.usual = status) };
   node.stacks = new Stacks({
-    port: 80,
+    proxyPorts: [80],
+    legacyStart: { needsStatusPorts: false, delay: 0 },
     legacyStatus,
     router,
     legacy: { has: () => true, run },

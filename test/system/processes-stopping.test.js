@@ -68,6 +68,27 @@ t.test("health fails for --drain-wait while serving goes on; a second signal end
   await eventually(() => !pids.some(isAlive), "every process to end");
 });
 
+t.test("SIGUSR1 may be repeated, as BOSH's drain script does; another signal still ends the drain", async (t) => {
+  const { daemon, client } = await startBusy(t, { args: ["--drain-wait", "1h"] });
+  for (let times = 0; times < 3; times++) {
+    daemon.signal("SIGUSR1");
+    // It passes through the keeper after the signal.
+    await daemon.control.call("ports", { action: "shut-status" });
+  }
+  t.equal((await request(daemon.port, { host: "unknown.test" })).status, 404);
+  daemon.signal("SIGTERM");
+  t.match(await daemon.exited(), { code: 0 });
+  await client.ended();
+  t.match(
+    daemon.logs.filter(({ msg }) => msg === "stopping at once"),
+    [{ signal: "SIGTERM" }],
+  );
+  t.match(
+    daemon.logs.find(({ host }) => host === "a.test"),
+    { status: 499, cause: "router_stopped" },
+  );
+});
+
 t.test("--drain-timeout ends what is left, even a frozen worker or master", async (t) => {
   for (const frozen of [2, 1]) {
     const { daemon, pids } = await startBusy(t, { args: ["--drain-timeout", "200ms"] });

@@ -11,6 +11,8 @@ export interface Announcer {
    * app's WebSockets within that many milliseconds, and give no grace.
    */
   withdraw(drainOver?: number): Promise<void>;
+  /** How many requests and WebSockets are open to the app. Null, or no such method, if the routers cannot say. */
+  countOpen?(announcement: Announcement): Promise<number | null>;
 }
 
 /** Tells the user of each change of state, and not of each repeat. */

@@ -1,7 +1,9 @@
 import { messageOf, Failure } from "../../base/failure.js";
 import { within } from "../../base/waiting.js";
-import { type ControlClient, NoAnswer } from "../../ipc/control-client.js";
+import { type ControlClient, NoAnswer, NotRunning } from "../../ipc/control-client.js";
 import type { Announcement } from "../../ipc/control-messages.js";
+import { formatAddress } from "../../routing/changes.js";
+import { routeKey } from "../../routing/route-key.js";
 import { type Announcer, pause, Progress } from "./announcer.js";
 
 /** A router that restarts has lost its leases and cannot ask for them, and a local call costs next to nothing. */
@@ -34,6 +36,22 @@ export class ControlAnnouncer implements Announcer {
       .then(() => this.unregister({ ...announcement, drain_over_ms: drainOver }))
       .catch(() => {});
     await within(WITHDRAW_TIMEOUT, unregistered);
+  }
+
+  async countOpen({ uris, host, port }: Announcement): Promise<number | null> {
+    const address = formatAddress(host, port);
+    let open = 0;
+    try {
+      for (const route of uris.map((uri) => routeKey(uri) ?? uri)) {
+        const { endpoints } = await this.router.call("websockets", { route, addresses: [address] });
+        const { requests, is_complete } = await this.router.call("requests", { route, address });
+        if (!is_complete) return null;
+        open += endpoints[0].open + requests;
+      }
+    } catch (error) {
+      return error instanceof NotRunning ? 0 : null;
+    }
+    return open;
   }
 
   /** A master that dies under the call leaves the lease to the next. */

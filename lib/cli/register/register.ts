@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { Failure, UsageError } from "../../base/failure.js";
-import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget, type Target } from "../../config/router-settings.js";
+import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget } from "../../config/router-settings.js";
 import { ControlClient } from "../../ipc/control-client.js";
 import type { Announcement } from "../../ipc/control-messages.js";
 import { formatAddress } from "../../routing/changes.js";
@@ -32,8 +32,6 @@ const PROBE_INTERVAL = { up: 1000, down: 100 };
 const SILENCES_BEFORE_DOWN = 3;
 /** Listing a busy machine's connections is slow, so the pause is a multiple of the time that the last count took. */
 const COUNT_PAUSE = { least: 100, most: 5000, perCount: 20 };
-/** How long requests are given on a system that cannot list its connections. */
-const BLIND_DRAIN = 5000;
 /** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
 const ECHO_TIME = 200;
 
@@ -47,19 +45,20 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
   const ending = new AbortController();
   onStopSignals(() => ending.abort(null));
 
-  const announcer =
+  const announcer: Announcer =
     nats.length > 0
       ? new BusAnnouncer({ nats, bus: busSettings(options.bus) })
       : new ControlAnnouncer(new ControlClient(options.stateDir), (refusal) => ending.abort(refusal));
   const app = command.length > 0 ? await AppProcess.start(command, port) : null;
   void app?.ended.then((how) => ending.abort(how && new Failure(`the app ${how}\nSee what it printed.`)));
 
-  await announceWhileUp({ ...target, uris, protocol, private_instance_id: randomUUID() }, announcer, ending.signal);
+  const announcement = { ...target, uris, protocol, private_instance_id: randomUUID() };
+  await announceWhileUp(announcement, announcer, ending.signal);
   if (app) {
-    const canCount = (await countConnections(target)) !== null;
-    const timeout = canCount ? options.drainTimeout : Math.min(options.drainTimeout, BLIND_DRAIN);
-    await announcer.withdraw(closingTime(timeout));
-    await Promise.race([drain(target, timeout), app.ended]);
+    const count = async (): Promise<number | null> =>
+      (await countConnections(target)) ?? (await announcer.countOpen?.(announcement)) ?? null;
+    await announcer.withdraw(closingTime(options.drainTimeout));
+    await Promise.race([drain(count, options.drainTimeout), app.ended]);
     await app.stop();
   } else await announcer.withdraw();
   if (ending.signal.reason) throw ending.signal.reason;
@@ -87,8 +86,8 @@ function onStopSignals(stop: () => void): void {
     const isFirst = firstAt === undefined;
     firstAt ??= performance.now();
     if (isFirst) return stop();
-    const isEcho = name === "SIGHUP" || (name === "SIGINT" && performance.now() - firstAt < ECHO_TIME);
-    if (!isEcho) process.exit(0);
+    const isEcho = name === "SIGINT" && performance.now() - firstAt < ECHO_TIME;
+    if (!isEcho && name !== "SIGHUP" && name !== "SIGUSR1") process.exit(0);
   };
   for (const name of ["SIGTERM", "SIGINT", "SIGUSR1", "SIGHUP"] as const) process.on(name, onSignal);
 }
@@ -111,19 +110,18 @@ async function announceWhileUp(announcement: Announcement, announcer: Announcer,
   }
 }
 
-/** No router says when its last request to an endpoint has ended, but the kernel knows the app's connections. */
-async function drain(target: Target, timeout: number): Promise<void> {
+/** `count` gives null while nobody can say whether the app still has requests. */
+async function drain(count: () => Promise<number | null>, timeout: number): Promise<void> {
   const deadline = performance.now() + timeout;
   let countedFrom = performance.now();
-  let open = await countConnections(target);
-  if (open === null) return pause(timeout);
-  if (open > 0) tell("unregistered; waiting for the app's connections to end");
-  while (open && performance.now() < deadline) {
+  let open = await count();
+  if (open !== 0) tell("unregistered; waiting for the app's connections to end");
+  while (open !== 0 && performance.now() < deadline) {
     const now = performance.now();
     const thrifty = Math.max((now - countedFrom) * COUNT_PAUSE.perCount, COUNT_PAUSE.least);
     await pause(Math.min(thrifty, COUNT_PAUSE.most, Math.max(deadline - now, 0)));
     countedFrom = performance.now();
-    open = await countConnections(target);
+    open = await count();
   }
-  if (open) tell("the drain timeout has passed; stopping the app with connections open");
+  if (open) tell(`the drain timeout has passed; stopping the app with connections open (${open})`);
 }

@@ -8,6 +8,7 @@ import { formatAddress, type TableChange } from "../../routing/changes.js";
 import { inKeySpelling } from "../../routing/route-key.js";
 import type { Duty, MasterParts } from "../parts.js";
 import { Rebalances } from "./rebalance.js";
+import { RequestCensus } from "./request-census.js";
 import { WebSocketCensus } from "./websocket-census.js";
 
 const MOST_DORMANT = 20_000;
@@ -28,6 +29,7 @@ interface Active {
 /** Takes endpoints out of service, and closes their WebSockets at a pace. */
 export class Drains implements Duty {
   private readonly census: WebSocketCensus;
+  private readonly requests: RequestCensus;
   private readonly rebalances: Rebalances;
   private readonly active = new Map<string, Active>();
   /** Those with no WebSocket that the master knows of. Most stay so, and cost no timer and no message. */
@@ -46,6 +48,7 @@ export class Drains implements Duty {
   constructor(private readonly parts: MasterParts) {
     const { table, workers } = parts;
     this.census = new WebSocketCensus(workers);
+    this.requests = new RequestCensus(workers);
     this.rebalances = new Rebalances(parts, this.census);
     this.census.listeners.push((key, hasAny) => (hasAny ? this.wake(key) : this.onEmptied(key)));
     table.changeListeners.push((change) => this.onChange(change));
@@ -86,12 +89,12 @@ export class Drains implements Duty {
     for (const { timer } of this.active.values()) clearTimeout(timer);
   }
 
-  /** An address that has left the route can be drained too, while it has WebSockets. */
+  /** An address that has left the route can be drained too, while it has WebSockets or requests. */
   async drain(route: string, address: string, over = this.parts.settings().drainTimeout): Promise<Result<"drain">> {
     const { withheld } = this.parts.table;
-    await this.settle();
+    const { requests } = await this.countRequests(route, address);
     const open = this.census.openAt(placeKey(route, address));
-    if (open === 0 && withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
+    if (open + requests === 0 && withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
     withheld.hold(route, address);
     this.rebalances.onOutOfService(route, address);
     const now = monotonicNow();
@@ -100,7 +103,7 @@ export class Drains implements Duty {
     this.plan(closing);
     if (open === 0) this.parts.log.info({ route, address }, "drained an endpoint");
     await Promise.all([this.remember(), this.settle()]);
-    return { route, address, websockets: open, over_ms: over };
+    return { route, address, websockets: open, requests, over_ms: over };
   }
 
   async undo(route: string, address: string): Promise<Result<"drain-undo">> {
@@ -129,6 +132,13 @@ export class Drains implements Duty {
       is_served: this.isServed(route, address),
     }));
     return { endpoints, is_complete: monotonicNow() >= this.heardOfAllAt };
+  }
+
+  async countRequests(route: string, address: string): Promise<Result<"requests">> {
+    await this.settle();
+    const knowsAllWorkers = monotonicNow() >= this.heardOfAllAt;
+    const { requests, isComplete } = await this.requests.count(route, address);
+    return { requests, is_complete: isComplete && knowsAllWorkers };
   }
 
   webSocketsAt(route: string, address: string): number {

@@ -3,7 +3,7 @@ import { deserialize, serialize } from "node:v8";
 import type { SavedDashboard } from "../../dashboard/dashboard.js";
 import type { Inheritance, Letter } from "../../ipc/keeper-messages.js";
 import type { TunnelOrder } from "../../ipc/tunnel-orders.js";
-import type { WorkerReport } from "../../ipc/worker-messages.js";
+import type { RequestQuestion, WorkerReport } from "../../ipc/worker-messages.js";
 import type { RequestEvent } from "../../observe/request-event.js";
 import type { TableChange } from "../../routing/changes.js";
 import type { SavedEndpointStates } from "../diagnosis/endpoint-state.js";
@@ -23,7 +23,7 @@ interface Letters {
   /** From a former master: one of its workers has reported, or has gone. */
   report: { pid: number; report: WorkerReport | null };
   /** To former masters, for their workers. */
-  order: TunnelOrder;
+  order: TunnelOrder | RequestQuestion;
   /** To former masters, for their workers. `after` is the pid of the master that the sender succeeded. */
   table: { after: number; changes: TableChange[] };
 }

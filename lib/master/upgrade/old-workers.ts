@@ -15,8 +15,8 @@ export class OldWorkers {
   ) {
     if (!keeper.orphans) return;
     workers.broadcastListeners.push((order) => {
-      if (!this.isInCharge || (order.type !== "dismiss" && order.type !== "spare")) return;
-      keeper.send({ type: "letter", letter: writeLetter("order", order) });
+      const isForAll = order.type === "dismiss" || order.type === "spare" || order.type === "count-requests";
+      if (this.isInCharge && isForAll) keeper.send({ type: "letter", letter: writeLetter("order", order) });
     });
   }
 

@@ -8,6 +8,8 @@ import type { Share, Standing } from "./sharing.js";
 const WORKER_ENTRY = new URL("../../worker/main.js", import.meta.url);
 /** A worker reports every second at least. */
 const SILENCE_MS = 2000;
+/** How long a worker has to log what it cuts. A keeper may give its master only a second to end. */
+export const HALT_MS = 700;
 
 export interface WorkerEvents {
   message(message: FromWorker): void;
@@ -103,6 +105,12 @@ export class WorkerProcess implements Standing {
     const id = this.nextSync++;
     this.send({ type: "sync", id });
     return new Promise((resolve) => this.syncs.set(id, resolve));
+  }
+
+  /** Has it cut its connections and exit, and kills it if it does not. */
+  halt(): void {
+    this.send({ type: "halt" });
+    setTimeout(() => this.kill(), HALT_MS).unref();
   }
 
   kill(): void {

@@ -149,7 +149,7 @@ export class Workers {
       const synced = worker.sync();
       if (!(await within(SYNC_MS, synced))) worker.kill();
       await synced;
-      setTimeout(() => worker.kill(), drainTimeout).unref();
+      setTimeout(() => worker.halt(), drainTimeout).unref();
     };
     await Promise.all(this.current.map(retireOne));
   }
@@ -224,8 +224,8 @@ export class Workers {
     return this.drained.opened;
   }
 
-  kill(): Promise<void> {
-    for (const worker of this.all) worker.kill();
+  halt(): Promise<void> {
+    for (const worker of this.all) worker.halt();
     return this.wane();
   }
 

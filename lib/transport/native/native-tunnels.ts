@@ -50,6 +50,10 @@ export class NativeTunnels implements Tunnels, TunnelMover {
       .map(([closed, left]) => ({ closed, left }));
   }
 
+  finishDismissed(): void {
+    this.host.addon.finishDismissed();
+  }
+
   count(movesTls: boolean): { movable: number; heldByTls: number } {
     this.host.commands.flush();
     const [movable, heldByTls] = this.host.addon.countMovable(movesTls);

@@ -3,7 +3,7 @@ import { messageOf } from "../../base/failure.js";
 import type { ProxySettings, UpgradeSettings } from "../../config/settings.js";
 import type { HandoverReport, TunnelOrder, TunnelSetup } from "../../ipc/tunnel-orders.js";
 import type { Tally } from "../../observe/tally.js";
-import type { TunnelPlace } from "../../observe/tunnel-tally.js";
+import { TUNNEL_KINDS, type TunnelPlace } from "../../observe/tunnel-tally.js";
 import { onEveryTick, TICK_MS } from "../../transport/ticks.js";
 import type { Transport } from "../../transport/transport.js";
 import { closingTime, type TunnelMover, type Tunnels } from "../../transport/tunnels.js";
@@ -15,6 +15,8 @@ import { Taker } from "./taker.js";
 /** Before the report. A tunnel that its TLS holds back at one moment may be free at the next. */
 const FIRST_TRIES = 3;
 const LATER_TRIES_EVERY_MS = 500;
+/** The keeper times a drain, and a worker may hear of its start this much later. */
+const DRAIN_SKEW_MS = 1500;
 
 export interface WardenHost {
   transport: Transport;
@@ -38,6 +40,7 @@ export class Warden {
   private taker: Taker | null = null;
   private giver: Giver | null = null;
   private phase: "serving" | "handing over" | "superseded" = "serving";
+  private drainEndsAt = Infinity;
 
   /** `configure` must follow. */
   constructor(private readonly host: WardenHost) {
@@ -49,6 +52,10 @@ export class Warden {
   /** Tunnels are on their way in or out, so the worker must not exit. */
   get isBusy(): boolean {
     return this.phase === "handing over" || (this.giver?.isGiving ?? false) || (this.taker?.promises ?? 0) > 0;
+  }
+
+  get isDrainOverdue(): boolean {
+    return performance.now() >= this.drainEndsAt - DRAIN_SKEW_MS;
   }
 
   configure({ pings, upgrade }: ProxySettings, setup: TunnelSetup): void {
@@ -83,6 +90,17 @@ export class Warden {
     void this.handOver();
   }
 
+  /** Closes the tunnels of every kind, and waits for no peer. */
+  closeNow(): void {
+    const reason = this.isDraining || this.phase === "serving" ? "stop" : "upgrade";
+    const groups = this.host.tally.tunnels.groups(TUNNEL_KINDS);
+    for (const set of this.sets) {
+      if (set.size === 0) continue;
+      set.dismiss([{ groups, reason, count: set.size }]);
+      set.finishDismissed();
+    }
+  }
+
   countTraffic(): void {
     const { tunnels, occurrences } = this.host.tally;
     tunnels.addTraffic(this.sets.flatMap((set) => set.takeTraffic()));
@@ -91,6 +109,7 @@ export class Warden {
 
   private closeAll(reason: "stop" | "upgrade", patience: number, drainTimeout = this.setup.drainTimeout): void {
     const now = performance.now();
+    this.drainEndsAt = Math.min(this.drainEndsAt, now + drainTimeout);
     const endsAt = now + closingTime(drainTimeout);
     this.pacer.add({ reason, startsAt: Math.min(now + patience, endsAt), endsAt }, now);
   }

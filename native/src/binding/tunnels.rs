@@ -69,6 +69,14 @@ pub fn dismiss(orders: Vec<DismissalOrder>) -> Result<Vec<Vec<u32>>> {
     })
 }
 
+#[napi]
+pub fn finish_dismissed() -> Result<()> {
+    with(|Transport { reactor, .. }| {
+        reactor.finish_dismissed();
+        reactor.wake_if_work_is_left();
+    })
+}
+
 /// Those that can move, and those that their TLS holds back.
 #[napi]
 pub fn count_movable(moves_tls: bool) -> Result<Vec<u32>> {

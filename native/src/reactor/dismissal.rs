@@ -79,14 +79,26 @@ impl Reactor {
         self.close_tunnel(id);
     }
 
+    /// Closes the tunnels that were dismissed, and waits for no more answers.
+    pub fn finish_dismissed(&mut self) {
+        self.update_clock();
+        self.advance_dismissed(CLOSE_PATIENCE_MS);
+        self.empty_outbox();
+    }
+
     pub(super) fn hurry_dismissed(&mut self) {
+        self.advance_dismissed(0);
+    }
+
+    fn advance_dismissed(&mut self, skipped_ms: u64) {
         for (id, since) in std::mem::take(&mut self.dismissed) {
             let Some(reason) = self.tunnels.get(id).and_then(|tunnel| tunnel.dismissal) else { continue };
             let random = self.random();
-            if self.now - since >= CLIENT_PATIENCE_MS {
+            let waited = self.now - since + skipped_ms;
+            if waited >= CLIENT_PATIENCE_MS {
                 self.converse(id, |conversation, out| conversation.close(BACKEND, reason.close_code(), random, out));
             }
-            if self.now - since >= CLOSE_PATIENCE_MS {
+            if waited >= CLOSE_PATIENCE_MS {
                 // A client that had begun to close may still be waiting for the backend's answer.
                 self.converse(id, |conversation, out| conversation.close(CLIENT, reason.close_code(), random, out));
                 self.close_tunnel(id);
