@@ -191,6 +191,8 @@ route_services:
   websockets: true
   attempts: 3
   verify: true
+  # cert: services.pem # shown to services that ask; they never see backend_tls.cert
+  # key: services.key
 
 access:
   allow: [] # empty lets in all who are not denied

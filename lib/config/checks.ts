@@ -25,7 +25,7 @@ function checkPairs({ tls }: Settings, given: Layer, called: Namer): void {
     "tls.cert",
     `there is a key but no certificate\nSet ${called("tls.cert", "--tls-cert (tls.cert)")} too.`,
   );
-  for (const prefix of ["backend_tls.", "bus.", "status.tls_"]) {
+  for (const prefix of ["backend_tls.", "route_services.", "bus.", "status.tls_"]) {
     needs(`${prefix}key`, `${prefix}cert`, `there is a key but no certificate\nSet ${called(`${prefix}cert`)} too.`);
   }
   if (given.get("tls.client_auth")?.value !== "none" && !tls?.clientPublicCa) {

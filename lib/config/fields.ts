@@ -193,6 +193,8 @@ export const FIELDS: Field[] = [
   field("route_services.websockets", "proxy.routeServices.webSockets", kinds.onOrOff),
   field("route_services.attempts", "proxy.routeServices.attempts", kinds.integer(1, 100)),
   field("route_services.verify", "proxy.routeServices.verify", kinds.onOrOff),
+  field("route_services.cert", "backendTls.serviceCert", tlsKinds.pem),
+  field("route_services.key", "backendTls.serviceKey", tlsKinds.pem),
   field("keep_headers", "proxy.keepHeaders", proxyKinds.keptFields),
   field("request_headers.remove", "proxy.requestHeaders.remove", proxyKinds.removedFields),
   field("request_headers.set", "proxy.requestHeaders.set", proxyKinds.fieldList),

@@ -122,6 +122,7 @@ function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.Process
   if (tls && (tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
   else settings.tls = null;
   backendTls.key ??= backendTls.cert;
+  backendTls.serviceKey ??= backendTls.serviceCert;
   bus.key ??= bus.cert;
   status.tlsKey ??= status.tlsCert;
   bus.heartbeat &&= Math.min(bus.heartbeat, Math.floor(routeTtl / 3));

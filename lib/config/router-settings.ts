@@ -124,6 +124,9 @@ export interface BackendTlsSettings {
   /** Both are set, or neither. */
   cert: string | null;
   key: string | null;
+  /** The same for route services, which are never shown the pair above. */
+  serviceCert: string | null;
+  serviceKey: string | null;
 }
 
 export interface StatusSettings {
@@ -266,7 +269,7 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir" | "warmup">
   },
   tls: null,
   https: { redirect: false, redirectPort: null, hsts: "off", hstsSubdomains: false, hstsPreload: false },
-  backendTls: { ca: null, publicCa: false, cert: null, key: null },
+  backendTls: { ca: null, publicCa: false, cert: null, key: null, serviceCert: null, serviceKey: null },
   status: {
     bind: "127.0.0.1",
     port: 8082,

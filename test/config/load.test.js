@@ -128,6 +128,8 @@ const EVERYTHING = {
     websockets: false,
     attempts: 30,
     verify: false,
+    cert: "/services",
+    key: "/services.key",
   },
   keep_headers: ["b3"],
   request_headers: { remove: ["cookie"], set: { "X-Real-IP": "{{client}}" }, add: { "X-Add": "2" } },

@@ -108,6 +108,8 @@ const ROUTE_SERVICES: OldFormat["keys"] = {
   route_services_hairpinning: "route_services.hairpin",
   route_services_hairpinning_allowlist: rules.hairpinAllowlist,
   "route_services.max_attempts": rules.attempts("route_services.attempts"),
+  "route_services.cert_chain": "route_services.cert",
+  "route_services.private_key": "route_services.key",
   "route_services.strict_signature_validation": "route_services.strict",
   "route_services.enable_websockets": "route_services.websockets",
   skip_ssl_validation: opposite("route_services.verify"),
@@ -182,10 +184,6 @@ const IGNORED: OldFormat["keys"] = {
   ...ignored("Expect: 100-continue does not end a connection", "keep_alive_100_continue_requests"),
   ...ignored("give a folder of pages as error_pages", "html_error_template_file"),
   ...ignored("route services need no port of their own", "route_services_internal_server_port"),
-  ...ignored(
-    "route services are shown the certificate that backends are",
-    ...["route_services.cert_chain", "route_services.private_key"],
-  ),
 };
 
 export const GOROUTER: OldFormat = {
