@@ -2,48 +2,57 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { rootCertificates } from "node:tls";
 import { UsageError } from "../base/failure.js";
 import { dateWarnings, type Validity, validityOf } from "./certificate-dates.js";
-import { loadDirectory } from "./certificate-directory.js";
+import { type DirectoryOptions, loadDirectory } from "./certificate-directory.js";
 import { loadAuthorities, loadCertificate, type LoadedCertificate, namesOf } from "./certificate.js";
 import { chooseCiphers } from "./ciphers.js";
 import type { Origins } from "./layers.js";
 import { checkForNativeTransport } from "./native-keys.js";
 import { isPemText } from "./pem.js";
 import type { Settings, TlsSettings } from "./router-settings.js";
-import type { BackendTls, Cipher, ServedCertificate, ServerTls } from "./tls-settings.js";
+import type { BackendTls, Cipher, ServedCertificate, ServerTls, TlsIdentity } from "./tls-settings.js";
 
 /** What the files that the settings name held when they were read. Plain data that survives JSON. */
 export interface LoadedTls {
   server: ServerTls | null;
   backend: BackendTls;
+  /** Those of the served certificates come first, in their order. */
   validities: Validity[];
 }
 
 /**
  * Reads and checks every certificate, key and authority. Throws `UsageError`. Each takes milliseconds, so it lets the
  * event loop turn between them: a master that reloads must go on answering health checks. Keys are held to
- * the native transport's limits only if `settings` name it, so settle "auto" first.
+ * the native transport's limits only if `settings` name it, so settle "auto" first. `running` is what a reload replaces.
  */
 export async function loadTls(
   settings: Settings,
   warnings: string[],
   origins: Origins = new Map(),
+  running?: LoadedTls,
 ): Promise<LoadedTls> {
   const { tls, backendTls, bus, status } = settings;
-  const served = tls ? await loadServed(tls, warnings, origins) : [];
+  const check = settings.transport === "native" ? checkForNativeTransport : (): void => {};
+  const served = tls ? await loadServed(tls, origins, { warnings, check, inUse: servedByFile(running) }) : [];
   const own = loadPair(backendTls, "backend_tls.", origins);
-  if (settings.transport === "native") await checkForNativeTransport(served.concat(own ?? []));
+  const forServices = loadPair(
+    { cert: backendTls.serviceCert, key: backendTls.serviceKey },
+    "route_services.",
+    origins,
+  );
+  for (const one of [own, forServices]) if (one) check(one);
   // The bus's client and the status server read theirs again, but a fault should show before anything starts.
   const others = [
     loadPair(bus, "bus.", origins),
     loadPair({ cert: status.tlsCert, key: status.tlsKey }, "status.tls_", origins),
   ];
   authorities(bus.ca, false, "bus.ca", origins);
-  const validities = [...served, own, ...others].flatMap((one) => (one ? validityOf(one) : []));
+  const validities = [...served, own, forServices, ...others].flatMap((one) => (one ? validityOf(one) : []));
   const loaded = {
     server: tls && serverTls(tls, served, warnings, origins),
     backend: {
       ca: backendTls.ca && authorities(backendTls.ca, backendTls.publicCa, "backend_tls.ca", origins),
       identity: own?.identity ?? null,
+      ...(forServices && { serviceIdentity: forServices.identity }),
     },
     validities,
   };
@@ -54,8 +63,24 @@ export async function loadTls(
 /** The files that `loadTls` reads, but for those of the directory. */
 export function tlsFiles({ tls, backendTls, bus, status }: Settings): string[] {
   const pairs = [backendTls, bus, ...(tls ? [tls, ...tls.certificates] : [])].flatMap(({ cert, key }) => [cert, key]);
-  const values = [...pairs, status.tlsCert, status.tlsKey, backendTls.ca, bus.ca, tls?.clientCa];
+  const values = [
+    ...pairs,
+    backendTls.serviceCert,
+    backendTls.serviceKey,
+    status.tlsCert,
+    status.tlsKey,
+    backendTls.ca,
+    bus.ca,
+    tls?.clientCa,
+  ];
   return values.flatMap((value) => (value && !isPemText(value) ? value : []));
+}
+
+function servedByFile(running: LoadedTls | undefined): Map<string, TlsIdentity> {
+  const served = running?.server?.certificates.map(
+    ({ chain, key }, at) => [running.validities[at].file, { chain, key }] as const,
+  );
+  return new Map(served);
 }
 
 function loadPair(
@@ -72,7 +97,7 @@ function authorities(ca: string | null, withPublic: boolean, key: string, origin
   return (ca ? loadAuthorities(ca, origins.get(key) ?? key) : "") + (withPublic ? rootCertificates.join("\n") : "");
 }
 
-async function loadServed(tls: TlsSettings, warnings: string[], origins: Origins): Promise<LoadedCertificate[]> {
+async function loadServed(tls: TlsSettings, origins: Origins, options: DirectoryOptions): Promise<LoadedCertificate[]> {
   const { certificates, directory } = tls;
   const first = loadPair(tls, "tls.", origins);
   const listed = first ? [first] : [];
@@ -81,12 +106,17 @@ async function loadServed(tls: TlsSettings, warnings: string[], origins: Origins
     const origin = `${origins.get("tls.certificates") ?? "tls.certificates"} (entry ${index + 1})`;
     listed.push(loadCertificate(files, { cert: origin, key: origin }));
   }
-  const all = [...listed, ...(directory ? await loadDirectory(directory, warnings) : [])];
-  if (all.length === 0) {
-    throw new UsageError(
-      `there is no certificate in ${directory}\nPut one there with its key, as NAME.crt and NAME.key.`,
-    );
+  for (const one of listed) {
+    await nextTurn();
+    options.check(one);
   }
+  const warnings: string[] = [];
+  const all = [...listed, ...(directory ? await loadDirectory(directory, { ...options, warnings }) : [])];
+  if (all.length === 0) {
+    const mend = warnings.length > 0 ? warnings.join("\n") : "Put one there with its key, as NAME.crt and NAME.key.";
+    throw new UsageError(`there is no certificate in ${directory} that can be served\n${mend}`);
+  }
+  for (const warning of warnings) options.warnings.push(warning);
   const seen = new Set<string>();
   return all.filter(({ leaf }) => !seen.has(leaf.fingerprint256) && seen.add(leaf.fingerprint256));
 }

@@ -1,6 +1,5 @@
 // RSA keys that OpenSSL signs with, and that rustls's provider refuses without saying why.
 import { createPrivateKey } from "node:crypto";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { UsageError } from "../base/failure.js";
 import type { LoadedCertificate } from "./certificate.js";
 
@@ -10,16 +9,13 @@ const MOST_EXPONENT_BITS = 33;
 const VERSION_AT = 6;
 
 /** Throws `UsageError`. */
-export async function checkForNativeTransport(certificates: LoadedCertificate[]): Promise<void> {
-  for (const certificate of certificates) {
-    await nextTurn();
-    const excess = excessOf(certificate);
-    if (excess === null) continue;
-    throw new UsageError(
-      `the certificate in ${certificate.file} has an RSA key with ${excess}, which the native transport cannot use\n` +
-        "Have it issued for another key, or start with --transport portable.",
-    );
-  }
+export function checkForNativeTransport(certificate: LoadedCertificate): void {
+  const excess = excessOf(certificate);
+  if (excess === null) return;
+  throw new UsageError(
+    `the certificate in ${certificate.file} has an RSA key with ${excess}, which the native transport cannot use\n` +
+      "Have it issued for another key, or start with --transport portable.",
+  );
 }
 
 function excessOf({ leaf, identity }: LoadedCertificate): string | null {

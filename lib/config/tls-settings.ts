@@ -23,6 +23,8 @@ export interface BackendTls {
   /** Null for the authorities that Node trusts. */
   ca: string | null;
   identity: TlsIdentity | null;
+  /** For route services. Tenants choose their URLs, so they are never shown `identity`. */
+  serviceIdentity?: TlsIdentity;
 }
 
 export interface Cipher {

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { X509Certificate } from "node:crypto";
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
 import { dateWarnings } from "#lib/config/certificate-dates";
@@ -124,6 +124,41 @@ t.test("a directory that is not in order", async (t) => {
   t.match((await load(directoryOf({ "a.pem": a.cert + a.key, "b.key": b.key }))).warnings, [
     /matches the key in .*b\.key/,
   ]);
+});
+
+t.test("a bad entry of a directory is skipped, and what it held stays in use", async (t) => {
+  const good = { "a/tls.crt": a.cert, "a/tls.key": a.key, "b.pem": b.cert + b.key };
+  const { directory } = directoryOf(good);
+  const { settings } = read({ tls: { directory } });
+  const names = ({ server }) => server.certificates.map(({ names }) => names.join());
+  let running = await loadTls(settings, []);
+  const before = running.server;
+  for (const [name, text, complaint] of [
+    ["a/tls.key", c.key, /no key in .* matches the certificate in .*tls\.crt/],
+    ["a/tls.key", "", /tls\.key holds no PEM/],
+    ["a/tls.crt", c.cert, /no key in .* matches/],
+    ["a/tls.crt", a.cert.slice(0, -100), /tls\.crt is cut short/],
+    ["a/tls.crt", a.ca, /matches the key in/],
+  ]) {
+    writeFileSync(join(directory, name), text);
+    const [atStart, atReload] = [[], []];
+    t.strictSame(names(await loadTls(settings, atStart)), ["b.test"], `${complaint}: the other site starts`);
+    t.match(atStart[0], complaint);
+    running = await loadTls(settings, atReload, undefined, running);
+    t.strictSame(running.server, before);
+    t.match(atReload.at(-1), /the last good certificate of .*tls\.crt stays in use/);
+    writeFileSync(join(directory, name), good[name]);
+  }
+  writeFileSync(join(directory, "a/ca.crt"), "");
+  const warnings = [];
+  t.strictSame(names(await loadTls(settings, warnings)), ["a.test", "b.test"]);
+  t.match(warnings, [/^skipped an entry of tls\.directory: .*ca\.crt holds no PEM/]);
+  rmSync(join(directory, "b.pem"));
+  t.strictSame(
+    names(await loadTls(settings, [], undefined, running)),
+    ["a.test"],
+    "a file that is removed is not kept",
+  );
 });
 
 t.test("dates are a warning, from 14 days before the end", async (t) => {

@@ -40,7 +40,7 @@ export async function reread(
   const transport = isUpgrade ? chooseTransport(asked.transport, warnings) : current.settings.transport;
   const settings = { ...plan.settings, transport, controlGroup: current.settings.controlGroup };
   tlsFiles(settings).forEach(refusePipe);
-  const tls = await loadTls(settings, warnings, given);
+  const tls = await loadTls(settings, warnings, given, current.tls);
   await checkSourceAddresses(settings.proxy.sourceAddresses);
   if (settings.accessLog.to === "file") checkAccessLog(settings.accessLog.file);
   // A resumed session is not asked for its certificate again, so none may outlive the rule that admitted it.
