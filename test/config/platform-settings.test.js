@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { describeSettings, loadSettings } from "#lib/config/load";
+import { planReload } from "#lib/config/reloading";
 import { temporaryDirectory } from "../support/files.js";
 import { refuses, save } from "./helpers.js";
 
@@ -122,4 +123,11 @@ t.test("so is one in an error page, unless the braces may be the page's own", as
   }
   const vue = "<p id=app>{{ seconds }}</p><script src=/vue.js></script>";
   t.match(withPage(vue), { warnings: [/404.html: "{{seconds}}" .* left to the page's scripts/] });
+});
+
+t.test("an upgrade from a release that always announced the status password stops that", async (t) => {
+  const { settings } = open("nats: b\nstatus: {user: ops, password: pw}");
+  const inherited = structuredClone(settings);
+  delete inherited.status.announcePassword;
+  t.has(planReload(inherited, settings, true), { settings: { status: { announcePassword: false } }, needsRestart: [] });
 });
