@@ -47,8 +47,8 @@ export class Attempts implements AttemptsRecord {
 
   /** When this attempt must be over, however busy it is. */
   get endsAt(): number {
-    const { timeouts, request } = this.course;
-    return timeouts.attempt === 0 || request.upgrade !== null ? Infinity : this.startedAt + timeouts.attempt;
+    const { attemptLimit, request } = this.course;
+    return attemptLimit === 0 || request.upgrade !== null ? Infinity : this.startedAt + attemptLimit;
   }
 
   get mustConnectBy(): number {

@@ -306,6 +306,10 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
 
   onResponseHead(response: ResponseHead): void {
     const { settings } = this.proxy;
+    const { responseFields } = settings.limits;
+    if (responseFields > 0 && response.fields.count() > responseFields) {
+      return this.fail("response_head_too_large", "limits.response_fields");
+    }
     this.attempts?.onAnswered();
     this.state = State.Responding;
     this.heldBody = null;

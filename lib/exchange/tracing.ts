@@ -26,7 +26,8 @@ export class Trace {
     const single = b3 ? (validB3(fields.named("b3")) ?? validB3(joinB3(fields))) : null;
     const b3Id = single?.split("-", 1)[0];
     const traceId = parent?.traceId ?? (b3Id?.length === 32 ? b3Id : freshId.replaceAll("-", ""));
-    const spanId = newSpanId();
+    // The router reports no span, so a W3C trace that starts here hangs from the caller's B3 span, if there is one.
+    const spanId = parent === null && single !== null ? single.split("-", 2)[1] : newSpanId();
     this.requestId = traceId.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 
     if (b3 && single === null) {

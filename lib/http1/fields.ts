@@ -20,6 +20,11 @@ export class Fields {
     return this.text.length;
   }
 
+  /** It reads every line. */
+  count(): number {
+    return this.text.slice(this.start, this.end).split("\n").length - 1;
+  }
+
   has(fields: Field): boolean {
     return (this.present & fields) !== 0;
   }

@@ -54,4 +54,8 @@ for (const traceparent of [
   t.strictSame(w3c({ traceparent, tracestate: "a=1" }), freshW3c);
 }
 
-t.equal(trace({ b3: true, w3c: true }, separate)[1].traceparent, `00-${TRACE}-NEW-01`, "both kinds share one trace");
+t.equal(
+  trace({ b3: true, w3c: true }, separate)[1].traceparent,
+  `00-${TRACE}-${SPAN}-01`,
+  "both kinds share one trace",
+);

@@ -142,6 +142,25 @@ t.test("a tunnel's line is redacted once, even if the tunnel opened before that 
   }
 });
 
+t.test("addresses are left out in every format, even of a tunnel that opened before that was asked for", async (t) => {
+  const counts = { duration: 1, closeCode: 1000, bytesIn: 0, bytesOut: 0, framesIn: 0, framesOut: 0 };
+  const expected = {
+    json: /"client":null,.*"x_forwarded_for":null/,
+    gorouter: /rl" "-" "10.0.0.5:61001" x_forwarded_for:"-"/,
+    2012: /rl" - response_time/,
+  };
+  for (const [format, shape] of Object.entries(expected)) {
+    const shown = { format, headers: ["X-Forwarded-For"] };
+    const hidden = { ...shown, clientAddress: false, forwardedFor: false };
+    const note = written(shown, (log) => log.tunnelNote(record(served)));
+    const closed = written(hidden, (log) => log.recordTunnel({ note, endedBy: "client", fault: null, ...counts }));
+    for (const line of [lineOf(hidden, served), closed]) {
+      t.match(line, shape);
+      t.notMatch(line, "192.0.2.7");
+    }
+  }
+});
+
 t.test("text is quoted and targets are encoded as Go does", async (t) => {
   t.equal(
     goQuote(utf8("é😀\t\x7f\\\u0085\u2028\u00a0\u{e0001}")),

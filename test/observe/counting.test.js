@@ -131,12 +131,16 @@ t.test("active apps wait out an outage, and many are split among messages", asyn
 });
 
 t.test("a collector is sent where it will be let in", async (t) => {
-  const access = (bind, user = null) => {
-    const status = { ...DEFAULT_SETTINGS.status, bind, user, password: user && "pw", announcePassword: true };
-    return statusAccess({ status, proxy: { localAddress: "10.0.0.1" } }, 80);
+  const access = (bind, user = null, more = {}) => {
+    const status = { ...DEFAULT_SETTINGS.status, bind, user, password: user && "pw", announcePassword: true, ...more };
+    return statusAccess(
+      { status, proxy: { localAddress: "10.0.0.1" } },
+      { status: { port: 80 }, status_routes: { address: "127.0.0.1", port: 81 } },
+    );
   };
   t.strictSame(access("0.0.0.0", "ops"), { host: "10.0.0.1:80", credentials: ["ops", "pw"] });
   t.strictSame(access("0.0.0.0"), { host: "127.0.0.1:80", credentials: ["", ""] });
+  t.equal(access("0.0.0.0", "ops", { healthOnly: true }).host, "127.0.0.1:81");
   t.equal(access("::1", "ops").host, "[::1]:80");
   t.equal(formatUptime(((26 * 60 + 2) * 60 + 3.9) * 1000), "1d:2h:2m:3s");
 });

@@ -40,6 +40,15 @@ t.test("with credentials, any peer that has them is served", async (t) => {
   for (const target of ["/varz", "/metrics", "/unknown"]) t.equal(await get(target), 401);
 });
 
+t.test("liveness needs no password and passes in a drain, and health answers any method", async (t) => {
+  const server = createStatusServer({ credentials: () => ({ user: "a", password: "b" }), health: () => "draining" });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.teardown(() => server.close());
+  const ask = async (method, target) => (await request(server.address().port, { method, target })).status;
+  t.equal(await ask("GET", "/is-process-alive-do-not-use-for-loadbalancing"), 200);
+  t.strictSame([await ask("OPTIONS", "/health"), await ask("OPTIONS", "/routes")], [503, 405]);
+});
+
 t.test("the TLS port answers health checks and nothing else", async (t) => {
   const { certFile, keyFile, ca } = makeCertificate();
   let health = "ok";

@@ -130,7 +130,7 @@ export class Monitoring {
       type: "Router",
       index: settings.component.index,
       uuid: this.uuid,
-      ...statusAccess(settings, this.host.listeners.status?.port ?? settings.status.port),
+      ...statusAccess(settings, this.host.listeners),
       start: this.startTime,
       uptime: formatUptime(performance.now() - this.startedAt),
     };
