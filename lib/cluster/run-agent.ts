@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
+import { diskAdvice } from "../base/disk-advice.js";
 import { codeOf, Failure, messageOf } from "../base/failure.js";
 import { BusDialler } from "../bus/dialler.js";
 import type { Settings } from "../config/router-settings.js";
@@ -124,7 +125,7 @@ async function claim(directory: string): Promise<() => void> {
     if (error instanceof Failure) throw error;
     throw new Failure(
       `cannot use the directory ${directory}: ${codeOf(error) ?? messageOf(error)}\n` +
-        "Choose one that this user can write to, with --state-dir.",
+        diskAdvice(error, "Choose one that this user can write to, with --state-dir."),
     );
   }
 }

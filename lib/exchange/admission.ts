@@ -42,6 +42,7 @@ export function setCourse(proxy: Proxy, route: Route, request: RequestHead, clie
   for (const list of listsOver(proxy, route, request.host, request.target)) {
     if (!admits(list, request, client, settings)) return new Refusal("address_denied");
   }
+  if (route.options.hasPolicy) return new Refusal("route_policy_unsupported");
   if (hopsOf(fields) >= MOST_HOPS) return new Refusal("loop");
   if (route.endpoints.length === 0) return new Refusal("no_endpoints");
 

@@ -70,6 +70,10 @@ export const FAILURES = {
 
   empty_host: { ...malformed("Request had empty Host header"), code: "empty_host", cacheControl: "public,max-age=2" },
   address_denied: { ...malformed("Requests from this address are not allowed.", 403), code: "address_denied" },
+  route_policy_unsupported: {
+    ...malformed("Requested route ('{host}') has a route policy, which this router cannot enforce.", 403),
+    code: "route_policy_unsupported",
+  },
   loop: { ...malformed("Requested route ('{host}') leads back to the router.", 508), code: "loop_detected" },
   unknown_route: notFound("unknown_route", "Requested route ('{host}') does not exist.", 404),
   unknown_instance: notFound("unknown_route", "Requested {detail} does not exist for route ('{host}')"),

@@ -73,7 +73,12 @@ function divert(proxy: Proxy, course: Course, service: Service, secret: string):
 /** Whoever registers a route chooses its service, and must not get round another route's guards that way. */
 function mayEnter(proxy: Proxy, route: Route, { authority, target }: Service): boolean {
   const isPlain = route.service === null && !route.options.rules && splitKey(route.key)[0] !== ANY_HOST;
-  return isPlain && route.endpoints.length > 0 && listsOver(proxy, route, authority, target).length === 0;
+  return (
+    isPlain &&
+    !route.options.hasPolicy &&
+    route.endpoints.length > 0 &&
+    listsOver(proxy, route, authority, target).length === 0
+  );
 }
 
 function noteIn(fields: Fields, { secret, previousSecret }: RouteServiceSettings): Note | null {

@@ -76,6 +76,7 @@ export interface ListedEndpoint {
   private_instance_id?: string;
   server_cert_domain_san?: string;
   load_balancing_algorithm?: string;
+  route_policy_scope?: string;
   drained?: true;
 }
 

@@ -2,6 +2,7 @@ import { chmodSync, chownSync, mkdirSync, rmSync, statSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { getSystemErrorName } from "node:util";
+import { diskAdvice } from "../base/disk-advice.js";
 import { codeOf, Failure, messageOf } from "../base/failure.js";
 import type { Settings } from "../config/router-settings.js";
 import type { BoundAddress, Listeners } from "../ipc/control-messages.js";
@@ -59,7 +60,7 @@ export class Sockets {
       if (error instanceof Failure) throw error;
       throw new Failure(
         `cannot use the state directory ${stateDir}: ${codeOf(error) ?? messageOf(error)}\n` +
-          "Choose a directory that this user can write to, with --state-dir.",
+          diskAdvice(error, "Choose a directory that this user can write to, with --state-dir."),
       );
     }
     if (settings.controlGroup !== null) admitGroup(stateDir, Number(settings.controlGroup));

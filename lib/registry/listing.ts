@@ -44,6 +44,7 @@ function listEndpoint({ route, source, registration }: Claim, ttl: number): List
     private_instance_id: endpoint.instanceId,
     server_cert_domain_san: endpoint.tls?.serverName,
     load_balancing_algorithm: balancing,
+    route_policy_scope: registration.policyScope,
   };
 }
 

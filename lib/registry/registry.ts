@@ -19,6 +19,8 @@ export interface RegistryEvents {
   route?(key: string, exists: boolean, loss?: Loss): void;
   /** An address has been taken off a route at someone's word, and not for silence, a failure or a reload. */
   unregistered?(route: string, address: string, source: Source, drainOver: number | undefined): void;
+  /** A route has been shut, because a registration has a route policy. */
+  policy?(route: string): void;
   /** An endpoint that was held has been removed, or a route has been shut, because of where it leads. */
   refusal?(route: string, what: "endpoint" | "route service", cause: string): void;
 }
@@ -273,10 +275,13 @@ export class Registry {
     if (registration.zone === this.zone) endpoint.isNear = true;
     for (const key of keys) {
       const route = this.routes.get(key) ?? this.createRoute(key);
-      if (route.empty && route.fixed !== NO_OPTIONS) ruled.push(route);
+      const [isNewlyRuled, hadPolicy] = [route.empty && route.fixed !== NO_OPTIONS, route.policyClaims > 0];
       const served = route.leader(address)?.registration.endpoint;
       if (!this.hold(route, source, registration, now)) continue;
       recorded.push(key);
+      const hasPolicy = route.policyClaims > 0;
+      if (isNewlyRuled || hasPolicy !== hadPolicy) ruled.push(route);
+      if (hasPolicy && !hadPolicy) this.events.policy?.(key);
       if (route.leader(address)?.source === source && !(served && sameEndpoint(served, endpoint))) changed.push(key);
     }
     if (recorded.length > 0 && isLive(source)) {
@@ -332,6 +337,8 @@ export class Registry {
   private hold(route: Route, source: Source, registration: Registration, now: number): boolean {
     let claim = route.find(registration.address, source);
     const isNews = !claim || !sameRegistration(claim.registration, registration);
+    if (claim?.registration.policyScope !== undefined) route.policyClaims--;
+    if (registration.policyScope !== undefined) route.policyClaims++;
     if (claim) this.expiry.forget(claim);
     else {
       claim = { route, source, registration, renewedAt: now, next: null };
@@ -346,7 +353,7 @@ export class Registry {
 
   private release(claim: Claim, loss?: Loss): void {
     const { route, source } = claim;
-    const { address, endpoint } = claim.registration;
+    const { address, endpoint, policyScope } = claim.registration;
     const routes = [route.key];
     const led = route.leader(address) === claim;
     this.expiry.forget(claim);
@@ -357,6 +364,7 @@ export class Registry {
     const heir = route.leader(address)?.registration.endpoint;
     if (!heir) this.events.change({ op: "remove", routes, address });
     else if (led && !sameEndpoint(heir, endpoint)) this.events.change({ op: "put", routes, endpoint: heir });
+    if (policyScope !== undefined) this.changeOptions(route, () => route.policyClaims--);
     if (route.empty) this.events.route?.(route.key, false, loss);
     if (route.liveClaims === 0) this.setOptions(route.key, NO_OPTIONS);
     if (route.empty && this.routes.delete(route.key)) this.inDoubt.delete(route);

@@ -35,6 +35,8 @@ export class Route {
   /** Its route service is where nothing may be sent. */
   isServiceRefused = false;
   liveClaims = 0;
+  /** Those of its claims that have a route policy. One is enough, since instances learn of a new policy one by one. */
+  policyClaims = 0;
   /** The leading claim of each endpoint. Most routes have one, and a Map would double their size. */
   private leaders: Claim | Map<string, Claim> | null = null;
 
@@ -51,8 +53,11 @@ export class Route {
 
   /** What workers go by. */
   get options(): RouteOptions {
-    if (this.isServiceRefused) return { ...this.announced, ...this.fixed, routeServiceUrl: UNREACHABLE_SERVICE };
-    return this.fixed === NO_OPTIONS ? this.announced : { ...this.announced, ...this.fixed };
+    if (this.fixed === NO_OPTIONS && !this.isServiceRefused && this.policyClaims === 0) return this.announced;
+    const options = { ...this.announced, ...this.fixed };
+    if (this.isServiceRefused) options.routeServiceUrl = UNREACHABLE_SERVICE;
+    if (this.policyClaims > 0) options.hasPolicy = true;
+    return options;
   }
 
   /** The leading claim of each endpoint. */

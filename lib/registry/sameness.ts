@@ -5,7 +5,9 @@ import { sameTags } from "./tags.js";
 
 export function sameOptions(a: RouteOptions, b: RouteOptions): boolean {
   const sameRules = a.rules === b.rules || isDeepStrictEqual(a.rules, b.rules);
-  return sameRules && a.balancing === b.balancing && a.routeServiceUrl === b.routeServiceUrl;
+  return (
+    sameRules && a.balancing === b.balancing && a.routeServiceUrl === b.routeServiceUrl && a.hasPolicy === b.hasPolicy
+  );
 }
 
 /** Both are at one address. */
@@ -24,5 +26,5 @@ export function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
 
 export function sameRegistration(a: Registration, b: Registration): boolean {
   const sameLabels = sameTags(a, b) && a.zone === b.zone && a.segment === b.segment;
-  return sameLabels && a.ttl === b.ttl && sameEndpoint(a.endpoint, b.endpoint);
+  return sameLabels && a.ttl === b.ttl && a.policyScope === b.policyScope && sameEndpoint(a.endpoint, b.endpoint);
 }

@@ -102,6 +102,8 @@ t.test("gorouter's defaults, and what follows from one key", async (t) => {
     ],
     [{ endpoint_timeout: 0 }, { "timeouts.attempt": "off", "timeouts.response": "576h" }],
     [{ force_forwarded_proto_https: true, sanitize_forwarded_proto: true }, { forwarded_proto: "https" }],
+    [{}, { expired_route_time: "0s", evicted_route_time: "0s", "bus.announce_interval": "off" }],
+    [{ empty_pool_response_code_503: true }, { expired_route_time: "0s", evicted_route_time: "30s" }],
     [{ empty_pool_timeout: "5s" }, { empty_route_time: "0s" }],
     [{ disable_keep_alives: false }, { idle_connections: 2 }],
     [

@@ -86,3 +86,12 @@ t.test("with an endpoint drained, a change goes through neither the route nor th
   table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:2" });
   t.same(passes, []);
 });
+
+t.test("a mark that an earlier release made on an escaped path still holds", async (t) => {
+  const { table, settings, register } = await open();
+  register(["a.test/%7eann"], 1);
+  const inheritance = { drains: { marks: [["a.test/%7eann", "10.0.0.1:1", null]], closings: [] } };
+  const workers = { reportListeners: [], briefings: [] };
+  new Drains({ table, workers, inheritance, settings: () => settings, remember: async () => {} }).start();
+  t.ok(table.withheld.has("a.test/~ann", "10.0.0.1:1"));
+});

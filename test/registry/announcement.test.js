@@ -1,6 +1,12 @@
 import fc from "fast-check";
 import t from "tap";
-import { BadMessage, readAnnouncement, readWithdrawal, writeAnnouncement } from "#lib/registry/announcement";
+import {
+  BadMessage,
+  readAnnouncement,
+  readWithdrawal,
+  staticAnnouncement,
+  writeAnnouncement,
+} from "#lib/registry/announcement";
 import { unpackTags } from "#lib/registry/tags";
 
 const BASE = { host: "10.0.0.5", port: 61001, uris: ["a.test"] };
@@ -85,12 +91,46 @@ t.test("refuses a bad message, naming the field", async (t) => {
     [{ private_instance_index: {} }, /private_instance_index/],
     [{ tags: [] }, /tags/],
     [{ tags: { a: {} } }, /tag/],
-    [{ protocol: "gopher" }, /protocol/],
+    [{ protocol: {} }, /protocol/],
     [{ route_service_url: "http://guard.test" }, /route_service_url/],
     [{ stale_threshold_in_seconds: "soon" }, /stale_threshold/],
   ];
   for (const [fields, cause] of cases) t.throws(() => read(fields), cause, JSON.stringify(fields).slice(0, 60));
   for (const body of [null, [], "text", 1]) t.throws(() => readAnnouncement(body, 3), /not a JSON object/);
+});
+
+t.test("keys are read in any letter case, but for those of tags", async (t) => {
+  const fields = { HOST: "10.0.0.6", Tls_Port: 1, Uris: ["b.test"], Port: null, Tags: { Name: "x" } };
+  const more = { "Route_\u017fervice_URL": "https://guard.test", Options: { LoadBalancing: "least-connection" } };
+  const announcement = read({ ...fields, ...more });
+  t.match(announcement, { routes: ["b.test"], routeServiceUrl: "https://guard.test", balancing: "least-connection" });
+  t.strictSame(unpackTags(announcement.registration), { Name: "x" });
+  t.strictSame(readWithdrawal({ ...BASE, ...fields }, 3), { routes: ["b.test"], address: "10.0.0.6:1" });
+  t.equal(read({ Port: null }).registration.address, "10.0.0.5:61001");
+});
+
+t.test("any protocol but http2 is HTTP/1.1, except in a static route", async (t) => {
+  for (const protocol of ["http", "HTTP/1.1"]) t.equal(read({ protocol }).registration.endpoint.protocol, undefined);
+  t.throws(() => staticAnnouncement("a.test", { ...BASE, protocol: "gopher" }), /protocol/);
+});
+
+t.test("a reader that asks for it gets the good URIs of a list that has bad ones", async (t) => {
+  for (const reader of [readAnnouncement, readWithdrawal]) {
+    const faults = [];
+    const routesOf = (uris) => reader({ ...BASE, uris }, 9, true, (fault) => faults.push(fault.message)).routes;
+    t.strictSame(routesOf(["a.test", "b test", null, "é.test", "c.test"]), ["a.test", "c.test"]);
+    t.throws(() => routesOf(["b test"]), /"b test"/);
+    t.match(faults, { length: 1, 0: /"b test"/ });
+  }
+});
+
+t.test("any part of a route policy counts, however it is written", async (t) => {
+  const scopeOf = (options) => read({ options }).registration.policyScope;
+  t.equal(scopeOf({ Route_Policy_Scope: "org" }), "org");
+  for (const options of [{ route_policy_sources: "cf:any" }, { route_policy_scope: ["org"] }]) {
+    t.equal(scopeOf(options), "unknown");
+  }
+  t.equal(scopeOf({ route_policy_scope: "", route_policy_sources: null, hash_header: "X" }), undefined);
 });
 
 t.test("a refusal does not repeat a URI's secrets", async (t) => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import t from "tap";
-import { routeKey } from "#lib/routing/route-key";
+import { decodeUnreserved, routeKey } from "#lib/routing/route-key";
 import { requestsWaiting } from "#lib/routing/route";
 import { RouteTable } from "#lib/routing/route-table";
 
@@ -123,4 +123,16 @@ t.test("a name's addresses reach its backends, whichever comes first", async (t)
   t.same(ips(), [["127.0.0.2"], ["127.0.0.2"]]);
   table.apply(resolve(["::1"]));
   t.same(ips(), [["::1"], ["::1"]]);
+});
+
+t.test("only unreserved characters are decoded, and a key is its own key", async (t) => {
+  const bytes = Array.from({ length: 256 }, (_, byte) => `%${byte.toString(16).padStart(2, "0")}`);
+  const decoded = bytes.map(decodeUnreserved).filter((text) => text.length === 1);
+  t.equal(decoded.join(""), "-.0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz~");
+  const path = fc.string({ unit: fc.constantFrom("%", "%", "3", "7", "e", "%37", "%65", "%25") });
+  const isStable = (key) => routeKey(key) === key;
+  fc.assert(
+    fc.property(path, (text) => isStable(routeKey(`a.test/x${text}`))),
+    { seed: 1, numRuns: 2000 },
+  );
 });

@@ -54,7 +54,7 @@ t.test("on a working bus", async (t) => {
     await bus.publish("router.register", announcement("brief.test", { stale_threshold_in_seconds: 1 }));
     await daemon.waitForLog({ msg: EXPIRED, endpoints: 1 });
     t.ok(performance.now() - before >= 1000);
-    await untilAnswers(daemon, "brief.test", 404);
+    await untilAnswers(daemon, "brief.test", 503);
   });
 
   await t.test("a bad message is dropped whole, counted, and logged at a bounded rate", async (t) => {
@@ -63,14 +63,14 @@ t.test("on a working bus", async (t) => {
       ["{", /not JSON/],
       [Buffer.from([0xff, 0xfe]), /not JSON/],
       ["null", /not a JSON object/],
-      [announcement("x", { uris: ["good.test", "\x1b[2J"] }), /host\[\/path\]/],
+      [announcement("x", { uris: ["\x1b[2J"] }), /host\[\/path\]/],
       [announcement("x", { uris: [..."abcdef"] }), /bus.max_names, 5 names/],
       [announcement("x", { padding: "x".repeat(5000) }), /bus.max_message, 4096 bytes/],
       [announcement("x", { app: "a\r\nX-Admin: 1" }), /app holds/],
     ];
-    const halfBad = announcement("x", { host: "localhost", uris: ["named.test", 1] });
+    const badPort = announcement("x", { host: "localhost", uris: ["named.test"], tls_port: "x" });
     for (const [message] of bad) await bus.publish("router.register", message);
-    for (let i = 0; i < 100; i++) await bus.publish("router.unregister", halfBad);
+    for (let i = 0; i < 100; i++) await bus.publish("router.unregister", badPort);
     await eventually(async () => (await daemon.status()).bad_bus_messages === 107, "the count");
     t.strictSame(await routesOf(daemon), routes);
     await daemon.stop();

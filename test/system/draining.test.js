@@ -87,7 +87,7 @@ eachTransport(t, async (t, transport) => {
     const crowd = await openCrowd(t, daemon, "undo.test", 30);
     const draining = daemon.run("drain", "undo.test", a.address, "--over", "1h");
     await crowd.closed(1);
-    t.same(await daemon.answerers("undo.test"), [404]);
+    t.same(await daemon.answerers("undo.test"), [503]);
     t.match((await daemon.run("explain", "undo.test")).stdout, `${a.address}  drained`);
     t.match(await daemon.run("drain", "undo.test", a.address, "--undo"), { code: 0, stdout: /Serving again/ });
     t.match(await draining, { code: 1, stderr: /in service again/ });
@@ -105,7 +105,7 @@ eachTransport(t, async (t, transport) => {
       crowds[uri] = await openCrowd(t, daemon, uri, 14);
     }
     await bus.publish("router.register", { ...about("expired.test"), stale_threshold_in_seconds: 1 });
-    await untilAnswers(daemon, "expired.test", 404);
+    await untilAnswers(daemon, "expired.test", 503);
     await Promise.all(["unregister", "register"].map((verb) => bus.publish(`router.${verb}`, about("back.test"))));
     await daemon.waitForLog({ msg: "an endpoint is back, and keeps its WebSockets", route: "back.test" });
     await bus.publish("router.unregister", about("gone.test"));
@@ -158,7 +158,7 @@ eachTransport(t, async (t, transport) => {
   }
   await daemon.removeRoute("graced.test");
   t.equal((await daemon.run("upgrade")).code, 0);
-  t.same(await daemon.answerers("marked.test"), [404], "a mark outlives an upgrade");
+  t.same(await daemon.answerers("marked.test"), [503], "a mark outlives an upgrade");
   t.match(await daemon.run("drain", "later.test", app.address, "--json"), { code: 0, stdout: '"websockets": 14' });
   for (const crowd of crowds) await crowd.closed(14);
   t.same(

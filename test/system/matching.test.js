@@ -126,6 +126,19 @@ const everyFront = {
   "dot segments cannot climb out of a host's only route": (t, stage) =>
     assertMatches(t, stage, ["@/public"], { "@/public/../secret": 400, "@/public/a/..": "@/public" }),
 
+  "escapes of unreserved characters are decoded to match, once": (t, stage) =>
+    assertMatches(t, stage, ["@", "@/~ann", "@/%62%2D1", "@/a/b"], {
+      "@/%7Eann/notes": "@/~ann",
+      "@/%7e%41n%6e?%": "@/~ann",
+      "@/b-1": "@/%62%2D1",
+      "@/b%2d%31/x": "@/%62%2D1",
+      "@/%257Eann": "@",
+      "@/%%37Eann": "@",
+      "@/a%2Fb": "@",
+      "@/%7Eann/%2e%2e/x": 400,
+      "@/x/../%7Eann": 400,
+    }),
+
   "a host named like a JavaScript property is only a name": (t, stage) =>
     assertMatches(t, stage, ["@/a"], { "__proto__/": 404, "constructor/": 404, "@/__proto__": 404 }),
 

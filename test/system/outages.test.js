@@ -52,8 +52,34 @@ t.test("a router killed in an outage serves at once, for as long as its routes a
   writeFileSync(third.configFile, JSON.stringify({ ...configuration, saved_routes_ttl: "100ms" }));
   await third.control.call("reload", {});
   t.match(await third.waitForLog("dropped saved routes"), { endpoints: 1 });
-  await untilAnswers(third, "alive.test", 404);
+  await untilAnswers(third, "alive.test", 503);
   t.equal(await counted(third, "saved_endpoint_expired"), 1);
+});
+
+t.test("an endpoint that unregisters while the disk takes nothing never returns", async (t) => {
+  const [bus, app] = await Promise.all([startBus(t), startApp(t)]);
+  const settings = { nats: [bus.url], warmup: "0s" };
+  const daemon = await startDaemon(t, { settings });
+  await announce(bus, app, "gone.test", "later.test", "kept.test");
+  await untilAnswers(daemon, "kept.test", 200);
+  async function unregisterUnsaved(uri) {
+    const { master } = await daemon.status();
+    execFileSync("prlimit", ["--pid", String(master.pid), "--fsize=20:"]);
+    await bus.publish("router.unregister", { host: app.host, port: app.port, uris: [uri] });
+    await untilAnswers(daemon, uri, 404);
+    return master.pid;
+  }
+
+  process.kill(await unregisterUnsaved("gone.test"), "SIGKILL");
+  await daemon.waitForLog("the master died");
+  t.strictSame(Object.keys(await eventually(() => routesOf(daemon).catch(() => null), "a new master")), [
+    "later.test",
+    "kept.test",
+  ]);
+
+  await unregisterUnsaved("later.test");
+  await daemon.close();
+  t.equal(await statusOf(await startDaemon(t, { settings, stateDir: daemon.stateDir }), "later.test"), 404);
 });
 
 t.test("the time on the disk stays fresh, and a disk that takes no more stops no traffic", async (t) => {

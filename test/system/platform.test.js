@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import t from "tap";
 import { eventually, formatHead, startApp, startRawBackend, WEBSOCKET_OFFER } from "../support/index.js";
 import { startPlatform } from "../support/platform.js";
@@ -16,6 +18,28 @@ const errorOf = ({ status, fields, body }) => [
   fields.get("cache-control"),
   body,
 ];
+
+t.test("a registration is read as gorouter reads it", async (t) => {
+  const { host, port } = echo;
+  const message = { Host: host, PORT: port, Protocol: "http", Uris: ["bad uri", "cased.test"] };
+  const cased = { host: undefined, port: undefined, uris: undefined, ...message };
+  await platform.register("", echo, cased);
+  t.equal((await fetch("cased.test")).status, 200);
+  t.match(await daemon.waitForLog("skipped a bad URI in a bus message"), { cause: /"bad uri"/ });
+  t.notMatch(readFileSync(join(daemon.stateDir, "table.jsonl"), "utf8"), "bad uri", "the saved line must read back");
+  await platform.unregister("", echo, cased);
+  t.equal((await fetch("cased.test")).status, 503);
+});
+
+t.test("a route with a policy refuses everybody", async (t) => {
+  await platform.register("echo.test/private", echo, { options: { route_policy_scope: "space" } });
+  const { length } = echo.requests;
+  for (const target of ["/private", "/%70rivate/x"]) {
+    t.match(errorOf(await fetch("echo.test", { target })), [403, "route_policy_unsupported"], target);
+  }
+  t.equal(echo.requests.length, length);
+  t.match((await daemon.control.call("routes", {}))["echo.test/private"], [{ route_policy_scope: "space" }]);
+});
 
 async function seenBy(app, host, fields) {
   await fetch(host, { fields });

@@ -65,7 +65,7 @@ const seen = async (...request) => JSON.parse((await fetch(...request)).body);
 
 const SPELLINGS_OF_GUARDED = [
   ...["//admin", "/%61dmin/x", "/admin;a/x", "/admin%2Fx", "/%61dmin/../x"],
-  ...["/admin/longer", "/admin/%6fpen", "/~ops", "/%7Eops", "/refused"],
+  ...["/admin/longer", "/admin//open", "/~ops", "/%7Eops", "/refused"],
 ];
 
 const TEXT = "All work and no play. ".repeat(200);
@@ -253,6 +253,12 @@ const http1 = {
     const looped = await fetch(stage, "/", { fields: { "Router2g-Hops": 16 } });
     t.equal(looped.body, "<p>Requested route (&#39;rules.test&#39;) leads back to the router.");
     t.equal((await answered(stage, { status: 500, body: "the app's" })).body, "the app's");
+  },
+
+  async "an escaped prefix is stripped whole, and meets its own route's list"(t, stage) {
+    t.has(await seen(stage, "/%61p%49/%7Ex?%61"), { target: "/%7Ex?%61", "x-forwarded-prefix": "/%61p%49" });
+    t.has(await seen(stage, "/ap%69?a/b"), { target: "/?a/b" });
+    t.equal((await fetch(stage, "/admin/%6fpen")).status, 200);
   },
 
   async "a stripped path cannot climb above the backend's root"(t, stage) {

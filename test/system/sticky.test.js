@@ -77,6 +77,8 @@ t.test("the path is the route's, and an id stays one value", async (t) => {
     await fetch("path.test", { target: "/Shop/cart", ...asking({ "Set-Cookie": "JSESSIONID=1" }) }),
   );
   t.equal(cookie, "__VCAP_ID__=x%3B%20Domain=%22y%22%2520; Path=/Shop; HttpOnly");
+  const escaped = await fetch("path.test", { target: "/%73h%6Fp/cart", ...asking({ "Set-Cookie": "JSESSIONID=1" }) });
+  t.match(pinIn(escaped), ["; Path=/%73h%6Fp; "], "as the browser spells it");
   const back = { target: "/shop", fields: { Cookie: `JSESSIONID=1; ${cookie.split(";")[0]}` } };
   t.strictSame(pinIn(await fetch("path.test", back)), [], "it is known when it comes back");
 });

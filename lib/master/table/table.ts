@@ -78,6 +78,7 @@ export class Table {
     keeper: Keeper = { inheritance: {}, remember: () => Promise.resolve() },
   ) {
     this.names = new Names(settings.dnsRefresh, (change) => this.onResolved(change), log);
+    const policies = new BoundedWarning(log, "a route has a route policy, which is not implemented, and answers 403");
     this.registry = new Registry(
       settings.routeTtl,
       {
@@ -90,6 +91,7 @@ export class Table {
         name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
         route: (key, exists, loss) => this.onRoute(key, exists, loss),
         unregistered: (...event) => this.unregisterListeners.forEach((listener) => listener(...event)),
+        policy: (route) => policies.warn({ route }),
         refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
       },
       settings.zone,

@@ -13,6 +13,7 @@ export interface Keeper {
 
 /** Whether a table that lacked this fact could send a request where it must not go. */
 export function isRestriction(fact: Fact): boolean {
+  if (fact.op === "put") return fact.registration.policyScope !== undefined;
   if (fact.op === "options") return fact.options.routeServiceUrl !== undefined;
   return fact.op === "remove" || fact.op === "reserved" || fact.op === "freed";
 }
