@@ -96,7 +96,7 @@ function followAddress() {
   if (isPaused && !isOnlyClosing) setPaused(false);
   if (search.value.trim() !== view.search) search.value = view.search;
   sorter.value = view.sort;
-  render(find("#order"), view.descending ? "↓ Descending" : "↑ Ascending");
+  render(find("#order"), view.descending ? "Descending" : "Ascending");
   showLists();
   if (route === null) return drawer.close();
   render(find("#route-title"), route);

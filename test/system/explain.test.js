@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { get as httpGet } from "node:http";
 import t from "tap";
 import {
   closedPort,
@@ -67,7 +69,7 @@ t.test("explain foretells what a request gets", async (t) => {
     ["shop.test", "/API/cart?x", "shop.test/api", 200],
     ["a.b.wild.test", "/", "*.wild.test", 200],
     ["shop.test", "/admin/users", "shop.test/admin", 403],
-    ["shop.test", "/%61dmin", "shop.test", 403],
+    ["shop.test", "/%61dmin", "shop.test/admin", 403],
     ["shop.test", "/api/../admin", null, 400],
     ["shop.test:x", "/", "shop.test", 400],
     ["wild.test", "/", null, 404],
@@ -167,6 +169,26 @@ t.test("the JSON of status and routes names what is failing too", async (t) => {
   );
   t.has(routes["dead.test"], [{ address: dead.address, source: "config", trouble }]);
   t.notOk("trouble" in routes["shop.test"][0]);
+});
+
+t.test("an app that hangs until its clients leave is failing, and one with long polls is not", async (t) => {
+  const holds = ({ url }, response) => url === "/well" && response.end();
+  const [hung, polled] = await Promise.all([startApp(t, { handler: holds }), startApp(t, { handler: holds })]);
+  await Promise.all([daemon.addRoute("hung.test", hung), daemon.addRoute("polled.test", polled)]);
+  const giveUp = (host, path) =>
+    once(
+      httpGet({ host: "127.0.0.1", port: daemon.port, path, headers: { host }, signal: AbortSignal.timeout(800) }),
+      "error",
+    );
+  const stateOf = async (host) => (await explain(host)).endpoints[0];
+  await eventually(async () => {
+    await Promise.all([giveUp("polled.test", "/poll"), giveUp("hung.test", "/cart")]);
+    return (await stateOf("hung.test")).state === "failing";
+  }, "the hang to show");
+  t.match(await stateOf("hung.test"), { cause: "not_answering", detail: /^\d+ clients left/, rests_until: null });
+  t.match(await stateOf("polled.test"), { state: "serving" });
+  await get("hung.test", "/well");
+  t.match(await stateOf("hung.test"), { state: "serving" });
 });
 
 t.test("tails", async (t) => {
