@@ -41,7 +41,7 @@ eachTransport(t, async (t, transport) => {
   t.match(await daemon.exited(), { code: 0, stderr: /^$/ });
   t.match(daemon.logs.slice(-2), [{ msg: "request", status: 200 }, { msg: "stopped" }]);
   t.strictSame(pids.filter(isAlive), []);
-  t.strictSame(readdirSync(daemon.stateDir), ["table.jsonl"]);
+  t.strictSame(readdirSync(daemon.stateDir, { recursive: true }), ["lock", "table.jsonl"]);
 });
 
 t.test("a signal to the whole group is the keeper's alone", async (t) => {
