@@ -1,7 +1,8 @@
 // The entry of a worker process.
+import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { within } from "../base/waiting.js";
-import { KeeperLine, PROTOCOL_VERSION, type ListenerName, type ToWorker } from "../ipc/worker-messages.js";
+import { KeeperLine, PROTOCOL_VERSION, PULSE_MS, type ListenerName, type ToWorker } from "../ipc/worker-messages.js";
 import type { SocketHandle } from "../transport/transport.js";
 import { VERSION } from "../version.js";
 import { Logs } from "./logs.js";
@@ -80,6 +81,14 @@ async function exit(): Promise<void> {
   process.exit(0);
 }
 
+function pulse(): void {
+  try {
+    writeSync(KeeperLine.Life, `${process.pid}\n`);
+  } catch {
+    // The keeper is gone, or is not reading.
+  }
+}
+
 function onKeeperLineClosed(line: KeeperLine, action: () => void): void {
   new Socket({ fd: line, allowHalfOpen: true }).on("end", action).on("error", action).resume();
 }
@@ -88,5 +97,9 @@ onKeeperLineClosed(KeeperLine.Life, halt);
 onKeeperLineClosed(KeeperLine.Retire, () => drain());
 onKeeperLineClosed(KeeperLine.Supersede, supersede);
 process.on("message", (message, handle) => onMessage(message as ToWorker, handle as unknown as SocketHandle));
-process.on("disconnect", () => worker?.onOrphaned());
+process.on("disconnect", () => {
+  setInterval(pulse, PULSE_MS).unref();
+  worker?.onOrphaned();
+});
+pulse();
 master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });
