@@ -12,7 +12,7 @@ export function checkSettings(settings: Settings, given: Layer, all: Layer, call
   checkChoices(settings, all, called);
   checkPorts(settings, called);
   checkRedirect(settings, given);
-  return doubts(settings, given);
+  return doubts(settings, given, called);
 }
 
 function checkPairs({ tls }: Settings, given: Layer, called: Namer): void {

@@ -1,6 +1,6 @@
 // Settings that hold together, but are probably not what was meant.
 import { MASK } from "./addresses.js";
-import type { Layer } from "./layers.js";
+import type { Layer, Namer } from "./layers.js";
 import { pagePlaceholderWarning } from "./placeholders.js";
 import type { Settings } from "./router-settings.js";
 import { YEAR } from "./tls-kinds.js";
@@ -9,13 +9,13 @@ import { formatDuration } from "./units.js";
 /** Says nothing of a setting that was not given. */
 type Warn = (key: string, text: string) => void;
 
-export function doubts(settings: Settings, given: Layer): string[] {
+export function doubts(settings: Settings, given: Layer, called: Namer): string[] {
   const warnings: string[] = [];
   const warn: Warn = (key, text) => {
     if (given.has(key)) warnings.push(`${given.get(key)?.origin}: ${text}`);
   };
   doubtTls(settings, given, warn);
-  doubtPlatform(settings, given, warn);
+  doubtPlatform(settings, given, warn, called);
   doubtAccess(settings, given, warnings);
   for (const [name, page] of Object.entries(settings.proxy.errorPages?.pages ?? {})) {
     const warning = pagePlaceholderWarning(page);
@@ -47,17 +47,26 @@ function doubtTls(settings: Settings, given: Layer, warn: Warn): void {
   if (https.hstsPreload && (https.hsts === "off" || https.hsts < YEAR || !https.hstsSubdomains)) {
     warn("tls.hsts_preload", "browsers preload only with tls.hsts_subdomains, and a tls.hsts of 365d or more");
   }
+  if (status.routesPort === null && (status.healthOnly || !status.http)) {
+    warn(
+      status.http ? "status.health_only" : "status.http",
+      "no port is left for /routes, /metrics and the dashboard; set status.routes_port",
+    );
+  }
   if (status.tlsPort === null) warn("status.tls_cert", "this does nothing until status.tls_port is set");
 }
 
-function doubtPlatform({ bus, zone, segments, proxy }: Settings, given: Layer, warn: Warn): void {
+function doubtPlatform({ bus, zone, segments, proxy }: Settings, given: Layer, warn: Warn, called: Namer): void {
   if (proxy.preferZone && zone === null) warn("prefer_zone", "this does nothing until zone is set");
   if (segments.mode === "all" && segments.names.length > 0) {
-    warn("segments.names", "every segment is routed while segments.mode is all");
+    warn("segments.names", `every segment is routed while ${called("segments.mode")} is all`);
   }
   if (bus.heartbeat !== null && bus.heartbeat !== given.get("bus.heartbeat")?.value) {
     const asked = formatDuration(bus.heartbeat);
-    warn("bus.heartbeat", `apps are asked for a heartbeat every ${asked} instead, which is a third of route_ttl`);
+    warn(
+      "bus.heartbeat",
+      `apps are asked for a heartbeat every ${asked} instead, which is a third of ${called("route_ttl")}`,
+    );
   }
   if (!proxy.gzip.enabled && !given.has("gzip.enabled")) {
     const idle = ["gzip.level", "gzip.min_length", "gzip.types"].find((key) => given.has(key));

@@ -259,7 +259,8 @@ export class Worker implements Proxy {
   }
 
   private loggable(fields: Record<string, string | number>): Record<string, string | number> {
-    return this.settings.log.clientAddress || !("client" in fields) ? fields : { ...fields, client: "-" };
+    if (this.settings.log.clientAddress) return fields;
+    return Object.fromEntries(Object.entries(fields).filter(([name]) => name !== "client" && name !== "peer"));
   }
 
   reportException(error: unknown): void {
