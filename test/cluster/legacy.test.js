@@ -1,8 +1,9 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import t from "tap";
 import { Legacy } from "#lib/cluster/legacy";
+import { legacyPorts } from "#lib/cluster/legacy-ports";
 import { portProbe } from "#lib/cluster/probe";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import {
@@ -42,6 +43,21 @@ t.test("a command that hangs is ended with its children", async (t) => {
   stop.abort();
   await t.rejects(hanging, /did not return/);
   await eventually(() => !isAlive(child), "the child's end");
+});
+
+t.test("when the legacy router binds comes from its own file", async (t) => {
+  const [old, own] = ["gorouter.yml", "own.yml"].map((name) => join(directory, name));
+  writeFileSync(old, "port: 80\nstart_response_delay_interval: 20s\nstatus: { port: 8080, routes: { port: 8082 } }");
+  writeFileSync(own, "router2g: 1\nwarmup: 1s\nstatus: { port: 9000 }");
+  const read = (config, port, delay) => {
+    const settings = { ...DEFAULT_SETTINGS, port, status: { ...DEFAULT_SETTINGS.status, port: 9000 } };
+    const { status, startDelay } = legacyPorts({ config, warmup: "2s" }, {}, settings, delay);
+    return [status.map(({ port }) => port), startDelay];
+  };
+  t.same(read([old, own], 80), [[8080, 8082], 20_000]);
+  t.same(read([old], 8000), [[8080, 8082], 0], "behind nginx its delay does not matter");
+  t.same(read([own], 80), [[], 0]);
+  t.same(read([own], 80, 5000), [[9000], 5000], "or from --legacy-start-delay");
 });
 
 t.test("the probe", async (t) => {

@@ -5,10 +5,11 @@ t.jobs = 8;
 
 /** A model of one port. `faults` replaces what a legacy command does, or names the stack that answers 502. */
 function nodeRunning(owner, faults = {}) {
-  const node = { owner, ran: [], usual: null, stopping: new AbortController() };
+  const node = { owner, ran: [], moves: [], usual: null, stopping: new AbortController() };
   let isSeeking = owner === "router2g";
   const holder = () => (node.owner ??= isSeeking ? "router2g" : null);
   const ports = async (action) => {
+    if (action !== "look") node.moves.push(action);
     if (action === "open" || action === "shut") isSeeking = action === "open";
     if (action === "shut" && node.owner === "router2g") node.owner = null;
     const state = holder() === "router2g" ? "open" : isSeeking ? "opening" : "shut";
@@ -36,7 +37,13 @@ function nodeRunning(owner, faults = {}) {
     async ensureRunning() {},
     writePidFile,
   };
-  const times = { warmup: 0, healthTimeout: 400, drainWait: 0, drainTimeout: 0, stopping: node.stopping.signal };
+  const times = {
+    warmup: 0,
+    healthTimeout: 400,
+    drainWait: faults.drainWait ?? 0,
+    drainTimeout: 0,
+    stopping: node.stopping.signal,
+  };
   const legacyStatus = { get: () => node.usual, set: (status) => (node.usual = status) };
   node.stacks = new Stacks({
     proxyPorts: [80],
@@ -45,7 +52,7 @@ function nodeRunning(owner, faults = {}) {
     router,
     legacy: { has: () => true, run },
     probe,
-    step() {},
+    step: (step) => node.moves.push(step),
     ...times,
   });
   return node;
@@ -106,6 +113,12 @@ t.test("a router2g that dies with the port is not waited for", async (t) => {
   const node = nodeRunning("legacy", { diesOnceServing: true });
   t.match(await node.stacks.switchTo("router2g"), { cause: /^router2g has died$/ });
   t.equal(node.owner, "legacy");
+});
+
+t.test("going back, /health fails for the drain wait before the proxy's ports close", async (t) => {
+  const node = nodeRunning("router2g", { drainWait: 20 });
+  t.match(await node.stacks.switchTo("legacy"), { cause: undefined });
+  t.match(node.moves, [/preparing/, "shut-status", /drain wait/, /^shut$/, /starting/, /load balancer/]);
 });
 
 t.test("an agent that is stopping leaves the ports alone", async (t) => {

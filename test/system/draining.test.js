@@ -61,7 +61,14 @@ eachTransport(t, async (t, transport) => {
 
     const { code, stdout } = await daemon.run("drain", "app.test", a.address, "--over", "500ms", "--json");
     t.equal(code, 0);
-    t.same(JSON.parse(stdout), { route: "app.test", address: a.address, websockets: 40, over_ms: 500 });
+    t.same(JSON.parse(stdout), {
+      route: "app.test",
+      address: a.address,
+      websockets: 40,
+      requests: 0,
+      over_ms: 500,
+      requests_left: 0,
+    });
     await eventually(() => b.open() === 40 && a.closes.length === 40, "the clients to come back");
     t.same([crowd.closes, a.closes, bystanders.closes], [all(40, 1012), all(40, 1012), []]);
 

@@ -84,6 +84,8 @@ for (const [way, flags] of Object.entries(WAYS)) {
     const response = await beginSlowRequest(daemon, "slow.test");
     process.kill(-program.pid, "SIGINT");
     await program.waitForOutput(/waiting for the app's connections/);
+    // A drain script repeats this one, and does not mean "at once" by it.
+    program.signal("SIGUSR1");
     await answers(daemon, "slow.test", 404);
     process.kill(program.appPid, "SIGUSR2");
     t.equal(await text(response), "finished");
