@@ -3,7 +3,10 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
 import { Store } from "#lib/cluster/store";
+import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
+import { Table } from "#lib/master/table/table";
 import { filesUnder } from "../../scripts/project.js";
+import { recordingLog } from "../master/recording-log.js";
 import { closedPort, request, ROOT, startApp, startDaemon, temporaryDirectory } from "../support/index.js";
 import { routesOf } from "../support/operator.js";
 
@@ -28,7 +31,7 @@ function restore(t, name, app) {
     mkdirSync(dirname(join(stateDir, file)), { recursive: true });
     writeFileSync(join(stateDir, file), read(join(name, file)));
   }
-  return { stateDir, listing: JSON.parse(read(`${name}.listing.json`)) };
+  return { stateDir, listing: JSON.parse(read(`${name}.listing.json`).replace("?x=1", "?redacted")) };
 }
 
 /** A key may spell a tilde either way. */
@@ -72,6 +75,14 @@ t.test("routes.json 3 and table.jsonl 1 open whole", async (t) => {
 
   await daemon.removeRoute("added.test/%7Eann");
   t.notMatch(readFileSync(join(daemon.stateDir, "routes.json"), "utf8"), /ann"/, "a saved route can be removed");
+});
+
+t.test("a route service keeps the secrets in its URL, which the listing hides", async (t) => {
+  const { stateDir } = restore(t, "platform");
+  const table = new Table({ ...DEFAULT_SETTINGS, stateDir }, recordingLog(), () => {});
+  await table.follow();
+  const { routeServiceUrl } = table.registry.routes.get("guarded.test").announced;
+  t.match(routeServiceUrl, /^https:\/\/user:word@localhost:\d+\/check\?x=1$/);
 });
 
 t.test("agent/cluster.json 1 opens whole", async (t) => {
