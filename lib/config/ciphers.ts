@@ -7,14 +7,18 @@ export function cipherCalled(typed: string): Cipher | undefined {
 }
 
 /** The suites to serve, best first. A version that the list leaves out is not turned off, but keeps all of its. */
-export function chooseCiphers({ ciphers, minVersion, maxVersion }: TlsSettings, warnings: string[]): Cipher[] {
+export function chooseCiphers(
+  { ciphers, minVersion, maxVersion }: TlsSettings,
+  warnings: string[],
+  origin = "tls.ciphers",
+): Cipher[] {
   const unsupported = ciphers.filter((name) => !cipherCalled(name));
   if (unsupported.length > 0) {
-    warnings.push(`tls.ciphers: not supported, and left out: ${unsupported.map(quote).join(", ")}`);
+    warnings.push(`${origin}: not supported, and left out: ${unsupported.map(quote).join(", ")}`);
   }
   const named = [...new Set(ciphers.flatMap((name) => cipherCalled(name) ?? []))];
   if (minVersion === "1.3" && named.some(({ version }) => version === "1.2")) {
-    warnings.push("tls.ciphers: the suites of TLS 1.2 are not used, since tls.min_version is 1.3");
+    warnings.push(`${origin}: the suites of TLS 1.2 are not used, since only TLS 1.3 is served`);
   }
   return [...new Set([maxVersion, minVersion])].flatMap((version) => {
     const ofVersion = (cipher: Cipher): boolean => cipher.version === version;

@@ -122,8 +122,9 @@ async function loadServed(tls: TlsSettings, origins: Origins, options: Directory
 }
 
 function serverTls(tls: TlsSettings, served: LoadedCertificate[], warnings: string[], origins: Origins): ServerTls {
-  const ciphers = chooseCiphers(tls, warnings);
-  warnOfKeysLeftOut(served, ciphers, warnings);
+  const origin = origins.get("tls.ciphers") ?? "tls.ciphers";
+  const ciphers = chooseCiphers(tls, warnings, origin);
+  warnOfKeysLeftOut(served, ciphers, warnings, origin);
   const { clientAuth, clientCa, clientPublicCa } = tls;
   return {
     certificates: withNames(served),
@@ -152,7 +153,7 @@ function withNames(served: LoadedCertificate[], now = Date.now()): ServedCertifi
   }));
 }
 
-function warnOfKeysLeftOut(served: LoadedCertificate[], ciphers: Cipher[], warnings: string[]): void {
+function warnOfKeysLeftOut(served: LoadedCertificate[], ciphers: Cipher[], warnings: string[], origin: string): void {
   const suites = ciphers.filter(({ version }) => version === "1.2");
   for (const family of suites.length > 0 ? ["RSA", "ECDSA"] : []) {
     if (suites.some(({ name }) => name.includes(`-${family}-`))) continue;
@@ -161,7 +162,7 @@ function warnOfKeysLeftOut(served: LoadedCertificate[], ciphers: Cipher[], warni
     if (stranded.length === 0) continue;
     const others = stranded.length > 1 ? ` and ${stranded.length - 1} more` : "";
     warnings.push(
-      `tls.ciphers: there is no ECDHE-${family} suite, so TLS 1.2 clients cannot use the certificate in ${stranded[0].file}${others}`,
+      `${origin}: there is no ECDHE-${family} suite, so TLS 1.2 clients cannot use the certificate in ${stranded[0].file}${others}`,
     );
   }
 }

@@ -227,6 +227,18 @@ t.test("an error about several keys names those of the file", async (t) => {
   ];
   for (const [content, wanted] of cases) refuses(t, () => gorouter(content), wanted);
   refuses(t, () => open(GOROUTER, { port: "8080" }), /^--port \(port\) and status.port are both/);
+
+  const { settings, warnings, given } = gorouter({
+    ...WITH_TLS,
+    cipher_suites: "RC4-SHA:ECDHE-RSA-AES128-GCM-SHA256",
+    isolation_segments: ["a"],
+  });
+  await loadTls(settings, warnings, given);
+  t.match(warnings, [
+    /while routing_table_sharding_mode is all/,
+    /cipher_suites: not supported/,
+    /cipher_suites: there is no/,
+  ]);
 });
 
 t.test("gorouter's PEM is inline, and no key is ever shown", async (t) => {
