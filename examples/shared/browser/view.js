@@ -1,4 +1,4 @@
-/* global addEventListener, document, sessionStorage */
+/* global addEventListener, document */
 
 export const byId = (id) => document.getElementById(id);
 
