@@ -5,7 +5,8 @@ import { PREFACE } from "../http2/frame-watcher.js";
 import type { HandshakeResult } from "../observe/tally.js";
 import { clock } from "../transport/clock.js";
 import { UNWATCHED } from "../transport/deadlines.js";
-import { DeafHandler, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
+import { TlsFailure, type TlsReason } from "../transport/tls-failure.js";
+import { DeafHandler, TLS_UNTRUSTED, type Fault, type Link, type LinkHandler } from "../transport/transport.js";
 import { type ClientConnection, type DrainReason, type FrontDoor, OVER_LIMIT_PATIENCE_MS } from "./front-door.js";
 import { Http1Front } from "./http1-front.js";
 import { Http2Connection } from "./http2-connection.js";
@@ -15,6 +16,9 @@ import { SpdyConnection } from "./spdy-connection.js";
 const TLS_HANDSHAKE = 0x16;
 /** Long enough for a handshake from the far side of the world. */
 const DRAIN_GRACE_MS = 1000;
+
+/** What port scans and balancers' checks end in. */
+const UNLOGGED: TlsReason[] = ["closed", "not_tls", "malformed"];
 
 const enum Expect {
   ProxyHeader,
@@ -106,8 +110,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     this.certificate = this.scheme === "https" ? link.peerCertificate() : null;
     // A resumed session skips the checks, and could be resumed again and again past its certificate's end.
     if (this.certificate !== null && Date.parse(new X509Certificate(this.certificate).validTo) < clock.wall) {
-      this.countHandshake("failed");
-      this.close();
+      this.onFault(TLS_UNTRUSTED, new TlsFailure({ reason: "expired", certificate: this.certificate }));
       return null;
     }
     this.countHandshake("completed");
@@ -169,9 +172,19 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     this.close();
   }
 
-  override onFault(fault: Fault): void {
+  override onFault(fault: Fault, tls?: TlsFailure): void {
     if (fault.startsWith("TLS_")) this.countHandshake("failed");
+    if (tls && !UNLOGGED.includes(tls.reason)) this.logRefusal(tls);
     this.close();
+  }
+
+  /** Each message has its own rate, so that scanners with old versions do not hide a refused certificate. */
+  private logRefusal({ code, reason, message }: TlsFailure): void {
+    const { proxy } = this.door;
+    const fields = { peer: this.address, cause: message };
+    if (code === TLS_UNTRUSTED) proxy.warn("refused a client's TLS certificate", fields);
+    else if (reason === "anonymous") proxy.inform("refused a TLS client that has no certificate", fields);
+    else proxy.inform("a client's TLS handshake failed", fields);
   }
 
   override onException(error: unknown): void {

@@ -51,6 +51,7 @@ export class Endpoint {
     readonly backend: Backend,
     /** Any certificate will do. */
     readonly isUnverified = false,
+    readonly isRouteService = false,
   ) {}
 
   /** What its certificate must hold, if it speaks TLS. */
@@ -59,9 +60,9 @@ export class Endpoint {
     return tls ? (tls.serverName ?? host).toLowerCase().replace(/(?<=.)\.$/, "") : null;
   }
 
-  /** A connection that has proved one name must never serve another. */
+  /** A connection that has proved one name must never serve another, nor one that has shown one identity stand for another. */
   get poolKey(): PoolKey {
     if (!this.spec.tls) return this.backend;
-    return (this.tlsPoolKey ??= `${this.isUnverified ? "unverified" : "verified"} ${this.backend.address} ${this.tlsName}`);
+    return (this.tlsPoolKey ??= [this.isRouteService, this.isUnverified, this.backend.address, this.tlsName].join(" "));
   }
 }

@@ -22,7 +22,7 @@ export class Service {
   endpointFor(verifies: boolean): Endpoint {
     const { host, port } = this.backend;
     if (this.endpoint?.isUnverified !== !verifies) {
-      this.endpoint = new Endpoint({ host, port, tls: {} }, this.backend, !verifies);
+      this.endpoint = new Endpoint({ host, port, tls: {} }, this.backend, !verifies, true);
     }
     return this.endpoint;
   }

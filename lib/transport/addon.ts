@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../base/failure.js";
 import type { ServedCertificate, TlsIdentity } from "../config/tls-settings.js";
+import type { TlsFacts } from "./tls-failure.js";
 import type { TunnelMover } from "./tunnels.js";
 import { platformOfLibrary, thisPlatform } from "./addon-platform.js";
 
@@ -24,6 +25,7 @@ export interface Addon extends Omit<TunnelMover, "count"> {
     offersHttp2: boolean,
     isUnverified: boolean,
     source: string | undefined,
+    isRouteService?: boolean,
   ): number | Failed;
   localAddress(link: number): string;
   openLinks(): number;
@@ -42,7 +44,8 @@ export interface Addon extends Omit<TunnelMover, "count"> {
     clientCa: string | undefined,
     requiresClientCertificate: boolean,
   ): void;
-  setBackendTls(ca: string, identity: TlsIdentity | undefined): void;
+  setBackendTls(ca: string, identity: TlsIdentity | undefined, serviceIdentity?: TlsIdentity): void;
+  tlsFailure(link: number): TlsFacts | null;
   agreedProtocol(link: number): string | null;
   peerCertificate(link: number): Buffer | null;
   setTicketKeys(keys: Buffer[]): void;

@@ -1,5 +1,6 @@
 import type { BackendTls, ServerTls } from "../config/tls-settings.js";
 import type { TicketKeys, TransportName } from "../ipc/worker-messages.js";
+import type { TlsFailure } from "./tls-failure.js";
 import type { TunnelLabel, TunnelMover, Tunnels } from "./tunnels.js";
 
 /** The system's name for an error, such as ECONNRESET, or one of those below. */
@@ -24,8 +25,8 @@ export interface LinkHandler {
   onData(bytes: Buffer, start: number, end: number): void;
   /** The peer will send nothing more. It may still be reading. */
   onEnd(): void;
-  /** The link has failed and is closed. What a backend sent before it failed is delivered first. */
-  onFault(fault: Fault): void;
+  /** The link has failed and is closed. What a backend sent before it failed is delivered first. `tls` tells more of a TLS fault. */
+  onFault(fault: Fault, tls?: TlsFailure): void;
   /** Written bytes are piling up: stop their source until `onDrain`. */
   onBlocked(): void;
   onDrain(): void;
@@ -98,6 +99,8 @@ export type AcceptHandler = (link: Link, address: string, port: number) => void;
 export interface TlsTarget {
   /** Any certificate will do, if the peer holds its key. `name` then serves only to ask for one. */
   isUnverified?: boolean;
+  /** It is shown `serviceIdentity`, and never the identity that backends trust. */
+  isRouteService?: boolean;
   /** The DNS name or IP address that the peer's certificate must hold. */
   name: string;
   offersHttp2: boolean;
@@ -143,7 +146,7 @@ export class DeafHandler implements LinkHandler {
   onConnect(): void {}
   onData(_bytes: Buffer, _start: number, _end: number): void {}
   onEnd(): void {}
-  onFault(_fault: Fault): void {}
+  onFault(_fault: Fault, _tls?: TlsFailure): void {}
   onBlocked(): void {}
   onDrain(): void {}
   onRelayed(_moved: number): void {}

@@ -1,6 +1,7 @@
 import type { Failure } from "../exchange/failures.js";
 import type { Proxy } from "../exchange/sides.js";
 import type { Endpoint } from "../routing/backend.js";
+import type { TlsFailure } from "../transport/tls-failure.js";
 import { DeafHandler, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "../transport/transport.js";
 import type { Fault, Link, TlsTarget } from "../transport/transport.js";
 import { isOutOfPorts, isOwnFault, mayLackFamily, sourcesFor } from "./sources.js";
@@ -28,6 +29,7 @@ export class Dial extends DeafHandler {
   private link: Link | null = null;
   private refusal: NodeJS.Immediate | undefined;
   private backendFault: Fault | null = null;
+  private tlsFailure: TlsFailure | undefined;
   private ownFault: Fault | null = null;
   /** The source addresses that are yet to be tried for the current address. */
   private sources: string[] = [];
@@ -41,8 +43,8 @@ export class Dial extends DeafHandler {
     super();
     this.ips = endpoint.backend.ips;
     this.first = endpoint.backend.preferredIp;
-    const { tlsName: name, isUnverified } = endpoint;
-    this.tls = name === null ? null : { name, offersHttp2, isUnverified };
+    const { tlsName: name, isUnverified, isRouteService } = endpoint;
+    this.tls = name === null ? null : { name, offersHttp2, isUnverified, isRouteService };
     if (this.ips.length > 0) this.connect();
     else this.refusal = setImmediate(() => this.refuse());
   }
@@ -83,16 +85,17 @@ export class Dial extends DeafHandler {
     this.caller.onDialled(link, this.ips);
   }
 
-  override onFault(fault: Fault): void {
+  override onFault(fault: Fault, tls?: TlsFailure): void {
     this.link = null;
     if (isOutOfPorts(fault) && this.sources.length > 0) return this.connectFromNextSource();
     if (!isOwnFault(fault)) {
-      if (!TLS_FAILURES.has(this.backendFault ?? "")) this.backendFault = fault;
+      if (!TLS_FAILURES.has(this.backendFault ?? "")) [this.backendFault, this.tlsFailure] = [fault, tls];
     } else if (!mayLackFamily(fault, this.ips[this.current])) this.ownFault = fault;
     if (++this.tries < this.ips.length) return this.connect();
     // The app may be listening at the very address that could not be tried.
     if (this.ownFault !== null || this.backendFault === null) return this.failForWant(this.ownFault ?? fault);
-    this.caller.onDialFailed(TLS_FAILURES.get(this.backendFault) ?? "connect_failed", this.backendFault);
+    const failure = TLS_FAILURES.get(this.backendFault) ?? "connect_failed";
+    this.caller.onDialFailed(failure, this.tlsFailure?.message ?? this.backendFault);
   }
 
   private failForWant(cause: Fault): void {

@@ -118,6 +118,14 @@ const FAILURES = {
   ],
 };
 
+const DETAILS = {
+  backend_name_mismatch: /for '.+'$|no alternative names/,
+  backend_untrusted: /its issuer 'CN=root'|expired on 20/,
+  backend_handshake_failed:
+    /plain HTTP|closed the connection|no version of TLS|alert (?:protocol_version|handshake_failure)/,
+  connect_failed: "ECONNREFUSED",
+};
+
 const ONE_OF_EACH_KIND = [
   "another app's certificate",
   "an unknown authority",
@@ -182,7 +190,7 @@ async function testFailure(t, daemon, protocol, [start, status, reason, cause]) 
   const response = await post(daemon, host, "secret");
   t.strictSame([response.status, response.body], [status, `${status} ${reason}\n`]);
   t.match(response.fields.get("x-cf-routererror"), /^endpoint_failure \(.+\)$/);
-  t.equal((await daemon.waitForLog({ host, status })).cause, cause);
+  t.match(await daemon.waitForLog({ host, status }), { cause, ...(cause in DETAILS && { detail: DETAILS[cause] }) });
   await untilAnswers(daemon, host, 404);
 
   const good = await startTlsApp(t, ALPHA, "alpha");

@@ -121,6 +121,35 @@ eachTransport(t, async (t, transport) => {
     ]);
     t.strictSame(await served({ "x.pem": SERVED.exact.key + SERVED.exact.cert }), ["exact", "wildcard"]);
     t.strictSame(await served({ "default.pem": SERVED.fallback.cert + SERVED.fallback.key }), ["exact", "fallback"]);
+    const broken = { "ca.crt": "", "x.pem": stranger.key + SERVED.exact.cert };
+    t.strictSame(await served(broken), ["exact", "fallback"], "a bad entry keeps its last good certificate");
+    t.has(await daemon.run("upgrade"), { code: 0 });
+    t.equal(await servedFor("www.shop.test"), "exact", "through an upgrade too");
+  });
+
+  t.test("a refused handshake is logged once in a while, and a scan or a check never", async (t) => {
+    await configure({ client_auth: "request", client_ca: member.caFile });
+    for (const bytes of [
+      "",
+      "\x16",
+      "\x16\x03\x01\x02\x00\x01",
+      "\x16\x03\x01\x00\x04\x01\0\0\0",
+      "\x16garbage",
+      "\0\0\0",
+    ]) {
+      const wire = await daemon.connect({ port: daemon.tlsPort });
+      wire.end(bytes);
+      await wire.ended();
+    }
+    for (let turn = 0; turn < 5; turn++) await refused(t, showing(stranger));
+    await refused(t, { ALPNProtocols: ["imap"] });
+    await daemon.waitForLog({ msg: "a client's TLS handshake failed" });
+    const lines = daemon.logs.filter(({ msg }) => /client.* TLS|TLS client/.test(msg));
+    t.equal(lines.length, 2);
+    t.match(lines, [
+      { peer: "127.0.0.1", cause: /^the certificate of 'CN=leaf' .* its issuer 'CN=root'$/ },
+      { peer: "127.0.0.1", cause: "there is no protocol in common (ALPN)" },
+    ]);
   });
 
   t.test("versions and ciphers", async (t) => {

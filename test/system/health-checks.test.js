@@ -100,7 +100,9 @@ t.test("endpoints are reached as traffic reaches them", async (t) => {
     all.map(({ checks }) => checks[0]),
     ["tls.test", "h2.test", "h2c.test", "health-check.named.test", "unix.test"],
   );
-  await daemon.waitForLog({ msg: DOWN, address: impostor.address });
+  const mismatch = "the certificate is for 'DNS:app.internal, IP Address:127.0.0.1', not for 'other.internal'";
+  t.has(await daemon.waitForLog({ msg: DOWN, address: impostor.address }), { cause: mismatch });
+  t.match((await daemon.run("explain", "http://impostor.test")).stdout, mismatch);
   const routes = await routesOf(daemon);
   const isDown = (route) => routes[route][0].down === true;
   t.strictSame(["tls.test", "h2.test", "h2c.test", "*.named.test", "unix.test/api"].filter(isDown), []);

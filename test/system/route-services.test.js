@@ -7,6 +7,8 @@ import { seal, unseal } from "#lib/exchange/signature";
 import { closedPort, eventually, listen, makeCertificate, startApp, WEBSOCKET_OFFER } from "../support/index.js";
 import { formatHead } from "../support/messages.js";
 import { startPlatform } from "../support/platform.js";
+import { filesOf } from "../support/reloading.js";
+import { TRANSPORTS } from "../support/transports.js";
 
 const certificate = makeCertificate();
 const platform = await startPlatform(t, { backend_tls: { ca: certificate.caFile } });
@@ -126,6 +128,34 @@ t.test("a service's certificate is checked, unless that is turned off", async (t
   t.equal((await fetch("b.test")).body, "app");
   await configure();
   t.equal((await fetch("b.test")).status, 526);
+});
+
+t.test("a service is never shown the certificate for backends, even on a backend's own port", async (t) => {
+  const [forBackends, forServices] = ["backends", "services"].map((name) => makeCertificate({ names: [name] }));
+  for (const transport of TRANSPORTS.filter(({ skip }) => !skip).map(({ name }) => name)) {
+    const options = { cert: certificate.cert, key: certificate.key, requestCert: true, rejectUnauthorized: false };
+    const server = https.createServer(options, ({ socket }, response) =>
+      response.end(`${socket.getPeerCertificate().subjectaltname?.split(",")[0]} ${socket.isSessionReused()}`),
+    );
+    const { port } = await listen(t, server, {});
+    const own = await startPlatform(t, {
+      transport,
+      backend_tls: { ca: certificate.caFile, ...filesOf(forBackends) },
+      timeouts: { backend_idle: "2m" },
+    });
+    await own.register("app.test", app, { tls_port: port, server_cert_domain_san: "127.0.0.1" });
+    await own.register("bound.test", app, { route_service_url: `https://127.0.0.1:${port}/` });
+    for (const [more, shown] of [
+      [{}, "undefined false"],
+      [{ verify: false }, "undefined false"],
+      [filesOf(forServices), "DNS:services false"],
+    ]) {
+      await own.configure({ route_services: { secret: "secret", ...more } });
+      const seen = [];
+      for (const host of ["app.test", "bound.test", "app.test", "bound.test"]) seen.push((await own.fetch(host)).body);
+      t.strictSame(seen, ["DNS:backends false", shown, "DNS:backends false", shown], transport);
+    }
+  }
 });
 
 t.test("a service may have a name, and one that is down is tried a set number of times", async (t) => {

@@ -29,7 +29,10 @@ export class Recorder {
 
   onConnect = () => this.#note("connect");
   onEnd = () => this.#note("end");
-  onFault = (fault) => this.#note(`fault ${fault}`);
+  onFault = (fault, failure) => {
+    this.failure = failure;
+    this.#note(`fault ${fault}`);
+  };
   onBlocked = () => this.#note("blocked");
   onDrain = () => this.#note("drain");
   onRelayed = (moved) => this.#note(`relayed ${moved}`);
@@ -39,6 +42,11 @@ export class Recorder {
   saw(start) {
     const describe = () => `${start}, after ${this.events}`;
     return this.#changes.until(() => this.events.find((event) => event.startsWith(start)), describe);
+  }
+
+  /** Resolves once it has been told of anything, or has text. */
+  stirred() {
+    return this.#changes.until(() => this.events[0] ?? (this.text || undefined), "an event or a byte");
   }
 
   received(length) {

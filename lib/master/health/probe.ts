@@ -7,6 +7,7 @@ import { codeOf, messageOf } from "../../base/failure.js";
 import { engineOptions } from "../../http2/engine-options.js";
 import type { EndpointSpec } from "../../routing/changes.js";
 import { connectTo } from "../../transport/portable/addresses.js";
+import { tlsFailureOf } from "../../transport/portable/openssl-errors.js";
 import type { TlsDialler } from "../../transport/portable/tls-dialler.js";
 import { isOwnFault, mayLackFamily, sourcesFor } from "../../upstreams/sources.js";
 
@@ -57,6 +58,7 @@ export async function probe(what: Probe): Promise<Verdict> {
 
 function verdictOn(error: unknown): Verdict {
   const cause = codeOf(error) ?? messageOf(error);
+  if (/^(?:TLS|ERR_SSL)_/.test(cause)) return { is: "fail", cause: tlsFailureOf(error as Error).message };
   return { is: isOwnFault(cause) ? "unknown" : "fail", cause };
 }
 

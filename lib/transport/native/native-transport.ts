@@ -4,7 +4,8 @@ import type { TicketKeys } from "../../ipc/worker-messages.js";
 import type { Addon } from "../addon.js";
 import { clock } from "../clock.js";
 import { onEveryTick } from "../ticks.js";
-import { DEAF } from "../transport.js";
+import { TlsFailure } from "../tls-failure.js";
+import { DEAF, TLS_WRONG_NAME } from "../transport.js";
 import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
 import type { StallLimits, TlsTarget, Transport, TunnelSide } from "../transport.js";
 import type { TunnelLabel, TunnelListener } from "../tunnels.js";
@@ -69,23 +70,36 @@ export class NativeTransport implements Transport, LinkHost {
 
   connect(address: string, port: number, handler: LinkHandler, target: TlsTarget | null, source?: string): Link {
     if (target !== null && this.unusedBackendTls !== null) {
-      const { ca, identity } = this.unusedBackendTls;
-      this.addon.setBackendTls(ca ?? tls.rootCertificates.join("\n"), identity ?? undefined);
+      const { ca, identity, serviceIdentity } = this.unusedBackendTls;
+      this.addon.setBackendTls(ca ?? tls.rootCertificates.join("\n"), identity ?? undefined, serviceIdentity);
       this.unusedBackendTls = null;
     }
     const id =
       target === null
         ? this.addon.connect(address, port, undefined, false, false, source)
-        : this.addon.connect(address, port, target.name, target.offersHttp2, target.isUnverified ?? false, source);
-    return typeof id === "number" ? new NativeLink(this, id, handler) : this.stillborn(handler, faultOf(id.fault));
+        : this.addon.connect(
+            address,
+            port,
+            target.name,
+            target.offersHttp2,
+            target.isUnverified ?? false,
+            source,
+            target.isRouteService,
+          );
+    return typeof id === "number"
+      ? new NativeLink(this, id, handler)
+      : this.stillborn(handler, faultOf(id.fault), target);
   }
 
   /** A link whose connect failed at once. Its handler hears of it later, as of any other failure. */
-  private stillborn(handler: LinkHandler, fault: Fault): Link {
+  private stillborn(handler: LinkHandler, fault: Fault, target: TlsTarget | null): Link {
     const link = new NativeLink(this, GONE, handler);
     const report = setImmediate(() => {
       try {
-        link.handler.onFault(fault);
+        link.handler.onFault(
+          fault,
+          fault === TLS_WRONG_NAME ? new TlsFailure({ reason: "name", detail: target?.name }) : undefined,
+        );
       } catch (error) {
         link.handler.onException(error);
       }
@@ -160,9 +174,14 @@ export class NativeTransport implements Transport, LinkHost {
       case Event.Relayed:
         return handler.onRelayed(first * Layout.CountBase + second);
       case Event.Failed:
-        link.reset();
-        return handler.onFault(faultOf(first));
+        return this.onFailed(link, faultOf(first));
     }
+  }
+
+  private onFailed(link: NativeLink, fault: Fault): void {
+    const facts = fault.startsWith("TLS_") ? (this.addon.tlsFailure(link.id) ?? { reason: "closed" as const }) : null;
+    link.reset();
+    link.handler.onFault(fault, facts ? new TlsFailure(facts) : undefined);
   }
 
   private onOwnEvent(event: Event, id: number, start: number, end: number): void {

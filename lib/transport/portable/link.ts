@@ -2,20 +2,13 @@ import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
 import { clock } from "../clock.js";
 import { UNWATCHED, type Deadlines, type Timed } from "../deadlines.js";
-import {
-  DEAF,
-  LINGER_QUIET_MS,
-  LINGER_TOTAL_MS,
-  STALLED,
-  TLS_FAILED,
-  TLS_REFUSED,
-  TLS_UNTRUSTED,
-  TLS_WRONG_NAME,
-} from "../transport.js";
+import { TlsFailure } from "../tls-failure.js";
+import { DEAF, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED } from "../transport.js";
 import type { Fault, Link, LinkHandler, RelayProgress, StallLimits } from "../transport.js";
 import { plainAddress } from "./addresses.js";
 import { LONG_READ, type ReadBudget } from "./fairness.js";
 import { canReset, closeByReset, surviveWriteErrors, wasReset } from "./internals.js";
+import { tlsFailureOf } from "./openssl-errors.js";
 
 export interface LinkHost {
   readonly deadlines: Deadlines;
@@ -33,9 +26,8 @@ interface Relay {
   activeAt: number;
 }
 
-function faultOf({ code = "" }: NodeJS.ErrnoException): Fault {
-  if (/^E[A-Z]+$/.test(code) || code === TLS_UNTRUSTED || code === TLS_WRONG_NAME) return code;
-  return /ALERT_.*(?:CERTIFICATE|UNKNOWN_CA)/.test(code) ? TLS_REFUSED : TLS_FAILED;
+function faultOf(error: NodeJS.ErrnoException): Fault | TlsFailure {
+  return error.code && /^E[A-Z]+$/.test(error.code) ? error.code : tlsFailureOf(error);
 }
 
 export class PortableLink implements Link, Timed {
@@ -51,7 +43,7 @@ export class PortableLink implements Link, Timed {
   private state: "open" | "closing" | "lingering" | "closed" = "open";
   private isCounted = true;
   private isPaused = false;
-  private writeFault: Fault | null = null;
+  private writeFault: Fault | TlsFailure | null = null;
   private relaying: Relay | null = null;
   private feeder: PortableLink | null = null;
   private written = 0;
@@ -179,7 +171,7 @@ export class PortableLink implements Link, Timed {
         secured.on("_tlsError", (error: Error) => this.fail(faultOf(error)));
         onSecured();
       },
-      (error: Error) => this.fail(faultOf(error).startsWith("TLS_") ? faultOf(error) : TLS_FAILED),
+      (error: Error) => this.fail(tlsFailureOf(error)),
     );
   }
 
@@ -311,13 +303,14 @@ export class PortableLink implements Link, Timed {
     stream.destroy();
   }
 
-  private fail(fault: Fault): void {
+  private fail(cause: Fault | TlsFailure): void {
+    const [fault, tls] = cause instanceof TlsFailure ? [cause.code, cause] : [cause];
     this.stopRelay();
     this.feeder?.stopRelay();
     const { handler } = this;
     const wasOpen = this.letGo("closed");
     this.destroy();
-    if (wasOpen) this.emit((last) => last.onFault(fault), handler);
+    if (wasOpen) this.emit((last) => last.onFault(fault, tls), handler);
   }
 
   private emit(call: (handler: LinkHandler) => void, handler = this.handler): void {

@@ -6,6 +6,7 @@ import type { TicketKeys } from "../../ipc/worker-messages.js";
 import { namesServer, peekRecord } from "./client-hello.js";
 import { HandshakeQueue } from "./fairness.js";
 import { socketBeneath } from "./internals.js";
+import { refusalOf } from "./openssl-errors.js";
 
 /** The front's own deadline covers the handshake. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -32,13 +33,18 @@ export class TlsAcceptor {
       new Server({
         ...options,
         ALPNProtocols: protocols,
-        SNICallback: others.length > 0 ? (name, use) => use(null, find(name.toLowerCase()) ?? fallback) : undefined,
+        SNICallback:
+          others.length > 0
+            ? (name, use) => use(null, find(name.toLowerCase().replace(/\.$/, "")) ?? fallback)
+            : undefined,
         requestCert: tls.clientAuth !== null,
         rejectUnauthorized: tls.clientAuth?.required ?? false,
         handshakeTimeout: LONGEST_TIMER_MS,
       })
         .on("secureConnection", (secured) => this.settle(secured, untrusted(secured)))
-        .on("tlsClientError", (error, secured) => this.settle(secured, error));
+        .on("tlsClientError", (error, secured) =>
+          this.settle(secured, secured.authorizationError && tls.clientAuth?.required ? refusalOf(secured) : error),
+        );
     this.server = serve(optionsOf(first));
     this.namedServer = others.length > 0 ? serve(shared) : null;
   }
@@ -79,7 +85,7 @@ export class TlsAcceptor {
 
 /** Where a certificate is optional, Node lets a bad one through. */
 function untrusted(secured: TLSSocket): Error | null {
-  return !secured.authorized && secured.getPeerCertificate().raw ? new Error("untrusted client certificate") : null;
+  return !secured.authorized && secured.getPeerCertificate().raw ? refusalOf(secured) : null;
 }
 
 function sharedOptions({ ciphers, clientAuth }: ServerTls): SecureContextOptions {

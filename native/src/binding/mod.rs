@@ -47,6 +47,8 @@ struct Transport {
     event_loop: EventLoop,
     tickets: Arc<Tickets>,
     backend_tls: Option<ClientConfigs>,
+    /// For route services, which are never shown the identity that backends trust.
+    service_tls: Option<ClientConfigs>,
     handover: tunnels::Handover,
     batch: Vec<i32>,
     last_left: Instant,
@@ -160,6 +162,7 @@ pub fn open(
         event_loop,
         tickets: Arc::default(),
         backend_tls: None,
+        service_tls: None,
         handover: tunnels::Handover::default(),
         batch: Vec::new(),
         last_left: Instant::now(),
@@ -234,11 +237,13 @@ pub fn connect(
     offers_http2: bool,
     is_unverified: bool,
     source: Option<String>,
+    is_route_service: Option<bool>,
 ) -> Result<Either<u32, Failed>> {
     with(|transport| {
         let address = socket_address(&address, port).ok_or(Fault::System(libc::EINVAL))?;
         let secure = |name| {
-            let configs = transport.backend_tls.as_ref().ok_or(Fault::Tls)?;
+            let configs = if is_route_service == Some(true) { &transport.service_tls } else { &transport.backend_tls };
+            let configs = configs.as_ref().ok_or(Fault::Tls)?;
             session::connect(configs.choose(offers_http2, is_unverified), name)
         };
         let tls = name.map(secure).transpose()?;

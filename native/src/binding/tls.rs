@@ -9,12 +9,20 @@ use napi_derive::napi;
 use super::with;
 use crate::slab::Id;
 use crate::tls::config::{self, Certificates, ServerOptions};
+use crate::tls::failure::Failure;
 
 #[napi(object)]
 pub struct Identity {
     pub chain: String,
     pub key: String,
     pub names: Option<Vec<String>>,
+}
+
+#[napi(object)]
+pub struct TlsFailure {
+    pub reason: String,
+    pub detail: String,
+    pub certificate: Option<Buffer>,
 }
 
 fn explained<T>(result: config::Result<T>) -> Result<T> {
@@ -40,10 +48,13 @@ pub fn set_server_tls(
 }
 
 #[napi]
-pub fn set_backend_tls(ca: String, identity: Option<Identity>) -> Result<()> {
-    let identity = explained(identity.map(|identity| config::identity(&identity.chain, &identity.key)).transpose())?;
-    let configs = explained(config::client_configs(&ca, identity))?;
-    with(|transport| transport.backend_tls = Some(configs))
+pub fn set_backend_tls(ca: String, identity: Option<Identity>, service_identity: Option<Identity>) -> Result<()> {
+    let configs = |identity: Option<Identity>| {
+        let identity = identity.map(|identity| config::identity(&identity.chain, &identity.key)).transpose()?;
+        config::client_configs(&ca, identity)
+    };
+    let (for_backends, for_services) = (explained(configs(identity))?, explained(configs(service_identity))?);
+    with(|transport| (transport.backend_tls, transport.service_tls) = (Some(for_backends), Some(for_services)))
 }
 
 #[napi]
@@ -60,4 +71,13 @@ pub fn agreed_protocol(link: u32) -> Result<Option<String>> {
 #[napi]
 pub fn peer_certificate(link: u32) -> Result<Option<Buffer>> {
     with(|transport| Some(transport.reactor.tls_state(Id(link))?.peer_certificates()?.first()?.to_vec().into()))
+}
+
+/// Of a link that has failed, until it is closed.
+#[napi]
+pub fn tls_failure(link: u32) -> Result<Option<TlsFailure>> {
+    with(|transport| {
+        let Failure { reason, detail, certificate } = transport.reactor.tls_failure(Id(link))?.clone();
+        Some(TlsFailure { reason: reason.into(), detail, certificate: certificate.map(Buffer::from) })
+    })
 }

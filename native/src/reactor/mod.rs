@@ -34,6 +34,7 @@ use crate::ledger::Ledger;
 use crate::link::{Link, READ_ROOM, READ_STEP, Read, Scratch, Writing};
 use crate::slab::{Id, Slab};
 use crate::splice::Splicer;
+use crate::tls::failure::Failure;
 use listeners::Listener;
 use pings::Pings;
 use relay::Relay;
@@ -165,6 +166,10 @@ impl Reactor {
 
     pub fn tls_state(&self, id: Id) -> Option<&CommonState> {
         self.entries.get(id)?.link.tls.as_ref()?.state()
+    }
+
+    pub fn tls_failure(&self, id: Id) -> Option<&Failure> {
+        self.entries.get(id)?.link.tls.as_ref()?.failure()
     }
 
     pub fn local_address(&self, id: Id) -> Option<SocketAddr> {

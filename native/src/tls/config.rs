@@ -5,17 +5,17 @@ use std::error::Error;
 use std::sync::Arc;
 
 use rustls::client::Resumption;
-use rustls::crypto::aws_lc_rs;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ServerConfig};
 
 use super::secrets::{SUITES, provider};
 use super::tickets::{RuleTickets, Tickets};
-use super::unverified::AnyCertificate;
-use super::verifier::BackendVerifier;
+use super::trust::Trust;
+use super::verifier::{BackendVerifier, ClientVerifier};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -46,6 +46,7 @@ impl Certificates {
     }
 
     fn find(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
+        let name = name.strip_suffix('.').unwrap_or(name);
         self.by_name.get(name).or_else(|| self.by_name.get(&format!("*.{}", name.split_once('.')?.1)))
     }
 }
@@ -66,10 +67,9 @@ fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
     Ok(CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<std::result::Result<_, _>>()?)
 }
 
-fn root_store(authorities: &[CertificateDer<'static>]) -> Arc<RootCertStore> {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(authorities.iter().cloned());
-    Arc::new(store)
+fn trust(pem: &str, provider: &CryptoProvider) -> Result<Trust> {
+    let trust = Trust::new(certificates(pem)?, provider.signature_verification_algorithms);
+    if trust.roots.is_empty() { Err("none of the authorities can be used".into()) } else { Ok(trust) }
 }
 
 pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<ServerConfig> {
@@ -81,11 +81,7 @@ pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<Se
 
     let verifier = match &options.client_ca {
         None => WebPkiClientVerifier::no_client_auth(),
-        Some(pem) => {
-            let builder =
-                WebPkiClientVerifier::builder_with_provider(root_store(&certificates(pem)?), provider.clone());
-            if options.requires_client_certificate { builder } else { builder.allow_unauthenticated() }.build()?
-        }
+        Some(pem) => Arc::new(ClientVerifier::new(trust(pem, &provider)?, options.requires_client_certificate)),
     };
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions)?
@@ -101,7 +97,7 @@ pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<Se
     Ok(config)
 }
 
-/// For connections to backends. Of each pair, the first offers HTTP/1.1 alone, and the second HTTP/2 before it.
+/// For connections that show one identity, or none. Of each pair, the first offers HTTP/1.1 alone, and the second HTTP/2 before it.
 pub struct ClientConfigs {
     verified: [Arc<ClientConfig>; 2],
     unverified: [Arc<ClientConfig>; 2],
@@ -116,9 +112,8 @@ impl ClientConfigs {
 
 pub fn client_configs(ca: &str, identity: Option<CertifiedKey>) -> Result<ClientConfigs> {
     let provider = Arc::new(provider(SUITES.clone()));
-    let trusted = certificates(ca)?;
-    let verifier = BackendVerifier::new(root_store(&trusted), trusted, provider.clone())?;
-    let any_certificate = AnyCertificate(provider.signature_verification_algorithms);
+    let verifier = BackendVerifier::Trusting(trust(ca, &provider)?);
+    let any_certificate = BackendVerifier::Unverified(provider.signature_verification_algorithms);
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .dangerous()

@@ -1,7 +1,11 @@
 pub mod config;
+pub mod failure;
 pub mod moved;
+mod p521;
 mod secrets;
+mod server_name;
 pub mod session;
 pub mod tickets;
-mod unverified;
+mod trust;
 mod verifier;
+mod x509;

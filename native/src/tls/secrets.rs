@@ -9,7 +9,10 @@ use std::sync::LazyLock;
 
 use rustls::crypto::tls13::{Hkdf, HkdfExpander, OkmBlock};
 use rustls::crypto::{CipherSuiteCommon, CryptoProvider, aws_lc_rs, hmac};
-use rustls::{SupportedCipherSuite, Tls13CipherSuite};
+use rustls::{SupportedCipherSuite, Tls12CipherSuite, Tls13CipherSuite};
+
+use super::p521::P521;
+use super::server_name::AsSent;
 
 thread_local! {
     /// Some only inside `shown_during`.
@@ -21,7 +24,8 @@ pub static SUITES: LazyLock<Vec<SupportedCipherSuite>> =
     LazyLock::new(|| aws_lc_rs::ALL_CIPHER_SUITES.iter().map(watched).collect());
 
 pub fn provider(cipher_suites: Vec<SupportedCipherSuite>) -> CryptoProvider {
-    CryptoProvider { cipher_suites, ..aws_lc_rs::default_provider() }
+    let kx_groups = [aws_lc_rs::DEFAULT_KX_GROUPS, &[&P521]].concat();
+    CryptoProvider { cipher_suites, kx_groups, ..aws_lc_rs::default_provider() }
 }
 
 /// The result of `work`, and the secrets from which it derived anything.
@@ -32,12 +36,21 @@ pub fn shown_during<T>(work: impl FnOnce() -> T) -> (T, Vec<OkmBlock>) {
 }
 
 fn watched(suite: &SupportedCipherSuite) -> SupportedCipherSuite {
-    let Some(plain) = suite.tls13() else { return *suite };
-    SupportedCipherSuite::Tls13(Box::leak(Box::new(Tls13CipherSuite {
-        common: CipherSuiteCommon { ..plain.common },
-        hkdf_provider: Box::leak(Box::new(Watched(plain.hkdf_provider))),
+    let common = |plain: &CipherSuiteCommon| CipherSuiteCommon {
+        hash_provider: Box::leak(Box::new(AsSent(plain.hash_provider))),
         ..*plain
-    })))
+    };
+    match *suite {
+        SupportedCipherSuite::Tls12(plain) => SupportedCipherSuite::Tls12(Box::leak(Box::new(Tls12CipherSuite {
+            common: common(&plain.common),
+            ..*plain
+        }))),
+        SupportedCipherSuite::Tls13(plain) => SupportedCipherSuite::Tls13(Box::leak(Box::new(Tls13CipherSuite {
+            common: common(&plain.common),
+            hkdf_provider: Box::leak(Box::new(Watched(plain.hkdf_provider))),
+            ..*plain
+        }))),
+    }
 }
 
 struct Watched(&'static dyn Hkdf);

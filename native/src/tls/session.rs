@@ -1,5 +1,6 @@
 //! One TLS connection on rustls's unbuffered API. Between records it holds no buffer.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustls::client::{ClientConnectionData, UnbufferedClientConnection};
@@ -8,8 +9,10 @@ use rustls::server::{ServerConnectionData, UnbufferedServerConnection};
 use rustls::unbuffered::{ConnectionState, EncodeError, EncodeTlsData, EncryptError, UnbufferedStatus};
 use rustls::{ClientConfig, CommonState, ExtractedSecrets, ServerConfig, Side, Tls13CipherSuite};
 
+use super::failure::Failure;
 use super::moved::{Departure, Moved, record_length};
 use super::secrets;
+use super::server_name::{self, Renaming};
 use crate::fault::Fault;
 
 /// Room for rustls's largest handshake message, 64 KiB, unless it comes in absurdly small records.
@@ -70,6 +73,10 @@ pub trait Session {
     /// Whether a read has something to do even if the socket is silent.
     fn has_input(&self) -> bool;
     fn peer_closed(&self) -> bool;
+    /// What rustls found wrong, if it has failed.
+    fn failure(&self) -> Option<&Failure> {
+        None
+    }
     /// Decrypts `records`, which start with `unprocessed()`, into `out`. What the protocol must send goes to `reply`.
     fn open(&mut self, records: &mut [u8], out: &mut [u8], reply: &mut Vec<u8>) -> Result<usize, Fault>;
     /// Encrypts `plaintext` or, given none, the alert that closes this direction.
@@ -86,6 +93,8 @@ pub fn accept(config: Arc<ServerConfig>, first_bytes: &[u8]) -> Result<Box<dyn S
         unprocessed: first_bytes.to_vec(),
         input: Input::Fresh,
         has_said_goodbye: false,
+        failure: None,
+        renaming: None,
     }))
 }
 
@@ -93,7 +102,14 @@ pub fn accept(config: Arc<ServerConfig>, first_bytes: &[u8]) -> Result<Box<dyn S
 pub fn connect(config: Arc<ClientConfig>, name: String) -> Result<Box<dyn Session>, Fault> {
     let name = ServerName::try_from(name).map_err(|_| Fault::TlsWrongName)?;
     let connection = UnbufferedClientConnection::new(config, name)?;
-    Ok(Box::new(Unbuffered { connection, unprocessed: Vec::new(), input: Input::Fresh, has_said_goodbye: false }))
+    Ok(Box::new(Unbuffered {
+        connection,
+        unprocessed: Vec::new(),
+        input: Input::Fresh,
+        has_said_goodbye: false,
+        failure: None,
+        renaming: None,
+    }))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,9 +128,21 @@ struct Unbuffered<C> {
     unprocessed: Vec<u8>,
     input: Input,
     has_said_goodbye: bool,
+    failure: Option<Box<Failure>>,
+    renaming: Option<Rc<Renaming>>,
 }
 
 impl<C: Connection> Unbuffered<C> {
+    fn review_server_name(&mut self, records: &mut [u8]) {
+        let state = self.connection.common();
+        if C::SIDE == Side::Client || !state.is_handshaking() {
+            self.renaming = None;
+        // Once TLS 1.2 is agreed no hello can come, and its later handshake records are encrypted.
+        } else if state.negotiated_cipher_suite().is_none_or(|suite| suite.tls13().is_some()) {
+            self.renaming = server_name::rename(records).or(self.renaming.take());
+        }
+    }
+
     /// None if it cannot move now.
     fn movable_suite(&self) -> Option<&'static Tls13CipherSuite> {
         let is_settled = match self.input {
@@ -151,7 +179,7 @@ impl<C: Connection> Session for Unbuffered<C> {
     fn into_moved(mut self: Box<Self>) -> Result<Box<Moved>, Fault> {
         let suite = self.movable_suite().ok_or(Fault::Tls)?;
         let unsent = self.take_unsent();
-        let Self { connection, unprocessed, input, has_said_goodbye } = *self;
+        let Self { connection, unprocessed, input, has_said_goodbye, .. } = *self;
         let (extracted, secrets) = secrets::shown_during(|| connection.extract());
         let departure = Departure {
             side: C::SIDE,
@@ -178,13 +206,19 @@ impl<C: Connection> Session for Unbuffered<C> {
         self.input == Input::Closed
     }
 
+    fn failure(&self) -> Option<&Failure> {
+        self.failure.as_deref()
+    }
+
     fn open(&mut self, records: &mut [u8], out: &mut [u8], reply: &mut Vec<u8>) -> Result<usize, Fault> {
         if let Input::Failed(fault) = self.input {
             return Err(fault);
         }
+        self.review_server_name(records);
         let (mut consumed, mut opened) = (0, 0);
         self.input = loop {
-            let UnbufferedStatus { discard, state } = self.connection.process(&mut records[consumed..]);
+            let UnbufferedStatus { discard, state } =
+                server_name::during(self.renaming.clone(), || self.connection.process(&mut records[consumed..]));
             consumed += discard;
             match state {
                 Ok(ConnectionState::ReadTraffic(mut traffic)) => {
@@ -200,7 +234,10 @@ impl<C: Connection> Session for Unbuffered<C> {
                 Ok(ConnectionState::PeerClosed | ConnectionState::Closed) => break Input::Closed,
                 Ok(ConnectionState::WriteTraffic(_) | ConnectionState::BlockedHandshake) => break Input::Open,
                 Ok(_) => break Input::Failed(Fault::Tls),
-                Err(error) => break Input::Failed(error.into()),
+                Err(error) => {
+                    self.failure = Some(Box::new(Failure::of(&error)));
+                    break Input::Failed(error.into());
+                }
             }
         };
         let rest = &mut records[consumed..];
