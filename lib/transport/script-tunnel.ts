@@ -170,10 +170,13 @@ export class ScriptTunnel implements Outlet {
     // Nothing is read from a client while its backend is blocked, and a half-closed tunnel carries no answer.
     if (backend.isBlocked || client.hasEnded || (backend.hasEnded && !hasBackendClosed)) {
       this.setPulse(Pulse.Heard);
-    } else if (pulse === Pulse.Heard) {
+    } else if (pulse === Pulse.Heard || (!conversation.hasAnswered && waited >= interval && !client.isBlocked)) {
       this.setPulse(Pulse.Asked);
       conversation.ping();
       return true;
+    } else if (!conversation.hasAnswered) {
+      // Some clients never answer. If this one has vanished, TCP fails to deliver the pings, and ends the connection.
+      return false;
     } else if (pulse === Pulse.Overdue) {
       this.dismiss("unanswered");
     } else if (conversation.isPingOwed && !hasBackendClosed && !client.isBlocked) {

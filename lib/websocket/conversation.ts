@@ -37,6 +37,8 @@ export class Conversation {
   /** Of what has come from each side. */
   readonly trackers: [FrameTracker, FrameTracker];
   isPingOwed = false;
+  /** The client has answered one of the router's pings, and so can be expected to answer the next. */
+  hasAnswered = false;
   /** The payload of its pings, which tells their answers from those to the backend's. */
   private token: string | null = null;
   private pongsAwaited = 0;
@@ -121,6 +123,7 @@ export class Conversation {
     if (String.fromCharCode(...payload) !== this.token) return this.releaseHeld();
     this.held = null;
     this.pongsAwaited--;
+    this.hasAnswered = true;
   }
 
   private releaseHeld(): void {

@@ -43,12 +43,19 @@ eachTransport(t, async (t, transport) => {
   await within(Promise.all(sockets.map((socket) => once(socket, "ping"))), "pings");
 
   await t.test("on every front a dead client is found, and shows in the log and the metrics", async (t) => {
-    const dead = [];
-    for (const front of TUNNEL_FRONTS) dead.push(await openRaw(t, front));
+    const [mute, dead] = [[], []];
+    for (const list of [mute, dead]) for (const front of TUNNEL_FRONTS) list.push(await openRaw(t, front));
+    for (const { client } of dead)
+      client.write(clientFrame((await readFrame(client)).payload, { opcode: OPCODE.pong }));
     for (const { client, peer } of dead) {
       t.has(await readFrame(client), { opcode: OPCODE.ping });
       t.has(await readFrame(peer), { opcode: OPCODE.close, masked: true, payload: closeFrame(1001) });
       await Promise.all([client.ended(), peer.ended()]);
+      peer.close();
+    }
+    for (const { client, peer } of mute) {
+      client.write(clientFrame("still here"));
+      t.has(await readFrame(peer), { payload: "still here" }, "one that has never answered is not taken for dead");
       peer.close();
     }
     await daemon.waitForLog({ msg: "tunnel", ended_by: "router", cause: "ping_unanswered", close_code: 1001 });

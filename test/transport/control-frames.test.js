@@ -26,9 +26,26 @@ eachTransport(t, async (t, name) => {
     return rig.nextSummary();
   }
 
+  async function answerPing(client) {
+    const { payload } = await readFrame(client);
+    client.write(clientFrame(payload, { opcode: OPCODE.pong }));
+  }
+
+  /** Only a client that has once answered is held to it. */
+  async function openAnswered(options) {
+    const pair = await openTunnel(rig, options);
+    tunnels.setPings({ interval: 1, timeout: 800 });
+    const { payload } = await readFrame(pair.client);
+    tunnels.setPings(NO_PINGS);
+    pair.client.write(clientFrame(payload, { opcode: OPCODE.pong }), clientFrame("seen"));
+    await readFrame(pair.backend);
+    return pair;
+  }
+
   /** A dead client is found only after the others have been looked at as often, so it shows that time enough has passed. */
   async function outliveADeadClient() {
     const witness = await openTunnel(rig);
+    await answerPing(witness.client);
     const { dismissal } = await rig.nextSummary();
     for (const peer of [witness.client, witness.backend]) peer.close();
     return [dismissal, tunnels.size];
@@ -57,7 +74,7 @@ eachTransport(t, async (t, name) => {
     });
 
     t.test(`a dead client is freed, and its backend told${over}`, async (t) => {
-      const { client, backend } = await openTunnel(rig, { tls });
+      const { client, backend } = await openAnswered({ tls });
       tunnels.setPings(STRICT);
       t.has(await readFrame(backend), { opcode: OPCODE.close, masked: true, payload: closeFrame(1001) });
       t.equal(await backend.readToEnd(), "");
@@ -135,7 +152,7 @@ eachTransport(t, async (t, name) => {
   });
 
   t.test("a client that the router has paused is not dead", async (t) => {
-    const { client, backend } = await openTunnel(rig);
+    const { client, backend } = await openAnswered();
     backend.pause();
     client.write(clientFrame(Buffer.alloc(FLOOD.length)));
     await eventually(() => tunnels.takeTraffic().length === 0 && client.socket.writableLength > 0, "a blockage");
@@ -147,8 +164,20 @@ eachTransport(t, async (t, name) => {
     await finish({ client, backend });
   });
 
-  t.test("a client that reads nothing of a flood is dead", async (t) => {
-    const { client, backend } = await openTunnel(rig);
+  t.test("a client that has never answered is kept, and pinged again, even while it reads nothing", async (t) => {
+    const [reading, stuck] = [await openTunnel(rig), await openTunnel(rig)];
+    stuck.client.pause();
+    stuck.backend.write(FLOOD);
+    tunnels.setPings(STRICT);
+    t.same(await outliveADeadClient(), ["unanswered", 2]);
+    for (let pings = 0; pings < 3; pings++) t.has(await readFrame(reading.client), { opcode: OPCODE.ping });
+    reading.client.write(clientFrame("still here"));
+    t.has(await readFrame(reading.backend), { payload: "still here" });
+    for (const pair of [reading, stuck]) t.has(await finish(pair), { dismissal: null });
+  });
+
+  t.test("a client that has answered, and reads nothing of a flood, is dead", async (t) => {
+    const { client, backend } = await openAnswered();
     client.pause();
     backend.write(FLOOD);
     tunnels.setPings(STRICT);

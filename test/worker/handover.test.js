@@ -73,6 +73,21 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
     });
   }
 
+  t.test("after a move, only a client that had answered a ping is held to it", async (t) => {
+    const [mute, dead] = [await openTunnel(rig), await openTunnel(rig)];
+    tunnels.setPings({ interval: 1, timeout: 800 });
+    const [, { payload }] = await Promise.all([readFrame(mute.client), readFrame(dead.client)]);
+    tunnels.setPings(NO_PINGS);
+    dead.client.write(clientFrame(payload, { opcode: OPCODE.pong }), clientFrame("seen"));
+    await readFrame(dead.backend);
+    t.equal((await give()).moved, 2);
+    tunnels.setPings({ interval: 1, timeout: 100 });
+    t.has(await finish(await dead.client.ended().then(() => dead)), { dismissal: "unanswered" });
+    for (let pings = 0; pings < 3; pings++) t.has(await readFrame(mute.client), { opcode: OPCODE.ping });
+    tunnels.setPings(NO_PINGS);
+    t.has(await finish(mute), { dismissal: null });
+  });
+
   t.test("TLS 1.2 stays, and TLS 1.3 too when that is turned off", async (t) => {
     const pairs = [await openTunnel(rig, { tls: "TLSv1.2" }), await openTunnel(rig, { tls: "TLSv1.3" })];
     t.same(

@@ -3,6 +3,7 @@
 use super::Reactor;
 use super::dismissal::Reason;
 use crate::slab::Id;
+use crate::sockets;
 use crate::websocket::{BACKEND, CLIENT};
 
 /// Every tunnel is looked at this often within the shorter of the two times, and at least that often.
@@ -77,6 +78,16 @@ impl Reactor {
             }
             // The ping has not left, because the backend has stopped inside a frame.
             Pulse::Asked { .. } if awaits_backend && !client.link.is_blocked() => tunnel.pulse_since = self.now,
+            // Some clients never answer a ping. TCP's acknowledgement stands for their answer.
+            Pulse::Asked { .. } if !tunnel.conversation.has_answered() => {
+                let (_, has_backlog) = client.link.progress();
+                let timeout = self.pings.timeout;
+                if !has_backlog {
+                    tunnel.pulse = Pulse::Heard;
+                } else if waited >= timeout && sockets::is_unreachable(&client.link.socket, timeout) {
+                    self.dismiss(id, Reason::Unanswered);
+                }
+            }
             Pulse::Asked { taken: before, had_backlog } if waited >= self.pings.timeout => {
                 // A slow reader may not have come to the ping yet.
                 let (taken, has_backlog) = client.link.progress();

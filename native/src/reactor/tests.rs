@@ -92,6 +92,30 @@ fn a_fin_read_before_a_join_follows_the_bytes_that_are_fed() {
     assert_eq!(rig.reactor.open_links(), 0);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_client_that_never_answers_a_ping_is_kept_until_its_tcp_falls_silent() {
+    let mut rig = Rig::new();
+    let ((client, mut client_peer), (backend, _backend_peer)) = (rig.link(), rig.link());
+    rig.command(Command::Join, client, backend, b"");
+    (rig.reactor.pings.interval, rig.reactor.pings.timeout) = (1, 8);
+    let deadline = Instant::now() + Duration::from_secs(30);
+    let mut sweep_until = |is_done: fn(&Reactor) -> bool| {
+        while !is_done(&rig.reactor) {
+            assert!(Instant::now() < deadline);
+            rig.reactor.sweep();
+            rig.turn(Duration::from_millis(2));
+        }
+    };
+    sweep_until(|reactor| reactor.pings.sent == 10);
+    client_peer.read_exact(&mut [0; 10 * 10]).unwrap();
+
+    // The client's own socket now drops every packet, as if its network had gone.
+    let drop_all = socket2::SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
+    SockRef::from(&client_peer).attach_filter(&[drop_all]).unwrap();
+    sweep_until(|reactor| reactor.tunnels.len() == 0);
+}
+
 #[test]
 fn joining_a_link_that_has_just_failed_closes_both() {
     let mut rig = Rig::new();

@@ -34,6 +34,7 @@ pub struct Conversation {
     token: [u8; TOKEN_LENGTH],
     pongs_awaited: u8,
     is_ping_owed: bool,
+    has_answered: bool,
     /// The start of a frame from the client that may be such an answer. Its tracker has not seen these.
     held: [u8; PONG_LENGTH],
     held_length: u8,
@@ -63,6 +64,11 @@ impl Conversation {
 
     pub fn is_ping_owed(&self) -> bool {
         self.is_ping_owed
+    }
+
+    /// The client has answered one of the router's pings, and so can be expected to answer the next.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered
     }
 
     /// Both sides have had the router's close frame, and have answered it.
@@ -130,6 +136,7 @@ impl Conversation {
         if length == PONG_LENGTH && is_ours() {
             self.held_length = 0;
             self.pongs_awaited -= 1;
+            self.has_answered = true;
         } else if length == PONG_LENGTH || length == 2 && self.held[..2] != PONG_HEAD {
             self.release_held(out);
         }
@@ -184,6 +191,9 @@ impl Conversation {
             is_ping_owed: reader.flag()?,
             ..Self::default()
         };
+        // The record does not say. With a ping under way, the client's next answer settles it.
+        restored.has_answered =
+            restored.token != [0; TOKEN_LENGTH] && restored.pongs_awaited == 0 && !restored.is_ping_owed;
         let room = if restored.pongs_awaited > 0 { PONG_LENGTH - 1 } else { 0 };
         let held = reader.bytes().filter(|held| held.len() <= room)?;
         restored.held[..held.len()].copy_from_slice(held);

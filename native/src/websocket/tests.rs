@@ -151,3 +151,15 @@ fn a_damaged_record_is_refused_or_harmless() {
         }
     }
 }
+
+#[test]
+fn a_client_that_has_answered_is_known_for_it_after_a_move() {
+    let (mut conversation, mut out) = (Conversation::new(true), Outgoing::default());
+    assert!(!moved(&conversation).has_answered());
+    conversation.ping(TOKEN, &mut out);
+    conversation.pass(CLIENT, &frame(0x8a, b"not ours", Some([1; 4])), &mut out);
+    conversation = moved(&conversation);
+    assert!(!conversation.has_answered());
+    conversation.pass(CLIENT, &frame(0x8a, &TOKEN.to_le_bytes(), Some([1; 4])), &mut out);
+    assert!(conversation.has_answered() && moved(&conversation).has_answered());
+}

@@ -5,11 +5,16 @@ import https from "node:https";
 import net from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { fieldBlock, headFrames } from "../../../test/support/http2-frames.js";
-import { clientFrame, eventually, listen, startBlackHole } from "../../../test/support/index.js";
+import { clientFrame, eventually, listen, OPCODE, startBlackHole } from "../../../test/support/index.js";
+import { readFrame } from "../../../test/transport/tunnel-rig.js";
 import { many } from "../many.js";
 import { assertSays, assertServed, FAR, FRONTS, HTTP2_FRONT, IN_TIME, PLAIN, refusalOf, SPDY_FRONT } from "./edge.js";
 
 const TIME = 1000;
+
+/** Only a client that has once answered is held to it. */
+const answerPing = async (client) =>
+  client.write(clientFrame((await readFrame(client)).payload, { opcode: OPCODE.pong }));
 const OVER_LIMIT_TIME = 2000;
 const LINGER_TIME = 30_000;
 
@@ -260,6 +265,7 @@ export const TIMEOUTS = [
     time: 2 * TIME,
     async under(scene) {
       const client = await (await scene.connect()).openWebSocket(scene).tunnel();
+      await answerPing(client);
       await client.readSome();
       await delay(TIME * IN_TIME);
       client.write(clientFrame("alive"));
@@ -267,6 +273,7 @@ export const TIMEOUTS = [
     },
     async begin(scene) {
       const client = await (await scene.connect()).openWebSocket(scene).tunnel();
+      await answerPing(client);
       return { outcome: () => client.ended().then(() => loggedEnd(scene)) };
     },
   }),
