@@ -108,7 +108,7 @@ t.test("the app does not outlive a register that is killed", async (t) => {
   await program.waitForOutput(/registered/);
   program.signal("SIGKILL");
   t.ok(await eventually(() => !isAlive(program.appPid), "the app to end"));
-  await answers(daemon, "killed.test", 404);
+  await answers(daemon, "killed.test", 503);
 });
 
 t.test("the command's end is register's end", async (t) => {

@@ -5,19 +5,28 @@ import { eventually, request, startApp, startBus, startDaemon } from "../support
 
 const WARMUP_MS = 500;
 
-/** A way to the bus on which everything for the router, from the first registration on, is held back until `release`. */
-async function slowLink(t, bus) {
+/**
+ * A way to the bus on which everything for the router, from the first registration on, is held back until `release`.
+ * `onSubscribed` is called once the router's first round trips, which its start waits for, have been answered.
+ */
+async function slowLink(t, bus, onSubscribed) {
+  let [pings, pongs] = [0, 0];
+  const count = (bytes, word) => bytes.toString().split(word).length - 1;
   let held = null;
   let toRouter;
   let isReleased = false;
   const server = createServer((router) => {
     const upstream = connect(Number(new URL(bus.url).port), "127.0.0.1");
     toRouter = router;
-    router.pipe(upstream);
+    router.on("data", (bytes) => (pings += count(bytes, "PING"))).pipe(upstream.setNoDelay());
     upstream.on("data", (bytes) => {
-      if (!isReleased && bytes.includes("MSG router.register")) held ??= [];
-      if (held) held.push(bytes);
-      else router.write(bytes);
+      if (held) return held.push(bytes);
+      const backlog = isReleased ? -1 : bytes.indexOf("MSG router.register");
+      if (backlog !== -1) held = [bytes.subarray(backlog)];
+      router.write(backlog === -1 ? bytes : bytes.subarray(0, backlog));
+      pongs += count(bytes, "PONG");
+      // The first is part of the handshake.
+      if (!isReleased && bytes.includes("PONG") && pongs > 1 && pongs === pings) onSubscribed();
     });
     for (const socket of [router, upstream]) {
       socket.on("error", () => {});
@@ -34,15 +43,13 @@ async function slowLink(t, bus) {
 
 t.test("a cold start is not ready until the workers have the backlog of registrations", async (t) => {
   const [bus, app] = await Promise.all([startBus(t), startApp(t)]);
-  const [link, publisher] = await Promise.all([slowLink(t, bus), bus.connect()]);
+  const publisher = await bus.connect();
   const uris = Array.from({ length: 3000 }, (_, i) => `${i}.test`);
-  publisher.subscribe("router.start", {
-    callback: () => {
-      for (const uri of uris)
-        publisher.publish("router.register", JSON.stringify({ host: app.host, port: app.port, uris: [uri] }));
-    },
+  const link = await slowLink(t, bus, () => {
+    for (const uri of uris) {
+      publisher.publish("router.register", JSON.stringify({ host: app.host, port: app.port, uris: [uri] }));
+    }
   });
-  await publisher.flush();
   const daemon = await startDaemon(t, { settings: { nats: [link.url], warmup: `${WARMUP_MS}ms` } });
   const overdue = performance.now() + 2 * WARMUP_MS;
 
