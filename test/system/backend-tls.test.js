@@ -191,7 +191,8 @@ async function testFailure(t, daemon, protocol, [start, status, reason, cause]) 
   t.strictSame([response.status, response.body], [status, `${status} ${reason}\n`]);
   t.match(response.fields.get("x-cf-routererror"), /^endpoint_failure \(.+\)$/);
   t.match(await daemon.waitForLog({ host, status }), { cause, ...(cause in DETAILS && { detail: DETAILS[cause] }) });
-  await untilAnswers(daemon, host, 404);
+  const routerError = async () => (await request(daemon.port, { host })).fields.get("x-cf-routererror");
+  await eventually(async () => (await routerError()) === "no_endpoints", "the endpoint to leave");
 
   const good = await startTlsApp(t, ALPHA, "alpha");
   const shared = await routeTo(daemon, protocol, bad, good);
