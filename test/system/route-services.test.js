@@ -109,6 +109,28 @@ t.test("a signature must be ours, fresh, and for this route", async (t) => {
   t.equal(app.requests.length, served);
 });
 
+t.test("a signature does not pass to the route that takes over its URL", async (t) => {
+  await configure();
+  await platform.register("a.test/tenant", plain, { route_service_url: service.url });
+  t.equal((await fetch("a.test", { target: "/tenant" })).body, "plain");
+  const { "x-cf-proxy-signature": signature, "x-cf-proxy-metadata": metadata } = service.seen.at(-1).headers;
+  await platform.unregister("a.test/tenant", plain);
+  const fields = { "X-CF-Proxy-Signature": signature, "X-CF-Proxy-Metadata": metadata };
+  const { status, body } = await fetch("a.test", { target: "/private", fields });
+  t.match([status, body], [502, /it is for another route/]);
+});
+
+t.test("no other spelling of a path gets round its service", async (t) => {
+  await platform.register("plain.test/admin", plain, { route_service_url: service.url });
+  for (const target of ["//admin", "/admin;x", "/;x/admin", "/admin%2Fx", "/admin%5Cx"]) {
+    t.equal((await fetch("plain.test", { target })).status, 400, target);
+  }
+  for (const target of ["//other", "/other;x", "/admin/a%2Fb", "/admin//x"]) {
+    t.equal((await fetch("plain.test", { target })).body, "plain", target);
+  }
+  await platform.unregister("plain.test/admin", plain);
+});
+
 t.test("on a route with no service a signature passes, checked only when that is asked for", async (t) => {
   const forged = signed("http://a.test/", { secret: "other" });
   await fetch("plain.test", forged);
