@@ -11,9 +11,10 @@ let routesMade = 0;
  * @param {import("./load.js").Actor} actor
  * @param {string} host
  * @param {import("./apps.js").App} app the only one that may answer
+ * @param {boolean} mayHaveExpired such a route answers 503, and keeps its URI for a while
  * @returns {Promise<boolean | undefined>} whether the route is served; nothing if the request failed
  */
-async function isServed({ platform, ledger }, host, app) {
+async function isServed({ platform, ledger }, host, app, mayHaveExpired) {
   const connection = new Connection(HTTP1_FRONTS[0], ledger);
   if (!(await connection.open(platform.daemon))) return undefined;
   const plan = { host, up: 0, down: 100, framing: "sized" };
@@ -21,7 +22,8 @@ async function isServed({ platform, ledger }, host, app) {
   await connection.visit("request, on a passing route", plan, async (visit) => {
     const call = connection.session.send({ host, target: targetOf(visit.id, plan) });
     const head = await connection.headOf(visit, call);
-    if (head.status === 404) return void (answer = false);
+    const isEmpty = head.status === 503 && head.fields.get("x-cf-routererror") === "no_endpoints";
+    if (head.status === 404 || (isEmpty && mayHaveExpired)) return void (answer = false);
     expectStatus(head, 200);
     if (visit.app !== app.address) throw new Wrong(`${visit.app} answered for ${app.address}`);
     const download = new BodyCheck(downloadOf(visit.id, plan.down));
@@ -45,7 +47,7 @@ export async function passRoute(actor, app) {
   const expires = dice.chance(0.1);
   const until = async (wanted) => {
     const deadline = performance.now() + PATIENCE;
-    while ((await isServed(actor, host, app)) !== wanted) {
+    while ((await isServed(actor, host, app, expires && !wanted)) !== wanted) {
       if (performance.now() > deadline) throw new Error(`${host} never ${wanted ? "came" : "went"}`);
       await delay(POLL_MS);
     }
