@@ -228,4 +228,8 @@ t.test("a service in the router's own table is reached directly", async (t) => {
   const guarded = { uri: "localhost/service", targets: local.address, access: { deny: "127.0.0.1" } };
   await platform.configure({ route_services: { secret: "secret", hairpin: true }, routes: [guarded] });
   t.equal((await fetch("d.test")).status, 502, "but not past that route's rules");
+
+  await configure({ hairpin: true });
+  await platform.register("localhost/service", local, { options: { route_policy_scope: "any" } });
+  t.equal((await fetch("d.test")).status, 502, "nor past its policy");
 });

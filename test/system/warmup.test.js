@@ -4,29 +4,28 @@ import t from "tap";
 import { eventually, request, startApp, startBus, startDaemon } from "../support/index.js";
 
 const WARMUP_MS = 500;
+/** The handshake, the confirmation of the saved table, and the subscriptions. */
+const ROUND_TRIPS_AT_START = 3;
 
 /**
  * A way to the bus on which everything for the router, from the first registration on, is held back until `release`.
  * `onSubscribed` is called once the router's first round trips, which its start waits for, have been answered.
  */
 async function slowLink(t, bus, onSubscribed) {
-  let [pings, pongs] = [0, 0];
-  const count = (bytes, word) => bytes.toString().split(word).length - 1;
+  let pongs = 0;
   let held = null;
   let toRouter;
   let isReleased = false;
   const server = createServer((router) => {
     const upstream = connect(Number(new URL(bus.url).port), "127.0.0.1");
     toRouter = router;
-    router.on("data", (bytes) => (pings += count(bytes, "PING"))).pipe(upstream.setNoDelay());
+    router.pipe(upstream.setNoDelay());
     upstream.on("data", (bytes) => {
       if (held) return held.push(bytes);
       const backlog = isReleased ? -1 : bytes.indexOf("MSG router.register");
       if (backlog !== -1) held = [bytes.subarray(backlog)];
       router.write(backlog === -1 ? bytes : bytes.subarray(0, backlog));
-      pongs += count(bytes, "PONG");
-      // The first is part of the handshake.
-      if (!isReleased && bytes.includes("PONG") && pongs > 1 && pongs === pings) onSubscribed();
+      for (const _pong of bytes.toString().matchAll(/PONG/g)) if (++pongs === ROUND_TRIPS_AT_START) onSubscribed();
     });
     for (const socket of [router, upstream]) {
       socket.on("error", () => {});
