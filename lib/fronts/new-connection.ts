@@ -14,6 +14,9 @@ import { mayStartWith, readProxyHeader } from "./proxy-header.js";
 import { SpdyConnection } from "./spdy-connection.js";
 
 const TLS_HANDSHAKE = 0x16;
+/** Where a first record has its hello's version, and that of SSL 3, which only probes such as HAProxy's still send. */
+const HELLO_VERSION_AT = 9;
+const SSL_3 = 0x0300;
 /** Long enough for a handshake from the far side of the world. */
 const DRAIN_GRACE_MS = 1000;
 
@@ -40,6 +43,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   private held: Buffer | null = null;
   private certificate: Buffer | null = null;
   private isShakingHands = false;
+  private isProbe = false;
 
   constructor(
     private readonly door: FrontDoor,
@@ -99,6 +103,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   private beginTls(bytes: Buffer, start: number, end: number): void {
     this.expect = Expect.Request;
     this.isShakingHands = bytes[start] === TLS_HANDSHAKE;
+    this.isProbe = end - start >= HELLO_VERSION_AT + 2 && bytes.readUInt16BE(start + HELLO_VERSION_AT) === SSL_3;
     if (this.isShakingHands) this.link.acceptTls(bytes, start, end);
     else if (TOKEN[bytes[start]] === 0) this.close();
     else new Http1Front(this.door, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
@@ -174,7 +179,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
 
   override onFault(fault: Fault, tls?: TlsFailure): void {
     if (fault.startsWith("TLS_")) this.countHandshake("failed");
-    if (tls && !UNLOGGED.includes(tls.reason)) this.logRefusal(tls);
+    if (tls && !this.isProbe && !UNLOGGED.includes(tls.reason)) this.logRefusal(tls);
     this.close();
   }
 

@@ -241,6 +241,15 @@ t.test("an error about several keys names those of the file", async (t) => {
   ]);
 });
 
+t.test("gorouter's route services have their own certificate, or none", async (t) => {
+  const backends = { cert_chain: made.cert, private_key: made.key };
+  const identityFor = async (route_services) =>
+    (await loadTls(gorouter({ backends, route_services }).settings, [])).backend.serviceIdentity;
+  t.equal(await identityFor({ cert_chain: "", private_key: "" }), undefined);
+  const { cert, key } = makeCertificate();
+  t.strictSame(await identityFor({ cert_chain: cert, private_key: key }), { chain: cert, key });
+});
+
 t.test("gorouter's PEM is inline, and no key is ever shown", async (t) => {
   const pair = { cert_chain: made.cert, private_key: made.key };
   const file = {

@@ -135,6 +135,7 @@ eachTransport(t, async (t, transport) => {
       "\x16\x03\x01\x02\x00\x01",
       "\x16\x03\x01\x00\x04\x01\0\0\0",
       "\x16garbage",
+      `\x16\x03\0\0\x2d\x01\0\0\x29\x03\0${"r".repeat(32)}\0\0\x02\0\x2f\x01\0`,
       "\0\0\0",
     ]) {
       const wire = await daemon.connect({ port: daemon.tlsPort });
