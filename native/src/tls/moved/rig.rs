@@ -19,7 +19,7 @@ use crate::fault::Fault;
 use crate::tls::config::{Certificates, ServerOptions, client_configs, identity, server_config};
 use crate::tls::secrets::{SUITES, provider};
 use crate::tls::session::{self, Session};
-use crate::tls::unverified::AnyCertificate;
+use crate::tls::verifier::BackendVerifier;
 
 /// A key and its certificate.
 static PEM: LazyLock<String> = LazyLock::new(|| {
@@ -90,7 +90,7 @@ fn server_with(suite: SupportedCipherSuite) -> ServerConfig {
 
 fn client_with(suite: SupportedCipherSuite) -> ClientConfig {
     let provider = Arc::new(provider(vec![suite]));
-    let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
+    let verifier = Arc::new(BackendVerifier::Unverified(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(&[suite.version()]).unwrap();
     builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()
 }
