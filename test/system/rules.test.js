@@ -64,7 +64,7 @@ const fetch = (stage, target, more) => stage.fetch({ host: "rules.test", target,
 const seen = async (...request) => JSON.parse((await fetch(...request)).body);
 
 const SPELLINGS_OF_GUARDED = [
-  ...["//admin", "/%61dmin/x", "/admin;a/x", "/admin%2Fx", "/%61dmin/../x"],
+  ...["//admin", "/%61dmin/x", "/admin;a/x", "/admin%2Fx", "//%61dmin/../x"],
   ...["/admin/longer", "/admin//open", "/~ops", "/%7Eops", "/refused"],
 ];
 
