@@ -32,6 +32,8 @@ export class Ledger {
   passed = {};
   /** @type {FailedVisit[]} */
   failures = [];
+  /** @type {number[]} when each was sent. The bus keeps nothing for a router that is not listening. */
+  missedUnregisters = [];
   #nextId = 1;
   #onFailure;
 

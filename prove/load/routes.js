@@ -11,10 +11,9 @@ let routesMade = 0;
  * @param {import("./load.js").Actor} actor
  * @param {string} host
  * @param {import("./apps.js").App} app the only one that may answer
- * @param {boolean} mayHaveExpired such a route answers 503, and keeps its URI for a while
- * @returns {Promise<boolean | undefined>} whether the route is served; nothing if the request failed
+ * @returns {Promise<"served" | "expired" | "absent" | undefined>} nothing if the request failed
  */
-async function isServed({ platform, ledger }, host, app, mayHaveExpired) {
+async function stateOf({ platform, ledger }, host, app) {
   const connection = new Connection(HTTP1_FRONTS[0], ledger);
   if (!(await connection.open(platform.daemon))) return undefined;
   const plan = { host, up: 0, down: 100, framing: "sized" };
@@ -23,13 +22,13 @@ async function isServed({ platform, ledger }, host, app, mayHaveExpired) {
     const call = connection.session.send({ host, target: targetOf(visit.id, plan) });
     const head = await connection.headOf(visit, call);
     const isEmpty = head.status === 503 && head.fields.get("x-cf-routererror") === "no_endpoints";
-    if (head.status === 404 || (isEmpty && mayHaveExpired)) return void (answer = false);
+    if (head.status === 404 || isEmpty) return void (answer = isEmpty ? "expired" : "absent");
     expectStatus(head, 200);
     if (visit.app !== app.address) throw new Wrong(`${visit.app} answered for ${app.address}`);
     const download = new BodyCheck(downloadOf(visit.id, plan.down));
     for (let piece; (piece = await call.body.next());) download.add(piece);
     download.end();
-    answer = true;
+    answer = "served";
   });
   connection.close(false);
   return answer;
@@ -45,10 +44,12 @@ export async function passRoute(actor, app) {
   const host = `passing-${routesMade++}.test`;
   const registration = { ...app.registration(dice.pick(["plain", "http2"]), host), stale_threshold_in_seconds: 3 };
   const expires = dice.chance(0.1);
-  const until = async (wanted) => {
+  const until = async (...wanted) => {
     const deadline = performance.now() + PATIENCE;
-    while ((await isServed(actor, host, app, expires && !wanted)) !== wanted) {
-      if (performance.now() > deadline) throw new Error(`${host} never ${wanted ? "came" : "went"}`);
+    for (;;) {
+      const state = await stateOf(actor, host, app);
+      if (wanted.includes(state)) return state;
+      if (performance.now() > deadline) throw new Error(`${host} is ${state}, and not ${wanted.join(" or ")}`);
       await delay(POLL_MS);
     }
   };
@@ -56,10 +57,11 @@ export async function passRoute(actor, app) {
     { front: "bus", kind: `route, ${expires ? "expired" : "unregistered"}`, client: "" },
     async () => {
       platform.publisher.register(registration);
-      await until(true);
+      await until("served");
       if (expires) platform.publisher.abandon(registration);
       else platform.publisher.unregister(registration);
-      await until(false);
+      const leftAt = performance.now();
+      if ((await until("absent", "expired")) === "expired" && !expires) ledger.missedUnregisters.push(leftAt);
     },
   );
 }

@@ -25,6 +25,8 @@ const PACE = { rate: 5000, lifetime: 5000 };
 const HELD_WEBSOCKETS = { tiny: 2, usual: 20, full: 200 };
 /** Between two steps, at least so many requests must succeed. */
 const REQUESTS_BETWEEN = 60;
+/** A message that is sent this shortly before a master is killed may die with it. */
+const UNREAD_MS = 1000;
 /** Each is announced once, so only the handover or the state directory can keep it. */
 const QUIET_ROUTES = ["bus.quiet.test", "added.quiet.test", "lease.quiet.test"];
 
@@ -34,6 +36,7 @@ class ReleaseUpgrade {
   errors = [];
   rows = [];
   #killed = new Set();
+  #killedAt = Infinity;
   #isHolding = true;
   /** How many rounds of messages each held WebSocket has had echoed. */
   #rounds = [];
@@ -167,6 +170,7 @@ class ReleaseUpgrade {
     const { master } = await daemon.status();
     const from = daemon.logs.length;
     this.#killed.add(master.pid);
+    this.#killedAt = performance.now();
     process.kill(master.pid, "SIGKILL");
     await daemon.waitForLog("ready", { from });
   }
@@ -197,6 +201,8 @@ class ReleaseUpgrade {
     const { entries, torn } = readLog({ readable: this.#accessLog });
     const failures = this.ledger.failures.filter((failure) => !wasTurnedAway(failure, entries.get(failure.id)));
     this.errors.push(...complaintsOf(this.#platform, this.#killed), ...failures.map(describe));
+    const missed = this.ledger.missedUnregisters.filter((sentAt) => sentAt < this.#killedAt - UNREAD_MS);
+    if (missed.length > 0) this.errors.push(`${missed.length} unregisters were missed while a master ran`);
     this.errors.push(...torn.map((line) => `the access log has a torn line: ${line.slice(0, 200)}`));
   }
 }
@@ -205,6 +211,7 @@ class ReleaseUpgrade {
 const summaryOf = ({ options, ledger }) =>
   `On the ${options.transport} transport, ${whole(ledger.count("request"))} requests, ` +
   `${whole(ledger.count("WebSocket"))} WebSockets and ${whole(ledger.messages)} messages went as planned. ` +
+  `Unregisters that no master heard: ${ledger.missedUnregisters.length}. ` +
   `${2 * options.held} of the WebSockets were held open through every step.`;
 
 /** @type {import("../checks.js").Check} */
