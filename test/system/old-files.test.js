@@ -3,6 +3,7 @@ import { join } from "node:path";
 import t from "tap";
 import { ROOT } from "../support/files.js";
 import {
+  closedPort,
   eventually,
   makeCertificate,
   request,
@@ -56,10 +57,35 @@ t.test("Stackato", async (t) => {
 t.test("gorouter", async (t) => {
   const pair = { cert_chain: certificate.cert, private_key: certificate.key };
   const tls = `enable_ssl: true\ntls_pem: ${JSON.stringify([pair])}\nclient_cert_validation: request`;
-  const edit = (text) => text.replace("enable_ssl: false", tls).replace("port: 8082", "port: 0");
-  const { daemon } = await startOn(t, "gorouter.yml", edit, "--nats", bus.url, "--tls-port", "0", "--workers", "1");
+  const edit = (text) =>
+    text
+      .replace("enable_ssl: false", tls)
+      .replace("port: 8082", "port: 0")
+      .replace(/^empty_pool_timeout.*\n/m, "");
+  const starts = [];
+  publisher.subscribe("router.start", { callback: (_error, message) => starts.push(message.json().id) });
+  await publisher.flush();
+  const { daemon, get } = await startOn(
+    t,
+    "gorouter.yml",
+    edit,
+    "--nats",
+    bus.url,
+    "--tls-port",
+    "0",
+    "--workers",
+    "1",
+  );
   const options = { host: "app.test", target: "/trusted", fields: { "X-Forwarded-For": "10.1.1.1" } };
   t.equal((await request(daemon.tlsPort, { ...options, tls: { ca: certificate.ca } })).body, "app");
   t.equal(app.requests.find(({ target }) => target === "/trusted").headers["x-forwarded-for"], "10.1.1.1, 127.0.0.1");
   t.notMatch(daemon.stdout + daemon.stderr, /example-\w+-(?:password|secret)|PRIVATE KEY/);
+
+  const dead = { host: "127.0.0.1", tls_port: closedPort(t).port, server_cert_domain_san: "a", uris: ["dead.test"] };
+  publisher.publish("router.register", JSON.stringify(dead));
+  await eventually(async () => (await get({ host: "dead.test" })).status === 502, "the endpoint to fail");
+  await daemon.waitForLog("removed a TLS endpoint that failed");
+  await daemon.status();
+  t.equal((await get({ host: "dead.test" })).status, 503, "under empty_pool_response_code_503");
+  t.equal(starts.filter((id) => id.startsWith("2-")).length, 1, "router.start is not repeated");
 });

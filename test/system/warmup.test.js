@@ -25,7 +25,9 @@ async function slowLink(t, bus, onSubscribed) {
       const backlog = isReleased ? -1 : bytes.indexOf("MSG router.register");
       if (backlog !== -1) held = [bytes.subarray(backlog)];
       router.write(backlog === -1 ? bytes : bytes.subarray(0, backlog));
-      for (const _pong of bytes.toString().matchAll(/PONG/g)) if (++pongs === ROUND_TRIPS_AT_START) onSubscribed();
+      const before = pongs;
+      pongs += bytes.toString().split("PONG").length - 1;
+      if (before < ROUND_TRIPS_AT_START && pongs >= ROUND_TRIPS_AT_START) onSubscribed();
     });
     for (const socket of [router, upstream]) {
       socket.on("error", () => {});
