@@ -35,7 +35,6 @@ log: # the access log's
 #   port: 8443
 #   ticket_rotation: 1h
 #   min_version: "1.2"
-#   max_version: "1.3"
 #   ciphers: ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256
 #   client_auth: none # or request or require, with client_ca
 #   client_ca: /etc/router2g/clients-ca.pem

@@ -69,12 +69,6 @@ function checkChoices({ http, tls, segments, bus }: Settings, given: Layer, call
   };
   if (!http && !tls)
     refuse("http", "with neither HTTP nor TLS, nothing is served\nSet a certificate, or leave HTTP on.");
-  if (tls && tls.minVersion > tls.maxVersion) {
-    refuse(
-      "tls.max_version",
-      `it is below ${called("tls.min_version")}, so no version is left\nChange one of the two.`,
-    );
-  }
   if (segments.mode === "segments" && segments.names.length === 0) {
     refuse(
       "segments.mode",

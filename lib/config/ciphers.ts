@@ -8,7 +8,7 @@ export function cipherCalled(typed: string): Cipher | undefined {
 
 /** The suites to serve, best first. A version that the list leaves out is not turned off, but keeps all of its. */
 export function chooseCiphers(
-  { ciphers, minVersion, maxVersion }: TlsSettings,
+  { ciphers, minVersion }: TlsSettings,
   warnings: string[],
   origin = "tls.ciphers",
 ): Cipher[] {
@@ -20,7 +20,7 @@ export function chooseCiphers(
   if (minVersion === "1.3" && named.some(({ version }) => version === "1.2")) {
     warnings.push(`${origin}: the suites of TLS 1.2 are not used, since only TLS 1.3 is served`);
   }
-  return [...new Set([maxVersion, minVersion])].flatMap((version) => {
+  return [...new Set(["1.3", minVersion])].flatMap((version) => {
     const ofVersion = (cipher: Cipher): boolean => cipher.version === version;
     return (named.some(ofVersion) ? named : CIPHERS).filter(ofVersion);
   });

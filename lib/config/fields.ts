@@ -131,7 +131,6 @@ export const FIELDS: Field[] = [
     "Folder of certificates and keys, chosen by name; turns TLS on",
   ]),
   field("tls.min_version", "tls.minVersion", tlsKinds.version),
-  field("tls.max_version", "tls.maxVersion", tlsKinds.version),
   field("tls.ciphers", "tls.ciphers", tlsKinds.ciphers),
   field("tls.client_auth", "tls.clientAuth", kinds.choice("none", "request", "require")),
   field("tls.client_ca", "tls.clientCa", tlsKinds.pem),

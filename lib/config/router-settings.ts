@@ -97,7 +97,6 @@ export interface TlsSettings {
   certificates: CertificateFiles[];
   directory: string | null;
   minVersion: "1.2" | "1.3";
-  maxVersion: "1.2" | "1.3";
   /** As they were typed. Empty for the default ones. */
   ciphers: string[];
   clientAuth: "none" | "request" | "require";
@@ -214,7 +213,6 @@ export const DEFAULT_TLS: TlsSettings = {
   certificates: [],
   directory: null,
   minVersion: "1.2",
-  maxVersion: "1.3",
   ciphers: [],
   clientAuth: "none",
   clientCa: null,

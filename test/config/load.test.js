@@ -84,7 +84,6 @@ const EVERYTHING = {
     certificates: [{ cert: "/both", key: "/both" }],
     directory: "/certs",
     min_version: "1.3",
-    max_version: "1.3",
     ciphers: ["TLS_AES_256_GCM_SHA384", "RC4"],
     client_auth: "require",
     client_ca: "/clients",

@@ -175,7 +175,6 @@ t.test("a key that protects something is honoured", async (t) => {
     [{ logging: { disable_log_source_ip: true } }, { "log.client_address": false, "log.forwarded_for": true }],
     [{ logging: { disable_log_forwarded_for: true } }, { "log.client_address": true, "log.forwarded_for": false }],
     [{ max_response_headers: 20 }, { "limits.response_fields": 20 }],
-    [{ ...WITH_TLS, max_tls_version: "TLSv1.2" }, { "tls.max_version": "1.2" }],
     [{ status: deprecated }, { "status.health_only": false, "component.announce": true }],
     [{ status: { ...deprecated, ...tlsOnly } }, { "status.http": false, "component.announce": false }],
     [
@@ -218,10 +217,6 @@ t.test("an error about several keys names those of the file", async (t) => {
     [{ status: { tls: { key: made.key } } }, /Set status.tls.certificate too/],
     [{ status: { enable_nontls_health_checks: false } }, /Set status.tls.certificate and/],
     [{ routing_table_sharding_mode: "segments" }, /List them in isolation_segments/],
-    [
-      { ...WITH_TLS, min_tls_version: "TLSv1.3", max_tls_version: "TLSv1.2" },
-      /max_tls_version: it is below min_tls_version/,
-    ],
     [{ ...WITH_TLS, client_cert_validation: "require", only_trust_client_ca_certs: true }, /Set client_ca_certs too/],
     [{ ...WITH_TLS, ssl_port: 9, status: { routes: { port: 9 } } }, /^ssl_port and status.routes.port are both 9/],
   ];

@@ -62,6 +62,10 @@ export function http2(old: Translation, key: string): void {
   if (!old.isOn(key)) old.imply(key, "bus.backend_http2", "never");
 }
 
+export function maxVersion(old: Translation, key: string): void {
+  if (old.read(key, choice("TLSv1.2", "TLSv1.3")) === "TLSv1.2") old.ignore(key, "TLS 1.3 is always served too");
+}
+
 /** For PEM text, or a list of it. */
 export function authorities(setting: string): (old: Translation, key: string) => void {
   return (old, key) => {

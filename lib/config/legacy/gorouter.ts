@@ -28,7 +28,7 @@ const TLS: OldFormat["keys"] = {
   ssl_key_path: "tls.key",
   tls_pem: rules.certificates,
   min_tls_version: rules.minVersion,
-  max_tls_version: "tls.max_version",
+  max_tls_version: rules.maxVersion,
   cipher_suites: ciphers,
   client_cert_validation: rules.clientAuth,
   client_ca_certs: readElsewhere,

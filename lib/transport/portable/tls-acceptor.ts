@@ -95,7 +95,6 @@ function sharedOptions({ ciphers, clientAuth }: ServerTls): SecureContextOptions
     ciphers: ciphers.join(":"),
     honorCipherOrder: true,
     minVersion: versions.includes("1.2") ? "TLSv1.2" : "TLSv1.3",
-    maxVersion: versions.includes("1.3") ? "TLSv1.3" : "TLSv1.2",
     secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
     // Node's default is drawn from the process's arguments, which need not be the same in every worker.
     sessionIdContext: "router2g",

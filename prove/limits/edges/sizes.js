@@ -137,6 +137,18 @@ export const SIZES = [
       return refusalOf(await call.head());
     },
   }),
+  atMost(20, {
+    name: "a response's fields",
+    covers: ["limits.response_fields"],
+    settings: { limits: { response_fields: 20 } },
+    says: "502 limits.response_fields",
+    prepare: (scene) => scene.daemon.removeRoute(scene.host),
+    async attempt(scene, count) {
+      const { call, peer } = await scene.begin();
+      peer.respond(200, { A: Array(count - 1).fill("b") });
+      return refusalOf(await call.head());
+    },
+  }),
   ...[false, true].map((streaming) =>
     atMost(BODY, {
       name: `a body of ${streaming ? "unknown" : "stated"} length`,

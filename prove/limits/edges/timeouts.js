@@ -11,6 +11,7 @@ import { many } from "../many.js";
 import { assertSays, assertServed, FAR, FRONTS, HTTP2_FRONT, IN_TIME, PLAIN, refusalOf, SPDY_FRONT } from "./edge.js";
 
 const TIME = 1000;
+const ATTEMPTS = 3;
 
 /** Only a client that has once answered is held to it. */
 const answerPing = async (client) =>
@@ -133,11 +134,11 @@ export const TIMEOUTS = [
     },
   }),
   timeout("half_closed", {
-    name: "a client that has half-closed",
+    name: "a response to a client that has half-closed",
     says: "timeouts.half_closed",
     async begin(scene) {
       const client = await scene.raw();
-      client.end(scene.head("GET /hold HTTP/1.1"));
+      client.end(scene.head("GET /begun HTTP/1.1"));
       const wait = waitOf({ response: () => client.readHead() }, () => scene.release());
       return { ...wait, outcome: () => client.ended().then(() => loggedEnd(scene)) };
     },
@@ -154,14 +155,20 @@ export const TIMEOUTS = [
       return { end: serve, outcome: () => eventually(isClosed, "the router to close").then(() => "closed") };
     },
   }),
-  timeout("connect", { ...slowTls, name: "a slow handshake with a backend" }),
+  timeout("connect", {
+    ...slowTls,
+    name: "a slow handshake with a backend",
+    settings: { attempts: 1, timeouts: { connect: `${TIME}ms` } },
+  }),
   timeout("backend_handshake", {
     ...slowTls,
     name: "the same, with time added for it",
-    settings: { timeouts: { connect: `${TIME / 4}ms`, backend_handshake: `${(TIME * 3) / 4}ms` } },
+    settings: { attempts: 1, timeouts: { connect: `${TIME / 4}ms`, backend_handshake: `${(TIME * 3) / 4}ms` } },
   }),
   timeout("connect", {
     name: "a backend that does not accept",
+    time: TIME * ATTEMPTS,
+    settings: { timeouts: { connect: `${TIME}ms` } },
     says: "502 timeouts.connect",
     async prepare(scene) {
       await scene.daemon.removeRoute(scene.host);
@@ -174,6 +181,14 @@ export const TIMEOUTS = [
     },
     begin: async (scene) => waitOf(await scene.send()),
   }),
+  ...Object.entries({ attempt_http1: PLAIN, attempt_http2: HTTP2_FRONT }).map(([key, front]) =>
+    timeout(key, {
+      name: `a slow attempt for a client of ${front.protocol}`,
+      fronts: [front],
+      says: "504 timeouts.attempt",
+      begin: async (scene) => waitOf(await scene.send({ target: "/hold" }), () => scene.release()),
+    }),
+  ),
   ...["response", "attempt"].map((key) =>
     timeout(key, {
       name: `a slow ${key}`,
