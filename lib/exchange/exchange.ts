@@ -308,7 +308,7 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     const { settings } = this.proxy;
     const { responseFields } = settings.limits;
     if (responseFields > 0 && response.fields.count() > responseFields) {
-      return this.fail("response_head_too_large", "limits.response_fields");
+      return this.fail("too_many_response_fields");
     }
     this.attempts?.onAnswered();
     this.state = State.Responding;

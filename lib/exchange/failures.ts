@@ -126,6 +126,7 @@ export const FAILURES = {
   response_cut_short: endpointFailure("response cut short"),
   upload_cut_short: endpointFailure("closed before the request's end"),
   response_head_too_large: endpointFailure("response head too large", { limit: "limits.response_head" }),
+  too_many_response_fields: endpointFailure("response head too large", { limit: "limits.response_fields" }),
   response_timeout: endpointFailure("timeout", { status: 504, endedBy: "router", limit: "timeouts.response" }),
   attempt_timeout: endpointFailure("timeout", { status: 504, endedBy: "router", limit: "timeouts.attempt" }),
 
