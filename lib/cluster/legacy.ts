@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { Failure, messageOf } from "../base/failure.js";
 import { formatDuration } from "../config/units.js";
 import { describeExit } from "../ipc/children.js";
@@ -10,8 +10,6 @@ export interface LegacyCommands {
   stop: string;
   prepare?: string;
 }
-
-const LAST_LINE_BYTES = 300;
 
 /** Runs the commands that start and stop the legacy stack. */
 export class Legacy {
@@ -33,19 +31,19 @@ export class Legacy {
     const command = this.commands[name];
     if (command === undefined) return;
     const output = this.openLog();
-    const from = output === null ? 0 : fstatSync(output).size;
     const trouble = await this.execute(command, output, signal).catch(
       (error: unknown) => `could not be run: ${messageOf(error)}`,
     );
-    const said = output === null ? "" : lastLine(output, from);
     if (output !== null) closeSync(output);
-    if (trouble !== null) throw new Failure(`--legacy-${name} ${trouble}${said && ` (${said})`}`);
+    if (trouble === null) return;
+    // The message goes on the bus, which every app can read, and the output may hold a secret.
+    throw new Failure(`--legacy-${name} ${trouble}${output === null ? "" : ` (see ${this.logFile} on that node)`}`);
   }
 
   /** A full disk must not keep the legacy stack from starting. */
   private openLog(): number | null {
     try {
-      return openSync(this.logFile, "a+", 0o600);
+      return openSync(this.logFile, "a", 0o600);
     } catch {
       return null;
     }
@@ -81,10 +79,4 @@ export class Legacy {
       });
     });
   }
-}
-
-function lastLine(fd: number, from: number): string {
-  const bytes = Buffer.alloc(LAST_LINE_BYTES);
-  const length = readSync(fd, bytes, 0, bytes.length, Math.max(from, fstatSync(fd).size - bytes.length));
-  return bytes.toString("utf8", 0, length).trim().split("\n").at(-1) ?? "";
 }

@@ -30,8 +30,10 @@ t.test("a command is done when it exits, whatever it leaves running", async (t) 
   await t.resolves(run("echo lost", { log: join(directory, "absent/log") }), "and needs no log");
 });
 
-t.test("a failure has the command's own last words", async (t) => {
-  await t.rejects(run("echo one; echo two >&2; exit 3"), { message: "--legacy-start exited with status 3 (two)" });
+t.test("a failure names the log, and holds none of the command's output", async (t) => {
+  const { message } = await run("echo one; echo hunter2 >&2; exit 3").catch((error) => error);
+  t.equal(message, `--legacy-start exited with status 3 (see ${logFile} on that node)`);
+  t.match(readFileSync(logFile, "utf8"), /one\nhunter2\n$/);
   await t.rejects(run("kill -9 $$"), { message: "--legacy-start was killed by SIGKILL" });
 });
 

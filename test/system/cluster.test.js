@@ -148,7 +148,7 @@ t.test("a node whose new stack fails returns to the old one, and the roll stops"
   a.script({ start: `${a.commands.start}; echo no licence >&2; exit 3` });
   const { code, stdout, stderr } = await cluster(...REMOVE, "--json");
   t.equal(code, 1);
-  t.match(stderr, /a did not switch to the legacy stack: --legacy-start exited with status 3 \(no licence\)/);
+  t.match(stderr, /a did not switch to the legacy stack: --legacy-start exited with status 3 \(see \S+legacy\.log/);
   t.match(JSON.parse(stdout), {
     ok: false,
     alternative_processes: ["router2g"],
