@@ -8,8 +8,8 @@ import type { Question, Rehearsal } from "./explanation.js";
 import type { HandoverReport, TunnelOrder, TunnelSetup, WebSocketCount, WebSocketSteps } from "./tunnel-orders.js";
 import type { LimitUsage } from "./limit-usage.js";
 
-/** Raised whenever a message between a master and its workers changes its meaning. */
-export const PROTOCOL_VERSION = 6;
+/** Raised whenever a message between a master and its workers changes its meaning, or a setting is added. */
+export const PROTOCOL_VERSION = 7;
 
 /**
  * Sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.

@@ -2,6 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
+import { RELEASE } from "#lib/master/settings/preflight";
 import { Store } from "#lib/cluster/store";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Table } from "#lib/master/table/table";
@@ -97,4 +98,8 @@ t.test("agent/cluster.json 1 opens whole", async (t) => {
     ],
   });
   t.equal(store.legacyStatus, 404);
+});
+
+t.test("a master or worker of this code never takes over the last release's settings, which lack some", async (t) => {
+  t.not(RELEASE, "0.1.0/6");
 });
