@@ -1,7 +1,7 @@
 // Finds each `{{name}}` in a header rule or an error page that the router would not fill in.
 import { oneOf, quote } from "./wording.js";
 
-export const HEADER_PLACEHOLDERS = ["client", "host", "scheme", "request_id"];
+export const HEADER_PLACEHOLDERS = ["client", "host", "scheme", "request_id", "brace"];
 export const PAGE_PLACEHOLDERS = ["status", "reason", "message", "host", "request_id"];
 
 /** Wider than the names that are known, so as to catch `{{client-ip}}` and `{{ .Host }}`. */
@@ -17,7 +17,12 @@ function unknownAmong(known: string[], text: string): [cause: string, mend: stri
 
 export function headerPlaceholderError(value: string): string | null {
   const unknown = unknownAmong(HEADER_PLACEHOLDERS, value);
-  return unknown && `${unknown[0]}\nUse ${unknown[1]}.`;
+  return unknown && `${unknown[0]}\nUse ${unknown[1]}, which is a plain {.`;
+}
+
+/** The value for a header rule that sends `text` as it is. */
+export function literalHeader(text: string): string {
+  return text.replace(/\{(?=\{)/g, "{{brace}}");
 }
 
 /** With no script to fill it in, an unknown placeholder would reach visitors as it is. */

@@ -134,6 +134,7 @@ function applyEdits(lines: FieldLines, edits: FieldEdits, passage: Passage, sett
   const { request, client, requestId } = passage;
   return edit(lines, edits, (placeholder) => {
     if (placeholder === "client") return originOf(request, client, settings) ?? client.address;
+    if (placeholder === "brace") return "{";
     if (placeholder === "scheme") return client.isSecure(request) ? "https" : "http";
     return placeholder === "host" ? request.host : placeholder === "request_id" ? requestId : undefined;
   });

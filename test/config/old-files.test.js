@@ -6,6 +6,7 @@ import { FIELD_BY_KEY } from "#lib/config/fields";
 import { OLD_FORMATS } from "#lib/config/legacy/formats";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
 import { loadTls } from "#lib/config/load-tls";
+import { fillIn } from "#lib/exchange/placeholders";
 import { makeCertificate } from "../support/certificates.js";
 import { ROOT } from "../support/files.js";
 import { folder, refuses, save } from "./helpers.js";
@@ -383,6 +384,16 @@ t.test("a wrong value names the old key, and an unknown key is only a warning", 
   );
   t.match(lists.warnings, [/:1: nats.hosts has "prot".*did you mean port/, /:2: .* has TE, which is ignored/]);
   holds(t, lists, { nats: ["nats://a:4222"], "response_headers.remove": [] });
+});
+
+t.test("a header's value in gorouter's file is plain text", async (t) => {
+  const value = "{{x}} {{host}} {{{brace}}} {a}";
+  const loaded = gorouter({ http_rewrite: { responses: { add_headers_if_not_present: [{ name: "A", value }] } } });
+  const [[, template]] = loaded.settings.proxy.responseHeaders.add;
+  t.equal(
+    fillIn(template, (name) => (name === "brace" ? "{" : "filled")),
+    value,
+  );
 });
 
 t.test("however they were saved, the examples read the same, with no secret shown", async (t) => {

@@ -92,7 +92,8 @@ t.test("a header that holds a secret is masked", async (t) => {
 });
 
 t.test("an unknown placeholder in a header rule is an error that names the known ones", async (t) => {
-  const known = /"{{client.ip}}" is not a placeholder\nUse {{client}}, {{host}}, {{scheme}} or {{request_id}}\.$/;
+  const known =
+    /"{{client.ip}}" is not a placeholder\nUse {{client}}, {{host}}, {{scheme}}, {{request_id}} or {{brace}}, /;
   for (const text of [
     'request_headers: {set: {X-Real-IP: "hunter2 {{client_ip}}"}}',
     'response_headers: {add: {X-To: ["{{host}}", "{{ client-ip }}"]}}',

@@ -49,7 +49,7 @@ const settings = {
     to("rules.test/edits", {
       request_headers: {
         remove: "Cookie",
-        set: { "X-Real-IP": "{{client}}", "X-User": "anon", Told: ["é", "{{scheme}}://{{host}}"] },
+        set: { "X-Real-IP": "{{client}}", "X-User": "anon", Told: ["é{{brace}}{host}}", "{{scheme}}://{{host}}"] },
       },
       response_headers: { set: { "X-Mine": "route" }, remove: "X-Frame-Options" },
     }),
@@ -123,7 +123,7 @@ const everyFront = {
     t.strictSame([sent["x-user"], sent.x_user], ["anon", undefined]);
     t.strictSame(
       [sent.cookie, sent["x-real-ip"], sent.told],
-      [undefined, "127.0.0.1", `Ã©, ${stage.front.scheme}://rules.test`],
+      [undefined, "127.0.0.1", `Ã©{{host}}, ${stage.front.scheme}://rules.test`],
     );
   },
 

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { formatAddress } from "../../routing/changes.js";
 import { appPort, choice, host, integer, password } from "../kinds.js";
 import { isRoutersOwn } from "../proxy-kinds.js";
+import { literalHeader } from "../placeholders.js";
 import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "../settings.js";
 import { pem } from "../tls-kinds.js";
 import { parseDuration } from "../units.js";
@@ -177,7 +178,8 @@ function readHeaders(old: Translation, key: string): { name: string; value: stri
 
 export function addedHeaders(old: Translation, key: string): void {
   const fields = new Map<string, string[]>();
-  for (const { name, value } of readHeaders(old, key)) fields.set(name, [...(fields.get(name) ?? []), value]);
+  for (const { name, value } of readHeaders(old, key))
+    fields.set(name, [...(fields.get(name) ?? []), literalHeader(value)]);
   old.copy(key, "response_headers.add", Object.fromEntries(fields));
 }
 

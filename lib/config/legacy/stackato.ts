@@ -1,5 +1,6 @@
 // The settings of Stackato's router: those that `kato config` holds, and config/local.json.
 import { scalar } from "../kinds.js";
+import { literalHeader } from "../placeholders.js";
 import { quote } from "../wording.js";
 import { EVERY_ADDRESS, ignored, type OldFormat, readElsewhere } from "./old-keys.js";
 import { NGINXS_WAY_IN, ROUTER_2012 } from "./router-2012.js";
@@ -72,7 +73,7 @@ function preventSpoofing(old: Translation, key: string): void {
 
 function frameOptions(old: Translation, key: string): void {
   const value = old.read(key, frameOption);
-  if (value) old.copy(key, "response_headers.add", { "X-Frame-Options": value });
+  if (value) old.copy(key, "response_headers.add", { "X-Frame-Options": literalHeader(value) });
 }
 
 function appOnly(old: Translation, key: string): void {
