@@ -4,7 +4,7 @@ import { Field } from "../http1/known-fields.js";
 import { clock } from "../transport/clock.js";
 import { STALLED } from "../transport/transport.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
-import { type Redaction, redactField, redactTarget } from "./redaction.js";
+import { type Redaction, redactField, redactTarget, stillNeeded } from "./redaction.js";
 import type { Ending, RequestRecord } from "./request-record.js";
 
 /** A pipe takes this much whole, so lines stay apart among several writers. */
@@ -127,10 +127,11 @@ export function toNote(entry: Entry): string {
 /** The tunnel may have opened before queries were redacted. */
 export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary, redaction: Redaction): Entry {
   const [headers, values] = JSON.parse(note) as [[string, string][], (string | number)[]];
-  for (const field of headers) field[1] = redactField(...field, redaction);
+  for (const field of headers) field[1] = redactField(...field, stillNeeded(redaction, field[1]));
   const kept: Record<string, unknown> = { routerError: "", bytesIn, bytesOut, headers: new Map(headers) };
   KEPT.forEach((key, index) => (kept[key] = values[index]));
-  kept.target = redactTarget(kept.target as string, redaction);
+  const target = kept.target as string;
+  kept.target = redactTarget(target, stillNeeded(redaction, target));
   kept.end = Math.max(kept.answered as number, 0) + duration;
   return kept as unknown as Entry;
 }

@@ -4,15 +4,19 @@ import type { AccessLogSettings } from "../config/settings.js";
 
 export type Redaction = AccessLogSettings["redactQuery"];
 
-const HASHED = /^hash=[\da-f]{40}$/;
+const HASHED = /^[^?]*\?hash=[\da-f]{40}$/;
 
-/** Redacting twice changes nothing more, since a tunnel's line is redacted when it opens and when it closes. */
+/** For text that may have been redacted before, and must not be hashed twice. */
+export function stillNeeded(redaction: Redaction, text: string): Redaction {
+  return redaction === "hash" && HASHED.test(text) ? "none" : redaction;
+}
+
 function redactFrom(mark: number, text: string, redaction: Redaction): string {
   if (mark === -1 || mark === text.length - 1) return text;
   const path = text.slice(0, mark);
   if (redaction === "all") return path;
   const query = text.slice(mark + 1);
-  return HASHED.test(query) ? text : `${path}?hash=${createHash("sha1").update(query, "latin1").digest("hex")}`;
+  return `${path}?hash=${createHash("sha1").update(query, "latin1").digest("hex")}`;
 }
 
 export function redactTarget(target: string, redaction: Redaction): string {

@@ -107,6 +107,7 @@ t.test("the query is redacted, whatever the method", async (t) => {
       ["/p", hashed, "/p", "/p"],
     );
     t.equal(targetOf("hash", "DELETE"), hashed);
+    t.not(targetOf("hash", "GET", hashed), hashed, "a client's own query may look like a hash");
   }
 });
 
