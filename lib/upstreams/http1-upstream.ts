@@ -101,10 +101,16 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     if (this.earlySwitch !== null) setImmediate(() => this.switchLate());
   }
 
+  /** What follows an early 101 has nowhere to go yet, and would pile up. */
+  override resume(): void {
+    if (this.earlySwitch === null) super.resume();
+  }
+
   private switchLate(): void {
     const { exchange, earlySwitch } = this;
     if (exchange === null || earlySwitch === null) return;
     clock.update();
+    this.earlySwitch = null;
     try {
       this.resume();
       this.switchProtocols(exchange, earlySwitch.head, Buffer.concat(earlySwitch.bytes));
