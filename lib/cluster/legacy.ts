@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { closeSync, openSync } from "node:fs";
+import { closeSync, fstatSync, openSync } from "node:fs";
 import { Failure, messageOf } from "../base/failure.js";
 import { formatDuration } from "../config/units.js";
 import { describeExit } from "../ipc/children.js";
@@ -31,13 +31,15 @@ export class Legacy {
     const command = this.commands[name];
     if (command === undefined) return;
     const output = this.openLog();
+    const from = output === null ? 0 : fstatSync(output).size;
     const trouble = await this.execute(command, output, signal).catch(
       (error: unknown) => `could not be run: ${messageOf(error)}`,
     );
+    const hasOutput = output !== null && fstatSync(output).size > from;
     if (output !== null) closeSync(output);
     if (trouble === null) return;
     // The message goes on the bus, which every app can read, and the output may hold a secret.
-    throw new Failure(`--legacy-${name} ${trouble}${output === null ? "" : ` (see ${this.logFile} on that node)`}`);
+    throw new Failure(`--legacy-${name} ${trouble}${hasOutput ? ` (see ${this.logFile} on that node)` : ""}`);
   }
 
   /** A full disk must not keep the legacy stack from starting. */
