@@ -6,7 +6,8 @@ import typescript from "typescript-eslint";
 const LAYERS = [
   ["cli"],
   ["master", "worker"],
-  ["dashboard", "fronts", "upstreams"],
+  ["dashboard", "fronts"],
+  ["upstreams"],
   ["cluster", "limits"],
   ["keeper", "exchange", "bus", "registry"],
   ["observe", "spdy"],

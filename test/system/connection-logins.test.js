@@ -57,7 +57,7 @@ const http1 = {
     const clients = await Promise.all(users.map(() => open(stage)));
     for (const { ask } of clients) await ask(as("NTLM hello"));
     for (const [at, { ask }] of clients.entries()) t.equal(await ask(as(`NTLM proof ${users[at]}`)), users[at]);
-    for (const _ of [1, 2]) t.same(await Promise.all(clients.map(({ ask }) => ask())), users);
+    for (let round = 0; round < 2; round++) t.same(await Promise.all(clients.map(({ ask }) => ask())), users);
   },
 
   async "a login completes with a large body at each step"(t, stage) {

@@ -58,7 +58,7 @@ t.test("a running router", async (t) => {
     t.equal(await get("leased.test"), 404);
     const brief = { ...announcement, stale_threshold_in_seconds: 1 };
     t.strictSame(await control.call("register", { announcement: brief }), { ttl_ms: 1000, heartbeat_ms: 333 });
-    await untilAnswers(daemon, "leased.test", 404);
+    await untilAnswers(daemon, "leased.test", 503);
   });
 
   await t.test("answers a bad request with an error, and carries on", async (t) => {
