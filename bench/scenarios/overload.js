@@ -67,7 +67,8 @@ async function neverAnswer({ testbed, proxy, crowd }) {
   return async (during) => {
     await during();
     app.close();
-    return `${count(sockets.length)} requests wait`;
+    // `route add` has made a connection too, and sent nothing on it.
+    return `${count(sockets.filter(({ bytesRead }) => bytesRead > 0).length)} requests wait`;
   };
 }
 
