@@ -1,5 +1,5 @@
 // The view lives in the URL's fragment, so that it outlasts a reload and can be sent to someone.
-/** @import { SortKey, View } from "../lib/dashboard/protocol.js" */
+/** @import { SortKey, View } from "../lib/observe/dashboard/protocol.js" */
 
 /** @type {Record<SortKey, string>} */
 export const COLUMN_LABELS = {

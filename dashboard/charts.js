@@ -1,4 +1,4 @@
-/** @import { Point } from "../lib/dashboard/protocol.js" */
+/** @import { Point } from "../lib/observe/dashboard/protocol.js" */
 import { find, h, render } from "./dom.js";
 import { clock, compact, count, duration, rate } from "./format.js";
 

@@ -1,4 +1,4 @@
-/** @import { Update, View } from "../lib/dashboard/protocol.js" */
+/** @import { Update, View } from "../lib/observe/dashboard/protocol.js" */
 
 /** An update comes every second. */
 const SILENCE_MS = 6000;

@@ -1,5 +1,5 @@
 // What has lately happened: failures and events.
-/** @import { EventRow, FailureRow } from "../lib/dashboard/protocol.js" */
+/** @import { EventRow, FailureRow } from "../lib/observe/dashboard/protocol.js" */
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { badge, code, empty, routeLink, scroller, time } from "./parts.js";

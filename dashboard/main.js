@@ -1,5 +1,5 @@
 // Joins the feed, the controls and the sections.
-/** @import { Point, Sections, SortKey, Update } from "../lib/dashboard/protocol.js" */
+/** @import { Point, Sections, SortKey, Update } from "../lib/observe/dashboard/protocol.js" */
 import { COLUMN_LABELS, leaveRoute, markStep, replaceView, startsDescending, viewIn } from "./address.js";
 import { charts } from "./charts.js";
 import { find, h, render } from "./dom.js";

@@ -1,5 +1,5 @@
 // How the router itself stands: its workers, its bus, its cluster and its counters.
-/** @import { Cluster, Counter, Summary, WorkerRow } from "../lib/dashboard/protocol.js" */
+/** @import { Cluster, Counter, Summary, WorkerRow } from "../lib/observe/dashboard/protocol.js" */
 import { h } from "./dom.js";
 import { bytes, count, duration } from "./format.js";
 import { badge, code, empty, facts, scroller, table } from "./parts.js";

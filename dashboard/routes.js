@@ -1,5 +1,5 @@
 // The table of routes, and the drawer that one of them opens.
-/** @import { EndpointRow, Rates, RouteDetail, RoutePage, RouteRow, SortKey, View } from "../lib/dashboard/protocol.js" */
+/** @import { EndpointRow, Rates, RouteDetail, RoutePage, RouteRow, SortKey, View } from "../lib/observe/dashboard/protocol.js" */
 import { COLUMN_LABELS } from "./address.js";
 import { h } from "./dom.js";
 import { count, duration, rate } from "./format.js";

@@ -3,7 +3,7 @@ const LONGEST_LINE = 600;
 
 /**
  * @param {string} name
- * @param {import("../test/support/daemon.js").Daemon} router
+ * @param {import("../testkit/daemon.js").Daemon} router
  * @param {(line: { msg: string, pid?: number }) => boolean} [isMeant]
  * @returns {string[]} the first of each kind of error in its log, which has a worker's death and any exception
  */

@@ -1,11 +1,11 @@
 import { UsageError } from "../base/failure.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
-import { loadTls } from "../config/load-tls.js";
+import { loadTls } from "../certificates/load-tls.js";
 import { configFiles, describeSettings, givenSettings, loadSettings } from "../config/load.js";
 import * as routeKinds from "../config/route-kinds.js";
 import { DEFAULT_SETTINGS } from "../config/router-settings.js";
-import type { ReloadReport } from "../ipc/control-messages.js";
+import type { ReloadReport } from "../processes/ipc/control-messages.js";
 import { optionalFlag, routerOf } from "./flags.js";
 import { print, printJson, tell, warn } from "./print.js";
 
@@ -55,7 +55,7 @@ export async function checkConfig(flags: Flags): Promise<void> {
   const { probeAddon } = await import("../transport/addon.js");
   const transport = settings.transport === "auto" && probeAddon().ok ? "native" : settings.transport;
   await loadTls({ ...settings, transport }, warnings, given);
-  if (settings.bus.credentials) (await import("../bus/options.js")).busConnectionOptions(settings);
+  if (settings.bus.credentials) (await import("../registry/bus/options.js")).busConnectionOptions(settings);
   if (configFiles({ config }, process.env).length === 0) {
     tell("no file was read, so only flags, variables and defaults were checked. Name one: config check FILE");
   }

@@ -1,6 +1,6 @@
 // The keeper that an agent forks. Its arguments are the agent's own path, and then those of `start`.
 import type { FromKeeper } from "../cluster/local-router.js";
-import { runKeeper } from "../keeper/keeper.js";
+import { runKeeper } from "../processes/keeper/keeper.js";
 
 /** With a callback, an agent that has died is no error. */
 function tellAgent(message: FromKeeper): void {

@@ -1,6 +1,6 @@
 import { messageOf } from "../base/failure.js";
 import type { Settings } from "../config/router-settings.js";
-import type { ToMaster } from "../ipc/keeper-messages.js";
+import type { ToMaster } from "../processes/ipc/keeper-messages.js";
 import type { DemoPlan } from "./demo.js";
 import { warn } from "./print.js";
 import { pause } from "./register/announcer.js";

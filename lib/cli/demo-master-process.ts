@@ -4,7 +4,7 @@ import { parseUri } from "../config/addresses.js";
 import { usableCores } from "../config/cores.js";
 import type { Loaded } from "../config/load.js";
 import { DEFAULT_SETTINGS, DEFAULT_TLS, type Settings } from "../config/router-settings.js";
-import { runMaster } from "../master/master.js";
+import { runMaster } from "../processes/master/master.js";
 import { formatAddress } from "../routing/changes.js";
 import { DemoAnnouncer } from "./demo-announcer.js";
 import type { DemoPlan } from "./demo.js";

@@ -4,9 +4,9 @@ import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { isatty } from "node:tty";
 import { Failure } from "../base/failure.js";
-import { childNodeFlags, describeExit } from "../ipc/children.js";
-import type { BoundAddress } from "../ipc/control-messages.js";
-import { runKeeper } from "../keeper/keeper.js";
+import { childNodeFlags, describeExit } from "../processes/ipc/children.js";
+import type { BoundAddress } from "../processes/ipc/control-messages.js";
+import { runKeeper } from "../processes/keeper/keeper.js";
 import { formatAddress } from "../routing/changes.js";
 import { print } from "./print.js";
 

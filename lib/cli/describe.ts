@@ -1,5 +1,5 @@
 // Failures and times, in words for a person.
-import type { EndpointState } from "../ipc/explanation.js";
+import type { EndpointState } from "../processes/ipc/explanation.js";
 import { isFailure, type RequestEvent } from "../observe/request-event.js";
 
 const UNITS: [name: string, seconds: number][] = [

@@ -3,7 +3,7 @@ import { domainToASCII } from "node:url";
 import { UsageError } from "../base/failure.js";
 import type { Flags } from "../config/layers.js";
 import { quote } from "../config/wording.js";
-import type { ExplainedEndpoint, Explanation, Question } from "../ipc/explanation.js";
+import type { ExplainedEndpoint, Explanation, Question } from "../processes/ipc/explanation.js";
 import { ago, EVENT_HEADING, eventLine, lastFailure } from "./describe.js";
 import { routerOf } from "./flags.js";
 import { lastOf } from "./parser.js";

@@ -1,7 +1,7 @@
 import type { Kind } from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import { givenSettings } from "../config/load.js";
-import { ControlClient } from "../ipc/control-client.js";
+import { ControlClient } from "../processes/ipc/control-client.js";
 
 export function routerOf(flags: Flags): ControlClient {
   return new ControlClient(givenSettings(flags, process.env, "stateDir").stateDir);

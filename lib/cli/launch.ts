@@ -1,4 +1,4 @@
-import { runKeeper } from "../keeper/keeper.js";
+import { runKeeper } from "../processes/keeper/keeper.js";
 import { exitWith } from "./print.js";
 
 /**

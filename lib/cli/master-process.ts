@@ -1,4 +1,4 @@
-import { runMaster } from "../master/master.js";
+import { runMaster } from "../processes/master/master.js";
 import { readSettings } from "./read-settings.js";
 
 runMaster((running) => readSettings("start", process.argv.slice(2), running !== null));

@@ -4,7 +4,7 @@ import { UsageError } from "../base/failure.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import * as routeKinds from "../config/route-kinds.js";
-import { type ControlClient, NotRunning } from "../ipc/control-client.js";
+import { type ControlClient, NotRunning } from "../processes/ipc/control-client.js";
 import type { RequestEvent, RequestFilter } from "../observe/request-event.js";
 import { ago, describeCause, EVENT_HEADING, eventLine } from "./describe.js";
 import { optionalFlag, routerOf } from "./flags.js";

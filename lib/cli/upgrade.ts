@@ -1,7 +1,7 @@
 import type { Flags } from "../config/layers.js";
 import { formatDuration } from "../config/units.js";
-import type { UpgradeReport } from "../ipc/control-messages.js";
-import type { Hindrance } from "../ipc/tunnel-orders.js";
+import type { UpgradeReport } from "../processes/ipc/control-messages.js";
+import type { Hindrance } from "../processes/ipc/tunnel-orders.js";
 import { warnOfSettings } from "./actions.js";
 import { routerOf } from "./flags.js";
 import { print, printJson } from "./print.js";

@@ -2,12 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Msg, NatsConnection } from "nats";
 import { messageOf } from "../base/failure.js";
 import { latch } from "../base/waiting.js";
-import { whyTooLarge } from "../bus/client.js";
-import { watchDenials } from "../bus/denials.js";
-import { type BusDialler, type BusTrouble, troubleOf } from "../bus/dialler.js";
-import { RECONNECT_MS } from "../bus/options.js";
-import { keepSubscribed } from "../bus/subscription.js";
-import { BoundedWarning, type Log } from "../observe/log.js";
+import { whyTooLarge } from "../registry/bus/client.js";
+import { watchDenials } from "../registry/bus/denials.js";
+import { type BusDialler, type BusTrouble, troubleOf } from "../registry/bus/dialler.js";
+import { RECONNECT_MS } from "../registry/bus/options.js";
+import { keepSubscribed } from "../registry/bus/subscription.js";
+import { BoundedWarning, type Log } from "../base/log.js";
 import { decode, type Report, type Request, requestSchema, SUBJECT } from "./messages.js";
 
 export interface AgentBusHost {

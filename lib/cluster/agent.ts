@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { Failure, messageOf } from "../base/failure.js";
-import type { BusDialler } from "../bus/dialler.js";
-import { Backoff } from "../ipc/children.js";
-import type { Log } from "../observe/log.js";
+import type { BusDialler } from "../registry/bus/dialler.js";
+import { Backoff } from "../processes/ipc/children.js";
+import type { Log } from "../base/log.js";
 import { AgentBus } from "./agent-bus.js";
 import { askEveryNode, type Survey } from "./ask.js";
 import type { LocalRouter } from "./local-router.js";

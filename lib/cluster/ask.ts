@@ -1,6 +1,6 @@
 import { createInbox, type NatsConnection } from "nats";
 import { Failure } from "../base/failure.js";
-import { whyTooLarge } from "../bus/client.js";
+import { whyTooLarge } from "../registry/bus/client.js";
 import {
   CLUSTER_PROTOCOL,
   decode,

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { closeSync, fstatSync, openSync } from "node:fs";
 import { Failure, messageOf } from "../base/failure.js";
 import { formatDuration } from "../config/units.js";
-import { describeExit } from "../ipc/children.js";
+import { describeExit } from "../processes/ipc/children.js";
 
 /** Shell commands, from the agent's own flags and from nowhere else. */
 export interface LegacyCommands {

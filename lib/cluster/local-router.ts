@@ -2,10 +2,10 @@ import { type ChildProcess, fork } from "node:child_process";
 import { Failure, messageOf } from "../base/failure.js";
 import { within } from "../base/waiting.js";
 import type { Settings } from "../config/router-settings.js";
-import { describeExit } from "../ipc/children.js";
-import { ControlClient, NotRunning } from "../ipc/control-client.js";
-import type { PortsAction, PortsReport } from "../ipc/control-messages.js";
-import { removePidFile, writePidFile } from "../keeper/pid-file.js";
+import { describeExit } from "../processes/ipc/children.js";
+import { ControlClient, NotRunning } from "../processes/ipc/control-client.js";
+import type { PortsAction, PortsReport } from "../processes/ipc/control-messages.js";
+import { removePidFile, writePidFile } from "../processes/keeper/pid-file.js";
 
 /** From a keeper's closing its control socket to its exit. */
 const EXIT_MS = 3000;

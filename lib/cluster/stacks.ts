@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, messageOf } from "../base/failure.js";
 import { formatDuration } from "../config/units.js";
-import type { PortsReport } from "../ipc/control-messages.js";
+import type { PortsReport } from "../processes/ipc/control-messages.js";
 import type { Legacy } from "./legacy.js";
 import { LegacyStack } from "./legacy-stack.js";
 import type { LocalRouter } from "./local-router.js";

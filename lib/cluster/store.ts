@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { codeOf, Failure } from "../base/failure.js";
 import { replaceFile } from "../base/replace-file.js";
-import type { Log } from "../observe/log.js";
+import type { Log } from "../base/log.js";
 import { decode, exceptionSchema, knownSchema, settingSchema } from "./messages.js";
 import { FIRST_STATE, type NodeState } from "./setting.js";
 

@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { AccessLogTarget } from "../ipc/worker-messages.js";
+import type { AccessLogTarget } from "../processes/ipc/worker-messages.js";
 import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./addresses.js";
 import { usableCores } from "./cores.js";
 import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";

@@ -1,6 +1,6 @@
 import { delimiter } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { userStateDir } from "../ipc/state-dir.js";
+import { userStateDir } from "./state-dir.js";
 import { checkSettings } from "./checks.js";
 import { usableCores } from "./cores.js";
 import { type Field, FIELDS } from "./fields.js";

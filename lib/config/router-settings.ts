@@ -1,4 +1,4 @@
-import type { AccessLogTarget, LogLevel, TransportName } from "../ipc/worker-messages.js";
+import type { AccessLogTarget, LogLevel, TransportName } from "../processes/ipc/worker-messages.js";
 import type { Balancing, RouteRules } from "../routing/changes.js";
 import { localAddress } from "./local-address.js";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "./settings.js";

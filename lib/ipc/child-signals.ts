@@ -1,5 +1,5 @@
-// Loaded ahead of a master's or a worker's own code.
-import type { Crash } from "./children.js";
+// Loaded ahead of a master's or a worker's own code. A running keeper of an earlier release looks for it at this path.
+import type { Crash } from "../processes/ipc/children.js";
 
 const LONGEST_CAUSE = 500;
 

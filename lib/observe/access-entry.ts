@@ -1,7 +1,7 @@
 import type { AccessLogSettings } from "../config/settings.js";
-import { forEachField } from "../http1/fields.js";
-import { Field } from "../http1/known-fields.js";
-import { clock } from "../transport/clock.js";
+import { forEachField } from "../protocols/http/fields.js";
+import { Field } from "../protocols/http/known-fields.js";
+import { clock } from "../base/clock.js";
 import { STALLED } from "../transport/transport.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
 import { type Redaction, redactField, redactTarget, stillNeeded } from "./redaction.js";

@@ -1,5 +1,5 @@
 // What a worker tells of requests that waited long for a response's head. The master tells hung apps from long polls by it.
-import { clock } from "../transport/clock.js";
+import { clock } from "../base/clock.js";
 import type { AttemptsRecord, Ending, RequestRecord } from "./request-record.js";
 
 /** A client that leaves sooner has changed its mind, which says nothing of the app. */

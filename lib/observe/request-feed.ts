@@ -2,7 +2,7 @@ import { escapeControls } from "../base/terminal.js";
 import type { AccessLogSettings } from "../config/settings.js";
 import type { Backend } from "../routing/backend.js";
 import { formatAddress } from "../routing/changes.js";
-import { clock } from "../transport/clock.js";
+import { clock } from "../base/clock.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
 import { type Entry, entryOf, fromNote, NEVER, toMicroseconds, tunnelEnding } from "./access-entry.js";
 import { type AbandonedWait, abandonedWaitOf, MOST_WAITS } from "./long-waits.js";

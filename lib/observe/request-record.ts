@@ -1,6 +1,6 @@
 // What the log and the counters may know of a request. Times are those of `clock.now`.
-import type { FieldLines } from "../http1/fields.js";
-import type { RequestHead } from "../http1/message.js";
+import type { FieldLines } from "../protocols/http/fields.js";
+import type { RequestHead } from "../protocols/http/message.js";
 import type { Endpoint } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 

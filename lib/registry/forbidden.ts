@@ -1,6 +1,6 @@
 import { isIPv4, SocketAddress } from "node:net";
 import { networkInterfaces } from "node:os";
-import type { BoundAddress } from "../ipc/control-messages.js";
+import type { BoundAddress } from "../processes/ipc/control-messages.js";
 import { AddressList } from "../routing/address-list.js";
 
 const INTERFACES_KEPT_MS = 5000;

@@ -1,4 +1,4 @@
-import type { ListedEndpoint } from "../ipc/control-messages.js";
+import type { ListedEndpoint } from "../processes/ipc/control-messages.js";
 import type { Registry } from "./registry.js";
 import type { Claim } from "./route.js";
 import { unpackTags } from "./tags.js";

@@ -42,8 +42,8 @@ export type PoolKey = Backend | string;
 export class Endpoint {
   /** The fields that name it in a request. Made on first use: most endpoints of a large table are rarely chosen. */
   identityLines: string | null = null;
-  /** For `Tally`. */
-  tallySlot = -1;
+  /** For `Counters`. */
+  counterSlot = -1;
   private tlsPoolKey: string | null = null;
 
   constructor(

@@ -1,6 +1,6 @@
 import type { Backend, Endpoint } from "./backend.js";
 import type { RouteOptions } from "./changes.js";
-import { type Label, Roster } from "./roster.js";
+import { type Label, EndpointIndex } from "./endpoint-index.js";
 import type { Service } from "./service.js";
 
 const NO_OPTIONS: RouteOptions = {};
@@ -20,12 +20,12 @@ export function requestsWaiting({ backend }: Endpoint): number {
 export class Route {
   options = NO_OPTIONS;
   service: Service | null = null;
-  /** For `Tally`. */
-  tallySlot = -1;
+  /** For `Counters`. */
+  counterSlot = -1;
   /** A random start keeps workers and routers from all beginning with the same endpoint. */
   private cursor = (Math.random() * 0x100000) | 0;
   /** Null until it has had more than a few endpoints. */
-  private roster: Roster | null = null;
+  private roster: EndpointIndex | null = null;
 
   constructor(
     readonly key: string,
@@ -56,7 +56,7 @@ export class Route {
     endpoints[place] = endpoint;
     if (former !== null) this.roster?.remove(former);
     if (this.roster !== null) this.roster.add(endpoint, place);
-    else if (endpoints.length > FEW) this.roster = new Roster(endpoints);
+    else if (endpoints.length > FEW) this.roster = new EndpointIndex(endpoints);
     return former;
   }
 

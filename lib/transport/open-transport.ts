@@ -1,4 +1,4 @@
-import type { TransportName } from "../ipc/worker-messages.js";
+import type { TransportName } from "../processes/ipc/worker-messages.js";
 import { loadAddon } from "./addon.js";
 import { NativeTransport } from "./native/native-transport.js";
 import { PortableTransport } from "./portable/portable-transport.js";

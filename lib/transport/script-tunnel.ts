@@ -1,5 +1,5 @@
-import { Conversation, type Outlet, Party } from "../websocket/conversation.js";
-import { clock } from "./clock.js";
+import { Conversation, type Outlet, Party } from "../protocols/websocket/conversation.js";
+import { clock } from "../base/clock.js";
 import { DeafHandler, type Fault, type Link } from "./transport.js";
 import { CLIENT_PATIENCE_MS, CLOSE_CODES, CLOSE_PATIENCE_MS, type Dismissal, type PingTimes } from "./tunnels.js";
 import type { TunnelLabel, TunnelSummary, TunnelTraffic } from "./tunnels.js";

@@ -1,6 +1,6 @@
-import { clock } from "./clock.js";
+import { clock } from "../base/clock.js";
 import { ScriptTunnel, type ScriptTunnelHost, type ScriptTunnelSide } from "./script-tunnel.js";
-import { onEveryTick, TICK_MS } from "./ticks.js";
+import { onEveryTick, TICK_MS } from "../base/ticks.js";
 import type { Dismissed, DismissalOrder, PingTimes, TunnelLabel, TunnelListener } from "./tunnels.js";
 import type { Tunnels, TunnelSummary, TunnelTraffic } from "./tunnels.js";
 

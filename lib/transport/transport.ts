@@ -1,5 +1,5 @@
 import type { BackendTls, ServerTls } from "../config/tls-settings.js";
-import type { TicketKeys, TransportName } from "../ipc/worker-messages.js";
+import type { TicketKeys, TransportName } from "../processes/ipc/worker-messages.js";
 import type { TlsFailure } from "./tls-failure.js";
 import type { TunnelLabel, TunnelMover, Tunnels } from "./tunnels.js";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../../scripts/project.js";
-import { temporaryDirectory } from "../../test/support/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 import { CARGO, NoAnswer, NPM } from "./auditors.js";
 
 const PARTS = {

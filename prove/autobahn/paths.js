@@ -1,10 +1,10 @@
 import http from "node:http";
 import https from "node:https";
 import { WebSocketServer } from "ws";
-import { listen } from "../../test/support/backends.js";
-import { makeCertificate } from "../../test/support/certificates.js";
-import { startDaemon } from "../../test/support/daemon.js";
-import { parseMetrics } from "../../test/support/metrics.js";
+import { listen } from "../../testkit/backends.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { startDaemon } from "../../testkit/daemon.js";
+import { parseMetrics } from "../../testkit/metrics.js";
 
 /**
  * A way from the suite to an echo server of its own.
@@ -13,7 +13,7 @@ import { parseMetrics } from "../../test/support/metrics.js";
  * @property {string} url
  * @property {boolean} isTls
  * @property {Echo} echo
- * @property {import("../../test/support/daemon.js").Daemon} [router]
+ * @property {import("../../testkit/daemon.js").Daemon} [router]
  */
 
 /** @typedef {{host: string, port: number, address: string, strayPongs: number}} Echo */
@@ -77,7 +77,7 @@ export async function startPaths(scope) {
 }
 
 /**
- * @param {import("../../test/support/daemon.js").Daemon} router
+ * @param {import("../../testkit/daemon.js").Daemon} router
  * @returns {Promise<number>} by its metrics
  */
 export async function countPings(router) {

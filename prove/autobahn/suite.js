@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { Failure } from "../../bench/harness/failure.js";
 import { progress } from "../../bench/harness/progress.js";
 import { fromCondaForge, installOnce, run } from "../../bench/harness/tools.js";
-import { Program } from "../../test/support/processes.js";
+import { Program } from "../../testkit/processes.js";
 import { TOOLS } from "../tools.js";
 
 /**

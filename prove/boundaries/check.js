@@ -1,11 +1,11 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { progress } from "../../bench/harness/progress.js";
-import { makeCertificate } from "../../test/support/certificates.js";
-import { startDaemon } from "../../test/support/daemon.js";
-import { temporaryDirectory } from "../../test/support/files.js";
-import { FRONTS } from "../../test/support/fronts.js";
-import { HTTP2_CLEARTEXT_FRONT } from "../../test/support/http2-client.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { startDaemon } from "../../testkit/daemon.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { FRONTS } from "../../testkit/fronts.js";
+import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
 import { Dice } from "../dice.js";
 import { loggedFaults } from "../logged-faults.js";
 import { Scope } from "../scope.js";
@@ -41,7 +41,7 @@ const TABLES = {
 
 /**
  * Each connection comes from an address of its own, by which its lines are found in the log.
- * @param {{daemon: import("../../test/support/daemon.js").Daemon, hosts: string[], verdict: Verdict}} stage
+ * @param {{daemon: import("../../testkit/daemon.js").Daemon, hosts: string[], verdict: Verdict}} stage
  * @param {number} seed
  * @param {number} number
  */

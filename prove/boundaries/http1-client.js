@@ -1,5 +1,5 @@
 // One connection's worth of HTTP/1 requests, and what came back.
-import { formatHead } from "../../test/support/messages.js";
+import { formatHead } from "../../testkit/messages.js";
 import { cut, damage, MUTATED_FRAMINGS, VALID_FRAMINGS } from "./framings.js";
 import { readRequests, readResponse } from "./reference.js";
 import { draftRequest } from "./requests.js";
@@ -87,7 +87,7 @@ function readResponses(text, methods) {
 
 /**
  * @param {Dice} dice
- * @param {import("../../test/support/wire.js").Wire} wire
+ * @param {import("../../testkit/wire.js").Wire} wire
  * @param {string[]} hosts
  * @param {string} name
  * @returns {Promise<Conversation>}

@@ -8,10 +8,10 @@ import { run } from "../../bench/harness/tools.js";
 import { listenersOn } from "../../bench/harness/usage.js";
 import { freePort } from "../../scripts/free-port.js";
 import { ensureNginx } from "../../scripts/nginx.js";
-import { listen } from "../../test/support/backends.js";
-import { temporaryDirectory } from "../../test/support/files.js";
-import { Program } from "../../test/support/processes.js";
-import { eventually } from "../../test/support/waiting.js";
+import { listen } from "../../testkit/backends.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { Program } from "../../testkit/processes.js";
+import { eventually } from "../../testkit/waiting.js";
 import { decoyResponse, digest, SIZES } from "./payloads.js";
 
 /** @typedef {import("../scope.js").Scope} Scope */

@@ -1,7 +1,7 @@
 // A backend that reads as strictly as the reference does, and whose responses are generated, valid and mutated.
 import net from "node:net";
-import { listen } from "../../test/support/backends.js";
-import { Wire } from "../../test/support/wire.js";
+import { listen } from "../../testkit/backends.js";
+import { Wire } from "../../testkit/wire.js";
 import { Dice } from "../dice.js";
 import { cut, damage, MUTATED_FRAMINGS, VALID_FRAMINGS } from "./framings.js";
 import { decoyResponse, detach, digest, pickSize } from "./payloads.js";

@@ -1,7 +1,7 @@
 // A backend that writes its own HTTP/2 frames, and whose responses are generated, valid and mutated.
 import { constants } from "node:http2";
-import { startRawHttp2Backend } from "../../test/support/http2-backends.js";
-import { fieldBlock, FRAME, frame, headFrames, SETTING, uint32 } from "../../test/support/http2-frames.js";
+import { startRawHttp2Backend } from "../../testkit/http2-backends.js";
+import { fieldBlock, FRAME, frame, headFrames, SETTING, uint32 } from "../../testkit/http2-frames.js";
 import { Dice } from "../dice.js";
 import { cut } from "./framings.js";
 import { decoyResponse, digest } from "./payloads.js";

@@ -1,6 +1,6 @@
 // One connection's worth of HTTP/2 or SPDY streams, all open at once, and what came back.
-import { Fields } from "../../test/support/messages.js";
-import { CUT_SHORT } from "../../test/support/wire.js";
+import { Fields } from "../../testkit/messages.js";
+import { CUT_SHORT } from "../../testkit/wire.js";
 import { cut } from "./framings.js";
 import { decoyRequest } from "./payloads.js";
 import { draftRequest } from "./requests.js";
@@ -47,7 +47,7 @@ const MUTATIONS = {
 
 /**
  * @param {Dice} dice
- * @param {import("../../test/support/stream-session.js").StreamSession} session
+ * @param {import("../../testkit/stream-session.js").StreamSession} session
  * @param {string[]} hosts
  * @param {string} token
  * @returns {Plan & {kind: string, method: string, target: string}}
@@ -77,7 +77,7 @@ function allowedOf({ method, target, body, length, isMalformed, neverEnds, cance
 
 /**
  * @param {Dice} dice
- * @param {import("../../test/support/stream-call.js").StreamCall} call
+ * @param {import("../../testkit/stream-call.js").StreamCall} call
  * @param {Plan} plan
  */
 async function sendBody(dice, call, { body, length, trailers, cancels }) {
@@ -89,7 +89,7 @@ async function sendBody(dice, call, { body, length, trailers, cancels }) {
 }
 
 /**
- * @param {import("../../test/support/stream-call.js").StreamCall} call
+ * @param {import("../../testkit/stream-call.js").StreamCall} call
  * @returns {Promise<{response?: import("./verdict.js").Answer, text: string}>} `text` is all that the stream brought
  */
 async function readAnswer(call) {
@@ -109,7 +109,7 @@ async function readAnswer(call) {
 
 /**
  * @param {Dice} dice
- * @param {import("../../test/support/stream-session.js").StreamSession} session
+ * @param {import("../../testkit/stream-session.js").StreamSession} session
  * @param {string[]} hosts
  * @param {string} name
  * @returns {Promise<import("./verdict.js").Conversation>}

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { openSockets } from "../../test/support/processes.js";
+import { openSockets } from "../../testkit/processes.js";
 
 /** The kernel's table can skip a line while other sockets come and go. */
 const READINGS = 3;

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { liveGroupOf, pidsInGroup } from "../../bench/harness/usage.js";
-import { isAlive } from "../../test/support/processes.js";
-import { eventually } from "../../test/support/waiting.js";
+import { isAlive } from "../../testkit/processes.js";
+import { eventually } from "../../testkit/waiting.js";
 import { peersOf } from "./holdings.js";
 
 /**

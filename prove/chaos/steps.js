@@ -1,6 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { eventually } from "../../test/support/waiting.js";
+import { eventually } from "../../testkit/waiting.js";
 
 /** Both are short, so that freezes of a few seconds pass them. */
 export const HUNG_SECONDS = 6;

@@ -10,19 +10,19 @@
  */
 
 const BEHIND_STREAMS = [
-  ...["fronts/multiplexed-", "fronts/stream-front", "transport/link-duplex"],
-  ...["exchange/exchange", "exchange/stream-side", "http1/translate", "upstreams/http1-"],
+  ...["proxy/downstream/multiplexed-", "proxy/downstream/stream-downstream", "transport/link-duplex"],
+  ...["proxy/exchange", "proxy/stream-side", "protocols/http1/translate", "proxy/upstream/http1-"],
 ];
 
 /** The parts that are written in TypeScript, each with the modules of `lib/` whose branches guide it. */
 export const GUIDES = {
-  http: ["http1/"],
-  frames: ["websocket/"],
-  proxy: ["fronts/proxy-header"],
+  http: ["protocols/http/", "protocols/http1/"],
+  frames: ["protocols/websocket/"],
+  proxy: ["protocols/proxy-header"],
   bus: ["registry/", "routing/", "cluster/messages", "cluster/setting"],
-  table: ["registry/", "routing/route-key", "master/table/"],
-  "handover-lines": ["worker/tunnels/"],
-  spdy: ["spdy/", "fronts/spdy-", ...BEHIND_STREAMS],
-  http2: ["http2/", "fronts/http2-", ...BEHIND_STREAMS],
+  table: ["registry/", "routing/route-key"],
+  "handover-lines": ["processes/worker/tunnels/"],
+  spdy: ["protocols/spdy/", "proxy/downstream/spdy-", ...BEHIND_STREAMS],
+  http2: ["protocols/http2/", "proxy/downstream/http2-", ...BEHIND_STREAMS],
   "client-hello": ["transport/portable/client-hello"],
 };

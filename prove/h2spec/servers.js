@@ -3,9 +3,9 @@ import http2 from "node:http2";
 import { haproxy } from "../../bench/contenders/haproxy.js";
 import { nginx } from "../../bench/contenders/nginx.js";
 import { endProgramsOnExit, freePorts, Program } from "../../bench/harness/program.js";
-import { listen } from "../../test/support/backends.js";
-import { startDaemon } from "../../test/support/daemon.js";
-import { temporaryDirectory } from "../../test/support/files.js";
+import { listen } from "../../testkit/backends.js";
+import { startDaemon } from "../../testkit/daemon.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 
 /**
  * What every server is started with.
@@ -20,7 +20,7 @@ import { temporaryDirectory } from "../../test/support/files.js";
  * @property {number} port
  * @property {number} tlsPort
  * @property {string} [version]
- * @property {import("../../test/support/daemon.js").Daemon} [router]
+ * @property {import("../../testkit/daemon.js").Daemon} [router]
  */
 
 /** h2spec cannot be told to send another. */

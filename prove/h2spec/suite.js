@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { Failure } from "../../bench/harness/failure.js";
 import { progress } from "../../bench/harness/progress.js";
 import { installOnce, run } from "../../bench/harness/tools.js";
-import { Program } from "../../test/support/processes.js";
+import { Program } from "../../testkit/processes.js";
 import { TOOLS } from "../tools.js";
 
 /**

@@ -1,5 +1,5 @@
 import { createServer } from "node:net";
-import { listen } from "../../test/support/index.js";
+import { listen } from "../../testkit/index.js";
 
 /**
  * One more address of an app, on loopback.

@@ -1,5 +1,5 @@
 import { VERSION } from "#lib/version";
-import { TRANSPORTS } from "../../test/support/index.js";
+import { TRANSPORTS } from "../../testkit/index.js";
 import { EDGES } from "./edges/cases.js";
 import { runEdges } from "./edges/run.js";
 import { DIMENSIONS, runGrowth } from "./growth/run.js";

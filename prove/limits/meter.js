@@ -14,7 +14,7 @@ export class Meter {
   }
 
   /**
-   * @param {import("../../test/support/daemon.js").Daemon} daemon
+   * @param {import("../../testkit/daemon.js").Daemon} daemon
    * @returns {Promise<Meter>}
    */
   static async of(daemon) {

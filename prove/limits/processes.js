@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { progress } from "../../bench/harness/progress.js";
 import { figure } from "../../bench/harness/report.js";
-import { eventually, freeze, request, startApp, startDaemon, temporaryDirectory } from "../../test/support/index.js";
-import { closedPort } from "../../test/support/backends.js";
-import { copyInstallation, routesOf } from "../../test/support/operator.js";
-import { rewrite } from "../../test/support/reloading.js";
+import { eventually, freeze, request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { closedPort } from "../../testkit/backends.js";
+import { copyInstallation, routesOf } from "../../testkit/operator.js";
+import { rewrite } from "../../testkit/reloading.js";
 import { Scope } from "../scope.js";
 import { assertSays, IN_TIME } from "./edges/edge.js";
 import { listOf, many } from "./many.js";
@@ -19,7 +19,7 @@ const [RELOAD_MS, IDLE_MS, NEW_MASTER_MS] = [10_000, 10_000, 60_000];
 const [FAILURES_KEPT, DOWN_KEPT] = [1000, 10_000];
 const GET = "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n";
 
-/** @typedef {(start: (options?: object) => Promise<import("../../test/support/daemon.js").Daemon>, scope: Scope) => Promise<string>} Case */
+/** @typedef {(start: (options?: object) => Promise<import("../../testkit/daemon.js").Daemon>, scope: Scope) => Promise<string>} Case */
 
 /** @type {(time: number, wait: () => Promise<string>) => Promise<string>} */
 async function taking(time, wait) {
@@ -69,9 +69,9 @@ const SILENCES = {
     const { program, edit } = copyInstallation({ hasAddon: true });
     const daemon = await start({ program });
     const stall = (ms) => `Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${ms});\n`;
-    edit("dist/master/master.js", (code) => stall(NEW_MASTER_MS * IN_TIME) + code);
+    edit("dist/processes/master/master.js", (code) => stall(NEW_MASTER_MS * IN_TIME) + code);
     await upgrade(daemon);
-    edit("dist/master/master.js", (code) => stall(Infinity) + code);
+    edit("dist/processes/master/master.js", (code) => stall(Infinity) + code);
     const said = await taking(NEW_MASTER_MS, () => refusalOf(upgrade(daemon)));
     assertSays(said, "60 s");
     assert.equal((await request(daemon.port, { host: "a.test" })).status, 404);

@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import { Program } from "../../test/support/processes.js";
+import { Program } from "../../testkit/processes.js";
 
 const ENTRY = fileURLToPath(new URL("app.js", import.meta.url));
 

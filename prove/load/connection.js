@@ -1,5 +1,5 @@
 import { constants } from "node:http2";
-import { RESET } from "../../test/support/spdy-frames.js";
+import { RESET } from "../../testkit/spdy-frames.js";
 import { Wrong } from "./content.js";
 import { cut } from "./ledger.js";
 
@@ -15,7 +15,7 @@ function nextAddress() {
 /** @type {(address: string) => boolean} */
 export const isClientAddress = (address) => Number(address.split(".")[1]) >= 64;
 
-/** A client's connection to the router, by one of the fronts of `test/support/fronts.js`. */
+/** A client's connection to the router, by one of the fronts of `testkit/fronts.js`. */
 export class Connection {
   address = nextAddress();
   #isSpent = false;

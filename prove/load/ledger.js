@@ -1,4 +1,4 @@
-import { CUT_SHORT } from "../../test/support/wire.js";
+import { CUT_SHORT } from "../../testkit/wire.js";
 
 const CUT_CODES = new Set([CUT_SHORT.code, "ECONNRESET", "EPIPE"]);
 const MOST_ERRORS = 20;

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { FRONTS } from "../../test/support/fronts.js";
+import { FRONTS } from "../../testkit/fronts.js";
 import { KINDS } from "./apps.js";
 import { Connection } from "./connection.js";
 import { makeRequest, planRequest } from "./requests.js";

@@ -1,5 +1,5 @@
 // A message is a checksum of the rest, its WebSocket's id, its number, and some noise.
-import { OPCODE } from "../../test/support/frames.js";
+import { OPCODE } from "../../testkit/frames.js";
 import { contentOf, Wrong } from "./content.js";
 import { copy } from "./frames.js";
 

@@ -1,10 +1,10 @@
 import { VERSION } from "#lib/version";
 import { Failure } from "../../bench/harness/failure.js";
-import { makeCertificate } from "../../test/support/certificates.js";
-import { startDaemon } from "../../test/support/daemon.js";
-import { routesOf } from "../../test/support/operator.js";
-import { TRANSPORTS } from "../../test/support/transports.js";
-import { eventually, setPatience } from "../../test/support/waiting.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { startDaemon } from "../../testkit/daemon.js";
+import { routesOf } from "../../testkit/operator.js";
+import { TRANSPORTS } from "../../testkit/transports.js";
+import { eventually, setPatience } from "../../testkit/waiting.js";
 import { loggedFaults } from "../logged-faults.js";
 import { App, KINDS } from "./apps.js";
 import { Publisher } from "./publisher.js";
@@ -32,7 +32,7 @@ export const bePatient = (scope) => setPatience(scope, 90_000);
 
 /**
  * @typedef {object} Platform
- * @property {import("../../test/support/daemon.js").Daemon} daemon
+ * @property {import("../../testkit/daemon.js").Daemon} daemon
  * @property {App[]} apps
  * @property {Publisher} publisher
  */

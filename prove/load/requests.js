@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { KB, MB } from "../../test/support/payloads.js";
+import { KB, MB } from "../../testkit/payloads.js";
 import { KINDS } from "./apps.js";
 import { expectStatus, targetOf } from "./connection.js";
 import { BodyCheck, downloadOf, LONGEST_BODY, uploadOf, Wrong } from "./content.js";

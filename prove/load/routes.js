@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { HTTP1_FRONTS } from "../../test/support/fronts.js";
-import { PATIENCE } from "../../test/support/waiting.js";
+import { HTTP1_FRONTS } from "../../testkit/fronts.js";
+import { PATIENCE } from "../../testkit/waiting.js";
 import { Connection, expectStatus, targetOf } from "./connection.js";
 import { BodyCheck, downloadOf, Wrong } from "./content.js";
 

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { OPCODE } from "../../test/support/frames.js";
-import { formatHead } from "../../test/support/messages.js";
-import { connect } from "../../test/support/wire.js";
+import { OPCODE } from "../../testkit/frames.js";
+import { formatHead } from "../../testkit/messages.js";
+import { connect } from "../../testkit/wire.js";
 import { expectStatus, targetOf } from "./connection.js";
 import { Wrong } from "./content.js";
 import { FrameReader, FrameWriter } from "./frames.js";
@@ -25,7 +25,7 @@ export class Talk {
   #isClosed = false;
 
   /**
-   * @param {import("../../test/support/wire.js").Wire} wire
+   * @param {import("../../testkit/wire.js").Wire} wire
    * @param {number} id
    * @param {import("../dice.js").Dice} dice
    * @param {import("./ledger.js").Ledger} ledger

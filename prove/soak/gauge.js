@@ -3,8 +3,8 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { descriptorsOf, sizeIn } from "../../bench/harness/usage.js";
-import { temporaryDirectory } from "../../test/support/files.js";
-import { eventually } from "../../test/support/waiting.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { eventually } from "../../testkit/waiting.js";
 
 const PROBE = fileURLToPath(new URL("probe.cjs", import.meta.url));
 const COUNTER = fileURLToPath(new URL("allocated.c", import.meta.url));

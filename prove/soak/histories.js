@@ -1,8 +1,8 @@
 // The master keeps the latest failures, the routes that left last, and series for the first routes. Each store has a
 // bound, but the soak's load would take most of the run to reach it, and until then it would pass for a leak.
-import { formatHead } from "../../test/support/messages.js";
-import { routesOf } from "../../test/support/operator.js";
-import { eventually } from "../../test/support/waiting.js";
+import { formatHead } from "../../testkit/messages.js";
+import { routesOf } from "../../testkit/operator.js";
+import { eventually } from "../../testkit/waiting.js";
 import { targetOf } from "../load/connection.js";
 
 /** The master holds from this many to 5,000. */

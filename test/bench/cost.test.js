@@ -7,7 +7,7 @@ import t from "tap";
 import { freePorts } from "../../bench/harness/program.js";
 import { Testbed } from "../../bench/harness/testbed.js";
 import { BENCH } from "../../bench/harness/tools.js";
-import { cleanEnvironment } from "../support/processes.js";
+import { cleanEnvironment } from "../../testkit/processes.js";
 import { survivorsOf } from "./tiny-run.js";
 
 t.jobs = 3;

@@ -1,5 +1,5 @@
 import t from "tap";
-import { TRANSPORTS } from "../support/transports.js";
+import { TRANSPORTS } from "../../testkit/transports.js";
 import { runTiny } from "./tiny-run.js";
 
 t.test("every bystander is served beside every burden", async (t) => {

@@ -1,5 +1,5 @@
 import t from "tap";
-import { TRANSPORTS } from "../support/transports.js";
+import { TRANSPORTS } from "../../testkit/transports.js";
 import { runTiny } from "./tiny-run.js";
 
 t.test("a rolling deploy closes every WebSocket with 1012, and fails no request", async (t) => {

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { BENCH } from "../../bench/harness/tools.js";
-import { cleanEnvironment } from "../support/processes.js";
+import { cleanEnvironment } from "../../testkit/processes.js";
 
 /** The processes that have inherited `BENCH_TEST_RUN=folder`. */
 export function survivorsOf(folder) {

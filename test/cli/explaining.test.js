@@ -3,11 +3,11 @@ import t from "tap";
 import { completions } from "#lib/cli/completion";
 import { readQuestion } from "#lib/cli/explain";
 import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
-import { limitWarnings } from "#lib/master/settings/host-limits";
-import { nearMisses } from "#lib/master/diagnosis/near-misses";
+import { limitWarnings } from "#lib/processes/master/settings/host-limits";
+import { nearMisses } from "#lib/processes/master/diagnosis/near-misses";
 import { RouteTable } from "#lib/routing/route-table";
-import { rehearse } from "#lib/worker/rehearsal";
-import { Program, ROUTER2G, runCommand } from "../support/processes.js";
+import { rehearse } from "#lib/processes/worker/dry-run";
+import { Program, ROUTER2G, runCommand } from "../../testkit/processes.js";
 
 t.test("a URL is read as a client would send it", async (t) => {
   t.has(readQuestion({ url: "a.test:8080?x#y" }), { scheme: "http", host: "a.test:8080", target: "/?x" });

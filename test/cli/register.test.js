@@ -3,7 +3,7 @@ import { connect, createServer } from "node:net";
 import t from "tap";
 import { intervalAskedFor } from "#lib/cli/register/bus-announcer";
 import { addressFacing, countConnections, probe } from "#lib/cli/register/port";
-import { closedPort, eventually, startRawBackend } from "../support/index.js";
+import { closedPort, eventually, startRawBackend } from "../../testkit/index.js";
 
 t.test("the heartbeat that a router asks for", async (t) => {
   const asked = (interval, threshold) =>

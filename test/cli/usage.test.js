@@ -4,7 +4,7 @@ import { join } from "node:path";
 import t from "tap";
 import { routeTable } from "#lib/cli/status";
 import { VERSION } from "#lib/version";
-import { makeCertificate, Program, ROOT, ROUTER2G, runCommand, temporaryDirectory } from "../support/index.js";
+import { makeCertificate, Program, ROOT, ROUTER2G, runCommand, temporaryDirectory } from "../../testkit/index.js";
 
 const folder = temporaryDirectory();
 const run = (line) => runCommand(line.split(" ").filter(Boolean), { env: { ROUTER2G_STATE_DIR: folder } });
@@ -94,7 +94,7 @@ t.test("the keeper's process imports no library", async (t) => {
       else if (!name.startsWith("node:")) libraries.push(name);
     }
   }
-  t.ok(modules.has(join(ROOT, "dist/keeper/keeper.js")));
+  t.ok(modules.has(join(ROOT, "dist/processes/keeper/keeper.js")));
   t.same(libraries, []);
 });
 

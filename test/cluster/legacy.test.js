@@ -15,7 +15,7 @@ import {
   PATIENCE,
   startRawBackend,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const directory = temporaryDirectory();
 const logFile = join(directory, "legacy.log");

@@ -2,7 +2,7 @@ import t from "tap";
 import { askEveryNode } from "#lib/cluster/ask";
 import { ClusterLock, Lease } from "#lib/cluster/lock";
 import { FIRST_STATE, today } from "#lib/cluster/setting";
-import { startBus } from "../support/index.js";
+import { startBus } from "../../testkit/index.js";
 
 const bus = await startBus(t);
 const NAMES = ["a", "b", "c"];

@@ -7,7 +7,7 @@ import { Lease, LEASE_MS } from "#lib/cluster/lock";
 import { chooseNodes, nextSetting } from "#lib/cluster/roll";
 import { FIRST_STATE, learn, mergeKnown, settleOn, today, wantedStack } from "#lib/cluster/setting";
 import { Store } from "#lib/cluster/store";
-import { temporaryDirectory } from "../support/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 
 const setting = (revision, stack, id = "x") => ({ revision, stack, id });
 const stateAt = (...args) => ({ ...FIRST_STATE, setting: setting(...args) });

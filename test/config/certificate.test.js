@@ -1,7 +1,7 @@
 import { createPrivateKey, generateKeyPairSync, X509Certificate } from "node:crypto";
 import t from "tap";
-import { loadCertificate } from "#lib/config/certificate";
-import { makeCertificate } from "../support/certificates.js";
+import { loadCertificate } from "#lib/certificates/certificate";
+import { makeCertificate } from "../../testkit/certificates.js";
 import { folder, refuses, save } from "./helpers.js";
 
 const made = makeCertificate({ intermediates: 2 });

@@ -3,7 +3,7 @@ import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import t from "tap";
 import { usableCores } from "#lib/config/cores";
-import { temporaryDirectory } from "../support/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 
 function coresWith(files) {
   const root = temporaryDirectory();

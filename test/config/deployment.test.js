@@ -3,7 +3,7 @@ import { join } from "node:path";
 import t from "tap";
 import { parse, parseAllDocuments } from "yaml";
 import { loadSettings } from "#lib/config/load";
-import { ROOT } from "../support/files.js";
+import { ROOT } from "../../testkit/files.js";
 import { save } from "./helpers.js";
 
 const read = (file) => readFileSync(join(ROOT, file), "utf8");

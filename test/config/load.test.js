@@ -7,7 +7,7 @@ import { usableCores } from "#lib/config/cores";
 import { FIELDS, variableName } from "#lib/config/fields";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
 import { DEFAULT_SETTINGS, heartbeatInterval } from "#lib/config/router-settings";
-import { ROOT } from "../support/files.js";
+import { ROOT } from "../../testkit/files.js";
 import { folder, refuses, save } from "./helpers.js";
 
 const load = (flags = {}, env = {}) => loadSettings(flags, env).settings;

@@ -3,10 +3,10 @@ import { createPrivateKey } from "node:crypto";
 import { readFileSync } from "node:fs";
 import t from "tap";
 import { loadSettings } from "#lib/config/load";
-import { loadTls } from "#lib/config/load-tls";
+import { loadTls } from "#lib/certificates/load-tls";
 import { loadAddon } from "#lib/transport/addon";
-import { runCommand, spawnDaemon, TRANSPORTS } from "../support/index.js";
-import { copyInstallation } from "../support/operator.js";
+import { runCommand, spawnDaemon, TRANSPORTS } from "../../testkit/index.js";
+import { copyInstallation } from "../../testkit/operator.js";
 import { save } from "./helpers.js";
 
 const openssl = (...args) => execFileSync("openssl", args, { stdio: "pipe", encoding: "utf8" });

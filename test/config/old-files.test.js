@@ -5,10 +5,10 @@ import t from "tap";
 import { FIELD_BY_KEY } from "#lib/config/fields";
 import { OLD_FORMATS } from "#lib/config/legacy/formats";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
-import { loadTls } from "#lib/config/load-tls";
-import { fillIn } from "#lib/exchange/placeholders";
-import { makeCertificate } from "../support/certificates.js";
-import { ROOT } from "../support/files.js";
+import { loadTls } from "#lib/certificates/load-tls";
+import { fillIn } from "#lib/proxy/placeholders";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { ROOT } from "../../testkit/files.js";
 import { folder, refuses, save } from "./helpers.js";
 
 const EVERYONE = ["0.0.0.0/0", "::/0"];

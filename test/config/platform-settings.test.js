@@ -3,7 +3,7 @@ import { join } from "node:path";
 import t from "tap";
 import { describeSettings, loadSettings } from "#lib/config/load";
 import { planReload } from "#lib/config/reloading";
-import { temporaryDirectory } from "../support/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 import { refuses, save } from "./helpers.js";
 
 const open = (text, flags = {}) => loadSettings({ config: save(`router2g: 1\n${text}`), ...flags }, {});

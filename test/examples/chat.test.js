@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { History, readCursor } from "../../examples/chat/history.js";
-import { within } from "../support/index.js";
+import { within } from "../../testkit/index.js";
 import { startApp, startPair, visit } from "./support.js";
 
 const ports = await startPair(t, "chat");

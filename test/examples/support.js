@@ -1,7 +1,7 @@
 import { fork } from "node:child_process";
 import { on, once } from "node:events";
 import { WebSocket } from "ws";
-import { within } from "../support/index.js";
+import { within } from "../../testkit/index.js";
 
 /** Returns the port of a new instance of an example app. */
 export async function startApp(t, name, flags) {

@@ -11,8 +11,8 @@ import { needsRestart } from "#lib/config/reloading";
 import { configSchema, defaultsByKey } from "../../scripts/config-schema.js";
 import { codeSpans, settingRows, tableRows } from "../../scripts/markdown.js";
 import { save } from "../config/helpers.js";
-import { ROOT } from "../support/files.js";
-import { codeBlocks, readPage } from "../support/manual.js";
+import { ROOT } from "../../testkit/files.js";
+import { codeBlocks, readPage } from "../../testkit/manual.js";
 
 const rows = settingRows(readPage("docs/configuration.md"));
 const schema = JSON.parse(readPage("config/router2g.schema.json"));

@@ -1,7 +1,7 @@
 import t from "tap";
-import { FAILURES } from "#lib/exchange/failures";
+import { FAILURES } from "#lib/proxy/failures";
 import { codeSpans, tableRows } from "../../scripts/markdown.js";
-import { readPage } from "../support/manual.js";
+import { readPage } from "../../testkit/manual.js";
 
 const rows = tableRows(readPage("docs/errors.md")).filter((row) => row.Status);
 

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import t from "tap";
 import { withoutLinks } from "../../scripts/markdown.js";
 import { filesUnder, ROOT } from "../../scripts/project.js";
-import { readPage } from "../support/manual.js";
+import { readPage } from "../../testkit/manual.js";
 
 const manual = filesUnder("docs").filter((file) => file.endsWith(".md"));
 const prose = (page) => readPage(page).replace(/^ *```.*?^ *```$/gms, "");
@@ -51,7 +51,7 @@ t.test("every source file and folder that a page names exists", async (t) => {
   const named = manual.flatMap(
     (page) => prose(page).match(/(?<=`)(?:lib|test|scripts|native\/src)\/[\w./-]*(?=`)/g) ?? [],
   );
-  t.ok(named.includes("lib/keeper/"));
+  t.ok(named.includes("lib/processes/keeper/"));
   t.strictSame(
     named.filter((path) => !existsSync(join(ROOT, path))),
     [],

@@ -3,7 +3,7 @@ import t from "tap";
 import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "#lib/config/settings";
 import { AccessLog } from "#lib/observe/access-log";
 import { goQuote, goTarget } from "#lib/observe/formats/go-text";
-import { clock } from "#lib/transport/clock";
+import { clock } from "#lib/base/clock";
 import { endpointAt, linesOf, record } from "./records.js";
 
 process.env.TZ = "America/St_Johns";

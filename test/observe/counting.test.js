@@ -2,11 +2,11 @@ import { inflateSync } from "node:zlib";
 import fc from "fast-check";
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
-import { ActiveApps } from "#lib/master/monitoring/active-apps";
-import { formatUptime, statusAccess } from "#lib/master/monitoring/identity";
-import { Totals } from "#lib/master/monitoring/totals";
+import { ActiveApps } from "#lib/processes/master/monitoring/active-apps";
+import { formatUptime, statusAccess } from "#lib/processes/master/monitoring/identity";
+import { Totals } from "#lib/processes/master/monitoring/totals";
 import { bucketOf, FadingHistogram } from "#lib/observe/latency";
-import { Tally } from "#lib/observe/tally";
+import { Counters } from "#lib/observe/counters";
 import { readAnnouncement } from "#lib/registry/announcement";
 import { Registry } from "#lib/registry/registry";
 import { Route } from "#lib/routing/route";
@@ -20,11 +20,11 @@ function rig(shape, size, tagsOf = () => ({})) {
     registry.register("bus", readAnnouncement(message, 10), 0);
     return new Route(`${index}.test`, [endpointAt(index + 1, { app: `app${index}` })]);
   });
-  const [tally, totals] = [new Tally(), new Totals(shape, registry, 0)];
+  const [counters, totals] = [new Counters(), new Totals(shape, registry, 0)];
   const serve = (index, times = 1) => {
     const served = record({ route: routes[index], attempts: { endpoint: routes[index].endpoints[0] } });
-    while (times-- > 0) tally.count(served, "complete");
-    totals.add(tally.take());
+    while (times-- > 0) counters.count(served, "complete");
+    totals.add(counters.take());
   };
   let now = 0;
   const wait = (seconds) => {
@@ -41,18 +41,18 @@ t.test(
     const property = fc.property(fc.array(step, { minLength: 700, maxLength: 1500 }), (steps) => {
       const routes = Array.from({ length: 40 }, (_, at) => new Route(`${at}.test`, []));
       const endpoints = routes.map((_, at) => endpointAt(at + 1, { app: `${at}` }));
-      const tally = new Tally();
+      const counters = new Counters();
       const byRoute = new Totals("2012", { routes: new Map() }, 0);
       const byApp = new Totals("gorouter", { routes: new Map() }, 0);
       const report = (counts) => counts && [byRoute, byApp].forEach((totals) => totals.add(counts));
       for (const [route, endpoint, status, ms, dice] of steps) {
-        tally.count(
+        counters.count(
           record({ route: routes[route], attempts: { endpoint: endpoints[endpoint] }, status, ms }),
           "complete",
         );
-        if (dice === 200) report(tally.take());
+        if (dice === 200) report(counters.take());
       }
-      report(tally.take());
+      report(counters.take());
       const where = (column, value) => steps.filter((one) => one[column] === value).length;
       return (
         routes.every(({ key }, at) => (byRoute.busiest.sums.get(key) ?? 0) === where(0, at)) &&
@@ -66,16 +66,16 @@ t.test(
 );
 
 t.test("a report does not grow with the requests, or with names that clients make up", async (t) => {
-  const tally = new Tally();
+  const counters = new Counters();
   const sizeAfter = (requests) => {
     for (let at = 0; at < requests; at++) {
-      tally.count(record({ attempts: null, status: 404, request: { host: `${at}.test` } }), "unknown_route");
+      counters.count(record({ attempts: null, status: 404, request: { host: `${at}.test` } }), "unknown_route");
     }
-    const { routes, rows } = tally.take();
+    const { routes, rows } = counters.take();
     return [routes, rows.length];
   };
   t.strictSame(sizeAfter(500), sizeAfter(1));
-  t.equal(tally.take(), null);
+  t.equal(counters.take(), null);
 });
 
 t.test("percentiles are within 7%", async (t) => {

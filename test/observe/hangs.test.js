@@ -1,9 +1,9 @@
 // Which endpoints read as failing when their clients leave without an answer.
 import t from "tap";
-import { Requests } from "#lib/master/diagnosis/requests";
+import { Requests } from "#lib/processes/master/diagnosis/requests";
 import { RequestFeed } from "#lib/observe/request-feed";
-import { Tally } from "#lib/observe/tally";
-import { clock } from "#lib/transport/clock";
+import { Counters } from "#lib/observe/counters";
+import { clock } from "#lib/base/clock";
 import { record } from "./records.js";
 
 // Times must not be negative, as they never are in a worker.
@@ -11,15 +11,15 @@ clock.now += 100_000;
 
 /** Runs requests to one endpoint, each ending `at` seconds in after a wait of `took`, and gives the endpoint's state. */
 function stateAfter(...endings) {
-  const [feed, tally] = [new RequestFeed(), new Tally()];
+  const [feed, counters] = [new RequestFeed(), new Counters()];
   const requests = new Requests({ workerCount: () => 1, order() {} });
   for (const { at, took, target = "/cart", fields, clientClosedAt = -1, ...end } of endings) {
     const { status = 499, phase = "wait", cause = "client_closed" } = end;
     const attempts = { answeredAt: status === 499 ? -1 : took * 1000 };
     const ended = record({ ms: took * 1000, request: { target }, fields, status, attempts, clientClosedAt });
-    tally.count(ended, cause);
+    counters.count(ended, cause);
     if (cause !== "complete") feed.note("request", ended, { endedBy: "client", phase, cause, detail: "" });
-    const report = { feed: feed.take(), counts: tally.take(), countedFrom: clock.wall + at * 1000 };
+    const report = { feed: feed.take(), counts: counters.take(), countedFrom: clock.wall + at * 1000 };
     for (const wait of report.feed?.abandoned ?? []) wait.time = report.countedFrom;
     requests.onReport(1, report);
   }

@@ -5,9 +5,9 @@ import { join } from "node:path";
 import * as consumers from "node:stream/consumers";
 import t from "tap";
 import { LogSink } from "#lib/observe/log-sink";
-import { ROOT, temporaryDirectory } from "../support/files.js";
-import { Program } from "../support/processes.js";
-import { eventually, PATIENCE } from "../support/waiting.js";
+import { ROOT, temporaryDirectory } from "../../testkit/files.js";
+import { Program } from "../../testkit/processes.js";
+import { eventually, PATIENCE } from "../../testkit/waiting.js";
 
 const line = (number) => `${number} ${"é".repeat(number % 97 === 0 ? 3000 : 50)}\n`;
 

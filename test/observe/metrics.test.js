@@ -1,22 +1,22 @@
 import { deserialize, serialize } from "node:v8";
 import fc from "fast-check";
 import t from "tap";
-import { TrafficMetrics } from "#lib/master/monitoring/traffic-metrics";
+import { TrafficMetrics } from "#lib/processes/master/monitoring/traffic-metrics";
 import { render } from "#lib/observe/exposition";
 import { closeCodeLabel, statusLabel } from "#lib/observe/labels";
-import { Tally } from "#lib/observe/tally";
+import { Counters } from "#lib/observe/counters";
 import { Route } from "#lib/routing/route";
-import { LoopDelay } from "#lib/worker/loop-delay";
-import { parseMetrics } from "../support/metrics.js";
+import { LoopDelay } from "#lib/processes/worker/loop-delay";
+import { parseMetrics } from "../../testkit/metrics.js";
 import { record } from "./records.js";
 
 function rig(maxRoutes = () => 10) {
   const gone = new Set();
   const newMetrics = () => new TrafficMetrics(maxRoutes, (route) => !gone.has(route));
-  const tally = new Tally();
+  const counters = new Counters();
   let metrics = newMetrics();
   function report() {
-    const counts = tally.take();
+    const counts = counters.take();
     if (counts) metrics.add(1, counts);
   }
   async function scrape() {
@@ -29,21 +29,21 @@ function rig(maxRoutes = () => 10) {
     const saved = edit(deserialize(serialize(metrics.save())));
     (metrics = newMetrics()).restore(saved);
   }
-  const serve = (key) => tally.count(record({ route: new Route(key, []) }), "complete");
+  const serve = (key) => counters.count(record({ route: new Route(key, []) }), "complete");
   /** Serves these routes, and gives a scrape's 200s by route. */
   async function requests(...keys) {
     keys.forEach(serve);
     const samples = Object.entries(await scrape()).filter(([name]) => /^requests_total.*"200"/.test(name));
     return Object.fromEntries(samples.map(([name, count]) => [name.split('"')[1], count]));
   }
-  return { tally, gone, report, scrape, upgrade, serve, requests, sums: () => metrics.sums };
+  return { counters, gone, report, scrape, upgrade, serve, requests, sums: () => metrics.sums };
 }
 
 t.test("the backend's time is apart from the router's, and a report leaves nothing for the next", async (t) => {
-  const { tally, scrape } = rig();
+  const { counters, scrape } = rig();
   for (const round of [1, 2]) {
-    tally.count(record({ ms: 300, attempts: { count: 3, firstAt: 2, answeredAt: 42 } }), "complete");
-    tally.count(record({ ms: 70_000, status: 504, attempts: { firstAt: 2, answeredAt: -1 } }), "response_timeout");
+    counters.count(record({ ms: 300, attempts: { count: 3, firstAt: 2, answeredAt: 42 } }), "complete");
+    counters.count(record({ ms: 70_000, status: 504, attempts: { firstAt: 2, answeredAt: -1 } }), "response_timeout");
     const samples = await scrape();
     t.has(samples, {
       'request_duration_seconds_bucket{route="a.test",le="0.25"}': 0,
@@ -86,12 +86,12 @@ t.test("a route that is gone gives its place to one that needs it", async (t) =>
 });
 
 t.test("a route keeps its place while it has WebSockets", async (t) => {
-  const { tally, gone, scrape, requests } = rig(() => 1);
-  const group = tally.tunnels.open("a", "10.0.0.1:80", "websocket");
+  const { counters, gone, scrape, requests } = rig(() => 1);
+  const group = counters.tunnels.open("a", "10.0.0.1:80", "websocket");
   await scrape();
   gone.add("a");
   t.strictSame(await requests("b"), { "(other)": 1 });
-  tally.tunnels.close({ group, closeCode: 0 });
+  counters.tunnels.close({ group, closeCode: 0 });
   t.strictSame(await requests("b"), { b: 1, "(other)": 1 });
 });
 
@@ -133,9 +133,9 @@ t.test("whatever comes and goes, no series falls, and their rises add up to the 
 });
 
 t.test("the total of failures has an app's own 5xx, and each failure once", async (t) => {
-  const { tally, report, sums } = rig();
-  for (const status of [200, 404, 500, 503]) tally.count(record({ status }), "complete");
-  tally.count(record({ status: 502 }), "connect_failed");
+  const { counters, report, sums } = rig();
+  for (const status of [200, 404, 500, 503]) counters.count(record({ status }), "complete");
+  counters.count(record({ status: 502 }), "connect_failed");
   report();
   t.has(sums(), { requests: 5, failures: 3 });
 });
@@ -155,8 +155,8 @@ t.test("statuses and close codes come from small sets", async (t) => {
 });
 
 t.test("a route's number is used again only when its last tunnel has gone", async (t) => {
-  const { tally, scrape } = rig();
-  const { tunnels } = tally;
+  const { counters, scrape } = rig();
+  const { tunnels } = counters;
   const close = (group) => {
     tunnels.close({ group, closeCode: 0 });
     tunnels.addTraffic([{ group, bytesIn: 7, bytesOut: 0, framesIn: 1, framesOut: 0 }]);

@@ -1,7 +1,7 @@
-import { Fields } from "#lib/http1/fields";
+import { Fields } from "#lib/protocols/http/fields";
 import { Backend, Endpoint } from "#lib/routing/backend";
 import { Route } from "#lib/routing/route";
-import { clock } from "#lib/transport/clock";
+import { clock } from "#lib/base/clock";
 
 export const endpointAt = (port, spec) =>
   new Endpoint({ host: "10.0.0.5", port, ...spec }, new Backend("10.0.0.5", port));

@@ -1,24 +1,24 @@
 import { once } from "node:events";
 import { PassThrough } from "node:stream";
 import t from "tap";
-import { Requests } from "#lib/master/diagnosis/requests";
-import { serveTail } from "#lib/master/diagnosis/tail";
+import { Requests } from "#lib/processes/master/diagnosis/requests";
+import { serveTail } from "#lib/processes/master/diagnosis/tail";
 import { passes } from "#lib/observe/request-event";
 import { RequestFeed } from "#lib/observe/request-feed";
-import { Tally } from "#lib/observe/tally";
+import { Counters } from "#lib/observe/counters";
 import { Route } from "#lib/routing/route";
-import { clock } from "#lib/transport/clock";
+import { clock } from "#lib/base/clock";
 import { endpointAt, record } from "./records.js";
 
 /** One worker and its master, without the processes. */
 function rig() {
-  const [feed, tally] = [new RequestFeed(), new Tally()];
+  const [feed, counters] = [new RequestFeed(), new Counters()];
   const requests = new Requests({ workerCount: () => 1, order: (tails) => feed.setTails(tails) });
   const end = (cause, parts) => {
-    tally.count(record(parts), cause);
+    counters.count(record(parts), cause);
     feed.note("request", record(parts), { endedBy: "backend", phase: "wait", cause, detail: "" });
   };
-  const report = (countedFrom = 0) => requests.onReport(1, { feed: feed.take(), counts: tally.take(), countedFrom });
+  const report = (countedFrom = 0) => requests.onReport(1, { feed: feed.take(), counts: counters.take(), countedFrom });
   return { feed, requests, end, report };
 }
 

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import t from "tap";
 import { createHealthServer, createStatusServer } from "#lib/observe/status-server";
-import { makeCertificate } from "../support/certificates.js";
-import { connect, request } from "../support/wire.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { connect, request } from "../../testkit/wire.js";
 
 /** Serves on loopback, while each connection claims to be from `peer`. */
 async function serve(t, credentials, peer) {

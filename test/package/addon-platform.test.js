@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import t from "tap";
 import { probeAddon } from "#lib/transport/addon";
 import { thisPlatform } from "#lib/transport/addon-platform";
-import { ROOT, temporaryDirectory } from "../support/index.js";
+import { ROOT, temporaryDirectory } from "../../testkit/index.js";
 import { FOREIGN, LIBRARIES } from "./libraries.js";
 import { NEEDS_ADDON } from "./support.js";
 

@@ -13,7 +13,7 @@ import {
   startBus,
   startDaemon,
   within,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const program = await ensurePromtool();
 

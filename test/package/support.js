@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { WebSocket } from "ws";
-import { Program, request, ROOT, startApp, temporaryDirectory, TRANSPORTS, within } from "../support/index.js";
+import { Program, request, ROOT, startApp, temporaryDirectory, TRANSPORTS, within } from "../../testkit/index.js";
 
 export const NEEDS_ADDON = { skip: TRANSPORTS[0].skip };
 

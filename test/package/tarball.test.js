@@ -3,7 +3,7 @@ import { join } from "node:path";
 import t from "tap";
 import { thisPlatform } from "#lib/transport/addon-platform";
 import { filesUnder } from "../../scripts/project.js";
-import { request } from "../support/index.js";
+import { request } from "../../testkit/index.js";
 import { FOREIGN } from "./libraries.js";
 import {
   assertRoutes,

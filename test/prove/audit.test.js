@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { gunzipSync } from "node:zlib";
 import t from "tap";
 import { check } from "../../prove/audit/check.js";
-import { startApp, temporaryDirectory } from "../support/index.js";
+import { startApp, temporaryDirectory } from "../../testkit/index.js";
 
 const advisory = { id: 1, title: "A hole", severity: "high", url: "none", vulnerable_versions: "*" };
 

@@ -1,8 +1,8 @@
 import t from "tap";
 import { check } from "../../prove/boundaries/check.js";
 import { Scope } from "../../prove/scope.js";
-import { temporaryDirectory } from "../support/files.js";
-import { eachTransport } from "../support/transports.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { eachTransport } from "../../testkit/transports.js";
 
 /** Go's take too long to build. */
 const BACKENDS = ["node", "nginx", "scripted", "scripted-h2"];

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import t from "tap";
 import { readAnnouncement } from "#lib/registry/announcement";
-import { readFact, writeFact } from "#lib/registry/journal-lines";
+import { readFact, writeFact } from "#lib/registry/store/journal-lines";
 import { listRoutes } from "#lib/registry/listing";
 import { Registry } from "#lib/registry/registry";
 import { formatAddress } from "#lib/routing/changes";

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import t from "tap";
 import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
-import { Attempts } from "#lib/exchange/attempts";
-import { isOnRoute } from "#lib/exchange/targeting";
+import { Attempts } from "#lib/proxy/attempts";
+import { isOnRoute } from "#lib/proxy/targeting";
 import { requestsWaiting } from "#lib/routing/route";
 import { RouteTable } from "#lib/routing/route-table";
 

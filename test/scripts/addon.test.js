@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "no
 import { join } from "node:path";
 import t from "tap";
 import { ensureAddon } from "../../scripts/addon.js";
-import { ROOT, temporaryDirectory, TRANSPORTS } from "../support/index.js";
+import { ROOT, temporaryDirectory, TRANSPORTS } from "../../testkit/index.js";
 
 /** A project whose cargo is the shell script `build`, or is missing. */
 function project(build) {

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { findChromium } from "../../scripts/chromium.js";
-import { temporaryDirectory } from "../support/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 
 t.test("Chromium is found by its setting, and otherwise on PATH", async (t) => {
   const PATH = temporaryDirectory();

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import t from "tap";
 import { capture } from "../../scripts/jobs.js";
 import { countCargo, countTap, digest, runTap, Tally } from "../../scripts/suites.js";
-import { temporaryDirectory } from "../support/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 
 t.test("results are counted from the runners' own summaries", async (t) => {
   const tap = "    # { total: 1, pass: 1 }\n1..2\n# { total: 9, pass: 5, fail: 2, skip: 1, todo: 1 }\n# time=1ms\n";

@@ -19,7 +19,7 @@ import {
   startApp,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 

@@ -1,12 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { eventually, request, startApp, startBus, startDaemon, temporaryDirectory } from "../support/index.js";
-import { routesOf, untilAnswers } from "../support/operator.js";
-import { reloadWith } from "../support/reloading.js";
+import { eventually, request, startApp, startBus, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { routesOf, untilAnswers } from "../../testkit/operator.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 const REFUSED = "refused a forbidden address";
-const RESOLVER = new URL("../support/stand-in-resolver.js", import.meta.url);
+const RESOLVER = new URL("../../testkit/stand-in-resolver.js", import.meta.url);
 
 const app = await startApp(t);
 const fenced = await startApp(t, { host: "127.0.9.1", port: app.port, name: "fenced" });

@@ -4,11 +4,11 @@ import { createSecureServer } from "node:http2";
 import { join } from "node:path";
 import t from "tap";
 import { WebSocketServer } from "ws";
-import { register } from "../support/http2-backends.js";
-import { clientFrame, closedPort, eachTransport, eventually, HTTP1_FRONTS, KB, listen } from "../support/index.js";
-import { makeCertificate, MB, noise, Payload, request, serverFrame, startApp, startBus } from "../support/index.js";
-import { startDaemon, startRawBackend, summarize, temporaryDirectory } from "../support/index.js";
-import { routesOf, untilAnswers } from "../support/operator.js";
+import { register } from "../../testkit/http2-backends.js";
+import { clientFrame, closedPort, eachTransport, eventually, HTTP1_FRONTS, KB, listen } from "../../testkit/index.js";
+import { makeCertificate, MB, noise, Payload, request, serverFrame, startApp, startBus } from "../../testkit/index.js";
+import { startDaemon, startRawBackend, summarize, temporaryDirectory } from "../../testkit/index.js";
+import { routesOf, untilAnswers } from "../../testkit/operator.js";
 
 const directory = temporaryDirectory();
 const openssl = (...args) => execFileSync("openssl", args, { stdio: "pipe", encoding: "utf8" });

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, eventually, KB, MB, needing, noise, runCases, startApp } from "../support/index.js";
+import { casesFrom, eventually, KB, MB, needing, noise, runCases, startApp } from "../../testkit/index.js";
 
 async function startApps(stage, names) {
   const apps = [];

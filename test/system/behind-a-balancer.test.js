@@ -4,10 +4,10 @@ import { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import tls from "node:tls";
 import t from "tap";
-import { Http2Session } from "../support/http2-client.js";
-import { eachTransport, formatHead, makeCertificate, request, startApp, startDaemon, Wire } from "../support/index.js";
-import { within } from "../support/index.js";
-import { BAD_HEADERS, GOOD_HEADERS } from "../support/proxy-headers.js";
+import { Http2Session } from "../../testkit/http2-client.js";
+import { eachTransport, formatHead, makeCertificate, request, startApp, startDaemon, Wire } from "../../testkit/index.js";
+import { within } from "../../testkit/index.js";
+import { BAD_HEADERS, GOOD_HEADERS } from "../../testkit/proxy-headers.js";
 
 const BALANCER = "127.0.0.2";
 const PROXY = "127.0.0.3";

@@ -2,8 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { findChromium, NO_CHROMIUM } from "../../scripts/chromium.js";
-import { fitsItsWindow, launch, watchFaults } from "../support/browser.js";
-import { eachTransport, eventually, makeCertificate, spawnCommand, temporaryDirectory } from "../support/index.js";
+import { fitsItsWindow, launch, watchFaults } from "../../testkit/browser.js";
+import { eachTransport, eventually, makeCertificate, spawnCommand, temporaryDirectory } from "../../testkit/index.js";
 
 const HOST = "chat.localhost";
 const HOSTS = [HOST, "quotes.localhost", "demo.localhost"];

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { nkeys } from "nats";
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
-import { BusDialler } from "#lib/bus/dialler";
+import { BusDialler } from "#lib/registry/bus/dialler";
 import {
   makeCertificate,
   spawnCommand,
@@ -12,8 +12,8 @@ import {
   startBus,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
-import { untilAnswers } from "../support/operator.js";
+} from "../../testkit/index.js";
+import { untilAnswers } from "../../testkit/operator.js";
 
 const directory = temporaryDirectory();
 const [server, client] = [makeCertificate({ names: ["bus.test"] }), makeCertificate()];

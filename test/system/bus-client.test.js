@@ -2,10 +2,10 @@
 import { createServer } from "node:net";
 import { TLSSocket } from "node:tls";
 import t from "tap";
-import { BusDialler } from "#lib/bus/dialler";
+import { BusDialler } from "#lib/registry/bus/dialler";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
-import * as support from "../support/index.js";
-import { routesOf } from "../support/operator.js";
+import * as support from "../../testkit/index.js";
+import { routesOf } from "../../testkit/operator.js";
 
 const { eventually, MB, openSockets, spawnCommand, startBus, startConfiguredBus, startDaemon, within } = support;
 const TLS_INFO = 'INFO {"tls_required":true,"version":"2.10.0"}\r\n';

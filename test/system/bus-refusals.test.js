@@ -4,17 +4,17 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInbox } from "nats";
 import t from "tap";
-import { BusDialler } from "#lib/bus/dialler";
+import { BusDialler } from "#lib/registry/bus/dialler";
 import { AgentBus } from "#lib/cluster/agent-bus";
 import { CLUSTER_PROTOCOL, SUBJECT } from "#lib/cluster/messages";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
-import { Bus } from "#lib/master/bus";
-import { SavedTable } from "#lib/master/table/saved-table";
-import { Table } from "#lib/master/table/table";
-import { recordingLog } from "../master/recording-log.js";
-import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../support/index.js";
-import { freeze, PATIENCE, request, runCommand, temporaryDirectory } from "../support/index.js";
-import { routesOf } from "../support/operator.js";
+import { Bus } from "#lib/registry/bus/bus";
+import { SavedTable } from "#lib/processes/master/saved-table";
+import { Table } from "#lib/registry/table";
+import { recordingLog } from "../processes/master/recording-log.js";
+import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../../testkit/index.js";
+import { freeze, PATIENCE, request, runCommand, temporaryDirectory } from "../../testkit/index.js";
+import { routesOf } from "../../testkit/operator.js";
 
 const ASKING_FOR_REPORTS = JSON.stringify({ protocol: CLUSTER_PROTOCOL, op: "report" });
 

@@ -1,6 +1,6 @@
 import t from "tap";
-import { eventually, request, startApp, startBus, startDaemon, within } from "../support/index.js";
-import { health, routesOf, untilAnswers } from "../support/operator.js";
+import { eventually, request, startApp, startBus, startDaemon, within } from "../../testkit/index.js";
+import { health, routesOf, untilAnswers } from "../../testkit/operator.js";
 
 const EXPIRED = "endpoints expired without a heartbeat";
 const app = await startApp(t);

@@ -16,8 +16,8 @@ import {
   startDaemon,
   temporaryDirectory,
   within,
-} from "../support/index.js";
-import { filesOf, reloadWith } from "../support/reloading.js";
+} from "../../testkit/index.js";
+import { filesOf, reloadWith } from "../../testkit/reloading.js";
 
 const VERSIONS = ["TLSv1.2", "TLSv1.3"];
 const HEADER = "x-forwarded-client-cert";

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import t from "tap";
 import WebSocket, { WebSocketServer } from "ws";
-import { eachTransport, eventually, makeCertificate, OPCODE, request, startDaemon } from "../support/index.js";
-import { clientFrame, startRawBackend, switchingProtocols, within } from "../support/index.js";
-import { FRONTS } from "../support/fronts.js";
-import { parseMetrics } from "../support/metrics.js";
+import { eachTransport, eventually, makeCertificate, OPCODE, request, startDaemon } from "../../testkit/index.js";
+import { clientFrame, startRawBackend, switchingProtocols, within } from "../../testkit/index.js";
+import { FRONTS } from "../../testkit/fronts.js";
+import { parseMetrics } from "../../testkit/metrics.js";
 import { closeFrame, readFrame } from "../transport/tunnel-rig.js";
 
 const TUNNEL_FRONTS = FRONTS.filter(({ lacks }) => !lacks.includes("websockets"));

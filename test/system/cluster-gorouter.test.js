@@ -3,9 +3,9 @@ import { writeFileSync } from "node:fs";
 import http from "node:http";
 import { join } from "node:path";
 import t from "tap";
-import { GorouterNode } from "../support/gorouter-stand-in.js";
-import { eventually, spawnCommand, startApp, startBus } from "../support/index.js";
-import { keepVisiting, publishApp } from "../support/legacy-stack.js";
+import { GorouterNode } from "../../testkit/gorouter-stand-in.js";
+import { eventually, spawnCommand, startApp, startBus } from "../../testkit/index.js";
+import { keepVisiting, publishApp } from "../../testkit/legacy-stack.js";
 
 /** With the lag, a slow machine cannot make the agent miss the moment at which the stand-in binds. */
 const TIMES = { startDelay: 2000, lag: 1000, drainWait: 300, drainTimeout: 60_000 };

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import t from "tap";
 import WebSocket from "ws";
 import { askEveryNode } from "#lib/cluster/ask";
-import { ControlClient, NotRunning } from "#lib/ipc/control-client";
-import { eventually, isAlive, runCommand, spawnCommand, startApp, startBus } from "../support/index.js";
-import { keepVisiting, Node, publishApp } from "../support/legacy-stack.js";
+import { ControlClient, NotRunning } from "#lib/processes/ipc/control-client";
+import { eventually, isAlive, runCommand, spawnCommand, startApp, startBus } from "../../testkit/index.js";
+import { keepVisiting, Node, publishApp } from "../../testkit/legacy-stack.js";
 
 const APPEND = ["--append", "alternative_processes", "router2g"];
 const REMOVE = ["--remove", "alternative_processes", "router2g"];

@@ -13,8 +13,8 @@ import {
   startApp,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
-import { reloadWith } from "../support/reloading.js";
+} from "../../testkit/index.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 t.test("commands against a running router", async (t) => {
   const [one, two] = await Promise.all(["one", "two"].map((name) => startApp(t, { name })));

@@ -10,7 +10,7 @@ import {
   Payload,
   runCases,
   summarize,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 

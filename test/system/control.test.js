@@ -4,8 +4,8 @@ import net from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import t from "tap";
-import { request, startApp, startDaemon, temporaryDirectory } from "../support/index.js";
-import { routesOf, untilAnswers } from "../support/operator.js";
+import { request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { routesOf, untilAnswers } from "../../testkit/operator.js";
 
 const app = await startApp(t);
 const target = { host: app.host, port: app.port };

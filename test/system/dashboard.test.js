@@ -4,11 +4,11 @@ import { join } from "node:path";
 import t from "tap";
 import { WebSocket } from "ws";
 import { findChromium, NO_CHROMIUM } from "../../scripts/chromium.js";
-import { fitsItsWindow, launch, watchFaults } from "../support/browser.js";
-import { openCrowd } from "../support/crowd.js";
-import { closedPort, eventually, request, startApp, startBus, startDaemon, within } from "../support/index.js";
-import { copyInstallation } from "../support/operator.js";
-import { reloadWith } from "../support/reloading.js";
+import { fitsItsWindow, launch, watchFaults } from "../../testkit/browser.js";
+import { openCrowd } from "../../testkit/crowd.js";
+import { closedPort, eventually, request, startApp, startBus, startDaemon, within } from "../../testkit/index.js";
+import { copyInstallation } from "../../testkit/operator.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 const SCRIPT = "<script>alert(1)</script>";
 const IMAGE = "<img/src=x/onerror=alert(2)>";

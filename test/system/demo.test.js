@@ -12,7 +12,7 @@ import {
   startBus,
   temporaryDirectory,
   within,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 async function startDemo(t, args = []) {
   const temporary = temporaryDirectory();

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import t from "tap";
 import { freePort } from "../../scripts/free-port.js";
-import { openCrowd, startCountingApp } from "../support/crowd.js";
+import { openCrowd, startCountingApp } from "../../testkit/crowd.js";
 import {
   eachTransport,
   eventually,
@@ -11,9 +11,9 @@ import {
   spawnCommand,
   startBus,
   startDaemon,
-} from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
-import { routesOf, untilAnswers } from "../support/operator.js";
+} from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
+import { routesOf, untilAnswers } from "../../testkit/operator.js";
 
 /** Says how many WebSockets it has when it is signalled. */
 const APP = `

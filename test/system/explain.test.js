@@ -14,7 +14,7 @@ import {
   switchingProtocols,
   formatHead,
   WEBSOCKET_OFFER,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const app = await startApp(t);
 const sick = await startApp(t, { handler: ({ url }, response) => response.writeHead(url === "/" ? 200 : 503).end() });

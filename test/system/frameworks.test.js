@@ -11,8 +11,8 @@ import { connect } from "socket.io-client";
 import t from "tap";
 import WebSocket, { WebSocketServer } from "ws";
 import { parse } from "yaml";
-import { eachTransport, eventually, spawnCommand, startDaemon, within } from "../support/index.js";
-import { codeBlocks, readPage, sectionOf } from "../support/manual.js";
+import { eachTransport, eventually, spawnCommand, startDaemon, within } from "../../testkit/index.js";
+import { codeBlocks, readPage, sectionOf } from "../../testkit/manual.js";
 
 const page = readPage("docs/frameworks.md");
 

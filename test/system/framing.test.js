@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, chunk, CUT_SHORT, formatHead, lastChunk, needing, runCases } from "../support/index.js";
+import { casesFrom, chunk, CUT_SHORT, formatHead, lastChunk, needing, runCases } from "../../testkit/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n";

@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
 import { join } from "node:path";
 import t from "tap";
-import { startHttp2App } from "../support/http2-backends.js";
+import { startHttp2App } from "../../testkit/http2-backends.js";
 import {
   eventually,
   makeCertificate,
@@ -13,8 +13,8 @@ import {
   startBus,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
-import { eachTransport } from "../support/transports.js";
+} from "../../testkit/index.js";
+import { eachTransport } from "../../testkit/transports.js";
 
 const LIVENESS = "/is-process-alive-do-not-use-for-loadbalancing";
 const CLIENT = "127.0.0.77";

@@ -3,8 +3,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { promisify } from "node:util";
 import grpc from "@grpc/grpc-js";
 import t from "tap";
-import { register } from "../support/http2-backends.js";
-import { eachTransport, makeCertificate, MB, Payload, startDaemon, within } from "../support/index.js";
+import { register } from "../../testkit/http2-backends.js";
+import { eachTransport, makeCertificate, MB, Payload, startDaemon, within } from "../../testkit/index.js";
 
 const CLIENT_TIMEOUT = 500;
 const UNLIMITED = { "grpc.max_receive_message_length": -1, "grpc.max_send_message_length": -1 };

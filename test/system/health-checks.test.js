@@ -3,9 +3,9 @@ import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { join } from "node:path";
 import t from "tap";
-import { register, startHttp2App } from "../support/http2-backends.js";
-import * as support from "../support/index.js";
-import { routesOf } from "../support/operator.js";
+import { register, startHttp2App } from "../../testkit/http2-backends.js";
+import * as support from "../../testkit/index.js";
+import { routesOf } from "../../testkit/operator.js";
 
 const { closedPort, eventually, listen, makeCertificate, request, startApp, startDaemon } = support;
 const DOWN = "an endpoint failed its health checks";

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import http2, { constants } from "node:http2";
 import { buffer } from "node:stream/consumers";
 import t from "tap";
-import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../support/http2-cases.js";
-import { FLAG, FRAME, frame, headFrames, PREFACE, SETTING, settingsFrame, uint32 } from "../support/http2-frames.js";
+import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../testkit/http2-cases.js";
+import { FLAG, FRAME, frame, headFrames, PREFACE, SETTING, settingsFrame, uint32 } from "../../testkit/http2-frames.js";
 import {
   assertOpen,
   casesFrom,
@@ -20,7 +20,7 @@ import {
   runCases,
   startDaemon,
   startRawBackend,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const { NGHTTP2_NO_ERROR, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";

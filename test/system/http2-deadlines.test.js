@@ -1,9 +1,9 @@
 import { constants } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
-import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../support/http2-cases.js";
-import { FRAME, frame, uint32 } from "../support/http2-frames.js";
-import { casesFrom, chunk, CUT_SHORT, HTTP2_FRONT, KB, lastChunk, MB, noise, runCases } from "../support/index.js";
+import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../testkit/http2-cases.js";
+import { FRAME, frame, uint32 } from "../../testkit/http2-frames.js";
+import { casesFrom, chunk, CUT_SHORT, HTTP2_FRONT, KB, lastChunk, MB, noise, runCases } from "../../testkit/index.js";
 
 const { NGHTTP2_NO_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";

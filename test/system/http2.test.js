@@ -4,7 +4,7 @@ import { constants } from "node:http2";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import t from "tap";
-import { fieldBlock, FLAG, FRAME, frame, headFrames, uint32 } from "../support/http2-frames.js";
+import { fieldBlock, FLAG, FRAME, frame, headFrames, uint32 } from "../../testkit/http2-frames.js";
 import {
   casesFrom,
   chunk,
@@ -18,7 +18,7 @@ import {
   runCases,
   switchingProtocols,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const { NGHTTP2_NO_ERROR, NGHTTP2_CANCEL, NGHTTP2_INTERNAL_ERROR, NGHTTP2_PROTOCOL_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";

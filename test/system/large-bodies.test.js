@@ -9,7 +9,7 @@ import {
   needing,
   runCases,
   summarize,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const SIZE = 4 * MB + 5;
 /** Well above what the kernel's buffers on both hops can hold. */

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, formatHead, runCases, startApp } from "../support/index.js";
+import { casesFrom, formatHead, runCases, startApp } from "../../testkit/index.js";
 
 const UNCHANGED_TARGETS = [
   "/projects/team%2Frepo",

@@ -20,8 +20,8 @@ import {
   startRawBackend,
   switchingProtocols,
   TRANSPORTS,
-} from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
+} from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
 
 const certificate = makeCertificate();
 const bus = await startBus(t);

@@ -10,8 +10,8 @@ import {
   startDaemon,
   startRawBackend,
   switchingProtocols,
-} from "../support/index.js";
-import { reloadWith } from "../support/reloading.js";
+} from "../../testkit/index.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 const IDENTITY = {
   type: "Router",

@@ -9,9 +9,9 @@ import {
   startApp,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
-const RESOLVER = new URL("../support/stand-in-resolver.js", import.meta.url);
+const RESOLVER = new URL("../../testkit/stand-in-resolver.js", import.meta.url);
 
 eachTransport(t, async (t, transport) => {
   const hostsFile = join(temporaryDirectory(), "hosts.json");

@@ -1,13 +1,13 @@
 import { readdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { allTalk, openChatter } from "../support/chatter.js";
-import { eventually, isAlive, request, startApp, startDaemon, temporaryDirectory } from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
-import { copyInstallation, pidsOf, routesOf, startTraffic } from "../support/operator.js";
-import { reloadWith, rewrite } from "../support/reloading.js";
+import { allTalk, openChatter } from "../../testkit/chatter.js";
+import { eventually, isAlive, request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
+import { copyInstallation, pidsOf, routesOf, startTraffic } from "../../testkit/operator.js";
+import { reloadWith, rewrite } from "../../testkit/reloading.js";
 
-const MASTER = "dist/master/master.js";
+const MASTER = "dist/processes/master/master.js";
 const app = await startApp(t);
 const args = ["--route", `a.test=${app.address}`];
 const settings = { access_log: "off" };
@@ -20,8 +20,8 @@ t.test("new code that cannot start changes nothing, and the command says why", a
   const chatter = await openChatter(t, daemon, "a.test");
   const breakages = [
     [MASTER, (code) => `${code}\n)`, /the new master exited with status 1 \(SyntaxError: /],
-    ["dist/worker/main.js", (code) => `import "./missing.js";\n${code}`, /a worker exited .*missing\.js/],
-    ["dist/ipc/keeper-messages.js", (code) => code.replace(/PROTOCOL = \d+/, "PROTOCOL = 0"), /Restart the router/],
+    ["dist/processes/worker/main.js", (code) => `import "./missing.js";\n${code}`, /a worker exited .*missing\.js/],
+    ["dist/processes/ipc/keeper-messages.js", (code) => code.replace(/PROTOCOL = \d+/, "PROTOCOL = 0"), /Restart the router/],
   ];
   for (const [file, spoil, why] of breakages) {
     let original;

@@ -1,9 +1,9 @@
 // What is under way when an upgrade comes goes on after it.
 import t from "tap";
-import { openCrowd, startCountingApp } from "../support/crowd.js";
-import { eachTransport, eventually, request, startApp, startDaemon } from "../support/index.js";
-import { routesOf } from "../support/operator.js";
-import { spawnCommand } from "../support/processes.js";
+import { openCrowd, startCountingApp } from "../../testkit/crowd.js";
+import { eachTransport, eventually, request, startApp, startDaemon } from "../../testkit/index.js";
+import { routesOf } from "../../testkit/operator.js";
+import { spawnCommand } from "../../testkit/processes.js";
 
 const all = (count, value) => Array(count).fill(value);
 t.jobs = 3;

@@ -1,11 +1,11 @@
 import t from "tap";
-import { allTalk, openChatter } from "../support/chatter.js";
-import { FRONTS } from "../support/fronts.js";
-import { eachTransport, eventually, isAlive, makeCertificate, request, startApp } from "../support/index.js";
-import { connect, startBus, startDaemon, startRawBackend } from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
-import { health, pidsOf, routesOf, startTraffic } from "../support/operator.js";
-import { rewrite } from "../support/reloading.js";
+import { allTalk, openChatter } from "../../testkit/chatter.js";
+import { FRONTS } from "../../testkit/fronts.js";
+import { eachTransport, eventually, isAlive, makeCertificate, request, startApp } from "../../testkit/index.js";
+import { connect, startBus, startDaemon, startRawBackend } from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
+import { health, pidsOf, routesOf, startTraffic } from "../../testkit/operator.js";
+import { rewrite } from "../../testkit/reloading.js";
 
 const certificate = makeCertificate();
 const metricsOf = async (daemon) =>

@@ -1,12 +1,12 @@
 import t from "tap";
-import { register, startHttp2App } from "../support/http2-backends.js";
-import { HTTP2_FRONT } from "../support/http2-client.js";
-import { closedPort, eventually, makeCertificate, request, startApp, startBus, startDaemon } from "../support/index.js";
-import { startRawBackend } from "../support/backends.js";
-import { parseMetrics } from "../support/metrics.js";
-import { startTraffic, untilAnswers } from "../support/operator.js";
-import { KB, noise } from "../support/payloads.js";
-import { needing, runCases } from "../support/stage.js";
+import { register, startHttp2App } from "../../testkit/http2-backends.js";
+import { HTTP2_FRONT } from "../../testkit/http2-client.js";
+import { closedPort, eventually, makeCertificate, request, startApp, startBus, startDaemon } from "../../testkit/index.js";
+import { startRawBackend } from "../../testkit/backends.js";
+import { parseMetrics } from "../../testkit/metrics.js";
+import { startTraffic, untilAnswers } from "../../testkit/operator.js";
+import { KB, noise } from "../../testkit/payloads.js";
+import { needing, runCases } from "../../testkit/stage.js";
 
 const status = { user: "u", password: "p" };
 

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { ROOT } from "../support/files.js";
+import { ROOT } from "../../testkit/files.js";
 import {
   closedPort,
   eventually,
@@ -11,7 +11,7 @@ import {
   startBus,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const certificate = makeCertificate();
 const folder = temporaryDirectory();

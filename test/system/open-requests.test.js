@@ -1,8 +1,8 @@
 // What becomes of requests in flight when their endpoint is drained, or their worker leaves.
 import t from "tap";
 import { ControlAnnouncer } from "#lib/cli/register/control-announcer";
-import { eachTransport, eventually, FRONTS, HTTP1_FRONTS, makeCertificate } from "../support/index.js";
-import { spawnCommand, Stage, startDaemon } from "../support/index.js";
+import { eachTransport, eventually, FRONTS, HTTP1_FRONTS, makeCertificate } from "../../testkit/index.js";
+import { spawnCommand, Stage, startDaemon } from "../../testkit/index.js";
 
 const certificate = makeCertificate();
 const HEAD = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n";

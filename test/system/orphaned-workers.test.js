@@ -1,5 +1,5 @@
 import t from "tap";
-import { eventually, freeze, isAlive, startDaemon, startRawBackend } from "../support/index.js";
+import { eventually, freeze, isAlive, startDaemon, startRawBackend } from "../../testkit/index.js";
 
 t.jobs = 2;
 

@@ -2,9 +2,9 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { eventually, request, startApp, startBus, startDaemon } from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
-import { health, routesOf, untilAnswers } from "../support/operator.js";
+import { eventually, request, startApp, startBus, startDaemon } from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
+import { health, routesOf, untilAnswers } from "../../testkit/operator.js";
 
 t.jobs = 2;
 

@@ -12,8 +12,8 @@ import {
   startRawBackend,
   switchingProtocols,
   WEBSOCKET_OFFER,
-} from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
+} from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
 
 const FILES = 200;
 /** Two descriptors each, after those that a worker keeps for itself. */

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { connect as connectTls } from "node:tls";
 import t from "tap";
-import { eventually, runCases, startRawBackend, within } from "../support/index.js";
+import { eventually, runCases, startRawBackend, within } from "../../testkit/index.js";
 
 const STORM = 300;
 

@@ -10,10 +10,10 @@ import {
   startDaemon,
   TRANSPORTS,
   WEBSOCKET_OFFER,
-} from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
-import { GOOD_HEADERS } from "../support/proxy-headers.js";
-import { reloadWith } from "../support/reloading.js";
+} from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
+import { GOOD_HEADERS } from "../../testkit/proxy-headers.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 const BALANCER = "127.0.0.2";
 const PROXY_PEER = "127.0.0.3";

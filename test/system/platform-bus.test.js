@@ -1,7 +1,7 @@
 import t from "tap";
-import { spawnCommand, startApp, startBus, startBusCluster, startDaemon } from "../support/index.js";
-import { routesOf, startTraffic, untilAnswers } from "../support/operator.js";
-import { runDea, runEmitter, runRegistrar } from "../support/publishers.js";
+import { spawnCommand, startApp, startBus, startBusCluster, startDaemon } from "../../testkit/index.js";
+import { routesOf, startTraffic, untilAnswers } from "../../testkit/operator.js";
+import { runDea, runEmitter, runRegistrar } from "../../testkit/publishers.js";
 
 const EXPIRED = "endpoints expired without a heartbeat";
 const app = await startApp(t);

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { eventually, formatHead, startApp, startRawBackend, WEBSOCKET_OFFER } from "../support/index.js";
-import { startPlatform } from "../support/platform.js";
+import { eventually, formatHead, startApp, startRawBackend, WEBSOCKET_OFFER } from "../../testkit/index.js";
+import { startPlatform } from "../../testkit/platform.js";
 
 const APP = "0a1b2c3d-0000-4000-8000-00000000000a";
 const PROCESS = "0a1b2c3d-0000-4000-8000-00000000000b";

@@ -14,7 +14,7 @@ import {
   startApp,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 t.jobs = 4;
 

@@ -1,5 +1,5 @@
 import t from "tap";
-import { eachTransport, eventually, request, startApp, startDaemon, TRANSPORTS } from "../support/index.js";
+import { eachTransport, eventually, request, startApp, startDaemon, TRANSPORTS } from "../../testkit/index.js";
 
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const timeouts = { request_head: "5m" };

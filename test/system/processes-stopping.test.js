@@ -11,8 +11,8 @@ import {
   startDaemon,
   startRawBackend,
   temporaryDirectory,
-} from "../support/index.js";
-import { health, pidsOf, untilRefused } from "../support/operator.js";
+} from "../../testkit/index.js";
+import { health, pidsOf, untilRefused } from "../../testkit/operator.js";
 
 /** A router with one request that its backend has not answered. */
 async function startBusy(t, { args = [], ...options } = {}) {

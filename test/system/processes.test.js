@@ -12,7 +12,7 @@ import {
   startDaemon,
   startRawBackend,
   temporaryDirectory,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 import {
   copyInstallation,
   crashingWhile,
@@ -21,7 +21,7 @@ import {
   routesOf,
   startTraffic,
   unableToForkWhile,
-} from "../support/operator.js";
+} from "../../testkit/operator.js";
 
 const CLIENTS = 4;
 

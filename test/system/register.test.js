@@ -14,7 +14,7 @@ import {
   startDaemon,
   temporaryDirectory,
   within,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 /** Holds each response to /slow open until SIGUSR2, and dies of SIGTERM on the spot. */
 const APP = `

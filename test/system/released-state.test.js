@@ -2,14 +2,14 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
-import { RELEASE } from "#lib/master/settings/preflight";
+import { RELEASE } from "#lib/processes/master/settings/preflight";
 import { Store } from "#lib/cluster/store";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
-import { Table } from "#lib/master/table/table";
+import { Table } from "#lib/registry/table";
 import { filesUnder } from "../../scripts/project.js";
-import { recordingLog } from "../master/recording-log.js";
-import { closedPort, request, ROOT, startApp, startDaemon, temporaryDirectory } from "../support/index.js";
-import { routesOf } from "../support/operator.js";
+import { recordingLog } from "../processes/master/recording-log.js";
+import { closedPort, request, ROOT, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { routesOf } from "../../testkit/operator.js";
 
 const FIXTURES = join(ROOT, "test/fixtures/e6ea517");
 /** The last time in the saved table. */

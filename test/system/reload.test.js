@@ -17,11 +17,11 @@ import {
   startDaemon,
   temporaryDirectory,
   within,
-} from "../support/index.js";
-import { HTTP2_FRONT } from "../support/http2-client.js";
-import { pidsOf, routesOf, startTraffic } from "../support/operator.js";
-import { filesOf, reloadWith, rewrite } from "../support/reloading.js";
-import { SPDY_FRONT } from "../support/spdy-client.js";
+} from "../../testkit/index.js";
+import { HTTP2_FRONT } from "../../testkit/http2-client.js";
+import { pidsOf, routesOf, startTraffic } from "../../testkit/operator.js";
+import { filesOf, reloadWith, rewrite } from "../../testkit/reloading.js";
+import { SPDY_FRONT } from "../../testkit/spdy-client.js";
 
 const GET = formatHead("GET / HTTP/1.1", { Host: "app.test" });
 const [first, second] = [makeCertificate(), makeCertificate()];

@@ -3,12 +3,12 @@ import http from "node:http";
 import https from "node:https";
 import t from "tap";
 import WebSocket from "ws";
-import { seal, unseal } from "#lib/exchange/signature";
-import { closedPort, eventually, listen, makeCertificate, startApp, WEBSOCKET_OFFER } from "../support/index.js";
-import { formatHead } from "../support/messages.js";
-import { startPlatform } from "../support/platform.js";
-import { filesOf } from "../support/reloading.js";
-import { TRANSPORTS } from "../support/transports.js";
+import { seal, unseal } from "#lib/proxy/signature";
+import { closedPort, eventually, listen, makeCertificate, startApp, WEBSOCKET_OFFER } from "../../testkit/index.js";
+import { formatHead } from "../../testkit/messages.js";
+import { startPlatform } from "../../testkit/platform.js";
+import { filesOf } from "../../testkit/reloading.js";
+import { TRANSPORTS } from "../../testkit/transports.js";
 
 const certificate = makeCertificate();
 const platform = await startPlatform(t, { backend_tls: { ca: certificate.caFile } });

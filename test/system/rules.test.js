@@ -4,8 +4,8 @@ import http from "node:http";
 import { join } from "node:path";
 import { constants, gunzipSync } from "node:zlib";
 import t from "tap";
-import { casesFrom, CUT_SHORT, KB, MB, needing, noise, runCases, startApp } from "../support/index.js";
-import { startRawBackend, temporaryDirectory } from "../support/index.js";
+import { casesFrom, CUT_SHORT, KB, MB, needing, noise, runCases, startApp } from "../../testkit/index.js";
+import { startRawBackend, temporaryDirectory } from "../../testkit/index.js";
 
 const directory = temporaryDirectory();
 writeFileSync(

@@ -15,8 +15,8 @@ import {
   startBus,
   startDaemon,
   within,
-} from "../support/index.js";
-import { SPDY_FRONT } from "../support/spdy-client.js";
+} from "../../testkit/index.js";
+import { SPDY_FRONT } from "../../testkit/spdy-client.js";
 
 const certificate = makeCertificate();
 

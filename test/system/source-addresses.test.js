@@ -3,12 +3,12 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { networkInterfaces } from "node:os";
 import t from "tap";
-import { sourcesFor } from "#lib/upstreams/sources";
-import { register, startHttp2App } from "../support/http2-backends.js";
-import { HTTP2_FRONT } from "../support/http2-client.js";
-import { listen, makeCertificate, request, startApp, startDaemon, startRawBackend } from "../support/index.js";
-import { reloadWith } from "../support/reloading.js";
-import { eachTransport } from "../support/transports.js";
+import { sourcesFor } from "#lib/proxy/upstream/sources";
+import { register, startHttp2App } from "../../testkit/http2-backends.js";
+import { HTTP2_FRONT } from "../../testkit/http2-client.js";
+import { listen, makeCertificate, request, startApp, startDaemon, startRawBackend } from "../../testkit/index.js";
+import { reloadWith } from "../../testkit/reloading.js";
+import { eachTransport } from "../../testkit/transports.js";
 
 const SOURCES = ["127.0.0.2", "127.0.0.3"];
 const PORT_RANGE = "/proc/sys/net/ipv4/ip_local_port_range";

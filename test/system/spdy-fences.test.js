@@ -11,9 +11,9 @@ import {
   runCases,
   startApp,
   startDaemon,
-} from "../support/index.js";
-import { SPDY_FRONT } from "../support/spdy-client.js";
-import { control, controlHead, data, GO_AWAY, RESET, SETTING, TYPE } from "../support/spdy-frames.js";
+} from "../../testkit/index.js";
+import { SPDY_FRONT } from "../../testkit/spdy-client.js";
+import { control, controlHead, data, GO_AWAY, RESET, SETTING, TYPE } from "../../testkit/spdy-frames.js";
 
 const STREAMS = 4;
 const CONTROL_FRAMES = 100;
@@ -184,7 +184,7 @@ runCases(t, {
 });
 
 eachTransport(t, async (t, transport) => {
-  const env = { NODE_OPTIONS: `--import=${new URL("../support/faulty-spdy-engine.js", import.meta.url)}` };
+  const env = { NODE_OPTIONS: `--import=${new URL("../../testkit/faulty-spdy-engine.js", import.meta.url)}` };
   const settings = { limits: { spdy_connections: 2 } };
   const handler = (request, response) => {
     if (request.url === "/head") response.setHeader("x-explode", "now");

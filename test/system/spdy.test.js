@@ -15,9 +15,9 @@ import {
   startDaemon,
   startRawBackend,
   within,
-} from "../support/index.js";
-import { SPDY_FRONT } from "../support/spdy-client.js";
-import { control, data, FIN, GO_AWAY, RESET, SETTING, TYPE } from "../support/spdy-frames.js";
+} from "../../testkit/index.js";
+import { SPDY_FRONT } from "../../testkit/spdy-client.js";
+import { control, data, FIN, GO_AWAY, RESET, SETTING, TYPE } from "../../testkit/spdy-frames.js";
 
 const certificate = makeCertificate();
 const spdy = parseInt(process.versions.node) < 24 ? (await import("spdy")).default : null;

@@ -8,8 +8,8 @@ import {
   spawnDaemon,
   startDaemon,
   temporaryDirectory,
-} from "../support/index.js";
-import { copyInstallation, crashingWhile } from "../support/operator.js";
+} from "../../testkit/index.js";
+import { copyInstallation, crashingWhile } from "../../testkit/operator.js";
 
 async function refuses(t, program, status, cause) {
   const { code, stderr } = await program.exited();

@@ -1,6 +1,6 @@
 import t from "tap";
-import { connect, eventually, request, startDaemon } from "../support/index.js";
-import { health } from "../support/operator.js";
+import { connect, eventually, request, startDaemon } from "../../testkit/index.js";
+import { health } from "../../testkit/operator.js";
 
 const ROUTE = ["--route", "a.test/api=127.0.0.1:3000"];
 

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import t from "tap";
 import WebSocket from "ws";
-import { startPlatform } from "../support/platform.js";
+import { startPlatform } from "../../testkit/platform.js";
 
 const platform = await startPlatform(t);
 const { fetch, answers } = platform;

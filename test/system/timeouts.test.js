@@ -16,7 +16,7 @@ import {
   serverFrame,
   startBlackHole,
   summarize,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 // Time is the subject here, so these cases do sleep. They run side by side, and keep well clear of each deadline.
 const TIMEOUT = 2000;

@@ -9,7 +9,7 @@ import {
   noise,
   startApp,
   startDaemon,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const VERSIONS = ["TLSv1.2", "TLSv1.3"];
 const KINDS = {

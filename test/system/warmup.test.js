@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import t from "tap";
-import { eventually, request, startApp, startBus, startDaemon } from "../support/index.js";
+import { eventually, request, startApp, startBus, startDaemon } from "../../testkit/index.js";
 
 const WARMUP_MS = 500;
 /** The handshake, the confirmation of the saved table, and the subscriptions. */

@@ -1,7 +1,7 @@
 import t from "tap";
-import { openCrowd, startCountingApp } from "../support/crowd.js";
-import { eachTransport, eventually, isAlive, request, startDaemon, startRawBackend } from "../support/index.js";
-import { parseMetrics } from "../support/metrics.js";
+import { openCrowd, startCountingApp } from "../../testkit/crowd.js";
+import { eachTransport, eventually, isAlive, request, startDaemon, startRawBackend } from "../../testkit/index.js";
+import { parseMetrics } from "../../testkit/metrics.js";
 
 const startApps = (t, ...names) => Promise.all(names.map((name) => startCountingApp(t, { name })));
 t.jobs = 3;

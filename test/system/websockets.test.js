@@ -19,7 +19,7 @@ import {
   serverFrame,
   summarize,
   switchingProtocols,
-} from "../support/index.js";
+} from "../../testkit/index.js";
 
 const REFUSALS = {
   sized: [{ "Content-Length": 7 }, "go away"],

@@ -1,6 +1,6 @@
 // One round of what `npm run prove -- memcheck` runs under valgrind.
 import t from "tap";
-import { eachTransport } from "../support/transports.js";
+import { eachTransport } from "../../testkit/transports.js";
 import { drive, Stage } from "./awkward/driver.js";
 
 eachTransport(t, async (t, name) => {

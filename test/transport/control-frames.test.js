@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import t from "tap";
-import { clientFrame, OPCODE, serverFrame } from "../support/frames.js";
-import { eachTransport } from "../support/transports.js";
-import { eventually } from "../support/waiting.js";
+import { clientFrame, OPCODE, serverFrame } from "../../testkit/frames.js";
+import { eachTransport } from "../../testkit/transports.js";
+import { eventually } from "../../testkit/waiting.js";
 import { closeFrame, framesOf, openTunnel, readFrame } from "./tunnel-rig.js";
 import { openRig } from "./rig.js";
 

@@ -6,10 +6,10 @@ import net from "node:net";
 import { join } from "node:path";
 import tls from "node:tls";
 import t from "tap";
-import { makeCertificate } from "../support/certificates.js";
-import { temporaryDirectory } from "../support/files.js";
-import { eachTransport } from "../support/transports.js";
-import { eventually } from "../support/waiting.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { eachTransport } from "../../testkit/transports.js";
+import { eventually } from "../../testkit/waiting.js";
 import { openRig, Recorder } from "./rig.js";
 
 /** More than the kernel holds for a Unix socket. */

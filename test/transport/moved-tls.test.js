@@ -6,12 +6,12 @@ import { join } from "node:path";
 import { createServer } from "node:tls";
 import { promisify } from "node:util";
 import t from "tap";
-import { makeCertificate } from "../support/certificates.js";
-import { ROOT, temporaryDirectory } from "../support/files.js";
-import { Program } from "../support/processes.js";
-import { TRANSPORTS } from "../support/transports.js";
-import { eventually } from "../support/waiting.js";
-import { Wire } from "../support/wire.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { ROOT, temporaryDirectory } from "../../testkit/files.js";
+import { Program } from "../../testkit/processes.js";
+import { TRANSPORTS } from "../../testkit/transports.js";
+import { eventually } from "../../testkit/waiting.js";
+import { Wire } from "../../testkit/wire.js";
 import { openRig, Recorder } from "./rig.js";
 
 const SUITES = ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"];

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import net from "node:net";
 import { CIPHERS } from "#lib/config/tls-settings";
 import { openTransport } from "#lib/transport/open-transport";
-import { makeCertificate } from "../support/certificates.js";
-import { Changes } from "../support/waiting.js";
-import { connect, Wire } from "../support/wire.js";
+import { makeCertificate } from "../../testkit/certificates.js";
+import { Changes } from "../../testkit/waiting.js";
+import { connect, Wire } from "../../testkit/wire.js";
 
 /** A link's handler that writes down what it is told. */
 export class Recorder {

@@ -1,7 +1,7 @@
 import t from "tap";
 import { ScriptTunnels } from "#lib/transport/script-tunnels";
-import { onEveryTick } from "#lib/transport/ticks";
-import { eventually } from "../support/waiting.js";
+import { onEveryTick } from "#lib/base/ticks";
+import { eventually } from "../../testkit/waiting.js";
 
 t.test("an old tunnel is pinged, though new ones come faster than they are looked at", async (t) => {
   const tunnels = new ScriptTunnels(() => {});

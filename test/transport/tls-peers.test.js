@@ -8,8 +8,8 @@ import { join } from "node:path";
 import tls from "node:tls";
 import t from "tap";
 import { CIPHERS } from "#lib/config/tls-settings";
-import { listen, makeCertificate, temporaryDirectory } from "../support/index.js";
-import { eachTransport } from "../support/transports.js";
+import { listen, makeCertificate, temporaryDirectory } from "../../testkit/index.js";
+import { eachTransport } from "../../testkit/transports.js";
 import { openRig, Recorder } from "./rig.js";
 
 const VERSIONS = ["TLSv1.2", "TLSv1.3"];

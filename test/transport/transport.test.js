@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import t from "tap";
-import { eachTransport } from "../support/transports.js";
-import { eventually } from "../support/waiting.js";
-import { connect } from "../support/wire.js";
+import { eachTransport } from "../../testkit/transports.js";
+import { eventually } from "../../testkit/waiting.js";
+import { connect } from "../../testkit/wire.js";
 import { openRig, Recorder } from "./rig.js";
 
 /** More than the kernel holds for a peer that is not reading. */

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Announcement } from "../../ipc/control-messages.js";
+import type { Announcement } from "../../processes/ipc/control-messages.js";
 import { tell } from "../print.js";
 
 /** Keeps routers informed of one app, through their restarts and outages. */

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { codeOf, Failure, messageOf } from "../../base/failure.js";
 import { quote } from "../../config/wording.js";
-import { describeExit } from "../../ipc/children.js";
+import { describeExit } from "../../processes/ipc/children.js";
 import { tell } from "../print.js";
 import { pause } from "./announcer.js";
 

@@ -1,11 +1,11 @@
 import { createInbox, type Msg, type NatsConnection } from "nats";
 import { messageOf } from "../../base/failure.js";
 import { within } from "../../base/waiting.js";
-import { describeDenial, watchDenials } from "../../bus/denials.js";
-import { BusDialler, type BusTrouble } from "../../bus/dialler.js";
-import type { BusAccess } from "../../bus/options.js";
-import { keepSubscribed } from "../../bus/subscription.js";
-import type { Announcement } from "../../ipc/control-messages.js";
+import { describeDenial, watchDenials } from "../../registry/bus/denials.js";
+import { BusDialler, type BusTrouble } from "../../registry/bus/dialler.js";
+import type { BusAccess } from "../../registry/bus/options.js";
+import { keepSubscribed } from "../../registry/bus/subscription.js";
+import type { Announcement } from "../../processes/ipc/control-messages.js";
 import { warn } from "../print.js";
 import { type Announcer, pause, Progress } from "./announcer.js";
 

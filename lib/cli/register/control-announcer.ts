@@ -1,7 +1,7 @@
 import { messageOf, Failure } from "../../base/failure.js";
 import { within } from "../../base/waiting.js";
-import { type ControlClient, NoAnswer, NotRunning } from "../../ipc/control-client.js";
-import type { Announcement } from "../../ipc/control-messages.js";
+import { type ControlClient, NoAnswer, NotRunning } from "../../processes/ipc/control-client.js";
+import type { Announcement } from "../../processes/ipc/control-messages.js";
 import { formatAddress } from "../../routing/changes.js";
 import { routeKey } from "../../routing/route-key.js";
 import { type Announcer, pause, Progress } from "./announcer.js";

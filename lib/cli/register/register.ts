@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { Failure, UsageError } from "../../base/failure.js";
 import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget } from "../../config/router-settings.js";
-import { ControlClient } from "../../ipc/control-client.js";
-import type { Announcement } from "../../ipc/control-messages.js";
+import { ControlClient } from "../../processes/ipc/control-client.js";
+import type { Announcement } from "../../processes/ipc/control-messages.js";
 import { formatAddress } from "../../routing/changes.js";
 import { routeKey } from "../../routing/route-key.js";
 import { closingTime } from "../../transport/tunnels.js";

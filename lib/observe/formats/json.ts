@@ -1,5 +1,5 @@
 import { formatAddress } from "../../routing/changes.js";
-import { clock } from "../../transport/clock.js";
+import { clock } from "../../base/clock.js";
 import type { TunnelSummary } from "../../transport/tunnels.js";
 import { asciiJson, type Entry, type Format } from "../access-entry.js";
 import type { Ending } from "../request-record.js";

@@ -1,9 +1,9 @@
 import tls from "node:tls";
 import { ciphersNamed, type BackendTls, type ServerTls } from "../../config/tls-settings.js";
-import type { TicketKeys } from "../../ipc/worker-messages.js";
+import type { TicketKeys } from "../../processes/ipc/worker-messages.js";
 import type { Addon } from "../addon.js";
-import { clock } from "../clock.js";
-import { onEveryTick } from "../ticks.js";
+import { clock } from "../../base/clock.js";
+import { onEveryTick } from "../../base/ticks.js";
 import { TlsFailure } from "../tls-failure.js";
 import { DEAF, TLS_WRONG_NAME } from "../transport.js";
 import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";

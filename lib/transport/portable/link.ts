@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { TLSSocket } from "node:tls";
-import { clock } from "../clock.js";
-import { UNWATCHED, type Deadlines, type Timed } from "../deadlines.js";
+import { clock } from "../../base/clock.js";
+import { UNWATCHED, type Deadlines, type Timed } from "../../base/deadlines.js";
 import { TlsFailure } from "../tls-failure.js";
 import { DEAF, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED } from "../transport.js";
 import type { Fault, Link, LinkHandler, RelayProgress, StallLimits } from "../transport.js";

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import type { BackendTls, ServerTls } from "../../config/tls-settings.js";
-import type { TicketKeys } from "../../ipc/worker-messages.js";
-import { clock } from "../clock.js";
-import { Deadlines } from "../deadlines.js";
+import type { TicketKeys } from "../../processes/ipc/worker-messages.js";
+import { clock } from "../../base/clock.js";
+import { Deadlines } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../script-tunnels.js";
 import { DEAF } from "../transport.js";
 import type { AcceptHandler, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";

@@ -1,4 +1,4 @@
-//! What the router knows of a WebSocket that it relays. It does no I/O. `lib/websocket/` is its twin.
+//! What the router knows of a WebSocket that it relays. It does no I/O. `lib/protocols/websocket/` is its twin.
 
 pub mod conversation;
 mod frames;

@@ -1,7 +1,7 @@
 // An input is a script of what two peers send, and of when the router pings and closes.
 import assert from "node:assert/strict";
-import { Conversation, Party } from "#lib/websocket/conversation";
-import { clientFrame, OPCODE, serverFrame } from "../../../test/support/frames.js";
+import { Conversation, Party } from "#lib/protocols/websocket/conversation";
+import { clientFrame, OPCODE, serverFrame } from "../../../testkit/frames.js";
 import { cut, diceOf } from "./cutting.js";
 import { SEPARATOR, stepsOf } from "./script.js";
 

@@ -9,9 +9,9 @@ import { join } from "node:path";
 import { Duplex } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { parseJson } from "#lib/base/json";
-import { Giver } from "#lib/worker/tunnels/giver";
-import { Taker } from "#lib/worker/tunnels/taker";
-import { temporaryDirectory } from "../../../test/support/files.js";
+import { HandoverSender } from "#lib/processes/worker/tunnels/handover-sender";
+import { HandoverReceiver } from "#lib/processes/worker/tunnels/handover-receiver";
+import { temporaryDirectory } from "../../../testkit/files.js";
 import { cut, diceOf } from "./cutting.js";
 import { lines } from "./script.js";
 
@@ -54,7 +54,7 @@ const messagesOf = (pieces) =>
 
 /** A byte of the records stands for a tunnel. */
 const taking = { adopted: [], failures: [] };
-const taker = new Taker(
+const taker = new HandoverReceiver(
   {
     openInbox() {},
     stage: (_ticket, records) => records.length,
@@ -113,7 +113,7 @@ async function give(pieces) {
     settlePacked: (areTaken) => settled.push(areTaken),
   };
   dialled = new Line(pieces);
-  const giver = new Giver(mover, { directory, generation: 1 }, { placeOf: () => TUNNEL, onLeft() {} });
+  const giver = new HandoverSender(mover, { directory, generation: 1 }, { placeOf: () => TUNNEL, onLeft() {} });
   await giver.give(true);
 
   const [greeting, ...answers] = messagesOf(pieces);

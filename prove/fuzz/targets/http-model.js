@@ -1,4 +1,4 @@
-// HTTP/1.1 as RFC 9112 and the manual describe it, read whole and by patterns. It shares no code with `lib/http1/`.
+// HTTP/1.1 as RFC 9112 and the manual describe it, read whole and by patterns. It shares no code with `lib/protocols/http1/`.
 const TOKEN = "[!#$%&'*+.^_`|~0-9A-Za-z-]+";
 const TEXT = "[\\t\\x20-\\x7e\\x80-\\xff]*";
 const REQUEST_LINE = new RegExp(`(${TOKEN}) ([!"$-~\\x80-\\xff]+) HTTP/1\\.(\\d)\\r\\n`, "y");

@@ -1,14 +1,14 @@
 // An input is a byte that picks the reader, a byte that picks the limits, and the wire.
 import assert from "node:assert/strict";
-import { FAILURES } from "#lib/exchange/failures";
-import { BodyWriter } from "#lib/http1/body-writer";
-import { withoutNames } from "#lib/http1/fields";
-import { Field } from "#lib/http1/known-fields";
-import { BodyLength } from "#lib/http1/message";
-import { RequestParser } from "#lib/http1/request-parser";
-import { ResponseParser } from "#lib/http1/response-parser";
-import { translateRequest, translateResponse, translateTrailers } from "#lib/http1/translate";
-import { pairsOf, parseAll } from "../../../test/http1/helpers.js";
+import { FAILURES } from "#lib/proxy/failures";
+import { BodyWriter } from "#lib/protocols/http1/body-writer";
+import { withoutNames } from "#lib/protocols/http/fields";
+import { Field } from "#lib/protocols/http/known-fields";
+import { BodyLength } from "#lib/protocols/http/message";
+import { RequestParser } from "#lib/protocols/http1/request-parser";
+import { ResponseParser } from "#lib/protocols/http1/response-parser";
+import { translateRequest, translateResponse, translateTrailers } from "#lib/protocols/http1/translate";
+import { pairsOf, parseAll } from "../../../test/protocols/http1/helpers.js";
 import { cut, diceOf } from "./cutting.js";
 import { GUARDED, Model, trim, unguarded } from "./http-model.js";
 
@@ -24,7 +24,7 @@ const asModelled = (messages, startOf) =>
   messages.map((one) => ({ start: startOf(one), fields: one.fields, body: one.body, trailers: one.trailers }));
 
 /**
- * @param {() => import("#lib/http1/parser").Parser} makeParser
+ * @param {() => import("#lib/protocols/http1/parser").Parser} makeParser
  * @param {string} wire
  * @param {import("../../dice.js").Dice} dice
  * @returns {object[]} the messages
@@ -95,7 +95,7 @@ function carried(pairs) {
   return fields.map(([name, value]) => [name, trim(value)]);
 }
 
-/** @param {import("#lib/http1/fields").Fields} fields */
+/** @param {import("#lib/protocols/http/fields").Fields} fields */
 function assertLookups(fields) {
   const pairs = pairsOf(fields.without(0));
   const [last] = pairs.at(-1);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import hpack from "hpack.js";
-import { GoAwayFinder } from "#lib/http2/goaway-finder";
-import { FLAG, FRAME, frameReader } from "../../../test/support/http2-frames.js";
+import { GoAwayFinder } from "#lib/protocols/http2/goaway-finder";
+import { FLAG, FRAME, frameReader } from "../../../testkit/http2-frames.js";
 
 /** Holds the router's frames to what it adds to the engine: whose response a stream gets, and whether it is whole. */
 export class Http2Judge {

@@ -1,7 +1,7 @@
 // An input is a script for an HTTP/2 client and its backends.
 import assert from "node:assert/strict";
-import { Http2Connection } from "#lib/fronts/http2-connection";
-import { FrameWatcher } from "#lib/http2/frame-watcher";
+import { Http2Connection } from "#lib/proxy/downstream/http2-connection";
+import { FrameWatcher } from "#lib/protocols/http2/frame-watcher";
 import {
   fieldBlock,
   FLAG,
@@ -10,7 +10,7 @@ import {
   MAX_PAYLOAD,
   PREFACE,
   settingsFrame,
-} from "../../../test/support/http2-frames.js";
+} from "../../../testkit/http2-frames.js";
 import { cut, diceOf } from "./cutting.js";
 import { Http2Judge } from "./http2-judge.js";
 import { SEPARATOR } from "./script.js";

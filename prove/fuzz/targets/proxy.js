@@ -1,7 +1,7 @@
 // An input is the first bytes of a connection.
 import assert from "node:assert/strict";
-import { readProxyHeader } from "#lib/fronts/proxy-header";
-import { BAD_HEADERS, GOOD_HEADERS } from "../../../test/support/proxy-headers.js";
+import { readProxyHeader } from "#lib/protocols/proxy-header";
+import { BAD_HEADERS, GOOD_HEADERS } from "../../../testkit/proxy-headers.js";
 import { cut, diceOf } from "./cutting.js";
 
 const SIGNATURE = "\r\n\r\n\0\r\nQUIT\n";

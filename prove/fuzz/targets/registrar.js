@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { uriOf } from "#lib/registry/announcement";
 import { Forbidden } from "#lib/registry/forbidden";
 import { Gate } from "#lib/registry/gate";
-import { encodeFact, readFact } from "#lib/registry/journal-lines";
+import { encodeFact, readFact } from "#lib/registry/store/journal-lines";
 import { listRoutes } from "#lib/registry/listing";
 import { Registry } from "#lib/registry/registry";
 import { splitKey } from "#lib/routing/route-key";

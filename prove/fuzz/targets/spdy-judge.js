@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Compression, FIN, frameReader, SETTING, TYPE } from "../../../test/support/spdy-frames.js";
+import { Compression, FIN, frameReader, SETTING, TYPE } from "../../../testkit/spdy-frames.js";
 
 const FIRST_WINDOW = 64 * 1024;
 

@@ -1,9 +1,9 @@
 // An input is a script for a SPDY client and its backends.
 import assert from "node:assert/strict";
-import { SpdyConnection } from "#lib/fronts/spdy-connection";
-import { FrameReader } from "#lib/spdy/frame-reader";
-import { Frame, ProtocolError } from "#lib/spdy/protocol";
-import { Compression, control, data, plainBlock, TYPE } from "../../../test/support/spdy-frames.js";
+import { SpdyConnection } from "#lib/proxy/downstream/spdy-connection";
+import { FrameReader } from "#lib/protocols/spdy/frame-reader";
+import { Frame, ProtocolError } from "#lib/protocols/spdy/protocol";
+import { Compression, control, data, plainBlock, TYPE } from "../../../testkit/spdy-frames.js";
 import { cut, diceOf } from "./cutting.js";
 import { SEPARATOR } from "./script.js";
 import { SpdyJudge } from "./spdy-judge.js";

@@ -1,9 +1,9 @@
 // A real worker whose links and clock are in memory, with one multiplexed client and its backends.
 import assert from "node:assert/strict";
 import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
-import { Client } from "#lib/exchange/client";
-import { clock } from "#lib/transport/clock";
-import { Worker } from "#lib/worker/worker";
+import { Client } from "#lib/proxy/client";
+import { clock } from "#lib/base/clock";
+import { Worker } from "#lib/processes/worker/worker";
 import { cut } from "./cutting.js";
 import { Model } from "./http-model.js";
 import { MemoryLink } from "./memory-link.js";

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { constants } from "node:http2";
 import { setTimeout as delay } from "node:timers/promises";
-import { register, startRawHttp2Backend } from "../../../test/support/http2-backends.js";
-import { FRAME, frame, SETTING, uint32 } from "../../../test/support/http2-frames.js";
-import { eventually, formatHead, startRawBackend } from "../../../test/support/index.js";
+import { register, startRawHttp2Backend } from "../../../testkit/http2-backends.js";
+import { FRAME, frame, SETTING, uint32 } from "../../../testkit/http2-frames.js";
+import { eventually, formatHead, startRawBackend } from "../../../testkit/index.js";
 import { many } from "../many.js";
 import { assertServed, atMost, HTTP2_FRONT, KIB, MOMENT_MS } from "./edge.js";
 

@@ -1,5 +1,5 @@
 // Limits on a message from the bus.
-import { eventually } from "../../../test/support/index.js";
+import { eventually } from "../../../testkit/index.js";
 import { listOf } from "../many.js";
 import { atMost, KIB } from "./edge.js";
 

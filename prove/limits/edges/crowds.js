@@ -1,7 +1,7 @@
 // Limits on how many, and how often.
 import assert from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
-import { eventually } from "../../../test/support/index.js";
+import { eventually } from "../../../testkit/index.js";
 import { listOf, many } from "../many.js";
 import { assertSays, assertServed, atMost, FRONTS, KIB, refusalOf } from "./edge.js";
 

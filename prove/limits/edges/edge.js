@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { FRONTS, HTTP1_FRONTS, HTTP2_FRONT } from "../../../test/support/index.js";
-import { SPDY_FRONT } from "../../../test/support/spdy-client.js";
+import { FRONTS, HTTP1_FRONTS, HTTP2_FRONT } from "../../../testkit/index.js";
+import { SPDY_FRONT } from "../../../testkit/spdy-client.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
 

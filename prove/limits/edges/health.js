@@ -1,7 +1,7 @@
 // Limits on health checks.
 import assert from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
-import { reloadWith } from "../../../test/support/reloading.js";
+import { reloadWith } from "../../../testkit/reloading.js";
 import { anotherAddress } from "../addresses.js";
 import { many } from "../many.js";
 import { assertSays, atMost, FAR, IN_TIME } from "./edge.js";

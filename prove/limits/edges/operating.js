@@ -4,9 +4,9 @@ import { once } from "node:events";
 import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import WebSocket from "ws";
-import { connect, eventually, request, temporaryDirectory, within } from "../../../test/support/index.js";
-import { parseMetrics } from "../../../test/support/metrics.js";
-import { reloadWith, rewrite } from "../../../test/support/reloading.js";
+import { connect, eventually, request, temporaryDirectory, within } from "../../../testkit/index.js";
+import { parseMetrics } from "../../../testkit/metrics.js";
+import { reloadWith, rewrite } from "../../../testkit/reloading.js";
 import { many } from "../many.js";
 import { assertSays, assertServed, atMost, FAR, KIB } from "./edge.js";
 

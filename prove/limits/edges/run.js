@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { progress } from "../../../bench/harness/progress.js";
 import { figure } from "../../../bench/harness/report.js";
-import { eventually, makeCertificate, startBus, startDaemon, temporaryDirectory } from "../../../test/support/index.js";
-import { filesOf, reloadWith } from "../../../test/support/reloading.js";
+import { eventually, makeCertificate, startBus, startDaemon, temporaryDirectory } from "../../../testkit/index.js";
+import { filesOf, reloadWith } from "../../../testkit/reloading.js";
 import { loggedFaults } from "../../logged-faults.js";
 import { Scope } from "../../scope.js";
 import { Meter } from "../meter.js";
@@ -27,7 +27,7 @@ const WARNING_EVERY_MS = 10_100;
 /**
  * @param {Scope} scope
  * @param {string} transport
- * @returns {Promise<import("../../../test/support/daemon.js").Daemon>} with its `bus`, `meter` and `usualSettings`
+ * @returns {Promise<import("../../../testkit/daemon.js").Daemon>} with its `bus`, `meter` and `usualSettings`
  */
 async function startRouter(scope, transport) {
   const busFile = join(temporaryDirectory(), "nats.conf");

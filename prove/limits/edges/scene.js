@@ -1,5 +1,5 @@
-import { eventually, Stage, startApp } from "../../../test/support/index.js";
-import { reloadWith } from "../../../test/support/reloading.js";
+import { eventually, Stage, startApp } from "../../../testkit/index.js";
+import { reloadWith } from "../../../testkit/reloading.js";
 
 const PIECE = Buffer.alloc(64 * 1024);
 const DRIP_MS = 100;
@@ -14,7 +14,7 @@ export class Scene extends Stage {
 
   /**
    * @param {import("../../scope.js").Scope} scope
-   * @param {import("../../../test/support/daemon.js").Daemon} daemon with its `bus`, and the `settings` that it runs by
+   * @param {import("../../../testkit/daemon.js").Daemon} daemon with its `bus`, and the `settings` that it runs by
    * @param {object} front
    */
   constructor(scope, daemon, front) {

@@ -1,8 +1,8 @@
 // Limits on the size of a message.
 import assert from "node:assert/strict";
-import { fieldBlock, headFrames, hpackString } from "../../../test/support/http2-frames.js";
-import { formatHead } from "../../../test/support/index.js";
-import { plainBlock } from "../../../test/support/spdy-frames.js";
+import { fieldBlock, headFrames, hpackString } from "../../../testkit/http2-frames.js";
+import { formatHead } from "../../../testkit/index.js";
+import { plainBlock } from "../../../testkit/spdy-frames.js";
 import { numberedFields } from "../many.js";
 import { atMost, FRONTS, HTTP1_FRONTS, HTTP2_FRONT, KIB, refusalOf, SPDY_FRONT } from "./edge.js";
 

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { constants } from "node:http2";
 import { setTimeout as delay } from "node:timers/promises";
-import { fieldBlock, FLAG, FRAME, frame } from "../../../test/support/http2-frames.js";
-import { control, data, RESET, TYPE } from "../../../test/support/spdy-frames.js";
+import { fieldBlock, FLAG, FRAME, frame } from "../../../testkit/http2-frames.js";
+import { control, data, RESET, TYPE } from "../../../testkit/spdy-frames.js";
 import { listOf, many } from "../many.js";
 import { assertSays, assertServed, FAR, HTTP2_FRONT, KIB, MOMENT_MS, MULTIPLEXED, SPDY_FRONT } from "./edge.js";
 

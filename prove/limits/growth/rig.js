@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { eventually, makeCertificate, startApp, startBus, startDaemon } from "../../../test/support/index.js";
-import { filesOf, reloadWith } from "../../../test/support/reloading.js";
+import { eventually, makeCertificate, startApp, startBus, startDaemon } from "../../../testkit/index.js";
+import { filesOf, reloadWith } from "../../../testkit/reloading.js";
 import { anotherAddress } from "../addresses.js";
 import { many, numberedFields } from "../many.js";
 import { Meter } from "../meter.js";

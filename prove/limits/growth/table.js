@@ -1,6 +1,6 @@
 // Many routes, and many endpoints on one route.
 import assert from "node:assert/strict";
-import { HTTP1_FRONTS } from "../../../test/support/index.js";
+import { HTTP1_FRONTS } from "../../../testkit/index.js";
 import { listOf, many } from "../many.js";
 
 const [PLAIN] = HTTP1_FRONTS;

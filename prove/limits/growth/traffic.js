@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { clientFrame, FRONTS, HTTP1_FRONTS, temporaryDirectory } from "../../../test/support/index.js";
+import { clientFrame, FRONTS, HTTP1_FRONTS, temporaryDirectory } from "../../../testkit/index.js";
 import { listOf, many, numberedFields } from "../many.js";
 import { served } from "./rig.js";
 

@@ -1,4 +1,4 @@
-import { Changes } from "../../support/waiting.js";
+import { Changes } from "../../../testkit/waiting.js";
 
 /** A link and its peer, either of which may not be there yet. It holds the link to the contract of `LinkHandler`. */
 export class Side {

@@ -1,0 +1,202 @@
+import type { Endpoint } from "../routing/backend.js";
+import type { Route } from "../routing/route.js";
+import { clock } from "../base/clock.js";
+import type { TunnelSummary } from "../transport/tunnels.js";
+import { placesOf } from "./bounds.js";
+import { bucketOf } from "./latency.js";
+import { LONG_WAIT_MS, type LongWait, longWaitOf, MOST_WAITS } from "./long-waits.js";
+import { type OccurrenceCounts, Occurrences } from "./occurrences.js";
+import type { RequestRecord } from "./request-record.js";
+import { type TunnelCounts, TunnelCounters } from "./tunnel-counters.js";
+
+/** The numbers of a row. The first six say which requests it stands for, and the rest are sums over them. */
+export const enum Column {
+  /** This and the next two are places in the report's lists, or `NONE`. */
+  Route,
+  Endpoint,
+  Cause,
+  Status,
+  /** Of the time from the request's first byte to its end (see `bucketOf`). */
+  Bucket,
+  /** See `placesOf`. */
+  Places,
+  Requests,
+  Milliseconds,
+  BackendMilliseconds,
+  RouterMilliseconds,
+  BytesIn,
+  BytesOut,
+  Retries,
+  Width,
+}
+
+export const NONE = -1;
+
+/** A handshake shows as whole only with the first bytes after it. One that gets neither those nor a fault is `unused`. */
+export const HANDSHAKE_RESULTS = ["completed", "failed", "unused"] as const;
+export type HandshakeResult = (typeof HANDSHAKE_RESULTS)[number];
+
+/** What a worker served between two reports. */
+export interface Counts {
+  routes: string[];
+  endpoints: { address: string; app: string | undefined }[];
+  causes: string[];
+  rows: Float64Array;
+  tunnels: TunnelCounts[];
+  /** In the order of `HANDSHAKE_RESULTS`. */
+  handshakes: number[];
+  occurrences: OccurrenceCounts;
+  /** Some of the requests whose response's head came after a long wait. */
+  slowAnswers?: LongWait[];
+}
+
+const FIRST_ROWS = 256;
+const HASH_BITS = 12;
+
+/** Counts what a worker serves. It holds only what was touched since the last report. */
+export class Counters {
+  readonly tunnels = new TunnelCounters();
+  readonly occurrences = new Occurrences();
+  private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
+  private routes: Route[] = [];
+  private endpoints: Endpoint[] = [];
+  /** The router's own words, of which there are few. */
+  private causes: string[] = [];
+  private slowAnswers: LongWait[] = [];
+  private rows = new Float64Array(FIRST_ROWS * Column.Width);
+  private rowCount = 0;
+  private pace = 0;
+  /** A hash table: the latest row with each hash, and for each row the one before it. */
+  private readonly latest = new Int32Array(1 << HASH_BITS).fill(NONE);
+  private earlier = new Int32Array(FIRST_ROWS);
+
+  /** Once for each request, when it ends or becomes a tunnel. */
+  count(record: RequestRecord, cause: string): void {
+    const { route, attempts, status, startedAt, bytesIn, bytesOut } = record;
+    const { now } = clock;
+    const ms = now - startedAt;
+    const routerMs = attempts === null ? 0 : attempts.firstAt - startedAt;
+    const backendMs = attempts === null ? 0 : (attempts.answeredAt < 0 ? now : attempts.answeredAt) - attempts.firstAt;
+    const at = this.findRow(
+      route === null ? NONE : slotOf(route, this.routes),
+      attempts === null ? NONE : slotOf(attempts.endpoint, this.endpoints),
+      this.causeSlot(cause),
+      status,
+      bucketOf(ms),
+      placesOf(ms, backendMs, routerMs),
+    );
+    const { rows } = this;
+    this.pace++;
+    rows[at + Column.Requests]++;
+    rows[at + Column.Milliseconds] += ms;
+    rows[at + Column.BackendMilliseconds] += backendMs;
+    rows[at + Column.RouterMilliseconds] += routerMs;
+    rows[at + Column.BytesIn] += bytesIn;
+    rows[at + Column.BytesOut] += bytesOut;
+    if (attempts !== null) rows[at + Column.Retries] += attempts.count - 1;
+    if (backendMs >= LONG_WAIT_MS) this.noteLongWait(record, backendMs);
+  }
+
+  countTunnel(summary: TunnelSummary): void {
+    const { dismissal } = summary;
+    this.tunnels.close(summary);
+    if (dismissal !== null)
+      this.occurrences.add(dismissal === "unanswered" ? "closed_unanswered" : `closed_for_${dismissal}`);
+  }
+
+  countHandshake(result: HandshakeResult): void {
+    this.handshakes[HANDSHAKE_RESULTS.indexOf(result)]++;
+  }
+
+  /** How many requests were counted since it was last asked. */
+  takePace(): number {
+    const { pace } = this;
+    this.pace = 0;
+    return pace;
+  }
+
+  take(): Counts | null {
+    if (this.rowCount === 0 && this.tunnels.isEmpty && this.occurrences.isEmpty && !this.handshakes.some(Boolean))
+      return null;
+    const counts = {
+      routes: this.routes.map(({ key }) => key),
+      endpoints: this.endpoints.map(({ backend, spec }) => ({ address: backend.address, app: spec.app })),
+      causes: this.causes,
+      rows: this.rows.slice(0, this.rowCount * Column.Width),
+      tunnels: this.tunnels.take(),
+      handshakes: [...this.handshakes],
+      occurrences: this.occurrences.take(),
+      slowAnswers: this.slowAnswers,
+    };
+    this.rows.fill(0, 0, counts.rows.length);
+    this.handshakes.fill(0);
+    this.routes = [];
+    this.endpoints = [];
+    this.causes = [];
+    this.slowAnswers = [];
+    this.rowCount = 0;
+    this.latest.fill(NONE);
+    return counts;
+  }
+
+  private noteLongWait(record: RequestRecord, ms: number): void {
+    const isAnswered = record.attempts !== null && record.attempts.answeredAt >= 0 && record.status < 500;
+    if (isAnswered && this.slowAnswers.length < MOST_WAITS) this.slowAnswers.push(longWaitOf(record, ms));
+  }
+
+  private causeSlot(cause: string): number {
+    const { causes } = this;
+    for (let slot = 0; slot < causes.length; slot++) if (causes[slot] === cause) return slot;
+    return causes.push(cause) - 1;
+  }
+
+  /** Returns where the row starts, and makes it if there is none. */
+  private findRow(
+    route: number,
+    endpoint: number,
+    cause: number,
+    status: number,
+    bucket: number,
+    places: number,
+  ): number {
+    const hash = mix(mix(mix(route, endpoint), (cause << 10) | status), (places << 8) | bucket) >>> (32 - HASH_BITS);
+    let { rows } = this;
+    for (let row = this.latest[hash]; row !== NONE; row = this.earlier[row]) {
+      const at = row * Column.Width;
+      const isSamePath = rows[at + Column.Route] === route && rows[at + Column.Endpoint] === endpoint;
+      const isSameEnd = rows[at + Column.Cause] === cause && rows[at + Column.Status] === status;
+      const isSameTime = rows[at + Column.Bucket] === bucket && rows[at + Column.Places] === places;
+      if (isSamePath && isSameEnd && isSameTime) return at;
+    }
+    if (this.rowCount === this.earlier.length) rows = this.grow();
+    const at = this.rowCount * Column.Width;
+    this.earlier[this.rowCount] = this.latest[hash];
+    this.latest[hash] = this.rowCount++;
+    rows[at + Column.Route] = route;
+    rows[at + Column.Endpoint] = endpoint;
+    rows[at + Column.Cause] = cause;
+    rows[at + Column.Status] = status;
+    rows[at + Column.Bucket] = bucket;
+    rows[at + Column.Places] = places;
+    return at;
+  }
+
+  private grow(): Counters["rows"] {
+    const { rows, earlier } = this;
+    (this.rows = new Float64Array(rows.length * 2)).set(rows);
+    (this.earlier = new Int32Array(earlier.length * 2)).set(earlier);
+    return this.rows;
+  }
+}
+
+/** A slot left from an earlier report is told by its holding something else, so none is ever cleared. */
+function slotOf<T extends { counterSlot: number }>(item: T, touched: T[]): number {
+  const slot = item.counterSlot;
+  return slot >= 0 && slot < touched.length && touched[slot] === item
+    ? slot
+    : (item.counterSlot = touched.push(item) - 1);
+}
+
+function mix(hash: number, value: number): number {
+  return Math.imul(Math.imul(hash, 31_337) + value, 0x9e3779b1);
+}

@@ -1,0 +1,104 @@
+import type { Claim, Route } from "../../registry/route.js";
+import { unpackTags } from "../../registry/tags.js";
+import type { Activity } from "./activity.js";
+import { causeOf, recentFailures } from "./failures.js";
+import type { EndpointRow, RouteDetail, RoutePage, RouteRow, SortKey } from "./protocol.js";
+import { type Found, PAGE_ROWS, type Query } from "./route-search.js";
+import type { DashboardSource } from "./source.js";
+
+/** Of one route. Those in trouble come first. */
+const MOST_ENDPOINTS = 100;
+const MOST_TAGS = 32;
+const MAX_TEXT = 200;
+
+/** Routes and their endpoints as the page shows them, at one moment. */
+export class RouteViews {
+  private readonly now = performance.now();
+
+  constructor(
+    private readonly source: DashboardSource,
+    private readonly activity: Activity,
+  ) {}
+
+  /** What a column is sorted by. */
+  measure(sort: SortKey): Query["measure"] {
+    if (sort === "name") return null;
+    if (sort === "endpoints") return (route) => this.count(route).endpoints;
+    if (sort === "websockets") return ({ key }) => this.source.traffic.openWebSockets(key);
+    if (sort !== "state") return ({ key }) => this.activity.ofRoute(key, this.now)[sort] ?? -1;
+    return (route) => {
+      const { endpoints, failing } = this.count(route);
+      return failing / endpoints;
+    };
+  }
+
+  /** The figures are the present ones, even if the search is some seconds old. */
+  page({ names, matches, page, pages }: Found, search: string): RoutePage {
+    const rows = names.flatMap((name) => this.source.registry.routes.get(name) ?? []).map((route) => this.row(route));
+    return { rows, matches, offset: page * PAGE_ROWS, page, pages, search };
+  }
+
+  detail(name: string): RouteDetail {
+    const route = this.source.registry.routes.get(name);
+    const failures = recentFailures(this.source, name);
+    if (!route) return { name, row: null, facts: [], endpoints: [], failures };
+    const { endpoints: states } = this.source.workers.requests;
+    const isWell = ({ registration }: Claim): boolean => states.stateOf(registration.address).state === "serving";
+    const claims = [...route.endpoints()];
+    const shown = [...claims.filter((claim) => !isWell(claim)), ...claims.filter(isWell)].slice(0, MOST_ENDPOINTS);
+    const { balancing, routeServiceUrl } = route.options;
+    const facts = textPairs({
+      Balancing: balancing,
+      // The rest of its URL may hold a secret.
+      "Route service": routeServiceUrl?.replace(/^https:\/\/(?:[^/?#]*@)?([^/?#]*).*/s, "$1"),
+    });
+    return { name, row: this.row(route), facts, endpoints: shown.map((claim) => this.endpoint(claim)), failures };
+  }
+
+  private row(route: Route): RouteRow {
+    const { key } = route;
+    const websockets = this.source.traffic.openWebSockets(key);
+    return { name: key, ...this.count(route), ...this.activity.ofRoute(key, this.now), websockets };
+  }
+
+  private count(route: Route): { endpoints: number; failing: number; drained: number } {
+    const { endpoints: states } = this.source.workers.requests;
+    let endpoints = 0;
+    let failing = 0;
+    let drained = 0;
+    for (const { registration } of route.endpoints()) {
+      endpoints++;
+      if (this.source.isDrained(route.key, registration.address)) drained++;
+      else if (states.stateOf(registration.address).state === "failing") failing++;
+    }
+    return { endpoints, failing, drained };
+  }
+
+  private endpoint({ route, source, registration }: Claim): EndpointRow {
+    const { address, endpoint, zone, segment } = registration;
+    const condition = this.source.workers.requests.endpoints.stateOf(address);
+    return {
+      address,
+      state: this.source.isDrained(route.key, address) ? "drained" : condition.state,
+      cause: causeOf(condition),
+      detail: condition.detail,
+      failedAt: condition.time,
+      websockets: this.source.webSocketsAt(route.key, address),
+      ...this.activity.ofEndpoint(route.key, address, this.now),
+      facts: textPairs({
+        Source: source,
+        Protocol: `${endpoint.protocol === "http2" ? "HTTP/2" : "HTTP/1.1"}${endpoint.tls ? " over TLS" : ""}`,
+        App: endpoint.app,
+        Instance: endpoint.instanceId,
+        Zone: zone,
+        Segment: segment,
+      }),
+      tags: textPairs(unpackTags(registration)).slice(0, MOST_TAGS),
+    };
+  }
+}
+
+function textPairs(values: Record<string, string | null | undefined>): [string, string][] {
+  const given = Object.entries(values).filter((pair): pair is [string, string] => Boolean(pair[1]));
+  return given.map(([name, value]) => [name.slice(0, MAX_TEXT), value.slice(0, MAX_TEXT)]);
+}

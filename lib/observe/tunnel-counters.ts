@@ -1,0 +1,174 @@
+import type { TunnelSummary, TunnelTraffic } from "../transport/tunnels.js";
+import { closeCodeLabel } from "./labels.js";
+
+/** A sticky WebSocket was pinned to its endpoint, and would come back to it. */
+export const TUNNEL_KINDS = ["other", "websocket", "sticky"] as const;
+export type TunnelKind = (typeof TUNNEL_KINDS)[number];
+
+/** What the tunnels of one group have in common. It is part of the handover's format. */
+export interface TunnelPlace {
+  route: string;
+  address: string;
+  kind: TunnelKind;
+}
+
+/** What became of one route's tunnels in one worker, between two reports. */
+export interface TunnelCounts {
+  route: string;
+  /** WebSockets, as they stand. */
+  open: number;
+  bytesIn: number;
+  bytesOut: number;
+  framesIn: number;
+  framesOut: number;
+  /** WebSockets, by `closeCodeLabel`. */
+  closes: Map<string, number>;
+}
+
+interface RouteSeats {
+  readonly route: string;
+  readonly byAddress: Map<string, Seat>;
+  webSockets: number;
+}
+
+interface Seat {
+  readonly of: RouteSeats;
+  readonly address: string;
+  readonly number: number;
+  /** In the order of `TUNNEL_KINDS`. */
+  readonly open: [other: number, webSockets: number, sticky: number];
+}
+
+const KINDS = TUNNEL_KINDS.length;
+
+/**
+ * Counts tunnels, and keeps nothing for each. A route and an address have a seat for as long as tunnels join them, whether
+ * or not they are still in the table. A tunnel's group is made of its seat's number and its kind.
+ */
+export class TunnelCounters {
+  /** Hears of each WebSocket that comes or goes. */
+  onWebSockets: ((route: string, address: string) => void) | null = null;
+  private readonly byRoute = new Map<string, RouteSeats>();
+  private readonly byNumber: (Seat | null)[] = [];
+  private readonly freeNumbers: number[] = [];
+  private readonly emptied = new Set<Seat>();
+  private readonly changed = new Map<string, TunnelCounts>();
+
+  /** Returns the tunnel's group, which must come back to `close` or `abandon`. */
+  open(route: string, address: string, kind: TunnelKind): number {
+    const seat = this.byRoute.get(route)?.byAddress.get(address) ?? this.addSeat(route, address);
+    const group = seat.number * KINDS + TUNNEL_KINDS.indexOf(kind);
+    this.move(group, 1);
+    return group;
+  }
+
+  placeOf(group: number): TunnelPlace {
+    const { of, address } = this.seatOf(group);
+    return { route: of.route, address, kind: TUNNEL_KINDS[group % KINDS] };
+  }
+
+  /** This worker's own. */
+  webSocketsAt(route: string, address: string): number {
+    const seat = this.byRoute.get(route)?.byAddress.get(address);
+    return seat ? seat.open[1] + seat.open[2] : 0;
+  }
+
+  othersAt(route: string, address: string): number {
+    return this.byRoute.get(route)?.byAddress.get(address)?.open[0] ?? 0;
+  }
+
+  stickyAt(route: string, address: string): number {
+    return this.byRoute.get(route)?.byAddress.get(address)?.open[2] ?? 0;
+  }
+
+  /** Of the tunnels of some kinds that are open: all of them, or those between a route and an address. */
+  groups(kinds: readonly TunnelKind[], at?: { route: string; address: string }): number[] {
+    const seats = at ? [this.byRoute.get(at.route)?.byAddress.get(at.address)] : this.byNumber;
+    const indices = kinds.map((kind) => TUNNEL_KINDS.indexOf(kind));
+    return seats.flatMap((seat) =>
+      seat ? indices.filter((index) => seat.open[index] > 0).map((index) => seat.number * KINDS + index) : [],
+    );
+  }
+
+  /** For a tunnel that was never joined, or has moved to another worker. */
+  abandon(group: number): void {
+    this.move(group, -1);
+  }
+
+  close({ group, closeCode }: TunnelSummary): void {
+    const seat = this.move(group, -1);
+    if (group % KINDS === 0) return;
+    const { closes } = this.countsOf(seat.of);
+    const code = closeCodeLabel(closeCode);
+    closes.set(code, (closes.get(code) ?? 0) + 1);
+  }
+
+  /** Takes all the traffic that there has been. Only then can an empty seat's number go to another. */
+  addTraffic(traffic: TunnelTraffic[]): void {
+    for (const { group, bytesIn, bytesOut, framesIn, framesOut } of traffic) {
+      const counts = this.countsOf(this.seatOf(group).of);
+      counts.bytesIn += bytesIn;
+      counts.bytesOut += bytesOut;
+      counts.framesIn += framesIn;
+      counts.framesOut += framesOut;
+    }
+    for (const seat of this.emptied) if (seat.open.every((count) => count === 0)) this.removeSeat(seat);
+    this.emptied.clear();
+  }
+
+  /** Makes the next `take` list every route. */
+  touchAll(): void {
+    for (const seat of this.byNumber) if (seat) this.countsOf(seat.of);
+  }
+
+  get isEmpty(): boolean {
+    return this.changed.size === 0;
+  }
+
+  take(): TunnelCounts[] {
+    const counts = [...this.changed.values()];
+    for (const one of counts) one.open = this.byRoute.get(one.route)?.webSockets ?? 0;
+    this.changed.clear();
+    return counts;
+  }
+
+  private seatOf(group: number): Seat {
+    return this.byNumber[Math.floor(group / KINDS)] as Seat;
+  }
+
+  private addSeat(route: string, address: string): Seat {
+    const of = this.byRoute.get(route) ?? { route, byAddress: new Map<string, Seat>(), webSockets: 0 };
+    const seat: Seat = { of, address, number: this.freeNumbers.pop() ?? this.byNumber.length, open: [0, 0, 0] };
+    this.byRoute.set(route, of);
+    of.byAddress.set(address, seat);
+    return (this.byNumber[seat.number] = seat);
+  }
+
+  private removeSeat({ of, address, number }: Seat): void {
+    of.byAddress.delete(address);
+    if (of.byAddress.size === 0) this.byRoute.delete(of.route);
+    this.byNumber[number] = null;
+    this.freeNumbers.push(number);
+  }
+
+  private move(group: number, by: 1 | -1): Seat {
+    const seat = this.seatOf(group);
+    const kind = group % KINDS;
+    if ((seat.open[kind] += by) === 0) this.emptied.add(seat);
+    if (kind > 0) {
+      seat.of.webSockets += by;
+      this.onWebSockets?.(seat.of.route, seat.address);
+    }
+    this.countsOf(seat.of);
+    return seat;
+  }
+
+  private countsOf({ route }: RouteSeats): TunnelCounts {
+    let counts = this.changed.get(route);
+    if (!counts) {
+      const sums = { bytesIn: 0, bytesOut: 0, framesIn: 0, framesOut: 0 };
+      this.changed.set(route, (counts = { route, open: 0, ...sums, closes: new Map() }));
+    }
+    return counts;
+  }
+}

@@ -1,0 +1,137 @@
+import { once } from "node:events";
+import { connect, type Socket } from "node:net";
+import { resolve } from "node:path";
+import { codeOf, Failure, messageOf } from "../../base/failure.js";
+import type { TailBatch } from "../../observe/request-feed.js";
+import { CONTROL_PROTOCOL, type ControlCalls, type ControlCommand, type ControlReply } from "./control-messages.js";
+import { CONTROL_SOCKET, socketPath, SYSTEM_STATE_DIR, userStateDir } from "../../config/state-dir.js";
+
+/** Longer than any wait of the master's own, and than the keeper's longest pause before it starts another master. */
+const SILENCE_MS = 30_000;
+
+export class NotRunning extends Failure {}
+export class NoAnswer extends Failure {}
+
+const AGAIN = Symbol("ask the next master");
+
+/** Talks to a running router. Each call makes its own connection, so a client outlasts restarts. Throws `Failure`. */
+export class ControlClient {
+  private readonly directories: string[];
+
+  /** Without `stateDir`, looks in the user's state directory and then in the system's. */
+  constructor(stateDir?: string) {
+    this.directories = stateDir === undefined ? [userStateDir(), SYSTEM_STATE_DIR] : [resolve(stateDir)];
+  }
+
+  async call<C extends Exclude<ControlCommand, "stop" | "tail">>(
+    command: C,
+    request: ControlCalls[C]["request"],
+  ): Promise<ControlCalls[C]["result"]> {
+    const reply = await exchange(await this.connect(), { command, ...request });
+    if (reply === AGAIN) return this.call(command, request);
+    if (reply === null) throw new NoAnswer("the router closed the connection without an answer\nTry again.");
+    return reply.result as ControlCalls[C]["result"];
+  }
+
+  /** Ends when the master does. It reads no faster than it is read. */
+  async *tail(request: ControlCalls["tail"]["request"]): AsyncGenerator<TailBatch> {
+    const socket = await this.connect();
+    socket.setTimeout(SILENCE_MS, () => socket.destroy(silence()));
+    send(socket, { command: "tail", ...request });
+    for await (const line of linesOf(socket)) {
+      socket.setTimeout(0);
+      const message = JSON.parse(line) as ControlReply<TailBatch> | TailBatch;
+      if ("error" in message && message.again) return;
+      if ("error" in message) throw new Failure(message.error, message.status);
+      yield "result" in message ? message.result : message;
+    }
+  }
+
+  /** Returns when the router is gone. */
+  async stop(): Promise<void> {
+    let socket = await this.connect();
+    // With no answer, either the router was in its last moment or its master died: another try tells which.
+    for (;;) {
+      const reply = await exchange(socket, { command: "stop" });
+      if (reply !== null && reply !== AGAIN) return;
+      try {
+        socket = await this.connect();
+      } catch (error) {
+        if (error instanceof NotRunning) return;
+        throw error;
+      }
+    }
+  }
+
+  private async connect(): Promise<Socket> {
+    for (const directory of this.directories) {
+      try {
+        const socket = connect(socketPath(directory, CONTROL_SOCKET));
+        await once(socket, "connect");
+        return socket;
+      } catch (error) {
+        const code = codeOf(error);
+        if (code === "ENOENT" || code === "ENOTDIR" || code === "ECONNREFUSED") continue;
+        if (code !== "EACCES") throw new Failure(`cannot reach the router in ${directory}: ${messageOf(error)}`);
+        throw new Failure(
+          `no permission to control the router in ${directory}\nRun this as its user, or join its control group.`,
+        );
+      }
+    }
+    throw new NotRunning(
+      `no router is running: looked in ${this.directories.join(" and ")}\n` +
+        "Start one with `router2g start`, or name its directory with --state-dir.",
+    );
+  }
+}
+
+/** Settles when the connection closes: null if no whole reply came. */
+function exchange(socket: Socket, request: object): Promise<{ result: unknown } | typeof AGAIN | null> {
+  return new Promise((settle, reject) => {
+    const chunks: Buffer[] = [];
+    socket.setTimeout(SILENCE_MS, () => {
+      reject(silence());
+      socket.destroy();
+    });
+    socket.on("data", (chunk: Buffer) => {
+      chunks.push(chunk);
+      if (chunk.at(-1) === 0x0a) socket.setTimeout(0);
+    });
+    socket.on("error", () => {});
+    socket.on("close", () => {
+      let reply: ControlReply;
+      try {
+        reply = JSON.parse(Buffer.concat(chunks).toString()) as ControlReply;
+      } catch {
+        return settle(null);
+      }
+      if (!("error" in reply)) settle(reply);
+      else if (reply.again) settle(AGAIN);
+      else reject(new Failure(reply.error, reply.status));
+    });
+    send(socket, request);
+  });
+}
+
+function send(socket: Socket, request: object): void {
+  socket.write(JSON.stringify({ protocol: CONTROL_PROTOCOL, ...request }) + "\n");
+}
+
+function silence(): Failure {
+  return new Failure(`the router did not answer within ${SILENCE_MS / 1000} s\nSee its log.`);
+}
+
+/** Whole lines only. A reset is an end like any other. */
+async function* linesOf(socket: Socket): AsyncGenerator<string> {
+  let rest = "";
+  try {
+    for await (const piece of socket.setEncoding("utf8") as AsyncIterable<string>) {
+      const lines = piece.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop() as string;
+      yield* lines;
+    }
+  } catch (error) {
+    if (codeOf(error) !== "ECONNRESET" && codeOf(error) !== "EPIPE") throw error;
+  }
+}

@@ -1,0 +1,171 @@
+import type { RouteTarget, Settings, Target } from "../../config/router-settings.js";
+import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/request-event.js";
+import type { TailBatch } from "../../observe/request-feed.js";
+import type { Explanation, Question, TroubledEndpoint } from "./explanation.js";
+import type { HandoverReport } from "./tunnel-orders.js";
+import type { TransportName } from "./worker-messages.js";
+
+/**
+ * A connection to the control socket carries one request and one reply, each a line of JSON. The request also holds
+ * `protocol`, which is raised whenever a message changes its meaning.
+ */
+export const CONTROL_PROTOCOL = 1;
+
+export interface BoundAddress {
+  address: string;
+  port: number;
+}
+
+export interface Listeners {
+  http: BoundAddress | null;
+  https: BoundAddress | null;
+  status: BoundAddress | null;
+  status_routes?: BoundAddress;
+  status_tls?: BoundAddress;
+}
+
+/**
+ * How an agent moves a router on and off its ports. `stand-by` starts workers if there are none, `open` takes each
+ * port as it comes free, and `shut` returns when all are free again. `shut-status` frees only the status ports.
+ */
+export type PortsAction = "look" | "stand-by" | "open" | "shut-status" | "shut";
+
+export interface PortsReport {
+  state: "shut" | "opening" | "open";
+  /** The ports that it does not hold. */
+  unbound: number[];
+  /** The bus has been heard for a whole warm-up, and every worker holds the table. */
+  is_warm: boolean;
+  has_bus: boolean;
+  /** Workers that still hold connections from before `shut`. */
+  draining: number;
+  keeper: number;
+}
+
+export type BusState = "connected" | "disconnected" | "none";
+
+export interface RouterStatus {
+  version: string;
+  transport: TransportName;
+  io_uring: boolean;
+  bus: BusState;
+  routes: number;
+  /** Bus messages that this master has dropped. */
+  bad_bus_messages: number;
+  listeners: Listeners;
+  keeper: { pid: number };
+  master: { pid: number };
+  /** Those that have begun to accept. */
+  workers: { pid: number; connections: number; tunnels: number }[];
+  /** Those that an upgrade has replaced, and that still hold connections. */
+  old_workers: RouterStatus["workers"];
+}
+
+/** One endpoint, as `/routes` shows it. */
+export interface ListedEndpoint {
+  address: string;
+  availability_zone: string;
+  protocol: "http1" | "http2";
+  tls: boolean;
+  /** In seconds; 0 for a static route. */
+  ttl: number;
+  tags: Record<string, string>;
+  source: "config" | "added" | "lease" | "bus";
+  route_service_url?: string;
+  isolation_segment?: string;
+  private_instance_id?: string;
+  server_cert_domain_san?: string;
+  load_balancing_algorithm?: string;
+  route_policy_scope?: string;
+  drained?: true;
+}
+
+export type RouteListing = Record<string, ListedEndpoint[]>;
+
+/** The body of a `router.register` message. Any field that the bus takes is taken here. */
+export interface Announcement extends Target {
+  uris: string[];
+  [field: string]: unknown;
+}
+
+/** Settings are named by their keys in a file. */
+export interface ReloadReport {
+  changed: string[];
+  /** These have changed too, and keep their old values until a restart. */
+  needs_restart: string[];
+  warnings: string[];
+}
+
+export interface RebalancePlan {
+  route: string;
+  over_ms: number;
+  closing: number;
+  /** Those that take new WebSockets. */
+  endpoints: { address: string; open: number; sticky: number; closing: number }[];
+}
+
+/** The counts are missing if the old master died before it had them. */
+export interface UpgradeReport extends ReloadReport, Partial<HandoverReport> {
+  version: string;
+  previous_version: string;
+  master: { pid: number };
+  /** How long the tunnels that stayed may last. */
+  deadline_ms?: number;
+}
+
+export interface ControlCalls {
+  status: { request: object; result: RouterStatus };
+  routes: { request: object; result: RouteListing };
+  explain: { request: { question: Question }; result: Explanation };
+  /** The endpoints that are failing or resting. */
+  troubled: { request: object; result: TroubledEndpoint[] };
+  /** The newest first. */
+  failures: { request: { filter: HistoryFilter }; result: RequestEvent[] };
+  /** The reply has the failures from `since` on. A line follows for each later batch, until either side closes. */
+  tail: { request: { filter: RequestFilter; since?: number }; result: TailBatch };
+  /**
+   * `added` is false when it was there already. `warning` is for the user, such as a name that does not resolve, or
+   * with `probe` a port that takes no connection.
+   */
+  "route-add": {
+    request: { uri: string; target: RouteTarget; probe?: boolean };
+    result: { route: string; address: string; added: boolean; warning?: string };
+  };
+  /** Fails when it would remove nothing. */
+  "route-remove": { request: { uri: string; target?: Target }; result: { route: string; removed: string[] } };
+  /** Takes or renews a lease. It lapses after `ttl_ms`; repeat the call every `heartbeat_ms`. */
+  register: { request: { announcement: Announcement }; result: { ttl_ms: number; heartbeat_ms: number } };
+  unregister: { request: { announcement: Announcement }; result: object };
+  /** Answered once no worker sends the endpoint anything new. `over` is in milliseconds. */
+  drain: {
+    request: { uri: string; target: Target; over?: number };
+    result: { route: string; address: string; websockets: number; requests: number; over_ms: number };
+  };
+  "drain-undo": {
+    request: { uri: string; target: Target };
+    result: { route: string; address: string; was_drained: boolean };
+  };
+  /** Answered as the closes begin. */
+  rebalance: { request: { uri: string; over?: number }; result: RebalancePlan };
+  /** `is_complete` is false while a new master may not have heard of them all. */
+  websockets: {
+    request: { route: string; addresses: string[] };
+    result: { endpoints: { open: number; is_served: boolean }[]; is_complete: boolean };
+  };
+  /** Those in flight from a route to an address. `is_complete` is false if a worker did not say. */
+  requests: { request: { route: string; address: string }; result: { requests: number; is_complete: boolean } };
+  /** Answered once every worker has applied it. */
+  reload: { request: object; result: ReloadReport };
+  /** Answered once the new workers serve, and the old ones have offered them their tunnels. */
+  upgrade: { request: object; result: UpgradeReport };
+  /** Only an agent answers it, on a socket that is its own user's alone. */
+  bus: { request: object; result: Pick<Settings, "nats" | "bus"> };
+  ports: { request: { action: PortsAction }; result: PortsReport };
+  /** The connection stays open after the reply, until the router's last process has gone. */
+  stop: { request: object; result: object };
+}
+
+export type ControlCommand = keyof ControlCalls;
+export type ControlRequest = { [C in ControlCommand]: { command: C } & ControlCalls[C]["request"] }[ControlCommand];
+/** `again` says that the master has been replaced, and that the request is to be put to the next. */
+export type ControlReply<Result = unknown> = { result: Result } | { error: string; status: 1 | 2; again?: true };

@@ -1,0 +1,87 @@
+// What `explain` asks, and is told. Times are milliseconds since 1970.
+import type { RequestEvent } from "../../observe/request-event.js";
+import type { Source } from "../../registry/route.js";
+
+/** A request that nobody sends. */
+export interface Question {
+  scheme: "http" | "https";
+  method: string;
+  host: string;
+  target: string;
+  /** Each as `Name: value`. */
+  headers: string[];
+  /** The client's address. */
+  from: string;
+}
+
+export type Verdict =
+  /** `host` and `target` are as the backend is sent them. */
+  | { action: "forward" | "route_service"; host: string; target: string }
+  | { action: "redirect"; status: number; location: string }
+  | { action: "probe"; status: number }
+  | { action: "refuse"; status: number; cause: string; message: string };
+
+/** A setting that bears on the request. `stops`: by itself it keeps this request from the app. */
+export interface Rule {
+  setting: string;
+  does: string;
+  stops: boolean;
+}
+
+/** What a worker would do. */
+export interface DryRun {
+  verdict: Verdict;
+  route: string | null;
+  rules: Rule[];
+}
+
+export interface ExplainedEndpoint extends EndpointState {
+  address: string;
+  source: Source;
+  app: string | null;
+  instance_index: string | null;
+  /** Null for a static route. */
+  last_heartbeat: number | null;
+  /** How many of its failures on this route the history holds. */
+  failures: number;
+  /** It is sent nothing new. */
+  drained: boolean;
+}
+
+export interface NearMiss {
+  route: string;
+  why: string;
+}
+
+export interface Explanation extends DryRun {
+  request: Question;
+  /** Why that route. */
+  why: string | null;
+  endpoints: ExplainedEndpoint[];
+  /** The latest first. */
+  failures: RequestEvent[];
+  near_misses: NearMiss[];
+  /** Routes that would have taken the request, and lately lost their last endpoint. */
+  gone: { route: string; time: number }[];
+}
+
+export interface TroubledEndpoint extends EndpointState {
+  route: string;
+  address: string;
+}
+
+export interface EndpointState {
+  /**
+   * `failing`: it has not answered well since its latest failure. `resting`: it has, but every worker still passes it
+   * over. One that nothing has been sent to is `serving`.
+   */
+  state: "serving" | "resting" | "failing";
+  /** This and the next three are of its latest failure, even if it has recovered. */
+  cause: string | null;
+  detail: string;
+  /** The app's own 5xx, when the cause is `complete`. */
+  status: number | null;
+  time: number | null;
+  /** Until when some worker passes it over. Times are milliseconds since 1970. */
+  rests_until: number | null;
+}

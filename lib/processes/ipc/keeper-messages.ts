@@ -1,0 +1,150 @@
+import { Failure } from "../../base/failure.js";
+import type { LoadedTls } from "../../certificates/load-tls.js";
+import type { Settings } from "../../config/router-settings.js";
+import type { DrainMark } from "../../registry/drained-endpoints.js";
+import type { Crash } from "./children.js";
+import type { BoundAddress, Listeners } from "./control-messages.js";
+import type { Closing } from "./tunnel-orders.js";
+import type { TicketKeys } from "./worker-messages.js";
+
+/**
+ * Raised whenever a message between a keeper and a master changes its meaning. An upgrade leaves the keeper in place,
+ * so a later master names in its `hello` the earlier numbers that it still speaks.
+ */
+export const KEEPER_PROTOCOL = 6;
+
+export type PortName = keyof Listeners;
+export type SocketName = PortName | "control";
+
+/** A socket that is bound, with no `net.Server` around it to accept from it. */
+export interface BareHandle {
+  close(): void;
+}
+
+/** What the keeper holds, in memory only, so that the next master carries on where this one was. */
+export interface Inheritance {
+  /** Of the master that read the settings. One of another release reads them again. */
+  release?: string;
+  /** With `transport` decided, and `controlGroup` as a number. */
+  settings: Settings;
+  /** What the configuration said before that, for a reload to compare with. */
+  asked: Pick<Settings, "transport" | "controlGroup">;
+  /** Files of settings that held nothing when they were last read. */
+  emptyFiles: string[];
+  tls: LoadedTls;
+  /** PEM, for `status.tls_port`. */
+  statusIdentity?: { cert: string; key: string };
+  tickets: { keys: TicketKeys; rotatedAt: number };
+  /** When the time of the warm-up is up. Null until the router is first ready. */
+  warmAt: number | null;
+  /** Set until, after that time, the workers have all that the bus had for the router. */
+  isWarmingUp?: boolean;
+  /** The same, for a warm-up that began at `busReachedAt`. */
+  awaitsApps?: boolean;
+  /** The removals that the journal lacks, as lines of it; "lost" if there were too many. */
+  unsaved?: { lines: string } | "lost" | null;
+  /** The addresses that fail their health checks. */
+  down?: string[];
+  /** When the bus was first reached. */
+  busReachedAt?: number;
+  /** The endpoints that are drained, and the WebSockets that are still to be closed. */
+  drains?: { marks: DrainMark[]; closings: Closing[] };
+}
+
+/** What a master that is to be upgraded tells the next at the outset. */
+export interface Predecessor {
+  version: string;
+  pid: number;
+  hasBus: boolean;
+}
+
+/** What one master sends another. The keeper passes it on unread. */
+export type PeerMessage = string;
+
+export type ToMaster =
+  /**
+   * `inheritance` is null for the first master. `orphans` says that earlier workers are still serving, and `predecessor`
+   * that their master is too.
+   */
+  | { type: "start"; protocol: number; inheritance: Inheritance | null; orphans: boolean; predecessor?: Predecessor }
+  /** Comes with the bare handle. After `bound`, it is a port that has come free. */
+  | { type: "socket"; name: SocketName; listeners: Listeners }
+  /** The state directory is locked, and every socket so far has been sent. `isShut` says that no port is sought. */
+  | { type: "bound"; listeners: Listeners; isShut: boolean }
+  /** The keeper has closed the ports, and sends none until `open`. */
+  | { type: "shut" }
+  /** Sent only to a master that is ready. */
+  | { type: "reload" }
+  /** Sent only to a master that is ready, for a signal. */
+  | { type: "upgrade" }
+  | { type: "upgrade-failed"; cause: string }
+  /** The next master is ready to take over. Answered by `yielded`. */
+  | { type: "yield" }
+  /** Answers `take-over`. Null if the last master died first. */
+  | { type: "bequest"; letter: PeerMessage | null }
+  /** A later master has become ready, and the workers have been superseded. */
+  | { type: "superseded" }
+  /** `from` is a master's pid. Null says that a former master has gone. */
+  | { type: "letter"; from: number; letter: PeerMessage | null }
+  /** What the command is told: the `outcome` of `ready`, with that of `handed-over`. */
+  | { type: "upgraded"; outcome: object }
+  /** Fail health checks, and go on serving. */
+  | { type: "stopping" }
+  /** Close the listeners, and exit when the workers have. `timeout` may be less than a former master's own. */
+  | { type: "drain"; timeout: number }
+  /** Exit now, and leave no worker. */
+  | { type: "halt" };
+
+export type FromMaster =
+  | { type: "hello"; protocol: number; earlier?: number[] }
+  | Crash
+  /** Answered by each `socket`, then `bound`. */
+  | { type: "bind"; inheritance: Inheritance }
+  | { type: "remember"; inheritance: Inheritance }
+  | { type: "ready"; outcome?: object }
+  /** Comes with the connection that asked, if one did, which the keeper answers. */
+  | { type: "upgrade"; predecessor: Predecessor }
+  /** This master and its workers have started, and it wants the last one's place. Answered by `bequest`. */
+  | { type: "take-over" }
+  | { type: "yielded"; letter: PeerMessage }
+  | { type: "handed-over"; outcome: object }
+  /** From the present master to every former one, or from a former one to the present. */
+  | { type: "letter"; letter: PeerMessage }
+  /** Bind each port as it comes free. */
+  | { type: "open" }
+  /** Answered by `shut`. */
+  | { type: "shut"; only?: "status" }
+  | { type: "failed"; message: string; status: 1 | 2 }
+  /** Comes with the connection that asked, which the keeper holds open until it exits. */
+  | { type: "stop" };
+
+const FLAGS = {
+  http: { port: "--port", bind: "--bind" },
+  https: { port: "--tls-port", bind: "--bind" },
+  status: { port: "--status-port", bind: "--status-bind" },
+  status_routes: { port: "status.routes_port", bind: "status.routes_port" },
+  status_tls: { port: "status.tls_port", bind: "--status-bind" },
+};
+
+export class PortInUse extends Failure {}
+
+/** A port can fail in the keeper, which binds it, or in the process that listens on it. */
+export function portFailure(name: PortName, { address, port }: BoundAddress, code: string): Failure {
+  const flags = FLAGS[name];
+  const where = address === "::" || address === "0.0.0.0" ? `port ${port}` : `port ${port} on ${address}`;
+  switch (code) {
+    case "EADDRINUSE":
+      return new PortInUse(`${where} is already in use\nStop what holds it, or choose another with ${flags.port}.`);
+    case "EACCES":
+    case "EPERM":
+      return new Failure(
+        `no permission to listen on ${where}\n` +
+          `Grant CAP_NET_BIND_SERVICE, or choose a port from 1024 up with ${flags.port}.`,
+      );
+    case "EADDRNOTAVAIL":
+    case "EAFNOSUPPORT":
+      return new Failure(`${address} is not an address of this machine\nChoose another with ${flags.bind}.`);
+    default:
+      return new Failure(`cannot listen on ${where}: ${code}\nCheck ${flags.bind} and ${flags.port}.`);
+  }
+}

@@ -1,0 +1,150 @@
+import type { ProxySettings } from "../../config/settings.js";
+import type { BackendTls, ServerTls } from "../../config/tls-settings.js";
+import type { FeedReport, TailOrder } from "../../observe/request-feed.js";
+import type { Counts } from "../../observe/counters.js";
+import type { EndpointSpec, TableChange } from "../../routing/changes.js";
+import type { Crash } from "./children.js";
+import type { Question, DryRun } from "./explanation.js";
+import type { HandoverReport, TunnelOrder, TunnelSetup, WebSocketCount, WebSocketSteps } from "./tunnel-orders.js";
+import type { LimitUsage } from "../../proxy/limits/usage.js";
+
+/** Raised whenever a message between a master and its workers changes its meaning, or a setting is added. */
+export const PROTOCOL_VERSION = 7;
+
+/**
+ * Sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.
+ * They reach workers whose master has died, and their end tells the keeper when a
+ * generation's last process is gone.
+ */
+export const enum KeeperLine {
+  /** When the keeper's end closes, do as on `halt`. A worker writes its pid here: at its start, and while it has no master. */
+  Life = 4,
+  /** When the keeper's end closes, do as on `drain`. */
+  Retire = 5,
+  /** When the keeper's end closes, a newer generation serves: stop accepting, hand it the tunnels, and exit when idle. */
+  Supersede = 6,
+}
+
+/** How often a worker with no master tells the keeper that it runs. */
+export const PULSE_MS = 500;
+
+export type TransportName = "native" | "portable";
+export type ListenerName = "http" | "https";
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** Base64 of 48 random bytes each, the one to issue tickets with first. */
+export type TicketKeys = string[];
+
+/** `file` is an absolute path that each worker appends to. Lines for `stdout` go by way of the master. */
+export type AccessLogTarget = { to: "off" } | { to: "stdout" } | { to: "file"; file: string };
+
+/** Requests that await a response, by backend. They are counted only for least-connection routes and for limits. */
+export type BackendLoads = [address: string, waiting: number][];
+
+export interface WorkerSetup {
+  transport: TransportName;
+  /** No other worker needs to hear of its choices. */
+  isAlone: boolean;
+  proxy: ProxySettings;
+  tls: (ServerTls & { ticketKeys: TicketKeys }) | null;
+  backendTls: BackendTls;
+  accessLog: AccessLogTarget;
+  tunnels: TunnelSetup;
+}
+
+/** A worker is sent `setup`, then the whole table, then each `listen`. */
+export type ToWorker =
+  | { type: "setup"; setup: WorkerSetup }
+  /** Applies all but the transport to what begins from now on, and opens the access log again. */
+  | { type: "reconfigure"; setup: WorkerSetup }
+  /** Made by `tableMessage`. */
+  | { type: "table"; count: number; json: string }
+  /** Comes with the bare handle of a bound socket. Answered by `listening` or `fatal`. */
+  | { type: "listen"; name: ListenerName; backlog: number }
+  /** Answered by `synced` once every earlier message has taken effect, after a fresh `report`. */
+  | { type: "sync"; id: number }
+  | { type: "ticket-keys"; keys: TicketKeys }
+  /**
+   * A worker that holds more than `ceiling` client connections reports at once, and leaves new ones to the others
+   * unless it `alwaysAccepts`. `ceiling` is null when there are no others to leave them to.
+   */
+  | { type: "share"; ceiling: number | null; alwaysAccepts: boolean }
+  /** The sums over the other workers, for each backend whose sum has changed. */
+  | { type: "loads"; elsewhere: BackendLoads }
+  /** When `/health` turns or turned to 200, by `monotonicNow`. Null while that is not known, and once it fails again. */
+  | { type: "health"; healthyFrom: number | null }
+  /** Answered by `rehearsed`. */
+  | { type: "rehearse"; id: number; question: Question }
+  /** Every tail that is running. */
+  | { type: "tails"; tails: TailOrder[] }
+  /** What has changed in the other workers. */
+  | { type: "websockets"; steps: WebSocketSteps }
+  | TunnelOrder
+  | RequestQuestion
+  | LimitUsage
+  /** Report every tunnel that is open, for a master that knows of none. */
+  | { type: "recount" }
+  /** Close the listeners and idle connections, let requests end, close WebSockets after `patience`, and exit 0. */
+  | { type: "drain"; patience?: number; timeout?: number }
+  /** Cut and log all that is open, and exit 0. */
+  | { type: "halt" };
+
+/** Answered by a report with `requests`, since reports also reach a later master. */
+export interface RequestQuestion {
+  type: "count-requests";
+  id: string;
+  route: string;
+  address: string;
+}
+
+export interface WorkerReport {
+  /** Client connections, tunnels among them. */
+  connections: number;
+  tunnels: number;
+  /** Near its file limit, and so not accepting. */
+  full: boolean;
+  /** Those that changed since the last report. */
+  loads: BackendLoads;
+  /** The same. */
+  webSockets?: WebSocketCount[];
+  /** Answers `count-requests`. */
+  requests?: { id: string; count: number };
+  /** What was served since the last report, if anything was. */
+  counts: Counts | null;
+  /** Nothing in `counts` ended before this, in milliseconds since 1970. */
+  countedFrom: number;
+  feed: FeedReport | null;
+}
+
+export interface Vitals {
+  /** Resident, in bytes. */
+  memory: number | null;
+  /** The worst of late, in milliseconds. */
+  loopDelay: number;
+}
+
+export type FromWorker =
+  /** The first message, sent once the worker has loaded all its code. */
+  | { type: "hello"; protocol: number; version: string }
+  | { type: "listening"; name: ListenerName; usesIoUring: boolean }
+  /** The worker cannot run, and exits 1. `code` is the system's, such as EADDRINUSE. */
+  | { type: "fatal"; message: string; code?: string; listener?: ListenerName }
+  | LimitUsage
+  | Crash
+  | { type: "handed-over"; report: HandoverReport }
+  /** The worker goes on as it was. */
+  | { type: "not-reconfigured"; message: string }
+  | { type: "synced"; id: number; vitals: Vitals }
+  | { type: "rehearsed"; id: number; rehearsal: DryRun }
+  /** Every 100 ms while anything changes, and otherwise every second. */
+  | { type: "report"; report: WorkerReport }
+  /** A TLS endpoint could not be reached, or could not prove its name. Such endpoints leave in no other way. */
+  | { type: "evict"; route: string; endpoint: EndpointSpec; cause: string }
+  | { type: "log"; level: LogLevel; message: string; fields: Record<string, string | number> }
+  /** Whole lines of JSON, each ending in a newline. */
+  | { type: "access-log"; lines: string };
+
+/** As text, so that the changes are serialised once and not once for each worker. */
+export function tableMessage(changes: TableChange[]): ToWorker {
+  return { type: "table", count: changes.length, json: JSON.stringify(changes) };
+}

@@ -1,0 +1,231 @@
+import type { Socket } from "node:net";
+import { Failure, messageOf } from "../../base/failure.js";
+import { monotonicNow } from "../../base/monotonic.js";
+import { escapeControls } from "../../base/terminal.js";
+import type { Listeners } from "../ipc/control-messages.js";
+import {
+  type BareHandle,
+  type FromMaster,
+  type Inheritance,
+  KEEPER_PROTOCOL,
+  type PortName,
+} from "../ipc/keeper-messages.js";
+import type { LogLevel } from "../ipc/worker-messages.js";
+import { LEVEL_NUMBERS, logLine, Output } from "../../base/output.js";
+import type { Generation } from "./generation.js";
+import { Generations } from "./generations.js";
+import { removePidFile, writePidFile } from "./pid-file.js";
+import { Releases } from "./release.js";
+import { Sockets, STATUS_PORTS } from "./sockets.js";
+
+export interface KeeperOptions {
+  /** A module that calls `runMaster`. */
+  masterEntry: URL;
+  /** The path that the router was started by, if that is not this process's own. */
+  program?: string;
+  /** The master's `process.argv.slice(2)`. */
+  argv: string[];
+  /** Starts with no port bound. The agent then says when to take them, and writes the pid file. */
+  underAgent?: boolean;
+  /** Called once, when the router first serves. */
+  onReady?: (listeners: Listeners) => void;
+  /** Called once, when the router begins to stop or fails to start. */
+  onStopping?: (failure?: Failure) => void;
+}
+
+const FLUSH_MS = 300;
+/** How long a master has to pass on the order to drain, before the keeper tells its workers itself. */
+const RELAY_MS = 1000;
+/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
+const ECHO_MS = 200;
+
+/** Runs the router in this process, and exits the process when the router has stopped. */
+export function runKeeper(options: KeeperOptions): void {
+  const keeper = new Keeper(options);
+  for (const signal of ["SIGTERM", "SIGINT", "SIGUSR1"]) process.on(signal, () => keeper.onStopSignal(signal));
+  process.on("SIGHUP", () => keeper.lineage.ask("reload"));
+  process.on("SIGUSR2", () => keeper.lineage.ask("upgrade"));
+  keeper.lineage.start();
+}
+
+class Keeper {
+  readonly lineage: Generations;
+  private phase: "starting" | "serving" | "stopping" | "draining" | "ending" = "starting";
+  private readonly output = new Output();
+  private readonly sockets: Sockets;
+  /** The connections of `stop` commands, whose end tells them that the router is gone. */
+  private readonly awaitingExit: Socket[] = [];
+  private opened: Promise<void> | null = null;
+  private stopSignal: { name: string; at: number } | null = null;
+  private failure: Failure | null = null;
+
+  constructor(private readonly options: KeeperOptions) {
+    this.sockets = new Sockets(options.underAgent ?? false);
+    this.lineage = new Generations({
+      releases: new Releases(options.program ?? process.argv[1], options.masterEntry),
+      argv: options.argv,
+      message: (...received) => this.onMessage(...received),
+      ready: () => this.onReady(),
+      cannotStart: (failure) => this.failStart(failure),
+      masterGone: () => this.closeStatusIfUnserved(),
+      gone: () => void this.exit(),
+      log: (...line) => this.log(...line),
+    });
+  }
+
+  onStopSignal(name: string): void {
+    // BOSH's drain script repeats it every 5 s, to ask whether the process is still there.
+    if (name === "SIGUSR1" && this.stopSignal) return;
+    const first = this.stopSignal;
+    this.stopSignal ??= { name, at: performance.now() };
+    if (!first) return this.stop(name);
+    if (name === "SIGINT" && first.name === name && performance.now() - first.at < ECHO_MS) return;
+    this.log("warn", "stopping at once", { signal: name });
+    this.end();
+  }
+
+  private log(level: LogLevel, message: string, fields?: object): void {
+    if (LEVEL_NUMBERS[level] < LEVEL_NUMBERS[this.inheritance?.settings.logLevel ?? "info"]) return;
+    this.output.write(logLine(level, message, fields));
+  }
+
+  private get running(): boolean {
+    return this.phase === "starting" || this.phase === "serving";
+  }
+
+  private get generations(): Set<Generation> {
+    return this.lineage.all;
+  }
+
+  private get inheritance(): Inheritance | null {
+    return this.lineage.inheritance;
+  }
+
+  private onMessage(generation: Generation, message: FromMaster, connection?: Socket): void {
+    switch (message.type) {
+      case "hello":
+        return this.onHello(generation, [message.protocol, ...(message.earlier ?? [])]);
+      case "bind":
+        this.lineage.remember(generation, message.inheritance);
+        return void this.handSockets(generation, message.inheritance);
+      case "open":
+        if (this.running) this.sockets.seekPorts((name, handle) => this.handPort(name, handle));
+        return;
+      case "shut":
+        if (message.only === "status") this.sockets.shutStatusPorts();
+        else this.sockets.shutPorts();
+        return generation.send({ type: "shut" });
+      case "stop":
+        if (connection) this.awaitingExit.push(connection.on("error", () => {}));
+        return this.stop("command");
+    }
+  }
+
+  private onHello(generation: Generation, protocols: number[]): void {
+    if (!protocols.includes(KEEPER_PROTOCOL)) {
+      const failure = new Failure("the code on disk cannot run under this release's keeper\nRestart the router.");
+      return this.lineage.fail(generation, failure);
+    }
+    generation.send({ type: "start", protocol: KEEPER_PROTOCOL, ...this.lineage.briefing(generation) });
+  }
+
+  private async handSockets(generation: Generation, { settings }: Inheritance): Promise<void> {
+    if (!this.running) return;
+    try {
+      await (this.opened ??= this.sockets.open(settings).then(() => this.writePid()));
+    } catch (error) {
+      return this.lineage.fail(generation, error instanceof Failure ? error : new Failure(messageOf(error)));
+    }
+    const { handles, listeners, isShut } = this.sockets;
+    for (const [name, handle] of handles) generation.send({ type: "socket", name, listeners }, handle);
+    generation.send({ type: "bound", listeners, isShut });
+    generation.hasSockets = true;
+  }
+
+  private handPort(name: PortName, handle: BareHandle): void {
+    const { listeners } = this.sockets;
+    for (const generation of this.generations) {
+      if (generation.hasSockets) generation.send({ type: "socket", name, listeners }, handle);
+    }
+  }
+
+  private writePid(): void {
+    const file = this.inheritance?.settings.pidFile;
+    if (file && !this.options.underAgent) writePidFile(file, process.pid);
+  }
+
+  private onReady(): void {
+    this.phase = "serving";
+    this.options.onReady?.(this.sockets.listeners);
+  }
+
+  private failStart(failure: Failure): void {
+    if (this.phase !== "starting") return;
+    this.failure = failure;
+    this.options.onStopping?.(failure);
+    this.end();
+  }
+
+  /** A probe should be refused, and not left waiting for a master that will never come. */
+  private closeStatusIfUnserved(): void {
+    if (!this.lineage.hasMaster) this.sockets.close(...STATUS_PORTS);
+  }
+
+  private stop(reason: string): void {
+    if (!this.running) return;
+    this.lineage.close();
+    this.options.onStopping?.();
+    if (this.phase === "starting" || !this.inheritance) return this.end();
+    const { settings, warmAt } = this.inheritance;
+    const { drainTimeout } = settings;
+    const isWarmingShut = settings.shutDuringWarmup && monotonicNow() < (warmAt ?? Infinity);
+    // No balancer sends anything to ports that are shut, so there is none to wait for.
+    const drainWait = this.sockets.isShut || isWarmingShut ? 0 : settings.drainWait;
+    this.sockets.stopSeeking();
+    this.phase = "stopping";
+    this.log("info", "stopping", { reason, drain_wait_ms: drainWait, drain_timeout_ms: drainTimeout });
+    if (this.generations.size === 0) return this.end();
+    this.closeStatusIfUnserved();
+    for (const generation of this.generations) generation.send({ type: "stopping" });
+    setTimeout(() => this.drain(drainTimeout), drainWait);
+  }
+
+  private drain(timeout: number): void {
+    if (this.phase !== "stopping") return;
+    this.phase = "draining";
+    this.sockets.close("http", "https");
+    for (const generation of this.generations) {
+      generation.send({ type: "drain", timeout });
+      setTimeout(() => generation.retire(), generation.masterAlive ? RELAY_MS : 0);
+    }
+    setTimeout(() => {
+      if (this.phase !== "draining") return;
+      this.log("warn", "the drain timeout has passed; closing the connections that are left");
+      this.end();
+    }, timeout);
+  }
+
+  private end(): void {
+    if (this.phase === "ending") return;
+    this.phase = "ending";
+    this.lineage.close();
+    for (const generation of this.generations) generation.end();
+    if (this.generations.size === 0) void this.exit();
+  }
+
+  private async exit(): Promise<void> {
+    this.phase = "ending";
+    await this.opened?.catch(() => {});
+    if (this.inheritance?.settings.pidFile) removePidFile(this.inheritance.settings.pidFile, process.pid);
+    try {
+      this.sockets.release();
+    } catch (error) {
+      this.log("warn", "cannot remove the lock; it will not hinder the next start", { cause: messageOf(error) });
+    }
+    if (this.failure) {
+      this.output.writeError(`router2g: ${this.failure.message.split("\n").map(escapeControls).join("\n")}`);
+    } else this.log("info", "stopped");
+    await this.output.flush(FLUSH_MS);
+    process.exit(this.failure?.status ?? 0);
+  }
+}

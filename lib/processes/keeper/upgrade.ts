@@ -1,0 +1,86 @@
+import type { Socket } from "node:net";
+import type { Failure } from "../../base/failure.js";
+import type { ControlReply } from "../ipc/control-messages.js";
+import type { PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
+import type { Generation } from "./generation.js";
+
+/** For each step: until the new master asks to take over, until it is ready, and until the tunnels have been offered. */
+const STEP_MS = 60_000;
+/** An old master that takes longer to yield is frozen. */
+const YIELD_MS = 15_000;
+/** A command gives up on a router that is silent for long. */
+const SIGN_OF_LIFE_MS = 5000;
+
+export interface UpgradeEvents {
+  /** The new master has not got on in time. */
+  overdue(seconds: number): void;
+  done(outcome: object): void;
+}
+
+export function reply(connection: Socket | undefined, message: ControlReply): void {
+  connection?.on("error", () => {}).end(`${JSON.stringify(message)}\n`, () => connection.destroy());
+}
+
+/** One upgrade, as the keeper sees it. Until the old master is told to yield, it can be given up with nothing changed. */
+export class Upgrade {
+  step: "starting" | "yielding" | "taking over" | "handing over" = "starting";
+  private outcome: object = {};
+  private timer: NodeJS.Timeout;
+  private readonly signsOfLife: NodeJS.Timeout;
+
+  constructor(
+    readonly old: Generation,
+    readonly next: Generation,
+    readonly predecessor: Predecessor,
+    private readonly connection: Socket | undefined,
+    private readonly events: UpgradeEvents,
+  ) {
+    connection?.on("error", () => {});
+    this.signsOfLife = setInterval(() => connection?.write(" "), SIGN_OF_LIFE_MS);
+    this.timer = setTimeout(() => events.overdue(STEP_MS / 1000), STEP_MS);
+  }
+
+  onTakeOver(): void {
+    this.enter("yielding", YIELD_MS, () => this.old.killMaster());
+    this.old.send({ type: "yield" });
+  }
+
+  onYielded(letter: PeerMessage | null): void {
+    if (this.step !== "yielding") return;
+    this.enter("taking over", STEP_MS, () => this.events.overdue(STEP_MS / 1000));
+    this.next.send({ type: "bequest", letter });
+  }
+
+  onReady(outcome: object = {}): void {
+    this.outcome = outcome;
+    this.enter("handing over", this.old.masterAlive ? STEP_MS : 0, () => this.onHandedOver({}));
+  }
+
+  onHandedOver(counts: object): void {
+    if (this.step !== "handing over") return;
+    const outcome = { ...this.outcome, ...counts };
+    this.events.done(outcome);
+    this.answer({ result: outcome });
+  }
+
+  onOldMasterGone(): void {
+    this.onYielded(null);
+    this.onHandedOver({});
+  }
+
+  fail({ message, status }: Failure): void {
+    this.answer({ error: message, status });
+  }
+
+  private enter(step: Upgrade["step"], ms: number, whenOverdue: () => void): void {
+    this.step = step;
+    clearTimeout(this.timer);
+    this.timer = setTimeout(whenOverdue, ms);
+  }
+
+  private answer(message: ControlReply): void {
+    clearTimeout(this.timer);
+    clearInterval(this.signsOfLife);
+    reply(this.connection, message);
+  }
+}

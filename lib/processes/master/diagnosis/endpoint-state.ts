@@ -1,0 +1,122 @@
+import type { EndpointState } from "../../ipc/explanation.js";
+import type { AbandonedWait } from "../../../observe/long-waits.js";
+import { isFailure } from "../../../observe/request-event.js";
+import type { FeedReport, Trouble } from "../../../observe/request-feed.js";
+import { Column, type Counts, NONE } from "../../../observe/counters.js";
+import { Latest } from "../../../registry/latest.js";
+import { HangDetector, isAnswer, NOT_ANSWERING, type SlowResources } from "./hang-detector.js";
+
+export type { EndpointState };
+
+/** Endpoints come and go, so those that failed longest ago are forgotten. */
+const MOST_REMEMBERED = 20_000;
+
+const UNTROUBLED: EndpointState = Object.freeze({
+  state: "serving",
+  cause: null,
+  detail: "",
+  status: null,
+  time: null,
+  rests_until: null,
+});
+
+/** For the next master. It is part of the bequest's format. */
+export interface SavedEndpointStates {
+  failing: Map<string, Trouble>;
+  recovered: Map<string, Trouble>;
+  down: Map<string, EndpointState>;
+  slowResources: SlowResources;
+}
+
+/** What the workers have lately seen of each endpoint, by its address. */
+export class EndpointStates {
+  /** Those that have not answered since. */
+  private readonly failing = new Latest<Trouble>(MOST_REMEMBERED);
+  private readonly recovered = new Latest<Trouble>(MOST_REMEMBERED);
+  /** Those that fail their health checks, whatever requests say of them. */
+  private readonly down = new Map<string, EndpointState>();
+  /** Why the last master had them down. The health checks say which still are. */
+  private formerlyDown = new Map<string, EndpointState>();
+  private readonly hangs = new HangDetector();
+  private readonly restsByWorker = new Map<number, Map<string, number>>();
+
+  constructor(private readonly workerCount: () => number) {}
+
+  stateOf(address: string): EndpointState {
+    const verdict = this.down.get(address);
+    if (verdict !== undefined) return verdict;
+    const trouble = this.failing.get(address) ?? this.recovered.get(address);
+    if (trouble === undefined) return UNTROUBLED;
+    const { cause, detail, status, time } = trouble;
+    const rests = [...this.restsByWorker.values()].flatMap((ofWorker) => ofWorker.get(address) ?? []);
+    const isPassedOver = rests.length > 0 && rests.length >= this.workerCount();
+    const state = this.failing.has(address) ? "failing" : isPassedOver ? "resting" : "serving";
+    return { state, cause, detail, status, time, rests_until: rests.length > 0 ? Math.max(...rests) : null };
+  }
+
+  onDown(address: string, detail: string): void {
+    const inherited = detail === "" ? this.formerlyDown.get(address) : undefined;
+    this.formerlyDown.delete(address);
+    this.down.set(
+      address,
+      inherited ?? { ...UNTROUBLED, state: "failing", cause: "check_failed", detail, time: Date.now() },
+    );
+  }
+
+  onUp(address: string): void {
+    this.down.delete(address);
+  }
+
+  onFeed(pid: number, { troubles, rests }: FeedReport): void {
+    if (rests) this.restsByWorker.set(pid, rests);
+    for (const [address, trouble] of troubles) this.setFailing(address, trouble);
+  }
+
+  /** Call it after `onCounts` of the same report. */
+  onAbandoned(wait: AbandonedWait): void {
+    const trouble = this.hangs.onAbandoned(wait);
+    if (trouble) this.setFailing(wait.address, trouble);
+  }
+
+  /** Answers are read from the counts, so that a request which goes well does no work for this. */
+  onCounts(counts: Counts, countedFrom: number): void {
+    const { endpoints, causes, rows } = counts;
+    this.hangs.onCounts(counts, countedFrom);
+    if (this.failing.size === 0) return;
+    for (let at = 0; at < rows.length; at += Column.Width) {
+      if (rows[at + Column.Endpoint] === NONE) continue;
+      const { address } = endpoints[rows[at + Column.Endpoint]];
+      const trouble = this.failing.get(address);
+      // The last answers of an instance that was killed are in the same report as its first failure.
+      if (trouble === undefined || (trouble.isGrave && countedFrom < trouble.time)) continue;
+      const status = rows[at + Column.Status];
+      const endsHang = trouble.cause === NOT_ANSWERING && isAnswer(status);
+      if (!endsHang && isFailure({ cause: causes[rows[at + Column.Cause]], status })) continue;
+      this.failing.delete(address);
+      this.recovered.set(address, trouble);
+    }
+  }
+
+  forgetWorker(pid: number): void {
+    this.restsByWorker.delete(pid);
+  }
+
+  save(): SavedEndpointStates {
+    const { failing, recovered, down, hangs } = this;
+    return { failing, recovered, down, slowResources: hangs.slowResources };
+  }
+
+  /** What has been heard here is newer, and stays. */
+  restore({ failing, recovered, down, slowResources }: SavedEndpointStates): void {
+    const isNew = (address: string): boolean => !this.failing.has(address) && !this.recovered.has(address);
+    for (const [address, trouble] of failing) if (isNew(address)) this.failing.set(address, trouble);
+    for (const [address, trouble] of recovered) if (isNew(address)) this.recovered.set(address, trouble);
+    for (const [resource, slow] of slowResources) this.hangs.slowResources.set(resource, slow);
+    this.formerlyDown = down;
+  }
+
+  private setFailing(address: string, trouble: Trouble): void {
+    this.recovered.delete(address);
+    this.failing.set(address, trouble);
+  }
+}

@@ -1,0 +1,62 @@
+import { Failure } from "../../../base/failure.js";
+import type { WorkerReport } from "../../ipc/worker-messages.js";
+import type { HistoryFilter, RequestEvent, RequestFilter } from "../../../observe/request-event.js";
+import type { TailBatch, TailOrder } from "../../../observe/request-feed.js";
+import { EndpointStates } from "./endpoint-state.js";
+import { FailureHistory } from "./failure-history.js";
+
+/** Each costs every worker something for each request. */
+const MOST_TAILS = 16;
+
+export interface RequestsHost {
+  workerCount(): number;
+  /** Tells every worker. */
+  order(tails: TailOrder[]): void;
+}
+
+/** What workers tell of single requests: the failures of late, what they say of endpoints, and the live tails. */
+export class Requests {
+  readonly endpoints: EndpointStates;
+  private readonly history = new FailureHistory();
+  private readonly tails = new Map<number, { filter: RequestFilter; take: (batch: TailBatch) => void }>();
+  private nextTail = 1;
+
+  constructor(private readonly host: RequestsHost) {
+    this.endpoints = new EndpointStates(() => host.workerCount());
+  }
+
+  get orders(): TailOrder[] {
+    return Array.from(this.tails, ([id, { filter }]) => ({ id, filter }));
+  }
+
+  /** The newest first. */
+  failures(filter: HistoryFilter = {}): RequestEvent[] {
+    return this.history.find(filter);
+  }
+
+  /** Takes over another master's failures, the oldest first. */
+  restore(failures: RequestEvent[]): void {
+    for (const event of failures) this.history.add(event);
+  }
+
+  /** Returns what ends it. */
+  tail(filter: RequestFilter, take: (batch: TailBatch) => void): () => void {
+    if (this.tails.size >= MOST_TAILS) throw new Failure(`${MOST_TAILS} tails are running already\nEnd one of them.`);
+    const id = this.nextTail++;
+    this.tails.set(id, { filter, take });
+    this.host.order(this.orders);
+    return () => {
+      if (this.tails.delete(id)) this.host.order(this.orders);
+    };
+  }
+
+  onReport(pid: number, { feed, counts, countedFrom }: WorkerReport): void {
+    if (feed) {
+      for (const event of feed.failures) this.history.add(event);
+      for (const [id, batch] of feed.tails) this.tails.get(id)?.take(batch);
+      this.endpoints.onFeed(pid, feed);
+    }
+    if (counts) this.endpoints.onCounts(counts, countedFrom);
+    for (const wait of feed?.abandoned ?? []) this.endpoints.onAbandoned(wait);
+  }
+}

@@ -1,0 +1,288 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { Failure } from "../../../base/failure.js";
+import { monotonicNow } from "../../../base/monotonic.js";
+import type { ControlCalls, RebalancePlan } from "../../ipc/control-messages.js";
+import { type Closing, placeKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
+import { Latest } from "../../../registry/latest.js";
+import { formatAddress, type TableChange } from "../../../routing/changes.js";
+import { inKeySpelling } from "../../../routing/route-key.js";
+import type { Duty, MasterParts } from "../parts.js";
+import { Rebalances } from "./rebalance.js";
+import { RequestCensus } from "./request-census.js";
+import { WebSocketCensus } from "./websocket-census.js";
+
+const MOST_DORMANT = 20_000;
+const REMEMBER_MS = 100;
+/** Workers forget an order a minute after its end, and a handshake can take longer than that. */
+const REPEAT_MS = 30_000;
+/** How long a new master may take to hear of the WebSockets that were open before it. */
+const HEARD_OF_ALL_MS = 2000;
+
+type Result<C extends keyof ControlCalls> = ControlCalls[C]["result"];
+
+interface Active {
+  closing: Closing;
+  isOrdered: boolean;
+  timer?: NodeJS.Timeout;
+}
+
+/** Takes endpoints out of service, and closes their WebSockets at a pace. */
+export class Drains implements Duty {
+  private readonly census: WebSocketCensus;
+  private readonly requests: RequestCensus;
+  private readonly rebalances: Rebalances;
+  private readonly active = new Map<string, Active>();
+  /** Those with no WebSocket that the master knows of. Most stay so, and cost no timer and no message. */
+  private readonly dormant = new Latest<Closing>(MOST_DORMANT);
+  private inherited: Closing[] = [];
+  /** Those of the marks that were last remembered. */
+  private markedRoutes = new Set<string>();
+  private heardOfAllAt = Infinity;
+  private rememberTimer: NodeJS.Timeout | undefined;
+  /** Those that have just lost their last WebSocket, as far as the workers have said. */
+  private readonly emptied = new Set<string>();
+  /** In an upgrade the table changes before `start` has read the inheritance. */
+  private isStarted = false;
+  private isStopped = false;
+
+  constructor(private readonly parts: MasterParts) {
+    const { table, workers } = parts;
+    this.census = new WebSocketCensus(workers);
+    this.requests = new RequestCensus(workers);
+    this.rebalances = new Rebalances(parts, this.census);
+    this.census.listeners.push((key, hasAny) => (hasAny ? this.wake(key) : this.onEmptied(key)));
+    table.changeListeners.push((change) => this.onChange(change));
+    table.unregisterListeners.push((route, address, _source, over) => this.onUnregistered(route, address, over));
+    table.registry.remarks.push((route, address) =>
+      table.withheld.has(route, address) ? { drained: true } : undefined,
+    );
+    workers.briefings.push(() =>
+      [...this.active.values()].flatMap(({ closing, isOrdered }) => (isOrdered ? orderFor(closing) : [])),
+    );
+  }
+
+  start(): void {
+    const { inheritance, table } = this.parts;
+    const { marks = [], closings = [] } = inheritance.drains ?? {};
+    for (const closing of closings) closing.route = inKeySpelling(closing.route);
+    for (const [key, address, instanceId] of marks) {
+      const route = inKeySpelling(key);
+      if (table.withheld.instanceAt(route, address) === instanceId) table.withheld.hold(route, address);
+    }
+    this.inherited = closings.filter(({ route, address }) => !this.isServed(route, address));
+    for (const closing of this.inherited) {
+      if (closing.isLogged) closing.isResumed = true;
+      this.plan(closing);
+    }
+    this.isStarted = true;
+    this.rememberSoon();
+  }
+
+  /** The workers serve. Those of an earlier master, if there are any, are about to hand over their WebSockets. */
+  onReady(hasOlderWorkers: boolean): void {
+    this.heardOfAllAt = monotonicNow() + (hasOlderWorkers ? HEARD_OF_ALL_MS : 0);
+  }
+
+  stop(): void {
+    if (this.rememberTimer) void this.remember();
+    this.isStopped = true;
+    for (const { timer } of this.active.values()) clearTimeout(timer);
+  }
+
+  /** An address that has left the route can be drained too, while it has WebSockets or requests. */
+  async drain(route: string, address: string, over = this.parts.settings().drainTimeout): Promise<Result<"drain">> {
+    const { withheld } = this.parts.table;
+    const { requests } = await this.countRequests(route, address);
+    const open = this.census.openAt(placeKey(route, address));
+    if (open + requests === 0 && withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
+    withheld.hold(route, address);
+    this.rebalances.onOutOfService(route, address);
+    const now = monotonicNow();
+    const closing = { route, address, startsAt: now, endsAt: now + over, isLogged: false };
+    this.logOnce(closing, "drain");
+    this.plan(closing);
+    if (open === 0) this.parts.log.info({ route, address }, "drained an endpoint");
+    await Promise.all([this.remember(), this.settle()]);
+    return { route, address, websockets: open, requests, over_ms: over };
+  }
+
+  async undo(route: string, address: string): Promise<Result<"drain-undo">> {
+    const { table, log } = this.parts;
+    if (table.withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
+    const wasDrained = table.withheld.has(route, address);
+    if (wasDrained) {
+      this.cancel(placeKey(route, address));
+      table.withheld.release(route, address);
+      log.info({ route, address }, "undid a drain");
+    }
+    await Promise.all([this.remember(), this.settle()]);
+    return { route, address, was_drained: wasDrained };
+  }
+
+  async rebalance(route: string, over = this.parts.settings().drainTimeout): Promise<RebalancePlan> {
+    await delay(Math.max(this.heardOfAllAt - monotonicNow(), 0));
+    await this.settle();
+    return this.rebalances.begin(route, over);
+  }
+
+  async count(route: string, addresses: string[]): Promise<Result<"websockets">> {
+    await this.settle();
+    const endpoints = addresses.map((address) => ({
+      open: this.webSocketsAt(route, address),
+      is_served: this.isServed(route, address),
+    }));
+    return { endpoints, is_complete: monotonicNow() >= this.heardOfAllAt };
+  }
+
+  async countRequests(route: string, address: string): Promise<Result<"requests">> {
+    await this.settle();
+    const knowsAllWorkers = monotonicNow() >= this.heardOfAllAt;
+    const { requests, isComplete } = await this.requests.count(route, address);
+    return { requests, is_complete: isComplete && knowsAllWorkers };
+  }
+
+  webSocketsAt(route: string, address: string): number {
+    return this.census.openAt(placeKey(route, address));
+  }
+
+  private isServed(route: string, address: string): boolean {
+    const { withheld } = this.parts.table;
+    return withheld.instanceAt(route, address) !== undefined && !withheld.has(route, address);
+  }
+
+  private onUnregistered(route: string, address: string, over: number | undefined): void {
+    const { unregisterGrace, drainTimeout } = this.parts.settings();
+    const grace = over === undefined ? unregisterGrace : 0;
+    if (grace === "never") return;
+    const startsAt = monotonicNow() + grace;
+    const endsAt = startsAt + (over ?? drainTimeout);
+    const earlier = this.active.get(placeKey(route, address))?.closing;
+    // A drain that is under way keeps its pace, unless the app is about to be stopped.
+    if (earlier && (over === undefined || earlier.endsAt <= endsAt)) return;
+    this.plan({ route, address, startsAt, endsAt, isLogged: earlier?.isLogged ?? false });
+  }
+
+  private onChange(change: TableChange): void {
+    if (change.op !== "put" && change.op !== "remove") return;
+    if (change.routes.some((route) => this.markedRoutes.has(route))) this.rememberSoon();
+    if (change.op === "remove") {
+      for (const route of change.routes) this.rebalances.onOutOfService(route, change.address);
+      return;
+    }
+    if (this.active.size + this.dormant.size === 0) return;
+    const address = formatAddress(change.endpoint.host, change.endpoint.port);
+    for (const route of change.routes) {
+      if (this.parts.table.withheld.has(route, address) || !this.cancel(placeKey(route, address))) continue;
+      this.parts.log.info({ route, address }, "an endpoint is back, and keeps its WebSockets");
+    }
+  }
+
+  private plan(closing: Closing): void {
+    const key = placeKey(closing.route, closing.address);
+    this.cancel(key);
+    this.dormant.set(key, closing);
+    if (this.census.openAt(key) > 0) this.wake(key);
+  }
+
+  private wake(key: string): void {
+    const closing = this.dormant.get(key);
+    if (!closing || this.isStopped) return;
+    this.dormant.delete(key);
+    const active: Active = { closing, isOrdered: false };
+    active.timer = setTimeout(() => this.order(active), Math.max(closing.startsAt - monotonicNow(), 0)).unref();
+    this.active.set(key, active);
+    this.rememberSoon();
+  }
+
+  private order(active: Active): void {
+    const { closing } = active;
+    this.logOnce(closing, "unregister");
+    active.isOrdered = true;
+    // Or a client could come straight back to the same endpoint.
+    this.parts.table.flush();
+    this.parts.workers.broadcast(orderFor(closing));
+    active.timer = setTimeout(() => this.order(active), timeLeft(closing) + REPEAT_MS).unref();
+  }
+
+  /** An old worker can say that a WebSocket has left before the new one says that it has come. */
+  private onEmptied(key: string): void {
+    if (!this.active.has(key)) return;
+    if (this.emptied.size === 0) setImmediate(() => void this.confirmEmptied());
+    this.emptied.add(key);
+  }
+
+  private async confirmEmptied(): Promise<void> {
+    const keys = [...this.emptied];
+    this.emptied.clear();
+    await this.parts.workers.sync();
+    for (const key of keys) if (this.census.openAt(key) === 0) this.finish(key);
+  }
+
+  private finish(key: string): void {
+    const { closing, isOrdered } = this.active.get(key) ?? {};
+    if (!closing || this.isStopped) return;
+    this.cancel(key);
+    this.dormant.set(key, closing);
+    if (isOrdered) this.parts.log.info({ route: closing.route, address: closing.address }, "drained an endpoint");
+  }
+
+  /** Whether any WebSocket was to be closed. */
+  private cancel(key: string): boolean {
+    this.dormant.delete(key);
+    const active = this.active.get(key);
+    if (!active) return false;
+    const { route, address } = active.closing;
+    clearTimeout(active.timer);
+    this.active.delete(key);
+    if (active.isOrdered && !this.isStopped) this.parts.workers.broadcast({ type: "spare", route, address });
+    this.rememberSoon();
+    return true;
+  }
+
+  private logOnce(closing: Closing, cause: "drain" | "unregister"): void {
+    if (closing.isLogged) return;
+    closing.isLogged = true;
+    const { route, address, startsAt, endsAt } = closing;
+    const websockets = this.census.openAt(placeKey(route, address));
+    this.parts.occurrences.add("drain");
+    this.parts.log.info(
+      { route, address, cause, websockets, over_ms: Math.round(endsAt - startsAt) },
+      "draining an endpoint",
+    );
+  }
+
+  private rememberSoon(): void {
+    this.rememberTimer ??= setTimeout(() => void this.remember(), REMEMBER_MS).unref();
+  }
+
+  private async remember(): Promise<void> {
+    const { inheritance, table } = this.parts;
+    clearTimeout(this.rememberTimer);
+    this.rememberTimer = undefined;
+    if (!this.isStarted || this.isStopped) return;
+    if (monotonicNow() >= this.heardOfAllAt) this.inherited = [];
+    const unheardOf = this.inherited.filter((it) => this.dormant.get(placeKey(it.route, it.address)) === it);
+    const closings = [...unheardOf, ...Array.from(this.active.values(), ({ closing }) => closing)];
+    inheritance.drains = { marks: table.withheld.marks, closings };
+    this.markedRoutes = new Set(inheritance.drains.marks.map(([route]) => route));
+    await this.parts.remember();
+  }
+
+  private async settle(): Promise<void> {
+    this.parts.table.flush();
+    await this.parts.workers.sync();
+  }
+}
+
+function timeLeft({ endsAt }: Closing): number {
+  return Math.max(endsAt - monotonicNow(), 0);
+}
+
+function orderFor(closing: Closing): TunnelOrder {
+  const { route, address, isResumed } = closing;
+  return { type: "dismiss", route, address, over: timeLeft(closing), isResumed };
+}
+
+function noEndpoint(route: string, address: string): Failure {
+  return new Failure(`there is no route ${route} to ${address}\n\`router2g routes\` lists those that there are.`);
+}

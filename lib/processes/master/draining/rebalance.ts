@@ -1,0 +1,70 @@
+import { Failure } from "../../../base/failure.js";
+import type { RebalancePlan } from "../../ipc/control-messages.js";
+import { excessOf, quotasOf, sum } from "./excess.js";
+import type { MasterParts } from "../parts.js";
+import type { WebSocketCensus } from "./websocket-census.js";
+
+/** The rebalances that are under way, one for each route. */
+export class Rebalances {
+  private readonly byRoute = new Map<string, { addresses: string[]; timer: NodeJS.Timeout }>();
+
+  constructor(
+    private readonly parts: MasterParts,
+    private readonly census: WebSocketCensus,
+  ) {}
+
+  begin(route: string, over: number): RebalancePlan {
+    const plan = rebalance(this.parts, this.census, route, over);
+    this.forget(route);
+    if (plan.closing === 0) return plan;
+    const timer = setTimeout(() => this.forget(route), over).unref();
+    this.byRoute.set(route, { addresses: plan.endpoints.map(({ address }) => address), timer });
+    return plan;
+  }
+
+  /** Without one of its endpoints the plan is wrong: clients would be closed only to come back to the same place. */
+  onOutOfService(route: string, address: string): void {
+    const { addresses } = this.byRoute.get(route) ?? {};
+    if (!addresses?.includes(address)) return;
+    this.forget(route);
+    for (const address of addresses) this.parts.workers.broadcast({ type: "spare", route, address });
+    this.parts.log.info({ route, address }, "ended a rebalance early");
+  }
+
+  private forget(route: string): void {
+    clearTimeout(this.byRoute.get(route)?.timer);
+    this.byRoute.delete(route);
+  }
+}
+
+/** Has the workers close the excess WebSockets of a route's endpoints. It replaces an earlier rebalance of the route. */
+function rebalance(parts: MasterParts, census: WebSocketCensus, route: string, over: number): RebalancePlan {
+  const { table, workers, log, occurrences } = parts;
+  const claims = table.registry.routes.get(route)?.endpoints();
+  if (!claims) throw new Failure(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
+  const served = Array.from(claims, (claim) => claim.registration).filter(
+    ({ address }) => !table.withheld.has(route, address),
+  );
+  // Only endpoints that a returning client could be sent to.
+  const well = served.filter(
+    ({ address }) =>
+      !table.isDown(address) && (workers.requests.endpoints.stateOf(address).rests_until ?? 0) < Date.now(),
+  );
+  const near = parts.settings().proxy.preferZone ? well.filter(({ endpoint }) => endpoint.isNear) : [];
+  const loads = (near.length > 0 ? near : well).map(({ address }) => {
+    const holdings = [...census.holdingsAt(route, address).values()];
+    return { address, open: sum(holdings.map((it) => it.open)), sticky: sum(holdings.map((it) => it.sticky)) };
+  });
+  const endpoints = excessOf(loads).map((closing, index) => ({ ...loads[index], closing }));
+
+  for (const { address } of served) workers.broadcast({ type: "spare", route, address });
+  for (const { address, closing } of endpoints) {
+    if (closing === 0) continue;
+    const quotas = quotasOf(closing, census.holdingsAt(route, address));
+    workers.broadcast({ type: "dismiss", route, address, over, quotas });
+  }
+  const closing = sum(endpoints.map((it) => it.closing));
+  occurrences.add("rebalance");
+  log.info({ route, closing, over_ms: over }, "rebalancing a route");
+  return { route, over_ms: over, closing, endpoints };
+}

@@ -1,0 +1,48 @@
+import { latch, within } from "../../../base/waiting.js";
+import type { Workers } from "../workers/workers.js";
+
+const ANSWER_MS = 1000;
+
+export interface RequestCount {
+  requests: number;
+  /** False if a worker did not answer, and so may have more. */
+  isComplete: boolean;
+}
+
+/** Asks every worker, those of former masters too, how many requests it has in flight to an endpoint. */
+export class RequestCensus {
+  /** By pid. Each worker reports at least once a second. */
+  private readonly known = new Set<number>();
+  private readonly questions = new Map<string, (pid: number, requests: number) => void>();
+  private asked = 0;
+
+  constructor(private readonly workers: Pick<Workers, "reportListeners" | "broadcast">) {
+    workers.reportListeners.push((pid, report) => {
+      if (report) this.known.add(pid);
+      else this.forget(pid);
+      if (report?.requests) this.questions.get(report.requests.id)?.(pid, report.requests.count);
+    });
+  }
+
+  async count(route: string, address: string): Promise<RequestCount> {
+    // An old worker's answer to one master can reach the next.
+    const id = `${process.pid} ${++this.asked}`;
+    const awaited = new Set(this.known);
+    const answered = latch();
+    let requests = 0;
+    this.questions.set(id, (pid, count) => {
+      requests += count;
+      awaited.delete(pid);
+      if (awaited.size === 0) answered.open();
+    });
+    this.workers.broadcast({ type: "count-requests", id, route, address });
+    const isComplete = awaited.size === 0 || (await within(ANSWER_MS, answered.opened));
+    this.questions.delete(id);
+    return { requests, isComplete };
+  }
+
+  private forget(pid: number): void {
+    this.known.delete(pid);
+    for (const answer of this.questions.values()) answer(pid, 0);
+  }
+}

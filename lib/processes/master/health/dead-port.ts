@@ -1,0 +1,30 @@
+import { once } from "node:events";
+import { codeOf } from "../../../base/failure.js";
+import { connectTo } from "../../../transport/portable/addresses.js";
+import { sourcesFor } from "../../../proxy/upstream/sources.js";
+
+/** A refusal takes one round trip. A command waits no longer for it, and silence counts as no answer either way. */
+const TIMEOUT_MS = 100;
+const DEAD = new Set(["ECONNREFUSED", "ENOENT", "EHOSTUNREACH", "ENETUNREACH", "EACCES"]);
+
+/** The error if none of `ips` takes a connection on `port`, or else null. Sends nothing, and never rejects. */
+export async function deadPortError(ips: readonly string[], port: number, sources: string[]): Promise<string | null> {
+  const errors = await Promise.all(ips.map((ip) => connectError(ip, port, sourcesFor(ip, sources).at(0))));
+  return errors.length > 0 && errors.every((code) => DEAD.has(code)) ? errors[0] : null;
+}
+
+async function connectError(ip: string, port: number, source: string | undefined): Promise<string> {
+  const socket = connectTo(ip, port, source).on("error", () => {});
+  const timeout = new AbortController();
+  // A refusal that came while the master was busy is read before the time counts as up.
+  const timer = setTimeout(() => setImmediate(() => timeout.abort()), TIMEOUT_MS);
+  try {
+    await once(socket, "connect", { signal: timeout.signal });
+    return "";
+  } catch (error) {
+    return codeOf(error) ?? "";
+  } finally {
+    clearTimeout(timer);
+    socket.destroy();
+  }
+}

@@ -1,0 +1,205 @@
+import type { BackendTls } from "../../../config/tls-settings.js";
+import { BoundedWarning, type Log } from "../../../base/log.js";
+import { isName } from "../../../registry/hosts.js";
+import { sameEndpoint } from "../../../registry/sameness.js";
+import { type EndpointSpec, formatAddress, isUnixSocket, type TableChange } from "../../../routing/changes.js";
+import { TlsDialler } from "../../../transport/portable/tls-dialler.js";
+import type { Duty, MasterParts } from "../parts.js";
+import { probe, type Verdict } from "./probe.js";
+
+const TICK_MS = 50;
+const IDLE_TICK_MS = 250;
+/** With more addresses than these allow, a round takes longer than the interval. */
+const MOST_PER_TICK = 25;
+const MOST_AT_ONCE = 256;
+/** How many of the addresses that are down the next master is told of, and how soon. */
+const MOST_NOTED = 10_000;
+const NOTE_MS = 500;
+
+interface Target {
+  readonly address: string;
+  /** Each route that leads there, and what it says of the endpoint. */
+  readonly routes: Map<string, EndpointSpec>;
+  /** The one of them that checks go by. */
+  route: string;
+  /** Verdicts in a row that differ from its state. */
+  streak: number;
+  /** The check that is under way. A verdict of any other is about an earlier registration. */
+  check: Promise<Verdict> | null;
+}
+
+/** Asks each address in turn how it is, and tells the workers of those that are down. */
+export class HealthChecks implements Duty {
+  /** Null while checks are off. */
+  private targets: Map<string, Target> | null = null;
+  private round: Iterator<Target, undefined> | null = null;
+  /** Checks that have fallen due, and fractions of one. */
+  private owed = 0;
+  private running = 0;
+  private isStopped = false;
+  private tickedAt = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private noteTimer: NodeJS.Timeout | undefined;
+  private tls: { settings: BackendTls; dialler: TlsDialler } | null = null;
+  private readonly wentDown: BoundedWarning;
+  private readonly cameUp: BoundedWarning;
+  private readonly unable: BoundedWarning;
+
+  constructor(private readonly parts: MasterParts) {
+    const { table, log } = parts;
+    this.wentDown = new BoundedWarning(log, "an endpoint failed its health checks");
+    this.cameUp = new BoundedWarning(
+      { ...log, warn: (...line: Parameters<Log["info"]>) => log.info(...line) },
+      "an endpoint passes its health checks again",
+    );
+    this.unable = new BoundedWarning(log, "cannot run a health check; the fault is the router's");
+    table.changeListeners.push((change) => this.onChange(change));
+    table.extraSources.push(() => Array.from(table.down, (address) => ({ op: "health", address, isDown: true })));
+    table.registry.remarks.push((_route, address) => (table.isDown(address) ? { down: true } : undefined));
+  }
+
+  start(): void {
+    this.tick();
+    for (const address of this.parts.inheritance.down ?? []) {
+      if (this.targets?.has(address)) this.setDown(address, true);
+    }
+    this.parts.inheritance.down = [...this.parts.table.down];
+  }
+
+  stop(): void {
+    clearTimeout(this.timer);
+    if (this.noteTimer) this.note();
+    this.isStopped = true;
+    this.targets = null;
+  }
+
+  private tick(): void {
+    const { interval } = this.parts.settings().healthChecks;
+    const now = performance.now();
+    if (interval === 0) this.turnOff();
+    else if (this.targets) this.runDue(this.targets, (now - this.tickedAt) / interval);
+    else this.turnOn();
+    this.tickedAt = now;
+    this.timer = setTimeout(() => this.tick(), interval === 0 ? IDLE_TICK_MS : TICK_MS).unref();
+  }
+
+  private turnOn(): void {
+    this.targets = new Map();
+    for (const change of this.parts.table.registry.table()) this.onChange(change);
+  }
+
+  private turnOff(): void {
+    this.targets = this.round = null;
+    for (const address of this.parts.table.down) this.setDown(address, false);
+  }
+
+  private runDue(targets: Map<string, Target>, rounds: number): void {
+    this.owed = Math.min(this.owed + targets.size * rounds, targets.size, MOST_PER_TICK);
+    for (; this.owed >= 1 && this.running < MOST_AT_ONCE; this.owed--) {
+      const target = this.round?.next().value ?? (this.round = targets.values()).next().value;
+      if (target && !target.check) void this.check(target);
+    }
+  }
+
+  private onChange(change: TableChange): void {
+    if (!this.targets) return;
+    if (change.op === "put") this.onPut(this.targets, change.routes, change.endpoint);
+    else if (change.op === "remove") this.onRemove(this.targets, change.routes, change.address);
+  }
+
+  private onPut(targets: Map<string, Target>, routes: string[], endpoint: EndpointSpec): void {
+    const address = formatAddress(endpoint.host, endpoint.port);
+    let target = targets.get(address);
+    if (!target) targets.set(address, (target = { address, routes: new Map(), route: "", streak: 0, check: null }));
+    const former = target.routes.get(target.route);
+    for (const route of routes) target.routes.set(route, endpoint);
+    if (former && sameEndpoint(former, endpoint)) return;
+    target.route = routes.find((route) => !route.startsWith("*")) ?? routes[0];
+    if (former) this.startAfresh(target);
+  }
+
+  private onRemove(targets: Map<string, Target>, routes: string[], address: string): void {
+    const target = targets.get(address);
+    const former = target?.routes.get(target.route);
+    if (!target || !former) return;
+    for (const route of routes) target.routes.delete(route);
+    if (target.routes.has(target.route)) return;
+    const heir = target.routes.entries().next().value;
+    if (heir) target.route = heir[0];
+    else targets.delete(address);
+    if (!heir || !sameEndpoint(heir[1], former)) this.startAfresh(target);
+  }
+
+  private startAfresh(target: Target): void {
+    target.streak = 0;
+    target.check = null;
+    // Later, so as not to come between the changes that workers must get together.
+    if (this.parts.table.isDown(target.address)) queueMicrotask(() => this.setDown(target.address, false));
+  }
+
+  private async check(target: Target): Promise<void> {
+    const { table } = this.parts;
+    const { healthChecks, proxy } = this.parts.settings();
+    const { path, timeout } = healthChecks;
+    const endpoint = target.routes.get(target.route) as EndpointSpec;
+    const ips = isName(endpoint.host) ? table.names.allowedAddressesOf(endpoint.host) : [endpoint.host];
+    if (ips.length === 0) return;
+    const get = path === null ? null : { host: this.hostFor(target), path };
+    const check = probe({ endpoint, ips, sourceAddresses: proxy.sourceAddresses, tls: this.dialler(), get, timeout });
+    target.check = check;
+    this.running++;
+    const verdict = await check;
+    this.running--;
+    if (target.check !== check || this.targets?.get(target.address) !== target) return;
+    target.check = null;
+    this.judge(target, verdict);
+  }
+
+  private judge(target: Target, verdict: Verdict): void {
+    const { table, occurrences } = this.parts;
+    const { failures, successes } = this.parts.settings().healthChecks;
+    const { address, route } = target;
+    if (verdict.is === "unknown") return this.unable.warn({ address, cause: verdict.cause });
+    const hasFailed = verdict.is === "fail";
+    if (hasFailed) occurrences.add("check_failed");
+    target.streak = hasFailed === table.isDown(address) ? 0 : target.streak + 1;
+    if (target.streak < (hasFailed ? failures : successes)) return;
+    target.streak = 0;
+    this.setDown(address, hasFailed, hasFailed ? verdict.cause : "");
+    if (!hasFailed) return this.cameUp.warn({ address, route });
+    occurrences.add("endpoint_down");
+    this.wentDown.warn({ address, route, cause: verdict.cause });
+  }
+
+  private setDown(address: string, isDown: boolean, cause = ""): void {
+    const { table, workers } = this.parts;
+    if (this.isStopped) return;
+    if (isDown) table.down.add(address);
+    else table.down.delete(address);
+    if (isDown) workers.requests.endpoints.onDown(address, cause);
+    else workers.requests.endpoints.onUp(address);
+    table.announce({ op: "health", address, isDown });
+    this.noteTimer ??= setTimeout(() => this.note(), NOTE_MS).unref();
+  }
+
+  private note(): void {
+    const { table, inheritance } = this.parts;
+    clearTimeout(this.noteTimer);
+    this.noteTimer = undefined;
+    inheritance.down = [...table.down].slice(0, MOST_NOTED);
+    void this.parts.remember();
+  }
+
+  /** What the app would see in a request for the route. */
+  private hostFor({ route, address }: Target): string {
+    const host = this.parts.table.registry.routes.get(route)?.options.rules?.host ?? route.split("/")[0];
+    if (host === "*") return isUnixSocket(address) ? "localhost" : address;
+    return host.replace(/^\*/, "health-check");
+  }
+
+  private dialler(): TlsDialler {
+    const settings = this.parts.inheritance.tls.backend;
+    if (this.tls?.settings !== settings) this.tls = { settings, dialler: new TlsDialler(settings) };
+    return this.tls.dialler;
+  }
+}

@@ -1,0 +1,136 @@
+import { once } from "node:events";
+import { request } from "node:http";
+import { connect as connectHttp2 } from "node:http2";
+import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import { codeOf, messageOf } from "../../../base/failure.js";
+import { engineOptions } from "../../../protocols/http2/engine-options.js";
+import type { EndpointSpec } from "../../../routing/changes.js";
+import { connectTo } from "../../../transport/portable/addresses.js";
+import { tlsFailureOf } from "../../../transport/portable/openssl-errors.js";
+import type { TlsDialler } from "../../../transport/portable/tls-dialler.js";
+import { isOwnFault, mayLackFamily, sourcesFor } from "../../../proxy/upstream/sources.js";
+
+const USER_AGENT = "router2g-health-check";
+const LARGEST_HEAD = 64 * 1024;
+
+export interface Probe {
+  endpoint: EndpointSpec;
+  /** Where its host is, best first. */
+  ips: readonly string[];
+  sourceAddresses: string[];
+  tls: TlsDialler;
+  /** Null only connects. */
+  get: { host: string; path: string } | null;
+  timeout: number;
+}
+
+export type Verdict = { is: "pass" } | { is: "fail" | "unknown"; cause: string };
+
+/** All that one check has opened. */
+class Sockets {
+  areClosed = false;
+  private readonly open: Socket[] = [];
+
+  add(socket: Socket): void {
+    this.open.unshift(socket.on("error", () => {}));
+  }
+
+  close(): void {
+    this.areClosed = true;
+    for (const socket of this.open) socket.destroy();
+  }
+}
+
+/** Asks an endpoint once how it is, on a connection of its own. Never rejects. */
+export async function probe(what: Probe): Promise<Verdict> {
+  const sockets = new Sockets();
+  let timer: NodeJS.Timeout | undefined;
+  // An answer that came while the master was busy is read before the time counts as up.
+  const overdue = new Promise<Verdict>((resolve) => {
+    timer = setTimeout(() => setImmediate(resolve, { is: "fail", cause: "timeout" }), what.timeout);
+  });
+  const verdict = await Promise.race([ask(what, sockets).catch(verdictOn), overdue]);
+  clearTimeout(timer);
+  sockets.close();
+  return verdict;
+}
+
+function verdictOn(error: unknown): Verdict {
+  const cause = codeOf(error) ?? messageOf(error);
+  if (/^(?:TLS|ERR_SSL)_/.test(cause)) return { is: "fail", cause: tlsFailureOf(error as Error).message };
+  return { is: isOwnFault(cause) ? "unknown" : "fail", cause };
+}
+
+async function ask(what: Probe, sockets: Sockets): Promise<Verdict> {
+  const { endpoint, get } = what;
+  const socket = await reach(what, sockets);
+  if (!get) return { is: "pass" };
+  const isHttp2 = endpoint.tls ? (socket as TLSSocket).alpnProtocol === "h2" : endpoint.protocol === "http2";
+  const status = await (isHttp2 ? getByHttp2(socket, get, endpoint.tls ? "https" : "http") : getByHttp1(socket, get));
+  return status >= 200 && status < 400 ? { is: "pass" } : { is: "fail", cause: `status ${status}` };
+}
+
+/** Tries each address in turn. One that is silent has its share of the time. */
+async function reach(what: Probe, sockets: Sockets): Promise<Socket> {
+  const { endpoint, ips, sourceAddresses, tls, timeout } = what;
+  let failure: unknown;
+  let ownFailure: unknown;
+  for (const [index, ip] of ips.entries()) {
+    if (sockets.areClosed) break;
+    const socket = connectTo(ip, endpoint.port, sourcesFor(ip, sourceAddresses).at(0));
+    socket.allowHalfOpen = false;
+    sockets.add(socket);
+    try {
+      const signal = index + 1 < ips.length ? AbortSignal.timeout(Math.ceil(timeout / ips.length)) : undefined;
+      await once(socket, "connect", { signal });
+      if (!endpoint.tls) return socket;
+      const name = (endpoint.tls.serverName ?? endpoint.host).toLowerCase().replace(/(?<=.)\.$/, "");
+      const secured = await tls.secure(socket, {
+        name,
+        offersHttp2: endpoint.protocol === "http2",
+        isUnverified: false,
+      });
+      sockets.add(secured);
+      return secured;
+    } catch (error) {
+      const code = codeOf(error) ?? "";
+      if (mayLackFamily(code, ip)) failure ??= error;
+      else if (isOwnFault(code)) ownFailure = error;
+      else failure = error;
+      socket.destroy();
+    }
+  }
+  throw ownFailure ?? failure;
+}
+
+function getByHttp1(socket: Socket, { host, path }: NonNullable<Probe["get"]>): Promise<number> {
+  return new Promise((resolve, reject) => {
+    const headers = { Host: host, "User-Agent": USER_AGENT, Connection: "close" };
+    request({ createConnection: () => socket, path, headers, maxHeaderSize: LARGEST_HEAD })
+      .on("response", (response) => resolve(response.on("error", () => {}).statusCode ?? 0))
+      .on("error", reject)
+      .on("close", () => reject(new Error("closed without an answer")))
+      .end();
+  });
+}
+
+async function getByHttp2(socket: Socket, { host, path }: NonNullable<Probe["get"]>, scheme: string): Promise<number> {
+  const session = connectHttp2(`${scheme}://backend`, {
+    ...engineOptions(LARGEST_HEAD, 1, { enablePush: false }),
+    // At a 421 or an ORIGIN frame the engine makes a URL of this name, and would throw where nothing can catch it.
+    createConnection: () => Object.assign(socket, { servername: "backend" }),
+  });
+  try {
+    return await new Promise((resolve, reject) => {
+      session
+        .on("error", reject)
+        .request({ ":authority": host, ":path": path, "user-agent": USER_AGENT })
+        .on("response", (headers) => resolve(headers[":status"] ?? 0))
+        .on("error", reject)
+        .on("close", () => reject(new Error("closed without an answer")));
+    });
+  } finally {
+    session.destroy();
+  }
+}

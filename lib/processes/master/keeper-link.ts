@@ -1,0 +1,27 @@
+import type { Socket } from "node:net";
+import type { Failure } from "../../base/failure.js";
+import type { Listeners, ReloadReport } from "../ipc/control-messages.js";
+import type { BareHandle, FromMaster, Inheritance, PeerMessage, Predecessor, SocketName } from "../ipc/keeper-messages.js";
+import type { ResolveSettings } from "./settings/reread.js";
+
+/** What a master is given by its keeper, and can ask of it. */
+export interface KeeperLink {
+  inheritance: Inheritance;
+  /** Workers of an earlier master are still serving. */
+  orphans: boolean;
+  /** In an upgrade: the master that is still in charge, and how the settings differ from its own. */
+  upgrade: { predecessor: Predecessor; report: ReloadReport } | null;
+  handles: Map<SocketName, BareHandle>;
+  listeners: Listeners;
+  /** The keeper holds no port, and seeks none until `open`. */
+  isShut: boolean;
+  resolveSettings: ResolveSettings;
+  send(message: FromMaster, connection?: Socket): void;
+  /** Settles once the keeper has closed its ports, or only the status ports. */
+  shut(only?: "status"): Promise<void>;
+  /** Settles once the predecessor has yielded, or died. */
+  takeOver(): Promise<PeerMessage | null>;
+  /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
+  remember(): Promise<void>;
+  fail(failure: Failure): void;
+}

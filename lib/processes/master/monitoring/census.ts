@@ -1,0 +1,41 @@
+import type { Registry } from "../../../registry/registry.js";
+import type { Claim } from "../../../registry/route.js";
+
+export interface TableSize {
+  routes: number;
+  /** Of a route and an endpoint. */
+  pairs: number;
+  addresses: number;
+  /** The latest registration or heartbeat, by `performance.now()`. */
+  renewedAt: number;
+}
+
+/** The count of a larger table is reused, so that monitors take at most a fiftieth of the master's time. */
+const SMALL_TABLE = 10_000;
+const REST_FACTOR = 50;
+
+/** Measures the table when asked, which costs registrations nothing. */
+export class Census {
+  private size: TableSize = { routes: 0, pairs: 0, addresses: 0, renewedAt: performance.now() };
+  private goodUntil = 0;
+
+  constructor(private readonly registry: Pick<Registry, "routes">) {}
+
+  take(): TableSize {
+    const began = performance.now();
+    if (began < this.goodUntil) return this.size;
+    const addresses = new Set<string>();
+    let { renewedAt } = this.size;
+    let pairs = 0;
+    for (const route of this.registry.routes.values()) {
+      for (const leader of route.endpoints()) {
+        pairs++;
+        addresses.add(leader.registration.address);
+        for (let claim: Claim | null = leader; claim; claim = claim.next)
+          renewedAt = Math.max(renewedAt, claim.renewedAt);
+      }
+    }
+    if (pairs > SMALL_TABLE) this.goodUntil = began + (performance.now() - began) * REST_FACTOR;
+    return (this.size = { routes: this.registry.routes.size, pairs, addresses: addresses.size, renewedAt });
+  }
+}

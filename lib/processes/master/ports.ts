@@ -1,0 +1,111 @@
+import { once } from "node:events";
+import type { Server, ServerResponse } from "node:http";
+import { Server as TlsServer } from "node:https";
+import { Server as NetServer } from "node:net";
+import { setTimeout as delay } from "node:timers/promises";
+import { codeOf, messageOf } from "../../base/failure.js";
+import type { Listeners } from "../ipc/control-messages.js";
+import { type BareHandle, portFailure, type PortName } from "../ipc/keeper-messages.js";
+import type { ListenerName } from "../ipc/worker-messages.js";
+import type { Log } from "../../base/log.js";
+import type { Workers } from "./workers/workers.js";
+
+const LAST_REQUESTS_MS = 50;
+const LAST_RESPONSES_MS = 5000;
+
+export type StatusPortName = Exclude<PortName, ListenerName>;
+
+export interface PortsHost {
+  listeners: Listeners;
+  workers: Workers;
+  log: Log;
+  createServer(name: StatusPortName): Server | TlsServer;
+}
+
+/** Puts each port that the keeper has bound to work: the proxy's go to the workers, and the others are served here. */
+export class Ports {
+  private readonly proxy = new Map<ListenerName, BareHandle>();
+  private readonly servers = new Map<StatusPortName, Server | TlsServer>();
+  private hasYielded = false;
+
+  /** @param isHeld Workers are not to listen until `letIn`, so that connections are refused. */
+  constructor(
+    private readonly host: PortsHost,
+    private isHeld: boolean,
+  ) {}
+
+  /** Those that the router is to have, and has not. */
+  get unbound(): PortName[] {
+    const { listeners } = this.host;
+    const bound: PortName[] = [...this.proxy.keys(), ...this.servers.keys()];
+    return (Object.keys(listeners) as PortName[]).filter((name) => listeners[name] && !bound.includes(name));
+  }
+
+  /** A router that is draining may keep some status ports long after it has left the proxy's. */
+  get areOpen(): boolean {
+    return !this.isHeld && !this.unbound.some((name) => name === "http" || name === "https");
+  }
+
+  async take(name: PortName, handle: BareHandle): Promise<void> {
+    if (this.hasYielded) return handle.close();
+    if (name !== "http" && name !== "https") return this.serve(name, handle);
+    this.proxy.set(name, handle);
+    if (!this.isHeld) this.host.workers.listen(name, handle);
+  }
+
+  letIn(): void {
+    if (!this.isHeld) return;
+    this.isHeld = false;
+    for (const [name, handle] of this.proxy) this.host.workers.listen(name, handle);
+  }
+
+  setStatusIdentity(identity: { cert: string; key: string }): void {
+    for (const server of this.servers.values()) if (server instanceof TlsServer) server.setSecureContext(identity);
+  }
+
+  closeStatus(): void {
+    for (const server of this.servers.values()) server.close().closeAllConnections();
+    this.servers.clear();
+  }
+
+  closeProxy(): void {
+    for (const handle of this.proxy.values()) handle.close();
+    this.proxy.clear();
+  }
+
+  /** Leaves new connections to the next master. The workers keep their own copies of the proxy's ports. */
+  async yield(): Promise<void> {
+    this.hasYielded = true;
+    const servers = [...this.servers.values()];
+    this.servers.clear();
+    this.closeProxy();
+    for (const server of servers) {
+      server.prependListener("request", (_, response: ServerResponse) => response.setHeader("Connection", "close"));
+      // The HTTP server's own `close` would cut a connection whose request is on its way.
+      NetServer.prototype.close.call(server);
+    }
+    await delay(LAST_REQUESTS_MS);
+    for (const server of servers) server.closeIdleConnections();
+    setTimeout(() => servers.forEach((server) => server.closeAllConnections()), LAST_RESPONSES_MS).unref();
+  }
+
+  /** Settles when no process of this generation holds a port. Open connections have `drainTimeout` to end. */
+  async release(drainTimeout: number): Promise<void> {
+    this.closeStatus();
+    const retired = this.host.workers.retire(drainTimeout);
+    this.closeProxy();
+    await retired;
+  }
+
+  private async serve(name: StatusPortName, handle: BareHandle): Promise<void> {
+    const server = this.host.createServer(name);
+    this.servers.set(name, server);
+    try {
+      await once(server.listen(handle), "listening");
+    } catch (error) {
+      const address = this.host.listeners[name];
+      throw address ? portFailure(name, address, codeOf(error) ?? messageOf(error)) : error;
+    }
+    server.on("error", (error: Error) => this.host.log.warn({ socket: name, cause: error.message }, "cannot accept"));
+  }
+}

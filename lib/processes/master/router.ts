@@ -1,0 +1,410 @@
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { Failure } from "../../base/failure.js";
+import { monotonicNow } from "../../base/monotonic.js";
+import { latch, within } from "../../base/waiting.js";
+import { dateWarnings } from "../../certificates/dates.js";
+import { proxySettings } from "../../config/router-settings.js";
+import { DAY } from "../../config/tls-kinds.js";
+import { Dashboard } from "../../observe/dashboard/dashboard.js";
+import type {
+  ControlRequest,
+  Listeners,
+  PortsAction,
+  PortsReport,
+  ReloadReport,
+  RouterStatus,
+} from "../ipc/control-messages.js";
+import { type Answer, ControlServer, HANDED_ON } from "../ipc/control-server.js";
+import type { BareHandle, PortName } from "../ipc/keeper-messages.js";
+import { tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
+import { createLog } from "../../base/log.js";
+import type { Output } from "../../base/output.js";
+import type { Health } from "../../observe/status-server.js";
+import { VERSION } from "../../version.js";
+import { Bus } from "../../registry/bus/bus.js";
+import { Commands } from "./commands.js";
+import { Drains } from "./draining/drains.js";
+import { HealthChecks } from "./health/health-checks.js";
+import type { KeeperLink } from "./keeper-link.js";
+import { Monitoring } from "./monitoring/monitoring.js";
+import type { Duty, MasterParts } from "./parts.js";
+import { Ports } from "./ports.js";
+import { Reloader } from "./settings/reloader.js";
+import { SavedTable } from "./saved-table.js";
+import { SharedLimits } from "./workers/shared-limits.js";
+import { StatusServers } from "./monitoring/status-servers.js";
+import { startSweeping } from "../../registry/sweeper.js";
+import { RESOLVE_MS, Table } from "../../registry/table.js";
+import { TicketRotation } from "./settings/tickets.js";
+import { Succession } from "./upgrade/succession.js";
+import { Warmup } from "./warmup.js";
+import { Workers } from "./workers/workers.js";
+
+/** With no time to wait out, a start waits this long for the router to catch up before it says that it is ready. */
+const CATCH_UP_MS = 3000;
+const GENERATION = Math.floor(monotonicNow());
+
+/** A master at work: the table, the bus, the workers, and the two servers that tell of them. */
+export class Router {
+  readonly log: ReturnType<typeof createLog>;
+  readonly succession: Succession;
+  private phase: "starting" | "ready" | "stopping" = "starting";
+  private readonly ready = latch();
+  private readonly table: Table;
+  private readonly workers: Workers;
+  private readonly bus: Bus | null;
+  private readonly monitoring: Monitoring;
+  private readonly dashboard: Dashboard;
+  private readonly rotation: TicketRotation;
+  private readonly reloader: Reloader;
+  private readonly statusServers: StatusServers;
+  private readonly ports: Ports;
+  private readonly drains: Drains;
+  private readonly warmup: Warmup;
+  private readonly duties: Duty[];
+  private control: ControlServer | null = null;
+  private sweeper?: NodeJS.Timeout;
+  private portsMoved: Promise<unknown> = Promise.resolve();
+  private isMonitored = false;
+  /** For the probes that this master accepted just before it left its ports to the next. */
+  private partingHealth: Health | null = null;
+
+  constructor(
+    private readonly keeper: KeeperLink,
+    output: Output,
+  ) {
+    const { settings } = keeper.inheritance;
+    this.log = createLog(output, settings.logLevel);
+    this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)), keeper);
+    this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
+    this.monitoring = new Monitoring({
+      settings: () => keeper.inheritance.settings,
+      listeners: keeper.listeners,
+      registry: this.table.registry,
+      bus: this.bus,
+      log: this.log,
+      pids: () => [process.ppid, process.pid, ...this.workers.serving.map(({ pid }) => pid)],
+      state: () => ({
+        isHealthy: this.health() === "ok",
+        workers: this.workers,
+        oldWorkers: this.succession.oldWorkers.all.length,
+        certificates: keeper.inheritance.tls.validities,
+      }),
+      sync: () => this.workers.sync(),
+    });
+    this.workers = new Workers({
+      count: settings.workers,
+      backlog: settings.backlog,
+      listeners: keeper.listeners,
+      log: this.log,
+      setup: () => this.workerSetup(),
+      table: () => this.table.whole(),
+      evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
+      counted: (pid, counts) => [this.monitoring, this.dashboard].forEach((reader) => reader.add(pid, counts)),
+      gone: (pid) => [this.monitoring, this.dashboard].forEach((reader) => reader.forgetWorker(pid)),
+      handedOver: (pid, report) => this.succession.former?.onHandedOver(pid, report),
+      hungAfter: () => keeper.inheritance.settings.hungWorkerTime,
+      hung: () => this.monitoring.traffic.occurrences.add("worker_hung"),
+      accessLog: (lines) => output.write(lines),
+      fail: (failure) => keeper.fail(failure),
+    });
+    this.dashboard = new Dashboard({
+      settings: () => keeper.inheritance.settings,
+      health: () => this.health(),
+      log: this.log,
+      registry: this.table.registry,
+      isDrained: (route, address) => this.table.withheld.has(route, address),
+      webSocketsAt: (route, address) => this.drains.webSocketsAt(route, address),
+      bus: this.bus,
+      workers: this.workers,
+      oldWorkers: () => this.succession.oldWorkers.all.length,
+      traffic: this.monitoring.traffic,
+    });
+    const parts: MasterParts = {
+      settings: () => keeper.inheritance.settings,
+      inheritance: keeper.inheritance,
+      remember: () => keeper.remember(),
+      table: this.table,
+      workers: this.workers,
+      bus: this.bus,
+      log: this.log,
+      occurrences: this.monitoring.traffic.occurrences,
+    };
+    this.succession = new Succession(keeper, {
+      ...parts,
+      monitoring: this.monitoring,
+      dashboard: this.dashboard,
+      idle: () => Promise.allSettled([this.reloader.idle, this.portsMoved]),
+      standDown: () => this.standDown(),
+    });
+    this.drains = new Drains(parts);
+    this.duties = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts)];
+    this.statusServers = new StatusServers({
+      ...parts,
+      monitoring: this.monitoring,
+      dashboard: this.dashboard,
+      ready: this.ready.opened,
+      health: () => this.health(),
+    });
+    this.warmup = new Warmup(parts);
+    this.ports = new Ports(
+      {
+        listeners: keeper.listeners,
+        workers: this.workers,
+        log: this.log,
+        createServer: (name) => this.statusServers.create(name),
+      },
+      settings.shutDuringWarmup && settings.warmup > 0 && keeper.inheritance.isWarmingUp === true,
+    );
+    this.rotation = new TicketRotation(keeper.inheritance, () => this.onTicketsRotated());
+    this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
+  }
+
+  get resolving(): boolean {
+    return this.table.names.busy || this.bus?.state === "disconnected";
+  }
+
+  /** Settles when the router is ready. */
+  async start(): Promise<void> {
+    const { inheritance, orphans, upgrade } = this.keeper;
+    const { settings } = inheritance;
+    this.dashboard.start();
+    this.guardStatusPorts();
+    await (upgrade ? this.startBeside() : this.startAlone());
+
+    this.table.startLeaseClocks();
+    this.sweeper = startSweeping(this.table.registry, this.bus, settings, this.log);
+    this.rotation.resume();
+    setInterval(() => this.warnOfDates(), DAY);
+    const warmAt = (inheritance.warmAt ??= monotonicNow() + settings.warmup);
+    void this.keeper.remember();
+    // Workers hear first, so that no probe fails once `/health` has passed.
+    const tellWorkers = (): void => void (this.phase !== "stopping" && this.workers.setHealth(warmAt));
+    if (!inheritance.isWarmingUp) tellWorkers();
+    const warm = this.warmup.run(warmAt, tellWorkers);
+    if (orphans) this.welcomeTunnels();
+    await (monotonicNow() < warmAt
+      ? this.workers.sync()
+      : within(CATCH_UP_MS, Promise.all([warm, this.workers.sync()])));
+    if (this.phase === "starting") this.phase = "ready";
+    this.drains.onReady(orphans);
+    void warm.then(() => this.phase === "ready" && this.ports.letIn());
+    this.startMonitoring();
+    this.ready.open();
+  }
+
+  private async startAlone(): Promise<void> {
+    await this.openPorts();
+    await this.table.load(this.keeper.inheritance.warmAt !== null);
+    for (const duty of this.duties) duty.start();
+    await this.startWorkers();
+  }
+
+  /** The workers get no port until the last master has yielded, so a failure before that costs no connection. */
+  private async startBeside(): Promise<void> {
+    await this.table.follow();
+    await this.startWorkers();
+    await this.succession.takeOver();
+    for (const duty of this.duties) duty.start();
+    await within(RESOLVE_MS, this.table.names.answered());
+    this.table.flush();
+    this.succession.relay?.start();
+    await this.openPorts();
+    await this.workers.untilListening();
+  }
+
+  private async startWorkers(): Promise<void> {
+    void this.bus?.run();
+    await within(RESOLVE_MS, this.table.names.answered());
+    this.workers.setHealth(this.healthyFrom());
+    this.workers.start();
+    await Promise.all([this.workers.accepting.opened, this.bus?.tried.opened]);
+  }
+
+  private async openPorts(): Promise<void> {
+    const { handles } = this.keeper;
+    const control = (this.control = this.createControlServer());
+    await Promise.all([...handles].map(async ([name, handle]) => name === "control" || this.ports.take(name, handle)));
+    await once(control.listen(handles.get("control")), "listening");
+    control.on("error", (error) => this.log.warn({ socket: "control", cause: error.message }, "cannot accept"));
+  }
+
+  private welcomeTunnels(): void {
+    this.workers.broadcast({ type: "inherit" });
+    this.workers.briefings.push(() => [{ type: "inherit" }]);
+  }
+
+  private warnOfDates(): void {
+    for (const warning of dateWarnings(this.keeper.inheritance.tls.validities)) this.log.warn(warning);
+  }
+
+  private async standDown(): Promise<void> {
+    this.partingHealth = this.health();
+    this.dashboard.dismissViewers();
+    await Promise.all([this.control?.yield(), this.ports.yield()]);
+    clearInterval(this.sweeper);
+    this.rotation.pause();
+    this.warmup.stop();
+    for (const duty of this.duties) duty.stop();
+    this.monitoring.publishActiveApps();
+  }
+
+  /** Takes a port that has come free. */
+  async takePort(name: PortName, handle: BareHandle, listeners: Listeners): Promise<void> {
+    if (this.succession.former) return handle.close();
+    const wasAnyPort = this.keeper.listeners[name]?.port === 0;
+    Object.assign(this.keeper.listeners, listeners);
+    if (wasAnyPort && this.phase === "ready") {
+      // What was worked out from the port's number has to be worked out again.
+      this.guardStatusPorts();
+      this.table.apply(this.keeper.inheritance.settings);
+      void this.workers.reconfigure();
+    }
+    if (!this.control) return void this.keeper.handles.set(name, handle);
+    await this.ports.take(name, handle);
+    if (this.phase === "ready") this.startMonitoring();
+  }
+
+  logReady(): void {
+    const { version, transport, io_uring, bus, routes, listeners, workers } = this.status();
+    this.log.info({ version, transport, io_uring, bus, routes, workers: workers.length, listeners }, "ready");
+  }
+
+  async reload(): Promise<ReloadReport> {
+    if (this.phase === "stopping") throw new Failure("the router is stopping\nIts next start reads the files anew.");
+    const report = await this.succession.unlessUpgrading(() => this.reloader.reload());
+    return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
+  }
+
+  failHealth(): void {
+    this.phase = "stopping";
+    this.workers.setHealth(null);
+  }
+
+  /** Settles when the last worker has exited. */
+  drain(timeout: number): Promise<void> {
+    const drained = this.workers.drain(timeout);
+    this.ports.closeProxy();
+    return drained;
+  }
+
+  haltWorkers(): Promise<void> {
+    return this.workers.halt();
+  }
+
+  /** Monitors are told of the status port, which has to be this router's by then. */
+  private startMonitoring(): void {
+    if (this.isMonitored || this.ports.unbound.includes("status")) return;
+    this.isMonitored = true;
+    this.monitoring.start();
+  }
+
+  private async movePorts(action: PortsAction): Promise<PortsReport> {
+    const { keeper, workers } = this;
+    if (action === "stand-by" || action === "open") workers.replenish();
+    if (action === "open") {
+      keeper.isShut = false;
+      keeper.send({ type: "open" });
+    } else if (action === "shut-status") {
+      await keeper.shut("status");
+      this.ports.closeStatus();
+    } else if (action === "shut") {
+      keeper.isShut = true;
+      await keeper.shut();
+      await this.ports.release(keeper.inheritance.settings.drainTimeout);
+    }
+    const { settings } = keeper.inheritance;
+    const { unbound } = this.ports;
+    return {
+      state: keeper.isShut ? "shut" : unbound.length > 0 ? "opening" : "open",
+      unbound: unbound.map((name) => keeper.listeners[name]?.port ?? 0),
+      is_warm: this.warmup.isTableWhole && workers.serving.length === settings.workers,
+      has_bus: this.bus?.hearsApps === true,
+      draining: workers.retiring,
+      keeper: process.ppid,
+    };
+  }
+
+  private guardStatusPorts(): void {
+    const { status, status_routes, status_tls } = this.keeper.listeners;
+    this.table.guardStatusPorts([status, status_routes, status_tls].flatMap((address) => address ?? []));
+  }
+
+  private createControlServer(): ControlServer {
+    const { settings } = this.keeper.inheritance;
+    const router = { status: () => this.status(), reload: () => this.reload(), drains: this.drains };
+    const commands = new Commands(settings, this.table, this.workers, router, this.log);
+    return new ControlServer({
+      answer: async (request, connection) => {
+        await this.ready.opened;
+        return (await this.answer(request, connection)) ?? commands.answer(request);
+      },
+      stop: (connection) => this.keeper.send({ type: "stop" }, connection),
+    });
+  }
+
+  /** The commands that concern the keeper. */
+  private async answer(request: ControlRequest, connection: Socket): Promise<Answer | null> {
+    if (request.command === "upgrade") return this.succession.begin(connection.setTimeout(0)).then(() => HANDED_ON);
+    if (request.command !== "ports") return null;
+    const move = (): Promise<PortsReport> => this.movePorts(request.action);
+    if (request.action === "look") return JSON.stringify(await move());
+    return JSON.stringify(await this.succession.unlessUpgrading(() => (this.portsMoved = move())));
+  }
+
+  private onTicketsRotated(): void {
+    void this.keeper.remember();
+    this.workers.broadcast({ type: "ticket-keys", keys: this.keeper.inheritance.tickets.keys });
+    this.log.debug("rotated the ticket keys");
+  }
+
+  private workerSetup(): WorkerSetup {
+    const { settings, tls, tickets } = this.reloader.trial ?? this.keeper.inheritance;
+    return {
+      transport: settings.transport as TransportName,
+      isAlone: settings.workers === 1,
+      proxy: proxySettings(settings, this.keeper.listeners.https?.port),
+      tls: tls.server && { ...tls.server, ticketKeys: tickets.keys },
+      backendTls: tls.backend,
+      accessLog: settings.accessLog,
+      tunnels: {
+        directory: join(settings.stateDir, "handover"),
+        generation: GENERATION,
+        drainTimeout: settings.drainTimeout,
+      },
+    };
+  }
+
+  private healthyFrom(): number | null {
+    const { inheritance, orphans } = this.keeper;
+    if (this.phase !== "ready" && !(this.phase === "starting" && orphans)) return null;
+    return inheritance.isWarmingUp ? Infinity : inheritance.warmAt;
+  }
+
+  private health(): Health {
+    if (this.phase === "stopping") return "draining";
+    if (this.partingHealth) return this.partingHealth;
+    const healthyFrom = this.healthyFrom();
+    if (healthyFrom === null) return "starting";
+    if (monotonicNow() < healthyFrom || !this.ports.areOpen) return "warming up";
+    return this.phase === "ready" && !this.workers.areListening ? "no workers" : "ok";
+  }
+
+  private status(): RouterStatus {
+    return {
+      version: VERSION,
+      transport: this.keeper.inheritance.settings.transport as TransportName,
+      io_uring: this.workers.serving.some((worker) => worker.usesIoUring),
+      bus: this.bus?.state ?? "none",
+      routes: this.table.registry.routes.size,
+      bad_bus_messages: this.bus?.badMessages ?? 0,
+      listeners: this.keeper.listeners,
+      keeper: { pid: process.ppid },
+      master: { pid: process.pid },
+      workers: this.workers.serving.map(({ pid, connections, tunnels }) => ({ pid, connections, tunnels })),
+      old_workers: this.succession.oldWorkers.all,
+    };
+  }
+}

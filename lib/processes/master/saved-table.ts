@@ -1,0 +1,81 @@
+import { monotonicNow } from "../../base/monotonic.js";
+import type { Claim } from "../../registry/route.js";
+import { busTrust } from "../../registry/trust.js";
+import type { Bus } from "../../registry/bus/bus.js";
+import type { Duty, MasterParts } from "./parts.js";
+
+const TICK_MS = 250;
+/** So the time on the disk is behind by a tenth of `saved_routes_ttl` or by this, whichever is less. */
+const LONGEST_CONFIRMATION_MS = 10_000;
+
+/** Notes on the disk that the table is still true, and removes restored routes that nothing has confirmed in time. */
+export class SavedTable implements Duty {
+  private timer: NodeJS.Timeout | undefined;
+  private confirmedAt = -Infinity;
+  private hasTriedBus = false;
+
+  constructor(private readonly parts: MasterParts) {
+    parts.bus?.whenConnected(() => void this.confirm());
+    parts.table.troubleListeners.push(() => parts.occurrences.add("save_failed"));
+  }
+
+  start(): void {
+    const { bus } = this.parts;
+    this.report();
+    void bus?.tried.opened.then(() => this.onBusTried(bus));
+    this.timer = setInterval(() => this.tick(), TICK_MS).unref();
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+  }
+
+  private report(): void {
+    const { table, log, occurrences } = this.parts;
+    if (!table.restoration) return;
+    const { restored, stale, foreign, isClockBehind } = table.restoration;
+    occurrences.add("saved_endpoint_restored", restored);
+    if (restored > 0) log.info({ endpoints: restored }, "restored the saved routes");
+    if (foreign > 0) log.info({ endpoints: foreign }, "left out saved routes of a bus or segment that is not in use");
+    this.reportStale(stale, isClockBehind ? "the clock has gone back, so their age is unknown" : undefined);
+  }
+
+  private reportStale(endpoints: number, cause = "nothing has confirmed them for too long"): void {
+    if (endpoints === 0) return;
+    this.parts.occurrences.add("saved_endpoint_expired", endpoints);
+    this.parts.log.warn({ endpoints, cause }, "dropped saved routes");
+  }
+
+  /** A warm-up is for hearing from apps. With no bus to hear them on, the saved table is the best that there will be. */
+  private onBusTried(bus: Bus): void {
+    const { table, inheritance } = this.parts;
+    this.hasTriedBus = true;
+    if (bus.hearsApps || !table.restoration) return;
+    for (const { source } of table.registry.unconfirmed.keys()) {
+      if (source === "bus") return void (inheritance.warmAt ??= monotonicNow());
+    }
+  }
+
+  private tick(): void {
+    const { bus, table } = this.parts;
+    const settings = this.parts.settings();
+    const trust = busTrust(settings);
+    if (this.hasTriedBus && bus?.hearsApps === false) {
+      // The second of these clocks cannot be set back.
+      const cutOff = Math.max(Date.now(), performance.timeOrigin + performance.now()) - trust;
+      const isStale = ({ source }: Claim, at: number): boolean => source === "bus" && at <= cutOff;
+      this.reportStale(table.registry.dropUnconfirmed(isStale, "expired"));
+    }
+    const pause = Math.min(trust / 10 || Infinity, LONGEST_CONFIRMATION_MS);
+    if (performance.now() >= this.confirmedAt + pause) void this.confirm();
+  }
+
+  /** A link can be dead for a while before it is seen to be, so only a round trip counts. */
+  private async confirm(): Promise<void> {
+    const { bus, table } = this.parts;
+    const now = Date.now();
+    this.confirmedAt = performance.now();
+    if (table.registry.hasLeases) table.registry.confirm("lease", now);
+    if (await bus?.caughtUp()) table.registry.confirm("bus", now);
+  }
+}

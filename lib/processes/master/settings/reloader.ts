@@ -1,0 +1,90 @@
+import { Failure, messageOf } from "../../../base/failure.js";
+import { within } from "../../../base/waiting.js";
+import type { ReloadReport } from "../../ipc/control-messages.js";
+import type { Inheritance } from "../../ipc/keeper-messages.js";
+import type { createLog } from "../../../base/log.js";
+import { type Reading, reread, type ResolveSettings } from "./reread.js";
+import { RESOLVE_MS, type Table } from "../../../registry/table.js";
+import type { TicketRotation } from "./tickets.js";
+import type { Workers } from "../workers/workers.js";
+
+interface Keeper {
+  inheritance: Inheritance;
+  resolveSettings: ResolveSettings;
+  remember(): Promise<void>;
+}
+
+/** Moves a running router to what its files now say: all of it that needs no restart, or nothing. */
+export class Reloader {
+  /** What the workers have been asked to run by, until they have all agreed to. */
+  trial: Reading | null = null;
+  private latest: Promise<unknown> = Promise.resolve();
+  private waiting: Promise<ReloadReport> | null = null;
+
+  constructor(
+    private readonly keeper: Keeper,
+    private readonly table: Table,
+    private readonly workers: Workers,
+    private readonly rotation: TicketRotation,
+    private readonly log: ReturnType<typeof createLog>,
+  ) {}
+
+  /** Settles when those that have been asked for so far have ended. */
+  get idle(): Promise<unknown> {
+    return this.latest;
+  }
+
+  /** One runs at a time. All who ask meanwhile share the next, which reads the files after they asked. */
+  reload(): Promise<ReloadReport> {
+    if (this.waiting) return this.waiting;
+    this.waiting = this.latest.then(() => {
+      this.waiting = null;
+      this.rotation.pause();
+      return this.run().finally(() => this.rotation.resume());
+    });
+    this.latest = this.waiting.catch((error: unknown) =>
+      this.log.error({ cause: messageOf(error) }, "the reload failed"),
+    );
+    return this.waiting;
+  }
+
+  private async run(): Promise<ReloadReport> {
+    const { next, report } = await reread(this.keeper.inheritance, this.keeper.resolveSettings, "reload");
+    const silent = await this.tryOnWorkers(next);
+    await this.adopt(next);
+    const { changed, needs_restart, warnings } = report;
+    for (const warning of warnings) this.log.warn(warning);
+    if (needs_restart.length > 0) this.log.warn({ settings: needs_restart }, "not applied until a restart");
+    if (silent.length > 0) {
+      throw new Failure(
+        `the new settings stand, but there is no answer from worker ${silent.join(", ")}\n` +
+          "It applies them when it runs again. Kill it to have it replaced now.",
+      );
+    }
+    this.log.info({ changed, certificates: next.tls.server?.certificates.length ?? 0 }, "reloaded");
+    return report;
+  }
+
+  /** Returns the workers that have not answered. If one refuses, all go back to what they had. */
+  private async tryOnWorkers(next: Reading): Promise<number[]> {
+    this.trial = next;
+    const { refusal, silent } = await this.workers.reconfigure();
+    if (refusal === null) return silent;
+    this.trial = null;
+    await this.workers.reconfigure();
+    throw new Failure(
+      `a worker cannot apply the settings: ${refusal}\nThe old ones stay. Mend that, and reload again.`,
+    );
+  }
+
+  private async adopt(next: Reading): Promise<void> {
+    const { routes, logLevel } = next.settings;
+    Object.assign(this.keeper.inheritance, next);
+    this.trial = null;
+    this.log.level = logLevel;
+    await Promise.all([this.keeper.remember(), within(RESOLVE_MS, this.table.lookAhead(routes))]);
+    this.table.apply(next.settings);
+    this.table.flush();
+    await this.workers.sync();
+  }
+}

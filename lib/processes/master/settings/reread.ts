@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from "node:util";
+import { UsageError } from "../../../base/failure.js";
+import { loadTls, tlsFiles } from "../../../certificates/load-tls.js";
+import type { Loaded } from "../../../config/load.js";
+import { planReload } from "../../../config/reloading.js";
+import type { Settings } from "../../../config/router-settings.js";
+import { refusePipe } from "../../../config/text-file.js";
+import type { ReloadReport } from "../../ipc/control-messages.js";
+import type { Inheritance } from "../../ipc/keeper-messages.js";
+import { checkAccessLog, chooseTransport, RELEASE } from "./preflight.js";
+import { checkSourceAddresses } from "./source-addresses.js";
+import { rotateTickets } from "./tickets.js";
+
+/** Reads the flags, variables and files. `running` is null at the first start. Throws `Failure`. */
+export type ResolveSettings = (running: Settings | null) => Loaded | Promise<Loaded>;
+
+/** The part of an inheritance that comes of reading the files. */
+export type Reading = Pick<Inheritance, "release" | "settings" | "asked" | "emptyFiles" | "tls" | "tickets">;
+
+/** What a running router would move to, by what its files now say. It changes nothing. Throws `Failure`. */
+export async function reread(
+  current: Inheritance,
+  resolveSettings: ResolveSettings,
+  occasion: "reload" | "upgrade",
+): Promise<{ next: Reading; report: ReloadReport }> {
+  const loaded = await resolveSettings(current.settings);
+  const { settings: wanted, given, emptyFiles, warnings } = loaded;
+  // Monitors have learnt it from the bus.
+  if (loaded.hasRandomPassword) wanted.status.password = current.settings.status.password ?? wanted.status.password;
+  const emptied = emptyFiles.find((file) => !current.emptyFiles.includes(file));
+  if (emptied) {
+    throw new UsageError(
+      `${emptied} has become empty, perhaps while it was being written\n` +
+        "Reload when it is whole. If it is meant to set nothing, leave `router2g: 1` in it.",
+    );
+  }
+  const isUpgrade = occasion === "upgrade";
+  const plan = planReload({ ...current.settings, ...current.asked }, wanted, isUpgrade);
+  const asked = { ...current.asked, transport: plan.settings.transport };
+  const transport = isUpgrade ? chooseTransport(asked.transport, warnings) : current.settings.transport;
+  const settings = { ...plan.settings, transport, controlGroup: current.settings.controlGroup };
+  tlsFiles(settings).forEach(refusePipe);
+  const tls = await loadTls(settings, warnings, given, current.tls);
+  await checkSourceAddresses(settings.proxy.sourceAddresses);
+  if (settings.accessLog.to === "file") checkAccessLog(settings.accessLog.file);
+  // A resumed session is not asked for its certificate again, so none may outlive the rule that admitted it.
+  const isSameRule = isDeepStrictEqual(tls.server?.clientAuth, current.tls.server?.clientAuth);
+  const tickets = isSameRule ? current.tickets : rotateTickets([], Date.now());
+  return {
+    next: { release: RELEASE, settings, asked, emptyFiles, tls, tickets },
+    report: { changed: plan.changed, needs_restart: plan.needsRestart, warnings },
+  };
+}

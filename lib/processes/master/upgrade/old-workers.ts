@@ -1,0 +1,49 @@
+import type { RouterStatus } from "../../ipc/control-messages.js";
+import type { PeerMessage } from "../../ipc/keeper-messages.js";
+import type { KeeperLink } from "../keeper-link.js";
+import type { Workers } from "../workers/workers.js";
+import { readLetter, writeLetter } from "./peer-messages.js";
+
+/** The workers of former masters. What they serve is counted here, and they follow this master's drains. */
+export class OldWorkers {
+  private readonly known = new Map<number, { master: number; connections: number; tunnels: number }>();
+  private isInCharge = true;
+
+  constructor(
+    keeper: Pick<KeeperLink, "orphans" | "send">,
+    private readonly workers: Workers,
+  ) {
+    if (!keeper.orphans) return;
+    workers.broadcastListeners.push((order) => {
+      const isForAll = order.type === "dismiss" || order.type === "spare" || order.type === "count-requests";
+      if (this.isInCharge && isForAll) keeper.send({ type: "letter", letter: writeLetter("order", order) });
+    });
+  }
+
+  get all(): RouterStatus["old_workers"] {
+    return Array.from(this.known, ([pid, { connections, tunnels }]) => ({ pid, connections, tunnels }));
+  }
+
+  /** Null says that `master` has gone. */
+  onLetter(master: number, letter: PeerMessage | null): void {
+    if (letter === null) {
+      for (const [pid, worker] of this.known) if (worker.master === master) this.forget(pid);
+      return;
+    }
+    const news = readLetter("report", letter);
+    if (!news) return;
+    const { pid, report } = news;
+    if (!report) return this.forget(pid);
+    this.known.set(pid, { master, connections: report.connections, tunnels: report.tunnels });
+    this.workers.hear(pid, report);
+  }
+
+  stop(): void {
+    this.isInCharge = false;
+  }
+
+  private forget(pid: number): void {
+    this.known.delete(pid);
+    this.workers.hear(pid, null);
+  }
+}

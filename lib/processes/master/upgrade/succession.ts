@@ -1,0 +1,141 @@
+import type { Socket } from "node:net";
+import { Failure, messageOf } from "../../../base/failure.js";
+import { type Latch, latch } from "../../../base/waiting.js";
+import type { Dashboard } from "../../../observe/dashboard/dashboard.js";
+import type { UpgradeReport } from "../../ipc/control-messages.js";
+import type { PeerMessage } from "../../ipc/keeper-messages.js";
+import { VERSION } from "../../../version.js";
+import type { KeeperLink } from "../keeper-link.js";
+import type { Monitoring } from "../monitoring/monitoring.js";
+import type { MasterParts } from "../parts.js";
+import { FormerMaster } from "./former-master.js";
+import { readLetter, writeLetter } from "./peer-messages.js";
+import { OldWorkers } from "./old-workers.js";
+import { TableRelay } from "./table-relay.js";
+
+const MOST_FAILURES_BEQUEATHED = 1000;
+
+export interface SuccessionHost extends MasterParts {
+  monitoring: Monitoring;
+  dashboard: Dashboard;
+  /** Settles when no reload and no move of the ports is under way. */
+  idle(): Promise<unknown>;
+  /** Stops all that only the master in charge does, apart from the bus and the table. */
+  standDown(): Promise<void>;
+}
+
+/** A master's part in upgrades: in the one that brings it, and in the one that replaces it. `docs/handover.md` has the steps. */
+export class Succession {
+  readonly oldWorkers: OldWorkers;
+  /** Null in a master that no upgrade brought. */
+  readonly relay: TableRelay | null;
+  /** Set once this master has yielded. */
+  former: FormerMaster | null = null;
+  /** Opens if the upgrade that is under way fails. */
+  private attempt: Latch | null = null;
+
+  constructor(
+    private readonly keeper: KeeperLink,
+    private readonly host: SuccessionHost,
+  ) {
+    this.oldWorkers = new OldWorkers(keeper, host.workers);
+    this.relay = keeper.upgrade && new TableRelay(keeper, host.workers, keeper.upgrade.predecessor.pid);
+  }
+
+  /** Runs what would change the settings or the ports behind the next master's back, if and when no upgrade is under way. */
+  async unlessUpgrading<Result>(action: () => Promise<Result>): Promise<Result> {
+    while (this.attempt) await this.attempt.opened;
+    return action();
+  }
+
+  /** Asks the keeper for the next generation, and leaves it `connection` to answer. Throws `Failure`. */
+  async begin(connection?: Socket): Promise<void> {
+    const { table, bus, log } = this.host;
+    if (this.attempt) throw new Failure("another upgrade is under way\nWait for it to end.");
+    this.attempt = latch();
+    await this.host.idle();
+    await table.save().catch((error: unknown) => {
+      this.onFailed(messageOf(error));
+      throw error;
+    });
+    log.info({ version: VERSION }, "upgrading");
+    await this.keeper.remember();
+    const predecessor = { version: VERSION, pid: process.pid, hasBus: bus?.hearsApps === true };
+    this.keeper.send({ type: "upgrade", predecessor }, connection);
+  }
+
+  onFailed(cause: string): void {
+    this.host.log.error({ cause }, "the upgrade failed");
+    this.host.occurrences.add("upgrade_failed");
+    this.attempt?.open();
+    this.attempt = null;
+  }
+
+  /** Leaves everything but its workers to the next master, for good. Settles when the last of them has exited. */
+  async yield(): Promise<void> {
+    const { workers, table, bus, monitoring, inheritance } = this.host;
+    await this.host.standDown();
+    const heardBus = bus?.hearsApps === true;
+    await bus?.close();
+    await table.release(heardBus);
+    await this.keeper.remember();
+    const gone = workers.wane();
+    this.oldWorkers.stop();
+    this.relay?.stop();
+    const failures = workers.requests.failures({ limit: MOST_FAILURES_BEQUEATHED }).reverse();
+    const bequest = {
+      inheritance,
+      counts: monitoring.save(),
+      workerDeaths: workers.deaths,
+      failures,
+      endpoints: workers.requests.endpoints.save(),
+      dashboard: this.host.dashboard.save(),
+    };
+    this.keeper.send({ type: "yielded", letter: writeLetter("bequest", bequest) });
+    const former = (this.former = new FormerMaster(this.keeper, workers));
+    await gone;
+    former.report();
+  }
+
+  /** For a new master whose workers have started. Until it has asked the keeper, the old one can go on as it was. */
+  async takeOver(): Promise<void> {
+    const { keeper } = this;
+    const { bus, table, workers, monitoring, inheritance, log } = this.host;
+    if (keeper.upgrade?.predecessor.hasBus && bus?.hearsApps === false) {
+      throw new Failure("the new master cannot reach the bus\nThe log says why.");
+    }
+    const bequest = readLetter("bequest", await keeper.takeOver());
+    if (bequest) {
+      const { release, settings, asked, emptyFiles, tls, statusIdentity, tickets } = inheritance;
+      const own = { release, settings, asked, emptyFiles, tls, statusIdentity, tickets };
+      Object.assign(inheritance, bequest.inheritance, own);
+      monitoring.restore(bequest.counts);
+      workers.deaths += bequest.workerDeaths;
+      workers.requests.restore(bequest.failures);
+      if (bequest.endpoints) workers.requests.endpoints.restore(bequest.endpoints);
+    } else log.warn("the last master left no counts, so they start from zero");
+    this.host.dashboard.restore(bequest?.dashboard);
+    await table.takeOver();
+  }
+
+  /** This master's half of what the command is told. */
+  get outcome(): UpgradeReport | undefined {
+    if (!this.keeper.upgrade) return undefined;
+    const { predecessor, report } = this.keeper.upgrade;
+    return { version: VERSION, previous_version: predecessor.version, master: { pid: process.pid }, ...report };
+  }
+
+  onUpgraded({ version, previous_version, moved, stayed, refusal, changed, needs_restart }: UpgradeReport): void {
+    const { log, occurrences } = this.host;
+    occurrences.add("upgrade");
+    void this.host.dashboard.onUpgraded();
+    if (needs_restart.length > 0) log.warn({ settings: needs_restart }, "not applied until a restart");
+    log.info({ version, previous_version, moved, stayed, refusal: refusal ?? undefined, changed }, "upgraded");
+  }
+
+  onLetter(from: number, letter: PeerMessage | null): void {
+    if (this.former) return this.former.onLetter(from, letter);
+    this.oldWorkers.onLetter(from, letter);
+    this.relay?.onLetter(from, letter);
+  }
+}

@@ -1,0 +1,48 @@
+import type { PeerMessage } from "../../ipc/keeper-messages.js";
+import type { TableChange } from "../../../routing/changes.js";
+import type { KeeperLink } from "../keeper-link.js";
+import type { Workers } from "../workers/workers.js";
+import { writeLetter } from "./peer-messages.js";
+
+/** Keeps the old workers' tables current, for the requests there that wait for an endpoint or try another. */
+export class TableRelay {
+  /** The former masters that are still running. */
+  private readonly readers = new Set<number>();
+  /** Null once it has been sent. Until this master has the whole table, its changes could undo the last one's. */
+  private backlog: TableChange[][] | null = [];
+  private isStopped = false;
+
+  /** @param after The pid of the master that this one succeeds. */
+  constructor(
+    private readonly keeper: Pick<KeeperLink, "send">,
+    workers: Workers,
+    private readonly after: number,
+  ) {
+    this.readers.add(after);
+    workers.broadcastListeners.push((message) => {
+      if (message.type !== "table" || this.isStopped || (!this.backlog && this.readers.size === 0)) return;
+      const changes = JSON.parse(message.json) as TableChange[];
+      if (this.backlog) this.backlog.push(changes);
+      else this.send(changes);
+    });
+  }
+
+  start(): void {
+    this.send(this.backlog?.flat() ?? []);
+    this.backlog = null;
+  }
+
+  stop(): void {
+    this.isStopped = true;
+  }
+
+  /** Null says that `master` has gone. */
+  onLetter(master: number, letter: PeerMessage | null): void {
+    if (letter === null) this.readers.delete(master);
+    else this.readers.add(master);
+  }
+
+  private send(changes: TableChange[]): void {
+    this.keeper.send({ type: "letter", letter: writeLetter("table", { after: this.after, changes }) });
+  }
+}

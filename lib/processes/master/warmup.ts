@@ -1,0 +1,116 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { monotonicNow } from "../../base/monotonic.js";
+import { within } from "../../base/waiting.js";
+import type { Bus } from "../../registry/bus/bus.js";
+import type { MasterParts } from "./parts.js";
+import { RESOLVE_MS } from "../../registry/table.js";
+
+/** A reload can change `warmup`, so no wait for it is longer than this. */
+const LONGEST_SLEEP_MS = 250;
+/** A round that took no longer than this met no backlog. */
+const QUICK_ROUND_MS = 100;
+/** A worker that takes longer is frozen, and must not keep the others out of service. */
+const WORKERS_MS = 30_000;
+/** Time for the bus to take back a router that it has cut off as a slow consumer. */
+const RECONNECT_MS = 1000;
+/** A bus that keeps dropping the router must not keep it out of service for longer than one that is down. */
+const MOST_RESTARTS = 3;
+
+/**
+ * Says when the router has heard from the apps. The time of `warmup` is for them to publish. It is over only when
+ * what they published in that time has also been read, and has reached the workers.
+ */
+export class Warmup {
+  /** The connection to the bus on which a whole warm-up has been heard, as `Bus.connects` counts them. */
+  private heardOn = 0;
+  private connectedAt = 0;
+  private hearing: Promise<void> = Promise.resolve();
+  private start = (): void => {};
+  private readonly started = new Promise<void>((resolve) => (this.start = resolve));
+  private isStopped = false;
+
+  constructor(private readonly parts: MasterParts) {
+    const { inheritance, bus } = parts;
+    const { warmAt, busReachedAt = Infinity, settings } = inheritance;
+    if (monotonicNow() < (warmAt ?? Infinity)) inheritance.isWarmingUp = true;
+    if (bus && monotonicNow() < busReachedAt + settings.warmup) inheritance.awaitsApps = true;
+    bus?.whenConnected(() => {
+      this.connectedAt = monotonicNow();
+      inheritance.busReachedAt ??= this.connectedAt;
+      void parts.remember();
+      this.hearing = this.hearApps(bus);
+    });
+  }
+
+  /** Whether the table holds all that the apps have published since the bus was last reached. */
+  get isTableWhole(): boolean {
+    const { bus, inheritance } = this.parts;
+    return !inheritance.isWarmingUp && (bus === null || (bus.hearsApps && this.heardOn === bus.connects));
+  }
+
+  /** Call it once the workers serve. Settles when the warm-up is over. `onOver` is called just before that shows. */
+  async run(warmAt: number, onOver: () => void): Promise<void> {
+    const { inheritance, bus, workers } = this.parts;
+    this.start();
+    if (inheritance.isWarmingUp) {
+      await this.warmUp(warmAt);
+      if (this.isStopped) return;
+      // Workers hear first, so that no probe fails once `/health` has passed.
+      onOver();
+      await workers.sync();
+      inheritance.isWarmingUp = false;
+      await this.parts.remember();
+    }
+    if (bus?.hearsApps && this.parts.settings().warmup === 0) await this.hearing;
+  }
+
+  stop(): void {
+    this.isStopped = true;
+  }
+
+  private async warmUp(warmAt: number): Promise<void> {
+    const { bus } = this.parts;
+    // What was published while the router was cut off is lost, and apps need the same time to publish it again.
+    const end = (): number =>
+      bus && bus.connects > 1 && bus.connects <= 1 + MOST_RESTARTS
+        ? Math.max(warmAt, this.connectedAt + this.parts.settings().warmup)
+        : warmAt;
+    do {
+      await until(end);
+      if (!(await this.catchUp()) && bus && bus.connects > 0) await delay(RECONNECT_MS);
+      else if (monotonicNow() >= end()) return;
+    } while (bus?.hearsApps && bus.connects <= 1 + MOST_RESTARTS);
+  }
+
+  private async hearApps(bus: Bus): Promise<void> {
+    const { inheritance } = this.parts;
+    const { connects } = bus;
+    const isCurrent = (): boolean => bus.connects === connects && bus.state === "connected" && !this.isStopped;
+    await this.started;
+    await until(() => (isCurrent() ? this.connectedAt + this.parts.settings().warmup : 0));
+    while (isCurrent() && !(bus.hearsApps && (await this.catchUp()))) await delay(LONGEST_SLEEP_MS);
+    if (!isCurrent()) return;
+    this.heardOn = connects;
+    if (!inheritance.awaitsApps) return;
+    inheritance.awaitsApps = false;
+    await this.parts.remember();
+  }
+
+  /** False if the bus did not answer. A publisher can be behind as well, so a slow round that brought routes is repeated. */
+  private async catchUp(): Promise<boolean> {
+    const { bus, table, workers } = this.parts;
+    for (;;) {
+      const [claims, began] = [table.registry.liveClaims, performance.now()];
+      const isRead = bus === null || (await bus.caughtUp());
+      const isSettled = table.registry.liveClaims <= claims || performance.now() - began < QUICK_ROUND_MS;
+      await within(RESOLVE_MS, table.names.answered());
+      table.flush();
+      await within(WORKERS_MS, Promise.all(workers.serving.map((worker) => worker.sync())));
+      if (!isRead || isSettled) return isRead;
+    }
+  }
+}
+
+async function until(time: () => number): Promise<void> {
+  while (monotonicNow() < time()) await delay(Math.min(time() - monotonicNow(), LONGEST_SLEEP_MS));
+}

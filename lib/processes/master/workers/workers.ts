@@ -1,0 +1,393 @@
+import { Failure, messageOf } from "../../../base/failure.js";
+import { latch, within } from "../../../base/waiting.js";
+import { Backoff } from "../../ipc/children.js";
+import type { Listeners } from "../../ipc/control-messages.js";
+import type { Question, DryRun } from "../../ipc/explanation.js";
+import { type BareHandle, portFailure } from "../../ipc/keeper-messages.js";
+import type { LimitUsage } from "../../../proxy/limits/usage.js";
+import type { HandoverReport } from "../../ipc/tunnel-orders.js";
+import {
+  type FromWorker,
+  type ListenerName,
+  PROTOCOL_VERSION,
+  tableMessage,
+  type ToWorker,
+  type WorkerReport,
+  type WorkerSetup,
+} from "../../ipc/worker-messages.js";
+import type { Log } from "../../../base/log.js";
+import type { Counts } from "../../../observe/counters.js";
+import type { EndpointSpec, TableChange } from "../../../routing/changes.js";
+import { VERSION } from "../../../version.js";
+import { Requests } from "../diagnosis/requests.js";
+import { Loads, shareOut } from "./sharing.js";
+import { WorkerProcess } from "./worker-process.js";
+
+/** How long a command waits for a worker that may be frozen. */
+const SYNC_MS = 3000;
+/** Thousands of certificates take a while. Twice this is still within what a command waits for. */
+const RECONFIGURE_MS = 10_000;
+/** How far a worker may fall behind, beyond one whole table, before it is cheaper to start another. */
+const BACKLOG_CHANGES = 500_000;
+const SILENCE_CHECK_MS = 500;
+/** A worker with nothing to say reports once a second, and one that is loading says nothing at all. */
+const SHORTEST_HANG_MS = { running: 2000, loading: 30_000 };
+/** Deaths of one worker before the router has ever been ready, after which the start has failed. */
+const TRIES_AT_START = 3;
+
+export interface WorkersHost {
+  count: number;
+  backlog: number;
+  listeners: Listeners;
+  log: Log;
+  setup(): WorkerSetup;
+  table(): Iterable<TableChange[]>;
+  evict(route: string, endpoint: EndpointSpec, cause: string): void;
+  counted(pid: number, counts: Counts): void;
+  handedOver(pid: number, report: HandoverReport): void;
+  /** In milliseconds; 0 for never. */
+  hungAfter(): number;
+  hung(): void;
+  /** After its last counts. */
+  gone(pid: number): void;
+  accessLog(lines: string): void;
+  /** This master cannot get workers. */
+  fail(failure: Failure): void;
+}
+
+interface Slot {
+  backoff: Backoff;
+  deaths: number;
+  /** Why its worker is about to exit. */
+  failure: Failure | null;
+}
+
+/** Keeps a set number of workers running, each with the whole table and a fair share of the connections. */
+export class Workers {
+  /** Opens when every worker first accepts. */
+  readonly accepting = latch();
+  readonly requests = new Requests({
+    workerCount: () => this.serving.length,
+    order: (tails) => this.broadcast({ type: "tails", tails }),
+  });
+  deaths = 0;
+  /** Each hears every report, and null after a worker's last. */
+  readonly reportListeners: ((pid: number, report: WorkerReport | null) => void)[] = [];
+  /** Each gives what a new worker is to be told, after the table. */
+  readonly briefings: (() => Iterable<ToWorker>)[] = [];
+  onLimitUsage: (pid: number, usage: LimitUsage) => void = () => {};
+  /** Each hears every broadcast. */
+  readonly broadcastListeners: ((message: ToWorker) => void)[] = [];
+  private phase: "starting" | "running" | "draining" = "starting";
+  private readonly all = new Set<WorkerProcess>();
+  /** Those of `all` that have given up the ports, and exit when their connections have ended. */
+  private readonly retired = new Set<WorkerProcess>();
+  private readonly handles = new Map<ListenerName, BareHandle>();
+  private readonly loads = new Loads<WorkerProcess>();
+  private readonly drained = latch();
+  private readonly rehearsals = new Map<number, (rehearsal: DryRun) => void>();
+  private readonly awaitingListeners: (() => void)[] = [];
+  private nextRehearsal = 1;
+  private backlogLimit = BACKLOG_CHANGES;
+  private healthyFrom: number | null = null;
+
+  constructor(private readonly host: WorkersHost) {}
+
+  get serving(): WorkerProcess[] {
+    return this.current.filter((worker) => worker.phase === "serving");
+  }
+
+  get retiring(): number {
+    return this.retired.size;
+  }
+
+  /** Whether any listens on every port that it has been given. */
+  get areListening(): boolean {
+    return this.serving.some((worker) => worker.listeners >= this.handles.size);
+  }
+
+  private get current(): WorkerProcess[] {
+    return [...this.all].filter((worker) => !this.retired.has(worker));
+  }
+
+  start(): void {
+    this.replenish();
+    setInterval(() => {
+      this.replaceHung();
+      this.share();
+    }, SILENCE_CHECK_MS);
+  }
+
+  /** Starts as many as are missing. */
+  replenish(): void {
+    const missing = this.host.count - this.current.length;
+    for (let i = 0; i < missing; i++) this.spawn({ backoff: new Backoff(), deaths: 0, failure: null });
+  }
+
+  listen(name: ListenerName, handle: BareHandle): void {
+    if (this.phase === "draining") return;
+    this.handles.set(name, handle);
+    const { backlog } = this.host;
+    for (const worker of this.current) if (worker.hasSetup) worker.send({ type: "listen", name, backlog }, handle);
+  }
+
+  /** Settles when all that serve listen on every port that they have been given. */
+  untilListening(): Promise<void> {
+    const listening = new Promise<void>((resolve) => this.awaitingListeners.push(resolve));
+    this.checkListening();
+    return listening;
+  }
+
+  /** Drains the present workers, and starts no others. Settles when none of them holds a port. */
+  async retire(drainTimeout: number): Promise<void> {
+    if (this.handles.size === 0) return;
+    this.handles.clear();
+    const retireOne = async (worker: WorkerProcess): Promise<void> => {
+      this.retired.add(worker);
+      if (!worker.hasSetup) return worker.kill();
+      worker.send({ type: "drain", patience: drainTimeout / 2 });
+      const synced = worker.sync();
+      if (!(await within(SYNC_MS, synced))) worker.kill();
+      await synced;
+      setTimeout(() => worker.halt(), drainTimeout).unref();
+    };
+    await Promise.all(this.current.map(retireOne));
+  }
+
+  broadcast(message: ToWorker, exceptPid?: number): void {
+    for (const listener of this.broadcastListeners) listener(message);
+    for (const worker of this.all) {
+      if (!worker.hasSetup || worker.pid === exceptPid) continue;
+      worker.send(message);
+      if (worker.backlog <= this.backlogLimit) continue;
+      this.host.log.error({ pid: worker.pid }, "a worker has stopped reading route changes; replacing it");
+      worker.backlog = -Infinity;
+      worker.kill();
+    }
+  }
+
+  tellOthers(from: number, messageFor: (pid: number) => ToWorker): void {
+    for (const worker of this.all) if (worker.hasSetup && worker.pid !== from) worker.send(messageFor(worker.pid));
+  }
+
+  /** Makes the balancer's probe on the proxy's ports agree with `/health`. */
+  setHealth(healthyFrom: number | null): void {
+    if (healthyFrom === this.healthyFrom) return;
+    this.healthyFrom = healthyFrom;
+    this.broadcast({ type: "health", healthyFrom });
+  }
+
+  /** Waits, for a while, until every worker has acted on all that it was sent. */
+  async sync(): Promise<void> {
+    const workers = [...this.all].filter((worker) => worker.hasSetup);
+    await within(SYNC_MS, Promise.all(workers.map((worker) => worker.sync())));
+  }
+
+  /** What the workers would do with a request. All are asked, since any may be frozen. */
+  async rehearse(question: Question): Promise<DryRun> {
+    const id = this.nextRehearsal++;
+    const answer = new Promise<DryRun>((resolve) => this.rehearsals.set(id, resolve));
+    for (const worker of this.serving) worker.send({ type: "rehearse", id, question });
+    const isAnswered = await within(SYNC_MS, answer);
+    this.rehearsals.delete(id);
+    if (!isAnswered) throw new Failure("no worker answered\nSee `router2g status` and the router's log.");
+    return answer;
+  }
+
+  /** Sends every worker the host's setup again. Returns why one would not have it, and those that have not answered. */
+  async reconfigure(): Promise<{ refusal: string | null; silent: number[] }> {
+    const workers = [...this.all].filter((worker) => worker.hasSetup);
+    const awaited = new Set(workers);
+    for (const worker of workers) worker.refusal = null;
+    this.broadcast({ type: "reconfigure", setup: this.host.setup() });
+    await within(
+      RECONFIGURE_MS,
+      Promise.all(workers.map((worker) => worker.sync().then(() => awaited.delete(worker)))),
+    );
+    return {
+      refusal: workers.find(({ refusal }) => refusal !== null)?.refusal ?? null,
+      silent: [...awaited].map(({ pid }) => pid),
+    };
+  }
+
+  /** Settles when the last worker has exited. */
+  drain(timeout: number): Promise<void> {
+    for (const worker of this.all) if (worker.hasSetup) worker.send({ type: "drain", timeout });
+    return this.wane();
+  }
+
+  /** Starts no more workers, and settles when the last has exited. */
+  wane(): Promise<void> {
+    this.phase = "draining";
+    for (const worker of this.all) if (!worker.hasSetup) worker.kill();
+    if (this.all.size === 0) this.drained.open();
+    return this.drained.opened;
+  }
+
+  halt(): Promise<void> {
+    for (const worker of this.all) worker.halt();
+    return this.wane();
+  }
+
+  /** Counts a report of any worker, a former master's too. Null follows its last. */
+  hear(pid: number, report: WorkerReport | null): void {
+    if (report) this.requests.onReport(pid, report);
+    else this.requests.endpoints.forgetWorker(pid);
+    for (const listener of this.reportListeners) listener(pid, report);
+    if (!report) this.host.gone(pid);
+    else if (report.counts) this.host.counted(pid, report.counts);
+  }
+
+  private checkListening(): void {
+    const { serving } = this;
+    if (serving.length === 0 || serving.some((worker) => worker.listeners < this.handles.size)) return;
+    for (const resolve of this.awaitingListeners.splice(0)) resolve();
+  }
+
+  private replaceHung(): void {
+    const limit = this.host.hungAfter();
+    if (limit === 0) return;
+    for (const worker of this.all) {
+      const silence = ++worker.silentChecks * SILENCE_CHECK_MS;
+      if (silence <= Math.max(limit, SHORTEST_HANG_MS[worker.phase === "serving" ? "running" : "loading"])) continue;
+      worker.silentChecks = -Infinity;
+      this.host.log.error({ pid: worker.pid, silent_ms: silence }, "a worker has hung; replacing it");
+      this.host.hung();
+      worker.kill();
+    }
+  }
+
+  private spawn(slot: Slot): void {
+    if (this.phase === "draining" || this.current.length >= this.host.count) return;
+    slot.failure = null;
+    const taken = new Set(this.current.map(({ number }) => number));
+    let number = 0;
+    while (taken.has(number)) number++;
+    try {
+      const worker: WorkerProcess = new WorkerProcess(number, {
+        message: (message) => this.onMessage(worker, slot, message),
+        gone: (how) => this.onGone(worker, slot, how),
+      });
+      this.all.add(worker);
+    } catch (error) {
+      // Node throws some failures to fork, ENOMEM among them, and reports others as events.
+      this.replace(slot, null, `could not be started: ${messageOf(error)}`);
+    }
+  }
+
+  private onMessage(worker: WorkerProcess, slot: Slot, message: FromWorker): void {
+    switch (message.type) {
+      case "hello":
+        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.fill(worker, slot);
+        return this.onOtherRelease(worker, slot, message.version);
+      case "listening":
+        worker.usesIoUring = message.usesIoUring;
+        if (++worker.listeners >= this.handles.size) this.onServing(worker, slot);
+        return this.checkListening();
+      case "handed-over":
+        return this.host.handedOver(worker.pid, message.report);
+      case "fatal": {
+        const { listener, code } = message;
+        const address = listener && this.host.listeners[listener];
+        slot.failure = address && code ? portFailure(listener, address, code) : new Failure(message.message);
+        if (this.phase === "starting") this.host.fail(slot.failure);
+        return;
+      }
+      case "report":
+        return this.onReport(worker, message.report);
+      case "limit-usage":
+        return this.onLimitUsage(worker.pid, message);
+      case "rehearsed":
+        return this.rehearsals.get(message.id)?.(message.rehearsal);
+      case "not-reconfigured":
+        worker.refusal = message.message;
+        return this.host.log.error({ pid: worker.pid, cause: message.message }, "a worker cannot apply the settings");
+      case "evict":
+        return this.host.evict(message.route, message.endpoint, message.cause);
+      case "log":
+        return this.host.log[message.level]({ ...message.fields, pid: worker.pid }, message.message);
+      case "access-log":
+        return this.host.accessLog(message.lines);
+    }
+  }
+
+  private fill(worker: WorkerProcess, slot: Slot): void {
+    if (this.phase === "draining" || this.retired.has(worker)) return;
+    worker.send({ type: "setup", setup: this.host.setup() });
+    for (const changes of this.host.table()) worker.send(tableMessage(changes));
+    this.backlogLimit = Math.max(this.backlogLimit, worker.backlog + BACKLOG_CHANGES);
+    worker.phase = "filling";
+    const elsewhere = this.loads.elsewhere(worker);
+    if (elsewhere.length > 0) worker.send({ type: "loads", elsewhere });
+    worker.send({ type: "health", healthyFrom: this.healthyFrom });
+    for (const briefing of this.briefings) for (const message of briefing()) worker.send(message);
+    worker.send({ type: "tails", tails: this.requests.orders });
+    const { backlog } = this.host;
+    for (const [name, handle] of this.handles) worker.send({ type: "listen", name, backlog }, handle);
+    if (this.handles.size === 0) void worker.sync().then(() => this.onServing(worker, slot));
+  }
+
+  private onOtherRelease(worker: WorkerProcess, slot: Slot, version: string): void {
+    slot.failure = new Failure(
+      `the code on disk is release ${version}, and ${VERSION} is running\nRun \`router2g upgrade\`.`,
+    );
+    worker.kill();
+    // With no worker left, a whole generation of the new release is better than no service.
+    if (this.serving.length === 0) this.host.fail(slot.failure);
+  }
+
+  private onServing(worker: WorkerProcess, slot: Slot): void {
+    if (worker.phase !== "filling" || this.phase === "draining") return;
+    worker.phase = "serving";
+    worker.servingSince = performance.now();
+    this.share();
+    if (this.phase === "running" && slot.deaths > 0) this.host.log.info({ pid: worker.pid }, "replaced a worker");
+    if (this.phase === "running" || this.serving.length < this.host.count) return;
+    this.phase = "running";
+    this.accepting.open();
+  }
+
+  private onReport(worker: WorkerProcess, report: WorkerReport): void {
+    const { connections, tunnels, full, loads } = report;
+    this.hear(worker.pid, report);
+    Object.assign(worker, { connections, tunnels, full });
+    this.share();
+    this.relayLoads(worker, this.loads.update(worker, loads));
+  }
+
+  private onGone(worker: WorkerProcess, slot: Slot, how: string): void {
+    this.all.delete(worker);
+    this.hear(worker.pid, null);
+    this.checkListening();
+    const wasRetired = this.retired.delete(worker);
+    this.relayLoads(worker, this.loads.forget(worker));
+    if (this.phase === "draining") return void (this.all.size === 0 && this.drained.open());
+    this.share();
+    if (!wasRetired) this.replace(slot, worker, how);
+  }
+
+  private replace(slot: Slot, worker: WorkerProcess | null, how: string): void {
+    this.deaths++;
+    if (++slot.deaths === TRIES_AT_START && this.phase === "starting") {
+      return this.host.fail(new Failure(`a worker ${how} while starting\nCheck the installation and the limits.`));
+    }
+    const pause = slot.backoff.next(worker?.servingSince ? performance.now() - worker.servingSince : 0);
+    const cause = slot.failure?.message ?? how;
+    this.host.log.error({ pid: worker?.pid, cause, replace_in_ms: pause }, "a worker died");
+    setTimeout(() => this.spawn(slot), pause);
+  }
+
+  private share(): void {
+    if (this.phase === "draining") return;
+    const workers = this.serving;
+    shareOut(workers).forEach((share, index) => workers[index].offer(share));
+  }
+
+  private relayLoads(from: WorkerProcess, addresses: string[]): void {
+    if (addresses.length === 0) return;
+    for (const worker of this.all) {
+      if (worker === from || !worker.hasSetup) continue;
+      worker.send({ type: "loads", elsewhere: this.loads.elsewhere(worker, addresses) });
+    }
+  }
+}

@@ -1,0 +1,48 @@
+import { constants, openSync } from "node:fs";
+import type { WorkerSetup } from "../ipc/worker-messages.js";
+import { AccessLog } from "../../observe/access-log.js";
+import { LogSink } from "../../observe/log-sink.js";
+import { Output } from "../../base/output.js";
+import { MasterLine } from "./master-line.js";
+
+/** Without O_NONBLOCK, a named pipe that nobody reads would hold the worker for good. */
+const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NONBLOCK;
+const LAST_FLUSH_MS = 1000;
+/** How long a file that has been replaced has to take the lines that were meant for it. */
+const CLOSE_MS = 30_000;
+
+/** Where a worker's lines go. */
+export class Logs {
+  readonly master = new MasterLine((lines) => (this.stdout ??= new Output()).write(lines));
+  private access: AccessLog | null = null;
+  private stdout: Output | null = null;
+  private file: LogSink | null = null;
+  private readonly closing = new Set<LogSink>();
+
+  /** Takes the place of the log that was open, which keeps its lines. If it throws, that one stays. */
+  openAccessLog({ accessLog: target, proxy }: Pick<WorkerSetup, "accessLog" | "proxy">): AccessLog | null {
+    const file = target.to === "file" ? this.openFile(target.file) : null;
+    this.access?.flush();
+    if (this.file) this.close(this.file);
+    this.file = file;
+    const write = (lines: string): void => (file ? file.write(lines) : this.master.sendAccessLines(lines));
+    return (this.access = target.to === "off" ? null : new AccessLog(proxy, write));
+  }
+
+  async flush(): Promise<void> {
+    this.access?.flush();
+    const sinks = [this.file, this.stdout, ...this.closing].flatMap((sink) => sink ?? []);
+    await Promise.all(sinks.map((sink) => sink.flush(LAST_FLUSH_MS)));
+  }
+
+  private openFile(file: string): LogSink {
+    return new LogSink(openSync(file, APPEND, 0o640), ({ dropped, cause }) => {
+      this.master.complain("warn", "the access log cannot be written", { file, dropped, cause });
+    });
+  }
+
+  private close(file: LogSink): void {
+    this.closing.add(file);
+    void file.close(CLOSE_MS).then(() => this.closing.delete(file));
+  }
+}

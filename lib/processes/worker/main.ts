@@ -1,0 +1,105 @@
+// The entry of a worker process.
+import { writeSync } from "node:fs";
+import { Socket } from "node:net";
+import { within } from "../../base/waiting.js";
+import { KeeperLine, PROTOCOL_VERSION, PULSE_MS, type ListenerName, type ToWorker } from "../ipc/worker-messages.js";
+import type { SocketHandle } from "../../transport/transport.js";
+import { VERSION } from "../../version.js";
+import { Logs } from "./logs.js";
+import { Worker } from "./worker.js";
+
+/** How long a worker that is leaving waits for a master that does not read. */
+const LAST_WORDS_MS = 1000;
+
+const logs = new Logs();
+const { master } = logs;
+let worker: Worker | null = null;
+let isLeaving = false;
+let isExiting = false;
+
+function onMessage(message: ToWorker, handle: SocketHandle): void {
+  switch (message.type) {
+    case "setup":
+      try {
+        worker = new Worker(message.setup, logs);
+      } catch (error) {
+        void giveUp(error);
+      }
+      return;
+    case "listen":
+      return void worker?.listen(message.name, handle, message.backlog).then(
+        () =>
+          master.send({ type: "listening", name: message.name, usesIoUring: worker?.transport.usesIoUring ?? false }),
+        (error) => giveUp(error, message.name),
+      );
+    case "drain":
+      return drain(message.patience, message.timeout);
+    case "halt":
+      return halt();
+    default:
+      return worker?.apply(message);
+  }
+}
+
+async function giveUp(error: unknown, listener?: ListenerName): Promise<void> {
+  const { message, code } = error as NodeJS.ErrnoException;
+  await within(LAST_WORDS_MS, master.sendLast({ type: "fatal", message, code, listener }));
+  process.exit(1);
+}
+
+function drain(patience = 0, timeout?: number): void {
+  worker?.tunnelManager.drain(patience, timeout);
+  worker?.drain("stop");
+  void leave();
+}
+
+function supersede(): void {
+  worker?.tunnelManager.supersede();
+  worker?.drain("upgrade");
+  void leave();
+}
+
+async function leave(): Promise<void> {
+  if (isLeaving) return;
+  isLeaving = true;
+  await worker?.drained();
+  await exit();
+}
+
+/** Cuts what is still open, so that each request and tunnel has its access line. */
+function halt(): void {
+  if (!worker) process.exit(0);
+  const cut = worker.cutAll().catch((error: unknown) => worker?.reportException(error));
+  void within(LAST_WORDS_MS, cut).then(exit);
+}
+
+async function exit(): Promise<void> {
+  if (isExiting) return;
+  isExiting = true;
+  await logs.flush();
+  if (worker) await within(LAST_WORDS_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
+  process.exit(0);
+}
+
+function pulse(): void {
+  try {
+    writeSync(KeeperLine.Life, `${process.pid}\n`);
+  } catch {
+    // The keeper is gone, or is not reading.
+  }
+}
+
+function onKeeperLineClosed(line: KeeperLine, action: () => void): void {
+  new Socket({ fd: line, allowHalfOpen: true }).on("end", action).on("error", action).resume();
+}
+
+onKeeperLineClosed(KeeperLine.Life, halt);
+onKeeperLineClosed(KeeperLine.Retire, () => drain());
+onKeeperLineClosed(KeeperLine.Supersede, supersede);
+process.on("message", (message, handle) => onMessage(message as ToWorker, handle as unknown as SocketHandle));
+process.on("disconnect", () => {
+  setInterval(pulse, PULSE_MS).unref();
+  worker?.onOrphaned();
+});
+pulse();
+master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });

@@ -1,0 +1,46 @@
+import type { FromWorker, LogLevel } from "../ipc/worker-messages.js";
+import { logLine } from "../../base/output.js";
+
+/** Access lines that may wait for a master that is not reading. */
+const MAX_UNSENT_LOG = 4 * 1024 * 1024;
+const COMPLAIN_EVERY_MS = 10_000;
+
+/** A worker's way to its master, and what it does with its logs when the master is gone. */
+export class MasterLine {
+  private unsentLog = 0;
+  private readonly complaints = new Map<string, { quietUntil: number; skipped: number }>();
+
+  constructor(private readonly writeStdout: (lines: string) => void) {}
+
+  /** `onSent` is called whether or not the message got there. */
+  send(message: FromWorker, onSent: () => void = () => {}): void {
+    if (process.connected) process.send?.(message, undefined, undefined, onSent);
+    else onSent();
+  }
+
+  /** Resolves once all earlier messages have left. */
+  sendLast(message: FromWorker): Promise<void> {
+    return new Promise((resolve) => this.send(message, resolve));
+  }
+
+  sendAccessLines(lines: string): void {
+    if (!process.connected) return this.writeStdout(lines);
+    if (this.unsentLog > MAX_UNSENT_LOG) {
+      return this.complain("warn", "access log lines are being dropped", { cause: "the master is not reading them" });
+    }
+    this.unsentLog += lines.length;
+    this.send({ type: "access-log", lines }, () => (this.unsentLog -= lines.length));
+  }
+
+  /** Logs a message, but the same one only every few seconds. One limit does not hide another. */
+  complain(level: LogLevel, message: string, fields: Record<string, string | number>): void {
+    const time = performance.now();
+    const key = "limit" in fields ? `${message} ${fields.limit}` : message;
+    const earlier = this.complaints.get(key);
+    if (earlier && time < earlier.quietUntil) return void earlier.skipped++;
+    this.complaints.set(key, { quietUntil: time + COMPLAIN_EVERY_MS, skipped: 0 });
+    if (earlier?.skipped) fields = { ...fields, repeats: earlier.skipped };
+    if (process.connected) return this.send({ type: "log", level, message, fields });
+    this.writeStdout(logLine(level, message, { ...fields, pid: process.pid }));
+  }
+}

@@ -1,0 +1,84 @@
+// How an old worker gives tunnels to a new one, which may be of another release. `docs/handover.md` has the format.
+import { readdirSync, rmSync } from "node:fs";
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { TunnelPlace } from "../../../observe/tunnel-counters.js";
+
+export const HANDOVER = { format: "router2g-handover", version: 1 };
+
+/** The taker's first line. It names every version that it reads. */
+export interface Greeting {
+  format: string;
+  versions: number[];
+  ticket: number;
+}
+
+export interface Offer {
+  version: number;
+  tunnels: (TunnelPlace & { note: string })[];
+  /** In base64. */
+  records: string;
+}
+
+export type Answer = { staged: number } | { refusal: string };
+
+/** The giver has let go of what was staged. Until this comes, the taker must not touch it. */
+export interface Commit {
+  commit: true;
+}
+
+/** A worker that takes tunnels has two sockets in the directory: one for lines, and one for descriptors. */
+export interface Door {
+  name: string;
+  generation: number;
+  pid: number;
+}
+
+export const inboxName = (name: string): string => `${name}.fd`;
+
+export function listDoors(directory: string): Door[] {
+  try {
+    return readdirSync(directory).flatMap((name) => {
+      const [, generation, pid] = /^(\d+)-(\d+)$/.exec(name) ?? [];
+      return pid ? { name, generation: Number(generation), pid: Number(pid) } : [];
+    });
+  } catch {
+    return [];
+  }
+}
+
+export function removeDoor(directory: string, name: string): void {
+  try {
+    for (const file of [name, inboxName(name)]) rmSync(join(directory, file), { force: true });
+  } catch {
+    // Whoever tries it is refused, and goes on to the next.
+  }
+}
+
+/** Lines of JSON, both ways. */
+export class Wire {
+  private readonly lines: AsyncIterator<string, undefined>;
+
+  constructor(readonly socket: Socket) {
+    const reader = createInterface({ input: socket });
+    // A failure shows as the end of the lines.
+    for (const emitter of [socket, reader]) emitter.on("error", () => {});
+    socket.on("close", () => reader.close());
+    this.lines = reader[Symbol.asyncIterator]();
+  }
+
+  /** Settles once the system has the line, or never will. */
+  send(message: Greeting | Offer | Answer | Commit): Promise<void> {
+    return new Promise((resolve) => this.socket.write(`${JSON.stringify(message)}\n`, () => resolve()));
+  }
+
+  /** Null at the end, and for a line that is no JSON. */
+  async next<Message>(): Promise<Partial<Message> | null> {
+    try {
+      return JSON.parse((await this.lines.next()).value ?? "null") as Partial<Message> | null;
+    } catch {
+      return null;
+    }
+  }
+}

@@ -1,0 +1,110 @@
+import { placeKey } from "../../ipc/tunnel-orders.js";
+import type { TunnelKind, TunnelCounters } from "../../../observe/tunnel-counters.js";
+import type { DismissalOrder, Tunnels } from "../../../transport/tunnels.js";
+
+/** So few make no storm, and close at once. */
+const HANDFUL = 5;
+/** How long past its end a plan waits for handshakes that were under way. */
+const LATECOMERS_MS = 60_000;
+const ALL: TunnelKind[] = ["websocket", "sticky"];
+const MOST = 2 ** 31 - 1;
+
+export interface Plan {
+  reason: DismissalOrder["reason"];
+  /** Whose WebSockets, if not everybody's. */
+  at?: { route: string; address: string };
+  /** How many, if not all. Sticky ones would only come back, so they are then left alone. */
+  quota?: number;
+  /** Its first closes are past. While tunnels move between workers, each worker may hold a mere handful of many. */
+  isResumed?: boolean;
+  startsAt: number;
+  endsAt: number;
+}
+
+class Progress {
+  closed = 0;
+  /** As of the last look. */
+  left = 0;
+  /** Closes that are due, and the share of the next. */
+  private credit: number;
+  private lookedAt: number;
+
+  constructor(readonly plan: Plan) {
+    this.credit = plan.isResumed ? 0 : 1;
+    this.lookedAt = plan.startsAt;
+  }
+
+  get quotaLeft(): number {
+    return (this.plan.quota ?? MOST) - this.closed;
+  }
+
+  /** What is left is spread over the time that is left, so the pace follows peers that leave by themselves. */
+  takeDue(now: number): number {
+    const { lookedAt, plan, quotaLeft } = this;
+    const left = Math.min(this.left, quotaLeft);
+    this.lookedAt = now;
+    if (now >= plan.endsAt) return quotaLeft;
+    if (this.closed + left <= HANDFUL && !plan.isResumed) return left;
+    this.credit += (Math.max(left - this.credit, 0) * (now - lookedAt)) / (plan.endsAt - lookedAt);
+    const due = Math.floor(this.credit);
+    this.credit -= due;
+    return Math.min(due, quotaLeft);
+  }
+}
+
+/** Closes WebSockets evenly over time, so that their clients do not all come back at once. */
+export class Pacer {
+  private readonly byEndpoint = new Map<string, Progress>();
+  private whole: Progress | null = null;
+
+  constructor(
+    private readonly sets: Tunnels[],
+    private readonly counters: TunnelCounters,
+  ) {}
+
+  /** It replaces the plan for the same endpoint. Of two for everybody, the one that ends sooner holds. */
+  add(plan: Plan, now: number): void {
+    const progress = new Progress(plan);
+    if (plan.at) this.byEndpoint.set(keyOf(plan.at), progress);
+    else if (plan.endsAt < (this.whole?.plan.endsAt ?? Infinity)) this.whole = progress;
+    else return;
+    this.carryOut([progress], () => 0);
+    if (now >= plan.startsAt) this.carryOut([progress], () => progress.takeDue(now));
+  }
+
+  withdraw(at: NonNullable<Plan["at"]>): void {
+    this.byEndpoint.delete(keyOf(at));
+  }
+
+  onTick(now: number): void {
+    for (const [key, { plan, quotaLeft }] of this.byEndpoint) {
+      if (quotaLeft === 0 || now > plan.endsAt + LATECOMERS_MS) this.byEndpoint.delete(key);
+    }
+    if (this.byEndpoint.size > 0) this.carryOut([...this.byEndpoint.values()], (progress) => progress.takeDue(now));
+    const { whole } = this;
+    if (whole) this.carryOut([whole], () => (now >= whole.plan.startsAt ? whole.takeDue(now) : 0));
+  }
+
+  private carryOut(all: Progress[], dueOf: (progress: Progress) => number): void {
+    const steps = all.flatMap((progress) => {
+      const { reason, at, quota } = progress.plan;
+      const groups = this.counters.groups(quota === undefined ? ALL : ["websocket"], at);
+      const order = { groups, reason, count: dueOf(progress) };
+      progress.left = 0;
+      return groups.length > 0 ? { progress, order } : [];
+    });
+    if (steps.length === 0) return;
+    for (const set of this.sets) {
+      set.dismiss(steps.map(({ order }) => order)).forEach(({ closed, left }, index) => {
+        const { progress, order } = steps[index];
+        order.count -= closed;
+        progress.closed += closed;
+        progress.left += left;
+      });
+    }
+  }
+}
+
+function keyOf({ route, address }: NonNullable<Plan["at"]>): string {
+  return placeKey(route, address);
+}

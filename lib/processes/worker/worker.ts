@@ -1,0 +1,308 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { messageOf } from "../../base/failure.js";
+import { monotonicNow } from "../../base/monotonic.js";
+import type { ProxySettings } from "../../config/settings.js";
+import type { Proxy } from "../../proxy/sides.js";
+import { prepareKeys } from "../../proxy/signature.js";
+import { RequestQueue } from "../../proxy/request-queue.js";
+import { type DrainReason, ClientConnections, offeredProtocols } from "../../proxy/downstream/client-connections.js";
+import { NewConnection } from "../../proxy/downstream/new-connection.js";
+import type { Question } from "../ipc/explanation.js";
+import type { ListenerName, ToWorker, Vitals, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
+import { Limiter } from "../../proxy/limits/limiter.js";
+import type { AccessLog } from "../../observe/access-log.js";
+import { fileLimit } from "../../observe/file-limit.js";
+import { RequestFeed } from "../../observe/request-feed.js";
+import { Counters } from "../../observe/counters.js";
+import { residentMemory } from "../../observe/usage.js";
+import type { EndpointSpec, TableChange } from "../../routing/changes.js";
+import { Guards } from "../../routing/guards.js";
+import { RouteTable } from "../../routing/route-table.js";
+import { clock } from "../../base/clock.js";
+import { Deadlines } from "../../base/deadlines.js";
+import { openTransport } from "../../transport/open-transport.js";
+import { onEveryTick, TICK_MS } from "../../base/ticks.js";
+import type { SocketHandle, Transport } from "../../transport/transport.js";
+import type { TunnelSummary } from "../../transport/tunnels.js";
+import { Pools } from "../../proxy/upstream/pools.js";
+import { Acceptor } from "./acceptor.js";
+import { applyLoads, LoadReports } from "./load-reports.js";
+import type { Logs } from "./logs.js";
+import { LoopDelay } from "./loop-delay.js";
+import { countRequests, cutRequests } from "./open-requests.js";
+import { rehearse } from "./dry-run.js";
+import { Shedder } from "./shedder.js";
+import { TunnelManager } from "./tunnels/tunnel-manager.js";
+import { WebSocketLoads } from "./websocket-loads.js";
+
+const QUIET_REPORTS_SKIPPED = 9;
+const BUSY_REQUESTS_A_TICK = 100;
+const DRAIN_POLL_MS = 20;
+/** After an upgrade, a worker may wait an hour for its last connection. */
+const QUICK_DRAIN_POLLS = 100;
+
+/** Carries traffic by its own copy of the table, and asks nobody anything during a request. */
+export class Worker implements Proxy {
+  settings: ProxySettings;
+  readonly transport: Transport;
+  readonly table = new RouteTable();
+  readonly deadlines = new Deadlines();
+  readonly upstreams: Pools;
+  readonly requestQueue: RequestQueue = new RequestQueue(this);
+  accessLog: AccessLog | null = null;
+  readonly counters = new Counters();
+  readonly feed = new RequestFeed();
+  readonly loads = new LoadReports(() => this.report(true));
+  readonly webSockets = new WebSocketLoads(this.counters.tunnels, () =>
+    this.sendReport(this.takeReport(this.feed.hasTroubles, false)),
+  );
+  readonly limiter = new Limiter(this, (usage) => this.logs.master.send(usage));
+  guards: Guards | null = null;
+  private readonly door: ClientConnections;
+  readonly tunnelManager: TunnelManager;
+  private readonly intake: Acceptor;
+  private readonly loopDelay = new LoopDelay();
+  private lastReport: WorkerReport | null = null;
+  private skippedReports = 0;
+  private ticksSinceCounts = 0;
+  private ticksSinceTraffic = 0;
+  private countedFrom = clock.wall;
+  private healthyFrom: number | null = null;
+
+  constructor(
+    setup: WorkerSetup,
+    private readonly logs: Logs,
+  ) {
+    this.settings = setup.proxy;
+    this.webSockets.isAlone = setup.isAlone;
+    this.transport = openTransport(setup.transport, (summary) => this.onTunnelClosed(summary), setup.proxy.ioUring);
+    this.upstreams = new Pools(this, () => shedder.makeRoomForLink());
+    this.door = new ClientConnections(this);
+    const shedder: Shedder = new Shedder(this.door, this.upstreams, fileLimit());
+    this.tunnelManager = new TunnelManager({
+      transport: this.transport,
+      streamTunnels: this.door.streamTunnels,
+      counters: this.counters,
+      master: logs.master,
+      hasRoom: () => !this.intake.isFull,
+      onMoved: ({ route }, note, by) =>
+        by > 0 ? this.limiter.onTunnelArrived(route, note) : void this.limiter.onTunnelGone(route, note),
+    });
+    this.configure(setup);
+    const census = {
+      connections: () => this.door.clientCount,
+      reportNow: () => this.report(true),
+    };
+    this.intake = new Acceptor(census, shedder);
+    onEveryTick(() => {
+      this.loopDelay.onTick(performance.now());
+      this.intake.review();
+      this.limiter.onTick();
+      this.report(false);
+    });
+  }
+
+  /** What can fail comes first. */
+  private configure({ proxy, tls, backendTls, accessLog, tunnels }: WorkerSetup): void {
+    if (tls) {
+      this.transport.setServerTls(tls, offeredProtocols(proxy));
+      this.transport.setTicketKeys(tls.ticketKeys);
+    }
+    this.accessLog = this.logs.openAccessLog({ accessLog, proxy });
+    this.settings = proxy;
+    this.feed.redaction = proxy.log.redactQuery;
+    this.feed.showsClients = proxy.log.clientAddress;
+    this.guards = proxy.guards.length > 0 ? new Guards(proxy.guards) : null;
+    prepareKeys(proxy.routeServices);
+    this.transport.setBackendTls(backendTls);
+    this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
+    this.door.configure(proxy);
+    this.limiter.configure(proxy);
+    this.tunnelManager.configure(proxy, tunnels);
+  }
+
+  private reconfigure(setup: WorkerSetup): void {
+    try {
+      this.configure(setup);
+      // They may have been trusted under authorities that no longer count.
+      this.upstreams.retireAll();
+    } catch (error) {
+      this.logs.master.send({ type: "not-reconfigured", message: messageOf(error) });
+    }
+  }
+
+  get isHealthy(): boolean {
+    return this.healthyFrom !== null && this.healthyFrom <= monotonicNow() && !this.tunnelManager.isDraining;
+  }
+
+  private get vitals(): Vitals {
+    return { memory: residentMemory(), loopDelay: this.loopDelay.worst };
+  }
+
+  async listen(name: ListenerName, handle: SocketHandle, backlog: number): Promise<void> {
+    const listener = await this.transport.listen(handle, backlog, (link, address, port) => {
+      new NewConnection(this.door, link, address, port, name);
+      this.intake.onAccepted();
+    });
+    if (this.door.isDraining) listener.close();
+    else this.intake.add(listener);
+  }
+
+  apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" | "halt" }>): void {
+    switch (message.type) {
+      case "reconfigure":
+        return this.reconfigure(message.setup);
+      case "table":
+        return this.changeTable(JSON.parse(message.json) as TableChange[]);
+      case "sync":
+        this.report(true);
+        return this.logs.master.send({ type: "synced", id: message.id, vitals: this.vitals });
+      case "ticket-keys":
+        return this.transport.setTicketKeys(message.keys);
+      case "inherit":
+      case "dismiss":
+      case "spare":
+        return this.tunnelManager.obey(message);
+      case "count-requests": {
+        const requests = { id: message.id, count: countRequests(this, message.route, message.address) };
+        return this.sendReport({ ...this.takeReport(), requests });
+      }
+      case "recount":
+        this.counters.tunnels.touchAll();
+        this.webSockets.repeatAll();
+        return this.report(true);
+      case "health":
+        this.healthyFrom = message.healthyFrom;
+        return;
+      case "share":
+        return this.intake.setShare(message.ceiling, message.alwaysAccepts);
+      case "rehearse":
+        return this.answer(message.id, message.question);
+      case "tails":
+        return this.feed.setTails(message.tails);
+      case "websockets":
+        return this.webSockets.hear(message.steps);
+      case "limit-usage":
+        return this.limiter.hear(message);
+      case "loads":
+        return applyLoads(this.table, message.elsewhere);
+    }
+  }
+
+  /** What arrives before this worker is healthy has been running all along, as far as anyone knows. */
+  private changeTable(changes: TableChange[]): void {
+    const arrivedAt = this.isHealthy ? clock.now : -Infinity;
+    for (const change of changes) {
+      this.table.apply(change, arrivedAt);
+      this.requestQueue.onChange(change);
+    }
+  }
+
+  /** No question may cost a worker its connections. */
+  private answer(id: number, question: Question): void {
+    try {
+      this.logs.master.send({ type: "rehearsed", id, rehearsal: rehearse(this, question) });
+    } catch (error) {
+      this.reportException(error);
+    }
+  }
+
+  /** With no master, nobody will raise this worker's share again, or end a tail. */
+  onOrphaned(): void {
+    this.feed.setTails([]);
+    this.limiter.standAlone();
+    this.intake.setShare(null, true);
+  }
+
+  drain(reason: DrainReason): void {
+    if (!this.door.isDraining) this.intake.close();
+    this.door.drain(reason);
+  }
+
+  /** Resolves when the last connection has ended. The keeper bounds how long that may take. */
+  async drained(): Promise<void> {
+    for (let polls = 0; this.door.clientCount > 0 || this.transport.openLinks() > 0 || this.tunnelManager.isBusy; polls++) {
+      if (this.door.connections.size === 0) this.upstreams.closeIdleSince(Infinity);
+      await delay(polls < QUICK_DRAIN_POLLS ? DRAIN_POLL_MS : TICK_MS);
+    }
+  }
+
+  /** Resolves when all that was open has been logged. */
+  async cutAll(): Promise<void> {
+    clock.update();
+    this.drain("stop");
+    cutRequests(this, this.tunnelManager.isDrainOverdue ? "drain_timeout" : "router_stopped");
+    this.tunnelManager.closeNow();
+    this.transport.flush();
+    while (this.transport.tunnels.size > 0) await delay(1);
+  }
+
+  onTunnelClosed(summary: TunnelSummary): void {
+    const { route, kind } = this.counters.tunnels.placeOf(summary.group);
+    if (kind === "other") summary.closeCode = 0;
+    summary.note = this.limiter.onTunnelGone(route, summary.note);
+    this.counters.countTunnel(summary);
+    this.accessLog?.recordTunnel(summary);
+    this.feed.noteTunnel(route, summary);
+  }
+
+  evict(route: string, endpoint: EndpointSpec, cause: string): void {
+    this.logs.master.send({ type: "evict", route, endpoint, cause });
+  }
+
+  warn(message: string, fields: Record<string, string | number>): void {
+    this.logs.master.complain("warn", message, this.loggable(fields));
+  }
+
+  inform(message: string, fields: Record<string, string | number>): void {
+    this.logs.master.complain("info", message, this.loggable(fields));
+  }
+
+  private loggable(fields: Record<string, string | number>): Record<string, string | number> {
+    if (this.settings.log.clientAddress) return fields;
+    return Object.fromEntries(Object.entries(fields).filter(([name]) => name !== "client" && name !== "peer"));
+  }
+
+  reportException(error: unknown): void {
+    const stack = error instanceof Error ? (error.stack ?? error.message) : String(error);
+    this.logs.master.complain("error", "an exception ended an exchange", { error: stack });
+  }
+
+  /** The counts as they stand. Loads that it lists are not listed again until they change. */
+  takeReport(hasCounts = true, hasTraffic = true): WorkerReport {
+    const { transport, door, intake, countedFrom } = this;
+    if (hasCounts) this.countedFrom = clock.wall;
+    if (hasTraffic) this.tunnelManager.countTraffic();
+    return {
+      connections: door.clientCount,
+      tunnels: transport.tunnels.size + door.streamTunnels.size,
+      full: intake.isFull,
+      loads: this.loads.changes(),
+      webSockets: this.webSockets.take(),
+      counts: hasCounts ? this.counters.take() : null,
+      countedFrom,
+      feed: this.feed.take(),
+    };
+  }
+
+  private report(isUrgent: boolean): void {
+    // A report stalls the requests of a busy worker, so its counts wait for the one that is due each second.
+    const isDue = isUrgent || ++this.ticksSinceCounts > QUIET_REPORTS_SKIPPED;
+    const hasCounts = this.counters.takePace() < BUSY_REQUESTS_A_TICK || isDue || this.feed.hasTroubles;
+    if (hasCounts) this.ticksSinceCounts = 0;
+    const hasTraffic = isUrgent || ++this.ticksSinceTraffic > QUIET_REPORTS_SKIPPED;
+    if (hasTraffic) this.ticksSinceTraffic = 0;
+    const report = this.takeReport(hasCounts, hasTraffic);
+    const last = this.lastReport;
+    const isSame = report.connections === last?.connections && report.tunnels === last.tunnels && !report.loads.length;
+    const hasNews = report.counts !== null || report.feed !== null || Boolean(report.webSockets?.length);
+    if (isSame && !hasNews && !isUrgent && this.skippedReports++ < QUIET_REPORTS_SKIPPED) return;
+    this.sendReport(report);
+  }
+
+  private sendReport(report: WorkerReport): void {
+    this.skippedReports = 0;
+    this.lastReport = report;
+    this.logs.master.send({ type: "report", report });
+  }
+}

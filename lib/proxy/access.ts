@@ -1,0 +1,55 @@
+// Who may send requests, by address.
+import { isIP } from "node:net";
+import type { ProxySettings } from "../config/settings.js";
+import { splitList } from "../protocols/http/grammar.js";
+import { Field } from "../protocols/http/known-fields.js";
+import type { RequestHead } from "../protocols/http/message.js";
+import { AddressList } from "../routing/address-list.js";
+import type { AccessRules } from "../routing/changes.js";
+import type { Route } from "../routing/route.js";
+import type { Client } from "./client.js";
+import type { Proxy } from "./sides.js";
+
+/** More proxies than any platform has in a row. It bounds the work that a long list can cause. */
+const MOST_PROXIES = 16;
+
+const NO_LISTS: readonly AccessRules[] = [];
+const compiled = new WeakMap<readonly string[], AddressList>();
+
+export function isListed(address: string, entries: readonly string[]): boolean {
+  let list = compiled.get(entries);
+  if (list === undefined) compiled.set(entries, (list = new AddressList(entries)));
+  return list.includes(address);
+}
+
+/** The nearest address on the request's way that is not a trusted proxy's, or null if what stands there is no address. */
+export function originOf({ fields }: RequestHead, client: Client, settings: ProxySettings): string | null {
+  const chain = client.isTrusted && settings.access.useForwardedFor ? fields.get(Field.ForwardedFor) : null;
+  let origin = client.address;
+  for (const entry of chain ? splitList(chain).slice(-MOST_PROXIES).reverse() : []) {
+    // Some balancers add the port.
+    origin = entry.replace(/^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/, "$1$2");
+    if (isIP(origin) === 0) return null;
+    if (!isListed(origin, settings.trustedProxies)) break;
+  }
+  return origin;
+}
+
+/** The lists that hold for a request, besides the router's own. */
+export function listsOver({ guards }: Proxy, route: Route, host: string, target: string): readonly AccessRules[] {
+  const lists = guards?.over(host, target, route.key) ?? NO_LISTS;
+  // A reload changes routes and settings one after the other, and a route must not be open in between.
+  const own = route.options.rules?.access;
+  return own ? [own, ...lists] : lists;
+}
+
+export function admits(
+  { allow, deny }: AccessRules,
+  request: RequestHead,
+  client: Client,
+  settings: ProxySettings,
+): boolean {
+  if (allow.length === 0 && deny.length === 0) return true;
+  const origin = originOf(request, client, settings);
+  return origin !== null && !isListed(origin, deny) && (allow.length === 0 || isListed(origin, allow));
+}

@@ -1,0 +1,195 @@
+import { needsOwnConnection } from "../protocols/http/message.js";
+import type { AttemptsRecord } from "../observe/request-record.js";
+import type { Backend, Endpoint } from "../routing/backend.js";
+import { type Filter, type Load, requestsWaiting, type Route } from "../routing/route.js";
+import { clock } from "../base/clock.js";
+import { type UpstreamPlan, RouteServiceHop } from "./upstream-plan.js";
+import type { Failure } from "./failures.js";
+import { judge, type Verdict } from "./retry.js";
+import type { Proxy, SharedWebSockets, Upstream } from "./sides.js";
+import { pickWarm } from "./slow-start.js";
+import { pinLabel } from "./sticky.js";
+import { indexOf } from "./targeting.js";
+
+const NONE_TRIED: readonly Backend[] = [];
+const WEBSOCKET = /(?:^|,)\s*websocket\s*(?:,|$)/i;
+const REFUSALS_OF_HTTP1 = new Set<Failure>(["backend_handshake_failed", "backend_reset"]);
+
+/** One request's way through the endpoints of its route. */
+export class Attempts implements AttemptsRecord {
+  count = 1;
+  /** A wait for an endpoint counts as the backend's time, and not the router's. */
+  firstAt = clock.now;
+  startedAt = clock.now;
+  connectedAt = -1;
+  answeredAt = -1;
+  localAddress = "";
+  private tried = NONE_TRIED;
+  /** Those of `tried` that failed otherwise than by being slow to accept. */
+  private ruledOut = NONE_TRIED;
+  private isWaiting = false;
+  private isLimited = false;
+  /** The route on which a handshake is counted. */
+  private shakingOn: Route | null = null;
+
+  private constructor(
+    private readonly proxy: Proxy,
+    readonly course: UpstreamPlan,
+    public endpoint: Endpoint,
+  ) {}
+
+  /** `loggedInAt` is the endpoint to which the client has a private connection, if there is one. */
+  static begin(proxy: Proxy, course: UpstreamPlan, loggedInAt: Endpoint | null = null): Attempts | Failure {
+    const endpoint = pick(proxy, course, NONE_TRIED, loggedInAt);
+    if (endpoint !== null) return new Attempts(proxy, course, endpoint);
+    return course.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
+  }
+
+  /** When this attempt must be over, however busy it is. */
+  get endsAt(): number {
+    const { attemptLimit, request } = this.course;
+    return attemptLimit === 0 || request.upgrade !== null ? Infinity : this.startedAt + attemptLimit;
+  }
+
+  get mustConnectBy(): number {
+    const { connect, backendHandshake } = this.course.timeouts;
+    return Math.min(this.startedAt + connect + (this.endpoint.spec.tls ? backendHandshake : 0), this.endsAt);
+  }
+
+  /** Counts the request among those that await the endpoint's response. */
+  startWaiting(): void {
+    this.isWaiting = true;
+    this.startedAt = clock.now;
+    this.connectedAt = -1;
+    this.endpoint.backend.waiting++;
+    this.isLimited = this.proxy.settings.limits.endpointRequests > 0;
+    if (this.isLimited) this.proxy.loads.begin(this);
+    if (isWebSocket(this.course))
+      this.proxy.webSockets.countHandshake((this.shakingOn = this.course.route), this.endpoint, 1);
+  }
+
+  onConnected(upstream: Upstream): void {
+    const { fields } = this.proxy.settings.log;
+    this.connectedAt = clock.now;
+    if (fields.length > 0 && fields.includes("local_address")) this.localAddress = upstream.localAddress();
+  }
+
+  onAnswered(): void {
+    this.answeredAt = clock.now;
+    this.stopWaiting();
+  }
+
+  stopWaiting(): void {
+    if (!this.isWaiting) return;
+    this.isWaiting = false;
+    this.endpoint.backend.waiting--;
+    if (this.isLimited) this.proxy.loads.end(this);
+    if (this.shakingOn !== null) this.proxy.webSockets.countHandshake(this.shakingOn, this.endpoint, -1);
+  }
+
+  /** Takes note of a failure, and moves to the endpoint to try next, if there is one. `onLeaving` is called first. */
+  advance(failure: Failure, upstream: Upstream | null, hasWholeBody: boolean, onLeaving: () => void): Verdict["retry"] {
+    const { course } = this;
+    const sent = upstream === null ? "nothing" : upstream.wasPooled ? "pooled" : "fresh";
+    const { retry, endpoint } = judge(failure, course.request, sent, hasWholeBody);
+    this.stopWaiting();
+    const next = retry === "other" ? this.pickNext(failure) : null;
+    // An endpoint that gets another try is not given up yet.
+    if (course.outside === null && next !== this.endpoint) this.blame(failure, endpoint);
+    if (retry !== "other") return retry;
+    if (next === null) return null;
+    onLeaving();
+    this.endpoint = next;
+    this.count++;
+    return retry;
+  }
+
+  private pickNext(failure: Failure): Endpoint | null {
+    const { proxy, course, endpoint } = this;
+    this.tried = [...this.tried, endpoint.backend];
+    // An app that pauses lets its queue of connections fill, and accepts again a moment later.
+    if (failure !== "connect_timeout") this.ruledOut = [...this.ruledOut, endpoint.backend];
+    const { attempts } = course.leg === RouteServiceHop.ToService ? proxy.settings.routeServices : proxy.settings;
+    if (this.count >= attempts) return null;
+    const next = pick(proxy, course, this.tried);
+    if (next !== null) return next;
+    // A backend that retires its connections by age can do so before the first stream, and is none the worse for that.
+    if (failure === "backend_refused_stream") return endpoint;
+    return this.ruledOut.length < this.tried.length ? pick(proxy, course, this.ruledOut) : null;
+  }
+
+  private blame(failure: Failure, state: Verdict["endpoint"]): void {
+    const { backend, spec } = this.endpoint;
+    const { request, route } = this.course;
+    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade or a login.
+    if (spec.protocol === "http2" && needsOwnConnection(request) && REFUSALS_OF_HTTP1.has(failure)) return;
+    if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
+    if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(route.key, spec, failure);
+  }
+}
+
+/** A route service; else where the client is logged in, or pinned; else, at the first try, one in the router's zone; else any. */
+function pick(
+  proxy: Proxy,
+  course: UpstreamPlan,
+  tried: readonly Backend[],
+  loggedInAt: Endpoint | null = null,
+): Endpoint | null {
+  const { settings, loads, table, webSockets } = proxy;
+  const { route, pin, outside } = course;
+  if (outside !== null) return outside;
+  const limit = settings.limits.endpointRequests;
+  const eligible = table.down.size === 0 ? course.fits : notDown(course, table.down);
+  const fits = limit === 0 ? eligible : withRoom(eligible, limit);
+  if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
+  const byLoad = (route.options.balancing ?? settings.balancing) === "least-connection";
+  const isFirst = tried.length === 0;
+  const isLasting = isWebSocket(course);
+  const load = isLasting ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
+  const choose = isLasting || settings.slowStart === 0 ? chooseAny : chooseWarmFirst;
+
+  let endpoint = isFirst && pin !== null ? route.find(pinLabel(settings.sticky), pin.instanceId, fits) : null;
+  if (endpoint === null && pin?.isBinding) return null;
+  if (isFirst && course.instanceIndex !== undefined) endpoint ??= route.findOnly(indexOf, course.instanceIndex, fits);
+  if (endpoint === null && isFirst && settings.preferZone && hasNear(route)) {
+    endpoint = choose(proxy, route, load, tried, nearAndWell(fits));
+  }
+  endpoint ??= choose(proxy, route, load, tried, fits);
+  if (endpoint !== null && byLoad) loads.backends.add(endpoint.backend);
+  return endpoint;
+}
+
+type Choice = typeof pickWarm;
+
+const chooseAny: Choice = (_proxy, route, load, tried, fits) => route.pick(load, tried, clock.now, fits);
+const chooseWarmFirst: Choice = (...choice) => pickWarm(...choice) ?? chooseAny(...choice);
+
+function isWebSocket({ request: { upgrade } }: UpstreamPlan): boolean {
+  return upgrade !== null && WEBSOCKET.test(upgrade);
+}
+
+function webSocketsOn(route: Route, webSockets: SharedWebSockets): Load {
+  return (endpoint) => webSockets.of(route, endpoint);
+}
+
+/** Checks can be wrong, so a request with nowhere else to go is sent to an endpoint that fails them. */
+function notDown({ route, fits, pin }: UpstreamPlan, down: ReadonlySet<string>): Filter {
+  const isUp = (endpoint: Endpoint): boolean => !down.has(endpoint.backend.address) && (fits?.(endpoint) ?? true);
+  return !pin?.isBinding && route.endpoints.some(isUp) ? isUp : fits;
+}
+
+function withRoom(fits: Filter, limit: number): Filter {
+  return (endpoint) =>
+    endpoint.backend.waiting + endpoint.backend.waitingLongElsewhere < limit && (fits?.(endpoint) ?? true);
+}
+
+const nearnessOf = ({ spec }: Endpoint): string | undefined => (spec.isNear ? "near" : undefined);
+
+function hasNear(route: Route): boolean {
+  return route.find(nearnessOf, "near") !== null;
+}
+
+function nearAndWell(fits: Filter): Filter {
+  return (endpoint) =>
+    endpoint.spec.isNear === true && endpoint.backend.restsUntil <= clock.now && (fits?.(endpoint) ?? true);
+}

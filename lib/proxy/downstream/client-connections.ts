@@ -1,0 +1,79 @@
+import type { ProxySettings } from "../../config/settings.js";
+import type { Client } from "../client.js";
+import type { Proxy } from "../sides.js";
+import { AddressList } from "../../routing/address-list.js";
+import { Deadlines, type Timed } from "../../base/deadlines.js";
+import { ScriptTunnels } from "../../transport/script-tunnels.js";
+import type { TunnelLabel } from "../../transport/tunnels.js";
+
+/** How long a connection that is over its client's limit has to send the request that will be refused. */
+export const OVER_LIMIT_PATIENCE_MS = 2000;
+
+/** "Before a request" is a handshake or a head that is unfinished, or not begun. */
+export type Idleness = "between requests" | "before a request";
+
+export type DrainReason = "stop" | "upgrade";
+
+export interface ClientConnection extends Timed {
+  /** Null while it has a request, or a tunnel. */
+  readonly idleness: Idleness | null;
+  readonly idleSince: number;
+  /** Closes an idle connection, and gives its descriptor back without lingering. */
+  shed(): void;
+  /** Take no new request, and close when none is left. It may be called again, as a stop follows an upgrade. */
+  drain(reason: DrainReason): void;
+}
+
+/** What a TLS client may choose from, best first. */
+export function offeredProtocols({ http2, spdy }: ProxySettings): string[] {
+  return [...(http2 ? ["h2"] : []), ...(spdy ? ["spdy/3.1", "spdy/3"] : []), "http/1.1", "http/1.0"];
+}
+
+/** What a worker's client connections have in common. */
+export class ClientConnections {
+  /** All but those that are tunnels, which are the transport's. */
+  readonly connections = new Deadlines<ClientConnection>();
+  trustedProxies = new AddressList([]);
+  proxyProtocolPeers = new AddressList([]);
+  /** Tunnels inside multiplexed connections. */
+  readonly streamTunnels = new ScriptTunnels((summary) => this.proxy.onTunnelClosed(summary));
+  spdyConnections = 0;
+  drainReason: DrainReason | null = null;
+
+  constructor(readonly proxy: Proxy) {}
+
+  /** Tunnels too. */
+  get clientCount(): number {
+    return this.connections.size + this.proxy.transport.tunnels.size;
+  }
+
+  get isDraining(): boolean {
+    return this.drainReason !== null;
+  }
+
+  configure(settings: ProxySettings): void {
+    this.trustedProxies = new AddressList(settings.trustedProxies);
+    this.proxyProtocolPeers = new AddressList(settings.proxyProtocol);
+  }
+
+  /** A connection has ended, and no longer counts against its client. */
+  leave(connection: ClientConnection, holder: Pick<Client, "seat" | "isOverLimit">): void {
+    this.connections.forget(connection);
+    if (holder.seat !== null) this.proxy.limiter.seats.client.free(holder.seat);
+    if (holder.isOverLimit) this.proxy.counters.occurrences.add("connection_refused");
+    holder.seat = null;
+    holder.isOverLimit = false;
+  }
+
+  /** For a tunnel that was never joined. */
+  abandon({ group, note }: TunnelLabel): void {
+    const { limiter, counters } = this.proxy;
+    limiter.onTunnelGone(counters.tunnels.placeOf(group).route, note);
+    counters.tunnels.abandon(group);
+  }
+
+  drain(reason: DrainReason): void {
+    if (this.drainReason !== "stop") this.drainReason = reason;
+    for (const connection of this.connections.all()) connection.drain(reason);
+  }
+}

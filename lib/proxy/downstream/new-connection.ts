@@ -1,0 +1,210 @@
+import { X509Certificate } from "node:crypto";
+import { Client } from "../client.js";
+import { TOKEN } from "../../protocols/http/grammar.js";
+import { PREFACE } from "../../protocols/http2/frame-watcher.js";
+import type { HandshakeResult } from "../../observe/counters.js";
+import { clock } from "../../base/clock.js";
+import { UNWATCHED } from "../../base/deadlines.js";
+import { TlsFailure, type TlsReason } from "../../transport/tls-failure.js";
+import { DeafHandler, TLS_UNTRUSTED, type Fault, type Link, type LinkHandler } from "../../transport/transport.js";
+import {
+  type ClientConnection,
+  type DrainReason,
+  type ClientConnections,
+  OVER_LIMIT_PATIENCE_MS,
+} from "./client-connections.js";
+import { Http1Downstream } from "./http1-downstream.js";
+import { Http2Connection } from "./http2-connection.js";
+import { mayStartWith, readProxyHeader } from "../../protocols/proxy-header.js";
+import { SpdyConnection } from "./spdy-connection.js";
+
+const TLS_HANDSHAKE = 0x16;
+/** Where a first record has its hello's version, and that of SSL 3, which only probes such as HAProxy's still send. */
+const HELLO_VERSION_AT = 9;
+const SSL_3 = 0x0300;
+/** Long enough for a handshake from the far side of the world. */
+const DRAIN_GRACE_MS = 1000;
+
+/** What port scans and balancers' checks end in. */
+const UNLOGGED: TlsReason[] = ["closed", "not_tls", "malformed"];
+
+const enum Expect {
+  ProxyHeader,
+  Handshake,
+  Request,
+}
+
+/** A client connection until its first bytes show whose it is, and which front it is for. */
+export class NewConnection extends DeafHandler implements ClientConnection {
+  deadline: number;
+  watchSlot = UNWATCHED;
+  readonly idleness = "before a request";
+  readonly idleSince = clock.now;
+  seat: string | null = null;
+  isOverLimit = false;
+  private isBalancer = false;
+  private expect: Expect;
+  /** Bytes too few to decide on. */
+  private held: Buffer | null = null;
+  private certificate: Buffer | null = null;
+  private isShakingHands = false;
+  private isProbe = false;
+
+  constructor(
+    private readonly door: ClientConnections,
+    private readonly link: Link,
+    private address: string,
+    private port: number,
+    private readonly scheme: Client["scheme"],
+  ) {
+    super();
+    this.expect = door.proxyProtocolPeers.includes(address) ? Expect.ProxyHeader : this.afterProxyHeader;
+    this.deadline = clock.now + door.proxy.settings.timeouts.requestHead;
+    link.handler = this;
+    door.connections.watch(this);
+    if (this.expect !== Expect.ProxyHeader) this.takeSeat();
+  }
+
+  /** One that finds none may yet be a health probe, and must otherwise be told why it is refused. */
+  private takeSeat(): void {
+    const { proxy, trustedProxies } = this.door;
+    if (!proxy.limiter.seats.client.isLimited || trustedProxies.includes(this.address)) return;
+    this.seat = proxy.limiter.seatConnection(this.address);
+    this.isOverLimit = this.seat === null;
+    if (this.isOverLimit) this.deadline = Math.min(this.deadline, clock.now + OVER_LIMIT_PATIENCE_MS);
+  }
+
+  private get afterProxyHeader(): Expect {
+    return this.scheme === "https" ? Expect.Handshake : Expect.Request;
+  }
+
+  override onData(bytes: Buffer, start: number, end: number): void {
+    if (this.held !== null) {
+      bytes = Buffer.concat([this.held, bytes.subarray(start, end)]);
+      [start, end, this.held] = [0, bytes.length, null];
+    }
+    if (this.expect === Expect.ProxyHeader) start += this.readProxyHeader(bytes.subarray(start, end));
+    if (start === end) return;
+    if (this.expect === Expect.Handshake) this.beginTls(bytes, start, end);
+    else this.chooseFront(bytes, start, end)?.onData(bytes, start, end);
+  }
+
+  /** Returns how many of the bytes it has dealt with. */
+  private readProxyHeader(bytes: Buffer): number {
+    const header = readProxyHeader(bytes);
+    if (header === "incomplete") this.held = Buffer.from(bytes);
+    if (header === "invalid") {
+      this.door.proxy.warn("closed a connection that did not start with a PROXY header", { peer: this.address });
+      this.close();
+    }
+    if (typeof header === "string") return bytes.length;
+    if (header.peer) ({ address: this.address, port: this.port } = header.peer);
+    this.isBalancer = !header.peer;
+    if (header.peer) this.takeSeat();
+    this.expect = this.afterProxyHeader;
+    return header.length;
+  }
+
+  private beginTls(bytes: Buffer, start: number, end: number): void {
+    this.expect = Expect.Request;
+    this.isShakingHands = bytes[start] === TLS_HANDSHAKE;
+    this.isProbe = end - start >= HELLO_VERSION_AT + 2 && bytes.readUInt16BE(start + HELLO_VERSION_AT) === SSL_3;
+    if (this.isShakingHands) this.link.acceptTls(bytes, start, end);
+    else if (TOKEN[bytes[start]] === 0) this.close();
+    else new Http1Downstream(this.door, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
+  }
+
+  /** Returns what takes the link's bytes from now on, or null if that is not yet known or the link is closed. */
+  private chooseFront(bytes: Buffer, start: number, end: number): LinkHandler | null {
+    const { door, link, deadline } = this;
+    this.certificate = this.scheme === "https" ? link.peerCertificate() : null;
+    // A resumed session skips the checks, and could be resumed again and again past its certificate's end.
+    if (this.certificate !== null && Date.parse(new X509Certificate(this.certificate).validTo) < clock.wall) {
+      this.onFault(TLS_UNTRUSTED, new TlsFailure({ reason: "expired", certificate: this.certificate }));
+      return null;
+    }
+    this.countHandshake("completed");
+    let protocol = this.scheme === "https" ? link.agreedProtocol() : null;
+    if (this.scheme === "http" && door.proxy.settings.http2 && bytes[start] === PREFACE[0]) {
+      const first = bytes.subarray(start, end);
+      if (mayStartWith(first, PREFACE)) protocol = "h2";
+      if (protocol === "h2" && first.length < PREFACE.length) {
+        this.held = Buffer.from(first);
+        return null;
+      }
+    }
+    if (protocol === "h2") return new Http2Connection(door, link, this.handOver(), deadline).socket;
+    if (protocol === "spdy/3.1") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3.1").socket;
+    if (protocol === "spdy/3") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3").socket;
+    return new Http1Downstream(door, link, this.handOver(), deadline);
+  }
+
+  private countHandshake(result: HandshakeResult): void {
+    if (this.isShakingHands) this.door.proxy.counters.countHandshake(result);
+    this.isShakingHands = false;
+  }
+
+  private handOver(): Client {
+    const { door, address, scheme } = this;
+    door.connections.forget(this);
+    const isTrusted = door.trustedProxies.includes(address);
+    const client = new Client(
+      address,
+      this.port,
+      scheme,
+      isTrusted,
+      this.certificate,
+      door.proxy.settings.forwardedProto,
+    );
+    client.isBalancer = this.isBalancer;
+    client.key = client.seat = this.seat;
+    client.isOverLimit = this.isOverLimit;
+    this.seat = null;
+    this.isOverLimit = false;
+    return client;
+  }
+
+  shed(): void {
+    this.close();
+  }
+
+  /** Clients do not try a first request again, and an upgrade is in no hurry. */
+  drain(reason: DrainReason): void {
+    if (reason === "stop") this.deadline = Math.min(this.deadline, clock.now + DRAIN_GRACE_MS);
+  }
+
+  /** Browsers open connections that they never use, and load balancers probe with them: neither is an error. */
+  onDeadline(): void {
+    this.close();
+  }
+
+  override onEnd(): void {
+    this.close();
+  }
+
+  override onFault(fault: Fault, tls?: TlsFailure): void {
+    if (fault.startsWith("TLS_")) this.countHandshake("failed");
+    if (tls && !this.isProbe && !UNLOGGED.includes(tls.reason)) this.logRefusal(tls);
+    this.close();
+  }
+
+  /** Each message has its own rate, so that scanners with old versions do not hide a refused certificate. */
+  private logRefusal({ code, reason, message }: TlsFailure): void {
+    const { proxy } = this.door;
+    const fields = { peer: this.address, cause: message };
+    if (code === TLS_UNTRUSTED) proxy.warn("refused a client's TLS certificate", fields);
+    else if (reason === "anonymous") proxy.inform("refused a TLS client that has no certificate", fields);
+    else proxy.inform("a client's TLS handshake failed", fields);
+  }
+
+  override onException(error: unknown): void {
+    this.door.proxy.reportException(error);
+    this.close();
+  }
+
+  private close(): void {
+    this.countHandshake("unused");
+    this.door.leave(this, this);
+    this.link.close();
+  }
+}

@@ -1,0 +1,56 @@
+import type { Side } from "../sides.js";
+import type { TunnelEnd } from "../../transport/script-tunnel.js";
+import { DEAF, type LinkHandler } from "../../transport/transport.js";
+
+/** A stream of a multiplexed connection, as the client's end of a tunnel. */
+export class StreamTunnelEnd implements TunnelEnd {
+  handler: LinkHandler = DEAF;
+  isOpen = true;
+
+  constructor(
+    private readonly side: Side,
+    private readonly onLetGo: (isReset: boolean) => void,
+  ) {}
+
+  write(bytes: Buffer, start: number, end: number): void {
+    this.side.sendBody(bytes, start, end);
+  }
+
+  pause(): void {
+    this.side.pause();
+  }
+
+  resume(): void {
+    this.side.resume();
+  }
+
+  end(): void {
+    this.side.sendEnd("");
+  }
+
+  close(): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.handler = DEAF;
+    this.end();
+    this.onLetGo(false);
+  }
+
+  reset(): void {
+    this.isOpen = false;
+    this.handler = DEAF;
+    this.onLetGo(true);
+  }
+
+  linger(): void {
+    this.close();
+  }
+
+  onEnd(): void {
+    this.handler.onEnd();
+  }
+
+  onFault(): void {
+    this.handler.onFault("ECONNRESET");
+  }
+}

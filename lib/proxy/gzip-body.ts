@@ -1,0 +1,90 @@
+import { constants, createGzip, type Gzip } from "node:zlib";
+import { clock } from "../base/clock.js";
+
+/** Each holds about 300 KiB. A response that finds none free goes as it is. */
+const MOST_AT_ONCE = 256;
+const FULL_ABOVE = 64 * 1024;
+
+let open = 0;
+
+export interface GzipReceiver {
+  onCompressed(bytes: Buffer): void;
+  /** After `write` returned false. */
+  onCompressorDrained(): void;
+  onException(error: unknown): void;
+}
+
+/** Compresses a body on Node's thread pool. What came in one turn is flushed, so that a slow stream is not held back. */
+export class GzipBody {
+  private readonly gzip: Gzip;
+  private waiting: Buffer[] = [];
+  private waitingBytes = 0;
+  private isBusy = false;
+  private isClosed = false;
+  private whenDone: (() => void) | null = null;
+
+  static get isAvailable(): boolean {
+    return open < MOST_AT_ONCE;
+  }
+
+  constructor(
+    level: number,
+    private readonly receiver: GzipReceiver,
+  ) {
+    open++;
+    this.gzip = createGzip({ level, flush: constants.Z_SYNC_FLUSH })
+      .on("data", (bytes: Buffer) => this.tell(() => receiver.onCompressed(bytes)))
+      .on("end", () => this.tell(() => this.whenDone?.()))
+      .on("error", (error) => this.tell(() => receiver.onException(error)));
+  }
+
+  get isFull(): boolean {
+    return this.waitingBytes > FULL_ABOVE;
+  }
+
+  /** Returns whether it will take more. */
+  write(bytes: Buffer, start: number, end: number): boolean {
+    this.waiting.push(Buffer.copyBytesFrom(bytes, start, end - start));
+    this.waitingBytes += end - start;
+    this.wake();
+    return !this.isFull;
+  }
+
+  end(whenDone: () => void): void {
+    this.whenDone = whenDone;
+    this.wake();
+  }
+
+  close(): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    open--;
+    this.gzip.destroy();
+  }
+
+  private wake(): void {
+    if (!this.isBusy) setImmediate(() => this.tell(() => this.feed()));
+    this.isBusy = true;
+  }
+
+  private feed(): void {
+    const wasFull = this.isFull;
+    const bytes = Buffer.concat(this.waiting);
+    this.waiting = [];
+    this.waitingBytes = 0;
+    if (this.whenDone !== null) return void this.gzip.end(bytes);
+    this.isBusy = bytes.length > 0;
+    if (this.isBusy) this.gzip.write(bytes, () => this.tell(() => this.feed()));
+    if (wasFull) this.receiver.onCompressorDrained();
+  }
+
+  private tell(action: () => void): void {
+    if (this.isClosed) return;
+    clock.update();
+    try {
+      action();
+    } catch (error) {
+      this.receiver.onException(error);
+    }
+  }
+}

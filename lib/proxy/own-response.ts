@@ -1,0 +1,75 @@
+import { STATUS_CODES } from "node:http";
+import type { ErrorPages, ProxySettings } from "../config/settings.js";
+import type { FieldLines } from "../protocols/http/fields.js";
+import { FAILURES, type Failure, type Outcome } from "./failures.js";
+import { fillIn } from "./placeholders.js";
+
+/** A response that the router makes itself. */
+export interface OwnResponse {
+  status: number;
+  reason: string;
+  lines: FieldLines;
+  body: Buffer;
+  /** Its `X-Cf-RouterError`. */
+  code?: string;
+}
+
+interface Circumstances {
+  host: string;
+  requestId: string;
+  detail: string;
+  retryAfter?: number;
+}
+
+export const NO_CIRCUMSTANCES: Circumstances = { host: "", requestId: "", detail: "" };
+
+const contentLines = (type: string): FieldLines =>
+  `Content-Type: text/${type}; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n`;
+
+export function healthResponse(isHealthy: boolean): OwnResponse {
+  const status = isHealthy ? 200 : 503;
+  const lines = `${contentLines("plain")}Cache-Control: private, max-age=0\r\nExpires: 0\r\n`;
+  return { status, reason: STATUS_CODES[status] ?? "", lines, body: Buffer.from(isHealthy ? "ok\n" : "not ready\n") };
+}
+
+export function errorResponse(
+  failure: Failure,
+  { host, requestId, detail, retryAfter }: Circumstances,
+  settings: ProxySettings,
+): OwnResponse {
+  const outcome: Outcome = FAILURES[failure];
+  const { code, cacheControl, limit } = outcome;
+  const isTimeout = failure === "response_timeout" || failure === "attempt_timeout";
+  const status = isTimeout ? settings.timeoutStatus : outcome.status;
+  const reason = outcome.reason ?? STATUS_CODES[status] ?? "";
+  const message = messageOf(outcome, host, detail);
+  const page = pageFor(status, settings.errorPages);
+
+  let lines = contentLines(page === undefined ? "plain" : "html");
+  if (code) lines += `X-Cf-RouterError: ${code}\r\n`;
+  if (cacheControl) lines += `Cache-Control: ${cacheControl}\r\n`;
+  if (limit) lines += `Router2g-Limit: ${limit}\r\n`;
+  if (retryAfter) lines += `Retry-After: ${retryAfter}\r\n`;
+  const body =
+    page === undefined
+      ? plainText(status, reason, message)
+      : html(page, { status: String(status), reason, message: message ?? "", host, request_id: requestId });
+  return { status, reason, lines, body: Buffer.from(body), code };
+}
+
+export function messageOf({ text }: Outcome, host: string, detail: string): string | undefined {
+  return text?.replace(/\{host\}|\{detail\}/g, (name) => (name === "{host}" ? host : detail));
+}
+
+function plainText(status: number, reason: string, message: string | undefined): string {
+  return message === undefined ? "" : `${status} ${reason}${message && `: ${message}`}\n`;
+}
+
+function pageFor(status: number, folder: ErrorPages | null): string | undefined {
+  return folder?.pages[status] ?? folder?.pages[`${Math.floor(status / 100)}xx`] ?? folder?.pages.error;
+}
+
+function html(page: string, values: Record<string, string>): string {
+  const escape = (text: string): string => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  return fillIn(page, (name) => (Object.hasOwn(values, name) ? escape(values[name]) : undefined));
+}

@@ -1,0 +1,30 @@
+// Tells an app that may be restarting from one that is dead.
+import type { Backend } from "../routing/backend.js";
+import { clock } from "../base/clock.js";
+import type { Attempts } from "./attempts.js";
+import type { Failure } from "./failures.js";
+
+/** A Unix socket's file goes with its server. */
+const NOT_LISTENING = new Set(["ECONNREFUSED", "ENOENT"]);
+
+/** A new endpoint's name may not have been looked up yet. */
+export function isRefusal(failure: Failure, detail: string): boolean {
+  return failure === "name_unresolved" || (failure === "connect_failed" && NOT_LISTENING.has(detail));
+}
+
+export function noteRefusal(backend: Backend, wait: number): void {
+  // After a quiet spell, it may have been back and gone again.
+  if (backend.refusingSince === null || clock.now - backend.refusedAt > wait) backend.refusingSince = clock.now;
+  backend.refusedAt = clock.now;
+}
+
+/** Until when a request that was refused may wait. That is past unless all that could serve it refuse too. */
+export function expectedUntil({ course, endpoint }: Attempts, wait: number): number {
+  let latest = endpoint.backend.refusingSince ?? -Infinity;
+  for (const other of course.route.endpoints) {
+    if (course.fits?.(other) === false) continue;
+    if (other.backend.refusingSince === null) return -Infinity;
+    latest = Math.max(latest, other.backend.refusingSince);
+  }
+  return latest + wait;
+}

@@ -1,0 +1,57 @@
+import type { Exchange } from "../exchange.js";
+import type { PendingUpstream, Proxy, Upstream, Upstreams } from "../sides.js";
+import { needsOwnConnection } from "../../protocols/http/message.js";
+import type { Endpoint, PoolKey } from "../../routing/backend.js";
+import { clock } from "../../base/clock.js";
+import { onEveryTick } from "../../base/ticks.js";
+import { Http1Pool } from "./http1-pool.js";
+import { Http2Pool } from "./http2-pool.js";
+
+/** A worker's connections to backends, of either protocol. */
+export class Pools implements Upstreams {
+  private readonly http1: Http1Pool;
+  private readonly http2 = new Map<PoolKey, Http2Pool>();
+
+  constructor(
+    proxy: Proxy,
+    private readonly onDial: () => void,
+  ) {
+    this.http1 = new Http1Pool(proxy);
+    onEveryTick(() => this.closeIdleSince(clock.now - proxy.settings.timeouts.backendIdle));
+  }
+
+  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
+    const upstream = this.openInPool(endpoint, exchange, mayBePooled);
+    if (!upstream.isReady) this.onDial();
+    return upstream;
+  }
+
+  private openInPool(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
+    const { client, attempts, request } = exchange;
+    const own = attempts && client.privateConnections?.take(attempts.course.route.key, endpoint);
+    if (own) return own.serve(exchange, true);
+    if (endpoint.spec.protocol !== "http2" || needsOwnConnection(request)) {
+      return this.http1.open(endpoint, exchange, mayBePooled);
+    }
+    let pool = this.http2.get(endpoint.poolKey);
+    if (pool === undefined) this.http2.set(endpoint.poolKey, (pool = new Http2Pool(this.http1, endpoint)));
+    return pool.open(endpoint, exchange, mayBePooled);
+  }
+
+  /** No connection that is open now gets another request. */
+  retireAll(): void {
+    this.http1.retireAll();
+    for (const pool of this.http2.values()) pool.retireAll();
+  }
+
+  /** Returns how many it closed. */
+  closeIdleSince(time: number): number {
+    let closed = this.http1.closeIdleSince(time);
+    for (const [key, pool] of this.http2) {
+      const before = pool.size;
+      if (!pool.closeIdleSince(time)) this.http2.delete(key);
+      closed += before - pool.size;
+    }
+    return closed;
+  }
+}

@@ -1,0 +1,259 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ErrorCode, Events, type Msg, type NatsConnection } from "nats";
+import { codeOf, messageOf } from "../../base/failure.js";
+import { latch, within } from "../../base/waiting.js";
+import { lastComplaint } from "./client.js";
+import { BusDialler, type BusTrouble, troubleOf } from "./dialler.js";
+import { PING_MS, RECONNECT_MS } from "./options.js";
+import { keepSubscribed } from "./subscription.js";
+import { localAddress } from "../../config/local-address.js";
+import { heartbeatInterval, type Settings } from "../../config/router-settings.js";
+import { BoundedWarning, type Log } from "../../base/log.js";
+import { BadMessage, readAnnouncement, readWithdrawal } from "../announcement.js";
+import type { Registry } from "../registry.js";
+import { servesSegment } from "../segments.js";
+
+/** What the 2012 router called itself in `router.start`. */
+const LEGACY_VERSION = 0.98;
+const LAST_READ_MS = 3000;
+const REGISTER = "router.register";
+
+/** The router's one connection to NATS. It keeps trying for as long as the router runs. */
+export class Bus {
+  state: "connected" | "disconnected" = "disconnected";
+  badMessages = 0;
+  connects = 0;
+  /** Opens when the first try has either subscribed or failed. */
+  readonly tried = latch();
+  private connection: NatsConnection | null = null;
+  private readonly dialler: BusDialler;
+  private isClosed = false;
+  private announcer: NodeJS.Timeout | undefined;
+  private lastTrouble: string | null = null;
+  /** What the router goes by on the bus. */
+  readonly id: string;
+  private readonly answers = new Map<string, () => string>();
+  private readonly listeners: (() => void)[] = [];
+  /** The subjects that this connection may not hear. */
+  private readonly denied = new Set<string>();
+  /** Ends each wait for a round trip. The client would leave those of a lost connection waiting. */
+  private readonly waits = new Set<() => void>();
+  private readonly greeting: string;
+  private readonly dropped: BoundedWarning;
+  private readonly skipped: BoundedWarning;
+
+  /** Throws `UsageError` if a file of the bus's settings cannot be used. */
+  constructor(
+    private readonly settings: Settings,
+    private readonly registry: Registry,
+    private readonly log: Log,
+  ) {
+    this.dialler = new BusDialler(settings);
+    this.dropped = new BoundedWarning(log, "dropped a bad bus message");
+    this.skipped = new BoundedWarning(log, "skipped a bad URI in a bus message");
+    this.id = `${settings.component.index}-${randomUUID()}`;
+    this.whenConnected(() => this.connects++);
+    this.answer("router.greet", () => this.greeting);
+    this.greeting = JSON.stringify({
+      id: this.id,
+      version: LEGACY_VERSION,
+      hosts: [settings.proxy.localAddress ?? localAddress(settings.bind)],
+      // Publishers read whole seconds, and one of them crashes on zero.
+      minimumRegisterIntervalInSeconds: Math.max(Math.floor(announcedHeartbeat(settings) / 1000), 1),
+      pruneThresholdInSeconds: Math.max(Math.floor(settings.routeTtl / 1000), 1),
+    });
+  }
+
+  /** Whether an app's heartbeat would reach the router. */
+  get hearsApps(): boolean {
+    return this.state === "connected" && !this.denied.has(REGISTER);
+  }
+
+  /** Replies to each request on `subject`. Call it before `run`. */
+  answer(subject: string, reply: () => string): void {
+    this.answers.set(subject, reply);
+  }
+
+  /** `listener` is called after each connection, the first and those that follow an outage. */
+  whenConnected(listener: () => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** False if the message is lost: the bus is down, or takes none so large. */
+  publish(subject: string, body: string | Uint8Array): boolean {
+    if (this.state !== "connected" || !this.connection || this.connection.isClosed()) return false;
+    try {
+      this.connection.publish(subject, body);
+      return true;
+    } catch (error) {
+      this.log.warn({ subject, cause: codeOf(error) ?? messageOf(error) }, "cannot publish on the bus");
+      return false;
+    }
+  }
+
+  async run(): Promise<void> {
+    const { announceInterval } = this.settings.bus;
+    if (announceInterval > 0) this.announcer = setInterval(() => this.announce(), announceInterval);
+    while (!this.isClosed) {
+      // Messages are lost until there is a connection, so only a try that follows hard on another waits.
+      const pause = sleep(RECONNECT_MS);
+      const outcome = await this.dialler.dial();
+      if (Array.isArray(outcome)) this.onTrouble(outcome);
+      else await this.serve(outcome);
+      this.tried.open();
+      await pause;
+    }
+  }
+
+  /** Reads what the server already has for this master, and then leaves the bus for good. */
+  async close(): Promise<void> {
+    this.isClosed = true;
+    clearInterval(this.announcer);
+    await within(LAST_READ_MS, this.caughtUp());
+    await this.connection?.close();
+  }
+
+  /** True once everything that the server had for this router has been read. */
+  async caughtUp(): Promise<boolean> {
+    const { connection } = this;
+    if (!connection) return false;
+    const { opened, open } = latch();
+    this.waits.add(open);
+    const answered = await within(3 * PING_MS, Promise.race([connection.flush(), opened])).catch(() => false);
+    this.waits.delete(open);
+    return answered && connection === this.connection && this.hearsApps;
+  }
+
+  private async serve(connection: NatsConnection): Promise<void> {
+    if (this.isClosed) return connection.close();
+    const server = connection.getServer();
+    if (!connection.isClosed()) this.onConnected(connection);
+    const error = await connection.closed();
+    this.connection = null;
+    this.state = "disconnected";
+    this.denied.clear();
+    for (const endWait of this.waits) endWait();
+    if (this.isClosed) return;
+    const { cause, advice } = troubleOf(server, error);
+    this.log.warn({ server, cause, advice }, "lost the bus");
+  }
+
+  private listen(connection: NatsConnection): void {
+    const { segments, bus } = this.settings;
+    this.subscribe(connection, REGISTER, (message) => {
+      const body = bodyOf(message);
+      let hasBadUri = false;
+      const announcement = readAnnouncement(this.parse(body), bus.maxNames, bus.backendTls, (fault) => {
+        hasBadUri = true;
+        this.onBadUri(message, fault);
+      });
+      if (!servesSegment(segments, announcement.registration.segment)) return;
+      const { endpoint } = announcement.registration;
+      const mayBeHttp2 = bus.backendHttp2 === "always" || (bus.backendHttp2 === "tls" && endpoint.tls !== undefined);
+      // The saved table may hold the message as it came only if that reads the same without these settings.
+      const isAsSent = !hasBadUri && bus.backendTls && (mayBeHttp2 || endpoint.protocol !== "http2");
+      if (!mayBeHttp2 && endpoint.protocol) delete endpoint.protocol;
+      this.registry.register("bus", announcement, performance.now(), isAsSent ? body : undefined);
+    });
+    this.subscribe(connection, "router.unregister", (message) => {
+      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames, bus.backendTls, (fault) =>
+        this.onBadUri(message, fault),
+      );
+      if (servesSegment(segments, withdrawal.segment)) this.registry.unregister("bus", withdrawal);
+    });
+    for (const [subject, answer] of this.answers) {
+      this.subscribe(connection, subject, (message) => void message.respond(answer()));
+    }
+  }
+
+  private subscribe(connection: NatsConnection, subject: string, handle: (message: Msg) => void): void {
+    keepSubscribed(connection, subject, {
+      onMessage: (message) => {
+        try {
+          handle(message);
+        } catch (error) {
+          this.badMessages++;
+          this.dropped.warn({ subject, cause: messageOf(error), bytes: message.data.length });
+        }
+      },
+      onDenied: () => {
+        this.denied.add(subject);
+        this.reportDenial("subscription", subject);
+      },
+      onGranted: () => {
+        this.denied.delete(subject);
+        this.log.info({ subject }, "the bus now grants the router a subject");
+        if (subject === REGISTER) this.askAppsToRegister();
+      },
+    });
+  }
+
+  private onBadUri({ subject }: Msg, fault: BadMessage): void {
+    this.badMessages++;
+    this.skipped.warn({ subject, cause: fault.message });
+  }
+
+  private parse(body: Buffer): unknown {
+    const { maxMessage } = this.settings.bus;
+    if (body.length > maxMessage) throw new BadMessage(`it is larger than bus.max_message, ${maxMessage} bytes`);
+    try {
+      return JSON.parse(body.toString());
+    } catch {
+      throw new BadMessage("it is not JSON");
+    }
+  }
+
+  /** A server keeps the connection after some refusals, such as that of one subscription too many. */
+  private async reportRefusals(connection: NatsConnection): Promise<void> {
+    for await (const { type, data, permissionContext } of connection.status()) {
+      if (type !== Events.Error) continue;
+      if (permissionContext?.operation === "publish") this.reportDenial("publish", permissionContext.subject);
+      if (data !== ErrorCode.ProtocolError) continue;
+      this.log.warn({ cause: lastComplaint(connection) }, "the bus reports an error");
+    }
+  }
+
+  private reportDenial(operation: string, subject: string): void {
+    this.log.error({ operation, subject }, "the bus denies the router a subject; grant it to the router's user");
+  }
+
+  private onConnected(connection: NatsConnection): void {
+    void this.reportRefusals(connection);
+    this.listen(connection);
+    this.connection = connection;
+    this.state = "connected";
+    this.lastTrouble = null;
+    this.log.info({ server: connection.getServer() }, "connected to the bus");
+    this.askAppsToRegister();
+    for (const listener of this.listeners) listener();
+    void this.caughtUp().then(this.tried.open);
+  }
+
+  private onTrouble(troubles: BusTrouble[]): void {
+    const { cause, advice } = troubles.find((trouble) => trouble.advice) ?? troubles[0];
+    if (cause === this.lastTrouble) return;
+    this.lastTrouble = cause;
+    const servers = troubles.map(({ server }) => server);
+    this.log.warn({ servers, cause, advice }, "cannot use the bus; still trying");
+  }
+
+  private askAppsToRegister(): void {
+    this.registry.restartClocks("bus", performance.now());
+    this.announce();
+  }
+
+  private announce(): void {
+    this.publish("router.start", this.greeting);
+  }
+}
+
+/** The client never reuses the memory of a message. */
+function bodyOf({ data }: Msg): Buffer {
+  return Buffer.isBuffer(data) ? data : Buffer.from(data.buffer, data.byteOffset, data.length);
+}
+
+/** In milliseconds. An app may miss two heartbeats, whatever the settings say. */
+function announcedHeartbeat({ bus, routeTtl }: Settings): number {
+  return bus.heartbeat === null ? heartbeatInterval(routeTtl) : Math.min(bus.heartbeat, routeTtl / 3);
+}

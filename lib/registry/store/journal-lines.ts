@@ -1,0 +1,79 @@
+import {
+  readAnnouncement,
+  readBalancing,
+  readRoute,
+  readRouteServiceUrl,
+  readWithdrawal,
+  uriOf,
+  writeAnnouncement,
+} from "../announcement.js";
+import type { Fact, Silence } from "../facts.js";
+import { LOSSES } from "../reservations.js";
+import { isLive } from "../route.js";
+
+/** A fact as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
+export function writeFact(fact: Fact): string {
+  if (fact.op === "options") {
+    const { balancing, routeServiceUrl } = fact.options;
+    const line = { op: "options", uri: uriOf(fact.route), balancing, route_service_url: routeServiceUrl };
+    return JSON.stringify(line) + "\n";
+  }
+  if (fact.op === "vacant" || fact.op === "reserved" || fact.op === "freed") {
+    const { op, route, ...rest } = fact;
+    return JSON.stringify({ op, uri: uriOf(route), ...rest }) + "\n";
+  }
+  if (fact.op === "silent" || fact.op === "confirmed" || fact.op === "restarted") return JSON.stringify(fact) + "\n";
+  const at = fact.op === "put" ? fact.confirmedAt : undefined;
+  const message = fact.op === "put" ? writeAnnouncement(fact.routes, fact.registration) : writeWithdrawal(fact);
+  return JSON.stringify({ op: fact.op, source: fact.source, at, message }) + "\n";
+}
+
+const BUS_PUT = Buffer.from('{"op":"put","source":"bus","message":');
+const LINE_END = Buffer.from("}\n");
+
+/** The bytes of a fact's line, in pieces. A message that came on one line is copied, which is far cheaper. */
+export function encodeFact(fact: Fact): Uint8Array[] {
+  if (fact.op === "put" && fact.source === "bus" && fact.original?.includes(0x0a) === false) {
+    return [BUS_PUT, fact.original, LINE_END];
+  }
+  return [Buffer.from(writeFact(fact))];
+}
+
+/** Null for a line of a kind that a later release added. Throws on a damaged one. */
+export function readFact(line: string): Fact | null {
+  const fields = JSON.parse(line) as Record<string, unknown>;
+  const { op, source, message, uri, balancing, route_service_url: url, at } = fields;
+  if (op === "restarted") return { op };
+  if (op === "vacant") return { op, route: readRoute(uri, true), at: readTime(at) };
+  if (op === "freed") return { op, route: readRoute(uri) };
+  if (op === "reserved") {
+    const cause = LOSSES.find((loss) => loss === fields.cause) ?? "expired";
+    return { op, route: readRoute(uri), cause, at: readTime(at) };
+  }
+  if (op === "options") {
+    const options = { balancing: readBalancing(balancing), routeServiceUrl: readRouteServiceUrl(url) };
+    return { op, route: readRoute(uri), options };
+  }
+  if (!isLive(source)) return null;
+  if (op === "confirmed") return { op, source, at: readTime(at) };
+  if (op === "silent") return { op, source, endpoints: (fields.endpoints as unknown[][]).map(readSilence) };
+  if (op === "remove") return { op, source, ...readWithdrawal(message, Infinity) };
+  if (op !== "put") return null;
+  const { routes, registration } = readAnnouncement(message, Infinity);
+  return { op, source, routes, registration, ...(at !== undefined && { confirmedAt: readTime(at) }) };
+}
+
+function readSilence([route, address, ms]: unknown[]): Silence {
+  return [String(route), String(address), readTime(ms)];
+}
+
+function readTime(value: unknown): number {
+  if (typeof value === "number" && Number.isFinite(value)) return value;
+  throw new Error("a time is not a number");
+}
+
+function writeWithdrawal({ routes, address }: { routes: string[]; address: string }): object {
+  const colon = address.lastIndexOf(":");
+  const port = Number(address.slice(colon + 1));
+  return { host: address.slice(0, colon), port, uris: routes.map(uriOf) };
+}

@@ -1,0 +1,78 @@
+import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
+import { parseJson } from "../../base/json.js";
+import { readFact } from "./journal-lines.js";
+import type { Fact } from "../facts.js";
+import { isFormat } from "./stored-format.js";
+
+export const FORMAT = { format: "router2g-table", version: 1 };
+const PIECE_LENGTH = 256 * 1024;
+/** Health checks are answered while a long journal is replayed. */
+const LINES_PER_TURN = 1000;
+
+/** Whether the name has gone, or leads to another file than the one that is open. */
+export function isReplaced(file: string, fd: number): boolean {
+  return statSync(file, { throwIfNoEntry: false })?.ino !== fstatSync(fd).ino;
+}
+
+/** Reads a journal that may still be growing. It holds the file open, and so can tell when another takes its name. */
+export class JournalReader {
+  /** The bytes of the whole lines that have been read. */
+  offset = 0;
+  lines = 0;
+  damagedLines = 0;
+  private readonly fd: number;
+
+  constructor(private readonly file: string) {
+    this.fd = openSync(file, "r");
+  }
+
+  /** In milliseconds since 1970. */
+  get modifiedAt(): number {
+    return Math.floor(fstatSync(this.fd).mtimeMs);
+  }
+
+  get isReplaced(): boolean {
+    return isReplaced(this.file, this.fd);
+  }
+
+  /** False if this is no journal. Throws `Failure` if it is of a newer format. */
+  readHeader(): boolean {
+    const piece = this.read(PIECE_LENGTH);
+    this.offset = piece.indexOf("\n") + 1;
+    return isFormat(parseJson(piece.toString("utf8", 0, this.offset)), FORMAT, this.file);
+  }
+
+  /** Replays what has not been read yet, but for a last line that has no end. */
+  async replay(apply: (fact: Fact) => void): Promise<void> {
+    for (let lines; (lines = this.nextLines());) {
+      for (const line of lines) {
+        if (++this.lines % LINES_PER_TURN === 0) await new Promise(setImmediate);
+        try {
+          const fact = line === "" ? null : readFact(line);
+          if (fact) apply(fact);
+        } catch {
+          this.damagedLines++;
+        }
+      }
+    }
+  }
+
+  close(): void {
+    closeSync(this.fd);
+  }
+
+  private nextLines(): string[] | null {
+    for (let length = PIECE_LENGTH; ; length *= 4) {
+      const piece = this.read(length);
+      const end = piece.lastIndexOf("\n");
+      this.offset += end + 1;
+      if (end !== -1) return piece.toString("utf8", 0, end).split("\n");
+      if (piece.length < length) return null;
+    }
+  }
+
+  private read(length: number): Buffer {
+    const buffer = Buffer.allocUnsafe(length);
+    return buffer.subarray(0, readSync(this.fd, buffer, 0, length, this.offset));
+  }
+}

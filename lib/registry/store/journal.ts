@@ -1,0 +1,320 @@
+import {
+  closeSync,
+  existsSync,
+  fdatasync,
+  ftruncateSync,
+  linkSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { open } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { diskAdvice } from "../../base/disk-advice.js";
+import { codeOf, messageOf } from "../../base/failure.js";
+import { paced } from "../../base/waiting.js";
+import type { Log } from "../../base/log.js";
+import { encodeFact, writeFact } from "./journal-lines.js";
+import type { Fact } from "../facts.js";
+import { FORMAT, isReplaced, JournalReader } from "./journal-reader.js";
+import { outdatedName, removeOutdated, takeOutOfUse } from "./outdated-journal.js";
+import { asideName, setAside } from "./stored-format.js";
+import { isRestriction, type UnsavedChanges } from "./unsaved-changes.js";
+
+const HEADER = JSON.stringify(FORMAT) + "\n";
+const PIECE_LENGTH = 256 * 1024;
+/** A journal this short is not worth rewriting, however little of it is still true. */
+const SLACK_LINES = 10_000;
+const RETRY_MS = 5000;
+const SYNC_MS = 500;
+
+const syncData = promisify(fdatasync);
+
+export interface JournalSubject {
+  readonly journalSize: number;
+  facts(): Iterable<Fact>;
+}
+
+/**
+ * The routes that heartbeats keep alive, as a file of changes, from which the next master starts. It is read first, and
+ * written only between `write` and `release`. Trouble with the disk is logged and retried, and never reaches the caller.
+ * A file that has missed a removal is never read without it: the keeper holds the removal, and a new start skips the file.
+ */
+export class Journal {
+  /** Why the last write failed, until a new file has been written. */
+  trouble: { cause: string; advice: string } | null = null;
+  private readonly file: string;
+  private reader: JournalReader | null = null;
+  /** The file is there, and is no journal or cannot be read. */
+  private isUnusable = false;
+  private isWriter = false;
+  private fd: number | null = null;
+  private lines = 0;
+  private unwritten: Uint8Array[] = [];
+  /** Those of the unwritten facts that the next master must not miss. */
+  private restrictions: Fact[] = [];
+  /** What has changed since the rewrite that is under way began. */
+  private sinceRewrite: Buffer[] | null = null;
+  private rewriting: Promise<void> | null = null;
+  private retry: NodeJS.Timeout | null = null;
+  private syncTimer: NodeJS.Timeout | null = null;
+  private isUnsynced = false;
+
+  constructor(
+    private readonly stateDir: string,
+    private readonly subject: JournalSubject,
+    private readonly unsaved: UnsavedChanges,
+    private readonly log: Log,
+    private readonly onFailure: () => void,
+  ) {
+    this.file = join(stateDir, "table.jsonl");
+  }
+
+  /** When the file that was read was last written, in milliseconds since 1970. */
+  get savedAt(): number {
+    return this.reader?.modifiedAt ?? 0;
+  }
+
+  /**
+   * Replays what has not been read yet. If that is the whole file, `onStart` is called first. Throws only if the file is
+   * of a newer format.
+   */
+  async read(replay: (fact: Fact) => void, onStart?: () => void): Promise<void> {
+    if (this.unsaved.areLost) {
+      this.closeReader();
+      return this.reportOutdated();
+    }
+    await this.readFile(replay, onStart);
+    this.unsaved.facts.forEach((fact) => replay(fact));
+  }
+
+  private async readFile(replay: (fact: Fact) => void, onStart?: () => void): Promise<void> {
+    try {
+      if (!this.reader || this.reader.isReplaced) {
+        this.closeReader();
+        this.reader = new JournalReader(
+          this.unsaved.exist && !existsSync(this.file) ? outdatedName(this.file) : this.file,
+        );
+        this.isUnusable = !this.reader.readHeader();
+        if (this.isUnusable) return this.closeReader();
+        onStart?.();
+      }
+      await this.reader.replay(replay);
+    } catch (error) {
+      this.closeReader();
+      const code = codeOf(error);
+      if (code === undefined) throw error;
+      this.isUnusable = code !== "ENOENT";
+      if (this.isUnusable) this.log.warn({ file: this.file, cause: code }, "cannot read the saved table");
+    }
+  }
+
+  /** Carries on where `read` ended. `isOutdated` says that the table has changed since, and has to be written anew. */
+  async write(isOutdated: boolean): Promise<void> {
+    const { reader } = this;
+    this.isWriter = true;
+    if (!this.unsaved.exist && removeOutdated(this.file) && !reader) this.reportOutdated();
+    try {
+      if (this.isUnusable) setAside(this.file, this.log);
+      if (this.unsaved.exist) takeOutOfUse(this.file);
+      else if (reader?.damagedLines) this.keepDamaged(reader.damagedLines);
+      else if (reader) this.append(reader);
+    } catch (error) {
+      this.close();
+      this.onTrouble(error);
+    }
+    this.closeReader();
+    if (isOutdated || this.fd === null) await this.rewrite();
+    if (!isOutdated || !this.trouble) return;
+    this.close();
+    this.unsaved.giveUp();
+    takeOutOfUse(this.file);
+  }
+
+  /** Writes what was recorded, and nothing ever after. */
+  async release(): Promise<void> {
+    this.flush();
+    if (this.trouble) void this.rewrite();
+    this.isWriter = false;
+    await this.rewriting;
+    this.flush();
+    await this.sync();
+    this.close();
+  }
+
+  record(fact: Fact): void {
+    if (this.isWriter && isRestriction(fact)) this.restrictions.push(fact);
+    if (this.fd === null && !this.sinceRewrite) return;
+    this.unwritten.push(...encodeFact(fact));
+    this.lines++;
+  }
+
+  /** Hands what was recorded to the system, where it outlives this process. */
+  flush(): void {
+    const restrictions = this.restrictions.splice(0);
+    if (this.unwritten.length > 0) this.writeRecorded();
+    if (this.fd === null && restrictions.length > 0) this.keepUnsaved(restrictions);
+  }
+
+  private keepUnsaved(restrictions: Fact[]): void {
+    takeOutOfUse(this.file);
+    this.unsaved.add(restrictions);
+  }
+
+  private reportOutdated(): void {
+    this.log.warn({ file: this.file, cause: "they lack changes that could not be saved" }, "dropped saved routes");
+  }
+
+  private writeRecorded(): void {
+    const bytes = Buffer.concat(this.unwritten);
+    this.unwritten = [];
+    this.sinceRewrite?.push(bytes);
+    try {
+      if (this.fd !== null) writeFileSync(this.fd, bytes);
+      this.syncSoon();
+    } catch (error) {
+      this.close();
+      this.onTrouble(error);
+    }
+    // A claim needs one line, and its route's options one more.
+    if (this.lines > 3 * this.subject.journalSize + SLACK_LINES && !this.retry) void this.rewrite();
+  }
+
+  private append({ offset, lines }: JournalReader): void {
+    this.fd = openSync(this.file, "a");
+    // Cuts off a line that the last master did not finish.
+    ftruncateSync(this.fd, offset);
+    this.lines = lines;
+  }
+
+  /** By a second name, so that there is a journal at every moment. */
+  private keepDamaged(lines: number): void {
+    let aside: string | undefined = asideName(this.file);
+    try {
+      linkSync(this.file, aside);
+    } catch {
+      aside = undefined;
+    }
+    this.log.warn({ file: this.file, lines, moved_to: aside }, "skipped damaged lines of the saved table");
+  }
+
+  private syncSoon(): void {
+    this.isUnsynced = true;
+    this.syncTimer ??= setTimeout(() => {
+      void this.sync().then(() => {
+        this.syncTimer = null;
+        if (this.isUnsynced) this.syncSoon();
+      });
+    }, SYNC_MS).unref();
+  }
+
+  private async sync(): Promise<void> {
+    const { fd } = this;
+    this.isUnsynced = false;
+    try {
+      if (fd === null) return;
+      if (isReplaced(this.file, fd)) void this.rewrite();
+      await syncData(fd);
+    } catch (error) {
+      // The system may have dropped what it could not write, so only a new file can be relied on.
+      if (fd !== this.fd) return;
+      this.close();
+      this.keepUnsaved([]);
+      this.onTrouble(error);
+    }
+  }
+
+  /** A rewrite that is under way serves as well. */
+  async rewrite(): Promise<void> {
+    if (this.isWriter) await (this.rewriting ??= this.writeAnew().finally(() => (this.rewriting = null)));
+  }
+
+  /** The table goes on changing meanwhile. Replaying those changes after it makes good whatever it missed. */
+  private async writeAnew(): Promise<void> {
+    const changes: Buffer[] = (this.sinceRewrite = []);
+    const draft = `${this.file}.new`;
+    let fd: number | null = null;
+    try {
+      fd = openSync(draft, "w", 0o600);
+      let lines = 0;
+      for await (const piece of paced(inPieces(this.subject.facts()))) lines += writeLines(fd, piece);
+      for (const bytes of changes.splice(0)) lines += writeLines(fd, bytes);
+      await syncData(fd);
+      for (const bytes of changes) lines += writeLines(fd, bytes);
+      renameSync(draft, this.file);
+      this.close();
+      this.fd = fd;
+      this.lines = lines;
+      this.syncSoon();
+      removeOutdated(this.file);
+      this.unsaved.clear();
+      if (this.trouble) this.log.info({ file: this.file }, "the table is being saved again");
+      this.trouble = null;
+    } catch (error) {
+      this.onTrouble(error);
+      if (fd !== null) discard(fd, draft);
+    }
+    this.sinceRewrite = null;
+    await syncDirectory(this.stateDir);
+  }
+
+  private closeReader(): void {
+    this.reader?.close();
+    this.reader = null;
+  }
+
+  private close(): void {
+    if (this.fd !== null) discard(this.fd, null);
+    this.fd = null;
+  }
+
+  private onTrouble(error: unknown): void {
+    const trouble = { cause: codeOf(error) ?? messageOf(error), advice: diskAdvice(error) };
+    if (!this.trouble) this.log.warn({ file: this.file, ...trouble }, "cannot save the table; traffic is not affected");
+    this.trouble = trouble;
+    this.onFailure();
+    this.retry ??= setTimeout(() => {
+      this.retry = null;
+      if (this.trouble) void this.rewrite();
+    }, RETRY_MS).unref();
+  }
+}
+
+/** Returns how many lines that was. */
+function writeLines(fd: number, text: string | Buffer): number {
+  writeFileSync(fd, text);
+  let lines = 0;
+  for (let at = text.indexOf("\n"); at !== -1; at = text.indexOf("\n", at + 1)) lines++;
+  return lines;
+}
+
+function discard(fd: number, file: string | null): void {
+  try {
+    closeSync(fd);
+    if (file) rmSync(file, { force: true });
+  } catch {
+    // Nothing more is wanted from this file.
+  }
+}
+
+function* inPieces(facts: Iterable<Fact>): Generator<string> {
+  let piece = HEADER;
+  for (const fact of facts) {
+    piece += writeFact(fact);
+    if (piece.length < PIECE_LENGTH) continue;
+    yield piece;
+    piece = "";
+  }
+  yield piece;
+}
+
+async function syncDirectory(path: string): Promise<void> {
+  try {
+    const directory = await open(path, "r");
+    await directory.sync().finally(() => directory.close());
+  } catch {
+    // Some file systems cannot sync a directory, and the new file is in place either way.
+  }
+}

@@ -1,0 +1,73 @@
+import type { Inheritance } from "../../processes/ipc/keeper-messages.js";
+import type { Fact } from "../facts.js";
+import { readFact, writeFact } from "./journal-lines.js";
+
+/** Some 10,000 removals. All of it is sent to the keeper with each addition. */
+const MOST_CHARACTERS = 1024 * 1024;
+
+export interface Keeper {
+  readonly inheritance: Pick<Inheritance, "unsaved">;
+  /** Settles once the inheritance is on its way. */
+  remember(): Promise<void>;
+}
+
+/** Whether a table that lacked this fact could send a request where it must not go. */
+export function isRestriction(fact: Fact): boolean {
+  if (fact.op === "put") return fact.registration.policyScope !== undefined;
+  if (fact.op === "options") return fact.options.routeServiceUrl !== undefined;
+  return fact.op === "remove" || fact.op === "reserved" || fact.op === "freed";
+}
+
+/** The restrictions that the disk has refused. The keeper holds them in memory, for the next master. */
+export class UnsavedChanges {
+  private isSending = false;
+  private hasNews = false;
+
+  constructor(private readonly keeper: Keeper) {}
+
+  /** The journal on the disk is not safe to use by itself. */
+  get exist(): boolean {
+    return (this.keeper.inheritance.unsaved ?? null) !== null;
+  }
+
+  /** There were too many to keep, so the journal cannot be made good. */
+  get areLost(): boolean {
+    return this.keeper.inheritance.unsaved === "lost";
+  }
+
+  get facts(): Fact[] {
+    const { unsaved } = this.keeper.inheritance;
+    if (!unsaved || unsaved === "lost") return [];
+    return unsaved.lines.split("\n").flatMap((line) => (line === "" ? [] : (readFact(line) ?? [])));
+  }
+
+  add(facts: Fact[]): void {
+    const { unsaved } = this.keeper.inheritance;
+    if (unsaved === "lost") return;
+    const lines = (unsaved?.lines ?? "") + facts.map(writeFact).join("");
+    this.set(lines.length > MOST_CHARACTERS ? "lost" : { lines });
+  }
+
+  giveUp(): void {
+    this.set("lost");
+  }
+
+  clear(): void {
+    if (this.exist) this.set(null);
+  }
+
+  private set(unsaved: Inheritance["unsaved"]): void {
+    this.keeper.inheritance.unsaved = unsaved;
+    this.hasNews = true;
+    if (!this.isSending) void this.send();
+  }
+
+  private async send(): Promise<void> {
+    this.isSending = true;
+    while (this.hasNews) {
+      this.hasNews = false;
+      await this.keeper.remember();
+    }
+    this.isSending = false;
+  }
+}

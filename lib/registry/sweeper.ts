@@ -1,0 +1,36 @@
+import type { Settings } from "../config/router-settings.js";
+import { BoundedWarning, type Log } from "../base/log.js";
+import type { Registry } from "./registry.js";
+import type { LiveSource } from "./route.js";
+import type { Bus } from "./bus/bus.js";
+
+/** Well within a quarter of one second, the shortest TTL that a registration can ask for. */
+const LONGEST_TICK_MS = 100;
+
+/** Removes the endpoints whose heartbeats have stopped, until the timer that it returns is cleared. */
+export function startSweeping(registry: Registry, bus: Bus | null, settings: Settings, log: Log): NodeJS.Timeout {
+  const expired = new BoundedWarning(log, "endpoints expired without a heartbeat");
+  let confirming = false;
+
+  function expire(source: LiveSource, now: number): void {
+    const endpoints = registry.expire(source, now);
+    if (endpoints > 0) expired.warn({ source, endpoints });
+  }
+
+  // Silence counts only once a round trip has shown that the bus works and that no heartbeat is waiting to be read.
+  async function sweepBus(bus: Bus, now: number): Promise<void> {
+    confirming = true;
+    if (await bus.caughtUp()) expire("bus", now);
+    confirming = false;
+  }
+
+  function sweep(): void {
+    const now = performance.now();
+    expire("lease", now);
+    if (!bus?.hearsApps) {
+      if (settings.bus.expireWhileDown) expire("bus", now);
+    } else if (!confirming && registry.hasDue("bus", now)) void sweepBus(bus, now);
+  }
+
+  return setInterval(sweep, Math.min(settings.routeTtl / 8, LONGEST_TICK_MS));
+}

@@ -1,0 +1,378 @@
+import { isDeepStrictEqual } from "node:util";
+import { Failure } from "../base/failure.js";
+import { within } from "../base/waiting.js";
+import type { Settings, StaticRoute, Target } from "../config/router-settings.js";
+import type { BoundAddress } from "../processes/ipc/control-messages.js";
+import { BoundedWarning, type Log } from "../base/log.js";
+import { type Announcement, staticAnnouncement, uriOf } from "./announcement.js";
+import { inBatches } from "./batches.js";
+import { Forbidden } from "./forbidden.js";
+import { Gate, Refusal } from "./gate.js";
+import { isName } from "./hosts.js";
+import { Latest } from "./latest.js";
+import type { Fact, Silence } from "./facts.js";
+import { Registry } from "./registry.js";
+import type { Loss } from "./reservations.js";
+import type { Source } from "./route.js";
+import { Succession } from "./succession.js";
+import { type Restoration, vetSaved } from "./trust.js";
+import { Vacancies } from "./vacancies.js";
+import { DrainedEndpoints } from "./drained-endpoints.js";
+import { type EndpointSpec, formatAddress, type TableChange } from "../routing/changes.js";
+import { AddedRoutes } from "./store/added-routes.js";
+import { Journal } from "./store/journal.js";
+import { Names, type Resolution } from "./names.js";
+import { type Keeper, UnsavedChanges } from "./store/unsaved-changes.js";
+
+/** How long anything waits for a name's first answer. */
+export const RESOLVE_MS = 3000;
+const VACANCY_TICK_MS = 100;
+const ROUTES_PER_TURN = 1000;
+const MOST_DEPARTURES = 2000;
+
+/** `drainOver` is the message's `drain_over_ms`, at most an hour. */
+export type UnregisterListener = (route: string, address: string, source: Source, drainOver?: number) => void;
+
+/** The registry, joined to the disk, the resolver and the workers. */
+export class Table {
+  readonly registry: Registry;
+  readonly withheld: DrainedEndpoints;
+  readonly names: Names;
+  readonly added: AddedRoutes;
+  /** When each of the routes that left last did so, in milliseconds since 1970. */
+  readonly departures = new Latest<number>(MOST_DEPARTURES);
+  /** They hear every change as it happens, those of drained endpoints too; but not the table that `load` finds. */
+  readonly changeListeners: ((change: TableChange) => void)[] = [];
+  /** They hear of an unregister (bus, lease or `route remove`) that has left the address off the route. Never of expiry. */
+  readonly unregisterListeners: UnregisterListener[] = [];
+  /** Each gives the changes that a new worker needs to be up to date with what its owner has announced. */
+  readonly extraSources: (() => Iterable<TableChange>)[] = [];
+  /** The addresses that active checks have found down. */
+  readonly down = new Set<string>();
+  /** They hear of each failure to write the journal. */
+  readonly troubleListeners: (() => void)[] = [];
+  /** What a new start made of the saved table. Null in a master that took over from another. */
+  restoration: Restoration | null = null;
+  private succession: Succession | null = null;
+  private leaseSilences: Silence[] = [];
+  private readonly journal: Journal;
+  private readonly evicted: BoundedWarning;
+  private readonly refused: BoundedWarning;
+  private readonly gate = new Gate((name) => this.names.addressesOf(name));
+  private readonly vacancies = new Vacancies((change) => this.onChange(change));
+  /** The routes whose endpoints are all drained. They keep their URIs for as long as that lasts. */
+  private readonly drainedRoutes = new Set<string>();
+  private statusPorts: BoundAddress[] = [];
+  private ranges: string[] = [];
+  private configured: StaticRoute[] = [];
+  private lookedAhead: string[] = [];
+  private changes: TableChange[] = [];
+  private vacancyTimer: NodeJS.Timeout | undefined;
+  private scheduled = false;
+  private loading = true;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly log: Log,
+    private readonly publish: (changes: TableChange[]) => void,
+    keeper: Keeper = { inheritance: {}, remember: () => Promise.resolve() },
+  ) {
+    this.names = new Names(settings.dnsRefresh, (change) => this.onResolved(change), log);
+    const policies = new BoundedWarning(log, "a route has a route policy, which is not implemented, and answers 403");
+    this.registry = new Registry(
+      settings.routeTtl,
+      {
+        change: (change) => this.onChange(change),
+        fact: (fact) => {
+          this.journal.record(fact);
+          if (fact.op === "put" && fact.source === "lease" && !this.loading) this.registry.confirm("lease", Date.now());
+          this.schedule();
+        },
+        name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
+        route: (key, exists, loss) => this.onRoute(key, exists, loss),
+        unregistered: (...event) => this.unregisterListeners.forEach((listener) => listener(...event)),
+        policy: (route) => policies.warn({ route }),
+        refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
+      },
+      settings.zone,
+      this.gate,
+    );
+    this.withheld = new DrainedEndpoints(this.registry, {
+      send: (change) => {
+        this.changes.push(change);
+        this.schedule();
+      },
+      route: (key, isServed) => {
+        this.onRoute(key, isServed);
+        if (isServed) return void this.drainedRoutes.delete(key);
+        this.drainedRoutes.add(key);
+        this.onChange({ op: "reservation", route: key, isReserved: true });
+      },
+    });
+    this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
+    this.refused = new BoundedWarning(log, "refused a forbidden address");
+    this.added = new AddedRoutes(settings.stateDir);
+    this.journal = new Journal(settings.stateDir, this.registry, new UnsavedChanges(keeper), log, () =>
+      this.troubleListeners.forEach((listener) => listener()),
+    );
+  }
+
+  /** No backend may be at one of these. Call it before `load`, and again when another is bound. */
+  guardStatusPorts(addresses: BoundAddress[]): void {
+    if (isDeepStrictEqual(addresses, this.statusPorts)) return;
+    this.statusPorts = addresses;
+    this.gate.forbidden = new Forbidden(this.ranges, addresses);
+    this.registry.review("all");
+  }
+
+  /** Call it before there are workers. `resume` says that the router has been running, under another master. */
+  async load(resume: boolean): Promise<void> {
+    const { registry, journal } = this;
+    await this.read();
+    const claims = registry.liveClaims;
+    const { savedAt } = journal;
+    // First, so that what is dropped below stays dropped even if the journal cannot be written anew.
+    await journal.write(false);
+    // A journal of the first release holds no time, and the file's own is the nearest thing.
+    const isUndated = !resume && claims > 0 && registry.confirmedAt.bus === 0;
+    if (isUndated) registry.confirm("bus", savedAt);
+    if (!resume) registry.restore({ op: "restarted" }, performance.now());
+    if (!resume && claims > 0) journal.record({ op: "restarted" });
+    registry.review("all");
+    if (!resume) this.restoration = vetSaved(registry, this.settings, savedAt, Date.now());
+    journal.flush();
+    if (isUndated || registry.liveClaims < claims) await journal.rewrite();
+    this.loading = false;
+  }
+
+  /**
+   * Takes the place of `load` in a master that starts beside another, and writes nothing. An upgrade goes like this:
+   *
+   * 1. New: `await table.follow()`, `bus.run()`, `await bus.tried.opened`. From here on it hears the bus itself.
+   * 2. Old: stops taking commands, then `await bus.close()`, `await table.release()`. Until then it can carry on as if
+   *    nothing had happened.
+   * 3. New, once the old has released the table or has died: `await table.takeOver()`, and only then takes commands.
+   */
+  async follow(): Promise<void> {
+    this.added.isWritable = false;
+    await this.read();
+    this.registry.review("all");
+    this.succession = new Succession(this.registry);
+    this.loading = false;
+  }
+
+  /** Leaves the table's files to the next master, for good. See `follow`. `heardBus` says that its clocks have been running. */
+  async release(heardBus = false): Promise<void> {
+    this.added.isWritable = false;
+    for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
+      const silences = this.registry.silences(source, performance.now());
+      for (let at = 0; at < silences.length; at += ROUTES_PER_TURN) {
+        this.journal.record({ op: "silent", source, endpoints: silences.slice(at, at + ROUTES_PER_TURN) });
+      }
+    }
+    for (const [route, since] of this.vacancies.entries()) {
+      this.journal.record({ op: "vacant", route, at: Math.round(Date.now() - performance.now() + since) });
+    }
+    await this.journal.release();
+    this.flush();
+  }
+
+  /** Learns what the last master changed since `follow`, its vacancies too, and becomes the writer of the files. */
+  async takeOver(): Promise<void> {
+    const { succession, registry } = this;
+    if (!succession) return;
+    this.succession = null;
+    const vacant: [string, number][] = [];
+    const inherit = (fact: Fact): void => {
+      if (fact.op === "vacant") vacant.push([fact.route, performance.now() - Math.max(Date.now() - fact.at, 0)]);
+      else if (fact.op !== "put" || !this.gate.objection(fact.registration.endpoint)) succession.inherit(fact);
+    };
+    await this.journal.read(inherit, () => succession.startOver());
+    const steps = succession.settle(performance.now());
+    for (let step = 1; !steps.next().done; step++) if (step % ROUTES_PER_TURN === 0) await new Promise(setImmediate);
+    registry.resumeClocks("bus", succession.silencesOf("bus"), performance.now());
+    this.leaseSilences = succession.silencesOf("lease");
+    this.takeOverAdded();
+    this.vacancies.adopt(
+      vacant.filter(([route]) => !registry.routes.has(route)),
+      performance.now(),
+    );
+    await this.journal.write(true);
+  }
+
+  /** Leases could not be renewed while there was no master to ask, so that time does not count. */
+  startLeaseClocks(): void {
+    this.registry.restartClocks("lease", performance.now());
+    this.registry.resumeClocks("lease", this.leaseSilences.splice(0), performance.now());
+  }
+
+  /** For the next master, which has only the files to go by, whatever has been done to them. Throws `Failure`. */
+  async save(): Promise<void> {
+    this.added.mend(this.log);
+    this.flush();
+    await this.journal.rewrite();
+    const { trouble } = this.journal;
+    if (!trouble) return;
+    throw new Failure(
+      `the table cannot be saved (${trouble.cause}), so a new master would lack routes\n${trouble.advice}`,
+    );
+  }
+
+  /** Sends the workers a change that is not the registry's, in order with those that are. */
+  announce(change: TableChange): void {
+    this.onChange(change);
+  }
+
+  isDown(address: string): boolean {
+    return this.down.has(address);
+  }
+
+  /** Looks up the names of routes that `apply` is about to be given, so that they serve from their first request. */
+  async lookAhead(routes: StaticRoute[]): Promise<void> {
+    const hosts = new Set(routes.flatMap(({ targets }) => targets.map(({ host }) => host)));
+    const names = [...hosts].filter(isName);
+    for (const name of names) this.names.use(name);
+    this.lookedAhead = this.lookedAhead.concat(names);
+    await Promise.all(names.map((name) => this.names.answered(name)));
+  }
+
+  /** Takes up the settings that a reload can change. */
+  apply(settings: Settings): void {
+    this.vacancies.wait = settings.proxy.timeouts.nextEndpoint;
+    this.vacancies.duration = Math.max(settings.emptyRouteTime, this.vacancies.wait);
+    this.registry.reservations.durations = { expired: settings.expiredRouteTime, evicted: settings.evictedRouteTime };
+    this.vacancyTimer ??= setInterval(() => {
+      this.vacancies.expire(performance.now());
+      this.registry.expireReservations(Date.now());
+    }, VACANCY_TICK_MS).unref();
+    const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
+    this.gate.forbidden = forbidden;
+    this.names.forbid((address) => forbidden.hasAddress(address));
+    this.configure(settings.routes);
+    for (const announcement of this.added.all) this.hold("added", announcement);
+    if (!isDeepStrictEqual(settings.forbiddenBackends, this.ranges)) this.registry.review("all");
+    this.ranges = settings.forbiddenBackends;
+    for (const name of this.lookedAhead.splice(0)) this.names.drop(name);
+  }
+
+  /** Runs `register` for a command, once it is known where the target leads. Throws `Refusal`. */
+  async admit<T>(target: Target, register: () => T): Promise<T> {
+    const { host } = target;
+    const isNamed = isName(host);
+    if (isNamed) this.names.use(host);
+    try {
+      if (isNamed) await within(RESOLVE_MS, this.names.answered(host));
+      this.gate.vet(target);
+      return register();
+    } finally {
+      if (isNamed) this.names.drop(host);
+    }
+  }
+
+  /** Replaces the routes of the configuration. New targets come before old ones go, so no route is ever empty. */
+  configure(routes: StaticRoute[]): void {
+    const { registry } = this;
+    const wanted = new Map<string, Set<string>>();
+    for (const { uri, targets, balancing, rules } of routes) {
+      registry.fix(uri, { balancing, rules });
+      for (const target of targets) this.hold("config", staticAnnouncement(uriOf(uri), target));
+      wanted.set(uri, new Set(targets.map(({ host, port }) => formatAddress(host, port))));
+    }
+    for (const { uri, targets } of this.configured) {
+      for (const address of targets.map(({ host, port }) => formatAddress(host, port))) {
+        if (!wanted.get(uri)?.has(address)) registry.unregister("config", { routes: [uri], address });
+      }
+      if (!wanted.has(uri)) registry.fix(uri, {});
+    }
+    this.configured = routes;
+  }
+
+  evict(route: string, endpoint: EndpointSpec, cause: string): void {
+    if (!this.registry.evict(route, endpoint)) return;
+    const { host, port, tls } = endpoint;
+    this.evicted.warn({ route, address: formatAddress(host, port), server_name: tls?.serverName, cause });
+  }
+
+  /** Passes on every change so far: to the disk first, so that the next master knows all that workers do. */
+  flush(): void {
+    const { changes } = this;
+    this.changes = [];
+    this.scheduled = false;
+    this.journal.flush();
+    for (const batch of inBatches(changes)) this.publish(batch);
+  }
+
+  /** All of it, for a new worker that is sent every change after this call. */
+  *whole(): Generator<TableChange[]> {
+    this.flush();
+    yield* inBatches(this.withheld.table());
+    yield* inBatches(this.names.table());
+    yield* inBatches(this.vacancies.table());
+    yield* inBatches(Array.from(this.drainedRoutes, (route) => ({ op: "reservation", route, isReserved: true })));
+    for (const source of this.extraSources) yield* inBatches(source());
+  }
+
+  private async read(): Promise<void> {
+    const now = performance.now();
+    this.added.load(this.log);
+    this.apply(this.settings);
+    await this.journal.read((fact) => this.registry.restore(fact, now));
+    this.registry.expireReservations(Date.now());
+  }
+
+  private takeOverAdded(): void {
+    const { added } = this;
+    const keyOf = ({ routes, registration }: Announcement): string => `${routes[0]} ${registration.address}`;
+    const former = added.all;
+    added.load(this.log);
+    added.isWritable = true;
+    for (const announcement of added.all) this.hold("added", announcement);
+    const kept = new Set(added.all.map(keyOf));
+    for (const { routes, registration } of former.filter((entry) => !kept.has(keyOf(entry)))) {
+      this.registry.withdraw("added", routes[0], registration.address);
+    }
+  }
+
+  /** A static route that is refused stays on record, and serves once a reload allows it. */
+  private hold(source: "config" | "added", announcement: Announcement): void {
+    try {
+      this.registry.register(source, announcement, performance.now());
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.refused.warn({ route: announcement.routes[0], what: "endpoint", cause: error.message });
+    }
+  }
+
+  /** What the new addresses rule out leaves the workers before those reach them. */
+  private onResolved(change: Resolution): void {
+    if (change.addresses.length > 0) this.registry.review("names");
+    const isStillUsed = this.names.addressesOf(change.name).length > 0;
+    if (isStillUsed || change.addresses.length === 0) this.onChange(change);
+  }
+
+  private onRoute(key: string, exists: boolean, loss?: Loss): void {
+    if (exists) {
+      this.vacancies.fill(key);
+      this.departures.delete(key);
+    } else if (!this.loading) {
+      this.vacancies.open(key, performance.now());
+      this.departures.set(key, Date.now());
+    }
+    const wasDrained = !exists && this.drainedRoutes.delete(key);
+    if (loss && this.registry.reservations.durations[loss] > 0) {
+      this.registry.reserve({ route: key, cause: loss, at: Date.now() });
+    } else if (wasDrained) this.onChange({ op: "reservation", route: key, isReserved: false });
+  }
+
+  private onChange(change: TableChange): void {
+    if (this.loading) return;
+    this.withheld.pass(change);
+    for (const listener of this.changeListeners) listener(change);
+  }
+
+  private schedule(): void {
+    if (this.scheduled) return;
+    this.scheduled = true;
+    setImmediate(() => this.flush());
+  }
+}

@@ -1,0 +1,279 @@
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { readlinkSync, rmdirSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import t from "tap";
+import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
+import { Table } from "#lib/registry/table";
+import { readAnnouncement, staticAnnouncement } from "#lib/registry/announcement";
+import { Vacancies } from "#lib/registry/vacancies";
+import { temporaryDirectory } from "../../../testkit/files.js";
+import { eventually } from "../../../testkit/waiting.js";
+import { recordingLog } from "./recording-log.js";
+
+async function open(stateDir, resume, settings) {
+  const log = recordingLog();
+  const batches = [];
+  const table = new Table({ ...DEFAULT_SETTINGS, stateDir, ...settings }, log, (batch) => batches.push(batch));
+  await table.load(resume);
+  const register = (uri, fields) =>
+    table.registry.register("bus", readAnnouncement({ host: "10.0.0.1", port: 80, uris: [uri], ...fields }, 1), 0);
+  return { table, log, batches, register, routes: () => [...table.registry.routes.keys()] };
+}
+
+t.test("a replacement takes over the journal, torn line and all; a fresh start with no bus does not", async (t) => {
+  const stateDir = temporaryDirectory();
+  const first = await open(stateDir, false);
+  for (const uri of ["a.test", "gone.test"]) first.register(uri);
+  first.table.registry.unregister("bus", { routes: ["gone.test"], address: "10.0.0.1:80" });
+  first.table.flush();
+  appendFileSync(join(stateDir, "table.jsonl"), '{"op":"of-a-later-release"}\n{"op":"put","source":"bus","mess');
+
+  const second = await open(stateDir, true);
+  t.strictSame([second.routes(), second.log.lines], [["a.test"], []]);
+  second.register("b.test");
+  second.table.flush();
+  t.strictSame((await open(stateDir, true)).routes(), ["a.test", "b.test"]);
+  t.strictSame((await open(stateDir, false)).routes(), []);
+  t.strictSame((await open(stateDir, true)).routes(), []);
+});
+
+t.test("a message is journalled faithfully, however it was laid out", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table } = await open(stateDir, false);
+  for (const [index, indent] of [0, 2].entries()) {
+    const message = { host: "10.0.0.1", port: 80, uris: [`${index}.test`], tags: { note: "é\n\u2028" } };
+    const original = Buffer.from(JSON.stringify(message, null, indent));
+    table.registry.register("bus", readAnnouncement(message, 1), 0, original);
+  }
+  table.flush();
+  const heir = await open(stateDir, true);
+  t.equal(heir.routes().length, 2);
+  t.strictSame([...heir.table.registry.facts()], [...table.registry.facts()]);
+});
+
+t.test("a journal that has outgrown the table is rewritten, losing nothing that came meanwhile", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table, register, batches } = await open(stateDir, false);
+  for (let i = 0; i < 11_000; i++) register("a.test", { app: i });
+  table.flush();
+  t.equal(Math.max(...batches.map((batch) => batch.length)), 500, "workers get it in bounded messages");
+  register("b.test");
+  table.flush();
+  await eventually(() => statSync(join(stateDir, "table.jsonl")).size < 1000, "the rewrite");
+  register("c.test");
+  table.flush();
+  const heir = await open(stateDir, true);
+  t.strictSame([...heir.table.whole()], [...table.whole()]);
+  t.equal(heir.routes().length, 3);
+});
+
+t.test("a disk that refuses the journal stops nothing, and gets the table when it relents", async (t) => {
+  const stateDir = temporaryDirectory();
+  mkdirSync(join(stateDir, "table.jsonl.new"));
+  const { table, register, batches, log } = await open(stateDir, false);
+  register("a.test");
+  table.flush();
+  t.equal(batches.length, 1);
+  t.match(log.lines, [{ level: "warn", cause: "EISDIR" }]);
+  rmdirSync(join(stateDir, "table.jsonl.new"));
+  await eventually(() => log.lines.length === 2, "the next try");
+  t.strictSame((await open(stateDir, true)).routes(), ["a.test"]);
+});
+
+t.test("a journal that has been removed is written again", async (t) => {
+  const stateDir = temporaryDirectory();
+  const journal = join(stateDir, "table.jsonl");
+  const { table, register } = await open(stateDir, false);
+  register("a.test");
+  table.flush();
+  rmSync(journal);
+  register("b.test");
+  await eventually(() => existsSync(journal), "the journal");
+  t.strictSame((await open(stateDir, true)).routes(), ["a.test", "b.test"]);
+});
+
+t.test("added routes come back, and a failed save changes nothing", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table } = await open(stateDir, false);
+  table.added.save([staticAnnouncement("A.test/x/", { host: "::1", port: 1 })]);
+  mkdirSync(join(stateDir, "routes.json.new"));
+  t.throws(() => table.added.save([]), /cannot write .*routes\.json: EISDIR\nNothing was changed/);
+  t.equal(table.added.all.length, 1);
+  t.strictSame((await open(stateDir, false)).routes(), ["a.test/x"]);
+});
+
+t.test("only a file that an earlier release would misread is of a later version", async (t) => {
+  const stateDir = temporaryDirectory();
+  const { table } = await open(stateDir, false);
+  const cases = [
+    [{}, 1],
+    [{ protocol: "http2" }, 2],
+    [{ tls: true }, 2],
+    [{ tls: true, serverName: "b.test" }, 2],
+    [{ host: "unix:/run/App.sock", port: 0 }, 3],
+    [{}, 3, "*"],
+    [{}, 3, "*/api"],
+  ];
+  for (const [manner, version, uri = "a.test"] of cases) {
+    table.added.save([staticAnnouncement(uri, { host: "::1", port: 1, ...manner })]);
+    t.equal(JSON.parse(readFileSync(join(stateDir, "routes.json"), "utf8")).version, version);
+    t.strictSame((await open(stateDir, false)).table.added.all, table.added.all);
+  }
+});
+
+t.test("the configuration's routes are replaced with no gap, and leave the bus's alone", async (t) => {
+  const { table, register, batches } = await open(temporaryDirectory(), false);
+  const route = (uri, port, balancing) => ({ uri, targets: [{ host: "10.0.0.1", port }], balancing });
+  table.configure([route("moved.test", 1), route("same.test", 1), route("shared.test", 80, "least-connection")]);
+  register("shared.test");
+  table.flush();
+  table.configure([route("moved.test", 2), route("same.test", 1)]);
+  table.flush();
+  t.strictSame(batches.at(-1), [
+    { op: "put", routes: ["moved.test"], endpoint: { host: "10.0.0.1", port: 2 } },
+    { op: "remove", routes: ["moved.test"], address: "10.0.0.1:1" },
+    { op: "options", route: "shared.test", options: {} },
+  ]);
+});
+
+t.test("no batch leaves a worker with a route that lacks its rules or its service", async (t) => {
+  const { table, batches } = await open(temporaryDirectory(), false);
+  const rules = { access: { allow: ["10.0.0.0/8"], deny: [] } };
+  const targets = [1, 2].map((port) => ({ host: "10.0.0.1", port }));
+  const routes = Array.from({ length: 700 }, (_, i) => ({ uri: `${i}.ruled.test`, targets, rules }));
+  table.configure(routes);
+  const uris = routes.map((_, i) => `${i}.served.test`);
+  const message = { ...targets[0], uris, route_service_url: "https://10.0.0.2/" };
+  table.registry.register("bus", readAnnouncement(message, Infinity), 0);
+  table.flush();
+  for (const stream of [batches, [...table.whole()]]) {
+    const guarded = new Set();
+    const bare = stream.flatMap((batch) => {
+      for (const { route, options } of batch) if (options?.rules ?? options?.routeServiceUrl) guarded.add(route);
+      return batch.flatMap(({ routes = [] }) => routes.filter((route) => !guarded.has(route)));
+    });
+    t.strictSame([bare, guarded.size, stream.length > 2], [[], 1400, true]);
+  }
+  table.configure([{ ...routes[0], rules: { stripPrefix: true } }, ...structuredClone(routes.slice(1))]);
+  table.flush();
+  t.strictSame(batches.at(-1), [{ op: "options", route: "0.ruled.test", options: { rules: { stripPrefix: true } } }]);
+});
+
+t.test("workers are told of an endpoint's process and zone, and of a route that has fallen vacant", async (t) => {
+  const { table, register, batches } = await open(temporaryDirectory(), false, { zone: "z1", emptyRouteTime: 60_000 });
+  const news = () => (table.flush(), batches.splice(0).flat());
+  const plain = { host: "10.0.0.1", port: 80 };
+  register("a.test", { availability_zone: "z1", tags: { process_id: "web" } });
+  register("a.test", { availability_zone: "z2", tags: { process_id: "a\r\nb" } });
+  t.strictSame(
+    news().map(({ endpoint }) => endpoint),
+    [{ ...plain, processId: "web", isNear: true }, plain],
+  );
+
+  const vacancy = { op: "vacancy", route: "a.test", isVacant: true };
+  const leave = () => table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:80" });
+  leave();
+  t.strictSame([news().at(-1), [...table.whole()]], [vacancy, [[vacancy]]]);
+  register("a.test");
+  t.match([...table.whole()], [[{ op: "put" }]]);
+  t.equal([...table.whole()].flat().length, 1);
+  leave();
+  table.apply({ ...DEFAULT_SETTINGS, emptyRouteTime: 1 });
+  await eventually(() => news().some(({ isVacant }) => isVacant === false), "the vacancy to end");
+  t.strictSame([...table.whole()], []);
+});
+
+t.test("a vacancy is waited for from when it began, under whichever master", async (t) => {
+  const told = [];
+  const vacancies = Object.assign(new Vacancies((change) => told.push(change)), { duration: 1000, wait: 100 });
+  const awaited = () => [...vacancies.table()].filter(({ isAwaited }) => isAwaited).map(({ route }) => route);
+  vacancies.open("own", 500);
+  vacancies.adopt(Object.entries({ recent: 450, old: 300 }), 500);
+  t.strictSame(awaited(), ["recent", "own"]);
+  vacancies.expire(560);
+  t.strictSame([awaited(), told.at(-1)], [["own"], { op: "vacancy", route: "recent", isVacant: true }]);
+});
+
+t.test("past their bound, the oldest vacancies end early", async (t) => {
+  const vacancies = Object.assign(new Vacancies(() => {}, 2), { duration: 1000 });
+  for (const route of "abc") vacancies.open(route, 0);
+  vacancies.expire(1);
+  t.strictSame(
+    Array.from(vacancies.table(), ({ route }) => route),
+    ["b", "c"],
+  );
+});
+
+t.test("a forbidden route service shuts its route, for as long as it is forbidden", async (t) => {
+  const { table, register, log } = await open(temporaryDirectory(), false, { forbiddenBackends: ["127.0.9.0/24"] });
+  const service = () => [...table.whole()].flat().find(({ op }) => op === "options").options.routeServiceUrl;
+  register("a.test", { port: 81 });
+  for (let beat = 0; beat < 2; beat++) register("a.test", { route_service_url: "https://0x7f.0.9.1/" });
+  t.equal(service(), "https://(forbidden)/");
+  t.strictSame(
+    log.lines.map(({ cause }) => cause),
+    ["127.0.9.1 is in forbidden_backends"],
+  );
+  table.apply({ ...DEFAULT_SETTINGS, forbiddenBackends: [] });
+  t.equal(service(), "https://0x7f.0.9.1/");
+  table.apply({ ...DEFAULT_SETTINGS, forbiddenBackends: ["127.0.9.1"] });
+  t.equal(service(), "https://(forbidden)/");
+});
+
+t.test("a status port that is bound late clears what was registered there", async (t) => {
+  const { table, register, routes } = await open(temporaryDirectory(), false);
+  for (const port of [80, 81]) register(`${port}.test`, { host: "127.0.0.1", port });
+  table.guardStatusPorts([{ address: "127.0.0.1", port: 80 }]);
+  t.strictSame(routes(), ["81.test"]);
+  t.throws(() => register("80.test", { host: "127.0.0.1" }), /own status port/);
+});
+
+t.test("an eviction takes only the endpoint that failed, and is logged at a bounded rate", async (t) => {
+  const { table, register, routes, log } = await open(temporaryDirectory(), false);
+  const failed = { host: "10.0.0.1", port: 80, tls: { serverName: "old" } };
+  for (const uri of ["failed.test", "other.test"]) register(uri, { tls_port: 80, server_cert_domain_san: "old" });
+  register("renamed.test", { tls_port: 80, server_cert_domain_san: "new" });
+  register("plain.test");
+  table.configure([{ uri: "static.test", targets: [{ host: "10.0.0.1", port: 80, tls: true, serverName: "old" }] }]);
+  for (const name of ["failed", "failed", "renamed", "plain", "static", "absent"])
+    table.evict(`${name}.test`, failed, "why");
+  t.strictSame(routes(), ["other.test", "renamed.test", "plain.test", "static.test"]);
+  t.match(log.lines, [{ route: "failed.test", address: "10.0.0.1:80", server_name: "old", cause: "why" }]);
+  t.equal(log.lines.length, 1);
+  for (let i = 0; i < 50; i++) {
+    register("failed.test", { tls_port: 80, server_cert_domain_san: "old" });
+    table.evict("failed.test", failed, "why");
+  }
+  t.equal(log.lines.length, 10);
+});
+
+t.test("a damaged file is set aside with a warning", async (t) => {
+  const badEntry = '{"format":"router2g-routes","version":1,"routes":[null]}';
+  const cases = ["", "{", "null", badEntry].map((text) => ["routes.json", text]).concat([["table.jsonl", "\0\0\n"]]);
+  for (const [name, text] of cases) {
+    const stateDir = temporaryDirectory();
+    writeFileSync(join(stateDir, name), text);
+    const { log } = await open(stateDir, true);
+    t.match(log.lines, [{ level: "warn", msg: /damaged/ }]);
+    t.equal(readFileSync(log.lines[0].moved_to, "utf8"), text);
+  }
+});
+
+t.test("a saved table that cannot be read is not written over", async (t) => {
+  const stateDir = temporaryDirectory();
+  // Permissions would not stop root.
+  symlinkSync("table.jsonl", join(stateDir, "table.jsonl"));
+  const { log } = await open(stateDir, true);
+  t.match(log.lines, [{ msg: "cannot read the saved table", cause: "ELOOP" }, { msg: /set aside/ }]);
+  t.equal(readlinkSync(log.lines[1].moved_to), "table.jsonl");
+});
+
+t.test("a file of a newer format is refused and left intact", async (t) => {
+  for (const [name, format] of Object.entries({ "routes.json": "router2g-routes", "table.jsonl": "router2g-table" })) {
+    const stateDir = temporaryDirectory();
+    const text = JSON.stringify({ format, version: 4 }) + "\n";
+    writeFileSync(join(stateDir, name), text);
+    await t.rejects(open(stateDir, false), /written by a newer router2g/);
+    t.strictSame([readdirSync(stateDir), readFileSync(join(stateDir, name), "utf8")], [[name], text]);
+  }
+});
