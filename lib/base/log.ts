@@ -1,7 +1,6 @@
 import { type Logger, type LoggerOptions, pino } from "pino";
-import type { LogLevel } from "../processes/ipc/worker-messages.js";
-import type { Output } from "./output.js";
-import { RecentEvents } from "../observe/recent-events.js";
+import type { Output, LogLevel } from "./output.js";
+import { RecentEvents } from "./recent-events.js";
 
 export type Log = Pick<Logger, LogLevel>;
 

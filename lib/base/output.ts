@@ -1,7 +1,6 @@
 import { isatty } from "node:tty";
 import { renderLines } from "./terminal.js";
-import type { LogLevel } from "../processes/ipc/worker-messages.js";
-import { LogSink } from "../observe/log-sink.js";
+import { LogSink } from "./log-sink.js";
 
 export const LEVEL_NUMBERS: Record<LogLevel, number> = { debug: 20, info: 30, warn: 40, error: 50 };
 
@@ -36,3 +35,5 @@ const COLOUR = !process.env.NO_COLOR && process.env.TERM !== "dumb";
 function render(fd: number, jsonLines: string): string {
   return TERMINALS.includes(fd) ? renderLines(jsonLines, COLOUR) : jsonLines;
 }
+
+export type LogLevel = "debug" | "info" | "warn" | "error";

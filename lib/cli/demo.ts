@@ -5,9 +5,8 @@ import { join, relative } from "node:path";
 import { isatty } from "node:tty";
 import { Failure } from "../base/failure.js";
 import { childNodeFlags, describeExit } from "../processes/ipc/children.js";
-import type { BoundAddress } from "../processes/ipc/control-messages.js";
 import { runKeeper } from "../processes/keeper/keeper.js";
-import { formatAddress } from "../routing/changes.js";
+import { formatAddress, type BoundAddress } from "../routing/changes.js";
 import { print } from "./print.js";
 
 /** What the demo's master is told, as JSON in its first argument. */

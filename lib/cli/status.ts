@@ -1,9 +1,9 @@
 // `status` and `routes`: JSON for a script, and columns on a terminal.
 import type { Flags } from "../config/layers.js";
 import type { ControlClient } from "../processes/ipc/control-client.js";
-import type { BoundAddress, RouteListing, RouterStatus } from "../processes/ipc/control-messages.js";
+import type { RouteListing, RouterStatus } from "../processes/ipc/control-messages.js";
 import type { TroubledEndpoint } from "../processes/ipc/explanation.js";
-import { formatAddress } from "../routing/changes.js";
+import { formatAddress, type BoundAddress } from "../routing/changes.js";
 import { lastFailure } from "./describe.js";
 import { routerOf } from "./flags.js";
 import { print, printJson, table } from "./print.js";

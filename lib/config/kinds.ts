@@ -1,11 +1,11 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { AccessLogTarget } from "../processes/ipc/worker-messages.js";
 import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./addresses.js";
 import { usableCores } from "./cores.js";
 import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";
 import { nearest, oneOf, quote } from "./wording.js";
+import type { AccessLogTarget } from "./router-settings.js";
 
 /** One sort of value: how it is read from text, whether a flag's, a variable's or a file's, and how it is printed. */
 export interface Kind<T> {

@@ -1,7 +1,7 @@
-import type { AccessLogTarget, LogLevel, TransportName } from "../processes/ipc/worker-messages.js";
 import type { Balancing, RouteRules } from "../routing/changes.js";
 import { localAddress } from "./local-address.js";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "./settings.js";
+import type { LogLevel } from "../base/output.js";
 
 export interface Target {
   /** An IPv4 address, an IPv6 address without brackets, a lower-case name, or `unix:` and a path, whose port is 0. */
@@ -306,3 +306,8 @@ export function heartbeatInterval(routeTtl: number): number {
   const third = Math.min(Math.floor(routeTtl / 3), LONGEST_HEARTBEAT);
   return third < 1000 ? third : third - (third % 1000);
 }
+
+export type TransportName = "native" | "portable";
+
+/** `file` is an absolute path that each worker appends to. Lines for `stdout` go by way of the master. */
+export type AccessLogTarget = { to: "off" } | { to: "stdout" } | { to: "file"; file: string };

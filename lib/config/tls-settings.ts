@@ -55,3 +55,6 @@ export const CIPHERS: readonly Cipher[] = [
 export function ciphersNamed(names: readonly string[]): Cipher[] {
   return names.flatMap((name) => CIPHERS.filter((cipher) => cipher.name === name));
 }
+
+/** Base64 of 48 random bytes each, the one to issue tickets with first. */
+export type TicketKeys = string[];

@@ -2,7 +2,6 @@ import type { ForwardedProto } from "../config/settings.js";
 import type { FieldLines } from "../protocols/http/fields.js";
 import { Field } from "../protocols/http/known-fields.js";
 import type { RequestHead } from "../protocols/http/message.js";
-import type { PrivateConnections } from "./upstream/private-connections.js";
 
 /** The far end of a client connection. */
 export class Client {
@@ -15,11 +14,9 @@ export class Client {
   /** Who it counts as for the limits, once that has been asked. */
   key: string | null = null;
   /** The key under which the connection counts, if it does. */
-  seat: string | null = null;
+  slot: string | null = null;
   /** Its address has too many connections, so this one ends with its first answer. */
   isOverLimit = false;
-  /** Null until it logs in a backend connection, which only HTTP/1 can keep. */
-  privateConnections: PrivateConnections | null = null;
   private readonly toldScheme: string;
   private readonly mayTellScheme: boolean;
 

@@ -1,42 +1,32 @@
-import { NO_FIELDS, type FieldLines } from "../protocols/http/fields.js";
-import { hasContent, type RequestHead, type ResponseHead } from "../protocols/http/message.js";
-import { isHeadRequest } from "../protocols/http1/request-parser.js";
-import type { Applicant } from "./limits/limiter.js";
-import type { Party, Phase, RequestRecord } from "../observe/request-record.js";
-import type { Backend } from "../routing/backend.js";
-import type { Route } from "../routing/route.js";
 import { clock } from "../base/clock.js";
-import { UNWATCHED, type Timed } from "../base/deadlines.js";
-import type { Link, TunnelSide } from "../transport/transport.js";
-import { findRoute, isProbe, setCourse } from "./admission.js";
-import { Attempts } from "./attempts.js";
+import { UNWATCHED } from "../base/deadlines.js";
+import type { Phase } from "../observe/request-record.js";
+import type { RequestHead, ResponseHead } from "../protocols/http/message.js";
+import { isHeadRequest } from "../protocols/http1/request-parser.js";
+import type { TunnelSide } from "../transport/transport.js";
 import type { Client } from "./client.js";
-import { RouteServiceHop } from "./upstream-plan.js";
-import { CLIENT_GONE, FAILURES, Refusal, type Failure } from "./failures.js";
-import { GzipBody, type GzipReceiver } from "./gzip-body.js";
-import { planGzip } from "./gzip-rules.js";
-import { finishResponseLines, interimLines, requestLines, responseLines, unsentLines } from "./header-rules.js";
-import { HeldBody } from "./held-body.js";
-import { redirectToHttps } from "./https-redirect.js";
-import { errorResponse, healthResponse, type OwnResponse } from "./own-response.js";
-import { nextRequestId } from "./request-id.js";
-import { expectedUntil, isRefusal, noteRefusal } from "./restarts.js";
-import { FOR_ANOTHER_ROUTE, isBackFromService } from "./route-service.js";
-import type { Downstream, OutgoingHead, PendingUpstream, Proxy, Upstream } from "./sides.js";
-import { agreedProtocol, labelTunnel } from "./switching.js";
-import { Trace } from "./tracing.js";
-import { type Guest, QueuedRequest } from "./request-queue.js";
+import { COMPLETE, reportEnding } from "./ending.js";
+import { CLIENT_GONE, FAILURES, type Failure, Refusal } from "./failures.js";
+import { carryOut, type FilterResult, type OutgoingResponse, type Suspension } from "./filter.js";
+import { requestLines, responseLines } from "./header-rules.js";
+import { errorResponse, headOf, type OwnResponse } from "./own-response.js";
+import type { Proxy } from "./proxy.js";
+import { Flow, RequestBody } from "./request-body.js";
+import { RequestState } from "./request-state.js";
+import { ResponseBody } from "./response-body.js";
+import { serve } from "./serve.js";
+import type { Downstream, PendingUpstream, Upstream } from "./sides.js";
+import { type Stall, stallDetail, stallTimeout } from "./stall.js";
+import { agreedProtocol, labelTunnel } from "./upgrade.js";
+import type { UpstreamPlan } from "./upstream-plan.js";
+import { Attempts } from "./upstream/attempts.js";
 
 /** A status line and a field for framing. */
 const USUAL_HEAD_OVERHEAD = 40;
-/** Details for the log, where a timeout ends a request with a cause that has other grounds too. */
-const HALF_CLOSED = "timeouts.half_closed";
-const NEXT_ENDPOINT = "timeouts.next_endpoint";
 
 const enum State {
-  Routing,
-  /** In the waiting room, until the route has an endpoint that listens. */
-  Parked,
+  Filtering,
+  Suspended,
   Connecting,
   /** The request is on its way, or gone, and there is no response yet. */
   Waiting,
@@ -46,103 +36,75 @@ const enum State {
   Over,
 }
 
-const enum Body {
-  /** The client holds its body back until it is told to go on. */
-  Expected,
-  Flowing,
-  /** The backend is not taking it, or is not there yet. */
-  Paused,
-  Ended,
-}
-
-/** One request and its response, between any front and any upstream. */
-export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Applicant {
-  readonly requestId: string;
-  readonly trace: Trace | null;
-  status = 0;
-  bytesIn = 0;
-  bytesOut = 0;
-  headBytesOut = 0;
-  routerError = "";
-  sentLines: FieldLines = "";
-  route: Route | null = null;
-  attempts: Attempts | null = null;
-  clientSeat: string | null = null;
-  routeSeat: string | null = null;
+/** One request and its response, between any downstream and any upstream: the two bodies, the attempt and the ending. */
+export class Exchange extends RequestState {
+  readonly requestBody = new RequestBody(this, this.request);
+  readonly responseBody = new ResponseBody(this);
+  upstream: Upstream | null = null;
   deadline = Infinity;
   watchSlot = UNWATCHED;
-
-  private state = State.Routing;
-  private requestBody: Body;
+  private state = State.Filtering;
   private pending: PendingUpstream | null = null;
-  private upstream: Upstream | null = null;
-  /** All of the request's body so far, or null once some has been let go. */
-  private heldBody: HeldBody | null;
-  private trailers: FieldLines = "";
-  private gzip: GzipBody | null = null;
-  private stay: QueuedRequest | null = null;
-  private isResponsePaused = false;
-  clientClosedAt = -1;
+  private suspension: Suspension | null = null;
+  private firstSuspendedAt = -1;
 
   constructor(
-    private readonly proxy: Proxy,
-    private readonly front: Downstream,
-    readonly client: Client,
-    readonly request: RequestHead,
-    readonly startedAt: number,
+    proxy: Proxy,
+    readonly downstream: Downstream,
+    client: Client,
+    request: RequestHead,
+    startedAt: number,
   ) {
-    const { tracing } = proxy.settings;
-    const freshId = nextRequestId();
-    this.trace = tracing.b3 || tracing.w3c ? new Trace(request.fields, tracing, freshId) : null;
-    this.requestId = this.trace?.requestId ?? freshId;
-    this.requestBody = !hasContent(request) ? Body.Ended : request.expectsContinue ? Body.Expected : Body.Flowing;
-    this.heldBody = hasContent(request) ? new HeldBody() : null;
+    super(proxy, client, request, startedAt);
   }
 
-  /** `lib/processes/worker/dry-run.ts` takes the same steps for `explain`. */
-  start(): void {
-    const { proxy, request, client } = this;
-    const { probe, httpsRedirectPort } = proxy.settings;
-    if (isProbe(request, probe)) return this.reply(healthResponse(proxy.isHealthy), "probe");
-    const route = findRoute(proxy, request, client);
-    if (!(route instanceof Refusal)) this.route = route;
-    const excess = proxy.limiter.isOn ? proxy.limiter.admitClient(this) : null;
-    if (excess !== null) return this.fail(excess.failure, "", excess.retryAfter);
-    if (route instanceof Refusal) return this.fail(route.failure, route.detail);
-    const redirect = redirectToHttps(request, client, httpsRedirectPort);
-    if (redirect !== null) return this.reply(redirect, "redirected");
-    this.setOut(route);
+  // What filters decide
+
+  answer(answer: Refusal | OwnResponse): void {
+    if (answer instanceof Refusal) return this.fail(answer.failure, answer.detail, answer.retryAfter);
+    this.stop();
+    this.sendOwn(answer);
+    reportEnding(this.proxy, this, { endedBy: "router", phase: "request", cause: answer.cause, detail: "" });
+    this.downstream.finish();
   }
 
-  /** A request that has waited comes here again. */
-  private setOut(route: Route): void {
-    const { proxy, request, client } = this;
-    const course = setCourse(proxy, route, request, client);
-    if (course instanceof Refusal) return this.waitOrFail(route, course);
-    // What comes back from a route service was counted on its way there, and has not passed another route's.
-    if (course.leg === RouteServiceHop.FromService) {
-      if (this.stay !== null && this.stay.firstRoute !== route.key)
-        return this.fail("bad_signature", FOR_ANOTHER_ROUTE);
-    } else if (this.isCrowdedOut(route)) return;
-    const attempts = Attempts.begin(proxy, course, client.privateConnections?.endpointOn(course.route));
+  suspend(suspension: Suspension, onResume: (result: FilterResult) => void): void {
+    this.state = State.Suspended;
+    this.suspension = suspension;
+    this.deadline = suspension.deadline;
+    if (this.firstSuspendedAt < 0) this.firstSuspendedAt = clock.now;
+    suspension.resume = (result) => {
+      if (this.suspension !== suspension) return;
+      this.suspension = null;
+      try {
+        onResume(result);
+      } catch (error) {
+        this.onException(error);
+      }
+    };
+    this.proxy.deadlines.watch(this);
+    this.requestBody.onSuspended();
+  }
+
+  routeAgain(): void {
+    serve(this);
+  }
+
+  forward(plan: UpstreamPlan): void {
+    const attempts = Attempts.begin(this.proxy, plan, this.downstream.privateConnections?.endpointOn(plan.route));
     if (typeof attempts === "string") return this.fail(attempts);
     this.attempts = attempts;
-    if (this.stay !== null) {
-      attempts.firstAt = this.stay.since;
-      if (!this.hasRoomFor(0)) return this.fail("body_too_large");
-    }
-    proxy.deadlines.watch(this);
+    if (this.firstSuspendedAt >= 0) attempts.firstAt = this.firstSuspendedAt;
+    this.requestBody.limit = plan.bodyLimit;
+    if (!this.requestBody.hasRoomFor(0)) return this.fail("body_too_large");
+    this.proxy.deadlines.watch(this);
     this.attempt(attempts, true);
   }
 
-  /** Counts the request towards its route's limits, or refuses it. After a wait, only if the route is another. */
-  private isCrowdedOut({ key }: Route): boolean {
-    const { limiter } = this.proxy;
-    if (!limiter.isOn || this.stay?.admittedTo === key) return false;
-    if (this.stay !== null) this.stay.admittedTo = key;
-    const refusal = limiter.admitToRoute(this, key);
-    if (refusal !== null) this.fail(refusal.failure, "", refusal.retryAfter);
-    return refusal !== null;
+  // The attempt
+
+  get isConnecting(): boolean {
+    return this.state === State.Connecting;
   }
 
   private attempt(attempts: Attempts, mayBePooled: boolean): void {
@@ -154,302 +116,135 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     this.deadline = attempts.mustConnectBy;
   }
 
-  // While the app restarts
-
-  private waitOrFail(route: Route, { failure, detail }: Refusal): void {
-    if (failure !== "no_endpoints") return this.fail(failure, detail);
-    if (this.proxy.table.isAwaited(route)) {
-      const wasCounted = isBackFromService(this.proxy, route, this.request.fields);
-      if ((!wasCounted && this.isCrowdedOut(route)) || this.park(route, null)) return;
-    }
-    this.fail(failure, this.stay?.isCounted ? NEXT_ENDPOINT : detail);
-  }
-
-  private beginStay({ key }: Route): QueuedRequest {
-    return (this.stay ??= new QueuedRequest(this, key, clock.now + this.proxy.settings.timeouts.nextEndpoint));
-  }
-
-  /** Returns whether the request has time left to wait, and a place. */
-  private park(route: Route, refuser: Backend | null, until = Infinity): boolean {
-    const stay = this.beginStay(route);
-    const deadline = Math.min(stay.limitFor(refuser), until);
-    if (deadline <= clock.now || !this.proxy.requestQueue.enter(stay, route, refuser)) return false;
-    this.releaseUpstream();
-    this.state = State.Parked;
-    this.deadline = deadline;
-    this.proxy.deadlines.watch(this);
-    if (this.heldBody?.isTooLong === false) this.onUpstreamDrained();
-    return true;
-  }
-
-  /** For a request that no attempt is left for, and that the last one did not send. Returns whether it goes on. */
-  private outlasts(attempts: Attempts, isRefused: boolean, wait: number): boolean {
-    const { course, endpoint } = attempts;
-    if (course.leg === RouteServiceHop.ToService) return false;
-    // The route lost its last endpoint during the attempt.
-    if (course.route.endpoints.length === 0 && clock.now < this.beginStay(course.route).until) {
-      this.releaseUpstream();
-      this.onCalled();
-      return true;
-    }
-    return isRefused && this.park(course.route, endpoint.backend, expectedUntil(attempts, wait));
-  }
-
-  onCalled(): void {
-    const route = findRoute(this.proxy, this.request, this.client);
-    if (!(route instanceof Refusal)) return this.setOut((this.route = route));
-    if (route.failure === "unknown_route") this.fail("no_endpoints", NEXT_ENDPOINT);
-    else this.fail(route.failure, route.detail);
-  }
-
-  private onWaitOver(stay: QueuedRequest): void {
-    this.proxy.requestQueue.leave(stay);
-    this.onCalled();
-  }
-
-  // From the front
-
-  /** Only for a request that has content, as is `onRequestEnd`. */
-  onRequestBody(bytes: Buffer, start: number, end: number): void {
-    if (!this.hasRoomFor(end - start)) return this.fail("body_too_large");
-    this.bytesIn += end - start;
-    this.heldBody?.add(bytes, start, end);
-    // One that is parked reads on while it can, or it would not see its client leave.
-    const isHeldUp = this.state === State.Connecting || (this.state === State.Parked && this.heldBody?.isTooLong);
-    if (isHeldUp) return this.onUpstreamBlocked();
-    if (this.heldBody?.isTooLong) this.heldBody = null;
-    this.upstream?.sendBody(bytes, start, end);
-    if (this.requestBody === Body.Expected) this.requestBody = Body.Flowing;
-    this.touch();
-  }
-
-  onRequestEnd(trailers: FieldLines): void {
-    if (this.requestBody === Body.Paused) this.front.resume();
-    this.requestBody = Body.Ended;
-    this.trailers = trailers;
-    if (this.state === State.Connecting) return;
-    this.upstream?.sendEnd(trailers);
-    if (this.state === State.Uploading) this.complete();
-    else this.touch();
-  }
-
-  beginRequestRelay(count: number): Link | null {
-    return this.heldBody === null && this.hasRoomFor(count) ? (this.upstream?.beginRelay(count) ?? null) : null;
-  }
-
-  private hasRoomFor(count: number): boolean {
-    const bodyLimit = this.attempts?.course.bodyLimit ?? 0;
-    return bodyLimit === 0 || this.bytesIn + count <= bodyLimit;
-  }
-
-  onRequestRelayed(moved: number): void {
-    this.bytesIn += moved;
-    this.upstream?.endRelay(moved);
-    this.touch();
-  }
-
-  /** The front finds out whether the client has left, until the response begins. From then on only time can tell. */
-  onClientHalfClosed(): void {
-    this.clientClosedAt = clock.now;
-    this.touch();
-  }
-
-  onFrontBlocked(): void {
-    this.isResponsePaused = true;
-    this.upstream?.pause();
-    this.touch();
-  }
-
-  onFrontDrained(): void {
-    this.isResponsePaused = false;
-    if (!this.gzip?.isFull) this.upstream?.resume();
-    this.touch();
-  }
-
-  // From the upstream
-
   onUpstreamReady(upstream: Upstream): void {
     const attempts = this.attempts as Attempts;
     attempts.onConnected(upstream);
     this.state = State.Waiting;
     this.pending = null;
     this.upstream = upstream;
-    this.sentLines = requestLines(this, attempts, this.proxy.settings);
-    upstream.sendHead(attempts.course.request, this.sentLines);
-    this.heldBody?.sendTo(upstream);
-    if (!upstream.mayRefuse || this.heldBody?.isTooLong) this.heldBody = null;
-    if (this.requestBody === Body.Ended) upstream.sendEnd(this.trailers);
-    if (this.isResponsePaused) upstream.pause();
-    this.onUpstreamDrained();
+    this.sentLines = requestLines(this, attempts.plan, attempts.endpoint, this.proxy.settings);
+    upstream.sendHead(attempts.plan.request, this.sentLines);
+    this.requestBody.sendTo(upstream);
+    if (this.responseBody.isPaused) upstream.pause();
   }
 
-  onUpstreamBlocked(): void {
-    if (this.requestBody === Body.Ended || this.requestBody === Body.Paused) return;
-    this.requestBody = Body.Paused;
-    this.front.pause();
-    this.touch();
-  }
-
-  onUpstreamDrained(): void {
-    if (this.requestBody === Body.Paused) {
-      this.requestBody = Body.Flowing;
-      this.front.resume();
+  onUpstreamFailure(failure: Failure, detail = ""): void {
+    const { attempts, upstream, phase, requestBody } = this as Exchange & { attempts: Attempts };
+    const { endpoint, plan } = attempts;
+    const { feed } = this.proxy;
+    const ending = { endedBy: FAILURES[failure].endedBy, phase, cause: failure, detail };
+    const retry = attempts.advance(failure, upstream, requestBody.canBeSentWhole, () =>
+      feed.note("attempt", this, ending),
+    );
+    if (this.state > State.Waiting) return this.fail(failure, detail);
+    this.releaseUpstream();
+    let result: FilterResult;
+    if (upstream === null) {
+      const facts = { failure, detail, endpoint, isLast: retry === null && requestBody.canBeSentWhole };
+      for (const filter of this.filters.all) result ??= filter.onConnectFailure?.(this, plan, facts);
     }
-    this.touch();
+    if (retry !== null) this.attempt(attempts, retry !== "same");
+    else carryOut(result, this, () => this.fail(failure, detail));
   }
+
+  releaseUpstream(): void {
+    this.pending?.release();
+    this.upstream?.release();
+    this.pending = this.upstream = null;
+  }
+
+  // The response
 
   onInterim(response: ResponseHead): void {
-    if (response.status === 100 && this.requestBody === Body.Expected) this.requestBody = Body.Flowing;
-    this.front.sendInterim(response.status, response.reason, interimLines(response));
-    this.touch();
+    if (response.status === 100) this.requestBody.allow();
+    this.downstream.sendInterim(response.status, response.reason, responseLines(response));
+    this.restartTimeout();
   }
 
-  onResponseHead(response: ResponseHead): void {
-    const { settings } = this.proxy;
-    const { responseFields } = settings.limits;
-    if (responseFields > 0 && response.fields.count() > responseFields) {
-      return this.fail("too_many_response_fields");
-    }
+  onResponseHead(head: ResponseHead): void {
+    const { responseFields } = this.proxy.settings.limits;
+    if (responseFields > 0 && head.fields.count() > responseFields) return this.fail("too_many_response_fields");
     this.attempts?.onAnswered();
     this.state = State.Responding;
-    this.heldBody = null;
-    this.status = response.status;
-    const abandons =
-      this.requestBody === Body.Expected || (this.requestBody !== Body.Ended && !this.upstream?.wantsRest);
-    const lines = responseLines(this, response, settings);
-    if (settings.gzip.enabled) this.sendHeadForGzip(response, lines, abandons);
-    else this.sendHead(response, lines, abandons);
-    this.touch();
+    this.status = head.status;
+    const response = this.filterResponse(head, responseLines(head), head.fields, this.requestBody.flow === Flow.Ended);
+    if (response.createEncoder !== null) this.responseBody.encoder = response.createEncoder(this.responseBody);
+    this.sendHead(response, this.requestBody.onAnswered());
+    this.restartTimeout();
   }
 
-  onResponseBody(bytes: Buffer, start: number, end: number): void {
-    if (this.gzip === null) this.sendBody(bytes, start, end);
-    else if (!this.gzip.write(bytes, start, end)) this.upstream?.pause();
-    this.touch();
-  }
-
-  beginResponseRelay(count: number): Link | null {
-    return this.gzip === null ? this.front.beginRelay(count) : null;
-  }
-
-  onResponseRelayed(moved: number): void {
-    this.bytesOut += moved;
-    this.front.endRelay(moved);
-    this.touch();
-  }
-
-  onResponseEnd(trailers: FieldLines): void {
-    if (this.gzip === null) return this.sendEnd(trailers);
-    this.releaseUpstream();
-    this.gzip.end(() => this.sendEnd(trailers));
-  }
-
-  /** `takeLink` gives the backend's connection away. */
-  onSwitchingProtocols(response: ResponseHead, takeLink: () => TunnelSide): void {
-    const protocol = agreedProtocol(this.request, response);
+  onSwitchingProtocols(head: ResponseHead, takeLink: () => TunnelSide): void {
+    const protocol = agreedProtocol(this.request, head);
     if (protocol === null) return this.fail("bad_response", "switched to a protocol that was not offered");
-    const lines = responseLines(this, response, this.proxy.settings);
-    if (this.front.canSwitch?.(lines) === false) return this.fail("bad_response", "did not answer the handshake's key");
-    this.status = response.status;
+    const { lines } = this.filterResponse(head, responseLines(head), head.fields, true);
+    if (this.downstream.canSwitch?.(lines) === false)
+      return this.fail("bad_response", "did not answer the handshake's key");
+    this.status = head.status;
     this.attempts?.onAnswered();
-    this.proxy.counters.count(this, "upgraded");
-    if (this.status >= this.proxy.feed.leastStatus) this.tell("backend", "response", "upgraded", "");
+    reportEnding(this.proxy, this, { endedBy: "backend", phase: "response", cause: "upgraded", detail: "" });
     const label = labelTunnel(this.proxy, this, this.attempts as Attempts, protocol);
     const backend = takeLink();
     this.upstream = null;
     this.stop();
-    this.front.switchProtocols(protocol, lines, backend, label);
+    this.downstream.switchProtocols(protocol, lines, backend, label);
   }
 
-  onUpstreamFailure(failure: Failure, detail = ""): void {
-    const attempts = this.attempts as Attempts;
-    const { backend } = attempts.endpoint;
-    const hasWholeBody = this.heldBody !== null || !hasContent(this.request);
-    const retry = attempts.advance(failure, this.upstream, hasWholeBody, () => {
-      const { endedBy } = FAILURES[failure];
-      this.proxy.feed.note("attempt", this, { endedBy, phase: this.phase, cause: failure, detail });
-    });
-    const wait = this.proxy.settings.timeouts.nextEndpoint;
-    if (wait > 0 && this.state === State.Connecting) {
-      const isRefused = isRefusal(failure, detail);
-      if (isRefused) noteRefusal(backend, wait);
-      if (retry === null && hasWholeBody && this.outlasts(attempts, isRefused, wait)) return;
-    }
-    if (retry === null || this.state > State.Waiting) return this.fail(failure, detail);
-    this.releaseUpstream();
-    this.attempt(attempts, retry !== "same");
-  }
-
-  // To the front
-
-  private sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void {
+  private sendHead({ head, lines }: OutgoingResponse, abandonsRequest: boolean): void {
     this.headBytesOut = lines.length + USUAL_HEAD_OVERHEAD;
-    this.front.sendHead(head, lines, abandonsRequest);
+    this.downstream.sendHead(head, lines, abandonsRequest);
   }
 
-  private sendHeadForGzip(response: ResponseHead, lines: FieldLines, abandons: boolean): void {
-    const { gzip } = this.proxy.settings;
-    const mayCompress = this.requestBody === Body.Ended && GzipBody.isAvailable;
-    const plan = planGzip(this.request, response, lines, gzip, mayCompress);
-    if (plan.compresses) this.gzip = new GzipBody(gzip.level, this);
-    this.sendHead(plan.head, plan.lines, abandons);
-  }
-
-  onCompressed(bytes: Buffer): void {
-    this.sendBody(bytes, 0, bytes.length);
-  }
-
-  onCompressorDrained(): void {
-    if (!this.isResponsePaused) this.upstream?.resume();
-    this.touch();
-  }
-
-  private sendBody(bytes: Buffer, start: number, end: number): void {
-    this.bytesOut += end - start;
-    this.front.sendBody(bytes, start, end);
-  }
-
-  private sendEnd(trailers: FieldLines): void {
-    this.front.sendEnd(trailers);
-    const isUploading = this.requestBody === Body.Flowing || this.requestBody === Body.Paused;
-    if (isUploading && this.upstream?.wantsRest) this.state = State.Uploading;
-    else this.complete();
+  private sendOwn(own: OwnResponse): void {
+    const head = headOf(own, isHeadRequest(this.request));
+    const isRequestWhole = this.requestBody.flow === Flow.Ended;
+    this.status = own.status;
+    this.routerError = own.code ?? "";
+    this.sendHead(this.filterResponse(head, own.lines, null, isRequestWhole), !isRequestWhole);
+    if (head.hasBody) this.responseBody.send(own.body, 0, own.body.length);
+    this.downstream.sendEnd("");
   }
 
   // Time
 
-  /** What it would mean if nothing happened from now on. */
-  private get silenceMeans(): "client_closed" | "body_timeout" | "response_timeout" {
+  /** The downstream finds out whether the client has left, until the response begins. From then on only time can tell. */
+  onClientHalfClosed(): void {
+    this.clientClosedAt = clock.now;
+    this.restartTimeout();
+  }
+
+  private get stall(): Stall {
     if (this.clientClosedAt >= 0 && this.state >= State.Responding) return "client_closed";
-    return this.requestBody === Body.Flowing && !this.request.isConversation ? "body_timeout" : "response_timeout";
+    return this.requestBody.flow === Flow.Flowing && !this.request.isConversation ? "body_timeout" : "response_timeout";
   }
 
-  private get patience(): number {
-    const { timeouts } = this.attempts?.course ?? this.proxy.settings;
-    const failure = this.silenceMeans;
-    if (failure === "response_timeout") return timeouts.response;
-    return failure === "body_timeout" ? timeouts.client : timeouts.halfClosed;
-  }
-
-  private touch(): void {
-    if (this.state <= State.Connecting) return;
+  restartTimeout(elapsed = 0): void {
+    if (this.state <= State.Connecting || this.attempts === null) return;
     // While the client is not reading, the backend is silent because it was told to be. The transport times the client.
-    this.waitFor(this.isResponsePaused ? Infinity : this.patience);
-  }
-
-  private waitFor(time: number): void {
-    this.deadline = Math.min(clock.now + time, this.attempts?.endsAt ?? Infinity);
+    const timeout = this.responseBody.isPaused ? Infinity : stallTimeout(this.stall, this.attempts.plan.timeouts);
+    this.deadline = Math.min(clock.now + timeout - elapsed, this.attempts.endsAt);
   }
 
   onDeadline(): void {
-    if (this.state === State.Parked) return this.onWaitOver(this.stay as QueuedRequest);
+    if (this.suspension !== null) return this.suspension.resume(this.suspension.onDeadline());
     if (this.state === State.Connecting) return this.onUpstreamFailure("connect_timeout");
     if (clock.now >= (this.attempts as Attempts).endsAt) return this.fail("attempt_timeout");
-    // A relay moves bytes without a word, so ask.
-    const silences = [this.front, this.upstream].map((side) => side?.relayProgress()?.silence ?? Infinity);
-    const left = this.patience - Math.min(...silences);
-    if (left > 0) this.waitFor(left);
-    else this.fail(this.silenceMeans, this.silenceMeans === "client_closed" ? HALF_CLOSED : "");
+    // A relay moves bytes without telling the exchange.
+    const silences = [this.downstream, this.upstream].map((side) => side?.relayProgress()?.silence ?? Infinity);
+    this.restartTimeout(Math.min(...silences));
+    if (!(this.deadline > clock.now)) this.fail(this.stall, stallDetail(this.stall));
+  }
+
+  // The ending
+
+  onRequestSent(): void {
+    if (this.state === State.Uploading) this.complete();
+    else this.restartTimeout();
+  }
+
+  onResponseSent(): void {
+    const { flow } = this.requestBody;
+    if ((flow === Flow.Flowing || flow === Flow.Paused) && this.upstream?.wantsRest) this.state = State.Uploading;
+    else this.complete();
   }
 
   onException(error: unknown): void {
@@ -457,11 +252,9 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     this.fail("internal_error");
   }
 
-  // The end
-
   /** The first cause wins. Once a response has begun, the only answer left is to cut it off. */
   fail(failure: Failure, detail = "", retryAfter = 0): void {
-    const { state, phase } = this;
+    const { state, phase, proxy } = this;
     if (state === State.Over) return;
     const { status, endedBy } = FAILURES[failure];
     this.countUnfinishedRelays();
@@ -469,79 +262,37 @@ export class Exchange implements Guest, Timed, RequestRecord, GzipReceiver, Appl
     if (state < State.Responding) this.status = status;
     const isAnswered = state < State.Responding && status !== CLIENT_GONE;
     const circumstances = { host: this.request.host, requestId: this.requestId, detail, retryAfter };
-    if (isAnswered) this.answer(errorResponse(failure, circumstances, this.proxy.settings));
-    this.log(endedBy, phase, failure, detail);
-    this.tell(endedBy, phase, failure, detail);
-    if (isAnswered || state === State.Uploading) this.front.finish();
-    else this.front.abort();
-  }
-
-  private reply(response: OwnResponse, cause: "probe" | "redirected"): void {
-    this.stop();
-    this.answer(response);
-    this.log("router", "request", cause, "");
-    if (cause !== "probe" && this.status >= this.proxy.feed.leastStatus) this.tell("router", "request", cause, "");
-    this.front.finish();
-  }
-
-  private answer({ status, reason, lines, body, code = "" }: OwnResponse): void {
-    const hasBody = !isHeadRequest(this.request);
-    const head = { status, reason, bodyLength: body.length, hasBody, mayHaveTrailers: false };
-    this.status = status;
-    this.routerError = code;
-    this.sendHead(
-      head,
-      finishResponseLines(lines, this, NO_FIELDS, this.proxy.settings),
-      this.requestBody !== Body.Ended,
-    );
-    if (hasBody) this.sendBody(body, 0, body.length);
-    this.front.sendEnd("");
+    if (isAnswered) this.sendOwn(errorResponse(failure, circumstances, proxy.settings));
+    reportEnding(proxy, this, { endedBy, phase, cause: failure, detail }, true);
+    if (isAnswered || state === State.Uploading) this.downstream.finish();
+    else this.downstream.abort();
   }
 
   private complete(): void {
-    if (this.requestBody !== Body.Ended) this.countUnfinishedRelays();
+    if (this.requestBody.flow !== Flow.Ended) this.countUnfinishedRelays();
     this.stop();
-    this.log("backend", "response", "complete", "");
-    if (this.status >= this.proxy.feed.leastStatus) this.tell("backend", "response", "complete", "");
-    this.front.finish();
+    reportEnding(this.proxy, this, COMPLETE);
+    this.downstream.finish();
   }
 
   private stop(): void {
     this.state = State.Over;
+    this.suspension = null;
     this.proxy.deadlines.forget(this);
     this.attempts?.stopWaiting();
-    if (this.clientSeat !== null || this.routeSeat !== null) this.proxy.limiter.release(this);
-    this.gzip?.close();
-    if (this.stay !== null) this.proxy.requestQueue.leave(this.stay);
+    this.responseBody.encoder?.close();
+    this.cleanUp();
     this.releaseUpstream();
   }
 
-  private releaseUpstream(): void {
-    this.pending?.release();
-    this.upstream?.release();
-    this.pending = this.upstream = null;
-  }
-
   private countUnfinishedRelays(): void {
-    this.bytesIn += this.front.relayProgress()?.moved ?? 0;
+    this.bytesIn += this.downstream.relayProgress()?.moved ?? 0;
     this.bytesOut += this.upstream?.relayProgress()?.moved ?? 0;
   }
 
   private get phase(): Phase {
-    if (this.state === State.Connecting || this.state === State.Parked) return "connect";
+    if (this.state === State.Connecting || this.state === State.Suspended) return "connect";
     if (this.state === State.Responding) return "response";
-    return this.state === State.Waiting && this.requestBody === Body.Ended ? "wait" : "request";
-  }
-
-  private tell(endedBy: Party, phase: Phase, cause: string, detail: string): void {
-    this.proxy.feed.note("request", this, { endedBy, phase, cause, detail });
-  }
-
-  private log(endedBy: Party, phase: Phase, cause: string, detail: string): void {
-    if (cause !== "probe") this.proxy.counters.count(this, cause);
-    const { accessLog } = this.proxy;
-    if (accessLog === null) return;
-    this.sentLines ||= unsentLines(this);
-    accessLog.recordRequest(this, { endedBy, phase, cause, detail });
+    return this.state === State.Waiting && this.requestBody.flow === Flow.Ended ? "wait" : "request";
   }
 }

@@ -1,32 +1,15 @@
 // Which fields pass the router, and which it adds. Framing and `Connection` are each protocol's own affair.
-import { timingSafeEqual } from "node:crypto";
+import { clock } from "../base/clock.js";
 import type { ProxySettings } from "../config/settings.js";
 import { findValue, withoutLookalikes, withoutNames, type FieldLines, type Fields } from "../protocols/http/fields.js";
 import { Field } from "../protocols/http/known-fields.js";
 import type { RequestHead, ResponseHead } from "../protocols/http/message.js";
 import type { Endpoint } from "../routing/backend.js";
-import type { FieldEdits } from "../routing/changes.js";
-import type { Route } from "../routing/route.js";
-import { clock } from "../base/clock.js";
-import { originOf } from "./access.js";
-import type { Attempts } from "./attempts.js";
 import { forwardingLines, type Client } from "./client.js";
-import { RouteServiceHop } from "./upstream-plan.js";
-import { edit, hasEdits } from "./field-edits.js";
-import { hopsLine } from "./loops.js";
-import { pinLabel, pinLifetime, pinLine } from "./sticky.js";
-import type { Trace } from "./tracing.js";
-
-/** What the rules go by. */
-export interface Passage {
-  readonly request: RequestHead;
-  readonly client: Client;
-  readonly requestId: string;
-  readonly startedAt: number;
-  readonly trace: Trace | null;
-  readonly route: Route | null;
-  readonly attempts: Attempts | null;
-}
+import { applyEdits, hasEdits } from "./field-edits.js";
+import type { RequestContext } from "./filter.js";
+import { hopsLine } from "./hops.js";
+import { RouteServiceHop, type UpstreamPlan } from "./upstream-plan.js";
 
 const REWRITTEN_IN_REQUESTS =
   Field.Host |
@@ -42,9 +25,14 @@ const REWRITTEN_IN_REQUESTS =
   Field.Lookalike;
 const REMOVED_FROM_RESPONSES = Field.Framing | Field.HopByHop | Field.ProxySignature;
 
-export function requestLines(passage: Passage, { course, endpoint }: Attempts, settings: ProxySettings): FieldLines {
-  const { client, requestId, startedAt, trace } = passage;
-  const { request, leg } = course;
+export function requestLines(
+  context: RequestContext,
+  plan: UpstreamPlan,
+  endpoint: Endpoint,
+  settings: ProxySettings,
+): FieldLines {
+  const { client, requestId, startedAt } = context;
+  const { request, hop } = plan;
   const { fields } = request;
   const certificateRule = clientCertRule(client, settings);
   let removed = REWRITTEN_IN_REQUESTS;
@@ -53,24 +41,23 @@ export function requestLines(passage: Passage, { course, endpoint }: Attempts, s
   // HTTP/1.0 cannot be sent the 100 that the backend would answer with (RFC 9110 §10.1.1).
   if (fields.has(Field.Expect) && request.protocol === "HTTP/1.0") removed |= Field.Expect;
   let passed = endToEnd(request, removed, settings.keepHeaders);
-  if (course.droppedNames.length > 0) passed = withoutLookalikes(passed, course.droppedNames);
-  if (trace !== null) passed = trace.applyTo(passed);
+  if (plan.droppedNames.length > 0) passed = withoutLookalikes(passed, plan.droppedNames);
 
   const start = fields.get(Field.RequestStart);
   let lines =
     passed +
-    course.addedLines +
-    (client.isTrusted || leg === RouteServiceHop.FromService
-      ? toldForwardingLines(request, leg, client)
+    plan.addedLines +
+    (client.isTrusted || hop === RouteServiceHop.FromService
+      ? toldForwardingLines(request, hop, client)
       : client.forwardingLines) +
     (certificateRule === "set" ? `X-Forwarded-Client-Cert: ${client.certificate}\r\n` : "") +
-    (course.outside ? "" : (endpoint.identityLines ??= identityLines(endpoint))) +
+    (plan.outside ? "" : (endpoint.identityLines ??= identityLines(endpoint))) +
     (start ? `X-Request-Start: ${start}\r\n` : requestStartLine(startedAt)) +
     requestIdLine(requestId);
   const unedited = lines;
-  if (hasEdits(settings.requestHeaders)) lines = applyEdits(lines, settings.requestHeaders, passage, settings);
-  const edits = leg === RouteServiceHop.ToService ? undefined : course.route.options.rules?.requestHeaders;
-  if (edits) lines = applyEdits(lines, edits, passage, settings);
+  if (hasEdits(settings.requestHeaders)) lines = applyEdits(lines, settings.requestHeaders, context, settings);
+  const edits = hop === RouteServiceHop.ToService ? undefined : plan.route.options.rules?.requestHeaders;
+  if (edits) lines = applyEdits(lines, edits, context, settings);
   // Without its id, a request that came back would look new.
   const isCounted =
     fields.has(Field.RequestId | Field.Hops) || (lines !== unedited && findValue(lines, "x-vcap-request-id") === null);
@@ -78,68 +65,21 @@ export function requestLines(passage: Passage, { course, endpoint }: Attempts, s
 }
 
 /** For the log of a request that reached no backend: its fields, with the trace and the forwarding that it would have had. */
-export function unsentLines({ request, client, trace }: Passage): FieldLines {
+export function unsentLines({ request, client, plan }: RequestContext): FieldLines {
   const lines = request.fields.without(client.isTrusted ? Field.ForwardedFor | Field.ForwardedProto : Field.Forwarding);
-  return (trace?.applyTo(lines) ?? lines) + toldForwardingLines(request, RouteServiceHop.Direct, client);
+  const planned = plan === null ? lines : withoutLookalikes(lines, plan.droppedNames) + plan.addedLines;
+  return planned + toldForwardingLines(request, RouteServiceHop.Direct, client);
 }
 
-export function responseLines(passage: Passage, response: ResponseHead, settings: ProxySettings): FieldLines {
-  const lines = interimLines(response) + stickyLine(passage, response.fields, settings);
-  return finishResponseLines(lines, passage, response.fields, settings);
-}
-
-export function interimLines(response: ResponseHead): FieldLines {
+/** The fields of a backend's response, interim or final, that pass. */
+export function responseLines(response: ResponseHead): FieldLines {
   return endToEnd(response, REMOVED_FROM_RESPONSES);
 }
 
-/** For a backend's response and the router's own alike. What it adds gives way to a field among `present`. */
-export function finishResponseLines(
-  lines: FieldLines,
-  passage: Passage,
-  present: Fields,
-  settings: ProxySettings,
-): FieldLines {
-  const { request, client, requestId, route } = passage;
-  const { hsts, responseHeaders, tracing } = settings;
+/** Adds what every final response has, unless it is among `present`. */
+export function withOwnLines(lines: FieldLines, present: Fields, requestId: string): FieldLines {
   if (!present.has(Field.RequestId)) lines += requestIdLine(requestId);
-  if (!present.has(Field.Date)) lines += dateLine(clock.now);
-  // Over plain HTTP it must not be sent (RFC 6797 §7.2).
-  if (hsts !== null && !present.has(Field.StrictTransportSecurity) && client.isSecure(request)) {
-    lines += `Strict-Transport-Security: ${hsts}\r\n`;
-  }
-  if (tracing.key !== null) lines = withTraceLines(lines, passage, tracing.key, settings.localAddress);
-  if (hasEdits(responseHeaders)) lines = applyEdits(lines, responseHeaders, passage, settings);
-  const edits = route?.options.rules?.responseHeaders;
-  return edits ? applyEdits(lines, edits, passage, settings) : lines;
-}
-
-function stickyLine({ request, attempts }: Passage, response: Fields, { sticky }: ProxySettings): FieldLines {
-  const instanceId = attempts ? pinLabel(sticky)(attempts.endpoint) : undefined;
-  if (!attempts || instanceId === undefined || attempts.course.leg === RouteServiceHop.ToService) return "";
-  const { pin, route } = attempts.course;
-  const lifetime = pinLifetime(response, pin !== null && pin.instanceId !== instanceId, sticky);
-  return lifetime ? pinLine(instanceId, route.prefixOf(request.target), lifetime, sticky) : "";
-}
-
-function withTraceLines(lines: FieldLines, passage: Passage, key: string, router: string | null): FieldLines {
-  const [offered, wanted] = [
-    Buffer.from(passage.request.fields.named("x-vcap-trace") ?? "", "latin1"),
-    Buffer.from(key),
-  ];
-  const backend = passage.attempts?.endpoint.backend.address;
-  if (backend === undefined || offered.length !== wanted.length || !timingSafeEqual(offered, wanted)) return lines;
-  const others = withoutNames(lines, ["x-vcap-router", "x-vcap-backend", "x-cf-routeendpoint"]);
-  return `${others}X-Vcap-Router: ${router}\r\nX-Vcap-Backend: ${backend}\r\nX-Cf-RouteEndpoint: ${backend}\r\n`;
-}
-
-function applyEdits(lines: FieldLines, edits: FieldEdits, passage: Passage, settings: ProxySettings): FieldLines {
-  const { request, client, requestId } = passage;
-  return edit(lines, edits, (placeholder) => {
-    if (placeholder === "client") return originOf(request, client, settings) ?? client.address;
-    if (placeholder === "brace") return "{";
-    if (placeholder === "scheme") return client.isSecure(request) ? "https" : "http";
-    return placeholder === "host" ? request.host : placeholder === "request_id" ? requestId : undefined;
-  });
+  return present.has(Field.Date) ? lines : lines + dateLine(clock.now);
 }
 
 function clientCertRule(client: Client, { forwardedClientCert: mode }: ProxySettings): "keep" | "remove" | "set" {
@@ -159,10 +99,10 @@ function endToEnd({ fields, hopByHop }: RequestHead | ResponseHead, removed: Fie
 }
 
 /** A route service hands back the scheme that it was told, since the client's is the one that the app cares about. */
-function toldForwardingLines(request: RequestHead, leg: RouteServiceHop, client: Client): FieldLines {
+function toldForwardingLines(request: RequestHead, hop: RouteServiceHop, client: Client): FieldLines {
   const earlier = client.isTrusted ? request.fields.get(Field.ForwardedFor) : null;
   const chain = earlier ? `${earlier}, ${client.address}` : client.address;
-  const handedBack = leg === RouteServiceHop.FromService ? request.fields.get(Field.ForwardedProto) : null;
+  const handedBack = hop === RouteServiceHop.FromService ? request.fields.get(Field.ForwardedProto) : null;
   return forwardingLines(chain, handedBack || client.schemeOf(request));
 }
 

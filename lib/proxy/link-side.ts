@@ -5,7 +5,7 @@ import type { Link, RelayProgress } from "../transport/transport.js";
 /** Less than this is read and written in one step anyway. */
 const RELAY_FROM = 32 * 1024;
 
-/** What HTTP/1.1's front and upstream share: a link of their own, on which bodies come and go or are relayed. */
+/** What HTTP/1.1's downstream and upstream share: a link of their own, on which bodies come and go or are relayed. */
 export abstract class LinkSide {
   protected abstract readonly parser: Parser;
   protected link: Link;

@@ -2,6 +2,7 @@ import { STATUS_CODES } from "node:http";
 import type { ErrorPages, ProxySettings } from "../config/settings.js";
 import type { FieldLines } from "../protocols/http/fields.js";
 import { FAILURES, type Failure, type Outcome } from "./failures.js";
+import type { OutgoingHead } from "./sides.js";
 import { fillIn } from "./placeholders.js";
 
 /** A response that the router makes itself. */
@@ -10,6 +11,8 @@ export interface OwnResponse {
   reason: string;
   lines: FieldLines;
   body: Buffer;
+  /** As the access log gives it. */
+  cause: string;
   /** Its `X-Cf-RouterError`. */
   code?: string;
 }
@@ -23,13 +26,11 @@ interface Circumstances {
 
 export const NO_CIRCUMSTANCES: Circumstances = { host: "", requestId: "", detail: "" };
 
-const contentLines = (type: string): FieldLines =>
+export const contentLines = (type: string): FieldLines =>
   `Content-Type: text/${type}; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n`;
 
-export function healthResponse(isHealthy: boolean): OwnResponse {
-  const status = isHealthy ? 200 : 503;
-  const lines = `${contentLines("plain")}Cache-Control: private, max-age=0\r\nExpires: 0\r\n`;
-  return { status, reason: STATUS_CODES[status] ?? "", lines, body: Buffer.from(isHealthy ? "ok\n" : "not ready\n") };
+export function headOf({ status, reason, body }: OwnResponse, answersHead: boolean): OutgoingHead {
+  return { status, reason, bodyLength: body.length, hasBody: !answersHead, mayHaveTrailers: false };
 }
 
 export function errorResponse(
@@ -54,7 +55,7 @@ export function errorResponse(
     page === undefined
       ? plainText(status, reason, message)
       : html(page, { status: String(status), reason, message: message ?? "", host, request_id: requestId });
-  return { status, reason, lines, body: Buffer.from(body), code };
+  return { status, reason, lines, body: Buffer.from(body), cause: failure, code };
 }
 
 export function messageOf({ text }: Outcome, host: string, detail: string): string | undefined {

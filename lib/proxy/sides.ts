@@ -1,21 +1,11 @@
-// What the exchange needs from the two protocols that it stands between, and from the worker around it.
-import type { ProxySettings } from "../config/settings.js";
+// The two sides of an exchange: the downstream speaks the client's protocol, and the upstream the backend's.
 import type { FieldLines } from "../protocols/http/fields.js";
 import type { RequestHead, ResponseHead } from "../protocols/http/message.js";
-import type { Limiter } from "./limits/limiter.js";
-import type { AccessLog } from "../observe/access-log.js";
-import type { RequestFeed } from "../observe/request-feed.js";
-import type { Counters } from "../observe/counters.js";
-import type { Backend, Endpoint } from "../routing/backend.js";
-import type { EndpointSpec } from "../routing/changes.js";
-import type { Guards } from "../routing/guards.js";
-import type { RouteTable } from "../routing/route-table.js";
+import type { Endpoint } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
-import type { Deadlines } from "../base/deadlines.js";
-import type { Link, RelayProgress, Transport, TunnelSide } from "../transport/transport.js";
-import type { TunnelLabel, TunnelSummary } from "../transport/tunnels.js";
-import type { Exchange } from "./exchange.js";
-import type { RequestQueue } from "./request-queue.js";
+import type { Link, RelayProgress, TunnelSide } from "../transport/transport.js";
+import type { TunnelLabel } from "../transport/tunnels.js";
+import type { Failure } from "./failures.js";
 
 /** A side takes one body and gives the other. It never calls the exchange from inside one of these methods. */
 export interface Side {
@@ -33,14 +23,16 @@ export interface Side {
 
 /** The client's side of one exchange. */
 export interface Downstream extends Side {
+  /** Null until the client logs in a backend connection, which only HTTP/1 can keep. */
+  readonly privateConnections: ConnectionOwner | null;
   sendInterim(status: number, reason: string, lines: FieldLines): void;
   /** `abandonsRequest`: the rest of the request is not wanted. */
   sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void;
   /** Accepts the client's offer, and joins it to the backend. If it cannot, it gives the group back to the counters. */
   switchProtocols(protocol: string, lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void;
-  /** For a front that made the handshake on its client's behalf: whether the fields of a 101 complete it. */
+  /** For a downstream that made the handshake on its client's behalf: whether the fields of a 101 complete it. */
   canSwitch?(lines: FieldLines): boolean;
-  /** The response is whole, and the exchange is over. The front may start the next one before it returns. */
+  /** The response is whole, and the exchange is over. The downstream may start the next one before it returns. */
   finish(): void;
   /** The exchange is over, and the client must see that the response is not whole. */
   abort(): void;
@@ -69,52 +61,71 @@ export interface PendingUpstream {
   release(): void;
 }
 
+/** One body on its way through an exchange. The side that it comes from calls these. */
+export interface BodySink {
+  onData(bytes: Buffer, start: number, end: number): void;
+  onEnd(trailers: FieldLines): void;
+  /** The link that the next `count` bytes may be relayed into, in place of `onData`. */
+  beginRelay(count: number): Link | null;
+  onRelayed(moved: number): void;
+}
+
+/** The side that a body goes to calls these, to set its pace. */
+export interface BodySource {
+  onBlocked(): void;
+  onDrained(): void;
+}
+
+/** An exchange, as an upstream sees it. */
+export interface UpstreamListener {
+  readonly request: RequestHead;
+  readonly downstream: Downstream;
+  readonly attempts: { readonly endpoint: Endpoint; readonly plan: { readonly route: Route } } | null;
+  readonly requestBody: BodySource;
+  readonly responseBody: BodySink;
+  onUpstreamReady(upstream: Upstream): void;
+  onInterim(response: ResponseHead): void;
+  onResponseHead(response: ResponseHead): void;
+  /** `takeLink` gives the backend's connection away. */
+  onSwitchingProtocols(response: ResponseHead, takeLink: () => TunnelSide): void;
+  onUpstreamFailure(failure: Failure, detail?: string): void;
+  onException(error: unknown): void;
+}
+
 export interface Upstreams {
-  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream;
+  open(endpoint: Endpoint, exchange: UpstreamListener, mayBePooled: boolean): Upstream | PendingUpstream;
 }
 
-/** A request that awaits its response. */
-export interface Wait {
-  readonly endpoint: Endpoint;
-  readonly startedAt: number;
+/** A backend connection between two requests. */
+export interface IdleConnection {
+  serve(exchange: UpstreamListener, wasPooled: boolean): Upstream;
+  isStillTrusted(endpoint: Endpoint): boolean;
+  close(): void;
 }
 
-/** What the other workers need to know of this one's load. */
-export interface SharedLoads {
-  /** Those that are picked by load. */
-  readonly backends: Set<Backend>;
-  /** For a wait that counts towards a limit. */
-  begin(wait: Wait): void;
-  end(wait: Wait): void;
+/** A client connection that keeps backend connections to itself. See `PrivateConnections`. */
+export interface ConnectionOwner {
+  endpointOn(route: Route): Endpoint | null;
+  take(route: string, endpoint: Endpoint): IdleConnection | null;
+  keep(route: string, endpoint: Endpoint, connection: IdleConnection): void;
+  drop(connection: IdleConnection): void;
+  onLost(): void;
 }
 
-export interface Proxy {
-  readonly settings: ProxySettings;
-  readonly transport: Transport;
-  readonly table: RouteTable;
-  readonly guards: Guards | null;
-  readonly upstreams: Upstreams;
-  readonly requestQueue: RequestQueue;
-  readonly deadlines: Deadlines;
-  readonly accessLog: AccessLog | null;
-  /** What `/health` would say. */
-  readonly isHealthy: boolean;
-  readonly counters: Counters;
-  readonly feed: RequestFeed;
-  readonly loads: SharedLoads;
-  readonly webSockets: SharedWebSockets;
-  readonly limiter: Limiter;
-  onTunnelClosed(summary: TunnelSummary): void;
-  /** Asks the master to take an endpoint off a route. */
-  evict(route: string, endpoint: EndpointSpec, cause: string): void;
-  /** These two log at a bounded rate. */
-  warn(message: string, fields: Record<string, string | number>): void;
-  inform(message: string, fields: Record<string, string | number>): void;
-  reportException(error: unknown): void;
+/** Changes a response's body on its way, as gzip does. */
+export interface BodyEncoder {
+  readonly isFull: boolean;
+  /** Returns whether it will take more. */
+  write(bytes: Buffer, start: number, end: number): boolean;
+  end(whenDone: () => void): void;
+  close(): void;
 }
 
-/** Counted over all workers, with the handshakes that are under way. */
-export interface SharedWebSockets {
-  of(route: Route, endpoint: Endpoint): number;
-  countHandshake(route: Route, endpoint: Endpoint, step: 1 | -1): void;
+export interface EncoderOutput {
+  onEncoded(bytes: Buffer): void;
+  /** After `write` returned false. */
+  onEncoderDrained(): void;
+  onException(error: unknown): void;
 }
+
+export type CreateEncoder = (output: EncoderOutput) => BodyEncoder;

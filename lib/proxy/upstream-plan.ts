@@ -2,45 +2,61 @@ import type { ProxySettings, Timeouts } from "../config/settings.js";
 import type { FieldLines } from "../protocols/http/fields.js";
 import type { RequestHead } from "../protocols/http/message.js";
 import type { Endpoint } from "../routing/backend.js";
-import type { Filter, Route } from "../routing/route.js";
-import type { Pin } from "./sticky.js";
+import type { Label } from "../routing/endpoint-index.js";
+import type { EndpointFilter, Route } from "../routing/route.js";
 
 const NO_NAMES: readonly string[] = [];
 
+/** Where a request stands towards its route's service. */
 export const enum RouteServiceHop {
   Direct,
   ToService,
   FromService,
 }
 
-/** Where a request that has been let in is to go, in what form, and within which limits. */
+/** The endpoint to try first: the one whose `label` is `value`. */
+export interface Pin {
+  label: Label;
+  value: string;
+  /** No other will do. */
+  isBinding: boolean;
+}
+
+/** Where a request is to go, in what form, and within which limits. Filters change it, and then `Attempts` follows it. */
 export class UpstreamPlan {
-  leg = RouteServiceHop.Direct;
+  hop = RouteServiceHop.Direct;
   /** Which of the route's endpoints the client asked for. */
-  fits: Filter = null;
+  fits: EndpointFilter = null;
   instanceIndex: string | undefined = undefined;
   pin: Pin | null = null;
   /** A route service on the network, which stands in for the route's endpoints. */
   outside: Endpoint | null = null;
-  /** Fields that this course takes from the request, in lower case, and those that it adds. */
+  /** Fields that are taken from the request, and those that are added. */
   droppedNames = NO_NAMES;
   addedLines: FieldLines = "";
+  mostAttempts: number;
   timeouts: Timeouts;
   /** The whole of one try. 0 for none. */
   attemptLimit: number;
   /** 0 for none. */
-  bodyLimit: number;
+  bodyLimit = 0;
 
   constructor(
     public route: Route,
     /** As the backend is to see it. */
     public request: RequestHead,
-    { timeouts, limits }: ProxySettings,
+    { timeouts, attempts }: ProxySettings,
   ) {
     const { rules } = route.options;
+    this.mostAttempts = attempts;
     this.timeouts = rules?.timeouts ? { ...timeouts, ...rules.timeouts } : timeouts;
     const byProtocol = request.protocol.startsWith("HTTP/1") ? timeouts.attemptHttp1 : timeouts.attemptHttp2;
     this.attemptLimit = rules?.timeouts?.attempt ?? byProtocol ?? timeouts.attempt;
-    this.bodyLimit = rules?.requestBody ?? limits.requestBody;
+  }
+
+  /** Takes the client's fields of these names, which are in lower case, from the request, and adds `lines`. */
+  replaceFields(names: readonly string[], lines: FieldLines): void {
+    this.droppedNames = [...this.droppedNames, ...names];
+    this.addedLines += lines;
   }
 }

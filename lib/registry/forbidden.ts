@@ -1,7 +1,7 @@
 import { isIPv4, SocketAddress } from "node:net";
 import { networkInterfaces } from "node:os";
-import type { BoundAddress } from "../processes/ipc/control-messages.js";
 import { AddressList } from "../routing/address-list.js";
+import type { BoundAddress } from "../routing/changes.js";
 
 const INTERFACES_KEPT_MS = 5000;
 

@@ -88,3 +88,8 @@ export function formatAddress(host: string, port: number): string {
   if (isUnixSocket(host)) return host;
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
+
+export interface BoundAddress {
+  address: string;
+  port: number;
+}

@@ -8,7 +8,7 @@ const NO_OPTIONS: RouteOptions = {};
 const FEW = 100;
 
 /** Which endpoints may be picked at all. Null for any. */
-export type Filter = ((endpoint: Endpoint) => boolean) | null;
+export type EndpointFilter = ((endpoint: Endpoint) => boolean) | null;
 
 /** Null to take endpoints in turn. */
 export type Load = ((endpoint: Endpoint) => number) | null;
@@ -77,7 +77,7 @@ export class Route {
     return this.roster?.placeOf(backend) ?? this.endpoints.findIndex((endpoint) => endpoint.backend === backend);
   }
 
-  find(label: Label, value: string, fits: Filter = null): Endpoint | null {
+  find(label: Label, value: string, fits: EndpointFilter = null): Endpoint | null {
     for (const endpoint of this.roster?.labelled(label, value) ?? this.endpoints) {
       if (label(endpoint) === value && (fits === null || fits(endpoint))) return endpoint;
     }
@@ -85,13 +85,13 @@ export class Route {
   }
 
   /** On a large route, the endpoint with that label if there is no other to pick. */
-  findOnly(label: Label, value: string, fits: Filter): Endpoint | null {
+  findOnly(label: Label, value: string, fits: EndpointFilter): Endpoint | null {
     const found = [...(this.roster?.labelled(label, value) ?? [])].filter((endpoint) => fits?.(endpoint) ?? true);
     return found.length === 1 ? found[0] : null;
   }
 
   /** Picks an endpoint that was not `tried`. One that rests is picked only if there is no other. */
-  pick(loadOf: Load, tried: readonly Backend[], now: number, fits: Filter = null): Endpoint | null {
+  pick(loadOf: Load, tried: readonly Backend[], now: number, fits: EndpointFilter = null): Endpoint | null {
     const weighs = loadOf !== null && this.endpoints.length > 1;
     const picked = weighs ? this.leastLoaded(loadOf, tried, now, fits) : this.nextInTurn(tried, now, fits);
     if (picked !== null) return picked;
@@ -103,7 +103,7 @@ export class Route {
     return resting;
   }
 
-  private nextInTurn(tried: readonly Backend[], now: number, fits: Filter): Endpoint | null {
+  private nextInTurn(tried: readonly Backend[], now: number, fits: EndpointFilter): Endpoint | null {
     const { endpoints } = this;
     for (let left = endpoints.length; left > 0; left--) {
       const endpoint = endpoints[(this.cursor = (this.cursor + 1) % endpoints.length)];
@@ -120,7 +120,7 @@ export class Route {
     loadOf: NonNullable<Load>,
     tried: readonly Backend[],
     now: number,
-    fits: Filter,
+    fits: EndpointFilter,
   ): Endpoint | null {
     const { endpoints, roster } = this;
     const { length } = endpoints;
@@ -145,7 +145,7 @@ export class Route {
   }
 }
 
-function isEligible(endpoint: Endpoint, tried: readonly Backend[], now: number, fits: Filter): boolean {
+function isEligible(endpoint: Endpoint, tried: readonly Backend[], now: number, fits: EndpointFilter): boolean {
   const { backend } = endpoint;
   return (
     backend.restsUntil <= now && (tried.length === 0 || !tried.includes(backend)) && (fits === null || fits(endpoint))

@@ -1,7 +1,7 @@
-import type { BackendTls, ServerTls } from "../config/tls-settings.js";
-import type { TicketKeys, TransportName } from "../processes/ipc/worker-messages.js";
+import type { BackendTls, ServerTls, TicketKeys } from "../config/tls-settings.js";
 import type { TlsFailure } from "./tls-failure.js";
 import type { TunnelLabel, TunnelMover, Tunnels } from "./tunnels.js";
+import type { TransportName } from "../config/router-settings.js";
 
 /** The system's name for an error, such as ECONNRESET, or one of those below. */
 export type Fault = string;

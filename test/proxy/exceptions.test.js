@@ -3,6 +3,8 @@ import { createServer } from "node:http";
 import t from "tap";
 import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
 import { Exchange } from "#lib/proxy/exchange";
+import { RequestBody } from "#lib/proxy/request-body";
+import { ResponseBody } from "#lib/proxy/response-body";
 import { clock } from "#lib/base/clock";
 import { Worker } from "#lib/processes/worker/worker";
 import { eachTransport } from "../../testkit/transports.js";
@@ -10,11 +12,18 @@ import { connect } from "../../testkit/wire.js";
 import { boundSocket } from "../transport/rig.js";
 
 // No input is known to make the router throw, so a fault is planted at each step of the request that names it.
-const STEPS = ["start", "onUpstreamReady", "onRequestBody", "onResponseHead", "onResponseBody"];
-for (const step of STEPS) {
-  const original = Exchange.prototype[step];
-  Exchange.prototype[step] = function (...args) {
-    if (this.request.target !== `/${step}`) return original.apply(this, args);
+const METHODS = {
+  forward: [Exchange, "forward"],
+  onUpstreamReady: [Exchange, "onUpstreamReady"],
+  onRequestBody: [RequestBody, "onData"],
+  onResponseHead: [Exchange, "onResponseHead"],
+  onResponseBody: [ResponseBody, "onData"],
+};
+const STEPS = Object.keys(METHODS);
+for (const [step, [{ prototype }, method]] of Object.entries(METHODS)) {
+  const original = prototype[method];
+  prototype[method] = function (...args) {
+    if ((this.owner ?? this).request.target !== `/${step}`) return original.apply(this, args);
     // Its first act is to take charge of the connection.
     if (step === "onUpstreamReady") original.apply(this, args);
     throw new Error(`planted in ${step}`);
@@ -68,7 +77,7 @@ eachTransport(t, async (t, transport) => {
 
   t.test("an upgrade waits seconds for a kept connection's next request, and ends it with the answer", async (t) => {
     worker.drain("upgrade");
-    const kept = [...worker.door.connections.all()].filter(({ idleness }) => idleness === "between requests");
+    const kept = [...worker.clients.open.all()].filter(({ idleness }) => idleness === "between requests");
     t.same([...new Set(kept.map(({ deadline }) => Math.round((deadline - clock.now) / 1000)))], [10]);
     bystander.write(post("/"));
     t.equal((await bystander.readMessage()).fields.get("connection"), "close");

@@ -1,5 +1,5 @@
 import t from "tap";
-import { Attempts } from "../../dist/proxy/attempts.js";
+import { Attempts } from "../../dist/proxy/upstream/attempts.js";
 import { Occurrences } from "../../dist/observe/occurrences.js";
 import { DEFAULT_PROXY_SETTINGS } from "../../dist/config/settings.js";
 import { RouteTable } from "../../dist/routing/route-table.js";
@@ -21,8 +21,8 @@ t.test("under least-connection, a new endpoint holds only its part of the others
     inform() {},
   };
   const route = table.match("app.test", "/");
-  const course = { route, pin: null, outside: null, fits: null, request: { upgrade: null } };
-  for (let sent = 0; sent < 19 * 40 + 10; sent++) Attempts.begin(proxy, course).startWaiting();
+  const plan = { route, pin: null, outside: null, fits: null, request: { upgrade: null } };
+  for (let sent = 0; sent < 19 * 40 + 10; sent++) Attempts.begin(proxy, plan).startWaiting();
   const [oldest, newest] = [0, -1].map((at) => route.endpoints.at(at).backend.waiting);
   t.ok(Math.abs(newest - oldest / 4) <= 2, `${newest} beside ${oldest}`);
 });

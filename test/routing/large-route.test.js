@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import t from "tap";
 import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
-import { Attempts } from "#lib/proxy/attempts";
-import { isOnRoute } from "#lib/proxy/targeting";
+import { Attempts } from "#lib/proxy/upstream/attempts";
+import { isOnRoute } from "#lib/proxy/instance-target";
 import { requestsWaiting } from "#lib/routing/route";
 import { RouteTable } from "#lib/routing/route-table";
 
@@ -24,7 +24,7 @@ function routeOf(size) {
 
 t.test("no change and no pick goes through the endpoints of a large route", async (t) => {
   const { table, route } = routeOf(5000);
-  const begin = (settings, course) => () => {
+  const begin = (settings, plan) => () => {
     const webSockets = { of: () => 1 };
     const proxy = {
       settings: { ...DEFAULT_PROXY_SETTINGS, ...settings },
@@ -32,14 +32,15 @@ t.test("no change and no pick goes through the endpoints of a large route", asyn
       loads: { backends: new Set() },
       webSockets,
     };
-    Attempts.begin(proxy, { route, pin: null, outside: null, fits: null, request: { upgrade: null }, ...course });
+    Attempts.begin(proxy, { route, pin: null, outside: null, fits: null, request: { upgrade: null }, ...plan });
   };
   const instance = { instanceIndex: "4000", fits: ({ spec }) => spec.port === 4000 };
+  const idOf = ({ spec }) => spec.instanceId;
   const picks = {
     "least-connection": begin({ balancing: "least-connection" }),
     "a WebSocket": begin({}, { request: { upgrade: "websocket" } }),
-    "a pin": begin({}, { pin: { instanceId: "id4000" } }),
-    "a pin to an instance that has gone": begin({}, { pin: { instanceId: "gone" } }),
+    "a pin": begin({}, { pin: { label: idOf, value: "id4000" } }),
+    "a pin to an instance that has gone": begin({}, { pin: { label: idOf, value: "gone" } }),
     "one instance": begin({}, instance),
     "whether an instance is there": () => isOnRoute({ index: "4000", fits: instance.fits }, route),
     "a zone that has none": begin({ preferZone: true }),

@@ -3,7 +3,7 @@ import http from "node:http";
 import https from "node:https";
 import t from "tap";
 import WebSocket from "ws";
-import { seal, unseal } from "#lib/proxy/signature";
+import { seal, unseal } from "#lib/filters/route-service/signature";
 import { closedPort, eventually, listen, makeCertificate, startApp, WEBSOCKET_OFFER } from "../../testkit/index.js";
 import { formatHead } from "../../testkit/messages.js";
 import { startPlatform } from "../../testkit/platform.js";

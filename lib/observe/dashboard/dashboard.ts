@@ -2,7 +2,7 @@ import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocketServer } from "ws";
 import { RECENT_EVENTS } from "../../base/log.js";
-import type { LoggedEvent } from "../recent-events.js";
+import type { LoggedEvent } from "../../base/recent-events.js";
 import type { Asset } from "../status-server.js";
 import type { Counts } from "../counters.js";
 import { readAssets } from "./assets.js";

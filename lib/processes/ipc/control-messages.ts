@@ -1,9 +1,9 @@
-import type { RouteTarget, Settings, Target } from "../../config/router-settings.js";
+import type { RouteTarget, Settings, Target, TransportName } from "../../config/router-settings.js";
 import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/request-event.js";
 import type { TailBatch } from "../../observe/request-feed.js";
 import type { Explanation, Question, TroubledEndpoint } from "./explanation.js";
 import type { HandoverReport } from "./tunnel-orders.js";
-import type { TransportName } from "./worker-messages.js";
+import type { BoundAddress } from "../../routing/changes.js";
 
 /**
  * A connection to the control socket carries one request and one reply, each a line of JSON. The request also holds
@@ -11,10 +11,6 @@ import type { TransportName } from "./worker-messages.js";
  */
 export const CONTROL_PROTOCOL = 1;
 
-export interface BoundAddress {
-  address: string;
-  port: number;
-}
 
 export interface Listeners {
   http: BoundAddress | null;

@@ -1,5 +1,6 @@
 // What `explain` asks, and is told. Times are milliseconds since 1970.
 import type { RequestEvent } from "../../observe/request-event.js";
+import type { Rule } from "../../proxy/filter.js";
 import type { Source } from "../../registry/route.js";
 
 /** A request that nobody sends. */
@@ -20,13 +21,6 @@ export type Verdict =
   | { action: "redirect"; status: number; location: string }
   | { action: "probe"; status: number }
   | { action: "refuse"; status: number; cause: string; message: string };
-
-/** A setting that bears on the request. `stops`: by itself it keeps this request from the app. */
-export interface Rule {
-  setting: string;
-  does: string;
-  stops: boolean;
-}
 
 /** What a worker would do. */
 export interface DryRun {

@@ -3,9 +3,10 @@ import type { LoadedTls } from "../../certificates/load-tls.js";
 import type { Settings } from "../../config/router-settings.js";
 import type { DrainMark } from "../../registry/drained-endpoints.js";
 import type { Crash } from "./children.js";
-import type { BoundAddress, Listeners } from "./control-messages.js";
+import type { Listeners } from "./control-messages.js";
 import type { Closing } from "./tunnel-orders.js";
-import type { TicketKeys } from "./worker-messages.js";
+import type { TicketKeys } from "../../config/tls-settings.js";
+import type { BoundAddress } from "../../routing/changes.js";
 
 /**
  * Raised whenever a message between a keeper and a master changes its meaning. An upgrade leaves the keeper in place,

@@ -1,5 +1,5 @@
 import type { ProxySettings } from "../../config/settings.js";
-import type { BackendTls, ServerTls } from "../../config/tls-settings.js";
+import type { BackendTls, ServerTls, TicketKeys } from "../../config/tls-settings.js";
 import type { FeedReport, TailOrder } from "../../observe/request-feed.js";
 import type { Counts } from "../../observe/counters.js";
 import type { EndpointSpec, TableChange } from "../../routing/changes.js";
@@ -7,6 +7,8 @@ import type { Crash } from "./children.js";
 import type { Question, DryRun } from "./explanation.js";
 import type { HandoverReport, TunnelOrder, TunnelSetup, WebSocketCount, WebSocketSteps } from "./tunnel-orders.js";
 import type { LimitUsage } from "../../proxy/limits/usage.js";
+import type { TransportName, AccessLogTarget } from "../../config/router-settings.js";
+import type { LogLevel } from "../../base/output.js";
 
 /** Raised whenever a message between a master and its workers changes its meaning, or a setting is added. */
 export const PROTOCOL_VERSION = 7;
@@ -28,15 +30,9 @@ export const enum KeeperLine {
 /** How often a worker with no master tells the keeper that it runs. */
 export const PULSE_MS = 500;
 
-export type TransportName = "native" | "portable";
 export type ListenerName = "http" | "https";
-export type LogLevel = "debug" | "info" | "warn" | "error";
 
-/** Base64 of 48 random bytes each, the one to issue tickets with first. */
-export type TicketKeys = string[];
 
-/** `file` is an absolute path that each worker appends to. Lines for `stdout` go by way of the master. */
-export type AccessLogTarget = { to: "off" } | { to: "stdout" } | { to: "file"; file: string };
 
 /** Requests that await a response, by backend. They are counted only for least-connection routes and for limits. */
 export type BackendLoads = [address: string, waiting: number][];

@@ -2,10 +2,10 @@ import type { Socket } from "node:net";
 import { Failure, messageOf } from "../../base/failure.js";
 import { Backoff } from "../ipc/children.js";
 import type { FromMaster, Inheritance, PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
-import type { LogLevel } from "../ipc/worker-messages.js";
 import { Generation } from "./generation.js";
 import type { Release, Releases } from "./release.js";
 import { reply, Upgrade } from "./upgrade.js";
+import type { LogLevel } from "../../base/output.js";
 
 export interface GenerationsHost {
   releases: Releases;

@@ -10,8 +10,7 @@ import {
   KEEPER_PROTOCOL,
   type PortName,
 } from "../ipc/keeper-messages.js";
-import type { LogLevel } from "../ipc/worker-messages.js";
-import { LEVEL_NUMBERS, logLine, Output } from "../../base/output.js";
+import { LEVEL_NUMBERS, logLine, Output, type LogLevel } from "../../base/output.js";
 import type { Generation } from "./generation.js";
 import { Generations } from "./generations.js";
 import { removePidFile, writePidFile } from "./pid-file.js";

@@ -5,10 +5,11 @@ import { getSystemErrorName } from "node:util";
 import { diskAdvice } from "../../base/disk-advice.js";
 import { codeOf, Failure, messageOf } from "../../base/failure.js";
 import type { Settings } from "../../config/router-settings.js";
-import type { BoundAddress, Listeners } from "../ipc/control-messages.js";
+import type { Listeners } from "../ipc/control-messages.js";
 import { type BareHandle, portFailure, PortInUse, type PortName, type SocketName } from "../ipc/keeper-messages.js";
 import { CONTROL_SOCKET, socketPath } from "../../config/state-dir.js";
 import { lockStateDir } from "./lock.js";
+import type { BoundAddress } from "../../routing/changes.js";
 
 interface TcpHandle extends BareHandle {
   getsockname(out: Partial<BoundAddress>): number;

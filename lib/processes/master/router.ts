@@ -5,7 +5,7 @@ import { Failure } from "../../base/failure.js";
 import { monotonicNow } from "../../base/monotonic.js";
 import { latch, within } from "../../base/waiting.js";
 import { dateWarnings } from "../../certificates/dates.js";
-import { proxySettings } from "../../config/router-settings.js";
+import { proxySettings, type TransportName } from "../../config/router-settings.js";
 import { DAY } from "../../config/tls-kinds.js";
 import { Dashboard } from "../../observe/dashboard/dashboard.js";
 import type {
@@ -18,7 +18,7 @@ import type {
 } from "../ipc/control-messages.js";
 import { type Answer, ControlServer, HANDED_ON } from "../ipc/control-server.js";
 import type { BareHandle, PortName } from "../ipc/keeper-messages.js";
-import { tableMessage, type TransportName, type WorkerSetup } from "../ipc/worker-messages.js";
+import { tableMessage, type WorkerSetup } from "../ipc/worker-messages.js";
 import { createLog } from "../../base/log.js";
 import type { Output } from "../../base/output.js";
 import type { Health } from "../../observe/status-server.js";

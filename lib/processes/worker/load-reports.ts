@@ -1,4 +1,4 @@
-import type { Wait } from "../../proxy/sides.js";
+import type { Wait } from "../../proxy/proxy.js";
 import type { BackendLoads } from "../ipc/worker-messages.js";
 import type { Backend } from "../../routing/backend.js";
 import type { RouteTable } from "../../routing/route-table.js";

@@ -1,7 +1,7 @@
 import { constants, openSync } from "node:fs";
 import type { WorkerSetup } from "../ipc/worker-messages.js";
 import { AccessLog } from "../../observe/access-log.js";
-import { LogSink } from "../../observe/log-sink.js";
+import { LogSink } from "../../base/log-sink.js";
 import { Output } from "../../base/output.js";
 import { MasterLine } from "./master-line.js";
 

@@ -1,5 +1,5 @@
-import type { FromWorker, LogLevel } from "../ipc/worker-messages.js";
-import { logLine } from "../../base/output.js";
+import type { FromWorker } from "../ipc/worker-messages.js";
+import { logLine, type LogLevel } from "../../base/output.js";
 
 /** Access lines that may wait for a master that is not reading. */
 const MAX_UNSENT_LOG = 4 * 1024 * 1024;

@@ -1,7 +1,7 @@
 // The requests in flight. They all have deadlines, so nothing more is kept to find them.
 import { Exchange } from "../../proxy/exchange.js";
 import type { Failure } from "../../proxy/failures.js";
-import type { Proxy } from "../../proxy/sides.js";
+import type { Proxy } from "../../proxy/proxy.js";
 
 function openExchanges({ deadlines }: Proxy): Exchange[] {
   return deadlines.all().filter((timed) => timed instanceof Exchange);
@@ -10,7 +10,7 @@ function openExchanges({ deadlines }: Proxy): Exchange[] {
 /** A tunnel that is not a WebSocket counts as a request, since the router has no way to ask it to close. */
 export function countRequests(proxy: Proxy, route: string, address: string): number {
   const exchanges = openExchanges(proxy).filter(
-    ({ attempts }) => attempts?.endpoint.backend.address === address && attempts.course.route.key === route,
+    ({ attempts }) => attempts?.endpoint.backend.address === address && attempts.plan.route.key === route,
   );
   return exchanges.length + proxy.counters.tunnels.othersAt(route, address);
 }

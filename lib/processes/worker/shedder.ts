@@ -18,7 +18,7 @@ export class Shedder {
   private readonly restsUntil = { clients: 0, links: 0 };
 
   constructor(
-    private readonly door: ClientConnections,
+    private readonly clients: ClientConnections,
     private readonly pools: Pools,
     fileLimit: number,
   ) {
@@ -27,16 +27,16 @@ export class Shedder {
   }
 
   get isFull(): boolean {
-    return this.door.clientCount > 0 && (this.excessClients >= 0 || this.excessLinks >= 0);
+    return this.clients.clientCount > 0 && (this.excessClients >= 0 || this.excessLinks >= 0);
   }
 
   /** Each client must be sure of a descriptor for its backend. */
   private get excessClients(): number {
-    return this.door.clientCount - this.budget / 2;
+    return this.clients.clientCount - this.budget / 2;
   }
 
   private get excessLinks(): number {
-    return this.door.proxy.transport.openLinks() - this.budget;
+    return this.clients.proxy.transport.openLinks() - this.budget;
   }
 
   /** So that the worker can go on accepting. */
@@ -64,25 +64,25 @@ export class Shedder {
   private closeClients(idleness: Idleness, most: number): number {
     const isSpare = (one: ClientConnection): boolean =>
       one.idleness === idleness && clock.now - one.idleSince >= LEAST_QUIET_MS;
-    const chosen = this.door.connections
+    const chosen = this.clients.open
       .all()
       .filter(isSpare)
       .sort((a, b) => a.idleSince - b.idleSince)
       .slice(0, most);
     for (const connection of chosen) connection.shed();
-    if (chosen.length > 0) this.door.proxy.transport.flush();
+    if (chosen.length > 0) this.clients.proxy.transport.flush();
     return this.count(chosen.length);
   }
 
   private closeUnused(): number {
-    const { transport } = this.door.proxy;
+    const { transport } = this.clients.proxy;
     const closed = this.pools.closeIdleSince(Infinity) + transport.closeLingering();
     transport.flush();
     return this.count(closed);
   }
 
   private count(closed: number): number {
-    const { proxy } = this.door;
+    const { proxy } = this.clients;
     proxy.counters.occurrences.add("idle_shed", closed);
     if (closed > 0) proxy.warn("closing idle connections near the file limit", { limit: this.budget + RESERVED_FILES });
     return closed;

@@ -2,9 +2,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "../../base/failure.js";
 import { monotonicNow } from "../../base/monotonic.js";
 import type { ProxySettings } from "../../config/settings.js";
-import type { Proxy } from "../../proxy/sides.js";
-import { prepareKeys } from "../../proxy/signature.js";
-import { RequestQueue } from "../../proxy/request-queue.js";
+import type { Proxy } from "../../proxy/proxy.js";
+import { createFilters } from "../../filters/index.js";
+import { FilterChains } from "../../proxy/filter-chains.js";
 import { type DrainReason, ClientConnections, offeredProtocols } from "../../proxy/downstream/client-connections.js";
 import { NewConnection } from "../../proxy/downstream/new-connection.js";
 import type { Question } from "../ipc/explanation.js";
@@ -30,7 +30,7 @@ import { applyLoads, LoadReports } from "./load-reports.js";
 import type { Logs } from "./logs.js";
 import { LoopDelay } from "./loop-delay.js";
 import { countRequests, cutRequests } from "./open-requests.js";
-import { rehearse } from "./dry-run.js";
+import { dryRun } from "./dry-run.js";
 import { Shedder } from "./shedder.js";
 import { TunnelManager } from "./tunnels/tunnel-manager.js";
 import { WebSocketLoads } from "./websocket-loads.js";
@@ -48,7 +48,9 @@ export class Worker implements Proxy {
   readonly table = new RouteTable();
   readonly deadlines = new Deadlines();
   readonly upstreams: Pools;
-  readonly requestQueue: RequestQueue = new RequestQueue(this);
+  readonly tableListeners: ((change: TableChange) => void)[] = [];
+  private readonly allFilters = createFilters(this);
+  filters!: FilterChains;
   accessLog: AccessLog | null = null;
   readonly counters = new Counters();
   readonly feed = new RequestFeed();
@@ -58,9 +60,9 @@ export class Worker implements Proxy {
   );
   readonly limiter = new Limiter(this, (usage) => this.logs.master.send(usage));
   guards: Guards | null = null;
-  private readonly door: ClientConnections;
+  private readonly clients: ClientConnections;
   readonly tunnelManager: TunnelManager;
-  private readonly intake: Acceptor;
+  private readonly acceptor: Acceptor;
   private readonly loopDelay = new LoopDelay();
   private lastReport: WorkerReport | null = null;
   private skippedReports = 0;
@@ -77,26 +79,26 @@ export class Worker implements Proxy {
     this.webSockets.isAlone = setup.isAlone;
     this.transport = openTransport(setup.transport, (summary) => this.onTunnelClosed(summary), setup.proxy.ioUring);
     this.upstreams = new Pools(this, () => shedder.makeRoomForLink());
-    this.door = new ClientConnections(this);
-    const shedder: Shedder = new Shedder(this.door, this.upstreams, fileLimit());
+    this.clients = new ClientConnections(this);
+    const shedder: Shedder = new Shedder(this.clients, this.upstreams, fileLimit());
     this.tunnelManager = new TunnelManager({
       transport: this.transport,
-      streamTunnels: this.door.streamTunnels,
+      streamTunnels: this.clients.streamTunnels,
       counters: this.counters,
       master: logs.master,
-      hasRoom: () => !this.intake.isFull,
+      hasRoom: () => !this.acceptor.isFull,
       onMoved: ({ route }, note, by) =>
         by > 0 ? this.limiter.onTunnelArrived(route, note) : void this.limiter.onTunnelGone(route, note),
     });
     this.configure(setup);
     const census = {
-      connections: () => this.door.clientCount,
+      connections: () => this.clients.clientCount,
       reportNow: () => this.report(true),
     };
-    this.intake = new Acceptor(census, shedder);
+    this.acceptor = new Acceptor(census, shedder);
     onEveryTick(() => {
       this.loopDelay.onTick(performance.now());
-      this.intake.review();
+      this.acceptor.review();
       this.limiter.onTick();
       this.report(false);
     });
@@ -113,11 +115,11 @@ export class Worker implements Proxy {
     this.feed.redaction = proxy.log.redactQuery;
     this.feed.showsClients = proxy.log.clientAddress;
     this.guards = proxy.guards.length > 0 ? new Guards(proxy.guards) : null;
-    prepareKeys(proxy.routeServices);
     this.transport.setBackendTls(backendTls);
     this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
-    this.door.configure(proxy);
+    this.clients.configure(proxy);
     this.limiter.configure(proxy);
+    this.filters = new FilterChains(this.allFilters);
     this.tunnelManager.configure(proxy, tunnels);
   }
 
@@ -141,11 +143,11 @@ export class Worker implements Proxy {
 
   async listen(name: ListenerName, handle: SocketHandle, backlog: number): Promise<void> {
     const listener = await this.transport.listen(handle, backlog, (link, address, port) => {
-      new NewConnection(this.door, link, address, port, name);
-      this.intake.onAccepted();
+      new NewConnection(this.clients, link, address, port, name);
+      this.acceptor.onAccepted();
     });
-    if (this.door.isDraining) listener.close();
-    else this.intake.add(listener);
+    if (this.clients.isDraining) listener.close();
+    else this.acceptor.add(listener);
   }
 
   apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" | "halt" }>): void {
@@ -175,7 +177,7 @@ export class Worker implements Proxy {
         this.healthyFrom = message.healthyFrom;
         return;
       case "share":
-        return this.intake.setShare(message.ceiling, message.alwaysAccepts);
+        return this.acceptor.setShare(message.ceiling, message.alwaysAccepts);
       case "rehearse":
         return this.answer(message.id, message.question);
       case "tails":
@@ -194,14 +196,14 @@ export class Worker implements Proxy {
     const arrivedAt = this.isHealthy ? clock.now : -Infinity;
     for (const change of changes) {
       this.table.apply(change, arrivedAt);
-      this.requestQueue.onChange(change);
+      for (const listener of this.tableListeners) listener(change);
     }
   }
 
   /** No question may cost a worker its connections. */
   private answer(id: number, question: Question): void {
     try {
-      this.logs.master.send({ type: "rehearsed", id, rehearsal: rehearse(this, question) });
+      this.logs.master.send({ type: "rehearsed", id, rehearsal: dryRun(this, question) });
     } catch (error) {
       this.reportException(error);
     }
@@ -211,18 +213,18 @@ export class Worker implements Proxy {
   onOrphaned(): void {
     this.feed.setTails([]);
     this.limiter.standAlone();
-    this.intake.setShare(null, true);
+    this.acceptor.setShare(null, true);
   }
 
   drain(reason: DrainReason): void {
-    if (!this.door.isDraining) this.intake.close();
-    this.door.drain(reason);
+    if (!this.clients.isDraining) this.acceptor.close();
+    this.clients.drain(reason);
   }
 
   /** Resolves when the last connection has ended. The keeper bounds how long that may take. */
   async drained(): Promise<void> {
-    for (let polls = 0; this.door.clientCount > 0 || this.transport.openLinks() > 0 || this.tunnelManager.isBusy; polls++) {
-      if (this.door.connections.size === 0) this.upstreams.closeIdleSince(Infinity);
+    for (let polls = 0; this.clients.clientCount > 0 || this.transport.openLinks() > 0 || this.tunnelManager.isBusy; polls++) {
+      if (this.clients.open.size === 0) this.upstreams.closeIdleSince(Infinity);
       await delay(polls < QUICK_DRAIN_POLLS ? DRAIN_POLL_MS : TICK_MS);
     }
   }
@@ -270,13 +272,13 @@ export class Worker implements Proxy {
 
   /** The counts as they stand. Loads that it lists are not listed again until they change. */
   takeReport(hasCounts = true, hasTraffic = true): WorkerReport {
-    const { transport, door, intake, countedFrom } = this;
+    const { transport, clients, acceptor, countedFrom } = this;
     if (hasCounts) this.countedFrom = clock.wall;
     if (hasTraffic) this.tunnelManager.countTraffic();
     return {
-      connections: door.clientCount,
-      tunnels: transport.tunnels.size + door.streamTunnels.size,
-      full: intake.isFull,
+      connections: clients.clientCount,
+      tunnels: transport.tunnels.size + clients.streamTunnels.size,
+      full: acceptor.isFull,
       loads: this.loads.changes(),
       webSockets: this.webSockets.take(),
       counts: hasCounts ? this.counters.take() : null,

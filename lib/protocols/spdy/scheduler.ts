@@ -1,13 +1,17 @@
 import type { FrameWriter } from "./frame-writer.js";
-import type { SpdyStream } from "./stream.js";
 
 const MAX_DATA_LENGTH = 16 * 1024;
 /** No more DATA is framed while this much waits for the link. */
 const MAX_DATA_BACKLOG = 64 * 1024;
 
+interface Sender {
+  /** Returns how many bytes it sent. */
+  sendFrame(most: number): number;
+}
+
 /** Shares the link and the connection's window among the streams that have bytes to send, a frame each in turn. */
 export class Scheduler {
-  private readonly waiting = new Set<SpdyStream>();
+  private readonly waiting = new Set<Sender>();
   private isRunning = false;
 
   /** `window` is infinite on SPDY/3. */
@@ -16,12 +20,12 @@ export class Scheduler {
     public window: number,
   ) {}
 
-  add(stream: SpdyStream): void {
+  add(stream: Sender): void {
     this.waiting.add(stream);
     this.run();
   }
 
-  remove(stream: SpdyStream): void {
+  remove(stream: Sender): void {
     this.waiting.delete(stream);
   }
 

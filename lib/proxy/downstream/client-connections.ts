@@ -1,6 +1,6 @@
 import type { ProxySettings } from "../../config/settings.js";
 import type { Client } from "../client.js";
-import type { Proxy } from "../sides.js";
+import type { Proxy } from "../proxy.js";
 import { AddressList } from "../../routing/address-list.js";
 import { Deadlines, type Timed } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../../transport/script-tunnels.js";
@@ -32,7 +32,7 @@ export function offeredProtocols({ http2, spdy }: ProxySettings): string[] {
 /** What a worker's client connections have in common. */
 export class ClientConnections {
   /** All but those that are tunnels, which are the transport's. */
-  readonly connections = new Deadlines<ClientConnection>();
+  readonly open = new Deadlines<ClientConnection>();
   trustedProxies = new AddressList([]);
   proxyProtocolPeers = new AddressList([]);
   /** Tunnels inside multiplexed connections. */
@@ -44,7 +44,7 @@ export class ClientConnections {
 
   /** Tunnels too. */
   get clientCount(): number {
-    return this.connections.size + this.proxy.transport.tunnels.size;
+    return this.open.size + this.proxy.transport.tunnels.size;
   }
 
   get isDraining(): boolean {
@@ -57,11 +57,11 @@ export class ClientConnections {
   }
 
   /** A connection has ended, and no longer counts against its client. */
-  leave(connection: ClientConnection, holder: Pick<Client, "seat" | "isOverLimit">): void {
-    this.connections.forget(connection);
-    if (holder.seat !== null) this.proxy.limiter.seats.client.free(holder.seat);
+  leave(connection: ClientConnection, holder: Pick<Client, "slot" | "isOverLimit">): void {
+    this.open.forget(connection);
+    if (holder.slot !== null) this.proxy.limiter.connections.client.free(holder.slot);
     if (holder.isOverLimit) this.proxy.counters.occurrences.add("connection_refused");
-    holder.seat = null;
+    holder.slot = null;
     holder.isOverLimit = false;
   }
 
@@ -74,6 +74,6 @@ export class ClientConnections {
 
   drain(reason: DrainReason): void {
     if (this.drainReason !== "stop") this.drainReason = reason;
-    for (const connection of this.connections.all()) connection.drain(reason);
+    for (const connection of this.open.all()) connection.drain(reason);
   }
 }

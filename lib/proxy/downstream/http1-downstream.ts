@@ -1,13 +1,14 @@
 import { Exchange } from "../exchange.js";
 import type { Failure } from "../failures.js";
 import type { Client } from "../client.js";
+import { serve } from "../serve.js";
 import { LinkSide } from "../link-side.js";
 import type { Downstream, OutgoingHead } from "../sides.js";
 import type { FieldLines } from "../../protocols/http/fields.js";
 import { BodyLength, hasContent, logsInConnection, type RequestHead } from "../../protocols/http/message.js";
 import { Step } from "../../protocols/http1/parser.js";
 import { RequestParser, UNREAD_REQUEST } from "../../protocols/http1/request-parser.js";
-import { withSeat } from "../limits/limiter.js";
+import { withSlot } from "../limits/limiter.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED } from "../../base/deadlines.js";
 import { TICK_MS } from "../../base/ticks.js";
@@ -53,18 +54,19 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
   /** Only while a client that has sent its FIN waits for a final head. */
   private probe: DepartureProbe | null = null;
   private hasSentHead = false;
+  privateConnections: PrivateConnections | null = null;
 
   constructor(
-    private readonly door: ClientConnections,
+    private readonly clients: ClientConnections,
     link: Link,
     private readonly client: Client,
     public deadline: number,
   ) {
     super(link);
-    const { limits } = door.proxy.settings;
+    const { limits } = clients.proxy.settings;
     this.parser = new RequestParser(limits.requestHead, limits.requestFields);
     link.handler = this;
-    door.connections.watch(this);
+    clients.open.watch(this);
   }
 
   // From the link
@@ -81,7 +83,7 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     for (let step: Step | null = null; step !== Step.More && this.state < State.Answering; start = parser.at) {
       step = parser.next(bytes, start, end);
       if (step === Step.Head) this.beginExchange(parser.takeHead());
-      else if (step === Step.Body) this.exchange?.onRequestBody(bytes, parser.bodyStart, parser.at);
+      else if (step === Step.Body) this.exchange?.requestBody.onData(bytes, parser.bodyStart, parser.at);
       else if (step === Step.End) this.endRequest();
       else if (step === Step.Failure) this.refuse(parser.failure);
     }
@@ -90,7 +92,7 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     if (this.state === State.Idle && !parser.isBetweenMessages) {
       this.state = State.ReadingHead;
       this.idleSince = clock.now;
-      this.deadline = clock.now + this.door.proxy.settings.timeouts.requestHead;
+      this.deadline = clock.now + this.clients.proxy.settings.timeouts.requestHead;
     }
   }
 
@@ -101,9 +103,9 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
 
   private beginExchange(request: RequestHead): void {
     const exchange = this.newExchange(request);
-    if (logsInConnection(request)) this.client.privateConnections ??= new PrivateConnections(() => this.closeSoon());
-    if (this.isBlocked) exchange.onFrontBlocked();
-    exchange.start();
+    if (logsInConnection(request)) this.privateConnections ??= new PrivateConnections(() => this.closeSoon());
+    if (this.isBlocked) exchange.responseBody.onBlocked();
+    serve(exchange);
   }
 
   private newExchange(request: RequestHead): Exchange {
@@ -114,13 +116,13 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     // After a refused upgrade, what the client sent next may be frames and not a request.
     this.keepsAlive = request.keepAlive && request.upgrade === null;
     this.endsAtClose = this.hasSentHead = false;
-    return (this.exchange = new Exchange(this.door.proxy, this, this.client, request, startedAt));
+    return (this.exchange = new Exchange(this.clients.proxy, this, this.client, request, startedAt));
   }
 
   private endRequest(): void {
     this.state = State.Answering;
     if (this.exchange === null) this.moveOn();
-    else if (hasContent(this.request)) this.exchange.onRequestEnd(this.parser.trailers);
+    else if (hasContent(this.request)) this.exchange.requestBody.onEnd(this.parser.trailers);
   }
 
   /** Answers with an error, if a response has not begun, and closes. */
@@ -129,12 +131,12 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
   }
 
   protected relaySink(count: number): Link | null {
-    return this.exchange?.beginRequestRelay(count) ?? null;
+    return this.exchange?.requestBody.beginRelay(count) ?? null;
   }
 
   onRelayed(moved: number): void {
     this.noteRelayed(moved);
-    this.exchange?.onRequestRelayed(moved);
+    this.exchange?.requestBody.onRelayed(moved);
   }
 
   onEnd(): void {
@@ -149,7 +151,7 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
 
   private sendProbe(probe: DepartureProbe): void {
     this.link.writeText(probe.nextByte());
-    this.deadline = clock.now + probe.gapAfterLastByte(this.door.proxy.settings.timeouts.halfClosed);
+    this.deadline = clock.now + probe.gapAfterLastByte(this.clients.proxy.settings.timeouts.halfClosed);
   }
 
   onFault(fault: Fault): void {
@@ -165,12 +167,12 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
 
   onBlocked(): void {
     this.isBlocked = true;
-    this.exchange?.onFrontBlocked();
+    this.exchange?.responseBody.onBlocked();
   }
 
   onDrain(): void {
     this.isBlocked = false;
-    if (this.exchange !== null) this.exchange.onFrontDrained();
+    if (this.exchange !== null) this.exchange.responseBody.onDrained();
     else if (this.state === State.Answering) this.moveOn();
   }
 
@@ -179,7 +181,7 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
   onException(error: unknown): void {
     this.keepsAlive = this.isReading = false;
     if (this.exchange !== null) this.exchange.onException(error);
-    else this.door.proxy.reportException(error);
+    else this.clients.proxy.reportException(error);
     this.close();
   }
 
@@ -208,7 +210,7 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     if (this.request.protocol === "HTTP/1.0") return;
     const head = `${statusLine(status, reason)}${lines}\r\n`;
     this.link.writeText(this.probe?.restOf(head) ?? head);
-    if (this.probe !== null) this.deadline = clock.now + this.door.proxy.settings.timeouts.halfClosed;
+    if (this.probe !== null) this.deadline = clock.now + this.clients.proxy.settings.timeouts.halfClosed;
   }
 
   private writeFinalHead(head: string): void {
@@ -222,7 +224,8 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
   sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void {
     const isHttp10 = this.request.protocol === "HTTP/1.0";
     this.endsAtClose = isHttp10 && head.bodyLength === BodyLength.Unknown;
-    if (abandonsRequest || this.endsAtClose || this.door.isDraining || this.client.isOverLimit) this.keepsAlive = false;
+    if (abandonsRequest || this.endsAtClose || this.clients.isDraining || this.client.isOverLimit)
+      this.keepsAlive = false;
     const ending = !this.keepsAlive
       ? "Connection: close\r\n\r\n"
       : isHttp10
@@ -240,11 +243,11 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     this.writeFinalHead(
       `HTTP/1.1 101 Switching Protocols\r\nUpgrade: ${protocol}\r\nConnection: Upgrade\r\n${lines}\r\n`,
     );
-    label.note = withSeat(label.note, this.client.seat);
-    this.client.seat = null;
+    label.note = withSlot(label.note, this.client.slot);
+    this.client.slot = null;
     this.letGo();
     const client = { link: this.link, early: this.held };
-    this.door.proxy.transport.join(client, backend, label);
+    this.clients.proxy.transport.join(client, backend, label);
   }
 
   finish(): void {
@@ -271,8 +274,8 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     this.state = State.Idle;
     this.idleSince = clock.now;
     this.request = UNREAD_REQUEST;
-    this.deadline = clock.now + this.door.proxy.settings.timeouts.clientIdle;
-    if (this.door.drainReason !== null) this.drain(this.door.drainReason);
+    this.deadline = clock.now + this.clients.proxy.settings.timeouts.clientIdle;
+    if (this.clients.drainReason !== null) this.drain(this.clients.drainReason);
     this.resume();
     if (!this.isReading && (this.held !== null || this.hasClientEnded)) this.readHeld();
   }
@@ -303,13 +306,13 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     if (this.letGo()) this.link.linger();
   }
 
-  /** Returns whether the link was still this front's. */
+  /** Returns whether the link was still this downstream's. */
   private letGo(): boolean {
     const wasOpen = this.state !== State.Closed;
     this.state = State.Closed;
     this.exchange = null;
-    this.client.privateConnections?.closeAll();
-    this.door.leave(this, this.client);
+    this.privateConnections?.closeAll();
+    this.clients.leave(this, this.client);
     return wasOpen;
   }
 }

@@ -54,7 +54,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   private readonly watcher = new FrameWatcher(this, PREFACE.length);
   private readonly goAways = new GoAwayFinder((code) => setImmediate(() => this.onGoAwaySent(code)));
   /** The client was told it, so it outlasts a reload. */
-  private readonly streamLimit = this.door.proxy.settings.limits.streams;
+  private readonly streamLimit = this.clients.proxy.settings.limits.streams;
   private session: ServerHttp2Session | null = null;
   /** What the frames have shown of each stream that the engine has yet to announce, oldest first. */
   private readonly arrivals: Arrival[] = [];
@@ -67,13 +67,13 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   private widenedAt = 0;
   private isDraining = false;
 
-  constructor(door: ClientConnections, link: Link, client: Client, deadline: number) {
-    super(door, link, client, deadline);
-    const server = serverFor(door.proxy.settings);
+  constructor(clients: ClientConnections, link: Link, client: Client, deadline: number) {
+    super(clients, link, client, deadline);
+    const server = serverFor(clients.proxy.settings);
     server.once("session", (session) => this.adopt(session)).emit("connection", this.socket);
     // The engine ends its side when it has no more to say, and would then wait for the client to do the same.
     this.socket.on("finish", () => this.socket.destroy());
-    if (door.isDraining) this.drain();
+    if (clients.isDraining) this.drain();
   }
 
   private adopt(session: ServerHttp2Session): void {
@@ -86,11 +86,11 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
       try {
         const arrival = this.claim(stream.id ?? 0);
         const isPastLimit = this.streams.size >= this.streamLimit && this.countOpenStreams() >= this.streamLimit;
-        const front = new Http2Downstream(this, stream, arrival);
+        const downstream = new Http2Downstream(this, stream, arrival);
         if (isPastLimit) this.warnOfStreamLimit();
-        if (this.isClosed) front.abort();
+        if (this.isClosed) downstream.abort();
         else if (isPastLimit) stream.close(constants.NGHTTP2_REFUSED_STREAM);
-        else front.begin(raw ?? []);
+        else downstream.begin(raw ?? []);
       } catch (error) {
         this.onException(error);
       }
@@ -99,7 +99,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
 
   private countOpenStreams(): number {
     let count = 0;
-    for (const { front } of this.known.values()) if (front?.isOpen) count++;
+    for (const { downstream } of this.known.values()) if (downstream?.isOpen) count++;
     return count;
   }
 
@@ -118,14 +118,14 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   }
 
   screen(bytes: Buffer): number {
-    const { controlFrames } = this.door.proxy.settings.limits;
+    const { controlFrames } = this.clients.proxy.settings.limits;
     // The engine does not tell of a head that it refuses, so these pile up until it takes one.
     if (!this.isClosed && this.arrivals.length > this.streamLimit + controlFrames) this.goAway("limits.control_frames");
     if (this.isClosed) return 0;
     const allowed = this.watcher.follow(bytes);
     if (this.watcher.blockLength >= 0 && !this.isInHead) {
       this.isInHead = true;
-      this.deadline = clock.now + this.door.proxy.settings.timeouts.requestHead;
+      this.deadline = clock.now + this.clients.proxy.settings.timeouts.requestHead;
     }
     if (this.isClosed) return 0;
     return this.withheld === "" && this.watcher.blockLength < 0 ? allowed : this.withhold(bytes);
@@ -162,7 +162,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
 
   onFrame(type: Frame, stream: number, length: number): boolean {
     this.continuations = type === Frame.Continuation ? this.continuations + 1 : 0;
-    if (this.watcher.blockLength > Math.min(this.door.proxy.settings.limits.requestHead, MAX_BLOCK)) {
+    if (this.watcher.blockLength > Math.min(this.clients.proxy.settings.limits.requestHead, MAX_BLOCK)) {
       return this.refuseHead(stream, 431, "limits.request_head");
     }
     if (type === Frame.Reset) this.onReset(stream);
@@ -175,7 +175,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
   private onReset(id: number): void {
     const arrival = this.known.get(id);
     // The engine sees the frame first, so that it does not answer with a reset of its own.
-    if (arrival !== undefined) setImmediate(() => arrival.front?.onReset());
+    if (arrival !== undefined) setImmediate(() => arrival.downstream?.onReset());
   }
 
   private onWindowUpdate(id: number): void {
@@ -196,7 +196,7 @@ export class Http2Connection extends MultiplexedConnection implements FrameEvent
     const open = this.known.get(id);
     if (open?.hasEnded === false) open.fields = fields;
     if (id <= this.lastStream) return;
-    const arrival = { id, headFields: fields, fields, hasEnded: false, widenedAt: 0, front: null };
+    const arrival = { id, headFields: fields, fields, hasEnded: false, widenedAt: 0, downstream: null };
     this.lastStream = id;
     this.arrivals.push(arrival);
     this.known.set(id, arrival);

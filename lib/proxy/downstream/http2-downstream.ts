@@ -8,7 +8,7 @@ import { addHeaders, newHeaders } from "../../protocols/http2/headers.js";
 import type { TunnelSide } from "../../transport/transport.js";
 import type { TunnelLabel } from "../../transport/tunnels.js";
 import { ExtendedConnect } from "../../protocols/websocket/extended-connect.js";
-import type { Http2Connection } from "./http2-connection.js";
+import type { MultiplexedConnection } from "./multiplexed-connection.js";
 import { StreamDownstream } from "./stream-downstream.js";
 import { StreamTunnelEnd } from "./stream-tunnel-end.js";
 
@@ -21,7 +21,14 @@ export interface Arrival {
   hasEnded: boolean;
   /** When the client last opened its window. */
   widenedAt: number;
-  front: Http2Downstream | null;
+  downstream: Http2Downstream | null;
+}
+
+/** An `Http2Connection`, as its streams see it. */
+interface Connection extends MultiplexedConnection {
+  readonly known: Map<number, Arrival>;
+  readonly congestedAt: number;
+  readonly hasFailed: boolean;
 }
 
 const PROTOCOL = "HTTP/2.0";
@@ -46,12 +53,12 @@ export class Http2Downstream extends StreamDownstream<ServerHttp2Stream> {
   private tunnelEnd: StreamTunnelEnd | null = null;
 
   constructor(
-    protected override readonly connection: Http2Connection,
+    protected override readonly connection: Connection,
     stream: ServerHttp2Stream,
     private readonly arrival: Arrival,
   ) {
     super(connection, stream);
-    arrival.front = this;
+    arrival.downstream = this;
     // An error is followed by "close".
     stream.on("error", ignore);
     this.listen("close", () => {
@@ -76,7 +83,7 @@ export class Http2Downstream extends StreamDownstream<ServerHttp2Stream> {
   }
 
   private readHead(raw: RawFields): RequestHead | Failure {
-    const { limits } = this.connection.door.proxy.settings;
+    const { limits } = this.connection.clients.proxy.settings;
     if (raw.length !== this.arrival.headFields * 2) return "bad_field";
     const protocol = findField(raw, ":protocol");
     if (protocol === undefined) return translateRequest(raw, PROTOCOL, this.stream.endAfterHeaders, limits);
@@ -169,7 +176,7 @@ export class Http2Downstream extends StreamDownstream<ServerHttp2Stream> {
   override switchProtocols(_protocol: string, lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void {
     this.exchange = null;
     if (!this.isOpen) {
-      this.connection.door.abandon(label);
+      this.connection.clients.abandon(label);
       backend.link.close();
       return this.reset(true);
     }
@@ -179,7 +186,7 @@ export class Http2Downstream extends StreamDownstream<ServerHttp2Stream> {
     const end = (this.tunnelEnd = new StreamTunnelEnd(this, (isReset) => (isReset ? this.reset(true) : this.finish())));
     this.listen("data", (bytes: Buffer) => end.handler.onData(bytes, 0, bytes.length));
     this.listen("end", () => (this.arrival.hasEnded ? end.onEnd() : end.onFault()));
-    this.connection.door.streamTunnels.join({ link: end, early: null }, backend, label);
+    this.connection.clients.streamTunnels.join({ link: end, early: null }, backend, label);
   }
 
   protected override onBlocked(): void {

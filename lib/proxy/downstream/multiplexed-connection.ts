@@ -10,7 +10,6 @@ import {
   type Idleness,
   OVER_LIMIT_PATIENCE_MS,
 } from "./client-connections.js";
-import type { StreamDownstream } from "./stream-downstream.js";
 
 /** The allowance of frames that do no work fills up again in this time. */
 const REFILL_MS = 10_000;
@@ -18,13 +17,17 @@ const REFILL_MS = 10_000;
 const MAX_SAVINGS = 10;
 const UPLOAD_BYTES_PER_FRAME = 1024;
 
+export interface OpenStream {
+  onClosed(failure: Failure, detail: string): void;
+}
+
 /** What HTTP/2 and SPDY connections share: their streams, their deadlines, and a guard against floods. */
 export abstract class MultiplexedConnection implements ClientConnection, DuplexOwner {
   watchSlot = UNWATCHED;
   idleSince = clock.now;
   /** What the protocol's engine takes for its socket. Give it the connection's first bytes with `onData`. */
   readonly socket: LinkDuplex;
-  protected readonly streams = new Set<StreamDownstream>();
+  protected readonly streams = new Set<OpenStream>();
   protected isClosed = false;
   private hasServed = false;
   private readonly fullAllowance: number;
@@ -32,16 +35,16 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   private refilledAt = clock.now;
 
   constructor(
-    readonly door: ClientConnections,
+    readonly clients: ClientConnections,
     protected readonly link: Link,
     readonly client: Client,
     public deadline: number,
   ) {
-    const { limits } = door.proxy.settings;
+    const { limits } = clients.proxy.settings;
     this.allowance = this.fullAllowance = limits.controlFrames + limits.streams;
     this.socket = new LinkDuplex(link, this);
     this.socket.on("error", () => {}).on("close", () => this.close("client_closed"));
-    door.connections.watch(this);
+    clients.open.watch(this);
   }
 
   abstract screen(bytes: Buffer): number;
@@ -50,12 +53,12 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   /** Says goodbye if the protocol has a way to, and ends the engine. */
   protected abstract closeEngine(): void;
 
-  add(stream: StreamDownstream): void {
+  add(stream: OpenStream): void {
     this.streams.add(stream);
     this.updateDeadline();
   }
 
-  remove(stream: StreamDownstream): void {
+  remove(stream: OpenStream): void {
     if (!this.streams.delete(stream)) return;
     this.hasServed = true;
     this.idleSince = clock.now;
@@ -74,7 +77,7 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   }
 
   protected updateDeadline(): void {
-    const patience = this.client.isOverLimit ? OVER_LIMIT_PATIENCE_MS : this.door.proxy.settings.timeouts.clientIdle;
+    const patience = this.client.isOverLimit ? OVER_LIMIT_PATIENCE_MS : this.clients.proxy.settings.timeouts.clientIdle;
     this.deadline = this.streams.size > 0 ? Infinity : clock.now + patience;
   }
 
@@ -106,7 +109,7 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   }
 
   onException(error: unknown): void {
-    this.door.proxy.reportException(error);
+    this.clients.proxy.reportException(error);
     this.close("internal_error");
   }
 
@@ -114,7 +117,7 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   protected close(failure: Failure, detail = "", atLast?: () => void): void {
     if (this.isClosed) return;
     this.isClosed = true;
-    this.door.leave(this, this.client);
+    this.clients.leave(this, this.client);
     try {
       for (const stream of this.streams) stream.onClosed(failure, detail);
       this.closeEngine();
@@ -129,12 +132,12 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
 
   /** A reset has no room to say why. */
   protected warnOfStreamLimit(): void {
-    this.door.proxy.warn("refused a stream at a limit", { limit: "limits.streams", client: this.client.address });
+    this.clients.proxy.warn("refused a stream at a limit", { limit: "limits.streams", client: this.client.address });
   }
 
   /** Ends a connection that has passed a limit, and says so in the router's log. */
   protected closeAtLimit(limit: string): void {
-    this.door.proxy.warn("closed a connection that passed a limit", { limit, client: this.client.address });
+    this.clients.proxy.warn("closed a connection that passed a limit", { limit, client: this.client.address });
     this.close("connection_limit", limit);
   }
 }

@@ -34,13 +34,13 @@ const enum Expect {
   Request,
 }
 
-/** A client connection until its first bytes show whose it is, and which front it is for. */
+/** A client connection until its first bytes show whose it is, and which downstream it is for. */
 export class NewConnection extends DeafHandler implements ClientConnection {
   deadline: number;
   watchSlot = UNWATCHED;
   readonly idleness = "before a request";
   readonly idleSince = clock.now;
-  seat: string | null = null;
+  slot: string | null = null;
   isOverLimit = false;
   private isBalancer = false;
   private expect: Expect;
@@ -51,26 +51,26 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   private isProbe = false;
 
   constructor(
-    private readonly door: ClientConnections,
+    private readonly clients: ClientConnections,
     private readonly link: Link,
     private address: string,
     private port: number,
     private readonly scheme: Client["scheme"],
   ) {
     super();
-    this.expect = door.proxyProtocolPeers.includes(address) ? Expect.ProxyHeader : this.afterProxyHeader;
-    this.deadline = clock.now + door.proxy.settings.timeouts.requestHead;
+    this.expect = clients.proxyProtocolPeers.includes(address) ? Expect.ProxyHeader : this.afterProxyHeader;
+    this.deadline = clock.now + clients.proxy.settings.timeouts.requestHead;
     link.handler = this;
-    door.connections.watch(this);
-    if (this.expect !== Expect.ProxyHeader) this.takeSeat();
+    clients.open.watch(this);
+    if (this.expect !== Expect.ProxyHeader) this.takeSlot();
   }
 
   /** One that finds none may yet be a health probe, and must otherwise be told why it is refused. */
-  private takeSeat(): void {
-    const { proxy, trustedProxies } = this.door;
-    if (!proxy.limiter.seats.client.isLimited || trustedProxies.includes(this.address)) return;
-    this.seat = proxy.limiter.seatConnection(this.address);
-    this.isOverLimit = this.seat === null;
+  private takeSlot(): void {
+    const { proxy, trustedProxies } = this.clients;
+    if (!proxy.limiter.connections.client.isLimited || trustedProxies.includes(this.address)) return;
+    this.slot = proxy.limiter.admitConnection(this.address);
+    this.isOverLimit = this.slot === null;
     if (this.isOverLimit) this.deadline = Math.min(this.deadline, clock.now + OVER_LIMIT_PATIENCE_MS);
   }
 
@@ -94,13 +94,13 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     const header = readProxyHeader(bytes);
     if (header === "incomplete") this.held = Buffer.from(bytes);
     if (header === "invalid") {
-      this.door.proxy.warn("closed a connection that did not start with a PROXY header", { peer: this.address });
+      this.clients.proxy.warn("closed a connection that did not start with a PROXY header", { peer: this.address });
       this.close();
     }
     if (typeof header === "string") return bytes.length;
     if (header.peer) ({ address: this.address, port: this.port } = header.peer);
     this.isBalancer = !header.peer;
-    if (header.peer) this.takeSeat();
+    if (header.peer) this.takeSlot();
     this.expect = this.afterProxyHeader;
     return header.length;
   }
@@ -111,12 +111,12 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     this.isProbe = end - start >= HELLO_VERSION_AT + 2 && bytes.readUInt16BE(start + HELLO_VERSION_AT) === SSL_3;
     if (this.isShakingHands) this.link.acceptTls(bytes, start, end);
     else if (TOKEN[bytes[start]] === 0) this.close();
-    else new Http1Downstream(this.door, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
+    else new Http1Downstream(this.clients, this.link, this.handOver(), this.deadline).refuse("plain_http_on_tls_port");
   }
 
   /** Returns what takes the link's bytes from now on, or null if that is not yet known or the link is closed. */
   private chooseFront(bytes: Buffer, start: number, end: number): LinkHandler | null {
-    const { door, link, deadline } = this;
+    const { clients, link, deadline } = this;
     this.certificate = this.scheme === "https" ? link.peerCertificate() : null;
     // A resumed session skips the checks, and could be resumed again and again past its certificate's end.
     if (this.certificate !== null && Date.parse(new X509Certificate(this.certificate).validTo) < clock.wall) {
@@ -125,7 +125,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
     }
     this.countHandshake("completed");
     let protocol = this.scheme === "https" ? link.agreedProtocol() : null;
-    if (this.scheme === "http" && door.proxy.settings.http2 && bytes[start] === PREFACE[0]) {
+    if (this.scheme === "http" && clients.proxy.settings.http2 && bytes[start] === PREFACE[0]) {
       const first = bytes.subarray(start, end);
       if (mayStartWith(first, PREFACE)) protocol = "h2";
       if (protocol === "h2" && first.length < PREFACE.length) {
@@ -133,33 +133,33 @@ export class NewConnection extends DeafHandler implements ClientConnection {
         return null;
       }
     }
-    if (protocol === "h2") return new Http2Connection(door, link, this.handOver(), deadline).socket;
-    if (protocol === "spdy/3.1") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3.1").socket;
-    if (protocol === "spdy/3") return new SpdyConnection(door, link, this.handOver(), deadline, "SPDY/3").socket;
-    return new Http1Downstream(door, link, this.handOver(), deadline);
+    if (protocol === "h2") return new Http2Connection(clients, link, this.handOver(), deadline).socket;
+    if (protocol === "spdy/3.1") return new SpdyConnection(clients, link, this.handOver(), deadline, "SPDY/3.1").socket;
+    if (protocol === "spdy/3") return new SpdyConnection(clients, link, this.handOver(), deadline, "SPDY/3").socket;
+    return new Http1Downstream(clients, link, this.handOver(), deadline);
   }
 
   private countHandshake(result: HandshakeResult): void {
-    if (this.isShakingHands) this.door.proxy.counters.countHandshake(result);
+    if (this.isShakingHands) this.clients.proxy.counters.countHandshake(result);
     this.isShakingHands = false;
   }
 
   private handOver(): Client {
-    const { door, address, scheme } = this;
-    door.connections.forget(this);
-    const isTrusted = door.trustedProxies.includes(address);
+    const { clients, address, scheme } = this;
+    clients.open.forget(this);
+    const isTrusted = clients.trustedProxies.includes(address);
     const client = new Client(
       address,
       this.port,
       scheme,
       isTrusted,
       this.certificate,
-      door.proxy.settings.forwardedProto,
+      clients.proxy.settings.forwardedProto,
     );
     client.isBalancer = this.isBalancer;
-    client.key = client.seat = this.seat;
+    client.key = client.slot = this.slot;
     client.isOverLimit = this.isOverLimit;
-    this.seat = null;
+    this.slot = null;
     this.isOverLimit = false;
     return client;
   }
@@ -190,7 +190,7 @@ export class NewConnection extends DeafHandler implements ClientConnection {
 
   /** Each message has its own rate, so that scanners with old versions do not hide a refused certificate. */
   private logRefusal({ code, reason, message }: TlsFailure): void {
-    const { proxy } = this.door;
+    const { proxy } = this.clients;
     const fields = { peer: this.address, cause: message };
     if (code === TLS_UNTRUSTED) proxy.warn("refused a client's TLS certificate", fields);
     else if (reason === "anonymous") proxy.inform("refused a TLS client that has no certificate", fields);
@@ -198,13 +198,13 @@ export class NewConnection extends DeafHandler implements ClientConnection {
   }
 
   override onException(error: unknown): void {
-    this.door.proxy.reportException(error);
+    this.clients.proxy.reportException(error);
     this.close();
   }
 
   private close(): void {
     this.countHandshake("unused");
-    this.door.leave(this, this);
+    this.clients.leave(this, this);
     this.link.close();
   }
 }

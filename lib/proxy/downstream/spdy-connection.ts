@@ -18,9 +18,8 @@ import { RECEIVE_WINDOW, SpdyStream } from "../../protocols/spdy/stream.js";
 import { clock } from "../../base/clock.js";
 import type { Link } from "../../transport/transport.js";
 import type { ClientConnections } from "./client-connections.js";
-import { MultiplexedConnection } from "./multiplexed-connection.js";
+import { MultiplexedConnection, type OpenStream } from "./multiplexed-connection.js";
 import { SpdyDownstream } from "./spdy-downstream.js";
-import type { StreamDownstream } from "./stream-downstream.js";
 
 /** It is given back as bytes come, so that no stream holds up another. The streams' own windows bound the memory. */
 const CONNECTION_WINDOW = 1024 * 1024;
@@ -31,11 +30,11 @@ export type SpdyProtocol = "SPDY/3.1" | "SPDY/3";
 
 /** A client connection that speaks SPDY. */
 export class SpdyConnection extends MultiplexedConnection implements FrameEvents, Output {
-  private readonly reader = new FrameReader(this, this.door.proxy.settings.limits.requestHead);
+  private readonly reader = new FrameReader(this, this.clients.proxy.settings.limits.requestHead);
   private readonly writer = new FrameWriter(this);
   private readonly scheduler: Scheduler;
   private readonly fronts = new Map<number, SpdyDownstream>();
-  private readonly maxStreams = this.door.proxy.settings.limits.streams;
+  private readonly maxStreams = this.clients.proxy.settings.limits.streams;
   private initialWindow = INITIAL_WINDOW;
   private unacknowledged = 0;
   private lastSeen = 0;
@@ -45,21 +44,21 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   private isInputPaused = false;
 
   constructor(
-    door: ClientConnections,
+    clients: ClientConnections,
     link: Link,
     client: Client,
     deadline: number,
     readonly protocol: SpdyProtocol,
   ) {
-    super(door, link, client, deadline);
+    super(clients, link, client, deadline);
     this.scheduler = new Scheduler(this.writer, protocol === "SPDY/3" ? Infinity : INITIAL_WINDOW);
-    if (++door.spdyConnections > door.proxy.settings.limits.spdyConnections) {
+    if (++clients.spdyConnections > clients.proxy.settings.limits.spdyConnections) {
       this.closeAtLimit("limits.spdy_connections");
       return;
     }
     this.writer.settings(this.maxStreams, RECEIVE_WINDOW);
     if (protocol === "SPDY/3.1") this.writer.windowUpdate(0, CONNECTION_WINDOW - INITIAL_WINDOW);
-    if (door.isDraining) setImmediate(() => this.drain());
+    if (clients.isDraining) setImmediate(() => this.drain());
   }
 
   /** All input is dealt with here, inside the link's call, so whatever is thrown reaches `onException`. */
@@ -84,7 +83,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
     if (type === Frame.Data && id > this.lastSeen) this.writer.reset(id, "INVALID_STREAM");
     if (type !== Frame.SynStream && type !== Frame.Headers) return;
     this.isInHead = true;
-    this.deadline = clock.now + this.door.proxy.settings.timeouts.requestHead;
+    this.deadline = clock.now + this.clients.proxy.settings.timeouts.requestHead;
   }
 
   onHeaderBlock(type: Frame, id: number, flags: number, block: Buffer | null): void {
@@ -92,9 +91,9 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
     this.updateDeadline();
     if (block === null) return this.refuseHead(type === Frame.SynStream ? id : 0, "head_too_large");
     if (type === Frame.SynStream) return this.open(id, flags, block);
-    const front = this.receiver(id);
-    front?.onTrailerBlock(block);
-    if (flags & FIN) front?.stream.receive(block.subarray(0, 0), true);
+    const downstream = this.receiver(id);
+    downstream?.onTrailerBlock(block);
+    if (flags & FIN) downstream?.stream.receive(block.subarray(0, 0), true);
   }
 
   private open(id: number, flags: number, block: Buffer): void {
@@ -105,9 +104,9 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
     if (isPastLimit) this.warnOfStreamLimit();
     if (this.isGoingAway || isPastLimit) return this.writer.reset(id, "REFUSED_STREAM");
     this.lastAccepted = id;
-    const front = new SpdyDownstream(this, new SpdyStream(id, this.initialWindow, this.writer, this.scheduler));
-    this.fronts.set(id, front);
-    front.begin(block, (flags & FIN) !== 0);
+    const downstream = new SpdyDownstream(this, new SpdyStream(id, this.initialWindow, this.writer, this.scheduler));
+    this.fronts.set(id, downstream);
+    downstream.begin(block, (flags & FIN) !== 0);
   }
 
   private isNew(id: number): boolean {
@@ -120,24 +119,24 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
       this.writer.windowUpdate(0, this.unacknowledged);
       this.unacknowledged = 0;
     }
-    const front = this.receiver(id);
-    if (front === null) return;
-    if (bytes.length > front.stream.receiveWindow) this.resetForFault(front, "FLOW_CONTROL_ERROR");
-    else front.stream.receive(bytes, isLast);
+    const downstream = this.receiver(id);
+    if (downstream === null) return;
+    if (bytes.length > downstream.stream.receiveWindow) this.resetForFault(downstream, "FLOW_CONTROL_ERROR");
+    else downstream.stream.receive(bytes, isLast);
   }
 
-  /** The front of a stream on which the client may still send. */
+  /** The downstream of a stream on which the client may still send. */
   private receiver(id: number): SpdyDownstream | null {
-    const front = this.fronts.get(id);
-    if (front === undefined || front.stream.destroyed) return null;
-    if (!front.stream.hasClientEnded) return front;
-    this.resetForFault(front, "STREAM_CLOSED");
+    const downstream = this.fronts.get(id);
+    if (downstream === undefined || downstream.stream.destroyed) return null;
+    if (!downstream.stream.hasClientEnded) return downstream;
+    this.resetForFault(downstream, "STREAM_CLOSED");
     return null;
   }
 
-  private resetForFault(front: SpdyDownstream, code: ResetCode): void {
-    front.stream.reset(code);
-    front.onClosed("bad_frames", code);
+  private resetForFault(downstream: SpdyDownstream, code: ResetCode): void {
+    downstream.stream.reset(code);
+    downstream.onClosed("bad_frames", code);
   }
 
   onControl(frame: ControlFrame): void {
@@ -147,8 +146,8 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   }
 
   private onWindowUpdate(id: number, delta: number): void {
-    const front = this.fronts.get(id);
-    if (front !== undefined) this.widen(front, delta);
+    const downstream = this.fronts.get(id);
+    if (downstream !== undefined) this.widen(downstream, delta);
     if (id !== 0 || this.protocol === "SPDY/3") return;
     if ((this.scheduler.window += delta) > MAX_31_BITS) throw new ProtocolError("a window is too large");
     this.scheduler.run();
@@ -157,12 +156,12 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   onInitialWindow(size: number): void {
     const delta = size - this.initialWindow;
     this.initialWindow = size;
-    for (const front of this.fronts.values()) this.widen(front, delta);
+    for (const downstream of this.fronts.values()) this.widen(downstream, delta);
   }
 
-  private widen(front: SpdyDownstream, delta: number): void {
-    if (front.stream.sendWindow + delta > MAX_31_BITS) this.resetForFault(front, "FLOW_CONTROL_ERROR");
-    else front.stream.widen(delta);
+  private widen(downstream: SpdyDownstream, delta: number): void {
+    if (downstream.stream.sendWindow + delta > MAX_31_BITS) this.resetForFault(downstream, "FLOW_CONTROL_ERROR");
+    else downstream.stream.widen(delta);
   }
 
   send(bytes: Buffer, done: () => void): void {
@@ -175,9 +174,9 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
     this.scheduler.run();
   }
 
-  override remove(front: StreamDownstream): void {
-    super.remove(front);
-    this.fronts.delete((front as SpdyDownstream).stream.id);
+  override remove(downstream: OpenStream): void {
+    super.remove(downstream);
+    this.fronts.delete((downstream as SpdyDownstream).stream.id);
   }
 
   protected override updateDeadline(): void {
@@ -198,7 +197,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   /** Later heads cannot be inflated without this one, so the connection ends with it. */
   private refuseHead(id: number, failure: "head_too_large" | "head_timeout"): void {
     if (this.isNew(id) && !this.isGoingAway) {
-      const { status, reason, lines } = errorResponse(failure, NO_CIRCUMSTANCES, this.door.proxy.settings);
+      const { status, reason, lines } = errorResponse(failure, NO_CIRCUMSTANCES, this.clients.proxy.settings);
       this.writer.reply(id, encodeResponse(status, reason, lines, 0));
       this.writer.end(id);
       this.lastAccepted = id;
@@ -222,7 +221,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   }
 
   protected closeEngine(): void {
-    this.door.spdyConnections--;
+    this.clients.spdyConnections--;
     this.reader.stop();
     this.goAway("OK");
     const last = this.writer.close();

@@ -5,7 +5,7 @@ import type { RequestHead } from "../../protocols/http/message.js";
 import { findField, translateRequest } from "../../protocols/http1/translate.js";
 import { decodeBlock, encodeBlock, encodeResponse, methodIn } from "../../protocols/spdy/header-block.js";
 import type { SpdyStream } from "../../protocols/spdy/stream.js";
-import type { SpdyConnection } from "./spdy-connection.js";
+import type { MultiplexedConnection } from "./multiplexed-connection.js";
 import { StreamDownstream } from "./stream-downstream.js";
 
 const REQUEST_PSEUDO_FIELDS = [":method", ":path", ":version", ":host", ":scheme"];
@@ -20,7 +20,7 @@ export class SpdyDownstream extends StreamDownstream<SpdyStream> {
   private hasTrailers = false;
 
   constructor(
-    protected override readonly connection: SpdyConnection,
+    protected override readonly connection: MultiplexedConnection & { readonly protocol: string },
     override readonly stream: SpdyStream,
   ) {
     super(connection, stream);
@@ -43,7 +43,7 @@ export class SpdyDownstream extends StreamDownstream<SpdyStream> {
   }
 
   private readHead(block: Buffer, hasEnded: boolean): RequestHead | Failure {
-    const { limits } = this.connection.door.proxy.settings;
+    const { limits } = this.connection.clients.proxy.settings;
     const raw = decodeBlock(block, REQUEST_PSEUDO_FIELDS, limits);
     if (typeof raw === "string") return raw;
     if (!/^HTTP\/1\.[01]$/.test(findField(raw, ":version") ?? "")) return "unsupported_version";
@@ -54,7 +54,7 @@ export class SpdyDownstream extends StreamDownstream<SpdyStream> {
   }
 
   onTrailerBlock(block: Buffer): void {
-    const raw = decodeBlock(block, [], this.connection.door.proxy.settings.limits);
+    const raw = decodeBlock(block, [], this.connection.clients.proxy.settings.limits);
     if (typeof raw === "string" || this.hasTrailers) this.lose("bad_field");
     else this.onRequestTrailers(raw);
     this.hasTrailers = true;

@@ -2,6 +2,7 @@ import type { Duplex } from "node:stream";
 import { Exchange } from "../exchange.js";
 import type { Failure } from "../failures.js";
 import type { Downstream, OutgoingHead } from "../sides.js";
+import { serve } from "../serve.js";
 import { StreamSide } from "../stream-side.js";
 import type { FieldLines } from "../../protocols/http/fields.js";
 import { BodyLength, hasContent, type RequestHead } from "../../protocols/http/message.js";
@@ -17,7 +18,7 @@ import type { MultiplexedConnection } from "./multiplexed-connection.js";
 const FIRST_FRAME_MS = 100;
 
 /**
- * One stream of an HTTP/2 or SPDY connection, as the front of an exchange. A subclass speaks to its engine: it sends
+ * One stream of an HTTP/2 or SPDY connection, as the downstream of an exchange. A subclass speaks to its engine: it sends
  * heads and ends, and calls `start` or `refuse`, the `onRequest` methods, `lose` and `onClosed`.
  */
 export abstract class StreamDownstream<Stream extends Duplex = Duplex>
@@ -26,6 +27,7 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
 {
   deadline = Infinity;
   watchSlot = UNWATCHED;
+  readonly privateConnections = null;
   protected exchange: Exchange | null = null;
   protected request = UNREAD_REQUEST;
   /** The head has come, and its exchange has not begun. */
@@ -51,7 +53,7 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
   protected abstract reset(isFailure: boolean): void;
 
   switchProtocols(_protocol: string, _lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void {
-    this.connection.door.abandon(label);
+    this.connection.clients.abandon(label);
     backend.link.close();
     this.abort();
   }
@@ -59,15 +61,15 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
   /** Many clients end a request that has no body with an empty frame. An app must not get that as a chunked body. */
   protected start(request: RequestHead): void {
     const mayBeEmpty = request.bodyLength === BodyLength.Unknown && !request.expectsContinue && !request.isConversation;
-    if (!mayBeEmpty) return this.newExchange(request).start();
+    if (!mayBeEmpty) return serve(this.newExchange(request));
     this.request = request;
     this.isHeadHeld = true;
     this.deadline = clock.now + FIRST_FRAME_MS;
-    this.connection.door.proxy.deadlines.watch(this);
+    this.connection.clients.proxy.deadlines.watch(this);
   }
 
   private startHeldHead(): void {
-    this.newExchange(this.request).start();
+    serve(this.newExchange(this.request));
   }
 
   /** Answers a head that cannot be passed on. */
@@ -76,11 +78,11 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
   }
 
   protected newExchange(request: RequestHead): Exchange {
-    const { door, client } = this.connection;
+    const { clients, client } = this.connection;
     this.isHeadHeld = false;
     this.deadline = Infinity;
     this.request = request;
-    return (this.exchange = new Exchange(door.proxy, this, client, request, clock.now));
+    return (this.exchange = new Exchange(clients.proxy, this, client, request, clock.now));
   }
 
   protected onRequestBody(bytes: Buffer): void {
@@ -92,11 +94,11 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
     }
     if (bytes.length === 0) return;
     if (this.isHeadHeld) this.startHeldHead();
-    this.exchange?.onRequestBody(bytes, 0, bytes.length);
+    this.exchange?.requestBody.onData(bytes, 0, bytes.length);
   }
 
   protected onRequestTrailers(raw: RawFields): void {
-    const trailers = translateTrailers(raw, this.connection.door.proxy.settings.limits.requestHead);
+    const trailers = translateTrailers(raw, this.connection.clients.proxy.settings.limits.requestHead);
     if (trailers === null) this.lose("bad_field");
     else this.trailers = trailers;
   }
@@ -108,7 +110,7 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
       this.startHeldHead();
     }
     if (this.received < this.request.bodyLength) this.lose("bad_framing");
-    else if (hasContent(this.request)) this.exchange?.onRequestEnd(this.trailers);
+    else if (hasContent(this.request)) this.exchange?.requestBody.onEnd(this.trailers);
   }
 
   /** Ends the exchange, if it is not over. */
@@ -120,13 +122,13 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
   /** The stream is gone, however that came about. It may be called more than once. */
   onClosed(failure: Failure, detail = ""): void {
     this.lose(failure, detail);
-    this.connection.door.proxy.deadlines.forget(this);
+    this.connection.clients.proxy.deadlines.forget(this);
     this.connection.remove(this);
   }
 
   onException(error: unknown): void {
     if (this.exchange !== null) return this.exchange.onException(error);
-    this.connection.door.proxy.reportException(error);
+    this.connection.clients.proxy.reportException(error);
     this.abort();
   }
 
@@ -143,14 +145,14 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
   }
 
   protected onBlocked(): void {
-    this.exchange?.onFrontBlocked();
+    this.exchange?.responseBody.onBlocked();
     this.awaitProgress();
   }
 
   protected onDrain(): void {
     if (this.exchange === null) return;
     this.deadline = Infinity;
-    this.exchange.onFrontDrained();
+    this.exchange.responseBody.onDrained();
   }
 
   /** Whether some of the response, if only its end, has yet to leave. */
@@ -167,7 +169,7 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
   /** A client can stop reading one stream, by its window, without the link ever being blocked. */
   protected awaitProgress(): void {
     if (this.stream.destroyed) return;
-    const { deadlines, settings } = this.connection.door.proxy;
+    const { deadlines, settings } = this.connection.clients.proxy;
     this.unsent = this.stream.writableLength;
     this.lookedAt = clock.now;
     this.deadline = clock.now + Math.min(settings.timeouts.client, LINGER_QUIET_MS);
@@ -182,7 +184,7 @@ export abstract class StreamDownstream<Stream extends Duplex = Duplex>
     if (isStalled) {
       if (this.stream.writableLength < this.unsent) return this.awaitProgress();
       this.lookedAt = Math.max(this.lookedAt, this.encouragedAt);
-      this.deadline = this.lookedAt + this.connection.door.proxy.settings.timeouts.client;
+      this.deadline = this.lookedAt + this.connection.clients.proxy.settings.timeouts.client;
       if (this.deadline > clock.now) return;
     }
     this.lose("client_not_reading");

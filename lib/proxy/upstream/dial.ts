@@ -1,5 +1,5 @@
 import type { Failure } from "../failures.js";
-import type { Proxy } from "../sides.js";
+import type { Proxy } from "../proxy.js";
 import type { Endpoint } from "../../routing/backend.js";
 import type { TlsFailure } from "../../transport/tls-failure.js";
 import { DeafHandler, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "../../transport/transport.js";

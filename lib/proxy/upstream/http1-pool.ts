@@ -1,6 +1,6 @@
-import type { Exchange } from "../exchange.js";
 import type { Failure } from "../failures.js";
-import type { PendingUpstream, Proxy, Upstream } from "../sides.js";
+import type { Proxy } from "../proxy.js";
+import type { PendingUpstream, Upstream, UpstreamListener } from "../sides.js";
 import type { Endpoint, PoolKey } from "../../routing/backend.js";
 import type { Link } from "../../transport/transport.js";
 import { Dial, type DialCaller } from "./dial.js";
@@ -15,7 +15,7 @@ export class Http1Pool {
 
   constructor(readonly proxy: Proxy) {}
 
-  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
+  open(endpoint: Endpoint, exchange: UpstreamListener, mayBePooled: boolean): Upstream | PendingUpstream {
     const connections = mayBePooled ? this.idle.get(endpoint.poolKey) : undefined;
     for (let connection = connections?.pop(); connection !== undefined; connection = connections?.pop()) {
       if (connection.ips === endpoint.backend.ips) return connection.serve(exchange, true);
@@ -65,7 +65,7 @@ class PendingConnection implements PendingUpstream, DialCaller {
   constructor(
     private readonly pool: Http1Pool,
     private readonly endpoint: Endpoint,
-    private readonly exchange: Exchange,
+    private readonly exchange: UpstreamListener,
   ) {
     this.era = pool.era;
     this.dial = new Dial(pool.proxy, endpoint, false, this);

@@ -1,7 +1,7 @@
-import type { Exchange } from "../exchange.js";
 import type { Failure } from "../failures.js";
 import { LinkSide } from "../link-side.js";
-import type { Upstream } from "../sides.js";
+import type { Proxy } from "../proxy.js";
+import type { ConnectionOwner, Upstream, UpstreamListener } from "../sides.js";
 import type { FieldLines } from "../../protocols/http/fields.js";
 import {
   BodyLength,
@@ -16,8 +16,6 @@ import { ResponseParser } from "../../protocols/http1/response-parser.js";
 import type { Endpoint, PoolKey } from "../../routing/backend.js";
 import { clock } from "../../base/clock.js";
 import { STALLED, TLS_REFUSED, type Fault, type Link, type LinkHandler } from "../../transport/transport.js";
-import type { Http1Pool } from "./http1-pool.js";
-import type { PrivateConnections } from "./private-connections.js";
 import { unreadableResponse } from "./unreadable-response.js";
 
 /** A backend reads this much together with the head, whether it wants it or not. */
@@ -37,6 +35,13 @@ interface EarlySwitch {
   bytes: Buffer[];
 }
 
+interface Pool {
+  readonly proxy: Proxy;
+  readonly era: number;
+  keep(connection: Http1Upstream): void;
+  drop(connection: Http1Upstream): void;
+}
+
 /** A connection to a backend that speaks HTTP/1.1 or 1.0, for one exchange at a time. */
 export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   readonly isReady = true;
@@ -45,7 +50,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   wantsRest = false;
   idleSince = clock.now;
   protected readonly parser: ResponseParser;
-  private exchange: Exchange | null = null;
+  private exchange: UpstreamListener | null = null;
   private response = Response.NotBegun;
   private isRequestWhole = false;
   private isReusable = false;
@@ -53,11 +58,11 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   /** It has carried a login that may hold for the whole connection, so it is never pooled again. */
   private isPrivate = false;
   /** Null for a private connection too, if its client cannot keep one. */
-  private owner: PrivateConnections | null = null;
+  private owner: ConnectionOwner | null = null;
   private earlySwitch: EarlySwitch | null = null;
 
   constructor(
-    private readonly pool: Http1Pool,
+    private readonly pool: Pool,
     link: Link,
     readonly poolKey: PoolKey,
     /** What the backend's name stood for when this connection was made. */
@@ -70,7 +75,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     link.handler = this;
   }
 
-  serve(exchange: Exchange, wasPooled: boolean): this {
+  serve(exchange: UpstreamListener, wasPooled: boolean): this {
     this.exchange = exchange;
     this.wasPooled = wasPooled;
     // TLS 1.3 refuses a client's certificate only after the handshake.
@@ -94,7 +99,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     this.isUpload = request.bodyLength > SMALL_BODY || request.bodyLength === BodyLength.Unknown;
     if (logsInConnection(request)) {
       this.isPrivate = true;
-      this.owner = this.exchange?.client.privateConnections ?? null;
+      this.owner = this.exchange?.downstream.privateConnections ?? null;
     }
     const framing = this.writer.begin(lengthToSend(request), true);
     const start = `${request.method} ${request.target} HTTP/1.1\r\nHost: ${request.host}\r\n`;
@@ -139,13 +144,13 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     else this.link.reset();
   }
 
-  private keep(exchange: Exchange | null): void {
+  private keep(exchange: UpstreamListener | null): void {
     this.resume();
     this.idleSince = clock.now;
     if (!this.isPrivate) return this.pool.keep(this);
     const attempts = exchange?.attempts;
     if (this.owner === null || !attempts) this.close();
-    else this.owner.keep(attempts.course.route.key, attempts.endpoint, this);
+    else this.owner.keep(attempts.plan.route.key, attempts.endpoint, this);
   }
 
   /** For a connection that is idle, and can no longer be used. */
@@ -169,7 +174,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     this.relayIfLong();
   }
 
-  private read(exchange: Exchange, bytes: Buffer, start: number, end: number): void {
+  private read(exchange: UpstreamListener, bytes: Buffer, start: number, end: number): void {
     const { parser } = this;
     for (; this.exchange === exchange && this.earlySwitch === null; start = parser.at) {
       switch (parser.next(bytes, start, end)) {
@@ -179,7 +184,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
           this.takeHead(exchange, parser.takeHead(), bytes, end);
           break;
         case Step.Body:
-          exchange.onResponseBody(bytes, parser.bodyStart, parser.at);
+          exchange.responseBody.onData(bytes, parser.bodyStart, parser.at);
           break;
         case Step.End:
           if (this.response === Response.InBody) return this.endResponse(exchange, parser.trailers, parser.at === end);
@@ -190,7 +195,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     }
   }
 
-  private takeHead(exchange: Exchange, head: ResponseHead, bytes: Buffer, end: number): void {
+  private takeHead(exchange: UpstreamListener, head: ResponseHead, bytes: Buffer, end: number): void {
     // An app that goes on with a login reads the request to its end, since the next step must come on this connection.
     const isRefusal = head.status >= 300 && !(this.isPrivate && isConnectionChallenge(head));
     // A refused upload may lie unread in the sockets, although all of it was sent.
@@ -209,28 +214,28 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     this.pause();
   }
 
-  private switchProtocols(exchange: Exchange, head: ResponseHead, early: Buffer): void {
+  private switchProtocols(exchange: UpstreamListener, head: ResponseHead, early: Buffer): void {
     exchange.onSwitchingProtocols(head, () => {
       this.exchange = null;
       return { link: this.link, early: early.length > 0 ? early : null };
     });
   }
 
-  private endResponse(exchange: Exchange, trailers: FieldLines, isLastOfInput: boolean): void {
+  private endResponse(exchange: UpstreamListener, trailers: FieldLines, isLastOfInput: boolean): void {
     this.response = Response.Whole;
     // After stray bytes, or an answer that did not wait for its request, the two ends may no longer be in step.
     const isInStep = this.isRequestWhole || (this.isPrivate && this.wantsRest);
     this.isReusable &&= isLastOfInput && isInStep && !this.parser.hasMended;
-    exchange.onResponseEnd(trailers);
+    exchange.responseBody.onEnd(trailers);
   }
 
   protected relaySink(count: number): Link | null {
-    return this.exchange?.beginResponseRelay(count) ?? null;
+    return this.exchange?.responseBody.beginRelay(count) ?? null;
   }
 
   onRelayed(moved: number): void {
     this.noteRelayed(moved);
-    this.exchange?.onResponseRelayed(moved);
+    this.exchange?.responseBody.onRelayed(moved);
   }
 
   onEnd(): void {
@@ -255,12 +260,12 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   onBlocked(): void {
     this.isBlocked = true;
     if (this.exchange === null) this.drop();
-    else this.exchange.onUpstreamBlocked();
+    else this.exchange.requestBody.onBlocked();
   }
 
   onDrain(): void {
     this.isBlocked = false;
-    this.exchange?.onUpstreamDrained();
+    this.exchange?.requestBody.onDrained();
   }
 
   onConnect(): void {}

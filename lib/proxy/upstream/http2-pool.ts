@@ -1,6 +1,5 @@
-import type { Exchange } from "../exchange.js";
 import type { Failure } from "../failures.js";
-import type { PendingUpstream, Upstream } from "../sides.js";
+import type { PendingUpstream, Upstream, UpstreamListener } from "../sides.js";
 import type { Endpoint } from "../../routing/backend.js";
 import { clock } from "../../base/clock.js";
 import type { Link } from "../../transport/transport.js";
@@ -19,7 +18,7 @@ class Waiter implements PendingUpstream {
 
   constructor(
     private readonly pool: Http2Pool,
-    readonly exchange: Exchange,
+    readonly exchange: UpstreamListener,
   ) {}
 
   release(): void {
@@ -89,7 +88,7 @@ export class Http2Pool {
     return this.sessions.size;
   }
 
-  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
+  open(endpoint: Endpoint, exchange: UpstreamListener, mayBePooled: boolean): Upstream | PendingUpstream {
     this.endpoint = endpoint;
     if (clock.now < this.fallsBackUntil) return this.http1.open(endpoint, exchange, mayBePooled);
     if (mayBePooled) {
@@ -160,7 +159,7 @@ export class Http2Pool {
     spare.pop()?.close();
   }
 
-  onOpeningFailed(opening: Opening, tell: (exchange: Exchange) => void): void {
+  onOpeningFailed(opening: Opening, tell: (exchange: UpstreamListener) => void): void {
     if (this.openings.delete(opening)) this.answer(this.shortfall, ({ exchange }) => tell(exchange));
   }
 

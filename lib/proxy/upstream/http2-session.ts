@@ -1,7 +1,7 @@
+import type { UpstreamListener } from "../sides.js";
 import { connect, constants, type ClientHttp2Session, type Settings } from "node:http2";
-import type { Exchange } from "../exchange.js";
 import type { Failure } from "../failures.js";
-import type { Proxy } from "../sides.js";
+import type { Proxy } from "../proxy.js";
 import { CONNECTION_WINDOW, engineOptions } from "../../protocols/http2/engine-options.js";
 import { Frame, FrameWatcher, PREFACE, type FrameEvents } from "../../protocols/http2/frame-watcher.js";
 import { GoAwayFinder } from "../../protocols/http2/goaway-finder.js";
@@ -74,7 +74,7 @@ export class Http2Session implements DuplexOwner, FrameEvents {
   }
 
   /** Its `sendHead` must follow at once, since only then is its room taken. */
-  serve(exchange: Exchange, wasPooled: boolean): Http2Upstream {
+  serve(exchange: UpstreamListener, wasPooled: boolean): Http2Upstream {
     if (++this.served === MAX_REQUESTS) this.retire();
     return new Http2Upstream(this, exchange, wasPooled);
   }

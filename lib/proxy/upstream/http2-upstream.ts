@@ -1,7 +1,6 @@
-import { constants, type ClientHttp2Stream } from "node:http2";
-import type { Exchange } from "../exchange.js";
+import { constants, type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
 import type { Failure } from "../failures.js";
-import type { Upstream } from "../sides.js";
+import type { Upstream, UpstreamListener } from "../sides.js";
 import { StreamSide } from "../stream-side.js";
 import type { FieldLines } from "../../protocols/http/fields.js";
 import {
@@ -21,7 +20,8 @@ import {
 } from "../../protocols/http1/translate.js";
 import { addHeaders, newHeaders } from "../../protocols/http2/headers.js";
 import { clock } from "../../base/clock.js";
-import type { Http2Session } from "./http2-session.js";
+import type { Fault, Link } from "../../transport/transport.js";
+import type { Proxy } from "../proxy.js";
 import { unreadableResponse } from "./unreadable-response.js";
 
 const enum Response {
@@ -31,6 +31,20 @@ const enum Response {
   Whole,
 }
 
+/** An `Http2Session`, as its streams see it. */
+interface Session {
+  readonly proxy: Proxy;
+  readonly link: Link;
+  readonly scheme: string;
+  readonly engine: ClientHttp2Session;
+  readonly streams: Map<number, Http2Upstream>;
+  readonly ending: Fault | null | undefined;
+  readonly lastProcessed: number;
+  retire(): void;
+  onStreamAborted(openedAt: number): void;
+  onStreamClosed(id: number): void;
+}
+
 /** One stream to a backend that speaks HTTP/2. */
 export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upstream {
   readonly isReady = true;
@@ -38,7 +52,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
   /** How many fields each block held on the wire, of those that the engine has yet to hand over. */
   readonly fieldCounts: number[] = [];
   protected stream!: ClientHttp2Stream;
-  private exchange: Exchange | null;
+  private exchange: UpstreamListener | null;
   private answersHead = false;
   private isConversation = false;
   private response = Response.NotBegun;
@@ -51,8 +65,8 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
   private responseTrailers: FieldLines = "";
 
   constructor(
-    private readonly session: Http2Session,
-    exchange: Exchange,
+    private readonly session: Session,
+    exchange: UpstreamListener,
     public wasPooled: boolean,
   ) {
     super();
@@ -158,7 +172,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     if (head.hasBody && findField(raw, "trailer") !== undefined) head.bodyLength = BodyLength.Unknown;
     exchange.onResponseHead(head);
     if (!head.hasBody) return this.endResponse();
-    this.listen("data", (bytes: Buffer) => this.exchange?.onResponseBody(bytes, 0, bytes.length));
+    this.listen("data", (bytes: Buffer) => this.exchange?.responseBody.onData(bytes, 0, bytes.length));
     this.listen("end", () => {
       if (this.hasEnded && this.stream.rstCode === 0 && !this.session.engine.destroyed) this.endResponse();
       else this.fail("response_cut_short", this.describeReset());
@@ -170,7 +184,7 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
     this.response = Response.Whole;
     // Until it has been read to its end, the stream does not say that it has closed.
     this.stream.resume();
-    this.exchange?.onResponseEnd(this.responseTrailers);
+    this.exchange?.responseBody.onEnd(this.responseTrailers);
   }
 
   private onTrailers(raw: RawFields): void {
@@ -228,11 +242,11 @@ export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upst
   }
 
   protected onBlocked(): void {
-    this.exchange?.onUpstreamBlocked();
+    this.exchange?.requestBody.onBlocked();
   }
 
   protected onDrain(): void {
-    this.exchange?.onUpstreamDrained();
+    this.exchange?.requestBody.onDrained();
   }
 
   onException(error: unknown): void {

@@ -1,5 +1,5 @@
-import type { Exchange } from "../exchange.js";
-import type { PendingUpstream, Proxy, Upstream, Upstreams } from "../sides.js";
+import type { Proxy } from "../proxy.js";
+import type { PendingUpstream, Upstream, Upstreams, UpstreamListener } from "../sides.js";
 import { needsOwnConnection } from "../../protocols/http/message.js";
 import type { Endpoint, PoolKey } from "../../routing/backend.js";
 import { clock } from "../../base/clock.js";
@@ -20,15 +20,15 @@ export class Pools implements Upstreams {
     onEveryTick(() => this.closeIdleSince(clock.now - proxy.settings.timeouts.backendIdle));
   }
 
-  open(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
+  open(endpoint: Endpoint, exchange: UpstreamListener, mayBePooled: boolean): Upstream | PendingUpstream {
     const upstream = this.openInPool(endpoint, exchange, mayBePooled);
     if (!upstream.isReady) this.onDial();
     return upstream;
   }
 
-  private openInPool(endpoint: Endpoint, exchange: Exchange, mayBePooled: boolean): Upstream | PendingUpstream {
-    const { client, attempts, request } = exchange;
-    const own = attempts && client.privateConnections?.take(attempts.course.route.key, endpoint);
+  private openInPool(endpoint: Endpoint, exchange: UpstreamListener, mayBePooled: boolean): Upstream | PendingUpstream {
+    const { downstream, attempts, request } = exchange;
+    const own = attempts && downstream.privateConnections?.take(attempts.plan.route.key, endpoint);
     if (own) return own.serve(exchange, true);
     if (endpoint.spec.protocol !== "http2" || needsOwnConnection(request)) {
       return this.http1.open(endpoint, exchange, mayBePooled);

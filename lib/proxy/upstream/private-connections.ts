@@ -1,6 +1,6 @@
 import type { Endpoint } from "../../routing/backend.js";
 import type { Route } from "../../routing/route.js";
-import type { Http1Upstream } from "./http1-upstream.js";
+import type { ConnectionOwner, IdleConnection } from "../sides.js";
 
 /** Any client can ask for one on any route, and each holds a descriptor. An app whose connection goes asks for a new login. */
 const MOST_ROUTES = 8;
@@ -9,8 +9,8 @@ const MOST_ROUTES = 8;
  * The backend connections that one client connection has logged in, by NTLM or Negotiate: at most one for each route.
  * They serve nobody else, and end when it does.
  */
-export class PrivateConnections {
-  private readonly idle = new Map<string, { endpoint: Endpoint; connection: Http1Upstream }>();
+export class PrivateConnections implements ConnectionOwner {
+  private readonly idle = new Map<string, { endpoint: Endpoint; connection: IdleConnection }>();
   private isClosed = false;
 
   /** `onLost` is called when a backend has ended one, so that the client learns that its login is over. */
@@ -23,7 +23,7 @@ export class PrivateConnections {
   }
 
   /** The route's connection, if it leads to `endpoint`. One that leads elsewhere is closed. */
-  take(route: string, endpoint: Endpoint): Http1Upstream | null {
+  take(route: string, endpoint: Endpoint): IdleConnection | null {
     const held = this.idle.get(route);
     this.idle.delete(route);
     if (held?.endpoint === endpoint && held.connection.isStillTrusted(endpoint)) return held.connection;
@@ -31,7 +31,7 @@ export class PrivateConnections {
     return null;
   }
 
-  keep(route: string, endpoint: Endpoint, connection: Http1Upstream): void {
+  keep(route: string, endpoint: Endpoint, connection: IdleConnection): void {
     if (this.isClosed) return connection.close();
     this.idle.set(route, { endpoint, connection });
     for (const [oldest, held] of this.idle) {
@@ -42,7 +42,7 @@ export class PrivateConnections {
   }
 
   /** For one that has failed or ended while it was idle. */
-  drop(connection: Http1Upstream): void {
+  drop(connection: IdleConnection): void {
     for (const [route, held] of this.idle) if (held.connection === connection) this.idle.delete(route);
     connection.close();
     this.onLost();

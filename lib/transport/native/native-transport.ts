@@ -1,6 +1,5 @@
 import tls from "node:tls";
-import { ciphersNamed, type BackendTls, type ServerTls } from "../../config/tls-settings.js";
-import type { TicketKeys } from "../../processes/ipc/worker-messages.js";
+import { ciphersNamed, type BackendTls, type ServerTls, type TicketKeys } from "../../config/tls-settings.js";
 import type { Addon } from "../addon.js";
 import { clock } from "../../base/clock.js";
 import { onEveryTick } from "../../base/ticks.js";

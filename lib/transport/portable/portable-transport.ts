@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
-import type { BackendTls, ServerTls } from "../../config/tls-settings.js";
-import type { TicketKeys } from "../../processes/ipc/worker-messages.js";
+import type { BackendTls, ServerTls, TicketKeys } from "../../config/tls-settings.js";
 import { clock } from "../../base/clock.js";
 import { Deadlines } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../script-tunnels.js";

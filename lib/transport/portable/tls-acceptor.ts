@@ -1,8 +1,7 @@
 import { constants } from "node:crypto";
 import type { Socket } from "node:net";
 import { createSecureContext, Server, type SecureContext, type SecureContextOptions, type TLSSocket } from "node:tls";
-import { ciphersNamed, type ServedCertificate, type ServerTls } from "../../config/tls-settings.js";
-import type { TicketKeys } from "../../processes/ipc/worker-messages.js";
+import { ciphersNamed, type ServedCertificate, type ServerTls, type TicketKeys } from "../../config/tls-settings.js";
 import { namesServer, peekRecord } from "./client-hello.js";
 import { HandshakeQueue } from "./fairness.js";
 import { socketBeneath } from "./internals.js";

@@ -62,7 +62,7 @@ export class Stage {
   constructor(dice, judge, Connection, protocol) {
     current = Object.assign(this, { dice, judge });
     const client = new Client("192.0.2.2", 1, "https", false, null, "auto");
-    this.connection = new Connection(worker.door, this.link, client, clock.now + 10_000, protocol);
+    this.connection = new Connection(worker.clients, this.link, client, clock.now + 10_000, protocol);
   }
 
   /** @type {(input: Buffer, actions: Record<string, (stage: Stage, step: string) => void>) => Promise<void>} */
@@ -143,9 +143,9 @@ export class Stage {
     await turn();
     worker.upstreams.closeIdleSince(Infinity);
     if (this.faults.length > 0) throw this.faults[0];
-    const { door, deadlines, table } = worker;
+    const { clients, deadlines, table } = worker;
     const open = this.backends.filter(({ isClosed }) => !isClosed).length;
-    const left = [door.connections.size, door.spdyConnections, deadlines.size, table.backendAt("192.0.2.1:80").waiting];
+    const left = [clients.open.size, clients.spdyConnections, deadlines.size, table.backendAt("192.0.2.1:80").waiting];
     assert.deepEqual([...left, open], [0, 0, 0, 0, 0]);
     for (const { written } of this.backends) assertOnlyRequests(written);
   }
@@ -188,6 +188,6 @@ export const STAGE_ACTIONS = {
   G: (stage) => stage.connection.drain(),
   T(_stage, step) {
     clock.now += byteAt(step, 0) ** 2 * 100;
-    for (const deadlines of [worker.deadlines, worker.door.connections]) deadlines.tick();
+    for (const deadlines of [worker.deadlines, worker.clients.open]) deadlines.tick();
   },
 };

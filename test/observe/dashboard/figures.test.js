@@ -6,7 +6,7 @@ import { PAGE_ROWS, searchRoutes } from "#lib/observe/dashboard/route-search";
 import { Timeline } from "#lib/observe/dashboard/timeline";
 import { Viewer } from "#lib/observe/dashboard/viewer";
 import { bucketOf } from "#lib/observe/latency";
-import { RecentEvents } from "#lib/observe/recent-events";
+import { RecentEvents } from "#lib/base/recent-events";
 import { Column } from "#lib/observe/counters";
 
 /** A report of requests to one endpoint of `a.test`, each row being `[requests, status, milliseconds, cause]`. */

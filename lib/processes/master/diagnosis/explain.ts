@@ -1,4 +1,5 @@
-import type { ExplainedEndpoint, Explanation, Question, Rule, TroubledEndpoint } from "../../ipc/explanation.js";
+import type { ExplainedEndpoint, Explanation, Question, TroubledEndpoint } from "../../ipc/explanation.js";
+import type { Rule } from "../../../proxy/filter.js";
 import { isLive } from "../../../registry/route.js";
 import { RouteTable } from "../../../routing/route-table.js";
 import { ANY_HOST, hostKey, splitKey } from "../../../routing/route-key.js";

@@ -3,9 +3,9 @@ import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs
 import { codeOf, Failure, UsageError } from "../../../base/failure.js";
 import { loadTls } from "../../../certificates/load-tls.js";
 import type { Loaded } from "../../../config/load.js";
-import type { Settings } from "../../../config/router-settings.js";
+import type { Settings, TransportName } from "../../../config/router-settings.js";
 import type { Inheritance } from "../../ipc/keeper-messages.js";
-import { PROTOCOL_VERSION, type TransportName } from "../../ipc/worker-messages.js";
+import { PROTOCOL_VERSION } from "../../ipc/worker-messages.js";
 import { probeAddon } from "../../../transport/addon.js";
 import { VERSION } from "../../../version.js";
 import { limitWarnings, readHostLimits } from "./host-limits.js";

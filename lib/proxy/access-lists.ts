@@ -6,13 +6,15 @@ import { Field } from "../protocols/http/known-fields.js";
 import type { RequestHead } from "../protocols/http/message.js";
 import { AddressList } from "../routing/address-list.js";
 import type { AccessRules } from "../routing/changes.js";
+import type { Guards } from "../routing/guards.js";
 import type { Route } from "../routing/route.js";
 import type { Client } from "./client.js";
-import type { Proxy } from "./sides.js";
+import type { RequestContext, Rule } from "./filter.js";
 
 /** More proxies than any platform has in a row. It bounds the work that a long list can cause. */
 const MOST_PROXIES = 16;
 
+const MOST_RANGES_SHOWN = 5;
 const NO_LISTS: readonly AccessRules[] = [];
 const compiled = new WeakMap<readonly string[], AddressList>();
 
@@ -36,20 +38,39 @@ export function originOf({ fields }: RequestHead, client: Client, settings: Prox
 }
 
 /** The lists that hold for a request, besides the router's own. */
-export function listsOver({ guards }: Proxy, route: Route, host: string, target: string): readonly AccessRules[] {
+export function listsOver(guards: Guards | null, route: Route, host: string, target: string): readonly AccessRules[] {
   const lists = guards?.over(host, target, route.key) ?? NO_LISTS;
   // A reload changes routes and settings one after the other, and a route must not be open in between.
   const own = route.options.rules?.access;
   return own ? [own, ...lists] : lists;
 }
 
-export function admits(
-  { allow, deny }: AccessRules,
-  request: RequestHead,
-  client: Client,
-  settings: ProxySettings,
-): boolean {
-  if (allow.length === 0 && deny.length === 0) return true;
+export function isEmpty({ allow, deny }: AccessRules): boolean {
+  return allow.length === 0 && deny.length === 0;
+}
+
+export function admits(list: AccessRules, request: RequestHead, client: Client, settings: ProxySettings): boolean {
+  if (isEmpty(list)) return true;
+  const { allow, deny } = list;
   const origin = originOf(request, client, settings);
   return origin !== null && !isListed(origin, deny) && (allow.length === 0 || isListed(origin, allow));
+}
+
+/** For `explain`. */
+export function describeList(
+  setting: string,
+  list: AccessRules,
+  context: RequestContext,
+  settings: ProxySettings,
+): Rule {
+  const { request, client } = context;
+  const stops = !admits(list, request, client, settings);
+  const origin = originOf(request, client, settings) ?? "a client whose address is unreadable";
+  const parts = Object.entries({ allow: list.allow, deny: list.deny })
+    .filter(([, ranges]) => ranges.length > 0)
+    .map(([name, ranges]) => {
+      const more = ranges.length - MOST_RANGES_SHOWN;
+      return `${name} ${ranges.slice(0, MOST_RANGES_SHOWN).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+    });
+  return { setting, does: `${stops ? "refuses" : "lets in"} ${origin} (${parts.join("; ")})`, stops };
 }

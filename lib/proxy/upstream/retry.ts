@@ -1,8 +1,8 @@
-import { Field } from "../protocols/http/known-fields.js";
-import { hasContent, type RequestHead } from "../protocols/http/message.js";
-import type { Failure } from "./failures.js";
+import { Field } from "../../protocols/http/known-fields.js";
+import { hasContent, type RequestHead } from "../../protocols/http/message.js";
+import type { Failure } from "../failures.js";
 
-export interface Verdict {
+export interface RetryDecision {
   /** "same": the endpoint is not to blame, so go there again, on a new connection and at no cost in attempts. */
   retry: "same" | "other" | null;
   /** "unreachable" rests it, and removes it if it speaks TLS. "displaced": another app has its port. */
@@ -15,7 +15,7 @@ export type Sent = "nothing" | "fresh" | "pooled";
 const SAFE_METHODS = new Set(["GET", "HEAD", "OPTIONS", "TRACE"]);
 
 /** What follows from an attempt that failed before any response. `hasWholeBody`: none of it has been let go. */
-export function judge(failure: Failure, request: RequestHead, sent: Sent, hasWholeBody: boolean): Verdict {
+export function decideRetry(failure: Failure, request: RequestHead, sent: Sent, hasWholeBody: boolean): RetryDecision {
   switch (failure) {
     case "name_unresolved":
     case "connect_failed":

@@ -1,6 +1,6 @@
 import { createCipheriv } from "node:crypto";
 import t from "tap";
-import { keyOf, seal, unseal } from "#lib/proxy/signature";
+import { keyOf, seal, unseal } from "#lib/filters/route-service/signature";
 
 const NONCE = Buffer.from("AAECAwQFBgcICQoL", "base64");
 const NOTE = { url: "https://a.test/", time: Date.UTC(2025, 0, 1) };

@@ -2,11 +2,10 @@
 import { splitList } from "../protocols/http/grammar.js";
 import { Field } from "../protocols/http/known-fields.js";
 import type { RequestHead, ResponseHead } from "../protocols/http/message.js";
-import type { Applicant } from "./limits/limiter.js";
-import type { RequestRecord } from "../observe/request-record.js";
+import type { RequestContext } from "./filter.js";
 import type { TunnelLabel } from "../transport/tunnels.js";
-import type { Attempts } from "./attempts.js";
-import type { Proxy } from "./sides.js";
+import type { Attempts } from "./upstream/attempts.js";
+import type { Proxy } from "./proxy.js";
 
 /** What a 101 switches to, or null if the client did not offer it. */
 export function agreedProtocol(request: RequestHead, response: ResponseHead): string | null {
@@ -18,12 +17,12 @@ export function agreedProtocol(request: RequestHead, response: ResponseHead): st
 /** Counts a new tunnel, which takes over the request's place under the limits. */
 export function labelTunnel(
   { limiter, accessLog, counters }: Proxy,
-  request: Applicant & RequestRecord,
-  { course, endpoint }: Attempts,
+  request: RequestContext,
+  { plan, endpoint }: Attempts,
   protocol: string,
 ): TunnelLabel {
-  const note = limiter.onTunnelOpened(request, course.route.key, accessLog?.tunnelNote(request) ?? "");
+  const note = limiter.onTunnelOpened(request, plan.route.key, accessLog?.tunnelNote(request) ?? "");
   const hasFrames = protocol.toLowerCase() === "websocket";
-  const kind = !hasFrames ? "other" : course.pin === null ? "websocket" : "sticky";
-  return { group: counters.tunnels.open(course.route.key, endpoint.backend.address, kind), hasFrames, note };
+  const kind = !hasFrames ? "other" : plan.pin === null ? "websocket" : "sticky";
+  return { group: counters.tunnels.open(plan.route.key, endpoint.backend.address, kind), hasFrames, note };
 }

@@ -1,6 +1,6 @@
 // The sealed note that a request carries to a route service and back. Any gorouter with the secret can open it.
 import { createCipheriv, createDecipheriv, pbkdf2Sync, randomBytes } from "node:crypto";
-import type { RouteServiceSettings } from "../config/settings.js";
+import type { RouteServiceSettings } from "../../config/settings.js";
 
 const CIPHER = "aes-128-gcm";
 const KEY_ROUNDS = 100_001;

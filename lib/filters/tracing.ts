@@ -1,8 +1,10 @@
 // The fields of B3 (Zipkin) and of W3C Trace Context. The router records no span of its own.
 import type { TracingSettings } from "../config/settings.js";
-import { withoutNames, type FieldLines, type Fields } from "../protocols/http/fields.js";
+import type { FieldLines, Fields } from "../protocols/http/fields.js";
 import { splitList } from "../protocols/http/grammar.js";
-import { nextRequestId } from "./request-id.js";
+import type { Filter } from "../proxy/filter.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { nextRequestId } from "../proxy/request-id.js";
 
 const B3 = /^((?!0+-)(?:[\da-f]{16}){1,2})-(?!0{16})[\da-f]{16}(?:-[01d])?(?:-[\da-f]{16})?$/;
 const TRACEPARENT = /^(?!ff)([\da-f]{2})-(?!0{32})([\da-f]{32})-(?!0{16})[\da-f]{16}-([\da-f]{2})(-.*)?$/;
@@ -13,12 +15,23 @@ interface Parent {
   flags: string;
 }
 
+export default (proxy: Proxy): Filter => ({
+  isOn: () => proxy.settings.tracing.b3 || proxy.settings.tracing.w3c,
+
+  onRequest(context, plan): undefined {
+    const trace = new Trace(context.request.fields, proxy.settings.tracing, context.requestId);
+    context.requestId = trace.requestId;
+    plan.replaceFields(trace.replaced, trace.added);
+  },
+});
+
 /** A request's place in a trace. */
 export class Trace {
   /** The trace's id, as a UUID. */
   readonly requestId: string;
-  private readonly replaced: string[] = [];
-  private added: FieldLines = "";
+  /** The client's fields that are dropped, and those that take their place. */
+  readonly replaced: string[] = [];
+  added: FieldLines = "";
 
   /** `freshId` is a UUID, for a trace that starts here. */
   constructor(fields: Fields, { b3, w3c, w3cTenant }: TracingSettings, freshId: string) {
@@ -47,10 +60,6 @@ export class Trace {
   private set(name: string, value: string): void {
     this.replaced.push(name.toLowerCase());
     this.added += `${name}: ${value}\r\n`;
-  }
-
-  applyTo(lines: FieldLines): FieldLines {
-    return withoutNames(lines, this.replaced) + this.added;
   }
 }
 

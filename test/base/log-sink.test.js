@@ -4,7 +4,7 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import * as consumers from "node:stream/consumers";
 import t from "tap";
-import { LogSink } from "#lib/observe/log-sink";
+import { LogSink } from "#lib/base/log-sink";
 import { ROOT, temporaryDirectory } from "../../testkit/files.js";
 import { Program } from "../../testkit/processes.js";
 import { eventually, PATIENCE } from "../../testkit/waiting.js";
@@ -71,7 +71,7 @@ t.test("a disk that fills in the middle of a line tears neither it nor another w
   const script = `
     import { execFileSync } from "node:child_process";
     import { appendFileSync, openSync } from "node:fs";
-    import { LogSink } from "#lib/observe/log-sink";
+    import { LogSink } from "#lib/base/log-sink";
     const limit = (bytes) => execFileSync("prlimit", ["--pid", String(process.pid), "--fsize=" + bytes + ":"]);
     limit(20);
     const sink = new LogSink(openSync(process.argv[1], "a"), () => {
@@ -93,7 +93,7 @@ t.test("a disk that fills in the middle of a line tears neither it nor another w
 t.test("a stuck log keeps no process from exiting, even after a child has reset the descriptor", async (t) => {
   const script = `
     import { spawnSync } from "node:child_process";
-    import { LogSink } from "#lib/observe/log-sink";
+    import { LogSink } from "#lib/base/log-sink";
     const sink = new LogSink(1, () => {});
     spawnSync("true", { stdio: "inherit" });
     sink.write("a line\\n".repeat(100_000));

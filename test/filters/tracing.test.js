@@ -1,6 +1,6 @@
 import t from "tap";
-import { Trace } from "#lib/proxy/tracing";
-import { Fields } from "#lib/protocols/http/fields";
+import { Trace } from "#lib/filters/tracing";
+import { Fields, withoutNames } from "#lib/protocols/http/fields";
 import { formatHead, parseHead } from "../../testkit/messages.js";
 
 const FRESH = "11111111-2222-4333-8444-555555555555";
@@ -13,7 +13,7 @@ const SPAN = "b7ad6b7169203331";
 function trace(settings, sent) {
   const lines = formatHead("", sent).slice(2, -2);
   const made = new Trace(new Fields(lines, 0, lines.length, [], 0), settings, FRESH);
-  const text = made.applyTo(lines).replace(/\b[\da-f]{16}\b/g, (id) => (id === SPAN ? id : "NEW"));
+  const text = (withoutNames(lines, made.replaced) + made.added).replace(/\b[\da-f]{16}\b/g, (id) => (id === SPAN ? id : "NEW"));
   const { pairs } = parseHead(`GET / HTTP/1.1\r\n${text.trimEnd()}`).fields;
   t.equal(new Set(pairs.map(([name]) => name.toLowerCase())).size, pairs.length, "no field is doubled");
   return [made.requestId, Object.fromEntries(pairs)];

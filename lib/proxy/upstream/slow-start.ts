@@ -1,7 +1,7 @@
-import type { Backend, Endpoint } from "../routing/backend.js";
-import type { Filter, Load, Route } from "../routing/route.js";
-import { clock } from "../base/clock.js";
-import type { Proxy } from "./sides.js";
+import type { Backend, Endpoint } from "../../routing/backend.js";
+import type { EndpointFilter, Load, Route } from "../../routing/route.js";
+import { clock } from "../../base/clock.js";
+import type { Proxy } from "../proxy.js";
 
 /** So that a new endpoint has something to warm up on. */
 const FIRST_SHARE = 0.05;
@@ -15,7 +15,7 @@ export function pickWarm(
   route: Route,
   load: Load,
   tried: readonly Backend[],
-  fits: Filter,
+  fits: EndpointFilter,
 ): Endpoint | null {
   const shareOf = ({ backend }: Endpoint): number =>
     Math.min(Math.max((clock.now - backend.arrivedAt) / proxy.settings.slowStart, FIRST_SHARE), 1);

@@ -1,5 +1,6 @@
 import { constants, createGzip, type Gzip } from "node:zlib";
-import { clock } from "../base/clock.js";
+import { clock } from "../../base/clock.js";
+import type { BodyEncoder, EncoderOutput } from "../../proxy/sides.js";
 
 /** Each holds about 300 KiB. A response that finds none free goes as it is. */
 const MOST_AT_ONCE = 256;
@@ -7,15 +8,8 @@ const FULL_ABOVE = 64 * 1024;
 
 let open = 0;
 
-export interface GzipReceiver {
-  onCompressed(bytes: Buffer): void;
-  /** After `write` returned false. */
-  onCompressorDrained(): void;
-  onException(error: unknown): void;
-}
-
 /** Compresses a body on Node's thread pool. What came in one turn is flushed, so that a slow stream is not held back. */
-export class GzipBody {
+export class GzipEncoder implements BodyEncoder {
   private readonly gzip: Gzip;
   private waiting: Buffer[] = [];
   private waitingBytes = 0;
@@ -29,13 +23,13 @@ export class GzipBody {
 
   constructor(
     level: number,
-    private readonly receiver: GzipReceiver,
+    private readonly output: EncoderOutput,
   ) {
     open++;
     this.gzip = createGzip({ level, flush: constants.Z_SYNC_FLUSH })
-      .on("data", (bytes: Buffer) => this.tell(() => receiver.onCompressed(bytes)))
+      .on("data", (bytes: Buffer) => this.tell(() => output.onEncoded(bytes)))
       .on("end", () => this.tell(() => this.whenDone?.()))
-      .on("error", (error) => this.tell(() => receiver.onException(error)));
+      .on("error", (error) => this.tell(() => output.onException(error)));
   }
 
   get isFull(): boolean {
@@ -75,7 +69,7 @@ export class GzipBody {
     if (this.whenDone !== null) return void this.gzip.end(bytes);
     this.isBusy = bytes.length > 0;
     if (this.isBusy) this.gzip.write(bytes, () => this.tell(() => this.feed()));
-    if (wasFull) this.receiver.onCompressorDrained();
+    if (wasFull) this.output.onEncoderDrained();
   }
 
   private tell(action: () => void): void {
@@ -84,7 +78,7 @@ export class GzipBody {
     try {
       action();
     } catch (error) {
-      this.receiver.onException(error);
+      this.output.onException(error);
     }
   }
 }

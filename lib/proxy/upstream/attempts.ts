@@ -1,15 +1,15 @@
-import { needsOwnConnection } from "../protocols/http/message.js";
-import type { AttemptsRecord } from "../observe/request-record.js";
-import type { Backend, Endpoint } from "../routing/backend.js";
-import { type Filter, type Load, requestsWaiting, type Route } from "../routing/route.js";
-import { clock } from "../base/clock.js";
-import { type UpstreamPlan, RouteServiceHop } from "./upstream-plan.js";
-import type { Failure } from "./failures.js";
-import { judge, type Verdict } from "./retry.js";
-import type { Proxy, SharedWebSockets, Upstream } from "./sides.js";
+import { needsOwnConnection } from "../../protocols/http/message.js";
+import type { AttemptsRecord } from "../../observe/request-record.js";
+import type { Backend, Endpoint } from "../../routing/backend.js";
+import { type EndpointFilter, type Load, requestsWaiting, type Route } from "../../routing/route.js";
+import { clock } from "../../base/clock.js";
+import type { UpstreamPlan } from "../upstream-plan.js";
+import type { Failure } from "../failures.js";
+import { decideRetry, type RetryDecision } from "./retry.js";
+import type { Proxy, SharedWebSockets } from "../proxy.js";
+import type { Upstream } from "../sides.js";
 import { pickWarm } from "./slow-start.js";
-import { pinLabel } from "./sticky.js";
-import { indexOf } from "./targeting.js";
+import { indexOf } from "../instance-target.js";
 
 const NONE_TRIED: readonly Backend[] = [];
 const WEBSOCKET = /(?:^|,)\s*websocket\s*(?:,|$)/i;
@@ -34,25 +34,25 @@ export class Attempts implements AttemptsRecord {
 
   private constructor(
     private readonly proxy: Proxy,
-    readonly course: UpstreamPlan,
+    readonly plan: UpstreamPlan,
     public endpoint: Endpoint,
   ) {}
 
   /** `loggedInAt` is the endpoint to which the client has a private connection, if there is one. */
-  static begin(proxy: Proxy, course: UpstreamPlan, loggedInAt: Endpoint | null = null): Attempts | Failure {
-    const endpoint = pick(proxy, course, NONE_TRIED, loggedInAt);
-    if (endpoint !== null) return new Attempts(proxy, course, endpoint);
-    return course.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
+  static begin(proxy: Proxy, plan: UpstreamPlan, loggedInAt: Endpoint | null = null): Attempts | Failure {
+    const endpoint = pick(proxy, plan, NONE_TRIED, loggedInAt);
+    if (endpoint !== null) return new Attempts(proxy, plan, endpoint);
+    return plan.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
   }
 
   /** When this attempt must be over, however busy it is. */
   get endsAt(): number {
-    const { attemptLimit, request } = this.course;
+    const { attemptLimit, request } = this.plan;
     return attemptLimit === 0 || request.upgrade !== null ? Infinity : this.startedAt + attemptLimit;
   }
 
   get mustConnectBy(): number {
-    const { connect, backendHandshake } = this.course.timeouts;
+    const { connect, backendHandshake } = this.plan.timeouts;
     return Math.min(this.startedAt + connect + (this.endpoint.spec.tls ? backendHandshake : 0), this.endsAt);
   }
 
@@ -64,8 +64,8 @@ export class Attempts implements AttemptsRecord {
     this.endpoint.backend.waiting++;
     this.isLimited = this.proxy.settings.limits.endpointRequests > 0;
     if (this.isLimited) this.proxy.loads.begin(this);
-    if (isWebSocket(this.course))
-      this.proxy.webSockets.countHandshake((this.shakingOn = this.course.route), this.endpoint, 1);
+    if (isWebSocket(this.plan))
+      this.proxy.webSockets.countHandshake((this.shakingOn = this.plan.route), this.endpoint, 1);
   }
 
   onConnected(upstream: Upstream): void {
@@ -88,14 +88,19 @@ export class Attempts implements AttemptsRecord {
   }
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. `onLeaving` is called first. */
-  advance(failure: Failure, upstream: Upstream | null, hasWholeBody: boolean, onLeaving: () => void): Verdict["retry"] {
-    const { course } = this;
+  advance(
+    failure: Failure,
+    upstream: Upstream | null,
+    hasWholeBody: boolean,
+    onLeaving: () => void,
+  ): RetryDecision["retry"] {
+    const { plan } = this;
     const sent = upstream === null ? "nothing" : upstream.wasPooled ? "pooled" : "fresh";
-    const { retry, endpoint } = judge(failure, course.request, sent, hasWholeBody);
+    const { retry, endpoint } = decideRetry(failure, plan.request, sent, hasWholeBody);
     this.stopWaiting();
     const next = retry === "other" ? this.pickNext(failure) : null;
     // An endpoint that gets another try is not given up yet.
-    if (course.outside === null && next !== this.endpoint) this.blame(failure, endpoint);
+    if (plan.outside === null && next !== this.endpoint) this.blame(failure, endpoint);
     if (retry !== "other") return retry;
     if (next === null) return null;
     onLeaving();
@@ -105,22 +110,21 @@ export class Attempts implements AttemptsRecord {
   }
 
   private pickNext(failure: Failure): Endpoint | null {
-    const { proxy, course, endpoint } = this;
+    const { proxy, plan, endpoint } = this;
     this.tried = [...this.tried, endpoint.backend];
     // An app that pauses lets its queue of connections fill, and accepts again a moment later.
     if (failure !== "connect_timeout") this.ruledOut = [...this.ruledOut, endpoint.backend];
-    const { attempts } = course.leg === RouteServiceHop.ToService ? proxy.settings.routeServices : proxy.settings;
-    if (this.count >= attempts) return null;
-    const next = pick(proxy, course, this.tried);
+    if (this.count >= plan.mostAttempts) return null;
+    const next = pick(proxy, plan, this.tried);
     if (next !== null) return next;
     // A backend that retires its connections by age can do so before the first stream, and is none the worse for that.
     if (failure === "backend_refused_stream") return endpoint;
-    return this.ruledOut.length < this.tried.length ? pick(proxy, course, this.ruledOut) : null;
+    return this.ruledOut.length < this.tried.length ? pick(proxy, plan, this.ruledOut) : null;
   }
 
-  private blame(failure: Failure, state: Verdict["endpoint"]): void {
+  private blame(failure: Failure, state: RetryDecision["endpoint"]): void {
     const { backend, spec } = this.endpoint;
-    const { request, route } = this.course;
+    const { request, route } = this.plan;
     // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade or a login.
     if (spec.protocol === "http2" && needsOwnConnection(request) && REFUSALS_OF_HTTP1.has(failure)) return;
     if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
@@ -131,26 +135,26 @@ export class Attempts implements AttemptsRecord {
 /** A route service; else where the client is logged in, or pinned; else, at the first try, one in the router's zone; else any. */
 function pick(
   proxy: Proxy,
-  course: UpstreamPlan,
+  plan: UpstreamPlan,
   tried: readonly Backend[],
   loggedInAt: Endpoint | null = null,
 ): Endpoint | null {
   const { settings, loads, table, webSockets } = proxy;
-  const { route, pin, outside } = course;
+  const { route, pin, outside } = plan;
   if (outside !== null) return outside;
   const limit = settings.limits.endpointRequests;
-  const eligible = table.down.size === 0 ? course.fits : notDown(course, table.down);
+  const eligible = table.down.size === 0 ? plan.fits : notDown(plan, table.down);
   const fits = limit === 0 ? eligible : withRoom(eligible, limit);
   if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
   const byLoad = (route.options.balancing ?? settings.balancing) === "least-connection";
   const isFirst = tried.length === 0;
-  const isLasting = isWebSocket(course);
+  const isLasting = isWebSocket(plan);
   const load = isLasting ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
   const choose = isLasting || settings.slowStart === 0 ? chooseAny : chooseWarmFirst;
 
-  let endpoint = isFirst && pin !== null ? route.find(pinLabel(settings.sticky), pin.instanceId, fits) : null;
+  let endpoint = isFirst && pin !== null ? route.find(pin.label, pin.value, fits) : null;
   if (endpoint === null && pin?.isBinding) return null;
-  if (isFirst && course.instanceIndex !== undefined) endpoint ??= route.findOnly(indexOf, course.instanceIndex, fits);
+  if (isFirst && plan.instanceIndex !== undefined) endpoint ??= route.findOnly(indexOf, plan.instanceIndex, fits);
   if (endpoint === null && isFirst && settings.preferZone && hasNear(route)) {
     endpoint = choose(proxy, route, load, tried, nearAndWell(fits));
   }
@@ -173,12 +177,12 @@ function webSocketsOn(route: Route, webSockets: SharedWebSockets): Load {
 }
 
 /** Checks can be wrong, so a request with nowhere else to go is sent to an endpoint that fails them. */
-function notDown({ route, fits, pin }: UpstreamPlan, down: ReadonlySet<string>): Filter {
+function notDown({ route, fits, pin }: UpstreamPlan, down: ReadonlySet<string>): EndpointFilter {
   const isUp = (endpoint: Endpoint): boolean => !down.has(endpoint.backend.address) && (fits?.(endpoint) ?? true);
   return !pin?.isBinding && route.endpoints.some(isUp) ? isUp : fits;
 }
 
-function withRoom(fits: Filter, limit: number): Filter {
+function withRoom(fits: EndpointFilter, limit: number): EndpointFilter {
   return (endpoint) =>
     endpoint.backend.waiting + endpoint.backend.waitingLongElsewhere < limit && (fits?.(endpoint) ?? true);
 }
@@ -189,7 +193,7 @@ function hasNear(route: Route): boolean {
   return route.find(nearnessOf, "near") !== null;
 }
 
-function nearAndWell(fits: Filter): Filter {
+function nearAndWell(fits: EndpointFilter): EndpointFilter {
   return (endpoint) =>
     endpoint.spec.isNear === true && endpoint.backend.restsUntil <= clock.now && (fits?.(endpoint) ?? true);
 }

@@ -1,15 +1,16 @@
 // Which responses are compressed, and what that does to their fields.
-import type { GzipSettings } from "../config/settings.js";
-import { findValue, withoutNames, type FieldLines } from "../protocols/http/fields.js";
-import { splitList } from "../protocols/http/grammar.js";
-import { BodyLength, type RequestHead, type ResponseHead } from "../protocols/http/message.js";
+import type { GzipSettings } from "../../config/settings.js";
+import { findValue, withoutNames, type FieldLines } from "../../protocols/http/fields.js";
+import { splitList } from "../../protocols/http/grammar.js";
+import { BodyLength, type RequestHead } from "../../protocols/http/message.js";
+import type { OutgoingHead } from "../../proxy/sides.js";
 
 /** Each says that the body is coded already, is part of another, or is vouched for byte by byte. */
 const FIXED_BY = ["content-encoding", "content-range", "content-md5", "content-digest", "repr-digest", "digest"];
 const NEVER = /^(?:text\/event-stream|application\/grpc|multipart\/)/;
 
 export interface GzipPlan {
-  head: ResponseHead;
+  head: OutgoingHead;
   lines: FieldLines;
   compresses: boolean;
 }
@@ -17,7 +18,7 @@ export interface GzipPlan {
 /** The head as the client is to get it. `mayCompress` is false if the router cannot, at this moment. */
 export function planGzip(
   request: RequestHead,
-  head: ResponseHead,
+  head: OutgoingHead,
   lines: FieldLines,
   settings: GzipSettings,
   mayCompress: boolean,
@@ -33,7 +34,7 @@ export function planGzip(
 }
 
 /** Whether some client would be sent this response compressed. */
-function isCompressible(response: ResponseHead, lines: FieldLines, { minLength, types }: GzipSettings): boolean {
+function isCompressible(response: OutgoingHead, lines: FieldLines, { minLength, types }: GzipSettings): boolean {
   const { status, bodyLength } = response;
   if (status === 206 || (bodyLength !== BodyLength.Unknown && bodyLength < Math.max(minLength, 1))) return false;
   const type = (findValue(lines, "content-type") ?? "").split(";", 1)[0].trim().toLowerCase();

@@ -3,6 +3,9 @@ import { createHash } from "node:crypto";
 import type { StickySettings } from "../config/settings.js";
 import type { FieldLines, Fields } from "../protocols/http/fields.js";
 import { Field } from "../protocols/http/known-fields.js";
+import type { Filter } from "../proxy/filter.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { type Pin, RouteServiceHop } from "../proxy/upstream-plan.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
 import type { Label } from "../routing/endpoint-index.js";
 
@@ -11,12 +14,6 @@ const NEGOTIATE = /(?:^|,) *negotiate(?:$|[ ,])/i;
 const NEGOTIATION_SECONDS = 60;
 const DIGEST_BYTES = 12;
 const SAME_SITE = ["Lax", "Strict", "None"];
-
-export interface Pin {
-  instanceId: string;
-  /** No other instance will do. */
-  isBinding: boolean;
-}
 
 interface Lifetime {
   expires?: string;
@@ -28,8 +25,25 @@ interface Lifetime {
 
 const addressDigests = new WeakMap<Backend, string>();
 
+export default (proxy: Proxy): Filter => ({
+  isOn: (options) => options !== null && (proxy.settings.sticky.cookies.length > 0 || proxy.settings.sticky.negotiate),
+
+  onRequest({ request }, plan): undefined {
+    if (plan.hop !== RouteServiceHop.ToService) plan.pin = pinOf(request.fields, proxy.settings.sticky);
+  },
+
+  onResponse({ request, plan, attempts }, response) {
+    if (response.appFields === null || attempts === null || !plan || plan.hop === RouteServiceHop.ToService) return;
+    const { sticky } = proxy.settings;
+    const instanceId = pinLabel(sticky)(attempts.endpoint);
+    if (instanceId === undefined) return;
+    const lifetime = pinLifetime(response.appFields, plan.pin !== null && plan.pin.value !== instanceId, sticky);
+    if (lifetime) response.lines += pinLine(instanceId, plan.route.prefixOf(request.target), lifetime, sticky);
+  },
+});
+
 /** What a pin calls an endpoint, if it can be pinned. */
-export function pinLabel({ byAddress }: StickySettings): Label {
+function pinLabel({ byAddress }: StickySettings): Label {
   return byAddress ? idOrDigestOf : idOf;
 }
 
@@ -62,18 +76,19 @@ function unescapeValue(text: string): string {
   return text.replace(/^"(.*)"$/, "$1").replace(/%(?:20|22|2C|3B|5C|25)/g, (escape) => decodeURIComponent(escape));
 }
 
-export function pinOf(fields: Fields, { cookies: sessionNames, negotiate }: StickySettings): Pin | null {
+function pinOf(fields: Fields, settings: StickySettings): Pin | null {
+  const { cookies: sessionNames, negotiate } = settings;
   if (!fields.has(Field.Cookie) || !fields.mentions(PIN)) return null;
   const cookies = fields.each(Field.Cookie).flatMap((line) => line.split(";").map(splitPair));
   // A browser sends the cookie with the longest path first.
   const value = cookies.find(([name]) => name === PIN)?.[1];
   const isBinding = negotiate && NEGOTIATE.test(fields.named("authorization") ?? "");
   if (!value || !(isBinding || cookies.some(([name]) => sessionNames.includes(name)))) return null;
-  return { instanceId: unescapeValue(value), isBinding };
+  return { label: pinLabel(settings), value: unescapeValue(value), isBinding };
 }
 
 /** How long the cookie that pins the client should last, if this response is to set it. */
-export function pinLifetime(response: Fields, hasMoved: boolean, settings: StickySettings): Lifetime | null {
+function pinLifetime(response: Fields, hasMoved: boolean, settings: StickySettings): Lifetime | null {
   if (!response.has(Field.SetCookie) && !hasMoved && !settings.negotiate) return null;
   const cookies = response.each(Field.SetCookie).map((line) => line.split(";").map(splitPair));
   if (cookies.some(([[name]]) => name === PIN)) return null;
@@ -98,7 +113,7 @@ function lifetimeOf(pairs: [string, string][]): Lifetime {
 }
 
 /** `path` is the route's, as the request spelt it: a browser compares it exactly. */
-export function pinLine(instanceId: string, path: string, lifetime: Lifetime, settings: StickySettings): FieldLines {
+function pinLine(instanceId: string, path: string, lifetime: Lifetime, settings: StickySettings): FieldLines {
   const { expires, maxAge, isSecure, sameSite, isPartitioned } = lifetime;
   const parts = [
     `Set-Cookie: ${PIN}=${escapeValue(instanceId)}`,

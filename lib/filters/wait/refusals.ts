@@ -1,8 +1,8 @@
 // Tells an app that may be restarting from one that is dead.
-import type { Backend } from "../routing/backend.js";
-import { clock } from "../base/clock.js";
-import type { Attempts } from "./attempts.js";
-import type { Failure } from "./failures.js";
+import type { Backend, Endpoint } from "../../routing/backend.js";
+import { clock } from "../../base/clock.js";
+import type { UpstreamPlan } from "../../proxy/upstream-plan.js";
+import type { Failure } from "../../proxy/failures.js";
 
 /** A Unix socket's file goes with its server. */
 const NOT_LISTENING = new Set(["ECONNREFUSED", "ENOENT"]);
@@ -19,10 +19,10 @@ export function noteRefusal(backend: Backend, wait: number): void {
 }
 
 /** Until when a request that was refused may wait. That is past unless all that could serve it refuse too. */
-export function expectedUntil({ course, endpoint }: Attempts, wait: number): number {
+export function expectedUntil(plan: UpstreamPlan, endpoint: Endpoint, wait: number): number {
   let latest = endpoint.backend.refusingSince ?? -Infinity;
-  for (const other of course.route.endpoints) {
-    if (course.fits?.(other) === false) continue;
+  for (const other of plan.route.endpoints) {
+    if (plan.fits?.(other) === false) continue;
     if (other.backend.refusingSince === null) return -Infinity;
     latest = Math.max(latest, other.backend.refusingSince);
   }

@@ -1,0 +1,21 @@
+/** The filters, in the order that they run. Each is the file of that name in `lib/filters/`. */
+export const FILTER_NAMES = [
+  "tracing",
+  "probe",
+  "client-limits",
+  "access",
+  "redirect",
+  "route-access",
+  "route-policy",
+  "loops",
+  "wait",
+  "instance",
+  "body-limit",
+  "route-service",
+  "sticky",
+  "rewrite",
+  "route-limits",
+  "response-headers",
+  "gzip",
+  "access-log",
+];

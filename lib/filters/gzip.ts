@@ -1,0 +1,19 @@
+// Compresses the responses that are worth it, for clients that take gzip.
+import type { Filter } from "../proxy/filter.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { GzipEncoder } from "./gzip/encoder.js";
+import { planGzip } from "./gzip/rules.js";
+
+export default (proxy: Proxy): Filter => ({
+  isOn: (options) => options !== null && proxy.settings.gzip.enabled,
+
+  onResponse({ request }, response) {
+    if (response.appFields === null) return;
+    const { gzip } = proxy.settings;
+    const mayCompress = response.isRequestWhole && GzipEncoder.isAvailable;
+    const { head, lines, compresses } = planGzip(request, response.head, response.lines, gzip, mayCompress);
+    response.head = head;
+    response.lines = lines;
+    if (compresses) response.createEncoder = (output) => new GzipEncoder(gzip.level, output);
+  },
+});

@@ -1,0 +1,30 @@
+// Sends plain requests to HTTPS.
+import { STATUS_CODES } from "node:http";
+import type { Filter, RequestContext } from "../proxy/filter.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { withoutPort } from "../routing/route-key.js";
+
+/** A certificate authority checks this path over plain HTTP, perhaps before there is any certificate. */
+const ACME_CHALLENGE = /^\/\.well-known\/acme-challenge\/[\w-]+$/;
+
+export default (proxy: Proxy): Filter => ({
+  isOn: (options) => options !== null && proxy.settings.httpsRedirectPort !== null,
+
+  onRequest(context) {
+    if (mayStay(context)) return;
+    const { method, host, target } = context.request;
+    const port = proxy.settings.httpsRedirectPort;
+    const location = `https://${withoutPort(host)}${port === 443 ? "" : `:${port}`}${target === "*" ? "" : target}`;
+    // After a 301 a client may turn a POST into a GET, but some old ones know no 308.
+    const status = method === "GET" || method === "HEAD" ? 301 : 308;
+    const lines = `Location: ${location}\r\n`;
+    return { status, reason: STATUS_CODES[status] ?? "", lines, body: Buffer.alloc(0), cause: "redirected" };
+  },
+
+  describe: (context) =>
+    mayStay(context) ? [] : [{ setting: "tls.redirect", does: "sends plain HTTP to HTTPS", stops: true }],
+});
+
+function mayStay({ request, client }: RequestContext): boolean {
+  return client.isSecure(request) || ACME_CHALLENGE.test(request.target);
+}

@@ -1,0 +1,22 @@
+// The limits on one route's connections and rate.
+import type { Filter } from "../proxy/filter.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { RouteServiceHop } from "../proxy/upstream-plan.js";
+
+export default (proxy: Proxy): Filter => ({
+  isOn: (options) => options !== null && (proxy.limiter.limits("route") || proxy.settings.limits.endpointRequests > 0),
+
+  onRequest(context, { hop }) {
+    // What comes back from a route service was counted on its way there.
+    if (hop === RouteServiceHop.FromService || context.route === null) return;
+    return proxy.limiter.admitToRoute(context, context.route.key);
+  },
+
+  *describe(_context, { route }) {
+    yield* proxy.limiter.describe("route", route.key);
+    // `Attempts` applies this one, as it picks an endpoint.
+    const { endpointRequests } = proxy.settings.limits;
+    const does = `refuses a request while ${endpointRequests} wait at each endpoint`;
+    if (endpointRequests > 0) yield { setting: "limits.endpoint_requests", does, stops: false };
+  },
+});

@@ -1,0 +1,88 @@
+// Answers for a route that has no endpoint. With `timeouts.next_endpoint`, its requests first wait for the app to restart.
+import { clock } from "../base/clock.js";
+import { Refusal } from "../proxy/failures.js";
+import { type Filter, type FilterResult, type RequestContext, ROUTE_AGAIN, Suspension } from "../proxy/filter.js";
+import { matchRoute } from "../proxy/match-route.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { RouteServiceHop } from "../proxy/upstream-plan.js";
+import type { Backend } from "../routing/backend.js";
+import type { Route } from "../routing/route.js";
+import { isBackFromService } from "./route-service.js";
+import { expectedUntil, isRefusal, noteRefusal } from "./wait/refusals.js";
+import { QueuedRequest, RequestQueue } from "./wait/request-queue.js";
+
+/** For the log, since `no_endpoints` has other grounds too. */
+const WAITED_IN_VAIN = "timeouts.next_endpoint";
+
+export default (proxy: Proxy): Filter => {
+  const queue = new RequestQueue(proxy);
+  const queued = new WeakMap<RequestContext, QueuedRequest>();
+  proxy.tableListeners.push((change) => queue.onChange(change));
+
+  function queuedRequestOf(context: RequestContext): QueuedRequest {
+    const known = queued.get(context);
+    if (known !== undefined) return known;
+    const request = new QueuedRequest(context.request, clock.now + proxy.settings.timeouts.nextEndpoint);
+    queued.set(context, request);
+    context.onEnd(() => queue.remove(request));
+    return request;
+  }
+
+  function afterWait({ request, client }: RequestContext): FilterResult {
+    const match = matchRoute(proxy, request, client);
+    return match instanceof Refusal && match.failure === "unknown_route"
+      ? new Refusal("no_endpoints", WAITED_IN_VAIN)
+      : ROUTE_AGAIN;
+  }
+
+  /** Gives nothing if the request has no time left to wait, or there is no room. */
+  function enqueue(context: RequestContext, route: Route, refuser: Backend | null, until = Infinity): FilterResult {
+    const request = queuedRequestOf(context);
+    const deadline = Math.min(request.deadlineFor(refuser), until);
+    if (deadline <= clock.now || !queue.add(request, route, refuser)) return;
+    const suspension = new Suspension(deadline, () => {
+      queue.remove(request);
+      return afterWait(context);
+    });
+    request.onReleased = () => suspension.resume(afterWait(context));
+    return suspension;
+  }
+
+  return {
+    isOn: (options) => options !== null,
+
+    onRequest(context, { route }) {
+      if (route.endpoints.length > 0) return;
+      let result: FilterResult;
+      if (proxy.table.isAwaited(route) && !context.isDryRun) {
+        // A request counts towards its route's limits while it waits.
+        if (!isBackFromService(proxy, route, context.request.fields))
+          result = proxy.limiter.admitToRoute(context, route.key);
+        result ??= enqueue(context, route, null);
+      }
+      return result ?? new Refusal("no_endpoints", queued.get(context)?.hasWaited ? WAITED_IN_VAIN : "");
+    },
+
+    onConnectFailure(context, plan, { failure, detail, endpoint, isLast }) {
+      const wait = proxy.settings.timeouts.nextEndpoint;
+      if (wait === 0) return;
+      const isRefused = isRefusal(failure, detail);
+      if (isRefused) noteRefusal(endpoint.backend, wait);
+      if (!isLast || plan.hop === RouteServiceHop.ToService) return;
+      // The route lost its last endpoint during the attempt.
+      if (plan.route.endpoints.length === 0 && clock.now < queuedRequestOf(context).until) return afterWait(context);
+      return isRefused
+        ? enqueue(context, plan.route, endpoint.backend, expectedUntil(plan, endpoint, wait))
+        : undefined;
+    },
+
+    describe(_context, { route }) {
+      const rule = {
+        setting: "timeouts.next_endpoint",
+        does: "first lets the request wait for an endpoint",
+        stops: false,
+      };
+      return proxy.table.isAwaited(route) ? [rule] : [];
+    },
+  };
+};

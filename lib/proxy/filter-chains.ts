@@ -1,0 +1,39 @@
+import type { RouteOptions } from "../routing/changes.js";
+import type { Route } from "../routing/route.js";
+import type { Filter } from "./filter.js";
+
+/** The filters that are on for a route: all of them, and those that have each of the hooks that every request meets. */
+export interface FilterChain {
+  readonly all: readonly Filter[];
+  readonly request: readonly Filter[];
+  readonly response: readonly Filter[];
+  readonly log: readonly Filter[];
+}
+
+/** Each route's chain under one set of settings. A route's options are replaced and never changed, so they are the key. */
+export class FilterChains {
+  private readonly byOptions = new WeakMap<RouteOptions, FilterChain>();
+  /** Routes with the same filters share a chain. */
+  private readonly byFilters = new Map<string, FilterChain>();
+  private readonly unrouted: FilterChain;
+
+  constructor(private readonly filters: readonly Filter[]) {
+    this.unrouted = this.build(null);
+  }
+
+  of(route: Route | null): FilterChain {
+    if (route === null) return this.unrouted;
+    let chain = this.byOptions.get(route.options);
+    if (chain === undefined) this.byOptions.set(route.options, (chain = this.build(route.options)));
+    return chain;
+  }
+
+  private build(options: RouteOptions | null): FilterChain {
+    const all = this.filters.filter((filter) => filter.isOn(options));
+    const key = all.map((filter) => this.filters.indexOf(filter)).join();
+    const having = (hook: keyof Filter): Filter[] => all.filter((filter) => hook in filter);
+    const chain = { all, request: having("onRequest"), response: having("onResponse"), log: having("onLog") };
+    if (!this.byFilters.has(key)) this.byFilters.set(key, chain);
+    return this.byFilters.get(key) ?? chain;
+  }
+}

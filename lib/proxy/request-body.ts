@@ -1,0 +1,124 @@
+import type { FieldLines } from "../protocols/http/fields.js";
+import { hasContent, type RequestHead } from "../protocols/http/message.js";
+import type { Link } from "../transport/transport.js";
+import type { Failure } from "./failures.js";
+import { HeldBody } from "./held-body.js";
+import type { BodySink, BodySource, Downstream, Upstream } from "./sides.js";
+
+export const enum Flow {
+  /** The client holds its body back until it is told to go on. */
+  Expected,
+  Flowing,
+  /** The backend is not taking it, or is not there yet. */
+  Paused,
+  Ended,
+}
+
+interface Owner {
+  bytesIn: number;
+  readonly downstream: Downstream;
+  readonly upstream: Upstream | null;
+  readonly isConnecting: boolean;
+  /** Something has moved, so the wait for the next thing starts anew. */
+  restartTimeout(): void;
+  onRequestSent(): void;
+  fail(failure: Failure): void;
+}
+
+/** A request's body on its way to the backend. Its start is kept for as long as it may have to be sent again. */
+export class RequestBody implements BodySink, BodySource {
+  flow: Flow;
+  /** 0 for none. */
+  limit = 0;
+  /** All of it so far, or null once some has been let go. */
+  private held: HeldBody | null;
+  private trailers: FieldLines = "";
+
+  constructor(
+    private readonly owner: Owner,
+    private readonly request: RequestHead,
+  ) {
+    this.flow = !hasContent(request) ? Flow.Ended : request.expectsContinue ? Flow.Expected : Flow.Flowing;
+    this.held = hasContent(request) ? new HeldBody() : null;
+  }
+
+  get canBeSentWhole(): boolean {
+    return this.held !== null || !hasContent(this.request);
+  }
+
+  hasRoomFor(count: number): boolean {
+    return this.limit === 0 || this.owner.bytesIn + count <= this.limit;
+  }
+
+  /** Only for a request that has content, as is `onEnd`. */
+  onData(bytes: Buffer, start: number, end: number): void {
+    const { owner } = this;
+    if (!this.hasRoomFor(end - start)) return owner.fail("body_too_large");
+    this.owner.bytesIn += end - start;
+    this.held?.add(bytes, start, end);
+    // A suspended request reads on while it can, or it would not see its client leave.
+    if (owner.upstream === null && (owner.isConnecting || this.held?.isTooLong)) return this.onBlocked();
+    if (this.held?.isTooLong) this.held = null;
+    owner.upstream?.sendBody(bytes, start, end);
+    this.allow();
+    owner.restartTimeout();
+  }
+
+  onEnd(trailers: FieldLines): void {
+    const { downstream, upstream } = this.owner;
+    if (this.flow === Flow.Paused) downstream.resume();
+    this.flow = Flow.Ended;
+    this.trailers = trailers;
+    if (upstream === null) return;
+    upstream.sendEnd(trailers);
+    this.owner.onRequestSent();
+  }
+
+  beginRelay(count: number): Link | null {
+    return this.held === null && this.hasRoomFor(count) ? (this.owner.upstream?.beginRelay(count) ?? null) : null;
+  }
+
+  onRelayed(moved: number): void {
+    this.owner.bytesIn += moved;
+    this.owner.upstream?.endRelay(moved);
+    this.owner.restartTimeout();
+  }
+
+  onBlocked(): void {
+    if (this.flow === Flow.Ended || this.flow === Flow.Paused) return;
+    this.flow = Flow.Paused;
+    this.owner.downstream.pause();
+    this.owner.restartTimeout();
+  }
+
+  onDrained(): void {
+    if (this.flow === Flow.Paused) {
+      this.flow = Flow.Flowing;
+      this.owner.downstream.resume();
+    }
+    this.owner.restartTimeout();
+  }
+
+  /** The client no longer waits for a 100. */
+  allow(): void {
+    if (this.flow === Flow.Expected) this.flow = Flow.Flowing;
+  }
+
+  /** Sends what has come so far to a new upstream, which has been sent the head. */
+  sendTo(upstream: Upstream): void {
+    this.held?.sendTo(upstream);
+    if (!upstream.mayRefuse || this.held?.isTooLong) this.held = null;
+    if (this.flow === Flow.Ended) upstream.sendEnd(this.trailers);
+    this.onDrained();
+  }
+
+  onSuspended(): void {
+    if (this.held?.isTooLong === false) this.onDrained();
+  }
+
+  /** A response has begun, so the request will not be sent again. Returns whether the rest of it is unwanted. */
+  onAnswered(): boolean {
+    this.held = null;
+    return this.flow === Flow.Expected || (this.flow !== Flow.Ended && !this.owner.upstream?.wantsRest);
+  }
+}

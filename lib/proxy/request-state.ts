@@ -1,0 +1,61 @@
+import { NO_FIELDS, type FieldLines, type Fields } from "../protocols/http/fields.js";
+import type { RequestHead } from "../protocols/http/message.js";
+import type { Route } from "../routing/route.js";
+import type { Client } from "./client.js";
+import type { FilterChain } from "./filter-chains.js";
+import type { OutgoingResponse } from "./filter.js";
+import { withOwnLines } from "./header-rules.js";
+import type { Proxy } from "./proxy.js";
+import { nextRequestId } from "./request-id.js";
+import type { OutgoingHead } from "./sides.js";
+import type { UpstreamPlan } from "./upstream-plan.js";
+import type { Attempts } from "./upstream/attempts.js";
+
+/** What is known of a request, real or dry. `RequestContext` and `RequestRecord` say what each field means. */
+export class RequestState {
+  requestId = nextRequestId();
+  route: Route | null = null;
+  firstRoute: Route | null = null;
+  plan: UpstreamPlan | null = null;
+  attempts: Attempts | null = null;
+  filters: FilterChain;
+  sentLines: FieldLines = "";
+  status = 0;
+  routerError = "";
+  bytesIn = 0;
+  bytesOut = 0;
+  headBytesOut = 0;
+  clientClosedAt = -1;
+  private cleanUps: (() => void)[] | null = null;
+
+  constructor(
+    readonly proxy: Proxy,
+    readonly client: Client,
+    readonly request: RequestHead,
+    readonly startedAt: number,
+    readonly isDryRun = false,
+  ) {
+    this.filters = proxy.filters.of(null);
+  }
+
+  onEnd(cleanUp: () => void): void {
+    (this.cleanUps ??= []).push(cleanUp);
+  }
+
+  protected cleanUp(): void {
+    if (this.cleanUps !== null) for (const cleanUp of this.cleanUps.splice(0)) cleanUp();
+  }
+
+  /** The head that the client is to get. `appFields` is null for the router's own. */
+  protected filterResponse(
+    head: OutgoingHead,
+    lines: FieldLines,
+    appFields: Fields | null,
+    isRequestWhole: boolean,
+  ): OutgoingResponse {
+    lines = withOwnLines(lines, appFields ?? NO_FIELDS, this.requestId);
+    const response = { head, lines, appFields, isRequestWhole, createEncoder: null };
+    for (const filter of this.filters.response) filter.onResponse?.(this, response);
+    return response;
+  }
+}
