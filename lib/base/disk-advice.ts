@@ -1,4 +1,4 @@
-import { codeOf } from "./failure.js";
+import { codeOf } from "./errors.js";
 
 const ADVICE: Record<string, string> = {
   ENOSPC: "The disk is full: make room on it.",

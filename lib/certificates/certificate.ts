@@ -1,6 +1,6 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { pemName, readPem } from "../config/pem.js";
 import type { CertificateFiles } from "../config/router-settings.js";
 import type { TlsIdentity } from "../config/tls-settings.js";

@@ -2,7 +2,7 @@ import { createPublicKey, type KeyObject, X509Certificate } from "node:crypto";
 import { readdirSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { codeOf, messageOf, UsageError } from "../base/failure.js";
+import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import { certificatesIn, keyIn, type LoadedCertificate, namesOf, pair, readBlocks } from "./certificate.js";
 import { refusePipe } from "../config/text-file.js";
 import type { TlsIdentity } from "../config/tls-settings.js";

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { rootCertificates } from "node:tls";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { dateWarnings, type Validity, validityOf } from "./dates.js";
 import { type DirectoryOptions, loadDirectory } from "./directory.js";
 import { loadAuthorities, loadCertificate, type LoadedCertificate, namesOf } from "./certificate.js";

@@ -1,6 +1,6 @@
 // RSA keys that OpenSSL signs with, and that rustls's provider refuses without saying why.
 import { createPrivateKey } from "node:crypto";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import type { LoadedCertificate } from "./certificate.js";
 
 const MOST_BITS = 8192;

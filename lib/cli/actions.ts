@@ -1,4 +1,4 @@
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import { loadTls } from "../certificates/load-tls.js";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import type { BusAccess } from "../registry/bus/options.js";
 import { agentDirectory } from "../cluster/agent-directory.js";
 import * as kinds from "../config/kinds.js";

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import type { NatsConnection } from "nats";
-import { Failure, UsageError } from "../base/failure.js";
+import { OperatorError, UsageError } from "../base/errors.js";
 import { within } from "../base/waiting.js";
 import { connectToBus } from "../registry/bus/client.js";
 import { describeDenial, watchDenials } from "../registry/bus/denials.js";
@@ -27,7 +27,9 @@ export async function configCluster(flags: Flags): Promise<void> {
   try {
     const survey = await askEveryNode(bus, { probe: true });
     if (survey.nodes.length === 0) {
-      throw new Failure("no agent answers on the bus\nRun `router2g agent` on each router node, with the same --nats.");
+      throw new OperatorError(
+        "no agent answers on the bus\nRun `router2g agent` on each router node, with the same --nats.",
+      );
     }
     const nodes = chooseNodes(survey, only);
     if (stack === null) return show(only === undefined ? survey : { ...survey, nodes, down: [] }, flags);
@@ -66,7 +68,7 @@ async function joinBus(flags: Flags): Promise<NatsConnection> {
   } catch (error) {
     const { server, cause, advice } = troubleOf([options.servers].flat().join(", "), error);
     const mend = advice ? `${advice[0].toUpperCase()}${advice.slice(1)}.` : "Check --nats, and that the bus is up.";
-    throw new Failure(`cannot use the bus at ${server}: ${cause}\n${mend}`);
+    throw new OperatorError(`cannot use the bus at ${server}: ${cause}\n${mend}`);
   }
 }
 
@@ -74,7 +76,9 @@ async function change(bus: NatsConnection, survey: Survey, order: Order, flags: 
   const lock = new ClusterLock(bus, `a move to ${describeStack(order.stack)}, from ${hostname()} (pid ${process.pid})`);
   const interrupt = (): void => {
     lock.release();
-    const failure = new Failure("interrupted; a node that is switching carries on\nRun the command again to finish.");
+    const failure = new OperatorError(
+      "interrupted; a node that is switching carries on\nRun the command again to finish.",
+    );
     void within(
       FLUSH_MS,
       bus.flush().catch(() => {}),
@@ -85,7 +89,7 @@ async function change(bus: NatsConnection, survey: Survey, order: Order, flags: 
   try {
     const locked = await lock.take(survey);
     if (locked.nodes.length === 0)
-      throw new Failure("the agents have stopped answering\nCheck the bus, and try again.");
+      throw new OperatorError("the agents have stopped answering\nCheck the bus, and try again.");
     return await roll(bus, lock.holder, locked, order, {
       step: (node, step) => say(`${node}: ${step}`),
       done: (result) => say(`${result.node}: ${describeResult(result)}`),
@@ -116,7 +120,7 @@ function conclude({ setting, nodes, down }: RollResult, { stack, only }: Order, 
   const moved = nodes.filter(({ result }) => result === "switched").map(({ node }) => node);
   const undo =
     moved.length > 0 ? `, or move ${moved.join(", ")} back with ${stack === "legacy" ? "--append" : "--remove"}` : "";
-  throw new Failure(
+  throw new OperatorError(
     `${failed.node} did not switch to ${describeStack(stack)}: ${failed.cause?.replaceAll("\n", " ")}\n` +
       `The roll has stopped. Mend that and run the command again${undo}.`,
   );

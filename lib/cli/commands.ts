@@ -1,5 +1,5 @@
 import type { Argv } from "yargs";
-import { codeOf, UsageError } from "../base/failure.js";
+import { codeOf, UsageError } from "../base/errors.js";
 import type { Flags } from "../config/layers.js";
 import { nearest, oneOf, quote } from "../config/wording.js";
 import { addRoute, checkConfig, register, reload, removeRoute, stop } from "./actions.js";

@@ -1,4 +1,4 @@
-import { messageOf } from "../base/failure.js";
+import { messageOf } from "../base/errors.js";
 import type { Settings } from "../config/router-settings.js";
 import type { ToMaster } from "../processes/ipc/keeper-messages.js";
 import type { DemoPlan } from "./demo.js";

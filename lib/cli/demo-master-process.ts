@@ -1,5 +1,5 @@
 import { createServer } from "node:net";
-import { codeOf } from "../base/failure.js";
+import { codeOf } from "../base/errors.js";
 import { parseUri } from "../config/addresses.js";
 import { usableCores } from "../config/cores.js";
 import type { Loaded } from "../config/load.js";

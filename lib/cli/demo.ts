@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { isatty } from "node:tty";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 import { childNodeFlags, describeExit } from "../processes/ipc/children.js";
 import { runKeeper } from "../processes/keeper/keeper.js";
 import { formatAddress, type BoundAddress } from "../routing/changes.js";
@@ -63,7 +63,8 @@ function startApp(app: string, name: string, flags: string[] = []): Promise<Inst
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
   return new Promise((resolve, reject) => {
-    const fail = (how: string): void => reject(new Failure(`the ${app} app ${how}\nRun \`node ${file}\` to see why.`));
+    const fail = (how: string): void =>
+      reject(new OperatorError(`the ${app} app ${how}\nRun \`node ${file}\` to see why.`));
     child.once("message", ({ port }: { port?: number }) => port && resolve({ name, child, port }));
     child.on("error", (error) => fail(`could not be started: ${error.message}`));
     child.on("exit", (code, signal) => fail(describeExit(code, signal)));

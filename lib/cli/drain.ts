@@ -1,6 +1,6 @@
 // `drain` and `rebalance`. The router does the work, so it goes on if the command is interrupted.
 import { setTimeout as delay } from "node:timers/promises";
-import { Failure, UsageError } from "../base/failure.js";
+import { OperatorError, UsageError } from "../base/errors.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import * as routeKinds from "../config/route-kinds.js";
@@ -47,7 +47,7 @@ async function untilDrained(
     const counts = await unlessReplaced(router.call("websockets", { route, addresses: [address] }));
     if (!counts) continue;
     if (counts.endpoints[0].is_served) {
-      throw new Failure(
+      throw new OperatorError(
         `${route} -> ${address} is in service again\nThe drain was undone, or the address was registered anew.`,
       );
     }
@@ -77,7 +77,7 @@ export async function rebalance(flags: Flags): Promise<void> {
     });
     const gone = addresses.find((_, index) => !counts.endpoints[index].is_served);
     if (gone) {
-      throw new Failure(
+      throw new OperatorError(
         `${plan.route} -> ${gone} is out of service, which ends the rebalance\nRun it again to even out the rest.`,
       );
     }

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import type { Flags } from "../config/layers.js";
 import { quote } from "../config/wording.js";
 import type { ExplainedEndpoint, Explanation, Question } from "../processes/ipc/explanation.js";

@@ -1,7 +1,7 @@
 import type { Argv, Options } from "yargs";
 // The package's main ES module wraps help text in the middle of words.
 import yargs from "yargs/yargs";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { FIELDS, isSwitch } from "../config/fields.js";
 import type { Flags } from "../config/layers.js";
 import { nearest, quote } from "../config/wording.js";

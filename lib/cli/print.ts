@@ -1,4 +1,4 @@
-import { Failure, messageOf } from "../base/failure.js";
+import { OperatorError, messageOf } from "../base/errors.js";
 import { escapeControls } from "../base/terminal.js";
 
 function escapeLines(text: string): string {
@@ -25,7 +25,7 @@ export function warn(text: string): void {
 
 export function exitWith(error: unknown): never {
   tell(messageOf(error).split("\n", 2).join("\n"));
-  process.exit(error instanceof Failure ? error.status : 1);
+  process.exit(error instanceof OperatorError ? error.status : 1);
 }
 
 export function table(rows: string[][]): string {

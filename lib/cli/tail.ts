@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import * as routeKinds from "../config/route-kinds.js";

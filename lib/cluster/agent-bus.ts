@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Msg, NatsConnection } from "nats";
-import { messageOf } from "../base/failure.js";
+import { messageOf } from "../base/errors.js";
 import { latch } from "../base/waiting.js";
 import { whyTooLarge } from "../registry/bus/client.js";
 import { watchDenials } from "../registry/bus/denials.js";

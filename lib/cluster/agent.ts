@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Failure, messageOf } from "../base/failure.js";
+import { OperatorError, messageOf } from "../base/errors.js";
 import type { BusDialler } from "../registry/bus/dialler.js";
 import { Backoff } from "../processes/ipc/children.js";
 import type { Log } from "../base/log.js";
@@ -102,7 +102,7 @@ export class Agent {
 
   /** Lets a switch that has touched the ports end, so that the node is not left with neither stack, and then drains router2g. */
   async stop(): Promise<void> {
-    this.stopping.abort(new Failure("its agent is stopping"));
+    this.stopping.abort(new OperatorError("its agent is stopping"));
     await this.work;
     await this.host.router.stop();
   }

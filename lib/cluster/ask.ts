@@ -1,5 +1,5 @@
 import { createInbox, type NatsConnection } from "nats";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 import { whyTooLarge } from "../registry/bus/client.js";
 import {
   CLUSTER_PROTOCOL,
@@ -58,7 +58,7 @@ export function tellNodes(bus: NatsConnection, question: Question): void {
   if (!bus.isClosed() && whyTooLarge(bus, request) === null) bus.publish(SUBJECT, request);
 }
 
-/** Throws `Failure` if the bus takes no request so large. */
+/** Throws `OperatorError` if the bus takes no request so large. */
 async function collect(
   bus: NatsConnection,
   question: Question,
@@ -68,7 +68,8 @@ async function collect(
   if (bus.isClosed()) return [];
   const request = encode(question);
   const cause = whyTooLarge(bus, request);
-  if (cause !== null) throw new Failure(`cannot ask the agents: ${cause}\nRaise max_payload on the bus's servers.`);
+  if (cause !== null)
+    throw new OperatorError(`cannot ask the agents: ${cause}\nRaise max_payload on the bus's servers.`);
   return new Promise((resolve) => {
     const reports = new Map<string, Report>();
     let isSettled = atLeastMs === 0;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import { awaitHealth, POLL_MS, troubleOf } from "./polling.js";
 import type { Sighting } from "./probe.js";
@@ -49,7 +49,7 @@ export class LegacyStack {
     if (ports?.state === "open") return;
     const held = await legacyStart.heldStatusPort();
     if (held !== null && (!ports || ports.unbound.includes(held))) {
-      throw new Failure(`the legacy stack is still draining, and holds port ${held}`);
+      throw new OperatorError(`the legacy stack is still draining, and holds port ${held}`);
     }
   }
 
@@ -81,7 +81,7 @@ export class LegacyStack {
       if ((await legacyStart.heldStatusPort()) !== null) {
         if (performance.now() >= absentAt + legacyStart.delay - RELEASE_AHEAD_MS) return this.releasePorts();
       } else if (askedAt < mustAppearBy) absentAt = askedAt;
-      else throw new Failure(`after ${formatDuration(healthTimeout)}, the legacy router has no status port open`);
+      else throw new OperatorError(`after ${formatDuration(healthTimeout)}, the legacy router has no status port open`);
     }
   }
 
@@ -91,6 +91,6 @@ export class LegacyStack {
     const sighting = await this.probe();
     if (sighting.isListening || legacyStart.delay === 0 || (await legacyStart.heldStatusPort()) !== null)
       return sighting;
-    throw new Failure("the legacy router has exited");
+    throw new OperatorError("the legacy router has exited");
   }
 }

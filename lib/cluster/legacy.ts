@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { closeSync, fstatSync, openSync } from "node:fs";
-import { Failure, messageOf } from "../base/failure.js";
+import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import { describeExit } from "../processes/ipc/children.js";
 
@@ -24,7 +24,7 @@ export class Legacy {
   }
 
   /**
-   * Throws `Failure` unless the command exits 0 in time; `signal` ends it sooner. Its output goes to a file, and it has a
+   * Throws `OperatorError` unless the command exits 0 in time; `signal` ends it sooner. Its output goes to a file, and it has a
    * session of its own, so that a daemon that it leaves behind neither holds up the agent nor dies with it.
    */
   async run(name: keyof LegacyCommands, signal?: AbortSignal): Promise<void> {
@@ -39,7 +39,7 @@ export class Legacy {
     if (output !== null) closeSync(output);
     if (trouble === null) return;
     // The message goes on the bus, which every app can read, and the output may hold a secret.
-    throw new Failure(`--legacy-${name} ${trouble}${hasOutput ? ` (see ${this.logFile} on that node)` : ""}`);
+    throw new OperatorError(`--legacy-${name} ${trouble}${hasOutput ? ` (see ${this.logFile} on that node)` : ""}`);
   }
 
   /** A full disk must not keep the legacy stack from starting. */

@@ -1,5 +1,5 @@
 import { type ChildProcess, fork } from "node:child_process";
-import { Failure, messageOf } from "../base/failure.js";
+import { OperatorError, messageOf } from "../base/errors.js";
 import { within } from "../base/waiting.js";
 import type { Settings } from "../config/router-settings.js";
 import { describeExit } from "../processes/ipc/children.js";
@@ -45,7 +45,8 @@ export class LocalRouter {
       return await this.ports("look");
     } catch (error) {
       if (!(error instanceof NotRunning)) throw error;
-      if (!(await within(EXIT_MS, this.childGone))) throw new Failure("router2g runs, but its control socket is gone");
+      if (!(await within(EXIT_MS, this.childGone)))
+        throw new OperatorError("router2g runs, but its control socket is gone");
       this.dropPidFile();
       this.pid = null;
       return null;
@@ -69,7 +70,7 @@ export class LocalRouter {
     await new Promise<void>((resolve, reject) => {
       let isReady = false;
       let failure: string | null = null;
-      const fail = (cause: string): void => reject(new Failure(`router2g cannot start: ${cause.split("\n")[0]}`));
+      const fail = (cause: string): void => reject(new OperatorError(`router2g cannot start: ${cause.split("\n")[0]}`));
       child.on("message", (message: FromKeeper) => {
         if (message.type === "failed") return void (failure = message.message);
         isReady = true;

@@ -1,7 +1,7 @@
 // One change at a time: whoever makes one first takes a lease from every node that answers.
 import { randomUUID } from "node:crypto";
 import type { NatsConnection } from "nats";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 import { askNode, type Survey, surveyOf, tellNodes } from "./ask.js";
 import type { Holder, Report } from "./messages.js";
 
@@ -47,13 +47,14 @@ export class ClusterLock {
   async take({ nodes }: Survey): Promise<Survey> {
     const { bus, holder } = this;
     const twin = nodes.find(({ node }, at) => node === nodes[at + 1]?.node);
-    if (twin) throw new Failure(`two agents are both named ${twin.node}\nGive each its own name, with --node.`);
+    if (twin) throw new OperatorError(`two agents are both named ${twin.node}\nGive each its own name, with --node.`);
     this.renewal = setInterval(() => this.held.forEach((to) => tellNodes(bus, { op: "lock", to, holder })), RENEW_MS);
     const reports: Report[] = [];
     for (const { node } of nodes) {
       this.held.push(node);
       const report = await askNode(bus, node, { op: "lock", holder });
-      if (report?.refusal) throw new Failure(`${report.refusal}\nNothing has changed. Try again when that has ended.`);
+      if (report?.refusal)
+        throw new OperatorError(`${report.refusal}\nNothing has changed. Try again when that has ended.`);
       if (report) reports.push(report);
     }
     return surveyOf(reports);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure, messageOf } from "../base/failure.js";
+import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import type { Probe } from "./probe.js";
 
@@ -24,7 +24,7 @@ export async function until(limit: number, check: () => Promise<string | null>, 
   for (const deadline = performance.now() + limit; ; await sleep(POLL_MS)) {
     const trouble = await check();
     if (trouble === null) return;
-    if (performance.now() >= deadline) throw new Failure(`after ${formatDuration(statedLimit)}, ${trouble}`);
+    if (performance.now() >= deadline) throw new OperatorError(`after ${formatDuration(statedLimit)}, ${trouble}`);
   }
 }
 

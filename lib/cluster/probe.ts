@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect as connectTls } from "node:tls";
-import { codeOf } from "../base/failure.js";
+import { codeOf } from "../base/errors.js";
 import { within } from "../base/waiting.js";
 import type { Settings } from "../config/router-settings.js";
 

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NatsConnection } from "nats";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 import { nearest, quote } from "../config/wording.js";
 import { askNode, type Survey } from "./ask.js";
 import type { Holder, Outcome, Report, Setting, Stack } from "./messages.js";
@@ -44,10 +44,10 @@ export function chooseNodes({ nodes, down }: Survey, only: string | undefined): 
   if (only === undefined) return nodes;
   const chosen = nodes.filter(({ node }) => node === only);
   if (chosen.length > 0) return chosen;
-  if (down.includes(only)) throw new Failure(`the node ${only} is down\nStart its agent, and try again.`);
+  if (down.includes(only)) throw new OperatorError(`the node ${only} is down\nStart its agent, and try again.`);
   const names = nodes.map(({ node }) => node);
   const near = nearest(only, names);
-  throw new Failure(
+  throw new OperatorError(
     `there is no node ${quote(only)}\n${near ? `Did you mean ${near}?` : `There are ${names.join(", ")}.`}`,
   );
 }
@@ -97,7 +97,7 @@ export async function roll(
     return !trouble;
   };
   if (!(await Promise.all(nodes.map(store))).includes(true)) {
-    throw new Failure("every node has switched, but none has confirmed the new setting\nRun the command again.");
+    throw new OperatorError("every node has switched, but none has confirmed the new setting\nRun the command again.");
   }
   return { setting, nodes, down: survey.down };
 }

@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { diskAdvice } from "../base/disk-advice.js";
-import { codeOf, Failure, messageOf } from "../base/failure.js";
+import { codeOf, OperatorError, messageOf } from "../base/errors.js";
 import { BusDialler } from "../registry/bus/dialler.js";
 import type { Settings } from "../config/router-settings.js";
 import { ControlServer } from "../processes/ipc/control-server.js";
@@ -99,7 +99,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     answer: ({ command }) => {
       if (command === "bus") return Promise.resolve(JSON.stringify({ nats: settings.nats, bus: settings.bus }));
       const cause = `router2g is not running: the agent of ${node} runs ${describeStack(agent.running)}`;
-      throw new Failure(`${cause}\n\`router2g config cluster\` shows and changes that.`);
+      throw new OperatorError(`${cause}\n\`router2g config cluster\` shows and changes that.`);
     },
     stop: (connection) => {
       awaitingExit.push(connection);
@@ -122,8 +122,8 @@ async function claim(directory: string): Promise<() => void> {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
     return await lockStateDir(directory);
   } catch (error) {
-    if (error instanceof Failure) throw error;
-    throw new Failure(
+    if (error instanceof OperatorError) throw error;
+    throw new OperatorError(
       `cannot use the directory ${directory}: ${codeOf(error) ?? messageOf(error)}\n` +
         diskAdvice(error, "Choose one that this user can write to, with --state-dir."),
     );

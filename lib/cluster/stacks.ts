@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure, messageOf } from "../base/failure.js";
+import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import type { PortsReport } from "../processes/ipc/control-messages.js";
 import type { Legacy } from "./legacy.js";
@@ -123,7 +123,7 @@ export class Stacks {
     // router2g serves from here on, and only its death is a reason to go back.
     const trouble = await troubleOf(this.awaitStatusPorts().then(() => this.awaitBalancer()));
     await this.orGoBack("legacy", async () => void (await this.routerPorts()));
-    if (trouble !== null) throw new Failure(trouble);
+    if (trouble !== null) throw new OperatorError(trouble);
   }
 
   private moveToLegacy(): Promise<void> {
@@ -153,7 +153,7 @@ export class Stacks {
       if (ports.state === "open") return;
       stopping.throwIfAborted();
       if (performance.now() < deadline) continue;
-      throw new Failure(`router2g serves, but after ${formatDuration(limit)}, ${stillHeld(ports.unbound)}`);
+      throw new OperatorError(`router2g serves, but after ${formatDuration(limit)}, ${stillHeld(ports.unbound)}`);
     }
   }
 
@@ -164,7 +164,7 @@ export class Stacks {
     for (const end = performance.now() + drainWait; performance.now() < end && !stopping.aborted;) {
       await sleep(SLOW_POLL_MS);
       const { isListening, trouble } = await probe();
-      if (!isListening && trouble !== null) throw new Failure(trouble);
+      if (!isListening && trouble !== null) throw new OperatorError(trouble);
     }
   }
 
@@ -172,10 +172,10 @@ export class Stacks {
     const cause = await troubleOf(attempt());
     if (cause === null) return;
     const second = await troubleOf(old === "legacy" ? this.restoreLegacy() : this.takePorts());
-    if (second === null) throw new Failure(cause);
+    if (second === null) throw new OperatorError(cause);
     // With both failing, a warm router2g on whichever ports it can get is better than nothing.
     if (old === "legacy") await troubleOf(this.takePorts());
-    throw new Failure(`${cause}; going back failed too: ${second}`);
+    throw new OperatorError(`${cause}; going back failed too: ${second}`);
   }
 
   private async warmRouter(): Promise<void> {
@@ -203,7 +203,7 @@ export class Stacks {
     if (held !== null && stopTrouble !== null && (await this.legacyStack.probe()).trouble !== null) {
       held = await awaitPorts(drainWait + healthTimeout);
     }
-    if (held !== null) throw new Failure(stopTrouble ?? held);
+    if (held !== null) throw new OperatorError(stopTrouble ?? held);
     if (stopTrouble !== null) this.warning = `${stopTrouble}, but the ports came free`;
     this.onRouterServing();
     step("checking router2g");
@@ -217,7 +217,7 @@ export class Stacks {
   /** Throws if router2g has died, so that the port is not left shut until a timeout. */
   private async routerPorts(): Promise<PortsReport> {
     const report = await this.host.router.look();
-    if (!report) throw new Failure("router2g has died");
+    if (!report) throw new OperatorError("router2g has died");
     return report;
   }
 

@@ -2,7 +2,7 @@ import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { codeOf, Failure } from "../base/failure.js";
+import { codeOf, OperatorError } from "../base/errors.js";
 import { replaceFile } from "../base/replace-file.js";
 import type { Log } from "../base/log.js";
 import { decode, exceptionSchema, knownSchema, settingSchema } from "./messages.js";
@@ -37,11 +37,13 @@ export class Store {
       text = readFileSync(this.file, "utf8").replace(/^\ufeff/, "");
     } catch (error) {
       if (codeOf(error) === "ENOENT") return false;
-      throw new Failure(`cannot read ${this.file}: ${codeOf(error)}\nLet the agent's user read it, or move it away.`);
+      throw new OperatorError(
+        `cannot read ${this.file}: ${codeOf(error)}\nLet the agent's user read it, or move it away.`,
+      );
     }
     const version = decode(formatSchema, text)?.version;
     if (version !== undefined && version > FORMAT.version) {
-      throw new Failure(
+      throw new OperatorError(
         `${this.file} was written by a newer router2g (format ${version}; this one reads ${FORMAT.version})\n` +
           "Run that release, or move the file away to take the setting from the other nodes.",
       );
@@ -67,7 +69,7 @@ export class Store {
     try {
       replaceFile(this.file, JSON.stringify({ ...FORMAT, ...content }) + "\n");
     } catch (error) {
-      throw new Failure(`cannot write ${this.file}: ${codeOf(error)}`);
+      throw new OperatorError(`cannot write ${this.file}: ${codeOf(error)}`);
     }
     this.saved = content;
   }

@@ -1,4 +1,4 @@
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { doubts, seesHttps } from "./doubts.js";
 import type { Layer, Namer } from "./layers.js";
 import type { Settings } from "./router-settings.js";

@@ -1,5 +1,5 @@
 import * as yaml from "yaml";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { quote } from "./wording.js";
 
 /** A value in a YAML or JSON file, and the line that it starts on. A scalar is its text as typed; null is no value. */

@@ -1,6 +1,6 @@
 // Reads the --config files, whoever's they are, into layers of the one schema.
 import { dirname, resolve } from "node:path";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { type Entry, parseDocument, type SettingsFile } from "./document.js";
 import { choice } from "./kinds.js";
 import { type Flags, type Layer, readValue } from "./layers.js";

@@ -1,4 +1,4 @@
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { type Field, FIELDS, isSwitch, variableName } from "./fields.js";
 import type { Kind } from "./kinds.js";
 import { nearest, printable } from "./wording.js";

@@ -1,5 +1,5 @@
 // router2g's own file of settings.
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { type Entry, lineAt, plainValue, runOnKey, type SettingsFile } from "./document.js";
 import { type Field, FIELD_BY_KEY, FIELDS } from "./fields.js";
 import { type Layer, readValue } from "./layers.js";

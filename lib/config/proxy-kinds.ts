@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { codeOf, messageOf } from "../base/failure.js";
+import { codeOf, messageOf } from "../base/errors.js";
 import type { FieldList } from "../routing/changes.js";
 import { MASK } from "./addresses.js";
 import { duration, type Kind, listOf, orNone, parsePath, scalar, size } from "./kinds.js";

@@ -1,7 +1,7 @@
 import { existsSync, openSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 
 export const SYSTEM_STATE_DIR = "/var/lib/router2g";
 export const CONTROL_SOCKET = "control.sock";
@@ -21,7 +21,7 @@ export function socketPath(directory: string, name: string): string {
   const path = join(directory, name);
   if (Buffer.byteLength(path) <= MAX_SOCKET_PATH) return path;
   if (!existsSync("/proc/self/fd")) {
-    throw new Failure(`the path ${directory} is too long to hold a socket\nChoose a shorter --state-dir.`, 2);
+    throw new OperatorError(`the path ${directory} is too long to hold a socket\nChoose a shorter --state-dir.`, 2);
   }
   const fd = openDirectories.get(directory) ?? openSync(directory, "r");
   openDirectories.set(directory, fd);

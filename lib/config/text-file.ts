@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, readSync, statSync } from "node:fs";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 
 export const MAX_FILE_SIZE = 16 * 1024 * 1024;
 

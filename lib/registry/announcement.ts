@@ -1,5 +1,5 @@
 import { isIPv4, isIPv6 } from "node:net";
-import { UsageError } from "../base/failure.js";
+import { UsageError } from "../base/errors.js";
 import { parseTarget } from "../config/addresses.js";
 import { type Balancing, type EndpointSpec, formatAddress, isUnixSocket } from "../routing/changes.js";
 import { MAX_KEY_LENGTH, routeKey } from "../routing/route-key.js";

@@ -1,5 +1,5 @@
 import { lookup } from "node:dns/promises";
-import { codeOf } from "../base/failure.js";
+import { codeOf } from "../base/errors.js";
 import { type Latch, latch } from "../base/waiting.js";
 import { BoundedWarning, type Log } from "../base/log.js";
 import type { TableChange } from "../routing/changes.js";

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { Failure } from "../base/failure.js";
+import { OperatorError } from "../base/errors.js";
 import { within } from "../base/waiting.js";
 import type { Settings, StaticRoute, Target } from "../config/router-settings.js";
 import { BoundedWarning, type Log } from "../base/log.js";
@@ -205,14 +205,14 @@ export class Table {
     this.registry.resumeClocks("lease", this.leaseSilences.splice(0), performance.now());
   }
 
-  /** For the next master, which has only the files to go by, whatever has been done to them. Throws `Failure`. */
+  /** For the next master, which has only the files to go by, whatever has been done to them. Throws `OperatorError`. */
   async save(): Promise<void> {
     this.added.mend(this.log);
     this.flush();
     await this.journal.rewrite();
     const { trouble } = this.journal;
     if (!trouble) return;
-    throw new Failure(
+    throw new OperatorError(
       `the table cannot be saved (${trouble.cause}), so a new master would lack routes\n${trouble.advice}`,
     );
   }

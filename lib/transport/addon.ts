@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { messageOf } from "../base/failure.js";
+import { messageOf } from "../base/errors.js";
 import type { ServedCertificate, TlsIdentity } from "../config/tls-settings.js";
 import type { TlsFacts } from "./tls-failure.js";
 import type { TunnelMover } from "./tunnels.js";

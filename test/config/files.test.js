@@ -3,7 +3,7 @@ import fc from "fast-check";
 import t from "tap";
 import { loadSettings } from "#lib/config/load";
 import { MAX_FILE_SIZE } from "#lib/config/text-file";
-import { UsageError } from "#lib/base/failure";
+import { UsageError } from "#lib/base/errors";
 import { folder, refuses, save } from "./helpers.js";
 
 const open = (config) => loadSettings({ config }, {});

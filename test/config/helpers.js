@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { UsageError } from "#lib/base/failure";
+import { UsageError } from "#lib/base/errors";
 import { temporaryDirectory } from "../../testkit/files.js";
 
 export const folder = temporaryDirectory();

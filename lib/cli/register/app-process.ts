@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { codeOf, Failure, messageOf } from "../../base/failure.js";
+import { codeOf, OperatorError, messageOf } from "../../base/errors.js";
 import { quote } from "../../config/wording.js";
 import { describeExit } from "../../processes/ipc/children.js";
 import { tell } from "../print.js";
@@ -47,7 +47,7 @@ export class AppProcess {
       throw (await once(child, "error"))[0];
     } catch (error) {
       const causes: Record<string, string> = { ENOENT: "there is no such program", EACCES: "it is not executable" };
-      throw new Failure(
+      throw new OperatorError(
         `cannot run ${quote(program)}: ${causes[codeOf(error) ?? ""] ?? messageOf(error)}\n` +
           "Give the program and each of its arguments as separate words after --.",
       );

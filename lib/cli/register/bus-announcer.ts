@@ -1,5 +1,5 @@
 import { createInbox, type Msg, type NatsConnection } from "nats";
-import { messageOf } from "../../base/failure.js";
+import { messageOf } from "../../base/errors.js";
 import { within } from "../../base/waiting.js";
 import { describeDenial, watchDenials } from "../../registry/bus/denials.js";
 import { BusDialler, type BusTrouble } from "../../registry/bus/dialler.js";

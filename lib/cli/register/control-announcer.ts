@@ -1,4 +1,4 @@
-import { messageOf, Failure } from "../../base/failure.js";
+import { messageOf, OperatorError } from "../../base/errors.js";
 import { within } from "../../base/waiting.js";
 import { type ControlClient, NoAnswer, NotRunning } from "../../processes/ipc/control-client.js";
 import type { Announcement } from "../../processes/ipc/control-messages.js";
@@ -17,7 +17,7 @@ export class ControlAnnouncer implements Announcer {
   /** `onRefusal` hears of an announcement that the router will never take. */
   constructor(
     private readonly router: ControlClient,
-    private readonly onRefusal: (failure: Failure) => void,
+    private readonly onRefusal: (failure: OperatorError) => void,
   ) {}
 
   announce(announcement: Announcement): void {
@@ -70,7 +70,7 @@ export class ControlAnnouncer implements Announcer {
         interval = Math.min(interval, (await this.router.call("register", { announcement })).heartbeat_ms);
         if (!stopped.aborted) this.progress.report(`registered ${announcement.uris.join(", ")} with the router`);
       } catch (error) {
-        if (error instanceof Failure && error.status === 2) return this.onRefusal(error);
+        if (error instanceof OperatorError && error.status === 2) return this.onRefusal(error);
         this.progress.report(`waiting for the router: ${messageOf(error)}`);
       }
       await pause(interval, stopped);

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Failure, UsageError } from "../../base/failure.js";
+import { OperatorError, UsageError } from "../../base/errors.js";
 import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget } from "../../config/router-settings.js";
 import { ControlClient } from "../../processes/ipc/control-client.js";
 import type { Announcement } from "../../processes/ipc/control-messages.js";
@@ -41,7 +41,7 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
   if (catchAll)
     throw new UsageError(`only a static route may catch all, as ${catchAll} does\nUse \`router2g route add\`.`);
   const target = { host: options.host ?? (await defaultHost(nats)), port };
-  // Aborted with a Failure, or with null for an end that is none.
+  // Aborted with a OperatorError, or with null for an end that is none.
   const ending = new AbortController();
   onStopSignals(() => ending.abort(null));
 
@@ -50,7 +50,7 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
       ? new BusAnnouncer({ nats, bus: busSettings(options.bus) })
       : new ControlAnnouncer(new ControlClient(options.stateDir), (refusal) => ending.abort(refusal));
   const app = command.length > 0 ? await AppProcess.start(command, port) : null;
-  void app?.ended.then((how) => ending.abort(how && new Failure(`the app ${how}\nSee what it printed.`)));
+  void app?.ended.then((how) => ending.abort(how && new OperatorError(`the app ${how}\nSee what it printed.`)));
 
   const announcement = { ...target, uris, protocol, private_instance_id: randomUUID() };
   await announceWhileUp(announcement, announcer, ending.signal);
@@ -77,7 +77,9 @@ async function defaultHost(nats: string[]): Promise<string> {
     if (facing) return facing;
   }
   if (nats.length === 0) return "127.0.0.1";
-  throw new Failure("cannot tell which address of this machine faces the bus\nCheck --nats, or give it with --host.");
+  throw new OperatorError(
+    "cannot tell which address of this machine faces the bus\nCheck --nats, or give it with --host.",
+  );
 }
 
 function onStopSignals(stop: () => void): void {

@@ -1,5 +1,5 @@
 // Tells whose a file is.
-import { UsageError } from "../../base/failure.js";
+import { UsageError } from "../../base/errors.js";
 import type { SettingsFile } from "../document.js";
 import { countOwnKeys } from "../own-file.js";
 import { GOROUTER } from "./gorouter.js";

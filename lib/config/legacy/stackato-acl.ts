@@ -1,6 +1,6 @@
 // Stackato's manuals do not give the syntax of its access list. So only what can be read in one way is accepted, and
 // the rest is an error: a guess could let in those whom the list was there to keep out.
-import { UsageError } from "../../base/failure.js";
+import { UsageError } from "../../base/errors.js";
 import { quote } from "../wording.js";
 import { EVERY_ADDRESS } from "./old-keys.js";
 import type { Translation } from "./translation.js";

@@ -1,4 +1,4 @@
-import { UsageError } from "../../base/failure.js";
+import { UsageError } from "../../base/errors.js";
 import { lineAt, plainValue, runOnKey, type SettingsFile } from "../document.js";
 import { FIELD_BY_KEY } from "../fields.js";
 import { type Kind, onOrOff } from "../kinds.js";

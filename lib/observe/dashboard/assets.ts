@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { extname } from "node:path";
-import { messageOf } from "../../base/failure.js";
+import { messageOf } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import type { Asset } from "../status-server.js";
 

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { resolve } from "node:path";
-import { codeOf, Failure, messageOf } from "../../base/failure.js";
+import { codeOf, OperatorError, messageOf } from "../../base/errors.js";
 import type { TailBatch } from "../../observe/request-feed.js";
 import { CONTROL_PROTOCOL, type ControlCalls, type ControlCommand, type ControlReply } from "./control-messages.js";
 import { CONTROL_SOCKET, socketPath, SYSTEM_STATE_DIR, userStateDir } from "../../config/state-dir.js";
@@ -9,12 +9,12 @@ import { CONTROL_SOCKET, socketPath, SYSTEM_STATE_DIR, userStateDir } from "../.
 /** Longer than any wait of the master's own, and than the keeper's longest pause before it starts another master. */
 const SILENCE_MS = 30_000;
 
-export class NotRunning extends Failure {}
-export class NoAnswer extends Failure {}
+export class NotRunning extends OperatorError {}
+export class NoAnswer extends OperatorError {}
 
 const AGAIN = Symbol("ask the next master");
 
-/** Talks to a running router. Each call makes its own connection, so a client outlasts restarts. Throws `Failure`. */
+/** Talks to a running router. Each call makes its own connection, so a client outlasts restarts. Throws `OperatorError`. */
 export class ControlClient {
   private readonly directories: string[];
 
@@ -42,7 +42,7 @@ export class ControlClient {
       socket.setTimeout(0);
       const message = JSON.parse(line) as ControlReply<TailBatch> | TailBatch;
       if ("error" in message && message.again) return;
-      if ("error" in message) throw new Failure(message.error, message.status);
+      if ("error" in message) throw new OperatorError(message.error, message.status);
       yield "result" in message ? message.result : message;
     }
   }
@@ -72,8 +72,8 @@ export class ControlClient {
       } catch (error) {
         const code = codeOf(error);
         if (code === "ENOENT" || code === "ENOTDIR" || code === "ECONNREFUSED") continue;
-        if (code !== "EACCES") throw new Failure(`cannot reach the router in ${directory}: ${messageOf(error)}`);
-        throw new Failure(
+        if (code !== "EACCES") throw new OperatorError(`cannot reach the router in ${directory}: ${messageOf(error)}`);
+        throw new OperatorError(
           `no permission to control the router in ${directory}\nRun this as its user, or join its control group.`,
         );
       }
@@ -107,7 +107,7 @@ function exchange(socket: Socket, request: object): Promise<{ result: unknown } 
       }
       if (!("error" in reply)) settle(reply);
       else if (reply.again) settle(AGAIN);
-      else reject(new Failure(reply.error, reply.status));
+      else reject(new OperatorError(reply.error, reply.status));
     });
     send(socket, request);
   });
@@ -117,8 +117,8 @@ function send(socket: Socket, request: object): void {
   socket.write(JSON.stringify({ protocol: CONTROL_PROTOCOL, ...request }) + "\n");
 }
 
-function silence(): Failure {
-  return new Failure(`the router did not answer within ${SILENCE_MS / 1000} s\nSee its log.`);
+function silence(): OperatorError {
+  return new OperatorError(`the router did not answer within ${SILENCE_MS / 1000} s\nSee its log.`);
 }
 
 /** Whole lines only. A reset is an end like any other. */

@@ -1,6 +1,6 @@
 import { Server, type Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
-import { Failure, messageOf, UsageError } from "../../base/failure.js";
+import { OperatorError, messageOf, UsageError } from "../../base/errors.js";
 import { parseJson } from "../../base/json.js";
 import { within } from "../../base/waiting.js";
 import { CONTROL_PROTOCOL, type ControlReply, type ControlRequest } from "./control-messages.js";
@@ -34,7 +34,7 @@ export class ControlServer extends Server {
       this.unanswered.set(
         socket,
         this.serve(socket).catch((error: unknown) => {
-          const status = error instanceof Failure ? error.status : 1;
+          const status = error instanceof OperatorError ? error.status : 1;
           this.refuse(socket, { error: messageOf(error), status });
         }),
       );
@@ -98,7 +98,7 @@ function parseRequest(line: string): ControlRequest {
   const request = parseJson(line) as { protocol?: unknown } | null | undefined;
   if (typeof request?.protocol !== "number") throw new UsageError("this is not a request of router2g's");
   if (request.protocol !== CONTROL_PROTOCOL) {
-    throw new Failure("this command and the running router are of different releases\nUse the router's own.");
+    throw new OperatorError("this command and the running router are of different releases\nUse the router's own.");
   }
   return request as ControlRequest;
 }

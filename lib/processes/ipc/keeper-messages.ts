@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure.js";
+import { OperatorError } from "../../base/errors.js";
 import type { LoadedTls } from "../../certificates/load-tls.js";
 import type { Settings } from "../../config/router-settings.js";
 import type { DrainMark } from "../../registry/drained-endpoints.js";
@@ -127,10 +127,10 @@ const FLAGS = {
   status_tls: { port: "status.tls_port", bind: "--status-bind" },
 };
 
-export class PortInUse extends Failure {}
+export class PortInUse extends OperatorError {}
 
 /** A port can fail in the keeper, which binds it, or in the process that listens on it. */
-export function portFailure(name: PortName, { address, port }: BoundAddress, code: string): Failure {
+export function portFailure(name: PortName, { address, port }: BoundAddress, code: string): OperatorError {
   const flags = FLAGS[name];
   const where = address === "::" || address === "0.0.0.0" ? `port ${port}` : `port ${port} on ${address}`;
   switch (code) {
@@ -138,14 +138,14 @@ export function portFailure(name: PortName, { address, port }: BoundAddress, cod
       return new PortInUse(`${where} is already in use\nStop what holds it, or choose another with ${flags.port}.`);
     case "EACCES":
     case "EPERM":
-      return new Failure(
+      return new OperatorError(
         `no permission to listen on ${where}\n` +
           `Grant CAP_NET_BIND_SERVICE, or choose a port from 1024 up with ${flags.port}.`,
       );
     case "EADDRNOTAVAIL":
     case "EAFNOSUPPORT":
-      return new Failure(`${address} is not an address of this machine\nChoose another with ${flags.bind}.`);
+      return new OperatorError(`${address} is not an address of this machine\nChoose another with ${flags.bind}.`);
     default:
-      return new Failure(`cannot listen on ${where}: ${code}\nCheck ${flags.bind} and ${flags.port}.`);
+      return new OperatorError(`cannot listen on ${where}: ${code}\nCheck ${flags.bind} and ${flags.port}.`);
   }
 }

@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { Failure, messageOf } from "../../base/failure.js";
+import { OperatorError, messageOf } from "../../base/errors.js";
 import { Backoff } from "../ipc/children.js";
 import type { FromMaster, Inheritance, PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
 import { Generation } from "./generation.js";
@@ -14,7 +14,7 @@ export interface GenerationsHost {
   message(generation: Generation, message: FromMaster, connection?: Socket): void;
   ready(): void;
   /** No generation has ever been ready, and none will be. */
-  cannotStart(failure: Failure): void;
+  cannotStart(failure: OperatorError): void;
   /** After `close`. */
   masterGone(): void;
   /** After `close`, when the last process has gone. */
@@ -51,7 +51,7 @@ export class Generations {
       // Node throws some failures to fork, ENOMEM among them, and reports others as events.
       const cause = `could not be started: ${messageOf(error)}`;
       if (this.hasServed) this.replaceMaster(0, { cause });
-      else this.host.cannotStart(new Failure(`the master ${cause}\nCheck the free memory.`));
+      else this.host.cannotStart(new OperatorError(`the master ${cause}\nCheck the free memory.`));
     }
   }
 
@@ -68,7 +68,7 @@ export class Generations {
     clearTimeout(this.replacement);
     // Its workers have no port yet.
     if (this.upgrade?.step === "starting" || this.upgrade?.step === "yielding") this.upgrade.next.end();
-    this.upgrade?.fail(new Failure("the router is stopping\nIts next start runs the code on disk."));
+    this.upgrade?.fail(new OperatorError("the router is stopping\nIts next start runs the code on disk."));
     this.upgrade = null;
   }
 
@@ -85,7 +85,7 @@ export class Generations {
     if (generation === this.current && !this.isUpgrading(generation)) this.inheritance = inheritance;
   }
 
-  fail(generation: Generation, failure: Failure): void {
+  fail(generation: Generation, failure: OperatorError): void {
     if (!this.hasServed) return this.host.cannotStart(failure);
     if (this.isUpgrading(generation)) this.failUpgrade(failure);
     else if (generation === this.current && !this.isClosed) {
@@ -120,7 +120,7 @@ export class Generations {
       case "ready":
         return this.onReady(from, message.outcome);
       case "failed":
-        return this.fail(from, new Failure(message.message, message.status));
+        return this.fail(from, new OperatorError(message.message, message.status));
       case "upgrade":
         return this.beginUpgrade(from, message.predecessor, connection);
       case "take-over":
@@ -170,12 +170,13 @@ export class Generations {
   private onMasterGone(generation: Generation, how: string): void {
     if (this.isClosed) return this.host.masterGone();
     if (!this.hasServed) {
-      return this.host.cannotStart(new Failure(`the master ${how} while starting\nCheck the installation.`));
+      return this.host.cannotStart(new OperatorError(`the master ${how} while starting\nCheck the installation.`));
     }
     const { upgrade } = this;
-    if (this.isUpgrading(generation)) this.failUpgrade(new Failure(`the new master ${how}\nCheck the installation.`));
+    if (this.isUpgrading(generation))
+      this.failUpgrade(new OperatorError(`the new master ${how}\nCheck the installation.`));
     else if (generation === upgrade?.old && generation === this.current) {
-      this.failUpgrade(new Failure(`the running master ${how}\nUpgrade again when it has been replaced.`));
+      this.failUpgrade(new OperatorError(`the running master ${how}\nUpgrade again when it has been replaced.`));
     } else if (generation === upgrade?.old) upgrade.onOldMasterGone();
     if (generation !== this.current) return this.deliver(generation, null);
 
@@ -198,12 +199,13 @@ export class Generations {
 
   private beginUpgrade(old: Generation, predecessor: Predecessor, connection?: Socket): void {
     try {
-      if (this.isClosed) throw new Failure("the router is stopping\nIts next start runs the code on disk.");
-      if (this.upgrade || old !== this.current) throw new Failure("another upgrade is under way\nWait for it to end.");
+      if (this.isClosed) throw new OperatorError("the router is stopping\nIts next start runs the code on disk.");
+      if (this.upgrade || old !== this.current)
+        throw new OperatorError("another upgrade is under way\nWait for it to end.");
       const next = this.fork(this.host.releases.onDisk());
       this.upgrade = new Upgrade(old, next, predecessor, connection, {
         overdue: (seconds) =>
-          this.fail(next, new Failure(`the new master was not ready in ${seconds} s\nSee the log.`)),
+          this.fail(next, new OperatorError(`the new master was not ready in ${seconds} s\nSee the log.`)),
         done: (outcome) => {
           this.upgrade = null;
           this.current?.send({ type: "upgraded", outcome });
@@ -212,7 +214,7 @@ export class Generations {
       });
     } catch (error) {
       const cause =
-        error instanceof Failure
+        error instanceof OperatorError
           ? error.message
           : `cannot start the new code: ${messageOf(error)}\nCheck the installation.`;
       old.send({ type: "upgrade-failed", cause });
@@ -225,14 +227,14 @@ export class Generations {
     return generation === this.upgrade?.next && generation.readyAt === null;
   }
 
-  private failUpgrade({ message, status }: Failure): void {
+  private failUpgrade({ message, status }: OperatorError): void {
     const { upgrade } = this;
     if (!upgrade) return;
     const { old, next, step } = upgrade;
     this.upgrade = null;
     if (step === "starting") next.end();
     const state = step === "starting" ? "the old code goes on serving" : "the old workers serve until a master is back";
-    upgrade.fail(new Failure(`the upgrade failed, and ${state}: ${message}`, status));
+    upgrade.fail(new OperatorError(`the upgrade failed, and ${state}: ${message}`, status));
     if (step === "starting" && old.masterAlive) old.send({ type: "upgrade-failed", cause: message });
     else this.host.log("error", "the upgrade failed", { cause: message });
     this.payOwed();

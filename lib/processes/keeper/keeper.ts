@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { Failure, messageOf } from "../../base/failure.js";
+import { OperatorError, messageOf } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
 import { escapeControls } from "../../base/terminal.js";
 import type { Listeners } from "../ipc/control-messages.js";
@@ -29,7 +29,7 @@ export interface KeeperOptions {
   /** Called once, when the router first serves. */
   onReady?: (listeners: Listeners) => void;
   /** Called once, when the router begins to stop or fails to start. */
-  onStopping?: (failure?: Failure) => void;
+  onStopping?: (failure?: OperatorError) => void;
 }
 
 const FLUSH_MS = 300;
@@ -56,7 +56,7 @@ class Keeper {
   private readonly awaitingExit: Socket[] = [];
   private opened: Promise<void> | null = null;
   private stopSignal: { name: string; at: number } | null = null;
-  private failure: Failure | null = null;
+  private failure: OperatorError | null = null;
 
   constructor(private readonly options: KeeperOptions) {
     this.sockets = new Sockets(options.underAgent ?? false);
@@ -122,7 +122,7 @@ class Keeper {
 
   private onHello(generation: Generation, protocols: number[]): void {
     if (!protocols.includes(KEEPER_PROTOCOL)) {
-      const failure = new Failure("the code on disk cannot run under this release's keeper\nRestart the router.");
+      const failure = new OperatorError("the code on disk cannot run under this release's keeper\nRestart the router.");
       return this.lineage.fail(generation, failure);
     }
     generation.send({ type: "start", protocol: KEEPER_PROTOCOL, ...this.lineage.briefing(generation) });
@@ -133,7 +133,10 @@ class Keeper {
     try {
       await (this.opened ??= this.sockets.open(settings).then(() => this.writePid()));
     } catch (error) {
-      return this.lineage.fail(generation, error instanceof Failure ? error : new Failure(messageOf(error)));
+      return this.lineage.fail(
+        generation,
+        error instanceof OperatorError ? error : new OperatorError(messageOf(error)),
+      );
     }
     const { handles, listeners, isShut } = this.sockets;
     for (const [name, handle] of handles) generation.send({ type: "socket", name, listeners }, handle);
@@ -158,7 +161,7 @@ class Keeper {
     this.options.onReady?.(this.sockets.listeners);
   }
 
-  private failStart(failure: Failure): void {
+  private failStart(failure: OperatorError): void {
     if (this.phase !== "starting") return;
     this.failure = failure;
     this.options.onStopping?.(failure);

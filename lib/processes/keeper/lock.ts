@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { codeOf, Failure } from "../../base/failure.js";
+import { codeOf, OperatorError } from "../../base/errors.js";
 import { socketPath } from "../../config/state-dir.js";
 
 const LOCK = "lock";
@@ -63,7 +63,7 @@ async function removeDeadOwner(stateDir: string, own: string): Promise<void> {
   for (const name of attempt(() => readdirSync(join(stateDir, LOCK)), "ENOENT") ?? []) {
     if (name === own) continue;
     if (await answers(socketPath(stateDir, join(LOCK, name)))) {
-      throw new Failure(
+      throw new OperatorError(
         `the state directory ${stateDir} is in use by another router2g (pid ${parseInt(name)})\n` +
           "Stop that one, or give this one its own with --state-dir.",
       );

@@ -1,11 +1,11 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
-import { codeOf, Failure } from "../../base/failure.js";
+import { codeOf, OperatorError } from "../../base/errors.js";
 
 export function writePidFile(file: string, pid: number): void {
   try {
     writeFileSync(file, `${pid}\n`, { mode: 0o644 });
   } catch (error) {
-    throw new Failure(
+    throw new OperatorError(
       `cannot write the pid file ${file}: ${codeOf(error)}\n` +
         "Create its directory and let the router's user write there, or change pid_file.",
     );

@@ -3,7 +3,7 @@ import net from "node:net";
 import { join } from "node:path";
 import { getSystemErrorName } from "node:util";
 import { diskAdvice } from "../../base/disk-advice.js";
-import { codeOf, Failure, messageOf } from "../../base/failure.js";
+import { codeOf, OperatorError, messageOf } from "../../base/errors.js";
 import type { Settings } from "../../config/router-settings.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import { type BareHandle, portFailure, PortInUse, type PortName, type SocketName } from "../ipc/keeper-messages.js";
@@ -58,8 +58,8 @@ export class Sockets {
       this.unlock = await lockStateDir(stateDir);
       this.bindControl(stateDir);
     } catch (error) {
-      if (error instanceof Failure) throw error;
-      throw new Failure(
+      if (error instanceof OperatorError) throw error;
+      throw new OperatorError(
         `cannot use the state directory ${stateDir}: ${codeOf(error) ?? messageOf(error)}\n` +
           diskAdvice(error, "Choose a directory that this user can write to, with --state-dir."),
       );
@@ -136,7 +136,7 @@ export class Sockets {
   }
 
   private bindPort(name: PortName, { address, port }: WantedPort): BareHandle {
-    const failure = (errno: number): Failure =>
+    const failure = (errno: number): OperatorError =>
       portFailure(name, { address: address ?? "::", port }, getSystemErrorName(errno));
     const handle = createHandle(address, port, address && net.isIPv6(address) ? 6 : 4);
     if (typeof handle === "number") throw failure(handle);
@@ -163,7 +163,7 @@ function admitGroup(stateDir: string, gid: number): void {
     chownSync(stateDir, -1, gid);
     chmodSync(stateDir, (mode & 0o7777) | 0o010);
   } catch (error) {
-    throw new Failure(
+    throw new OperatorError(
       `cannot give group ${gid} the control socket in ${stateDir}: ${codeOf(error)}\n` +
         "Add the router's user to that group, or change control_group.",
     );

@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import type { Failure } from "../../base/failure.js";
+import type { OperatorError } from "../../base/errors.js";
 import type { ControlReply } from "../ipc/control-messages.js";
 import type { PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
 import type { Generation } from "./generation.js";
@@ -68,7 +68,7 @@ export class Upgrade {
     this.onHandedOver({});
   }
 
-  fail({ message, status }: Failure): void {
+  fail({ message, status }: OperatorError): void {
     this.answer({ error: message, status });
   }
 

@@ -1,4 +1,4 @@
-import { Failure } from "../../base/failure.js";
+import { OperatorError } from "../../base/errors.js";
 import { paced } from "../../base/waiting.js";
 import { heartbeatInterval, type Settings } from "../../config/router-settings.js";
 import type { ControlCalls, ControlRequest, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
@@ -75,7 +75,7 @@ export class Commands {
       case "requests":
         return JSON.stringify(await this.router.drains.countRequests(request.route, request.address));
       default:
-        throw new Failure("the running router does not know this command\nRestart it on the current release.");
+        throw new OperatorError("the running router does not know this command\nRestart it on the current release.");
     }
   }
 
@@ -121,14 +121,14 @@ export class Commands {
     return { route, removed };
   }
 
-  private nothingToRemove(route: string, address: string | undefined): Failure {
+  private nothingToRemove(route: string, address: string | undefined): OperatorError {
     const what = address ? `${route} to ${address}` : route;
     const endpoints = [...(this.table.registry.routes.get(route)?.endpoints() ?? [])];
     const source = endpoints.find(({ registration }) => !address || registration.address === address)?.source;
     if (source === undefined || source === "added") {
-      return new Failure(`there is no route ${what}\n\`router2g routes\` lists those that there are.`);
+      return new OperatorError(`there is no route ${what}\n\`router2g routes\` lists those that there are.`);
     }
-    return new Failure(`the route ${what} was not made by \`route add\`\n${HELD_BY[source]}`);
+    return new OperatorError(`the route ${what} was not made by \`route add\`\n${HELD_BY[source]}`);
   }
 
   private async register(request: Request<"register">): Result<"register"> {

@@ -1,7 +1,14 @@
 import type { Socket } from "node:net";
-import type { Failure } from "../../base/failure.js";
+import type { OperatorError } from "../../base/errors.js";
 import type { Listeners, ReloadReport } from "../ipc/control-messages.js";
-import type { BareHandle, FromMaster, Inheritance, PeerMessage, Predecessor, SocketName } from "../ipc/keeper-messages.js";
+import type {
+  BareHandle,
+  FromMaster,
+  Inheritance,
+  PeerMessage,
+  Predecessor,
+  SocketName,
+} from "../ipc/keeper-messages.js";
 import type { ResolveSettings } from "./settings/reread.js";
 
 /** What a master is given by its keeper, and can ask of it. */
@@ -23,5 +30,5 @@ export interface KeeperLink {
   takeOver(): Promise<PeerMessage | null>;
   /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
   remember(): Promise<void>;
-  fail(failure: Failure): void;
+  fail(failure: OperatorError): void;
 }

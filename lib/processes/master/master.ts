@@ -1,5 +1,5 @@
 import type { SendHandle } from "node:child_process";
-import { Failure, messageOf } from "../../base/failure.js";
+import { OperatorError, messageOf } from "../../base/errors.js";
 import { within } from "../../base/waiting.js";
 import type { ReloadReport, UpgradeReport } from "../ipc/control-messages.js";
 import {
@@ -22,7 +22,7 @@ const FLUSH_MS = 500;
 const REAP_MS = 300;
 
 /**
- * Runs a master in this process, which the keeper has forked. A `Failure` that `resolveSettings` throws at the
+ * Runs a master in this process, which the keeper has forked. A `OperatorError` that `resolveSettings` throws at the
  * first start becomes the router's error and exit status.
  */
 export function runMaster(resolveSettings: ResolveSettings): void {
@@ -148,7 +148,7 @@ class Master {
   }
 
   private fail(error: unknown): void {
-    const status = error instanceof Failure ? error.status : 1;
+    const status = error instanceof OperatorError ? error.status : 1;
     send({ type: "failed", message: messageOf(error), status });
     // The keeper ends a generation that was never ready, and replaces a master that exits.
     if (this.ready) void this.exit(1);

@@ -3,7 +3,7 @@ import type { Server, ServerResponse } from "node:http";
 import { Server as TlsServer } from "node:https";
 import { Server as NetServer } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { codeOf, messageOf } from "../../base/failure.js";
+import { codeOf, messageOf } from "../../base/errors.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import { type BareHandle, portFailure, type PortName } from "../ipc/keeper-messages.js";
 import type { ListenerName } from "../ipc/worker-messages.js";

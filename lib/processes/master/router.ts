@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import { join } from "node:path";
-import { Failure } from "../../base/failure.js";
+import { OperatorError } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
 import { latch, within } from "../../base/waiting.js";
 import { dateWarnings } from "../../certificates/dates.js";
@@ -273,7 +273,8 @@ export class Router {
   }
 
   async reload(): Promise<ReloadReport> {
-    if (this.phase === "stopping") throw new Failure("the router is stopping\nIts next start reads the files anew.");
+    if (this.phase === "stopping")
+      throw new OperatorError("the router is stopping\nIts next start reads the files anew.");
     const report = await this.succession.unlessUpgrading(() => this.reloader.reload());
     return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
   }

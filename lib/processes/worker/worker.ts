@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { messageOf } from "../../base/failure.js";
+import { messageOf } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
 import type { ProxySettings } from "../../config/settings.js";
 import type { Proxy } from "../../proxy/proxy.js";
@@ -223,7 +223,11 @@ export class Worker implements Proxy {
 
   /** Resolves when the last connection has ended. The keeper bounds how long that may take. */
   async drained(): Promise<void> {
-    for (let polls = 0; this.clients.clientCount > 0 || this.transport.openLinks() > 0 || this.tunnelManager.isBusy; polls++) {
+    for (
+      let polls = 0;
+      this.clients.clientCount > 0 || this.transport.openLinks() > 0 || this.tunnelManager.isBusy;
+      polls++
+    ) {
       if (this.clients.open.size === 0) this.upstreams.closeIdleSince(Infinity);
       await delay(polls < QUICK_DRAIN_POLLS ? DRAIN_POLL_MS : TICK_MS);
     }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorCode, Events, type Msg, type NatsConnection } from "nats";
-import { codeOf, messageOf } from "../../base/failure.js";
+import { codeOf, messageOf } from "../../base/errors.js";
 import { latch, within } from "../../base/waiting.js";
 import { lastComplaint } from "./client.js";
 import { BusDialler, type BusTrouble, troubleOf } from "./dialler.js";

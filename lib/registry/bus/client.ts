@@ -6,7 +6,7 @@ import type { ConnectionOptions, NatsConnection } from "nats";
 import { NatsConnectionImpl } from "nats/lib/nats-base-client/nats.js";
 import { setTransportFactory } from "nats/lib/nats-base-client/transport.js";
 import { NodeTransport } from "nats/lib/src/node_transport.js";
-import { codeOf } from "../../base/failure.js";
+import { codeOf } from "../../base/errors.js";
 
 interface Server {
   hostname: string;

@@ -1,5 +1,5 @@
 import { type ConnectionOptions, ErrorCode, Events, type NatsConnection } from "nats";
-import { codeOf, messageOf } from "../../base/failure.js";
+import { codeOf, messageOf } from "../../base/errors.js";
 import { connectToBus } from "./client.js";
 import { type BusAccess, busConnectionOptions, parseBusUrl } from "./options.js";
 

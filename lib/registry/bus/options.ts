@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { unescape } from "node:querystring";
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { type Authenticator, type ConnectionOptions, jwtAuthenticator, nkeyAuthenticator } from "nats";
-import { UsageError } from "../../base/failure.js";
+import { UsageError } from "../../base/errors.js";
 import { loadAuthorities, loadCertificate } from "../../certificates/certificate.js";
 import { pemName, readPem } from "../../config/pem.js";
 import type { BusSettings, Settings } from "../../config/router-settings.js";

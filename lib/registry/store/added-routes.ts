@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { diskAdvice } from "../../base/disk-advice.js";
-import { codeOf, Failure } from "../../base/failure.js";
+import { codeOf, OperatorError } from "../../base/errors.js";
 import { parseJson } from "../../base/json.js";
 import { replaceFile } from "../../base/replace-file.js";
 import type { Log } from "../../base/log.js";
@@ -31,14 +31,14 @@ export class AddedRoutes {
     this.entries = this.read(log) ?? this.entries;
   }
 
-  /** Writes the file again if it has been removed or damaged. Throws `Failure`. */
+  /** Writes the file again if it has been removed or damaged. Throws `OperatorError`. */
   mend(log: Log): void {
     if (this.entries.length > 0 && !this.read(log, "it is written anew")) this.save(this.entries);
   }
 
   /** Returns once the disk has them. If it throws, nothing has changed. */
   save(entries: Announcement[]): void {
-    if (!this.isWritable) throw new Failure("the router is being upgraded\nNothing was changed. Try again.");
+    if (!this.isWritable) throw new OperatorError("the router is being upgraded\nNothing was changed. Try again.");
     const routes = entries.map(({ routes: [route], registration: { endpoint } }) => ({
       uri: uriOf(route),
       host: endpoint.host,
@@ -51,7 +51,7 @@ export class AddedRoutes {
     try {
       replaceFile(this.file, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n");
     } catch (error) {
-      throw new Failure(`cannot write ${this.file}: ${codeOf(error)}\nNothing was changed. ${diskAdvice(error)}`);
+      throw new OperatorError(`cannot write ${this.file}: ${codeOf(error)}\nNothing was changed. ${diskAdvice(error)}`);
     }
     this.entries = entries;
   }
@@ -62,7 +62,9 @@ export class AddedRoutes {
       text = readFileSync(this.file, "utf8");
     } catch (error) {
       if (codeOf(error) === "ENOENT") return null;
-      throw new Failure(`cannot read ${this.file}: ${codeOf(error)}\nLet the router's user read it, or move it away.`);
+      throw new OperatorError(
+        `cannot read ${this.file}: ${codeOf(error)}\nLet the router's user read it, or move it away.`,
+      );
     }
     const entries = this.parse(text.replace(/^\ufeff/, ""));
     if (!entries && this.isWritable) setAside(this.file, log, outcome);

@@ -13,7 +13,7 @@ import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { diskAdvice } from "../../base/disk-advice.js";
-import { codeOf, messageOf } from "../../base/failure.js";
+import { codeOf, messageOf } from "../../base/errors.js";
 import { paced } from "../../base/waiting.js";
 import type { Log } from "../../base/log.js";
 import { encodeFact, writeFact } from "./journal-lines.js";

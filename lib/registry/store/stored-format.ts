@@ -1,5 +1,5 @@
 import { renameSync } from "node:fs";
-import { Failure } from "../../base/failure.js";
+import { OperatorError } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 
 export interface StoredFormat {
@@ -12,7 +12,7 @@ export function isFormat(found: unknown, expected: StoredFormat, file: string): 
   const { format, version } = (found ?? {}) as Partial<StoredFormat>;
   if (format !== expected.format || typeof version !== "number") return false;
   if (version <= expected.version) return Number.isInteger(version) && version >= 1;
-  throw new Failure(
+  throw new OperatorError(
     `${file} was written by a newer router2g (format ${version}; this one reads ${expected.version})\n` +
       "Run that release, or move the file away to start without its routes.",
   );

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { appendFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Failure } from "#lib/base/failure";
+import { OperatorError } from "#lib/base/errors";
 import { AddedRoutes } from "#lib/registry/store/added-routes";
 import { JournalReader } from "#lib/registry/store/journal-reader";
 import { recordingLog } from "../../../test/processes/master/recording-log.js";
@@ -17,7 +17,7 @@ const stateDir = temporaryDirectory();
 
 /** @param {unknown} error the one that a stored file may cause */
 function expectNewerFormat(error) {
-  if (!(error instanceof Failure && error.message.includes("written by a newer router2g"))) throw error;
+  if (!(error instanceof OperatorError && error.message.includes("written by a newer router2g"))) throw error;
 }
 
 /**

@@ -1,4 +1,4 @@
-import { Failure } from "../../../base/failure.js";
+import { OperatorError } from "../../../base/errors.js";
 import type { WorkerReport } from "../../ipc/worker-messages.js";
 import type { HistoryFilter, RequestEvent, RequestFilter } from "../../../observe/request-event.js";
 import type { TailBatch, TailOrder } from "../../../observe/request-feed.js";
@@ -41,7 +41,8 @@ export class Requests {
 
   /** Returns what ends it. */
   tail(filter: RequestFilter, take: (batch: TailBatch) => void): () => void {
-    if (this.tails.size >= MOST_TAILS) throw new Failure(`${MOST_TAILS} tails are running already\nEnd one of them.`);
+    if (this.tails.size >= MOST_TAILS)
+      throw new OperatorError(`${MOST_TAILS} tails are running already\nEnd one of them.`);
     const id = this.nextTail++;
     this.tails.set(id, { filter, take });
     this.host.order(this.orders);

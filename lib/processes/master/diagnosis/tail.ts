@@ -1,5 +1,5 @@
 import type { Writable } from "node:stream";
-import { UsageError } from "../../../base/failure.js";
+import { UsageError } from "../../../base/errors.js";
 import type { ControlCalls } from "../../ipc/control-messages.js";
 import type { TailBatch } from "../../../observe/request-feed.js";
 import type { Workers } from "../workers/workers.js";

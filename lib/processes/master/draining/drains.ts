@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { Failure } from "../../../base/failure.js";
+import { OperatorError } from "../../../base/errors.js";
 import { monotonicNow } from "../../../base/monotonic.js";
 import type { ControlCalls, RebalancePlan } from "../../ipc/control-messages.js";
 import { type Closing, placeKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
@@ -283,6 +283,6 @@ function orderFor(closing: Closing): TunnelOrder {
   return { type: "dismiss", route, address, over: timeLeft(closing), isResumed };
 }
 
-function noEndpoint(route: string, address: string): Failure {
-  return new Failure(`there is no route ${route} to ${address}\n\`router2g routes\` lists those that there are.`);
+function noEndpoint(route: string, address: string): OperatorError {
+  return new OperatorError(`there is no route ${route} to ${address}\n\`router2g routes\` lists those that there are.`);
 }

@@ -1,4 +1,4 @@
-import { Failure } from "../../../base/failure.js";
+import { OperatorError } from "../../../base/errors.js";
 import type { RebalancePlan } from "../../ipc/control-messages.js";
 import { excessOf, quotasOf, sum } from "./excess.js";
 import type { MasterParts } from "../parts.js";
@@ -41,7 +41,7 @@ export class Rebalances {
 function rebalance(parts: MasterParts, census: WebSocketCensus, route: string, over: number): RebalancePlan {
   const { table, workers, log, occurrences } = parts;
   const claims = table.registry.routes.get(route)?.endpoints();
-  if (!claims) throw new Failure(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
+  if (!claims) throw new OperatorError(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
   const served = Array.from(claims, (claim) => claim.registration).filter(
     ({ address }) => !table.withheld.has(route, address),
   );

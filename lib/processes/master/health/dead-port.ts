@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { codeOf } from "../../../base/failure.js";
+import { codeOf } from "../../../base/errors.js";
 import { connectTo } from "../../../transport/portable/addresses.js";
 import { sourcesFor } from "../../../proxy/upstream/sources.js";
 

@@ -3,7 +3,7 @@ import { request } from "node:http";
 import { connect as connectHttp2 } from "node:http2";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import { codeOf, messageOf } from "../../../base/failure.js";
+import { codeOf, messageOf } from "../../../base/errors.js";
 import { engineOptions } from "../../../protocols/http2/engine-options.js";
 import type { EndpointSpec } from "../../../routing/changes.js";
 import { connectTo } from "../../../transport/portable/addresses.js";

@@ -1,4 +1,4 @@
-import { messageOf } from "../../../base/failure.js";
+import { messageOf } from "../../../base/errors.js";
 import { paced } from "../../../base/waiting.js";
 import type { Dashboard } from "../../../observe/dashboard/dashboard.js";
 import { BoundedWarning } from "../../../base/log.js";

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
-import { codeOf, Failure, UsageError } from "../../../base/failure.js";
+import { codeOf, OperatorError, UsageError } from "../../../base/errors.js";
 import { loadTls } from "../../../certificates/load-tls.js";
 import type { Loaded } from "../../../config/load.js";
 import type { Settings, TransportName } from "../../../config/router-settings.js";
@@ -14,7 +14,7 @@ import { rotateTickets } from "./tickets.js";
 
 export const RELEASE = `${VERSION}/${PROTOCOL_VERSION}`;
 
-/** Checks the settings against this machine, and decides what they leave open. Throws `Failure`. */
+/** Checks the settings against this machine, and decides what they leave open. Throws `OperatorError`. */
 export async function preflight({
   settings: given,
   given: origins,
@@ -51,7 +51,7 @@ export function chooseTransport(wanted: Settings["transport"], warnings: string[
   const addon = probeAddon();
   if (addon.ok) return "native";
   if (wanted === "native") {
-    throw new Failure(
+    throw new OperatorError(
       `the native transport is not available: ${addon.reason}\n` +
         "Build it with `npm run build`, or start with --transport portable.",
     );

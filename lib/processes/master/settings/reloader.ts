@@ -1,4 +1,4 @@
-import { Failure, messageOf } from "../../../base/failure.js";
+import { OperatorError, messageOf } from "../../../base/errors.js";
 import { within } from "../../../base/waiting.js";
 import type { ReloadReport } from "../../ipc/control-messages.js";
 import type { Inheritance } from "../../ipc/keeper-messages.js";
@@ -56,7 +56,7 @@ export class Reloader {
     for (const warning of warnings) this.log.warn(warning);
     if (needs_restart.length > 0) this.log.warn({ settings: needs_restart }, "not applied until a restart");
     if (silent.length > 0) {
-      throw new Failure(
+      throw new OperatorError(
         `the new settings stand, but there is no answer from worker ${silent.join(", ")}\n` +
           "It applies them when it runs again. Kill it to have it replaced now.",
       );
@@ -72,7 +72,7 @@ export class Reloader {
     if (refusal === null) return silent;
     this.trial = null;
     await this.workers.reconfigure();
-    throw new Failure(
+    throw new OperatorError(
       `a worker cannot apply the settings: ${refusal}\nThe old ones stay. Mend that, and reload again.`,
     );
   }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { UsageError } from "../../../base/failure.js";
+import { UsageError } from "../../../base/errors.js";
 import { loadTls, tlsFiles } from "../../../certificates/load-tls.js";
 import type { Loaded } from "../../../config/load.js";
 import { planReload } from "../../../config/reloading.js";
@@ -11,13 +11,13 @@ import { checkAccessLog, chooseTransport, RELEASE } from "./preflight.js";
 import { checkSourceAddresses } from "./source-addresses.js";
 import { rotateTickets } from "./tickets.js";
 
-/** Reads the flags, variables and files. `running` is null at the first start. Throws `Failure`. */
+/** Reads the flags, variables and files. `running` is null at the first start. Throws `OperatorError`. */
 export type ResolveSettings = (running: Settings | null) => Loaded | Promise<Loaded>;
 
 /** The part of an inheritance that comes of reading the files. */
 export type Reading = Pick<Inheritance, "release" | "settings" | "asked" | "emptyFiles" | "tls" | "tickets">;
 
-/** What a running router would move to, by what its files now say. It changes nothing. Throws `Failure`. */
+/** What a running router would move to, by what its files now say. It changes nothing. Throws `OperatorError`. */
 export async function reread(
   current: Inheritance,
   resolveSettings: ResolveSettings,

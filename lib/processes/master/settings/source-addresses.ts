@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { BlockList, createServer, isIPv6 } from "node:net";
-import { codeOf, UsageError } from "../../../base/failure.js";
+import { codeOf, UsageError } from "../../../base/errors.js";
 
 /** The system lets a socket bind these, and then sends from another address. */
 const NOBODYS = new BlockList();

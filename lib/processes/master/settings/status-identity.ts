@@ -1,5 +1,5 @@
 import { createSecureContext } from "node:tls";
-import { messageOf, UsageError } from "../../../base/failure.js";
+import { messageOf, UsageError } from "../../../base/errors.js";
 import { pemName, readPem } from "../../../config/pem.js";
 import type { StatusSettings } from "../../../config/router-settings.js";
 import type { Inheritance } from "../../ipc/keeper-messages.js";

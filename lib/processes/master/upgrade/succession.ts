@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { Failure, messageOf } from "../../../base/failure.js";
+import { OperatorError, messageOf } from "../../../base/errors.js";
 import { type Latch, latch } from "../../../base/waiting.js";
 import type { Dashboard } from "../../../observe/dashboard/dashboard.js";
 import type { UpgradeReport } from "../../ipc/control-messages.js";
@@ -48,10 +48,10 @@ export class Succession {
     return action();
   }
 
-  /** Asks the keeper for the next generation, and leaves it `connection` to answer. Throws `Failure`. */
+  /** Asks the keeper for the next generation, and leaves it `connection` to answer. Throws `OperatorError`. */
   async begin(connection?: Socket): Promise<void> {
     const { table, bus, log } = this.host;
-    if (this.attempt) throw new Failure("another upgrade is under way\nWait for it to end.");
+    if (this.attempt) throw new OperatorError("another upgrade is under way\nWait for it to end.");
     this.attempt = latch();
     await this.host.idle();
     await table.save().catch((error: unknown) => {
@@ -102,7 +102,7 @@ export class Succession {
     const { keeper } = this;
     const { bus, table, workers, monitoring, inheritance, log } = this.host;
     if (keeper.upgrade?.predecessor.hasBus && bus?.hearsApps === false) {
-      throw new Failure("the new master cannot reach the bus\nThe log says why.");
+      throw new OperatorError("the new master cannot reach the bus\nThe log says why.");
     }
     const bequest = readLetter("bequest", await keeper.takeOver());
     if (bequest) {

@@ -1,4 +1,4 @@
-import { Failure, messageOf } from "../../../base/failure.js";
+import { OperatorError, messageOf } from "../../../base/errors.js";
 import { latch, within } from "../../../base/waiting.js";
 import { Backoff } from "../../ipc/children.js";
 import type { Listeners } from "../../ipc/control-messages.js";
@@ -52,14 +52,14 @@ export interface WorkersHost {
   gone(pid: number): void;
   accessLog(lines: string): void;
   /** This master cannot get workers. */
-  fail(failure: Failure): void;
+  fail(failure: OperatorError): void;
 }
 
 interface Slot {
   backoff: Backoff;
   deaths: number;
   /** Why its worker is about to exit. */
-  failure: Failure | null;
+  failure: OperatorError | null;
 }
 
 /** Keeps a set number of workers running, each with the whole table and a fair share of the connections. */
@@ -190,7 +190,7 @@ export class Workers {
     for (const worker of this.serving) worker.send({ type: "rehearse", id, question });
     const isAnswered = await within(SYNC_MS, answer);
     this.rehearsals.delete(id);
-    if (!isAnswered) throw new Failure("no worker answered\nSee `router2g status` and the router's log.");
+    if (!isAnswered) throw new OperatorError("no worker answered\nSee `router2g status` and the router's log.");
     return answer;
   }
 
@@ -289,7 +289,7 @@ export class Workers {
       case "fatal": {
         const { listener, code } = message;
         const address = listener && this.host.listeners[listener];
-        slot.failure = address && code ? portFailure(listener, address, code) : new Failure(message.message);
+        slot.failure = address && code ? portFailure(listener, address, code) : new OperatorError(message.message);
         if (this.phase === "starting") this.host.fail(slot.failure);
         return;
       }
@@ -328,7 +328,7 @@ export class Workers {
   }
 
   private onOtherRelease(worker: WorkerProcess, slot: Slot, version: string): void {
-    slot.failure = new Failure(
+    slot.failure = new OperatorError(
       `the code on disk is release ${version}, and ${VERSION} is running\nRun \`router2g upgrade\`.`,
     );
     worker.kill();
@@ -369,7 +369,9 @@ export class Workers {
   private replace(slot: Slot, worker: WorkerProcess | null, how: string): void {
     this.deaths++;
     if (++slot.deaths === TRIES_AT_START && this.phase === "starting") {
-      return this.host.fail(new Failure(`a worker ${how} while starting\nCheck the installation and the limits.`));
+      return this.host.fail(
+        new OperatorError(`a worker ${how} while starting\nCheck the installation and the limits.`),
+      );
     }
     const pause = slot.backoff.next(worker?.servingSince ? performance.now() - worker.servingSince : 0);
     const cause = slot.failure?.message ?? how;

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { createServer, type Server } from "node:net";
-import { codeOf } from "../../../base/failure.js";
+import { codeOf } from "../../../base/errors.js";
 import { socketPath } from "../../../config/state-dir.js";
 import { inKeySpelling } from "../../../routing/route-key.js";
 import type { TunnelSetup } from "../../ipc/tunnel-orders.js";

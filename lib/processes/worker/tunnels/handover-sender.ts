@@ -1,5 +1,5 @@
 import { connect } from "node:net";
-import { messageOf } from "../../../base/failure.js";
+import { messageOf } from "../../../base/errors.js";
 import { socketPath } from "../../../config/state-dir.js";
 import type { TunnelSetup } from "../../ipc/tunnel-orders.js";
 import type { TunnelPlace } from "../../../observe/tunnel-counters.js";

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { messageOf } from "../../../base/failure.js";
+import { messageOf } from "../../../base/errors.js";
 import type { ProxySettings, UpgradeSettings } from "../../../config/settings.js";
 import type { HandoverReport, TunnelOrder, TunnelSetup } from "../../ipc/tunnel-orders.js";
 import type { Counters } from "../../../observe/counters.js";

@@ -1,5 +1,5 @@
 /** An error for the operator: one or two lines that name the cause and the mend. It is printed without a stack. */
-export class Failure extends Error {
+export class OperatorError extends Error {
   /** @param status 2 for wrong usage or configuration, otherwise 1. */
   constructor(
     message: string,
@@ -9,7 +9,7 @@ export class Failure extends Error {
   }
 }
 
-export class UsageError extends Failure {
+export class UsageError extends OperatorError {
   constructor(message: string) {
     super(message, 2);
   }
