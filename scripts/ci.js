@@ -1,18 +1,25 @@
 // Runs every check, even after one has failed. The last line counts tests, and each check that is not a test as one.
 // Each stage starts as soon as what it needs is there, and prints its output whole when it ends.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { cargoEnvironment } from "./addon.js";
 import { findChromium } from "./chromium.js";
 import { capture } from "./jobs.js";
 import { filesUnder, ROOT } from "./project.js";
-import { isBenchTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
+import { isSlowTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
 
 const NEWER_NODE = 24;
 const NEWER_NODE_FOLDER = join(ROOT, ".tools", `node-${NEWER_NODE}`);
 const NEWER_NODE_PROGRAM = join(NEWER_NODE_FOLDER, "node_modules/node/bin/node");
 /** For what no test waits for: it runs on what the build and the tests leave of the processor. */
 const IN_SPARE_TIME = ["nice", "-n", "10"];
+
+/** Outside the checkout, so that a fresh clone compiles only this project's own crates. */
+process.env.CARGO_TARGET_DIR ??= join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "router2g/cargo");
+const CRATES = filesUnder(".")
+  .filter((file) => file.endsWith("Cargo.toml"))
+  .map(dirname);
 
 const tally = new Tally();
 const failures = [];
@@ -30,7 +37,20 @@ async function check(name, command, folder = ".") {
   return run.ok;
 }
 
-const step = (name, wrapper = []) => check(name, [...wrapper, process.execPath, "scripts/step.js", name]);
+const step = (name) => check(name, [process.execPath, "scripts/step.js", name]);
+
+/** The addon's C is compiled already, in its release build. For another crate's, an unoptimised one is quicker. */
+const profileOf = (crate) => (crate === "native" ? ["--release"] : ["--config=profile.dev.debug=false"]);
+
+/** Cargo goes by the times of files, and would take what another checkout built for this one's. */
+async function buildAddon() {
+  for (const crate of CRATES) {
+    const [, name] = /^name = "(.*)"/m.exec(readFileSync(join(ROOT, crate, "Cargo.toml"), "utf8"));
+    const clean = ["cargo", "clean", "--quiet", "--locked", "--package", name, ...profileOf(crate)];
+    await check(`cargo clean in ${crate}`, clean, crate);
+  }
+  await step("addon");
+}
 
 /** One after another, since apt allows no more. */
 async function providePrograms() {
@@ -62,11 +82,18 @@ async function lintScripts() {
 
 async function checkRust() {
   report("cargo test", await runCargoTests(tally, IN_SPARE_TIME));
-  for (const manifest of filesUnder(".").filter((file) => file.endsWith("Cargo.toml"))) {
-    const crate = dirname(manifest);
-    // The addon's C is compiled already, in its release build. For another crate's, an unoptimised one is quicker.
-    const profile = crate === "native" ? ["--release"] : ["--config=profile.dev.debug=false"];
-    const clippy = ["cargo", "clippy", "--quiet", ...profile, "--locked", "--all-targets", "--", "-D", "warnings"];
+  for (const crate of CRATES) {
+    const clippy = [
+      "cargo",
+      "clippy",
+      "--quiet",
+      ...profileOf(crate),
+      "--locked",
+      "--all-targets",
+      "--",
+      "-D",
+      "warnings",
+    ];
     await check(`cargo fmt in ${crate}`, ["cargo", "fmt", "--check"], crate);
     await check(`clippy in ${crate}`, [...IN_SPARE_TIME, ...clippy], crate);
   }
@@ -79,25 +106,16 @@ async function testOnNewerNode() {
   failures.push(...failed.map((file) => `${file} on Node ${NEWER_NODE}`));
 }
 
-async function testBench() {
-  await benchTools;
-  failures.push(...(await runTap(tally, testFiles().filter(isBenchTest))));
-}
-
 async function test() {
   console.log("== tap");
-  const files = testFiles().filter((file) => !isBenchTest(file));
+  const files = testFiles().filter((file) => !isSlowTest(file));
   failures.push(...(await runTap(tally, files)));
-  await Promise.all([testBench(), testOnNewerNode()]);
+  await testOnNewerNode();
 }
 
-const addon = step("addon");
+const addon = buildAddon();
 const packages = step("packages");
 const newerNode = packages.then(provideNewerNode);
-const benchTools = Promise.all([
-  step("load generator", IN_SPARE_TIME),
-  packages.then(() => step("bench packages", IN_SPARE_TIME)),
-]);
 const readyToTest = Promise.all([addon, packages.then(() => step("tsc")), providePrograms()]);
 await Promise.all([readyToTest.then(test), packages.then(lintScripts), addon.then(checkRust)]);
 

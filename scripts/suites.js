@@ -5,12 +5,10 @@ import { cargoEnvironment } from "./addon.js";
 import { capture, inParallel } from "./jobs.js";
 import { filesUnder, ROOT } from "./project.js";
 
-/** A system test waits for about half of its time. */
+/** A test waits for about half of its time. */
 const FILES_AT_ONCE = Math.min(2 * availableParallelism(), 16);
 /** These race the router's clock, so they come first, with a core each. */
 const TIMED_FILES = /timeouts|deadlines|fences/;
-/** How the paths of slow files start, the slowest last. */
-const SLOW_FILES = ["test/system/", "test/package/tarball", "test/package/git"];
 /** It only ends a hang. A build from git, beside three other files, takes over four minutes on two slow cores. */
 const FILE_LIMIT_SECONDS = 600;
 /** So that tap's own timeout, which names the case, comes first. */
@@ -64,15 +62,15 @@ export function digest(output, ok) {
 
 /** The test files under a folder, with those first that are likely to take longest, so that none ends the run alone. */
 export function testFiles(folder = "test") {
-  const rank = (file) => SLOW_FILES.findLastIndex((start) => file.startsWith(start));
+  const rank = (file) => Number(/^test\/(?:system|slow|package)\//.test(file));
   const size = (file) => statSync(join(ROOT, file)).size;
   return filesUnder(folder)
     .filter((file) => file.endsWith(".test.js"))
     .sort((one, other) => rank(other) - rank(one) || size(other) - size(one));
 }
 
-/** These need the benchmark's packages and its load generator. */
-export const isBenchTest = (file) => file.startsWith("test/bench/");
+/** `npm run prove -- slow` runs these, and CI does not. */
+export const isSlowTest = (file) => file.startsWith("test/slow/");
 
 /** Without tap's runner, which compiles its plugins on a new checkout and puts loaders into every file's process. */
 export async function runTap(tally, files, node = process.execPath) {
@@ -86,7 +84,7 @@ export async function runTap(tally, files, node = process.execPath) {
   const failures = [];
   async function runFile(file) {
     // Every process would load these at its start. Only npm needs them, to reach a registry.
-    const ownEnv = file.startsWith("test/package/") ? env : { ...env, NODE_EXTRA_CA_CERTS: undefined };
+    const ownEnv = /^test\/(?:package|slow)\//.test(file) ? env : { ...env, NODE_EXTRA_CA_CERTS: undefined };
     // Linux may share the processor out by session, and then files in one session would starve beside their daemons.
     const run = await capture([node, resolve(ROOT, file)], { env: ownEnv, limitMs, detached: true });
     const counts = countTap(run.output);

@@ -1,12 +1,10 @@
-// `npm test` runs everything. `npm test -- PATH…` runs only those files or folders.
+// `npm test` runs all but the slow tests. `npm test -- PATH…` runs only those files or folders.
 import { statSync } from "node:fs";
-import { availableParallelism } from "node:os";
 import { relative, resolve } from "node:path";
-import { buildTraffic, fromNpm } from "../bench/harness/tools.js";
 import { ensureNatsServer } from "./nats-server.js";
 import { quit, ROOT, say } from "./project.js";
 import { setUp } from "./steps.js";
-import { isBenchTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
+import { isSlowTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
 
 function filesAt(path) {
   const found = statSync(path, { throwIfNoEntry: false });
@@ -18,20 +16,13 @@ function filesAt(path) {
 }
 
 const paths = process.argv.slice(2);
-const chosen = paths.length > 0 ? paths.flatMap(filesAt) : testFiles();
+const files = paths.length > 0 ? paths.flatMap(filesAt) : testFiles().filter((file) => !isSlowTest(file));
 const hasAddon = await setUp();
 await ensureNatsServer().catch((error) => quit(error.message));
-// The benchmark's load generator needs what the addon does, and a core of its own.
-const hasTwoCores = availableParallelism() > 1;
-const files = chosen.filter((file) => (hasAddon && hasTwoCores) || !isBenchTest(file));
-if (files.some(isBenchTest))
-  await Promise.all([fromNpm(), buildTraffic("debug")]).catch((error) => quit(error.message));
 
 const tally = new Tally();
 const failures = await runTap(tally, files);
-if (!hasAddon)
-  say("there is no addon, so its own tests, those on the native transport and the benchmark's were SKIPPED");
+if (!hasAddon) say("there is no addon, so its own tests and those on the native transport were SKIPPED");
 else if (paths.length === 0) console.log((await runCargoTests(tally)).output);
-if (!hasTwoCores) say("there is one core, so the benchmark's tests were SKIPPED");
 if (failures.length > 0) console.log(`Failed: ${failures.join("; ")}`);
 tally.finish();

@@ -28,4 +28,8 @@ jobs:
           node-version: 20
           cache: npm
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/router2g/cargo
+          key: cargo-${{ env.RUSTUP_TOOLCHAIN }}-${{ hashFiles('**/Cargo.lock') }}
       - run: .ci/run

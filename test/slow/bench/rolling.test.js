@@ -1,6 +1,6 @@
 import t from "tap";
-import { TRANSPORTS } from "../../testkit/transports.js";
-import { runTiny } from "./tiny-run.js";
+import { TRANSPORTS } from "../../../testkit/transports.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("a rolling deploy closes every WebSocket with 1012, and fails no request", async (t) => {
   const { name } = TRANSPORTS.find(({ skip }) => !skip);

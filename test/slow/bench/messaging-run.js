@@ -1,4 +1,4 @@
-import { runTiny } from "./tiny-run.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 /** Runs fanout or pubsub at its tiny size, asserts what must hold of both, and returns the results. */
 export async function runMessaging(t, scenario) {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import t from "tap";
 import { WebSocket, WebSocketServer } from "ws";
-import { Testbed } from "../../bench/harness/testbed.js";
+import { Testbed } from "../../../bench/harness/testbed.js";
 
 /** Gives `use` a load generator that is aimed at an app which answers each message by `onMessage`. */
 async function againstApp(t, onMessage, plan, use) {

@@ -1,6 +1,6 @@
 import t from "tap";
-import { TRANSPORTS } from "../../testkit/transports.js";
-import { runTiny } from "./tiny-run.js";
+import { TRANSPORTS } from "../../../testkit/transports.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("every bystander is served beside every burden", async (t) => {
   const { name } = TRANSPORTS.find(({ skip }) => !skip);

@@ -1,6 +1,6 @@
 import t from "tap";
-import { markTooFast } from "../../bench/scenarios/idle.js";
-import { runTiny } from "./tiny-run.js";
+import { markTooFast } from "../../../bench/scenarios/idle.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("idle grows in steps, and accounts for a message on every connection", async (t) => {
   const { data, charts } = await runTiny(t, "idle");

@@ -1,6 +1,6 @@
 import t from "tap";
-import { ratioOf } from "../../bench/scenarios/latency.js";
-import { runTiny } from "./tiny-run.js";
+import { ratioOf } from "../../../bench/scenarios/latency.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("latency runs every case", async (t) => {
   const { cases } = (await runTiny(t, "latency")).data;

@@ -1,9 +1,9 @@
 import t from "tap";
-import { causeOf, wasTurnedAway } from "../../prove/chaos/verdict.js";
-import { BodyCheck, downloadOf } from "../../prove/load/content.js";
-import { FrameReader, FrameWriter } from "../../prove/load/frames.js";
-import { MessageCheck, MessageWriter } from "../../prove/load/messages.js";
-import { ALLOWANCE, keptDescriptors, keptMemory } from "../../prove/soak/verdict.js";
+import { causeOf, wasTurnedAway } from "../../../prove/chaos/verdict.js";
+import { BodyCheck, downloadOf } from "../../../prove/load/content.js";
+import { FrameReader, FrameWriter } from "../../../prove/load/frames.js";
+import { MessageCheck, MessageWriter } from "../../../prove/load/messages.js";
+import { ALLOWANCE, keptDescriptors, keptMemory } from "../../../prove/soak/verdict.js";
 
 function messagesOf(id) {
   const frames = new FrameWriter("client");

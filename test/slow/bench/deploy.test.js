@@ -1,5 +1,5 @@
 import t from "tap";
-import { runTiny } from "./tiny-run.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("deploy shows an upgrade that closes nothing, and a stop that drops nothing", async (t) => {
   const { results } = (await runTiny(t, "deploy")).data;

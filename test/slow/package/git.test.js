@@ -11,8 +11,8 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { ROOT, temporaryDirectory } from "../../testkit/index.js";
-import { assertRoutes, copySources, install, mustRun, NEEDS_ADDON, runIn } from "./support.js";
+import { ROOT, temporaryDirectory } from "../../../testkit/index.js";
+import { assertRoutes, copySources, install, mustRun, NEEDS_ADDON, runIn } from "../../package/support.js";
 
 t.setTimeout(600_000);
 

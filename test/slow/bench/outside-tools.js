@@ -1,8 +1,8 @@
 // What the tests of battle and slam share.
 import { once } from "node:events";
-import { Testbed } from "../../bench/harness/testbed.js";
-import { fromNpm } from "../../bench/harness/tools.js";
-import { Stage } from "../../bench/tools/stage.js";
+import { Testbed } from "../../../bench/harness/testbed.js";
+import { fromNpm } from "../../../bench/harness/tools.js";
+import { Stage } from "../../../bench/tools/stage.js";
 
 /** Gives `measure` a stage on which `server` stands where the proxy would. */
 export async function withFaultyProxy(app, server, measure) {

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import t from "tap";
 import { WebSocketServer } from "ws";
-import { Program } from "../../bench/harness/program.js";
-import { fromNpm } from "../../bench/harness/tools.js";
-import { Crowd } from "../../bench/messaging/crowd.js";
-import { Inbox, stamp } from "../../bench/messaging/stamps.js";
+import { Program } from "../../../bench/harness/program.js";
+import { fromNpm } from "../../../bench/harness/tools.js";
+import { Crowd } from "../../../bench/messaging/crowd.js";
+import { Inbox, stamp } from "../../../bench/messaging/stamps.js";
 
 function verdicts(arrivals) {
   const seen = [];

@@ -1,8 +1,8 @@
 import t from "tap";
-import { check } from "../../prove/boundaries/check.js";
-import { Scope } from "../../prove/scope.js";
-import { temporaryDirectory } from "../../testkit/files.js";
-import { eachTransport } from "../../testkit/transports.js";
+import { check } from "../../../prove/boundaries/check.js";
+import { Scope } from "../../../prove/scope.js";
+import { temporaryDirectory } from "../../../testkit/files.js";
+import { eachTransport } from "../../../testkit/transports.js";
 
 /** Go's take too long to build. */
 const BACKENDS = ["node", "nginx", "scripted", "scripted-h2"];

@@ -1,9 +1,9 @@
 import { createServer } from "node:http";
 import t from "tap";
 import { WebSocket, WebSocketServer } from "ws";
-import { runThor } from "../../bench/scenarios/battle.js";
+import { runThor } from "../../../bench/scenarios/battle.js";
 import { withFaultyProxy } from "./outside-tools.js";
-import { runTiny } from "./tiny-run.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("battle carries every connection, plain and over TLS", async (t) => {
   const { errors, data } = await runTiny(t, "battle");

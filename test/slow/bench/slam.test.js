@@ -1,9 +1,9 @@
 import { createServer } from "node:net";
 import t from "tap";
-import { PAGES } from "../../bench/apps/pages.js";
-import { runSlam } from "../../bench/scenarios/slam.js";
+import { PAGES } from "../../../bench/apps/pages.js";
+import { runSlam } from "../../../bench/scenarios/slam.js";
 import { withFaultyProxy } from "./outside-tools.js";
-import { runTiny } from "./tiny-run.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.jobs = 3;
 

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import t from "tap";
-import { shrink } from "../../prove/fuzz/engine/shrink.js";
-import { GUIDES } from "../../prove/fuzz/parts.js";
-import { ROOT, temporaryDirectory } from "../../testkit/files.js";
+import { shrink } from "../../../prove/fuzz/engine/shrink.js";
+import { GUIDES } from "../../../prove/fuzz/parts.js";
+import { ROOT, temporaryDirectory } from "../../../testkit/files.js";
 
 const node = (script, ...args) => promisify(execFile)(process.execPath, [join(ROOT, "prove", script), ...args]);
 

@@ -1,5 +1,5 @@
 import t from "tap";
-import { runTiny } from "./tiny-run.js";
+import { runTiny } from "../../bench/tiny-run.js";
 
 t.test("busy echoes every message at each size, and reports the growth", async (t) => {
   const { connections, messages, results } = (await runTiny(t, "busy")).data;

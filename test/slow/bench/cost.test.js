@@ -4,11 +4,11 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import t from "tap";
-import { freePorts } from "../../bench/harness/program.js";
-import { Testbed } from "../../bench/harness/testbed.js";
-import { BENCH } from "../../bench/harness/tools.js";
-import { cleanEnvironment } from "../../testkit/processes.js";
-import { survivorsOf } from "./tiny-run.js";
+import { freePorts } from "../../../bench/harness/program.js";
+import { Testbed } from "../../../bench/harness/testbed.js";
+import { BENCH } from "../../../bench/harness/tools.js";
+import { cleanEnvironment } from "../../../testkit/processes.js";
+import { survivorsOf } from "../../bench/tiny-run.js";
 
 t.jobs = 3;
 

@@ -2,9 +2,9 @@ import { appendFileSync, existsSync, readdirSync, rmSync, writeFileSync } from "
 import { join } from "node:path";
 import t from "tap";
 import { thisPlatform } from "#lib/transport/addon-platform";
-import { keepAsPrebuilt } from "../../scripts/prebuilt.js";
-import { FOREIGN } from "./libraries.js";
-import { copyBuiltCheckout, mustRun, NEEDS_ADDON, newProject, runIn, withoutCompilers } from "./support.js";
+import { keepAsPrebuilt } from "../../../scripts/prebuilt.js";
+import { FOREIGN } from "../../package/libraries.js";
+import { copyBuiltCheckout, mustRun, NEEDS_ADDON, newProject, runIn, withoutCompilers } from "../../package/support.js";
 
 t.setTimeout(600_000);
 

@@ -2,9 +2,9 @@ import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { thisPlatform } from "#lib/transport/addon-platform";
-import { filesUnder } from "../../scripts/project.js";
-import { request } from "../../testkit/index.js";
-import { FOREIGN } from "./libraries.js";
+import { filesUnder } from "../../../scripts/project.js";
+import { request } from "../../../testkit/index.js";
+import { FOREIGN } from "../../package/libraries.js";
 import {
   assertRoutes,
   copyBuiltCheckout,
@@ -15,7 +15,7 @@ import {
   runIn,
   spawnIn,
   withoutCompilers,
-} from "./support.js";
+} from "../../package/support.js";
 
 t.setTimeout(600_000);
 
