@@ -1,5 +1,6 @@
 // Sticky sessions: a cookie beside the app's own names the instance that began the session.
 import { createHash } from "node:crypto";
+import { parseCookie, parseSetCookie, type SetCookie } from "cookie";
 import type { StickySettings } from "../config/settings.js";
 import type { FieldLines, Fields } from "../protocols/http/fields.js";
 import { Field } from "../protocols/http/known-fields.js";
@@ -13,15 +14,10 @@ const PIN = "__VCAP_ID__";
 const NEGOTIATE = /(?:^|,) *negotiate(?:$|[ ,])/i;
 const NEGOTIATION_SECONDS = 60;
 const DIGEST_BYTES = 12;
-const SAME_SITE = ["Lax", "Strict", "None"];
+const SAME_SITE = { lax: "Lax", strict: "Strict", none: "None" };
+const AS_SENT = { decode: (value: string) => value };
 
-interface Lifetime {
-  expires?: string;
-  maxAge?: number;
-  isSecure?: boolean;
-  sameSite?: string;
-  isPartitioned?: boolean;
-}
+type Lifetime = Omit<SetCookie, "name" | "value">;
 
 const addressDigests = new WeakMap<Backend, string>();
 
@@ -62,11 +58,6 @@ function idOrDigestOf({ spec, backend }: Endpoint): string {
   return digest;
 }
 
-function splitPair(text: string): [name: string, value: string] {
-  const equals = text.indexOf("=");
-  return equals === -1 ? [text.trim(), ""] : [text.slice(0, equals).trim(), text.slice(equals + 1).trim()];
-}
-
 /** An instance's id comes from the bus, and may hold what would end a cookie's value. */
 function escapeValue(text: string): string {
   return text.replace(/[ ",;\\%]/g, (character) => encodeURIComponent(character));
@@ -77,53 +68,42 @@ function unescapeValue(text: string): string {
 }
 
 function pinOf(fields: Fields, settings: StickySettings): Pin | null {
-  const { cookies: sessionNames, negotiate } = settings;
   if (!fields.has(Field.Cookie) || !fields.mentions(PIN)) return null;
-  const cookies = fields.each(Field.Cookie).flatMap((line) => line.split(";").map(splitPair));
-  // A browser sends the cookie with the longest path first.
-  const value = cookies.find(([name]) => name === PIN)?.[1];
-  const isBinding = negotiate && NEGOTIATE.test(fields.named("authorization") ?? "");
-  if (!value || !(isBinding || cookies.some(([name]) => sessionNames.includes(name)))) return null;
+  // Of two with one name it keeps the first, which is the one with the longer path.
+  const cookies = parseCookie(fields.each(Field.Cookie).join(";"), AS_SENT);
+  const value = cookies[PIN];
+  const isBinding = settings.negotiate && NEGOTIATE.test(fields.named("authorization") ?? "");
+  if (!value || !(isBinding || settings.cookies.some((name) => cookies[name] !== undefined))) return null;
   return { label: pinLabel(settings), value: unescapeValue(value), isBinding };
 }
 
 /** How long the cookie that pins the client should last, if this response is to set it. */
 function pinLifetime(response: Fields, hasMoved: boolean, settings: StickySettings): Lifetime | null {
   if (!response.has(Field.SetCookie) && !hasMoved && !settings.negotiate) return null;
-  const cookies = response.each(Field.SetCookie).map((line) => line.split(";").map(splitPair));
-  if (cookies.some(([[name]]) => name === PIN)) return null;
+  const cookies = response.each(Field.SetCookie).map((line) => parseSetCookie(line, AS_SENT));
+  if (cookies.some(({ name }) => name === PIN)) return null;
   if (settings.negotiate && NEGOTIATE.test(response.named("www-authenticate") ?? "")) {
-    return { maxAge: NEGOTIATION_SECONDS, sameSite: "Strict" };
+    return { maxAge: NEGOTIATION_SECONDS, sameSite: "strict" };
   }
   // The last is the one that the client keeps.
-  const session = cookies.findLast(([[name]]) => settings.cookies.includes(name));
-  return session ? lifetimeOf(session.slice(1)) : hasMoved ? {} : null;
-}
-
-function lifetimeOf(pairs: [string, string][]): Lifetime {
-  const attributes = new Map(pairs.map(([name, value]) => [name.toLowerCase(), value.toLowerCase()]));
-  const expires = new Date(attributes.get("expires") ?? NaN);
-  return {
-    expires: Number.isNaN(expires.getTime()) ? undefined : expires.toUTCString(),
-    maxAge: /^(?:0+|-\d+)$/.test(attributes.get("max-age") ?? "") ? 0 : undefined,
-    isSecure: attributes.has("secure"),
-    sameSite: SAME_SITE.find((mode) => mode.toLowerCase() === attributes.get("samesite")),
-    isPartitioned: attributes.has("partitioned"),
-  };
+  const session = cookies.findLast(({ name }) => settings.cookies.includes(name));
+  if (session === undefined) return hasMoved ? {} : null;
+  // As in gorouter, `Max-Age` is copied only where it deletes the cookie.
+  return { ...session, maxAge: (session.maxAge ?? 1) <= 0 ? 0 : undefined };
 }
 
 /** `path` is the route's, as the request spelt it: a browser compares it exactly. */
 function pinLine(instanceId: string, path: string, lifetime: Lifetime, settings: StickySettings): FieldLines {
-  const { expires, maxAge, isSecure, sameSite, isPartitioned } = lifetime;
+  const { expires, maxAge, secure, sameSite, partitioned } = lifetime;
   const parts = [
     `Set-Cookie: ${PIN}=${escapeValue(instanceId)}`,
     `Path=${path.replace(/\/[^/]*;.*/, "") || "/"}`,
-    expires && `Expires=${expires}`,
+    expires && `Expires=${expires.toUTCString()}`,
     maxAge !== undefined && `Max-Age=${maxAge}`,
     "HttpOnly",
-    (isSecure || settings.secure) && "Secure",
-    sameSite && `SameSite=${sameSite}`,
-    isPartitioned && "Partitioned",
+    (secure || settings.secure) && "Secure",
+    typeof sameSite === "string" && `SameSite=${SAME_SITE[sameSite]}`,
+    partitioned && "Partitioned",
   ];
   return `${parts.filter(Boolean).join("; ")}\r\n`;
 }

@@ -1,4 +1,5 @@
 // Which responses are compressed, and what that does to their fields.
+import Negotiator from "negotiator";
 import type { GzipSettings } from "../../config/settings.js";
 import { findValue, withoutNames, type FieldLines } from "../../protocols/http/fields.js";
 import { splitList } from "../../protocols/http/grammar.js";
@@ -50,9 +51,9 @@ function isOfType(type: string, pattern: string): boolean {
 
 function takesGzip({ fields, protocol }: RequestHead): boolean {
   if (protocol === "HTTP/1.0" || fields.named("range") !== null) return false;
-  const offers = splitList(fields.named("accept-encoding")?.toLowerCase() ?? "");
-  const offer = offers.find((one) => /^(?:x-)?gzip(?:$|[ \t;])/.test(one)) ?? offers.find((one) => one.startsWith("*"));
-  return offer !== undefined && !/;[ \t]*q=0(?:\.0*)?$/.test(offer);
+  // RFC 9110 §8.4.1.3 makes the two names one.
+  const offers = (fields.named("accept-encoding") ?? "").replace(/x-gzip/gi, "gzip");
+  return new Negotiator({ headers: { "accept-encoding": offers } }).encoding(["gzip"]) !== undefined;
 }
 
 function withVary(lines: FieldLines): FieldLines {
