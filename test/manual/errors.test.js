@@ -3,7 +3,7 @@ import { FAILURES } from "#lib/proxy/failures";
 import { codeSpans, tableRows } from "../../scripts/markdown.js";
 import { readPage } from "../../testkit/manual.js";
 
-const rows = tableRows(readPage("docs/errors.md")).filter((row) => row.Status);
+const rows = tableRows(readPage("docs/reference.md")).filter((row) => row.Status);
 
 t.test("the page has every failure and no other", async (t) => {
   t.strictSame(rows.map((row) => codeSpans(row.Cause)[0]).sort(), Object.keys(FAILURES).sort());

@@ -6,6 +6,7 @@ import { filesUnder, ROOT } from "../../scripts/project.js";
 import { readPage } from "../../testkit/manual.js";
 
 const manual = filesUnder("docs").filter((file) => file.endsWith(".md"));
+const pages = ["README.md", "examples/README.md", "bench/README.md", "prove/README.md", ...manual];
 const prose = (page) => readPage(page).replace(/^ *```.*?^ *```$/gms, "");
 
 function linksIn(page) {
@@ -35,7 +36,7 @@ function resolves(page, link) {
 }
 
 t.test("every relative link and anchor resolves", async (t) => {
-  for (const page of ["README.md", "examples/README.md", ...manual]) {
+  for (const page of pages) {
     const broken = linksIn(page).filter((link) => !resolves(page, link));
     t.strictSame(broken, [], page);
   }
@@ -43,15 +44,16 @@ t.test("every relative link and anchor resolves", async (t) => {
 
 t.test("the README links every page", async (t) => {
   const linked = linksIn("README.md");
-  const missing = manual.filter((page) => dirname(page) === "docs" && !linked.includes(page));
+  const missing = manual.filter((page) => !linked.includes(page));
   t.strictSame(missing, []);
 });
 
 t.test("every source file and folder that a page names exists", async (t) => {
-  const named = manual.flatMap(
-    (page) => prose(page).match(/(?<=`)(?:lib|test|scripts|native\/src)\/[\w./-]*(?=`)/g) ?? [],
+  const named = pages.flatMap(
+    (page) =>
+      prose(page).match(/(?<=`)(?:lib|test|scripts|prove|bench(?!\/results)|native\/src)\/[\w./-]*(?=`)/g) ?? [],
   );
-  t.ok(named.includes("lib/processes/keeper/"));
+  t.ok(named.includes("bench/rows.js"));
   t.strictSame(
     named.filter((path) => !existsSync(join(ROOT, path))),
     [],
