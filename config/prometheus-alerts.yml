@@ -1,4 +1,4 @@
-# Alert rules for a scrape job named router2g. docs/monitoring.md describes the series.
+# Alert rules for a scrape job named router2g. docs/reference.md describes the series.
 # The thresholds are starting points: fit them to your traffic.
 groups:
   - name: router2g

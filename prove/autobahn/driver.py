@@ -1,4 +1,4 @@
-"""Runs wstest, under Python 2.7, with the plan in its spec file. docs/prove/autobahn.md says what this changes."""
+"""Runs wstest, under Python 2.7, with the plan in its spec file. prove/README.md says what this changes."""
 import json
 import random
 

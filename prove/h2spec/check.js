@@ -20,7 +20,7 @@ import { CASES, installSuite, runSuite, VERSION } from "./suite.js";
 const ENGINE = "node:http2";
 /** Some cases race with the response. One counts as passed only if it passes every time. */
 const ROUNDS = { tiny: 1, usual: 3, full: 20 };
-/** docs/prove/h2spec.md explains each. */
+/** prove/README.md explains each. */
 const KNOWN = ["5.1/8", "5.1/9", "5.1/11", "5.1/12", "5.1.1/2", "6.7/2", "6.9.1/2"].map((id) => `http2/${id}`);
 /** On a port that also speaks HTTP/1.1, a wrong preface is a bad request in that. The engine alone has no such port. */
 const WRONG_PREFACE = "http2/3.5/2";

@@ -49,7 +49,7 @@ pub fn run(tape: &mut Tape) {
     }
 }
 
-/// As `docs/handover.md` has it.
+/// As `docs/architecture.md` has it.
 fn valid_record(tape: &mut Tape) -> Vec<u8> {
     let mut writer = Writer::default();
     for _ in 0..4 {

@@ -1,4 +1,4 @@
-//! Takes tunnels out of this reactor, and puts them into it. `docs/handover.md` has the format.
+//! Takes tunnels out of this reactor, and puts them into it. `docs/architecture.md` has the format.
 
 use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};

@@ -1,4 +1,4 @@
-// How an old worker gives tunnels to a new one, which may be of another release. `docs/handover.md` has the format.
+// How an old worker gives tunnels to a new one, which may be of another release. `docs/architecture.md` has the format.
 import { readdirSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";

@@ -1,4 +1,4 @@
-//! A moved connection as bytes, for the process that takes it over. `docs/handover.md` has the format.
+//! A moved connection as bytes, for the process that takes it over. `docs/architecture.md` has the format.
 
 use rustls::Side;
 use rustls::crypto::tls13::OkmBlock;
