@@ -13,7 +13,7 @@ process.prependListener("exit", () => {
   for (const program of running) program.killGroup();
 });
 // Each program has a process group of its own, which a signal to the test would otherwise miss.
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"]) {
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM"]) {
   process.once(signal, () => process.exit(128 + constants.signals[signal]));
 }
 
@@ -36,17 +36,22 @@ export class Program {
   logs = [];
   /** `{ code, signal }` once it has exited. */
   result;
-  #closed = false;
+  /** `stdout` and `stderr` as readline interfaces, where they are piped. */
+  lines = {};
+  /** Whether it has exited and its output is complete. */
+  isClosed = false;
   #changes = new Changes();
 
-  /** `stdout` may be a file descriptor, and `stdin` a pipe. */
-  constructor(command, args, { env, cwd, stdin = "ignore", stdout = "pipe" } = {}) {
+  /** `stdout` may be a file descriptor, and `stdin` a pipe. Without `keepsOutput`, output goes only to `lines`. */
+  constructor(command, args, { env, cwd, stdin = "ignore", stdout = "pipe", keepsOutput = true } = {}) {
     const stdio = [stdin, stdout, "pipe"];
     this.child = spawn(command, args, { env: cleanEnvironment(env), cwd, stdio, detached: true });
-    this.pid = this.child.pid;
+    this.pid = this.group = this.child.pid;
     running.add(this);
-    this.#follow("stdout");
-    this.#follow("stderr");
+    for (const name of ["stdout", "stderr"].filter((name) => this.child[name])) {
+      this.lines[name] = createInterface({ input: this.child[name] });
+      if (keepsOutput) this.#record(name);
+    }
     this.child.on("error", (error) => (this.stderr += `${error.message}\n`));
     this.child.on("exit", (code, signal) => {
       this.result = { code, signal };
@@ -54,15 +59,13 @@ export class Program {
     });
     this.child.on("close", (code, signal) => {
       this.result ??= { code, signal };
-      this.#closed = true;
+      this.isClosed = true;
       this.#changes.notify();
     });
   }
 
-  #follow(name) {
-    const input = this.child[name];
-    if (!input) return;
-    createInterface({ input }).on("line", (line) => {
+  #record(name) {
+    this.lines[name].on("line", (line) => {
       this[name] += `${line}\n`;
       if (line.startsWith("{") && line.endsWith("}")) {
         try {
@@ -75,7 +78,7 @@ export class Program {
     });
   }
 
-  #lastWords() {
+  #lastOutput() {
     return `\n${this.stdout.slice(-1500)}${this.stderr.slice(-1500)}`;
   }
 
@@ -83,12 +86,12 @@ export class Program {
     return this.#changes.until(
       () => {
         const found = probe();
-        if (found === undefined && this.#closed) {
-          throw new Error(`exited with ${this.result.signal ?? this.result.code} before ${what}${this.#lastWords()}`);
+        if (found === undefined && this.isClosed) {
+          throw new Error(`exited with ${this.result.signal ?? this.result.code} before ${what}${this.#lastOutput()}`);
         }
         return found;
       },
-      () => what + this.#lastWords(),
+      () => what + this.#lastOutput(),
       patience,
     );
   }
@@ -116,7 +119,7 @@ export class Program {
 
   /** Waits until it has exited and its output is complete. */
   async exited({ patience } = {}) {
-    await this.#waitFor(() => (this.#closed ? true : undefined), "its exit", patience);
+    await this.#waitFor(() => (this.isClosed ? true : undefined), "its exit", patience);
     return { ...this.result, stdout: this.stdout, stderr: this.stderr };
   }
 
@@ -125,9 +128,9 @@ export class Program {
   }
 
   killGroup() {
-    if (!running.delete(this) || this.pid === undefined) return;
+    if (!running.delete(this) || this.group === undefined) return;
     try {
-      process.kill(-this.pid, "SIGKILL");
+      process.kill(-this.group, "SIGKILL");
     } catch (error) {
       if (error.code !== "ESRCH") throw error;
     }

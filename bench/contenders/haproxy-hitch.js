@@ -1,6 +1,5 @@
-import { fromDebian } from "../harness/debian.js";
 import { freePorts } from "../harness/program.js";
-import { run } from "../harness/tools.js";
+import { fromDebian, run } from "../harness/tools.js";
 import { haproxy } from "./haproxy.js";
 import { writeConfiguration } from "./template.js";
 

@@ -1,9 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fromDebian } from "../harness/debian.js";
 import { Failure } from "../harness/failure.js";
 import { progress } from "../harness/progress.js";
-import { run } from "../harness/tools.js";
+import { fromDebian, run } from "../harness/tools.js";
 import { idleRoutes } from "./idle-routes.js";
 import { layoutOf } from "./processes.js";
 import { writeConfiguration } from "./template.js";

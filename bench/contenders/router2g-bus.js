@@ -24,7 +24,7 @@ export async function startBus(testbed) {
   const server = testbed.launch("nats-server", [await natsServer(), "-a", "127.0.0.1", "-p", String(port)]);
   // The server cuts off a subscriber that falls too far behind, and drops what it held for it.
   const cutOffs = [];
-  server.errorOutput.on("line", (line) => cutOffs.push(...(line.match(/Slow Consumer.*/) ?? [])));
+  server.lines.stderr.on("line", (line) => cutOffs.push(...(line.match(/Slow Consumer.*/) ?? [])));
   await server.untilListening(port);
   const url = `nats://127.0.0.1:${port}`;
   // No heartbeats follow, so the routes must outlast the run.

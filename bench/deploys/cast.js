@@ -15,7 +15,7 @@ export const sum = (counts) => Object.values(counts).reduce((total, one) => tota
 /**
  * @param {import("../harness/testbed.js").Testbed} testbed
  * @param {(port: number) => string[]} [wrapper] a command that runs the rest
- * @returns {Promise<{program: import("../harness/program.js").Program, port: number, address: string}>}
+ * @returns {Promise<{program: import("../harness/program.js").MeasuredProgram, port: number, address: string}>}
  */
 export async function startApp(testbed, wrapper = () => []) {
   const [port] = await freePorts(1);
@@ -36,7 +36,7 @@ export function doorOf({ host, port, tlsPort, cert }) {
 /**
  * @param {import("../harness/testbed.js").Testbed} testbed
  * @param {import("./clients.js").Plan} plan
- * @returns {Promise<import("../harness/program.js").Program>} once its WebSockets are open
+ * @returns {Promise<import("../harness/program.js").MeasuredProgram>} once its WebSockets are open
  */
 export async function startClients(testbed, plan) {
   const program = testbed.launch("the load", [

@@ -10,7 +10,7 @@ export async function obey(orders) {
 }
 
 /**
- * @param {import("../harness/program.js").Program} program
+ * @param {import("../harness/program.js").MeasuredProgram} program
  * @param {string} order
  * @param {object} [details]
  */
@@ -19,7 +19,7 @@ export async function tell(program, order, details) {
   return nextAnswer(program);
 }
 
-/** @param {import("../harness/program.js").Program} program */
+/** @param {import("../harness/program.js").MeasuredProgram} program */
 export async function nextAnswer(program) {
   return JSON.parse(await program.nextLine((line) => /^\{("answer"|\})/.test(line))).answer;
 }

@@ -52,7 +52,7 @@ export class Load {
   /** @type {Map<string, number>} Counts by cause, over all bursts. */
   #errors = new Map();
 
-  /** @param {import("./program.js").Program} program */
+  /** @param {import("./program.js").MeasuredProgram} program */
   constructor(program) {
     this.#program = program;
   }

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { join } from "node:path";
 import { Failure } from "./failure.js";
-import { endProgramsOnExit, Program } from "./program.js";
+import { MeasuredProgram } from "./program.js";
 import { progress } from "./progress.js";
 import { buildTraffic, ROOT } from "./tools.js";
 
@@ -29,10 +29,9 @@ async function backendOf(scenario) {
  * @returns {Promise<never>}
  */
 export async function serve(scenario, port) {
-  endProgramsOnExit();
-  const backend = new Program("the backend", [...(await backendOf(scenario)), "--port", String(port)]);
+  const backend = new MeasuredProgram("the backend", [...(await backendOf(scenario)), "--port", String(port)]);
   await backend.untilLine((line) => line.includes(String(port)));
   progress(`The backend of ${scenario} is on 127.0.0.1:${port}. Route your router to it; Ctrl-C stops it.`);
-  await once(backend.output, "close");
+  await once(backend.lines.stdout, "close");
   throw new Failure("the backend ended.");
 }

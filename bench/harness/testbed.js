@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { CONTENDERS } from "../contenders/index.js";
 import { encodePlan, Load } from "./load.js";
 import { chooseCores } from "./machine.js";
-import { endProgramsOnExit, freePorts, Program } from "./program.js";
+import { freePorts, MeasuredProgram } from "./program.js";
 import { buildTraffic, makeCertificate } from "./tools.js";
 
 export const HOST = "app.bench.test";
@@ -27,7 +27,7 @@ export const HOST = "app.bench.test";
  * @property {number} workers
  * @property {string} [accessLog] the file to log requests to
  * @property {number} routes how many other hosts it must know, which get no traffic
- * @property {(command: string[], env?: object) => Program} launch
+ * @property {(command: string[], env?: object) => MeasuredProgram} launch
  */
 
 /**
@@ -39,14 +39,15 @@ export const HOST = "app.bench.test";
  * @property {() => Promise<void>} stop for one that must end before the testbed does
  */
 
-/** @type {Promise<{traffic: string, scratch: string, certificate: {cert: string, key: string}}> | undefined} */
+/** @type {Promise<{scratch: string, certificate: {cert: string, key: string}}> | undefined} */
 let prepared;
+/** @type {Promise<string> | undefined} */
+let built;
 
 async function prepare() {
-  endProgramsOnExit();
   const scratch = mkdtempSync(join(tmpdir(), "router2g-bench-"));
   process.on("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
-  return { scratch, traffic: await buildTraffic(), certificate: await makeCertificate(scratch) };
+  return { scratch, certificate: await makeCertificate(scratch) };
 }
 
 /** Last first: with its clients gone, a proxy has nothing to drain. */
@@ -64,9 +65,9 @@ export class Testbed {
   /** @type {{cert: string, key: string}} */
   certificate;
   folder = "";
-  /** @type {Program[]} */
+  /** @type {MeasuredProgram[]} */
   #programs = [];
-  /** @type {Program[]} */
+  /** @type {MeasuredProgram[]} */
   #backendPrograms = [];
   /** @type {Map<string, {flags: string[], pinned: boolean}>} How each traffic backend was started, by address. */
   #recipes = new Map();
@@ -75,11 +76,13 @@ export class Testbed {
    * Stops everything on the testbed once `measure` has ended.
    * @template T
    * @param {(testbed: Testbed) => Promise<T>} measure
-   * @param {{backends?: number, flags?: string[], pinned?: boolean}} [options] the traffic backends to start
+   * @param {{backends?: number, flags?: string[], pinned?: boolean, needsTraffic?: boolean}} [options] the traffic
+   *   backends to start, and whether that program is needed at all
    * @returns {Promise<T>}
    */
-  static async use(measure, { backends = 1, flags = [], pinned = true } = {}) {
-    const { traffic, certificate, scratch } = await (prepared ??= prepare());
+  static async use(measure, { backends = 1, flags = [], pinned = true, needsTraffic = true } = {}) {
+    const traffic = needsTraffic ? await (built ??= buildTraffic()) : undefined;
+    const { certificate, scratch } = await (prepared ??= prepare());
     const folder = mkdtempSync(join(scratch, "testbed-"));
     const testbed = Object.assign(new Testbed(), { traffic, certificate, folder });
     try {
@@ -96,10 +99,10 @@ export class Testbed {
    * @param {string} name
    * @param {string[]} command
    * @param {{core?: number, env?: object}} [options]
-   * @returns {Program}
+   * @returns {MeasuredProgram}
    */
   launch(name, command, options) {
-    const program = new Program(name, command, options);
+    const program = new MeasuredProgram(name, command, options);
     this.#programs.push(program);
     return program;
   }
@@ -108,7 +111,7 @@ export class Testbed {
    * Launches a program whose CPU time counts as the backend's.
    * @param {string[]} command
    * @param {boolean} pinned
-   * @returns {Program}
+   * @returns {MeasuredProgram}
    */
   launchBackend(command, pinned) {
     const program = this.launch("the backend", command, { core: pinned ? this.cores.load : undefined });

@@ -4,6 +4,8 @@ import {
   copyFileSync,
   existsSync,
   mkdirSync,
+  mkdtempSync,
+  readdirSync,
   readFileSync,
   realpathSync,
   renameSync,
@@ -14,6 +16,7 @@ import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { cargoEnvironment } from "../../scripts/addon.js";
+import { reasonOf, unpackDebianPackage } from "../../scripts/debian-package.js";
 import { filesUnder, fingerprint, Stamp } from "../../scripts/project.js";
 import { Failure } from "./failure.js";
 import { progress } from "./progress.js";
@@ -72,6 +75,32 @@ export function fromCondaForge(name, prefix = join(TOOLS, name)) {
     const client = ["micromamba", "mamba", "conda"].find(onPath) ?? "micromamba";
     return run(client, ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", name]);
   });
+}
+
+/**
+ * @param {string} name a server's package
+ * @param {string} [suite] a release of Debian, if not the system's own packages
+ * @returns {Promise<string[]>} the command that runs it
+ */
+export async function fromDebian(name, suite) {
+  const root = join(TOOLS, suite ? `${name}-${suite}` : name);
+  await installOnce(root, name, async () => {
+    progress(`Unpacking ${suite ? `Debian ${suite}'s` : "the system's"} package of ${name}`);
+    const scratch = mkdtempSync(join(TOOLS, "fetching-"));
+    try {
+      renameSync(await unpackDebianPackage(name, scratch, { suite, withLibraries: true }), root);
+    } catch (error) {
+      throw new Failure(reasonOf(error));
+    } finally {
+      rmSync(scratch, { recursive: true });
+    }
+  });
+  const paths = readdirSync(root, { recursive: true });
+  const matching = (pattern) => paths.filter((path) => pattern.test(path)).map((path) => join(root, path));
+  const libraries = matching(/^(usr\/)?lib\/[^/]+-linux-\w+$/).join(delimiter);
+  const [loader] = matching(/^(usr\/)?lib\/[^/]+\/ld-linux[^/]+$/);
+  const program = join(root, "usr/sbin", name);
+  return loader ? [loader, "--library-path", libraries, program] : ["env", `LD_LIBRARY_PATH=${libraries}`, program];
 }
 
 /** @returns {Promise<string>} the folder that holds the packages of bench/package.json */

@@ -38,14 +38,6 @@ export function pidsInGroup(group) {
 }
 
 /**
- * @param {number} pid
- * @returns {boolean}
- */
-export function isRunning(pid) {
-  return liveGroupOf(readProc(`${pid}/stat`)) !== undefined;
-}
-
-/**
  * @param {number[]} pids
  * @returns {number} how many files they have open
  */

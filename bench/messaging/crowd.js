@@ -42,7 +42,7 @@ export class Crowd {
 
   /**
    * @param {Plan} plan
-   * @param {(name: string, command: string[]) => import("../harness/program.js").Program} launch
+   * @param {(name: string, command: string[]) => import("../harness/program.js").MeasuredProgram} launch
    */
   constructor(plan, launch) {
     this.#plan = plan;

@@ -1,3 +1,4 @@
+import { isAlive } from "../../testkit/processes.js";
 import { CONTENDERS, installContenders } from "../contenders/index.js";
 import {
   count,
@@ -17,7 +18,6 @@ import { checkRoom } from "../harness/machine.js";
 import { progress } from "../harness/progress.js";
 import { figure } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
-import { isRunning } from "../harness/usage.js";
 
 const DEFAULTS = {
   tiny: ["native"],
@@ -46,7 +46,7 @@ const CASES = [
  * @returns {Promise<{halfway: number, atEnd: number, goneAfter?: number}>} how many were left, and the seconds to none
  */
 async function watchLeave(pids, { began, drainMs, size }) {
-  const left = () => pids.filter(isRunning).length;
+  const left = () => pids.filter(isAlive).length;
   const leftAt = async (ms) => (await eventually(() => left() === 0, began + ms - Date.now()), left());
   const halfway = await leftAt(drainMs / 2);
   const atEnd = await leftAt(drainMs + MARGIN_MS[size]);
@@ -88,7 +88,7 @@ function runCase(id, { action, hasDeadline }, { websockets, drain, size }) {
     );
     return { id, action, hasDeadline, closes, peak, processes, failedReconnects, visits, finished, errors };
   };
-  return Testbed.use(measure, { backends: 0 });
+  return Testbed.use(measure, { backends: 0, needsTraffic: false });
 }
 
 /**

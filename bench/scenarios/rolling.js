@@ -123,7 +123,7 @@ function roll(id, { size, websockets, drain }) {
     ];
     return { id, name: proxy.name, steps, spread, atClient, errors };
   };
-  return Testbed.use(measure, { backends: 0 });
+  return Testbed.use(measure, { backends: 0, needsTraffic: false });
 }
 
 /**

@@ -1,3 +1,4 @@
+import { isAlive } from "../../testkit/processes.js";
 import { router2g } from "../contenders/router2g.js";
 import {
   count,
@@ -17,7 +18,7 @@ import { eventually } from "../deploys/waiting.js";
 import { progress } from "../harness/progress.js";
 import { figure } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
-import { descriptorsOf, isRunning } from "../harness/usage.js";
+import { descriptorsOf } from "../harness/usage.js";
 import { runOnTransports } from "./on-transports.js";
 
 /** On the portable transport the WebSockets never leave the first workers, so later upgrades show little. */
@@ -72,8 +73,8 @@ class Series {
 
   /** @param {number} patienceMs */
   async untilOldAreGone(patienceMs) {
-    await eventually(() => !this.#replaced.some(isRunning), patienceMs);
-    return new Set(this.#replaced.filter(isRunning)).size;
+    await eventually(() => !this.#replaced.some(isAlive), patienceMs);
+    return new Set(this.#replaced.filter(isAlive)).size;
   }
 
   /**
@@ -177,7 +178,7 @@ function runSeries(id, { size, websockets, drain }) {
     ];
     return { id, name: proxy.name, upgrades: series.upgrades, left, descriptors, atClient, atApp, errors };
   };
-  return Testbed.use(measure, { backends: 0 });
+  return Testbed.use(measure, { backends: 0, needsTraffic: false });
 }
 
 /**

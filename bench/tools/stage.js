@@ -49,7 +49,7 @@ export class Stage {
   proxy;
   patienceMs = PATIENCE_MS;
   #testbed;
-  /** @type {import("../harness/program.js").Program} */
+  /** @type {import("../harness/program.js").MeasuredProgram} */
   #app;
 
   /**

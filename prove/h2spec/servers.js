@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import http2 from "node:http2";
 import { haproxy } from "../../bench/contenders/haproxy.js";
 import { nginx } from "../../bench/contenders/nginx.js";
-import { endProgramsOnExit, freePorts, Program } from "../../bench/harness/program.js";
+import { freePorts, MeasuredProgram } from "../../bench/harness/program.js";
 import { listen } from "../../testkit/backends.js";
 import { startDaemon } from "../../testkit/daemon.js";
 import { temporaryDirectory } from "../../testkit/files.js";
@@ -46,13 +46,12 @@ async function startPeer(contender, { scope, app, certificate }) {
   const version = await contender.install();
   const [port, tlsPort] = await freePorts(2);
   const launch = (command) => {
-    const program = new Program(contender.name, command);
+    const program = new MeasuredProgram(contender.name, command);
     scope.teardown(() => program.stop());
     return program;
   };
   const size = { connections: 1000, workers: 1, cores: 1, routes: 0 };
   const folder = temporaryDirectory();
-  endProgramsOnExit();
   await contender.start({
     host: HOST,
     port,
