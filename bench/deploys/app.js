@@ -1,34 +1,34 @@
 // The app behind the deploy scenarios. It closes nothing in good order, so any clean close is the proxy's work.
 import { createServer } from "node:http";
 import { WebSocketServer } from "ws";
-import { obey } from "./orders.js";
-import { Stutter } from "./stutter.js";
-import { DEFLATE, Talker, Tally } from "./talker.js";
+import { serveCommands } from "../harness/commands.js";
+import { SplitWriter } from "../../testkit/load/split-writer.js";
+import { DEFLATE, Peer, Counters } from "../../testkit/load/peer.js";
 
 /** So that requests are under way whenever something happens. */
-const LONGEST_THOUGHT_MS = 30;
+const LONGEST_DELAY_MS = 30;
 
-const tally = new Tally();
-/** @type {Set<Talker>} */
-const talkers = new Set();
+const counters = new Counters();
+/** @type {Set<Peer>} */
+const peers = new Set();
 const sockets = new WebSocketServer({ noServer: true, clientTracking: false, perMessageDeflate: DEFLATE });
 
 const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-  setTimeout(() => request.pipe(response), Math.random() * LONGEST_THOUGHT_MS);
+  setTimeout(() => request.pipe(response), Math.random() * LONGEST_DELAY_MS);
 });
 
 server.on("upgrade", (request, connection, head) => {
   const script = JSON.parse(new URL(request.url, "http://app").searchParams.get("script"));
-  const stutters = script.manner === "stuttering" ? [new Stutter(connection)] : [];
-  sockets.handleUpgrade(request, stutters[0] ?? connection, head, async (socket) => {
-    const talker = new Talker(socket, { side: "app", script, tally, stutters });
-    talkers.add(talker);
-    await talker.ended;
-    talkers.delete(talker);
+  const splitters = script.manner === "stuttering" ? [new SplitWriter(connection)] : [];
+  sockets.handleUpgrade(request, splitters[0] ?? connection, head, async (socket) => {
+    const peer = new Peer(socket, { side: "app", script, counters, splitters });
+    peers.add(peer);
+    await peer.ended;
+    peers.delete(peer);
   });
 });
 
-const report = () => ({ ...tally, open: talkers.size });
+const report = () => ({ ...counters, open: peers.size });
 
 process.on("SIGTERM", () => {
   console.log(JSON.stringify({ answer: report() }));
@@ -36,8 +36,8 @@ process.on("SIGTERM", () => {
 });
 
 server.listen({ host: "127.0.0.1", port: Number(process.env.PORT), backlog: 4096 });
-await obey({
+await serveCommands({
   report,
-  hurry: () => talkers.forEach((talker) => talker.hurry()),
+  hurry: () => peers.forEach((peer) => peer.hurry()),
   closeIdle: () => server.closeIdleConnections(),
 });

@@ -1,18 +1,18 @@
 // The process that holds the clients of a deploy scenario. Its argument is a Plan, as JSON.
 import { setTimeout as sleep } from "node:timers/promises";
-import { openWebSocket } from "./dial.js";
-import { obey } from "./orders.js";
-import { Tally } from "./talker.js";
-import { eventually, PATIENCE_MS } from "./waiting.js";
-import { Visitors } from "./visitors.js";
+import { openWebSocket, PATIENCE_MS } from "../../testkit/load/dial.js";
+import { serveCommands } from "../harness/commands.js";
+import { Counters } from "../../testkit/load/peer.js";
+import { holdsWithin } from "./waiting.js";
+import { RequestLoad } from "../../testkit/load/requests.js";
 
 /**
  * @typedef {object} Plan
- * @property {import("./dial.js").Door} door
+ * @property {import("../../testkit/load/dial.js").Address} address
  * @property {number} websockets
  * @property {number} everyMs
  * @property {number} [slow] how many of them have a slow reader at one end
- * @property {import("./dial.js").Door} [comeBackTo] where a client goes once it is closed, if anywhere
+ * @property {import("../../testkit/load/dial.js").Address} [comeBackTo] where a client goes once it is closed, if anywhere
  * @property {number} [backOffMs] how long it waits first
  */
 
@@ -21,11 +21,11 @@ const RETRY_MS = 100;
 const MANNERS = ["ordinary", "compressed", "stuttering", "ordinary"];
 
 /** @type {Plan} */
-const { door, websockets, everyMs, slow = 0, comeBackTo, backOffMs = 0 } = JSON.parse(process.argv[2]);
-const tally = new Tally();
-const visitors = new Visitors();
-/** @type {Set<import("./talker.js").Talker>} */
-const talkers = new Set();
+const { address, websockets, everyMs, slow = 0, comeBackTo, backOffMs = 0 } = JSON.parse(process.argv[2]);
+const counters = new Counters();
+const requests = new RequestLoad();
+/** @type {Set<import("../../testkit/load/peer.js").Peer>} */
+const peers = new Set();
 /** When each WebSocket was closed on its client. */
 const closedAt = [];
 let failedReconnects = 0;
@@ -38,20 +38,20 @@ function scriptOf(id) {
   return { id, everyMs, manner: manners[Math.floor(id / 2) % manners.length] };
 }
 
-async function hold(talker) {
-  talkers.add(talker);
-  const wasFinished = await talker.ended;
-  talkers.delete(talker);
+async function hold(peer) {
+  peers.add(peer);
+  const wasFinished = await peer.ended;
+  peers.delete(peer);
   if (wasFinished) return void finished++;
   closedAt.push(Date.now());
-  if (comeBackTo) await comeBack(talker.script);
+  if (comeBackTo) await comeBack(peer.script);
 }
 
 async function comeBack(script) {
   await sleep(backOffMs);
   while (!isFinishing) {
-    const talker = await openWebSocket(comeBackTo, script, tally).catch(() => null);
-    if (talker) return void hold(talker);
+    const peer = await openWebSocket(comeBackTo, script, counters).catch(() => null);
+    if (peer) return void hold(peer);
     failedReconnects++;
     await sleep(RETRY_MS);
   }
@@ -59,36 +59,37 @@ async function comeBack(script) {
 
 async function open() {
   let next = 0;
-  const fail = (error) => tally.fail(`a WebSocket did not open: ${error.code ?? error.message}`);
+  const fail = (error) => counters.fail(`a WebSocket did not open: ${error.code ?? error.message}`);
   async function openInTurn() {
-    while (next < websockets) await openWebSocket(door, scriptOf(next++), tally).then((one) => void hold(one), fail);
+    while (next < websockets)
+      await openWebSocket(address, scriptOf(next++), counters).then((one) => void hold(one), fail);
   }
   await Promise.all(Array.from({ length: OPENING_AT_ONCE }, openInTurn));
 }
 
 /** Waits until a message sent from now on has been answered on each, but for those with a backlog. */
-async function callRoll() {
-  const marks = [...talkers].filter(({ isSlow }) => !isSlow).map((talker) => ({ talker, sent: talker.sent }));
-  const silent = () => marks.filter(({ talker, sent }) => talkers.has(talker) && talker.answered <= sent);
+async function awaitAnswers() {
+  const marks = [...peers].filter(({ isSlow }) => !isSlow).map((peer) => ({ peer, sent: peer.sent }));
+  const silent = () => marks.filter(({ peer, sent }) => peers.has(peer) && peer.answered <= sent);
   // Each end waits up to twice `everyMs` before it speaks.
-  await eventually(() => silent().length === 0, 4 * everyMs + PATIENCE_MS);
-  silent().forEach(({ talker }) => tally.fail(`a WebSocket fell silent (${talker.script.manner})`));
+  await holdsWithin(() => silent().length === 0, 4 * everyMs + PATIENCE_MS);
+  silent().forEach(({ peer }) => counters.fail(`a WebSocket fell silent (${peer.script.manner})`));
 }
 
 async function finish() {
-  if (comeBackTo) await eventually(() => talkers.size === websockets);
+  if (comeBackTo) await holdsWithin(() => peers.size === websockets);
   isFinishing = true;
-  await visitors.stop();
-  talkers.forEach((talker) => talker.finish());
-  await eventually(() => talkers.size === 0);
-  talkers.forEach(({ script }) => tally.fail(`a last message never came (${script.manner})`));
+  await requests.stop();
+  peers.forEach((peer) => peer.finish());
+  await holdsWithin(() => peers.size === 0);
+  peers.forEach(({ script }) => counters.fail(`a last message never came (${script.manner})`));
 }
 
-await obey({
+await serveCommands({
   open,
-  callRoll,
+  awaitAnswers,
   finish,
-  startVisits: () => visitors.start(door, websockets * 2),
-  stopVisits: () => visitors.stop(),
-  report: () => ({ ...tally, open: talkers.size, finished, closedAt, failedReconnects, visits: visitors }),
+  startRequests: () => requests.start(address, websockets * 2),
+  stopRequests: () => requests.stop(),
+  report: () => ({ ...counters, open: peers.size, finished, closedAt, failedReconnects, visits: requests }),
 });

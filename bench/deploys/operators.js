@@ -5,8 +5,8 @@ import { haproxyWith } from "../contenders/haproxy.js";
 import { nginxWith } from "../contenders/nginx.js";
 import { command, router2g, statusOf } from "../contenders/router2g.js";
 import { Failure } from "../harness/failure.js";
-import { eventually } from "./waiting.js";
-import { WORKERS } from "./cast.js";
+import { holdsWithin } from "./waiting.js";
+import { WORKERS } from "./programs.js";
 
 /**
  * @typedef {object} Operator
@@ -29,7 +29,7 @@ const masterOf = ({ site }, file) => Number(readFileSync(join(site.folder, file)
 async function untilNewProcesses(proxy, wanted, begin) {
   const old = proxy.pids();
   begin();
-  if (await eventually(() => proxy.pids().filter((pid) => !old.includes(pid)).length >= wanted)) return;
+  if (await holdsWithin(() => proxy.pids().filter((pid) => !old.includes(pid)).length >= wanted)) return;
   throw new Failure(`${proxy.name} started no new processes. Leave it out with --contenders.`);
 }
 

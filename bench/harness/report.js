@@ -20,8 +20,11 @@ import { ROOT } from "./tools.js";
 export function figure(value) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  return size >= 99.95 ? Math.round(value).toLocaleString("en-US") : value.toFixed(size >= 9.995 ? 1 : 2);
+  return size >= 99.95 ? whole(value) : value.toFixed(size >= 9.995 ? 1 : 2);
 }
+
+/** @type {(count: number) => string} */
+export const whole = (count) => Math.round(count).toLocaleString("en-US");
 
 /**
  * @param {import("./statistics.js").Summary | undefined} summary

@@ -58,11 +58,3 @@ export class Figures {
     return all.filter(({ values }) => values.some((value) => value !== null));
   }
 }
-
-/**
- * @param {number} count
- * @returns {string}
- */
-export function whole(count) {
-  return count.toLocaleString("en-US");
-}

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { connect as connectTls } from "node:tls";
-import { obey } from "../deploys/orders.js";
+import { serveCommands } from "../harness/commands.js";
 
 const DRIBBLE_EVERY_MS = 1000;
 const WAVE = 100;
@@ -68,4 +68,4 @@ async function storm({ host, port, count }) {
   })();
 }
 
-await obey({ dribble, storm, report: () => ({ closed, answered }) });
+await serveCommands({ dribble, storm, report: () => ({ closed, answered }) });

@@ -1,22 +1,21 @@
 import { isAlive } from "../../testkit/processes.js";
 import { CONTENDERS, installContenders } from "../contenders/index.js";
 import {
-  count,
   describeErrors,
-  doorOf,
+  addressOf,
   peakPerSecond,
   SPARE,
   startApp,
   startClients,
   sum,
   WORKERS,
-} from "../deploys/cast.js";
+} from "../deploys/programs.js";
 import { OPERATORS, requireAble } from "../deploys/operators.js";
-import { tell } from "../deploys/orders.js";
-import { eventually } from "../deploys/waiting.js";
+import { tell } from "../harness/commands.js";
+import { holdsWithin } from "../deploys/waiting.js";
 import { checkRoom } from "../harness/machine.js";
 import { progress } from "../harness/progress.js";
-import { figure } from "../harness/report.js";
+import { figure, whole } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 
 const DEFAULTS = {
@@ -47,7 +46,7 @@ const CASES = [
  */
 async function watchLeave(pids, { began, drainMs, size }) {
   const left = () => pids.filter(isAlive).length;
-  const leftAt = async (ms) => (await eventually(() => left() === 0, began + ms - Date.now()), left());
+  const leftAt = async (ms) => (await holdsWithin(() => left() === 0, began + ms - Date.now()), left());
   const halfway = await leftAt(drainMs / 2);
   const atEnd = await leftAt(drainMs + MARGIN_MS[size]);
   return { halfway, atEnd, goneAfter: atEnd === 0 ? (Date.now() - began) / 1000 : undefined };
@@ -69,12 +68,12 @@ function runCase(id, { action, hasDeadline }, { websockets, drain, size }) {
       workers: WORKERS,
       pinned: false,
     });
-    const door = doorOf(proxy.site);
+    const address = addressOf(proxy.site);
     // The app itself stands in for the node that a balancer would turn to.
-    const comeBackTo = action === "stop" ? { host: door.host, port: app.port } : door;
-    const clients = await startClients(testbed, { door, comeBackTo, websockets, ...PACES[size] });
+    const comeBackTo = action === "stop" ? { host: address.host, port: app.port } : address;
+    const clients = await startClients(testbed, { address, comeBackTo, websockets, ...PACES[size] });
     const old = action === "stop" ? proxy.pids() : await operator.replaceable(proxy);
-    if (action === "upgrade") await tell(clients, "startVisits");
+    if (action === "upgrade") await tell(clients, "startRequests");
 
     const began = Date.now();
     const [, processes] = await Promise.all([operator[action](proxy), watchLeave(old, { began, drainMs, size })]);
@@ -102,14 +101,14 @@ function tabulate(results, action, { websockets, drain, size }) {
   const rowOf = ({ id, hasDeadline, closes, peak, processes, failedReconnects, visits }) => {
     const { 1006: dropped = 0, ...clean } = closes;
     return [
-      ...[CONTENDERS[id].name, hasDeadline ? `${drain} s` : "none", count(dropped), count(sum(clean)), count(peak)],
+      ...[CONTENDERS[id].name, hasDeadline ? `${drain} s` : "none", whole(dropped), whole(sum(clean)), whole(peak)],
       ...[String(processes.halfway), String(processes.atEnd), figure(processes.goneAfter)],
-      ...(action === "upgrade" ? [count(sum(visits.failures) + failedReconnects)] : []),
+      ...(action === "upgrade" ? [whole(sum(visits.failures) + failedReconnects)] : []),
     ];
   };
   return {
     title:
-      `${action === "stop" ? "A stop" : "An upgrade"} with ${count(websockets)} WebSockets open, half of them over TLS. ` +
+      `${action === "stop" ? "A stop" : "An upgrade"} with ${whole(websockets)} WebSockets open, half of them over TLS. ` +
       "Lower is better.\nA dropped one ended with no close frame, which its client sees as 1006.",
     rows: [
       [...head, ...moments, "Gone after, s", ...(action === "upgrade" ? ["Failed requests"] : [])],

@@ -1,5 +1,6 @@
 import { CONTENDERS, entrants } from "../contenders/index.js";
-import { Figures, whole } from "../messaging/figures.js";
+import { whole } from "../harness/report.js";
+import { Figures } from "../messaging/figures.js";
 import { DEFAULT_CONTENDERS, runTrial } from "../messaging/trial.js";
 
 const TRANSPORTS = { websocket: "WebSocket", polling: "long polling" };

@@ -2,7 +2,7 @@ import { CONTENDERS, entrants, installContenders } from "../contenders/index.js"
 import { checkRoom } from "../harness/machine.js";
 import { SPARE_CONNECTIONS } from "../harness/measure.js";
 import { progress } from "../harness/progress.js";
-import { figure } from "../harness/report.js";
+import { figure, whole } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 import { memoryOf } from "../harness/usage.js";
 import { ROWS } from "../rows.js";
@@ -52,8 +52,7 @@ const SIZES = {
   },
 };
 
-const count = (number) => Math.round(number).toLocaleString("en-US");
-const describe = ({ connections, bytes, every }) => `${count(connections)} × ${count(bytes)} B every ${every} s`;
+const describe = ({ connections, bytes, every }) => `${whole(connections)} × ${whole(bytes)} B every ${every} s`;
 const mostOf = (points) => Math.max(...points.map(({ connections }) => connections));
 
 /**
@@ -66,7 +65,7 @@ export function markTooFast(points, topRate) {
   return points.map((point) => {
     const rate = point.connections / point.every;
     if (rate <= usable) return point;
-    return { ...point, skipped: `it needs ${count(rate)} messages a second; this machine can pace ${count(usable)}` };
+    return { ...point, skipped: `it needs ${whole(rate)} messages a second; this machine can pace ${whole(usable)}` };
   });
 }
 
@@ -173,7 +172,7 @@ function tabulate(results, points, workers) {
       .filter((result) => describe(result) === describe(point))
       .map(({ id, pssMB, rssMB, shares, messages, unsent, limit, failed }) => [
         ...[describe(point), CONTENDERS[id].name, figure(pssMB), figure(rssMB), shares.proxy?.toFixed(3) ?? "–"],
-        ...[count(messages), count(unsent), limit, String(failed)],
+        ...[whole(messages), whole(unsent), limit, String(failed)],
       ]);
   const title = [
     `Open WebSockets on ${workers} workers: the memory and CPU of all the proxy's processes. Lower is better.`,

@@ -3,10 +3,9 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { CONTENDERS } from "../contenders/index.js";
 import { command } from "../contenders/router2g.js";
-import { count } from "../deploys/cast.js";
-import { tell } from "../deploys/orders.js";
+import { tell } from "../harness/commands.js";
 import { progress } from "../harness/progress.js";
-import { figure } from "../harness/report.js";
+import { figure, whole } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 import { BENCH } from "../harness/tools.js";
 import { runOnTransports } from "./on-transports.js";
@@ -38,7 +37,7 @@ function rateOf(program, what, words) {
     const [before, began] = [await tell(program, "report"), performance.now()];
     await during();
     const rise = (await tell(program, "report"))[what] - before[what];
-    return `${count((rise * 1000) / (performance.now() - began))} ${words} a second`;
+    return `${whole((rise * 1000) / (performance.now() - began))} ${words} a second`;
   };
 }
 
@@ -53,7 +52,7 @@ async function flood({ testbed, proxy, seconds }, plan) {
   await load.run("once");
   return async (during) => {
     const [burst] = await Promise.all([load.run(seconds), during()]);
-    return `${count(burst.operations / burst.seconds)} responses a second`;
+    return `${whole(burst.operations / burst.seconds)} responses a second`;
   };
 }
 
@@ -68,15 +67,15 @@ async function neverAnswer({ testbed, proxy, crowd }) {
     await during();
     app.close();
     // `route add` has made a connection too, and sent nothing on it.
-    return `${count(sockets.filter(({ bytesRead }) => bytesRead > 0).length)} requests wait`;
+    return `${whole(sockets.filter(({ bytesRead }) => bytesRead > 0).length)} requests wait`;
   };
 }
 
 /** Each starts a burden, and returns what describes it over a measurement. */
 const burdensOf = (crowd) => [
   { name: "None", start: () => (during) => during().then(() => "") },
-  { name: `${count(crowd)} clients dribble heads`, start: dribble },
-  { name: `The same, with ${count(FEW_FILES)} descriptors`, start: dribble, files: FEW_FILES },
+  { name: `${whole(crowd)} clients dribble heads`, start: dribble },
+  { name: `The same, with ${whole(FEW_FILES)} descriptors`, start: dribble, files: FEW_FILES },
   { name: "Another app never answers", start: neverAnswer },
   {
     name: "Another app floods with bytes",
@@ -87,7 +86,7 @@ const burdensOf = (crowd) => [
     start: (cast) => flood(cast, { path: "/bench", bytes: 64, connections: crowd / 10 }),
   },
   {
-    name: `Waves of ${count(crowd / 5)} TLS handshakes`,
+    name: `Waves of ${whole(crowd / 5)} TLS handshakes`,
     async start(cast) {
       const program = await startCrowd(cast, "storm", { port: cast.proxy.site.tlsPort, count: crowd / 5 });
       return rateOf(program, "answered", "handshakes");
@@ -122,7 +121,7 @@ function bear(id, { name, start, files }, size) {
 }
 
 function tabulate(results) {
-  const pace = ({ operations, seconds, worstMs }) => `${count(operations / seconds)}/s, ${figure(worstMs)} ms`;
+  const pace = ({ operations, seconds, worstMs }) => `${whole(operations / seconds)}/s, ${figure(worstMs)} ms`;
   return [...new Set(results.map(({ contender }) => contender))].map((contender) => ({
     title: `${contender}: operations a second with ${PAUSE_MS} ms between them, and the slowest.`,
     rows: [

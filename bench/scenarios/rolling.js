@@ -1,9 +1,8 @@
 import { command, ROUTER } from "../contenders/router2g.js";
 import {
-  count,
   describeCloses,
   describeErrors,
-  doorOf,
+  addressOf,
   errorsOf,
   peakPerSecond,
   SPARE,
@@ -11,12 +10,12 @@ import {
   startClients,
   sum,
   WORKERS,
-} from "../deploys/cast.js";
-import { nextAnswer, tell } from "../deploys/orders.js";
-import { eventually } from "../deploys/waiting.js";
+} from "../deploys/programs.js";
+import { nextAnswer, tell } from "../harness/commands.js";
+import { holdsWithin } from "../deploys/waiting.js";
 import { Failure } from "../harness/failure.js";
 import { progress } from "../harness/progress.js";
-import { figure, times } from "../harness/report.js";
+import { figure, times, whole } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 import { runOnTransports } from "./on-transports.js";
 
@@ -46,12 +45,12 @@ async function startInstance(testbed, proxy, drain) {
   const flags = ["--state-dir", folder, "--drain-timeout", `${Math.max(drain, LEAST_TIMEOUT)}s`];
   const instance = await startApp(testbed, (port) => [ROUTER, "register", host, "--port", `${port}`, ...flags, "--"]);
   const isRouted = async () => (await command(proxy, "routes", "--json")).includes(`"${instance.address}"`);
-  if (!(await eventually(isRouted))) throw new Failure(`register did not announce ${instance.address}.`);
+  if (!(await holdsWithin(isRouted))) throw new Failure(`register did not announce ${instance.address}.`);
   return instance;
 }
 
 /**
- * @param {{proxy: object, clients: object, instance: object}} cast
+ * @param {{proxy: object, clients: object, instance: object}} programs
  * @param {string} way
  * @param {number} drain seconds
  */
@@ -62,7 +61,7 @@ async function retire({ proxy, clients, instance }, way, drain) {
   instance.program.signal("SIGTERM");
   const atApp = await nextAnswer(instance.program);
   const seconds = (Date.now() - began) / 1000;
-  await tell(clients, "callRoll");
+  await tell(clients, "awaitAnswers");
   const closedAt = (await tell(clients, "report")).closedAt.filter((time) => time >= began);
   const peak = peakPerSecond(closedAt);
   progress(`  ${proxy.name}: ${closedAt.length} closed in ${figure(seconds)} s, at most ${peak} a second`);
@@ -94,15 +93,15 @@ function roll(id, { size, websockets, drain }) {
   const measure = async (testbed) => {
     const proxy = await testbed.startProxy(id, { workers: WORKERS, pinned: false });
     const old = await Promise.all(Object.keys(WAYS).map(() => startInstance(testbed, proxy, drain)));
-    const door = doorOf(proxy.site);
-    const clients = await startClients(testbed, { door, comeBackTo: door, websockets, everyMs: EVERY_MS[size] });
-    await tell(clients, "startVisits");
+    const address = addressOf(proxy.site);
+    const clients = await startClients(testbed, { address, comeBackTo: address, websockets, everyMs: EVERY_MS[size] });
+    await tell(clients, "startRequests");
     const [fresh, steps] = [[], []];
     for (const way of Object.keys(WAYS)) {
       fresh.push(await startInstance(testbed, proxy, drain));
       steps.push(await retire({ proxy, clients, instance: old.shift() }, way, drain));
     }
-    await tell(clients, "stopVisits");
+    await tell(clients, "stopRequests");
     const spread = await Promise.all(fresh.map(async ({ program }) => (await tell(program, "report")).open));
     await tell(clients, "finish");
     const atClient = await tell(clients, "report");
@@ -113,7 +112,7 @@ function roll(id, { size, websockets, drain }) {
     const { failedReconnects, finished, visits } = atClient;
     const errors = [
       ...errorsOf(`${proxy.name}, at the client`, atClient, 1012),
-      ...atFresh.flatMap((tally) => errorsOf(`${proxy.name}, at a new instance`, tally)),
+      ...atFresh.flatMap((counters) => errorsOf(`${proxy.name}, at a new instance`, counters)),
       ...steps.flatMap((step) => errorsOfStep(proxy.name, step, size !== "tiny")),
       ...describeErrors(proxy.name, {
         ...visits.failures,
@@ -131,19 +130,19 @@ function roll(id, { size, websockets, drain }) {
  * @param {import("../harness/options.js").Options} options
  */
 function tabulate(results, { websockets, drain }) {
-  const whole = results.map(({ name, atClient: { closes, visits }, spread }) => [
-    ...[name, describeCloses(closes), count(visits.served), count(sum(visits.failures))],
-    spread.map(count).join(" and "),
+  const totals = results.map(({ name, atClient: { closes, visits }, spread }) => [
+    ...[name, describeCloses(closes), whole(visits.served), whole(sum(visits.failures))],
+    spread.map(whole).join(" and "),
   ]);
   const steps = results.flatMap(({ name, steps }) =>
     steps.map(({ way, closed, seconds, pace, peak }) => [
-      ...[name, way, count(closed), figure(seconds), figure(pace), count(peak), times(peak / pace)],
+      ...[name, way, whole(closed), figure(seconds), figure(pace), whole(peak), times(peak / pace)],
     ]),
   );
   return [
     {
-      title: `A rolling deploy of two instances that hold ${count(websockets)} WebSockets, half of them over TLS.`,
-      rows: [["Contender", "Closes", "Requests and new WebSockets", "Failed", "On the new instances"], ...whole],
+      title: `A rolling deploy of two instances that hold ${whole(websockets)} WebSockets, half of them over TLS.`,
+      rows: [["Contender", "Closes", "Requests and new WebSockets", "Failed", "On the new instances"], ...totals],
     },
     {
       title: `Each old instance had ${drain} s, and under \`register\` at least ${LEAST_TIMEOUT}. The pace and the peak are in reconnects a second.`,

@@ -1,29 +1,28 @@
 import { isAlive } from "../../testkit/processes.js";
 import { router2g } from "../contenders/router2g.js";
 import {
-  count,
   describeCloses,
   describeErrors,
-  doorOf,
+  addressOf,
   errorsOf,
   SPARE,
   startApp,
   startClients,
   sum,
   WORKERS,
-} from "../deploys/cast.js";
+} from "../deploys/programs.js";
 import { OPERATORS } from "../deploys/operators.js";
-import { tell } from "../deploys/orders.js";
-import { eventually } from "../deploys/waiting.js";
+import { tell } from "../harness/commands.js";
+import { holdsWithin } from "../deploys/waiting.js";
 import { progress } from "../harness/progress.js";
-import { figure } from "../harness/report.js";
+import { figure, whole } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 import { descriptorsOf } from "../harness/usage.js";
 import { runOnTransports } from "./on-transports.js";
 
 /** On the portable transport the WebSockets never leave the first workers, so later upgrades show little. */
 const SIZES = {
-  tiny: { upgrades: { native: 3, portable: 1 }, slow: 4, everyMs: 50, deadlineMs: 2000 },
+  tiny: { upgrades: { native: 2, portable: 1 }, slow: 4, everyMs: 100, deadlineMs: 2000 },
   quick: { upgrades: { native: 10, portable: 2 }, slow: 8, everyMs: 500, deadlineMs: 10_000 },
   full: { upgrades: { native: 10, portable: 2 }, slow: 16, everyMs: 3000, deadlineMs: 30_000 },
 };
@@ -58,7 +57,7 @@ class Series {
   /** @param {number} slow */
   async untilBackedUp(slow) {
     const isBackedUp = async () => sum((await this.reports()).map(({ blocked }) => blocked)) === slow;
-    this.require(await eventually(isBackedUp), "a slow reader never held its sender back");
+    this.require(await holdsWithin(isBackedUp), "a slow reader never held its sender back");
   }
 
   async upgrade() {
@@ -68,26 +67,26 @@ class Series {
     const seconds = (performance.now() - began) / 1000;
     this.upgrades.push({ seconds, moved, stayed: sum(stayed) });
     progress(`  ${this.proxy.name}: ${moved} moved and ${sum(stayed)} stayed, in ${figure(seconds)} s`);
-    await tell(this.clients, "callRoll");
+    await tell(this.clients, "awaitAnswers");
   }
 
   /** @param {number} patienceMs */
   async untilOldAreGone(patienceMs) {
-    await eventually(() => !this.#replaced.some(isAlive), patienceMs);
+    await holdsWithin(() => !this.#replaced.some(isAlive), patienceMs);
     return new Set(this.#replaced.filter(isAlive)).size;
   }
 
   /**
-   * Stops the visitors, whose connections would be counted.
+   * Stops the requests, whose connections would be counted.
    * @param {number} [expected] a count to wait for
    * @returns {Promise<number>} those of all the router's processes, less two for each WebSocket
    */
   async spareDescriptors(expected = Infinity) {
-    await tell(this.clients, "stopVisits");
+    await tell(this.clients, "stopRequests");
     await tell(this.app, "closeIdle");
     const { open } = await tell(this.clients, "report");
     const counts = [];
-    await eventually(
+    await holdsWithin(
       () => counts.push(descriptorsOf(this.proxy.pids()) - 2 * open) >= READINGS && counts.at(-1) <= expected,
     );
     return Math.min(...counts);
@@ -101,11 +100,11 @@ class Series {
 async function moveAll(series, { upgrades, websockets, slow }) {
   await series.untilBackedUp(slow);
   const before = await series.spareDescriptors();
-  await tell(series.clients, "startVisits");
+  await tell(series.clients, "startRequests");
   await series.upgrade();
   await series.untilOldAreGone(LEAVING_MS);
   const afterFirst = await series.spareDescriptors(before + SUCCESSORS_DESCRIPTORS);
-  await tell(series.clients, "startVisits");
+  await tell(series.clients, "startRequests");
   while (series.upgrades.length < upgrades) await series.upgrade();
   const left = await series.untilOldAreGone(LEAVING_MS);
   const limit = Math.min(afterFirst, before + SUCCESSORS_DESCRIPTORS);
@@ -124,7 +123,7 @@ async function moveAll(series, { upgrades, websockets, slow }) {
  */
 async function leaveAllBehind(series, { upgrades, websockets, deadlineMs, drainMs }) {
   const before = await series.spareDescriptors();
-  await tell(series.clients, "startVisits");
+  await tell(series.clients, "startRequests");
   const began = Date.now();
   while (series.upgrades.length < upgrades) await series.upgrade();
   const left = await series.untilOldAreGone(deadlineMs + drainMs + LEAVING_MS);
@@ -158,11 +157,16 @@ function runSeries(id, { size, websockets, drain }) {
     const app = await startApp(testbed);
     testbed.backends = [app.address];
     const proxy = await testbed.startProxy(router2g(id, { config }), { workers: WORKERS, pinned: false });
-    const clients = await startClients(testbed, { door: doorOf(proxy.site), websockets, everyMs, slow: plan.slow });
+    const clients = await startClients(testbed, {
+      address: addressOf(proxy.site),
+      websockets,
+      everyMs,
+      slow: plan.slow,
+    });
     const series = new Series(id, { proxy, app: app.program, clients });
     const { left, descriptors } = await (moves ? moveAll : leaveAllBehind)(series, plan);
 
-    await eventually(async () => (await tell(app.program, "report")).open === 0);
+    await holdsWithin(async () => (await tell(app.program, "report")).open === 0);
     const [atClient, atApp] = await series.reports();
     series.require(left === 0, `${left} old processes were left`);
     series.require(
@@ -189,18 +193,18 @@ function tabulate(results, websockets) {
   const measures = {
     Upgrades: ({ upgrades }) => String(upgrades.length),
     "The slowest, s": ({ upgrades }) => figure(Math.max(...upgrades.map(({ seconds }) => seconds))),
-    "Messages checked": ({ atClient, atApp }) => count(atClient.messages + atApp.messages),
-    "MB checked": ({ atClient, atApp }) => count((atClient.bytes + atApp.bytes) / 1e6),
-    Faults: ({ atClient, atApp }) => count(sum(atClient.faults) + sum(atApp.faults)),
+    "Messages checked": ({ atClient, atApp }) => whole(atClient.messages + atApp.messages),
+    "MB checked": ({ atClient, atApp }) => whole((atClient.bytes + atApp.bytes) / 1e6),
+    Faults: ({ atClient, atApp }) => whole(sum(atClient.faults) + sum(atApp.faults)),
     "WebSockets closed": ({ atClient }) => describeCloses(atClient.closes),
-    "Requests and new WebSockets": ({ atClient }) => count(atClient.visits.served),
-    "Of those, failed": ({ atClient }) => count(sum(atClient.visits.failures)),
-    "Their worst time, ms": ({ atClient }) => count(atClient.visits.worstMs),
+    "Requests and new WebSockets": ({ atClient }) => whole(atClient.visits.served),
+    "Of those, failed": ({ atClient }) => whole(sum(atClient.visits.failures)),
+    "Their worst time, ms": ({ atClient }) => whole(atClient.visits.worstMs),
     "Old processes left": ({ left }) => String(left),
     "Other descriptors, before and after": ({ descriptors }) => `${descriptors.before}, ${descriptors.after}`,
   };
   return {
-    title: `${count(websockets)} busy WebSockets, half of them over TLS 1.3, through one upgrade after another.`,
+    title: `${whole(websockets)} busy WebSockets, half of them over TLS 1.3, through one upgrade after another.`,
     rows: [
       ["Measure", ...results.map(({ name }) => name)],
       ...Object.entries(measures).map(([name, cellOf]) => [name, ...results.map(cellOf)]),

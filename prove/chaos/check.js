@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { progress } from "../../bench/harness/progress.js";
+import { whole } from "../../bench/harness/report.js";
 import { pidsInGroup } from "../../bench/harness/usage.js";
 import { freePort } from "../../scripts/free-port.js";
 import { startBus } from "../../testkit/bus.js";
@@ -8,7 +9,7 @@ import { isAlive } from "../../testkit/processes.js";
 import { eventually } from "../../testkit/waiting.js";
 import { isClientAddress } from "../load/connection.js";
 import { Dice } from "../dice.js";
-import { describe, firstErrors, Ledger, whole } from "../load/ledger.js";
+import { describe, firstErrors, Ledger } from "../load/ledger.js";
 import { Load } from "../load/load.js";
 import { bePatient, complaintsOf, PARTS, startPlatform, untilRegistered, VERSIONS, WORKERS } from "../load/platform.js";
 import { Scope } from "../scope.js";

@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { progress } from "../../bench/harness/progress.js";
+import { whole } from "../../bench/harness/report.js";
 import { fuzzScript } from "./engine/supervisor.js";
 import { fuzzNative, NATIVE_PARTS } from "./native.js";
 import { GUIDES } from "./parts.js";
@@ -7,16 +8,14 @@ import { GUIDES } from "./parts.js";
 const PARTS = [...Object.keys(GUIDES), ...NATIVE_PARTS];
 const CPU_SECONDS = { tiny: 3, usual: 600, full: 3600 };
 
-const count = (number) => Math.round(number).toLocaleString("en-US");
-
 /**
  * @param {string} part
  * @param {import("./engine/supervisor.js").Result} result
  * @returns {string[]}
  */
 function rowOf(part, { cpuSeconds, runs, edges, unreached, corpus, findings }) {
-  const reached = unreached ? `${count(edges)} of ${count(edges + unreached.length)}` : count(edges);
-  return [part, count(cpuSeconds), count(runs), reached, count(corpus), String(findings.length)];
+  const reached = unreached ? `${whole(edges)} of ${whole(edges + unreached.length)}` : whole(edges);
+  return [part, whole(cpuSeconds), whole(runs), reached, whole(corpus), String(findings.length)];
 }
 
 /** @type {import("../checks.js").Check} */

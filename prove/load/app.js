@@ -8,8 +8,8 @@ import { OPCODE, switchingProtocols } from "../../testkit/frames.js";
 import { formatHead } from "../../testkit/messages.js";
 import { resetSocket } from "../../testkit/wire.js";
 import { BodyCheck, downloadOf, uploadOf } from "./content.js";
-import { FrameReader, FrameWriter } from "./frames.js";
-import { MessageCheck } from "./messages.js";
+import { FrameReader, FrameWriter } from "../../testkit/load/frames.js";
+import { MessageCheck } from "../../testkit/load/messages.js";
 
 const { address, ports, cert, key } = JSON.parse(process.argv[2]);
 /** For each WebSocket whose client will ask: how many messages had come when it closed. */
@@ -84,7 +84,7 @@ function onUpgrade(request, socket, early) {
   const reader = new FrameReader("app", (opcode, isFinal, bytes, start, end) => {
     if (opcode === OPCODE.text) return void (order = bytes.toString("latin1", start, end));
     if (opcode === OPCODE.close) order = "half-close";
-    else messages.add(opcode, isFinal, bytes, start, end);
+    else messages.addFrame(opcode, isFinal, bytes, start, end);
     echoes.add(opcode, isFinal, bytes, start, end);
   });
   const onData = (piece) => {

@@ -1,3 +1,4 @@
+import { whole } from "../../bench/harness/report.js";
 import { CUT_SHORT } from "../../testkit/wire.js";
 
 const CUT_CODES = new Set([CUT_SHORT.code, "ECONNRESET", "EPIPE"]);
@@ -74,9 +75,6 @@ export class Ledger {
     return [["Went as planned", ...fronts], ...Object.keys(this.passed).sort().map(rowOf)];
   }
 }
-
-/** @type {(count: number) => string} */
-export const whole = (count) => count.toLocaleString("en-US");
 
 /** @type {(failure: FailedVisit) => string} */
 export function describe({ id, kind, front, client, plan, problem }) {

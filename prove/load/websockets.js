@@ -4,9 +4,9 @@ import { formatHead } from "../../testkit/messages.js";
 import { connect } from "../../testkit/wire.js";
 import { expectStatus, targetOf } from "./connection.js";
 import { Wrong } from "./content.js";
-import { FrameReader, FrameWriter } from "./frames.js";
+import { FrameReader, FrameWriter } from "../../testkit/load/frames.js";
 import { cut } from "./ledger.js";
-import { LONGEST_MESSAGE, MessageCheck, MessageWriter, SHORTEST_MESSAGE } from "./messages.js";
+import { HEADER_LENGTH, LONGEST_MESSAGE, MessageCheck, MessageWriter } from "../../testkit/load/messages.js";
 
 const NORMAL_CLOSURE = Buffer.from([0x03, 0xe8]);
 /** So many of the longest messages fill the kernel's buffers, and leave bytes waiting in the router. */
@@ -34,7 +34,7 @@ export class Talk {
     this.#wire = wire;
     this.#dice = dice;
     this.#ledger = ledger;
-    this.#sent = new MessageWriter(id, this.#frames);
+    this.#sent = new MessageWriter(id);
     this.#echoes = new MessageCheck(id);
     this.#reader = new FrameReader("client", (...frame) => this.#onFrame(...frame));
   }
@@ -54,7 +54,7 @@ export class Talk {
 
   /** @param {number} pause for which the client reads nothing */
   async flood(pause) {
-    for (let turn = 0; turn < FLOOD; turn++) this.#sent.add(LONGEST_MESSAGE);
+    for (let turn = 0; turn < FLOOD; turn++) this.#sent.addTo(this.#frames, LONGEST_MESSAGE);
     this.#wire.pause();
     this.#flush();
     await delay(pause);
@@ -100,14 +100,18 @@ export class Talk {
     const dice = this.#dice;
     const oddOne = dice.between(0, count - 1);
     for (let index = 0; index < count; index++) {
-      if (index !== oddOne) this.#sent.add(SHORTEST_MESSAGE + ((index + oddOne) % 37));
+      if (index !== oddOne) this.#sent.addTo(this.#frames, HEADER_LENGTH + ((index + oddOne) % 37));
       else {
         const longest = dice.weigh([
           [70, 300],
           [26, 20_000],
           [4, LONGEST_MESSAGE],
         ]);
-        this.#sent.add(dice.between(SHORTEST_MESSAGE, longest), dice.chance(0.5) ? dice.between(2, 20) : 1);
+        this.#sent.addTo(
+          this.#frames,
+          dice.between(HEADER_LENGTH, longest),
+          dice.chance(0.5) ? dice.between(2, 20) : 1,
+        );
       }
     }
     return this.#frames;
@@ -145,7 +149,7 @@ export class Talk {
     if (this.#wire.ending !== "fin") throw cut("a reset came in place of a FIN");
   }
 
-  /** @type {import("./frames.js").OnFrame} */
+  /** @type {import("../../testkit/load/frames.js").OnFrame} */
   #onFrame(opcode, isFinal, bytes, start, end) {
     if (opcode === OPCODE.ping) {
       if (this.#isClosing) return;
@@ -156,7 +160,7 @@ export class Talk {
       if (!this.#isClosing || !payload.equals(NORMAL_CLOSURE))
         throw new Wrong(`closed with ${payload.toString("hex")}`);
       this.#isClosed = true;
-    } else this.#echoes.add(opcode, isFinal, bytes, start, end);
+    } else this.#echoes.addFrame(opcode, isFinal, bytes, start, end);
   }
 }
 

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileS
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { progress } from "../../bench/harness/progress.js";
+import { whole } from "../../bench/harness/report.js";
 import { pidsInGroup } from "../../bench/harness/usage.js";
 import { ROOT } from "../../scripts/project.js";
 import { startBus } from "../../testkit/bus.js";
@@ -13,7 +14,7 @@ import { readLog } from "../chaos/log-disk.js";
 import { wasTurnedAway } from "../chaos/verdict.js";
 import { Dice } from "../dice.js";
 import { Connection } from "../load/connection.js";
-import { describe, firstErrors, Ledger, whole } from "../load/ledger.js";
+import { describe, firstErrors, Ledger } from "../load/ledger.js";
 import { Load } from "../load/load.js";
 import { bePatient, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
 import { holdWebSocket } from "../load/websockets.js";

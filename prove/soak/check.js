@@ -1,4 +1,5 @@
-import { firstErrors, whole } from "../load/ledger.js";
+import { whole } from "../../bench/harness/report.js";
+import { firstErrors } from "../load/ledger.js";
 import { bePatient, PARTS, VERSIONS } from "../load/platform.js";
 import { Soak } from "./soak.js";
 import { ALLOWANCE } from "./verdict.js";

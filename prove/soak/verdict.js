@@ -1,4 +1,4 @@
-import { whole } from "../load/ledger.js";
+import { whole } from "../../bench/harness/report.js";
 
 /**
  * How many KiB a process may gain between the quiet after the warm-up and the quiet at the end. Compiled code and

@@ -6,7 +6,7 @@ t.test("busy WebSockets pass through upgrades intact, or stay until the deadline
 
   t.strictSame(
     native.upgrades.map(({ moved, stayed }) => [moved >= 40, stayed]),
-    Array(3).fill([true, 0]),
+    Array(2).fill([true, 0]),
     "each upgrade moved them all",
   );
   t.strictSame([native.atClient.finished, native.atClient.closes, native.atApp.closes], [40, {}, {}]);

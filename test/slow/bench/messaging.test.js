@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import t from "tap";
 import { WebSocketServer } from "ws";
-import { Program } from "../../../bench/harness/program.js";
+import { MeasuredProgram } from "../../../bench/harness/program.js";
 import { fromNpm } from "../../../bench/harness/tools.js";
 import { Crowd } from "../../../bench/messaging/crowd.js";
 import { Inbox, stamp } from "../../../bench/messaging/stamps.js";
@@ -40,7 +40,7 @@ t.test("a crowd counts what an app drops, repeats and changes", async (t) => {
   await fromNpm();
   const where = { addresses: [`127.0.0.1:${app.address().port}`], host: "localhost" };
   const plan = { ...where, kind: "websocket", topics: 2, length: 100, processes: 2, patienceMs: 2500 };
-  const crowd = new Crowd(plan, (name, command) => new Program(name, command));
+  const crowd = new Crowd(plan, (name, command) => new MeasuredProgram(name, command));
   t.teardown(() => crowd.stop());
   await crowd.growTo(2);
   const { delivered, errors } = await crowd.run({ order: "broadcast", rate: 160, seconds: 1 / 16 });

@@ -1,34 +1,7 @@
 import t from "tap";
 import { causeOf, wasTurnedAway } from "../../../prove/chaos/verdict.js";
 import { BodyCheck, downloadOf } from "../../../prove/load/content.js";
-import { FrameReader, FrameWriter } from "../../../prove/load/frames.js";
-import { MessageCheck, MessageWriter } from "../../../prove/load/messages.js";
 import { ALLOWANCE, keptDescriptors, keptMemory } from "../../../prove/soak/verdict.js";
-
-function messagesOf(id) {
-  const frames = new FrameWriter("client");
-  const writer = new MessageWriter(id, frames);
-  return [[12], [300, 3], [70_000]].map(([length, fragments]) => {
-    writer.add(length, fragments);
-    return frames.take();
-  });
-}
-
-function countOf(pieces) {
-  const check = new MessageCheck(1);
-  const reader = new FrameReader("app", (...frame) => check.add(...frame));
-  for (const piece of pieces) reader.add(Buffer.from(piece));
-  return check.count;
-}
-
-t.test("messages pass however they are cut, and not if one is lost, repeated, damaged or another's", async (t) => {
-  const [first, second, third] = messagesOf(1);
-  t.equal(countOf([...[...first, ...second].map((byte) => [byte]), third]), 3);
-  t.throws(() => countOf([first, third]), /message 1 was due, and 2 came/);
-  t.throws(() => countOf([first, first]), /message 1 was due, and 0 came/);
-  t.throws(() => countOf([first, second, third.map((byte, at) => (at === 500 ? ~byte : byte))]), /2 is damaged/);
-  t.throws(() => countOf(messagesOf(2)), /another WebSocket's/);
-});
 
 t.test("a body must be its own, and whole", async (t) => {
   const check = new BodyCheck(downloadOf(1, 100));

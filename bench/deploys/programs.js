@@ -2,14 +2,14 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePorts } from "../harness/program.js";
+import { whole } from "../harness/report.js";
 import { BENCH } from "../harness/tools.js";
-import { tell } from "./orders.js";
+import { tell } from "../harness/commands.js";
 
 export const WORKERS = 2;
-/** For visitors, and for a client that returns before its old connection has gone. */
+/** For requests, and for a client that returns before its old connection has gone. */
 export const SPARE = 500;
 
-export const count = (number) => Math.round(number).toLocaleString("en-US");
 export const sum = (counts) => Object.values(counts).reduce((total, one) => total + one, 0);
 
 /**
@@ -27,9 +27,9 @@ export async function startApp(testbed, wrapper = () => []) {
 
 /**
  * @param {import("../harness/testbed.js").Site} site
- * @returns {import("./dial.js").Door}
+ * @returns {import("../../testkit/load/dial.js").Address}
  */
-export function doorOf({ host, port, tlsPort, cert }) {
+export function addressOf({ host, port, tlsPort, cert }) {
   return { host, port, tlsPort, ca: readFileSync(cert, "utf8") };
 }
 
@@ -72,7 +72,7 @@ export function describeErrors(where, counts) {
 
 /**
  * @param {string} where
- * @param {{faults: Record<string, number>, closes: Record<number, number>}} tally
+ * @param {{faults: Record<string, number>, closes: Record<number, number>}} counters
  * @param {number} [allowedCode]
  * @returns {string[]} its faults, and its closes with any other code
  */
@@ -87,6 +87,6 @@ export function errorsOf(where, { faults, closes }, allowedCode) {
  * @returns {string}
  */
 export function describeCloses(closes) {
-  const parts = Object.entries(closes).map(([code, times]) => `${count(times)} × ${code}`);
+  const parts = Object.entries(closes).map(([code, times]) => `${whole(times)} × ${code}`);
   return parts.join(", ") || "0";
 }

@@ -1,17 +1,17 @@
 import { connect } from "node:net";
 import { connect as connectTls, createSecureContext } from "node:tls";
 import { WebSocket } from "ws";
-import { Stutter } from "./stutter.js";
-import { DEFLATE, Talker } from "./talker.js";
+import { SplitWriter } from "./split-writer.js";
+import { DEFLATE, Peer } from "./peer.js";
 
 export const PATIENCE_MS = 30_000;
 
-/** @typedef {{host: string, port: number, tlsPort?: number, ca?: string}} Door With no `tlsPort`, all is plain. */
+/** @typedef {{host: string, port: number, tlsPort?: number, ca?: string}} Address With no `tlsPort`, all is plain. */
 
 let secureContext;
 
 /**
- * @param {Door} door
+ * @param {Address} address
  * @param {boolean} wantsTls
  * @param {(layer: import("node:stream").Duplex) => import("node:stream").Duplex} [wrap] gets TCP, and then TLS
  * @returns {import("node:stream").Duplex}
@@ -26,16 +26,16 @@ export function dial({ host, port, tlsPort, ca }, wantsTls, wrap = (layer) => la
 
 /**
  * Odd ids use TLS.
- * @param {Door} door
- * @param {import("./talker.js").Script} script
- * @param {import("./talker.js").Tally} tally
- * @returns {Promise<Talker>}
+ * @param {Address} address
+ * @param {import("./peer.js").Script} script
+ * @param {import("./peer.js").Counters} counters
+ * @returns {Promise<Peer>}
  */
-export function openWebSocket(door, script, tally) {
-  const stutters = [];
-  const stutter = (layer) => stutters[stutters.push(new Stutter(layer)) - 1];
-  const socket = new WebSocket(`ws://${door.host}/talk?script=${encodeURIComponent(JSON.stringify(script))}`, {
-    createConnection: () => dial(door, script.id % 2 === 1, script.manner === "stuttering" ? stutter : undefined),
+export function openWebSocket(address, script, counters) {
+  const splitters = [];
+  const splitter = (layer) => splitters[splitters.push(new SplitWriter(layer)) - 1];
+  const socket = new WebSocket(`ws://${address.host}/talk?script=${encodeURIComponent(JSON.stringify(script))}`, {
+    createConnection: () => dial(address, script.id % 2 === 1, script.manner === "stuttering" ? splitter : undefined),
     perMessageDeflate: script.manner === "compressed" && DEFLATE,
   });
   return new Promise((resolve, reject) => {
@@ -46,7 +46,7 @@ export function openWebSocket(door, script, tally) {
     });
     socket.on("open", () => {
       clearTimeout(timer);
-      resolve(new Talker(socket, { side: "client", script, tally, stutters }));
+      resolve(new Peer(socket, { side: "client", script, counters, splitters }));
     });
   });
 }

@@ -1,23 +1,22 @@
 // Ordinary traffic beside the WebSockets. Nothing is tried twice, so every failure shows.
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
 import { Agent, request } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { dial, openWebSocket, PATIENCE_MS } from "./dial.js";
-import { between } from "./messages.js";
-import { Tally } from "./talker.js";
+import { Counters } from "./peer.js";
 
 const PAUSE_MS = 10;
 const LONGEST_BODY = 4096;
 
 /**
  * A POST, which no proxy may send again to hide a failure.
- * @param {import("./dial.js").Door} door
+ * @param {import("./dial.js").Address} address
  * @param {Agent} agent
  */
 async function post({ host }, agent) {
-  const body = randomBytes(between(1, LONGEST_BODY));
+  const body = randomBytes(1 + randomInt(LONGEST_BODY));
   const sent = request({ host, method: "POST", path: "/echo", agent, signal: AbortSignal.timeout(PATIENCE_MS) });
   const [response] = await once(sent.on("error", () => {}).end(body), "response");
   const echo = await buffer(response);
@@ -26,19 +25,19 @@ async function post({ host }, agent) {
 }
 
 /**
- * @param {import("./dial.js").Door} door
+ * @param {import("./dial.js").Address} address
  * @param {number} id
  */
-async function talkBriefly(door, id) {
-  const tally = new Tally();
-  const talker = await openWebSocket(door, { id, manner: "ordinary", everyMs: PATIENCE_MS }, tally);
-  talker.finish();
-  if (await Promise.race([talker.ended, sleep(PATIENCE_MS, false, { ref: false })])) return;
-  const [code] = Object.keys(tally.closes);
-  throw new Error(Object.keys(tally.faults)[0] ?? (code ? `closed with ${code}` : "no answer"));
+async function useWebSocket(address, id) {
+  const counters = new Counters();
+  const peer = await openWebSocket(address, { id, manner: "ordinary", everyMs: PATIENCE_MS }, counters);
+  peer.finish();
+  if (await Promise.race([peer.ended, sleep(PATIENCE_MS, false, { ref: false })])) return;
+  const [code] = Object.keys(counters.closes);
+  throw new Error(Object.keys(counters.faults)[0] ?? (code ? `closed with ${code}` : "no answer"));
 }
 
-export class Visitors {
+export class RequestLoad {
   served = 0;
   /** @type {Record<string, number>} */
   failures = {};
@@ -48,21 +47,21 @@ export class Visitors {
   #loops = [];
 
   /**
-   * @param {import("./dial.js").Door} door
+   * @param {import("./dial.js").Address} address
    * @param {number} firstId an even one that no other WebSocket has
    */
-  start(door, firstId) {
+  start(address, firstId) {
     this.#isRunning = true;
     this.#loops = [false, true].flatMap((isTls) => {
       const [kept, fresh] = [true, false].map((keepAlive) =>
-        Object.assign(new Agent({ keepAlive }), { createConnection: () => dial(door, isTls) }),
+        Object.assign(new Agent({ keepAlive }), { createConnection: () => dial(address, isTls) }),
       );
       this.#agents.push(kept, fresh);
       const kind = isTls ? "TLS" : "plain";
       return [
-        this.#repeat(`a request on a kept ${kind} connection`, () => post(door, kept)),
-        this.#repeat(`a request on a new ${kind} connection`, () => post(door, fresh)),
-        this.#repeat(`a new ${kind} WebSocket`, () => talkBriefly(door, firstId + Number(isTls))),
+        this.#repeat(`a request on a kept ${kind} connection`, () => post(address, kept)),
+        this.#repeat(`a request on a new ${kind} connection`, () => post(address, fresh)),
+        this.#repeat(`a new ${kind} WebSocket`, () => useWebSocket(address, firstId + Number(isTls))),
       ];
     });
   }

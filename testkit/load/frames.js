@@ -1,5 +1,5 @@
 // WebSocket frames by the thousand in one buffer. `ws` would spend more on a message than the whole check may.
-import { OPCODE } from "../../testkit/frames.js";
+import { OPCODE } from "../frames.js";
 
 const LONGEST_HEAD = 14;
 const LONGEST_PAYLOAD = 1 << 20;

@@ -1,8 +1,8 @@
+import { randomInt } from "node:crypto";
 import { Duplex } from "node:stream";
-import { between } from "./messages.js";
 
 /** Stops at some byte of every write, so that a proxy is often left holding half a frame or half a TLS record. */
-export class Stutter extends Duplex {
+export class SplitWriter extends Duplex {
   /** 0 until the handshakes are over. */
   longestPauseMs = 0;
   #socket;
@@ -24,9 +24,9 @@ export class Stutter extends Duplex {
     const bytes = Buffer.concat(writes.map(({ chunk }) => chunk));
     if (this.longestPauseMs === 0) return void this.#socket.write(bytes, done);
     // Half of the cuts fall in or near a header.
-    const cut = between(0, Math.random() < 0.5 ? Math.min(bytes.length, 14) : bytes.length);
+    const cut = randomInt(1 + (Math.random() < 0.5 ? Math.min(bytes.length, 14) : bytes.length));
     this.#socket.write(bytes.subarray(0, cut));
-    setTimeout(() => this.#socket.write(bytes.subarray(cut), done), between(1, this.longestPauseMs));
+    setTimeout(() => this.#socket.write(bytes.subarray(cut), done), 1 + randomInt(this.longestPauseMs));
   }
 
   _final(done) {
