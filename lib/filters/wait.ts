@@ -54,7 +54,7 @@ export default (proxy: Proxy): Filter => {
     onRequest(context, { route }) {
       if (route.endpoints.length > 0) return;
       let result: FilterResult;
-      if (proxy.table.isAwaited(route) && !context.isDryRun) {
+      if (route.state === "awaited" && !context.isDryRun) {
         // A request counts towards its route's limits while it waits.
         if (!isBackFromService(proxy, route, context.request.fields))
           result = proxy.limiter.admitToRoute(context, route.key);
@@ -82,7 +82,7 @@ export default (proxy: Proxy): Filter => {
         does: "first lets the request wait for an endpoint",
         stops: false,
       };
-      return proxy.table.isAwaited(route) ? [rule] : [];
+      return route.state === "awaited" ? [rule] : [];
     },
   };
 };

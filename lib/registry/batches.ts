@@ -7,21 +7,23 @@ const BATCH_ROUTES = 500;
 export function* inBatches(changes: Iterable<TableChange>): Generator<TableChange[]> {
   let batch: TableChange[] = [];
   let routes = 0;
-  let cause: "put" | "remove" | null = null;
+  let cause: TableChange | null = null;
   for (const change of changes) {
-    // A route's options may be all that guards it, and a route that falls vacant must not answer 404 first.
-    const isSequel: boolean =
-      (cause === "put" && (change.op === "options" || change.op === "resolve")) ||
-      (cause === "remove" && change.op === "vacancy" && change.isVacant) ||
-      (cause === "remove" && change.op === "reservation" && change.isReserved);
+    const isSequel: boolean = cause !== null && belongsWith(cause, change);
     if (routes >= BATCH_ROUTES && !isSequel) {
       yield batch;
       batch = [];
       routes = 0;
     }
-    if (!isSequel) cause = change.op === "put" || change.op === "remove" ? change.op : null;
+    if (!isSequel) cause = change;
     batch.push(change);
     routes += "routes" in change ? change.routes.length : 1;
   }
   if (batch.length > 0) yield batch;
+}
+
+/** A route's options may be all that guards it, and its state is what keeps its requests from another app. */
+function belongsWith(cause: TableChange, change: TableChange): boolean {
+  if (cause.op === "put") return change.op === "options" || change.op === "resolve";
+  return cause.op === "remove" && "route" in change && cause.routes.includes(change.route);
 }

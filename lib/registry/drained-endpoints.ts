@@ -4,13 +4,6 @@ import type { Registry } from "./registry.js";
 /** `instanceId` is that of the instance that was there when it was drained. */
 export type DrainMark = [route: string, address: string, instanceId: string | null];
 
-export interface DrainedEndpointEvents {
-  /** For the workers. */
-  send(change: TableChange): void;
-  /** To the workers, a route that the registry still holds has gained its first endpoint or lost its last. */
-  route(key: string, isServed: boolean): void;
-}
-
 /**
  * The drained endpoints: the registry holds them, and workers are told that they are gone. A mark ends when its endpoint
  * leaves the route, or another instance takes its address.
@@ -20,7 +13,8 @@ export class DrainedEndpoints {
 
   constructor(
     private readonly registry: Registry,
-    private readonly events: DrainedEndpointEvents,
+    /** To the workers. */
+    private readonly send: (change: TableChange) => void,
   ) {}
 
   has(route: string, address: string): boolean {
@@ -41,43 +35,32 @@ export class DrainedEndpoints {
     const instanceId = this.instanceAt(route, address);
     if (instanceId === undefined || this.has(route, address)) return;
     this.byRoute.set(route, (this.byRoute.get(route) ?? new Map<string, string | null>()).set(address, instanceId));
-    this.events.send({ op: "remove", routes: [route], address });
-    this.vacateIfUnserved(route);
+    this.send({ op: "remove", routes: [route], address });
+    this.updateState(route);
   }
 
   release(route: string, address: string): void {
     const claim = this.registry.routes.get(route)?.leader(address);
     if (!claim || !this.unmark(route, address)) return;
-    this.events.send({ op: "put", routes: [route], endpoint: claim.registration.endpoint });
-    this.reinstate(route);
+    this.send({ op: "put", routes: [route], endpoint: claim.registration.endpoint });
+    this.updateState(route);
   }
 
   /** Sends on what workers are to know of a change. */
   pass(change: TableChange): void {
-    if (this.byRoute.size === 0 || (change.op !== "put" && change.op !== "remove")) return this.events.send(change);
+    if (this.byRoute.size === 0 || (change.op !== "put" && change.op !== "remove")) return this.send(change);
     const marked = change.routes.filter((route) => this.byRoute.has(route));
     if (change.op === "remove") {
-      this.events.send(change);
-      for (const route of marked) if (!this.unmark(route, change.address)) this.vacateIfUnserved(route);
+      this.send(change);
+      for (const route of marked) if (!this.unmark(route, change.address)) this.updateState(route);
       return;
     }
     const { host, port, instanceId = null } = change.endpoint;
     const address = formatAddress(host, port);
     for (const route of marked) if (this.byRoute.get(route)?.get(address) !== instanceId) this.unmark(route, address);
     const routes = change.routes.filter((route) => !this.has(route, address));
-    if (routes.length > 0) this.events.send({ ...change, routes });
-    for (const route of marked) if (!this.has(route, address)) this.reinstate(route);
-  }
-
-  /** The changes that fill an empty table. */
-  *table(): Generator<TableChange> {
-    for (const change of this.registry.table()) {
-      if (change.op !== "put" || !this.byRoute.has(change.routes[0])) yield change;
-      else if (!this.has(change.routes[0], formatAddress(change.endpoint.host, change.endpoint.port))) {
-        yield change;
-        yield this.optionsOf(change.routes[0]);
-      }
-    }
+    if (routes.length > 0) this.send({ ...change, routes });
+    for (const route of marked) if (!this.has(route, address)) this.updateState(route);
   }
 
   private unmark(route: string, address: string): boolean {
@@ -87,18 +70,12 @@ export class DrainedEndpoints {
     return true;
   }
 
-  private vacateIfUnserved(route: string): void {
-    const served = (this.registry.routes.get(route)?.size ?? 0) - (this.byRoute.get(route)?.size ?? 0);
-    if (served <= 0) this.events.route(route, false);
-  }
-
-  /** Workers forget a route's options with its last endpoint. */
-  private reinstate(route: string): void {
-    this.events.send(this.optionsOf(route));
-    this.events.route(route, true);
-  }
-
-  private optionsOf(route: string): TableChange {
-    return { op: "options", route, options: this.registry.routes.get(route)?.options ?? {} };
+  /** A route is out of service while all of its endpoints are drained. */
+  private updateState(key: string): void {
+    const { routes, emptyRoutes } = this.registry;
+    const route = routes.get(key);
+    if (!route) return;
+    if (route.size > (this.byRoute.get(key)?.size ?? 0)) emptyRoutes.onInService(route);
+    else emptyRoutes.onOutOfService(route);
   }
 }

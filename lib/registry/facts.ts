@@ -1,7 +1,6 @@
 import type { RouteOptions } from "../routing/changes.js";
 import type { Registration } from "./announcement.js";
-import type { Reservation } from "./reservations.js";
-import type { LiveSource } from "./route.js";
+import type { LiveSource, Reservation } from "./route.js";
 
 /** A change to what heartbeats keep alive. The last fact about anything is the whole truth about it. */
 export type Fact =

@@ -1,7 +1,25 @@
-import type { ListedEndpoint } from "../processes/ipc/control-messages.js";
 import type { Registry } from "./registry.js";
-import type { Claim } from "./route.js";
+import type { Claim, Source } from "./route.js";
 import { unpackTags } from "./tags.js";
+
+/** One endpoint, as `/routes` shows it. */
+export interface ListedEndpoint {
+  address: string;
+  availability_zone: string;
+  protocol: "http1" | "http2";
+  tls: boolean;
+  /** In seconds; 0 for a static route. */
+  ttl: number;
+  tags: Record<string, string>;
+  source: Source;
+  route_service_url?: string;
+  isolation_segment?: string;
+  private_instance_id?: string;
+  server_cert_domain_san?: string;
+  load_balancing_algorithm?: string;
+  route_policy_scope?: string;
+  drained?: true;
+}
 
 const PIECE_LENGTH = 64 * 1024;
 
@@ -10,7 +28,7 @@ export function* listRoutes(registry: Registry): Generator<string> {
   let piece = "{";
   let separator = "";
   // A copy of the keys, since a route that left and came back would be met twice in the map itself.
-  for (const key of [...registry.routes.keys()]) {
+  for (const key of registry.routes.keys()) {
     const route = registry.routes.get(key);
     if (!route) continue;
     const endpoints = Array.from(route.endpoints(), (claim) => {

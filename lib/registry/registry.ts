@@ -1,12 +1,17 @@
 import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../routing/changes.js";
+import { serviceLocation } from "../routing/service.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
+import { EmptyRoutes } from "./empty-routes.js";
 import { Expiry } from "./expiry.js";
 import type { Fact, Put, Silence } from "./facts.js";
 import { Gate, Refusal } from "./gate.js";
-import { isName, serviceTarget } from "./hosts.js";
-import { type Loss, type Reservation, Reservations } from "./reservations.js";
-import { type Claim, isLive, type LiveSource, NO_OPTIONS, Route, type Source } from "./route.js";
+import { isName } from "./hosts.js";
+import { RouteMap } from "./route-map.js";
+import { type Claim, isLive, type LiveSource, type Loss, NO_OPTIONS, type Route, type Source } from "./route.js";
 import { sameEndpoint, sameOptions, sameRegistration } from "./sameness.js";
+
+/** No route and no backend can have this host, so a request that needs the service fails. */
+const UNREACHABLE_SERVICE = "https://(forbidden)/";
 
 export interface RegistryEvents {
   /** For the workers. */
@@ -15,8 +20,6 @@ export interface RegistryEvents {
   fact(fact: Fact): void;
   /** The name of a backend or of a route service has gained a use, or lost one. */
   name(name: string, used: boolean): void;
-  /** A route has gained its first endpoint, or lost its last: by `loss`, if nobody asked for that. */
-  route?(key: string, exists: boolean, loss?: Loss): void;
   /** An address has been taken off a route at someone's word, and not for silence, a failure or a reload. */
   unregistered?(route: string, address: string, source: Source, drainOver: number | undefined): void;
   /** A route has been shut, because a registration has a route policy. */
@@ -30,8 +33,8 @@ export type Remark = (route: string, address: string) => Record<string, unknown>
 
 /** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
 export class Registry {
-  readonly routes = new Map<string, Route>();
-  readonly reservations = new Reservations();
+  readonly routes = new RouteMap();
+  readonly emptyRoutes: EmptyRoutes;
   /** Held by the bus or by a lease. */
   liveClaims = 0;
   /** What `/routes` shows of an endpoint besides its registration. Whoever knows of such things adds to it. */
@@ -43,8 +46,6 @@ export class Registry {
   /** Is told of each message of a live source before it takes effect, and of how to repeat it elsewhere. */
   witness: ((routes: string[], redo: (registry: Registry) => void) => void) | null = null;
   private readonly expiry: Expiry;
-  /** It outlasts a route's endpoints, so that whoever brings the route back brings back its rules. */
-  private readonly fixed = new Map<string, RouteOptions>();
   /** The routes that a resolver's answer could make the gate object to. */
   private readonly inDoubt = new Set<Route>();
 
@@ -55,6 +56,7 @@ export class Registry {
     private readonly gate = new Gate(),
   ) {
     this.expiry = new Expiry(routeTtl);
+    this.emptyRoutes = new EmptyRoutes(this.routes, events);
   }
 
   /** `original` is the JSON that the announcement was read from. Throws `Refusal`. */
@@ -66,8 +68,9 @@ export class Registry {
     this.put(source, routes, registration, now, original);
     if (!isLive(source)) return;
     for (const key of routes) {
-      const announced = this.routes.get(key)?.announced;
-      this.setOptions(key, {
+      const route = this.routes.get(key);
+      const announced = route?.announced;
+      this.setOptions(route, {
         balancing: balancing ?? announced?.balancing,
         // A lease that names no route service must not lift the one that the platform has bound.
         routeServiceUrl: source === "bus" ? routeServiceUrl : (routeServiceUrl ?? announced?.routeServiceUrl),
@@ -81,22 +84,8 @@ export class Registry {
       const isGone = this.withdraw(source, key, address) && !this.routes.get(key)?.leader(address);
       if (isGone && source !== "config") this.events.unregistered?.(key, address, source, drainOver);
       // An app that stops is often found dead before its unregister comes.
-      if (isLive(source)) this.free(key);
+      if (isLive(source)) this.emptyRoutes.free(key);
     }
-  }
-
-  /** Keeps the URI of a route that has no endpoint. */
-  reserve({ route, cause, at }: Reservation): void {
-    if (this.routes.get(route)?.empty === false) return;
-    this.reservations.add({ route, cause, at });
-    this.events.fact({ op: "reserved", route, cause, at });
-    this.events.change({ op: "reservation", route, isReserved: true });
-  }
-
-  /** `now` is in milliseconds since 1970. */
-  expireReservations(now: number): void {
-    for (const route of this.reservations.expire(now))
-      this.events.change({ op: "reservation", route, isReserved: false });
   }
 
   /** Removes a claim, and tells nobody that it was unregistered. False if there was none. */
@@ -124,10 +113,9 @@ export class Registry {
 
   /** Sets what the configuration asks for a route, whether or not that has endpoints yet. */
   fix(key: string, { balancing, rules }: RouteOptions): void {
-    if (balancing || rules) this.fixed.set(key, { ...(balancing && { balancing }), ...(rules && { rules }) });
-    else this.fixed.delete(key);
-    const route = this.routes.get(key);
-    if (route) this.changeOptions(route, () => (route.fixed = this.fixed.get(key) ?? NO_OPTIONS));
+    const route = this.routes.findOrCreate(key);
+    this.changeOptions(route, () => route.override({ balancing, rules }));
+    this.routes.prune(route);
   }
 
   /** Asks the gate again about what is held: all of it, or what a resolver's answer bears on. */
@@ -153,15 +141,15 @@ export class Registry {
       case "remove":
         return fact.routes.forEach((key) => this.withdraw(fact.source, key, fact.address));
       case "options":
-        return this.setOptions(fact.route, fact.options);
+        return this.setOptions(this.routes.get(fact.route), fact.options);
       case "confirmed":
         return void (this.confirmedAt[fact.source] = fact.at);
       case "restarted":
         return this.doubtAll(now);
       case "reserved":
-        return this.reserve(fact);
+        return this.emptyRoutes.reserve(fact);
       case "freed":
-        return this.free(fact.route);
+        return this.emptyRoutes.free(fact.route);
       case "silent":
       case "vacant":
         return;
@@ -227,20 +215,12 @@ export class Registry {
 
   /** At least a third of the lines that a new journal would have. */
   get journalSize(): number {
-    return this.liveClaims + this.reservations.size;
+    return this.liveClaims + this.emptyRoutes.reservationCount;
   }
 
   /** The changes that fill an empty table. */
-  *table(): Generator<TableChange> {
-    for (const route of this.routes.values()) {
-      let isDescribed = route.options === NO_OPTIONS;
-      for (const { registration } of route.endpoints()) {
-        yield { op: "put", routes: [route.key], endpoint: registration.endpoint };
-        if (!isDescribed) yield this.optionsOf(route);
-        isDescribed = true;
-      }
-    }
-    for (const { route } of this.reservations.all()) yield { op: "reservation", route, isReserved: true };
+  *table(isDrained?: (route: string, address: string) => boolean): Generator<TableChange> {
+    for (const route of this.routes.all()) yield* route.changes(isDrained);
   }
 
   /** The facts that fill an empty journal. */
@@ -248,13 +228,13 @@ export class Registry {
     for (const source of ["bus", "lease"] as const) {
       if (this.confirmedAt[source] > 0) yield { op: "confirmed", source, at: this.confirmedAt[source] };
     }
-    for (const key of this.routes.keys()) yield* this.factsOf(key);
-    for (const reservation of this.reservations.all()) yield { op: "reserved", ...reservation };
+    for (const { key } of this.routes.values()) yield* this.factsOf(key);
+    for (const reservation of this.emptyRoutes.reservations()) yield { op: "reserved", ...reservation };
   }
 
   factsOf(key: string): Fact[] {
     const route = this.routes.get(key);
-    const reservation = this.reservations.get(key);
+    const reservation = this.routes.find(key)?.downtime?.reservation;
     if (!route) return reservation ? [{ op: "reserved", ...reservation }] : [];
     const facts: Fact[] = [];
     for (const claim of route.claims()) {
@@ -274,8 +254,8 @@ export class Registry {
     const ruled: Route[] = [];
     if (registration.zone === this.zone) endpoint.isNear = true;
     for (const key of keys) {
-      const route = this.routes.get(key) ?? this.createRoute(key);
-      const [isNewlyRuled, hadPolicy] = [route.empty && route.fixed !== NO_OPTIONS, route.policyClaims > 0];
+      const route = this.routes.get(key) ?? this.fill(key);
+      const [isNewlyRuled, hadPolicy] = [route.empty && route.overrides !== NO_OPTIONS, route.policyClaims > 0];
       const served = route.leader(address)?.registration.endpoint;
       if (!this.hold(route, source, registration, now)) continue;
       recorded.push(key);
@@ -317,20 +297,10 @@ export class Registry {
     this.expiry.enqueue(claim, now);
   }
 
-  private createRoute(key: string): Route {
-    const route = new Route(key);
-    route.fixed = this.fixed.get(key) ?? NO_OPTIONS;
-    this.routes.set(key, route);
-    // Workers need not be told: the route's endpoint says so.
-    if (this.reservations.delete(key)) this.events.fact({ op: "freed", route: key });
-    this.events.route?.(key, true);
+  private fill(key: string): Route {
+    const route = this.routes.fill(key);
+    this.emptyRoutes.onInService(route);
     return route;
-  }
-
-  private free(route: string): void {
-    if (!this.reservations.delete(route)) return;
-    this.events.fact({ op: "freed", route });
-    this.events.change({ op: "reservation", route, isReserved: false });
   }
 
   /** Takes or renews a claim. False for a heartbeat that brings nothing new. */
@@ -358,46 +328,46 @@ export class Registry {
     const led = route.leader(address) === claim;
     this.expiry.forget(claim);
     this.unconfirmed.delete(claim);
-    route.remove(claim);
+    this.routes.remove(claim);
     if (isLive(source)) this.events.fact({ op: "remove", source, routes, address });
 
     const heir = route.leader(address)?.registration.endpoint;
     if (!heir) this.events.change({ op: "remove", routes, address });
     else if (led && !sameEndpoint(heir, endpoint)) this.events.change({ op: "put", routes, endpoint: heir });
+    if (route.empty) this.emptyRoutes.onOutOfService(route, loss);
     if (policyScope !== undefined) this.changeOptions(route, () => route.policyClaims--);
-    if (route.empty) this.events.route?.(route.key, false, loss);
-    if (route.liveClaims === 0) this.setOptions(route.key, NO_OPTIONS);
-    if (route.empty && this.routes.delete(route.key)) this.inDoubt.delete(route);
+    if (route.liveClaims === 0) this.setOptions(route, NO_OPTIONS);
+    if (route.empty) this.inDoubt.delete(route);
+    this.routes.prune(route);
     this.count(claim, -1);
   }
 
-  private setOptions(key: string, options: RouteOptions): void {
-    const route = this.routes.get(key);
+  private setOptions(route: Route | undefined, options: RouteOptions): void {
     if (!route || sameOptions(route.announced, options)) return;
-    this.events.fact({ op: "options", route: key, options });
+    this.events.fact({ op: "options", route: route.key, options });
     const formerService = route.announced.routeServiceUrl;
     this.changeOptions(route, () => {
       route.announced = sameOptions(options, NO_OPTIONS) ? NO_OPTIONS : options;
       this.judgeService(route);
     });
-    if (options.routeServiceUrl) this.countName(serviceTarget(options.routeServiceUrl).host, 1);
-    if (formerService) this.countName(serviceTarget(formerService).host, -1);
+    if (options.routeServiceUrl) this.countName(serviceLocation(new URL(options.routeServiceUrl)).host, 1);
+    if (formerService) this.countName(serviceLocation(new URL(formerService)).host, -1);
   }
 
   /** To drop the registration instead would leave the route's other endpoints open without their service. */
   private judgeService(route: Route): void {
     const { routeServiceUrl } = route.announced;
-    const service = routeServiceUrl ? serviceTarget(routeServiceUrl) : null;
+    const service = routeServiceUrl ? serviceLocation(new URL(routeServiceUrl)) : null;
     const objection = service && this.gate.objection(service);
-    if (objection && !route.isServiceRefused) this.events.refusal?.(route.key, "route service", objection);
-    route.isServiceRefused = objection !== null;
+    if (objection && !route.overrides.routeServiceUrl) this.events.refusal?.(route.key, "route service", objection);
+    route.override({ routeServiceUrl: objection ? UNREACHABLE_SERVICE : undefined });
     if (service && this.gate.isInDoubt(service)) this.inDoubt.add(route);
   }
 
   private changeOptions(route: Route, change: () => unknown): void {
     const before = route.options;
     change();
-    if (route.empty || sameOptions(before, route.options)) return;
+    if ((route.empty && route.idleState === "gone") || sameOptions(before, route.options)) return;
     this.events.change(this.optionsOf(route));
   }
 

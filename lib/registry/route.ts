@@ -1,4 +1,4 @@
-import type { RouteOptions } from "../routing/changes.js";
+import type { IdleState, RouteOptions, TableChange } from "../routing/changes.js";
 import type { Registration } from "./announcement.js";
 
 /** Who can hold an endpoint on a route. When several hold the same one, the first of these describes it. */
@@ -24,16 +24,37 @@ export interface Claim {
 
 export const NO_OPTIONS: RouteOptions = Object.freeze({});
 
-/** No route and no backend can have this host, so a request that needs the service fails. */
-const UNREACHABLE_SERVICE = "https://(forbidden)/";
+/** How a route lost its last endpoint, when nobody asked for that. */
+export const LOSSES = ["expired", "evicted"] as const;
+export type Loss = (typeof LOSSES)[number];
 
+/** A URI is kept for an app that has gone without saying so. */
+export interface Reservation {
+  route: string;
+  cause: Loss;
+  /** In milliseconds since 1970, so that it keeps its meaning through a reboot. */
+  at: number;
+}
+
+/** What is known of a route while it has no endpoint in service. `EmptyRoutes` keeps it current. */
+export interface Downtime {
+  /** Its state if nothing reserves it, which goes by the time since `since`. */
+  phase: "awaited" | "empty" | "gone";
+  since: number;
+  /** In milliseconds since 1970, for `explain`. Null once too many others have left since. */
+  leftAt: number | null;
+  reservation: Reservation | null;
+  /** It has endpoints, and all are drained. */
+  isDrained: boolean;
+}
+
+/** A route as the master holds it. It outlives its endpoints for as long as it has overrides or a downtime. */
 export class Route {
   /** What registrations have asked for. It lapses with the last of them. */
   announced = NO_OPTIONS;
-  /** What the configuration asks for, which outranks them. */
-  fixed = NO_OPTIONS;
-  /** Its route service is where nothing may be sent. */
-  isServiceRefused = false;
+  /** What outranks them: the configuration's options, and a stand-in for a forbidden route service. */
+  overrides = NO_OPTIONS;
+  downtime: Downtime | null = null;
   liveClaims = 0;
   /** Those of its claims that have a route policy. One is enough, since instances learn of a new policy one by one. */
   policyClaims = 0;
@@ -51,13 +72,39 @@ export class Route {
     return this.leaders instanceof Map ? this.leaders.size : Number(this.leaders !== null);
   }
 
+  get isServing(): boolean {
+    return !this.empty && this.downtime === null;
+  }
+
+  /** Its state while it is not serving. Workers do not hold one that is "gone". */
+  get idleState(): IdleState | "gone" {
+    const { phase = "gone", reservation, isDrained } = this.downtime ?? {};
+    return phase !== "awaited" && (reservation || isDrained) ? "reserved" : phase;
+  }
+
   /** What workers go by. */
   get options(): RouteOptions {
-    if (this.fixed === NO_OPTIONS && !this.isServiceRefused && this.policyClaims === 0) return this.announced;
-    const options = { ...this.announced, ...this.fixed };
-    if (this.isServiceRefused) options.routeServiceUrl = UNREACHABLE_SERVICE;
-    if (this.policyClaims > 0) options.hasPolicy = true;
-    return options;
+    if (this.overrides === NO_OPTIONS && this.policyClaims === 0) return this.announced;
+    return { ...this.announced, ...this.overrides, ...(this.policyClaims > 0 && { hasPolicy: true }) };
+  }
+
+  /** Sets the overrides that `options` names. One that it gives as undefined is lifted. */
+  override(options: RouteOptions): void {
+    const entries = Object.entries({ ...this.overrides, ...options }).filter(([, value]) => value);
+    this.overrides = entries.length > 0 ? Object.fromEntries(entries) : NO_OPTIONS;
+  }
+
+  /** The changes that give it to a worker which lacks it. Its options come as soon as it exists there. */
+  changes(isDrained?: (route: string, address: string) => boolean): TableChange[] {
+    const { key, options } = this;
+    const changes: TableChange[] = [];
+    if (!this.isServing && this.idleState !== "gone") changes.push({ op: "state", route: key, state: this.idleState });
+    for (const { registration } of this.endpoints()) {
+      if (isDrained?.(key, registration.address)) continue;
+      changes.push({ op: "put", routes: [key], endpoint: registration.endpoint });
+    }
+    if (changes.length > 0 && options !== NO_OPTIONS) changes.splice(1, 0, { op: "options", route: key, options });
+    return changes;
   }
 
   /** The leading claim of each endpoint. */

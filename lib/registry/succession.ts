@@ -29,7 +29,7 @@ export class Succession {
   startOver(): void {
     this.draft = new Registry(0, UNHEARD);
     for (const key of this.registry.routes.keys()) this.touched.add(key);
-    for (const { route } of this.registry.reservations.all()) this.touched.add(route);
+    for (const { route } of this.registry.emptyRoutes.reservations()) this.touched.add(route);
   }
 
   /** The next fact of the old master's journal. */
@@ -77,7 +77,7 @@ export class Succession {
       if (!isLive(source) || wanted?.find(address, source)) continue;
       registry.restore({ op: "remove", source, routes: [key], address }, now);
     }
-    const reservation = draft.reservations.get(key);
+    const reservation = draft.routes.find(key)?.downtime?.reservation;
     registry.restore(reservation ? { op: "reserved", ...reservation } : { op: "freed", route: key }, now);
   }
 }

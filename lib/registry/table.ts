@@ -8,14 +8,11 @@ import { inBatches } from "./batches.js";
 import { Forbidden } from "./forbidden.js";
 import { Gate, Refusal } from "./gate.js";
 import { isName } from "./hosts.js";
-import { Latest } from "./latest.js";
 import type { Fact, Silence } from "./facts.js";
 import { Registry } from "./registry.js";
-import type { Loss } from "./reservations.js";
 import type { Source } from "./route.js";
 import { Succession } from "./succession.js";
 import { type Restoration, vetSaved } from "./trust.js";
-import { Vacancies } from "./vacancies.js";
 import { DrainedEndpoints } from "./drained-endpoints.js";
 import { type EndpointSpec, formatAddress, type TableChange, type BoundAddress } from "../routing/changes.js";
 import { AddedRoutes } from "./store/added-routes.js";
@@ -25,9 +22,8 @@ import { type Keeper, UnsavedChanges } from "./store/unsaved-changes.js";
 
 /** How long anything waits for a name's first answer. */
 export const RESOLVE_MS = 3000;
-const VACANCY_TICK_MS = 100;
+const STATE_TICK_MS = 100;
 const ROUTES_PER_TURN = 1000;
-const MOST_DEPARTURES = 2000;
 
 /** `drainOver` is the message's `drain_over_ms`, at most an hour. */
 export type UnregisterListener = (route: string, address: string, source: Source, drainOver?: number) => void;
@@ -38,8 +34,6 @@ export class Table {
   readonly withheld: DrainedEndpoints;
   readonly names: Names;
   readonly added: AddedRoutes;
-  /** When each of the routes that left last did so, in milliseconds since 1970. */
-  readonly departures = new Latest<number>(MOST_DEPARTURES);
   /** They hear every change as it happens, those of drained endpoints too; but not the table that `load` finds. */
   readonly changeListeners: ((change: TableChange) => void)[] = [];
   /** They hear of an unregister (bus, lease or `route remove`) that has left the address off the route. Never of expiry. */
@@ -58,17 +52,14 @@ export class Table {
   private readonly evicted: BoundedWarning;
   private readonly refused: BoundedWarning;
   private readonly gate = new Gate((name) => this.names.addressesOf(name));
-  private readonly vacancies = new Vacancies((change) => this.onChange(change));
-  /** The routes whose endpoints are all drained. They keep their URIs for as long as that lasts. */
-  private readonly drainedRoutes = new Set<string>();
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
   private configured: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
-  private vacancyTimer: NodeJS.Timeout | undefined;
+  private stateTimer: NodeJS.Timeout | undefined;
   private scheduled = false;
-  private loading = true;
+  private isLoaded = false;
 
   constructor(
     private readonly settings: Settings,
@@ -84,11 +75,10 @@ export class Table {
         change: (change) => this.onChange(change),
         fact: (fact) => {
           this.journal.record(fact);
-          if (fact.op === "put" && fact.source === "lease" && !this.loading) this.registry.confirm("lease", Date.now());
+          if (fact.op === "put" && fact.source === "lease" && this.isLoaded) this.registry.confirm("lease", Date.now());
           this.schedule();
         },
         name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
-        route: (key, exists, loss) => this.onRoute(key, exists, loss),
         unregistered: (...event) => this.unregisterListeners.forEach((listener) => listener(...event)),
         policy: (route) => policies.warn({ route }),
         refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
@@ -96,17 +86,9 @@ export class Table {
       settings.zone,
       this.gate,
     );
-    this.withheld = new DrainedEndpoints(this.registry, {
-      send: (change) => {
-        this.changes.push(change);
-        this.schedule();
-      },
-      route: (key, isServed) => {
-        this.onRoute(key, isServed);
-        if (isServed) return void this.drainedRoutes.delete(key);
-        this.drainedRoutes.add(key);
-        this.onChange({ op: "reservation", route: key, isReserved: true });
-      },
+    this.withheld = new DrainedEndpoints(this.registry, (change) => {
+      this.changes.push(change);
+      this.schedule();
     });
     this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
     this.refused = new BoundedWarning(log, "refused a forbidden address");
@@ -132,16 +114,13 @@ export class Table {
     const { savedAt } = journal;
     // First, so that what is dropped below stays dropped even if the journal cannot be written anew.
     await journal.write(false);
-    // A journal of the first release holds no time, and the file's own is the nearest thing.
-    const isUndated = !resume && claims > 0 && registry.confirmedAt.bus === 0;
-    if (isUndated) registry.confirm("bus", savedAt);
     if (!resume) registry.restore({ op: "restarted" }, performance.now());
     if (!resume && claims > 0) journal.record({ op: "restarted" });
     registry.review("all");
     if (!resume) this.restoration = vetSaved(registry, this.settings, savedAt, Date.now());
     journal.flush();
-    if (isUndated || registry.liveClaims < claims) await journal.rewrite();
-    this.loading = false;
+    if (registry.liveClaims < claims) await journal.rewrite();
+    this.isLoaded = this.registry.emptyRoutes.isRunning = true;
   }
 
   /**
@@ -157,7 +136,7 @@ export class Table {
     await this.read();
     this.registry.review("all");
     this.succession = new Succession(this.registry);
-    this.loading = false;
+    this.isLoaded = this.registry.emptyRoutes.isRunning = true;
   }
 
   /** Leaves the table's files to the next master, for good. See `follow`. `heardBus` says that its clocks have been running. */
@@ -169,21 +148,21 @@ export class Table {
         this.journal.record({ op: "silent", source, endpoints: silences.slice(at, at + ROUTES_PER_TURN) });
       }
     }
-    for (const [route, since] of this.vacancies.entries()) {
+    for (const [route, since] of this.registry.emptyRoutes.clocks()) {
       this.journal.record({ op: "vacant", route, at: Math.round(Date.now() - performance.now() + since) });
     }
     await this.journal.release();
     this.flush();
   }
 
-  /** Learns what the last master changed since `follow`, its vacancies too, and becomes the writer of the files. */
+  /** Learns what the last master changed since `follow`, the clocks of its empty routes too, and becomes the writer of the files. */
   async takeOver(): Promise<void> {
     const { succession, registry } = this;
     if (!succession) return;
     this.succession = null;
-    const vacant: [string, number][] = [];
+    const emptySince: [string, number][] = [];
     const inherit = (fact: Fact): void => {
-      if (fact.op === "vacant") vacant.push([fact.route, performance.now() - Math.max(Date.now() - fact.at, 0)]);
+      if (fact.op === "vacant") emptySince.push([fact.route, performance.now() - Math.max(Date.now() - fact.at, 0)]);
       else if (fact.op !== "put" || !this.gate.objection(fact.registration.endpoint)) succession.inherit(fact);
     };
     await this.journal.read(inherit, () => succession.startOver());
@@ -192,10 +171,7 @@ export class Table {
     registry.resumeClocks("bus", succession.silencesOf("bus"), performance.now());
     this.leaseSilences = succession.silencesOf("lease");
     this.takeOverAdded();
-    this.vacancies.adopt(
-      vacant.filter(([route]) => !registry.routes.has(route)),
-      performance.now(),
-    );
+    registry.emptyRoutes.adopt(emptySince, performance.now());
     await this.journal.write(true);
   }
 
@@ -237,13 +213,14 @@ export class Table {
 
   /** Takes up the settings that a reload can change. */
   apply(settings: Settings): void {
-    this.vacancies.wait = settings.proxy.timeouts.nextEndpoint;
-    this.vacancies.duration = Math.max(settings.emptyRouteTime, this.vacancies.wait);
-    this.registry.reservations.durations = { expired: settings.expiredRouteTime, evicted: settings.evictedRouteTime };
-    this.vacancyTimer ??= setInterval(() => {
-      this.vacancies.expire(performance.now());
-      this.registry.expireReservations(Date.now());
-    }, VACANCY_TICK_MS).unref();
+    const { emptyRoutes } = this.registry;
+    const awaited = settings.proxy.timeouts.nextEndpoint;
+    const empty = Math.max(settings.emptyRouteTime, awaited);
+    emptyRoutes.durations = { awaited, empty, expired: settings.expiredRouteTime, evicted: settings.evictedRouteTime };
+    this.stateTimer ??= setInterval(() => {
+      emptyRoutes.expire(performance.now());
+      emptyRoutes.expireReservations(Date.now());
+    }, STATE_TICK_MS).unref();
     const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
     this.gate.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));
@@ -304,10 +281,8 @@ export class Table {
   /** All of it, for a new worker that is sent every change after this call. */
   *whole(): Generator<TableChange[]> {
     this.flush();
-    yield* inBatches(this.withheld.table());
+    yield* inBatches(this.registry.table((route, address) => this.withheld.has(route, address)));
     yield* inBatches(this.names.table());
-    yield* inBatches(this.vacancies.table());
-    yield* inBatches(Array.from(this.drainedRoutes, (route) => ({ op: "reservation", route, isReserved: true })));
     for (const source of this.extraSources) yield* inBatches(source());
   }
 
@@ -316,7 +291,7 @@ export class Table {
     this.added.load(this.log);
     this.apply(this.settings);
     await this.journal.read((fact) => this.registry.restore(fact, now));
-    this.registry.expireReservations(Date.now());
+    this.registry.emptyRoutes.expireReservations(Date.now());
   }
 
   private takeOverAdded(): void {
@@ -349,22 +324,8 @@ export class Table {
     if (isStillUsed || change.addresses.length === 0) this.onChange(change);
   }
 
-  private onRoute(key: string, exists: boolean, loss?: Loss): void {
-    if (exists) {
-      this.vacancies.fill(key);
-      this.departures.delete(key);
-    } else if (!this.loading) {
-      this.vacancies.open(key, performance.now());
-      this.departures.set(key, Date.now());
-    }
-    const wasDrained = !exists && this.drainedRoutes.delete(key);
-    if (loss && this.registry.reservations.durations[loss] > 0) {
-      this.registry.reserve({ route: key, cause: loss, at: Date.now() });
-    } else if (wasDrained) this.onChange({ op: "reservation", route: key, isReserved: false });
-  }
-
   private onChange(change: TableChange): void {
-    if (this.loading) return;
+    if (!this.isLoaded) return;
     this.withheld.pass(change);
     for (const listener of this.changeListeners) listener(change);
   }

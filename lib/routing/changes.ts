@@ -55,24 +55,30 @@ export interface RouteOptions {
   rules?: RouteRules;
 }
 
+/** What becomes of the requests for a route that has no endpoint in service. */
+export type IdleState =
+  /** They wait for its next endpoint, and no other route may take them. */
+  | "awaited"
+  /** They get 503, and no other route may take them. */
+  | "reserved"
+  /** They get 503, unless a route with a shorter path on the same host takes them. */
+  | "empty";
+
+export type RouteState = "serving" | IdleState;
+
 /**
  * One change to a route table. The same messages fill a new worker's table and keep it current.
  * A route is named by its key (see `routeKey`), and an endpoint within it by its address (see `formatAddress`).
  */
 export type TableChange =
-  /** Adds the endpoint to each route, or replaces the one at its address. */
+  /** Adds the endpoint to each route, or replaces the one at its address. The route is then serving. */
   | { op: "put"; routes: string[]; endpoint: EndpointSpec }
-  /** A route goes with its last endpoint. */
+  /** A route that loses its last endpoint is empty, and keeps its options. A `state` follows. */
   | { op: "remove"; routes: string[]; address: string }
   /** Replaces the options of a route that exists. */
   | { op: "options"; route: string; options: RouteOptions }
-  /**
-   * Whether a route that has no endpoint is still known, and so answers 503 and not 404, and whether its requests wait
-   * for the next. A `put` also ends both.
-   */
-  | { op: "vacancy"; route: string; isVacant: boolean; isAwaited?: true }
-  /** Whether a route that has no endpoint keeps its requests, to answer 503, from all other routes. A `put` ends it. */
-  | { op: "reservation"; route: string; isReserved: boolean }
+  /** For a route that has no endpoint. It need not exist, and "gone" deletes it. */
+  | { op: "state"; route: string; state: IdleState | "gone" }
   /** What active checks have found at an address, on whatever routes it is. */
   | { op: "health"; address: string; isDown: boolean }
   /** The addresses that a backend's name stands for, best first. Empty when it has none, or is no longer used. */

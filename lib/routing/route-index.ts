@@ -25,22 +25,27 @@ export class RouteIndex {
     return this.routes.get(key);
   }
 
-  /** The longest prefix of whole segments. */
+  /** The longest prefix of whole segments. An empty route matches only if none in another state does. */
   find(host: string, path: string): Route | null {
+    let empty: Route | null = null;
     const prefixes = path.length > 1 ? this.prefixes.get(host) : undefined;
     if (prefixes !== undefined) {
       let end = path.length <= prefixes.longest ? path.length : path.lastIndexOf("/", prefixes.longest);
       for (; end > 0; end = path.lastIndexOf("/", end - 1)) {
         const route = this.routes.get(host + path.slice(0, end).toLowerCase());
-        if (route !== undefined) return route;
+        if (route === undefined) continue;
+        if (route.state !== "empty") return route;
+        empty ??= route;
       }
     }
-    return this.routes.get(host) ?? null;
+    const root = this.routes.get(host);
+    return root === undefined || (empty !== null && root.state === "empty") ? empty : root;
   }
 
-  /** Its key must be new. */
-  add(route: Route): void {
-    this.routes.set(route.key, route);
+  /** Adds it, or replaces the one with its key. */
+  set(route: Route): void {
+    const { size } = this.routes;
+    if (this.routes.set(route.key, route).size === size) return;
     const [host, path] = splitKey(route.key);
     if (path === "") return;
     const { count, longest } = this.prefixes.get(host) ?? { count: 0, longest: 0 };

@@ -1,5 +1,5 @@
 import { Backend, Endpoint } from "./backend.js";
-import { formatAddress, type EndpointSpec, type RouteOptions, type TableChange } from "./changes.js";
+import { formatAddress, type EndpointSpec, type IdleState, type RouteOptions, type TableChange } from "./changes.js";
 import { looseReadingsOf, readingsOf } from "./dot-segments.js";
 import { RouteIndex } from "./route-index.js";
 import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
@@ -12,12 +12,6 @@ const MAY_BE_RESPELT = /[;%\\]|\/\//;
 /** A worker's routes, and the backends that they lead to. */
 export class RouteTable {
   private readonly routes = new RouteIndex();
-  /** Those that have lost their last endpoint, and are still known. */
-  private readonly vacant = new RouteIndex();
-  /** Those of them whose requests wait for the next. */
-  private readonly awaited = new RouteIndex();
-  /** Those with no endpoint whose requests no other route may take. */
-  private readonly reserved = new RouteIndex();
   private readonly backends = new Map<string, Backend>();
   private readonly names = new Map<string, { ips: readonly string[]; backends: Set<Backend> }>();
 
@@ -30,21 +24,14 @@ export class RouteTable {
     return this.routes.size;
   }
 
-  isAwaited(route: Route): boolean {
-    return this.awaited.get(route.key) === route;
-  }
-
   backendAt(address: string): Backend | undefined {
     return this.backends.get(address);
   }
 
-  /**
-   * A vacant or reserved route has no endpoints. "ambiguous" if the target has dot segments that lead to another route than its
-   * plain text does.
-   */
+  /** "ambiguous" if the target has dot segments that lead to another route than its plain text does. */
   match(authority: string, target: string): Route | null | "ambiguous" {
     const host = hostKey(authority);
-    if (!this.routes.hasPaths && !this.vacant.hasPaths && !this.reserved.hasPaths) return this.find(host, "");
+    if (!this.routes.hasPaths) return this.find(host, "");
     const query = target.indexOf("?");
     const path = decodeUnreserved(query === -1 ? target : target.slice(0, query));
     const route = this.find(host, path);
@@ -63,20 +50,12 @@ export class RouteTable {
 
   /** The exact host first, then wildcards from the nearest, then the routes that catch all. */
   private find(host: string, path: string): Route | null {
-    let route = this.findOnHost(host, path);
+    let route = this.routes.find(host, path);
     let dot = Math.max(0, host.length - LONGEST_WILDCARD);
     while (route === null && (dot = host.indexOf(".", dot + 1)) !== -1) {
-      route = this.findOnHost(`*${host.slice(dot)}`, path);
+      route = this.routes.find(`*${host.slice(dot)}`, path);
     }
-    return route ?? this.findOnHost(ANY_HOST, path);
-  }
-
-  private findOnHost(host: string, path: string): Route | null {
-    const route = this.routes.find(host, path);
-    if (this.vacant.size === 0 && this.reserved.size === 0) return route;
-    // While an app is away, its requests must not go to another that has a shorter path.
-    const nearest = longerOf(longerOf(route, this.awaited.find(host, path)), this.reserved.find(host, path));
-    return nearest ?? this.vacant.find(host, path);
+    return route ?? this.routes.find(ANY_HOST, path);
   }
 
   apply(change: TableChange, arrivedAt = -Infinity): void {
@@ -87,14 +66,8 @@ export class RouteTable {
         return change.routes.forEach((key) => this.remove(key, change.address));
       case "options":
         return this.setOptions(this.routes.get(change.route), change.options);
-      case "vacancy":
-        this.endVacancy(change.route);
-        if (change.isVacant) this.beginVacancy(new Route(change.route, []), change.isAwaited === true);
-        return;
-      case "reservation":
-        this.reserved.delete(change.route);
-        if (change.isReserved) this.reserved.add(new Route(change.route, []));
-        return;
+      case "state":
+        return this.setState(change.route, change.state);
       case "health":
         return void (change.isDown ? this.down.add(change.address) : this.down.delete(change.address));
       case "resolve":
@@ -102,14 +75,12 @@ export class RouteTable {
     }
   }
 
-  private beginVacancy(route: Route, isAwaited: boolean): void {
-    this.vacant.add(route);
-    if (isAwaited) this.awaited.add(route);
-  }
-
-  private endVacancy(key: string): void {
-    this.vacant.delete(key);
-    this.awaited.delete(key);
+  private setState(key: string, state: IdleState | "gone"): void {
+    const route = this.routes.get(key);
+    if (route?.state === "serving") return;
+    if (state !== "gone") return this.routes.set(new Route(key, [], state, route?.assigned));
+    this.routes.delete(key);
+    if (route?.assigned.service) this.releaseService(route.assigned.service);
   }
 
   private put(keys: string[], spec: EndpointSpec, arrivedAt: number): void {
@@ -121,13 +92,12 @@ export class RouteTable {
     backend.refusingSince = null;
     for (const key of keys) {
       const route = this.routes.get(key);
-      const former = route?.put(endpoint) ?? null;
-      if (!route) this.routes.add(new Route(key, [endpoint]));
+      let former: Endpoint | null = null;
+      if (route?.state === "serving") former = route.put(endpoint);
+      else this.routes.set(new Route(key, [endpoint], "serving", route?.assigned));
       const isSuccessor = former !== null && former.spec.instanceId !== spec.instanceId;
       if (backend.uses === 0 || isSuccessor) backend.arrivedAt = arrivedAt;
       if (former === null) backend.uses++;
-      if (this.vacant.size > 0) this.endVacancy(key);
-      if (this.reserved.size > 0) this.reserved.delete(key);
     }
   }
 
@@ -136,19 +106,17 @@ export class RouteTable {
     const backend = this.backends.get(address);
     if (!route || !backend || !route.remove(backend)) return;
     this.release(backend);
-    if (route.endpoints.length > 0) return;
-    this.routes.delete(key);
-    if (route.service) this.releaseService(route.service);
+    if (route.endpoints.length === 0) this.routes.set(new Route(key, [], "empty", route.assigned));
   }
 
   private setOptions(route: Route | undefined, options: RouteOptions): void {
     if (!route) return;
-    const former = route.service;
+    const former = route.assigned.service;
     const url = options.routeServiceUrl ? new URL(options.routeServiceUrl) : null;
-    route.options = options;
-    route.service = url && new Service(url, this.backendFor(serviceLocation(url)));
-    if (route.service) {
-      route.service.backend.uses++;
+    const service = url && new Service(url, this.backendFor(serviceLocation(url)));
+    route.assigned = service ? { ...options, service } : options;
+    if (service) {
+      service.backend.uses++;
       this.services++;
     }
     if (former) this.releaseService(former);
@@ -189,8 +157,4 @@ export class RouteTable {
     if (backends.size === 0 && ips.length === 0) this.names.delete(name);
     else this.names.set(name, { ips, backends });
   }
-}
-
-function longerOf(first: Route | null, second: Route | null): Route | null {
-  return second !== null && second.key.length > (first?.key.length ?? 0) ? second : first;
 }

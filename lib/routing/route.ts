@@ -1,9 +1,9 @@
 import type { Backend, Endpoint } from "./backend.js";
-import type { RouteOptions } from "./changes.js";
+import type { RouteOptions, RouteState } from "./changes.js";
 import { type Label, EndpointIndex } from "./endpoint-index.js";
 import type { Service } from "./service.js";
 
-const NO_OPTIONS: RouteOptions = {};
+const NO_OPTIONS: LoadedOptions = {};
 /** So many endpoints can be gone through for each request. */
 const FEW = 100;
 
@@ -17,21 +17,35 @@ export function requestsWaiting({ backend }: Endpoint): number {
   return backend.waiting + backend.waitingElsewhere;
 }
 
+/** A route's options, with the route service that they name. They are replaced, never changed. */
+export type LoadedOptions = RouteOptions & { readonly service?: Service };
+
 export class Route {
-  options = NO_OPTIONS;
-  service: Service | null = null;
   /** For `Counters`. */
   counterSlot = -1;
   /** A random start keeps workers and routers from all beginning with the same endpoint. */
   private cursor = (Math.random() * 0x100000) | 0;
   /** Null until it has had more than a few endpoints. */
-  private roster: EndpointIndex | null = null;
+  private index: EndpointIndex | null = null;
 
   constructor(
     readonly key: string,
     /** In no order. Only `put` and `remove` may change it. */
     readonly endpoints: Endpoint[],
+    /** For a new state the table makes a new `Route`, so that a request under way keeps the one that it matched. */
+    readonly state: RouteState = "serving",
+    /** What it has been given, in any state. */
+    public assigned: LoadedOptions = NO_OPTIONS,
   ) {}
+
+  /** Those that apply to its requests. The 503 of a route with no endpoint is the router's own, so none applies to that. */
+  get options(): LoadedOptions {
+    return this.state === "serving" ? this.assigned : NO_OPTIONS;
+  }
+
+  get service(): Service | null {
+    return this.options.service ?? null;
+  }
 
   /** The length of the path in its key. */
   get prefixLength(): number {
@@ -54,31 +68,31 @@ export class Route {
     const former = found === -1 ? null : endpoints[found];
     const place = found === -1 ? endpoints.length : found;
     endpoints[place] = endpoint;
-    if (former !== null) this.roster?.remove(former);
-    if (this.roster !== null) this.roster.add(endpoint, place);
-    else if (endpoints.length > FEW) this.roster = new EndpointIndex(endpoints);
+    if (former !== null) this.index?.remove(former);
+    if (this.index !== null) this.index.add(endpoint, place);
+    else if (endpoints.length > FEW) this.index = new EndpointIndex(endpoints);
     return former;
   }
 
   /** Returns whether it was there. */
   remove(backend: Backend): boolean {
-    const { endpoints, roster } = this;
+    const { endpoints, index } = this;
     const place = this.placeOf(backend);
     if (place === -1) return false;
-    roster?.remove(endpoints[place]);
+    index?.remove(endpoints[place]);
     const last = endpoints.pop() as Endpoint;
     if (place === endpoints.length) return true;
     endpoints[place] = last;
-    roster?.move(last, place);
+    index?.move(last, place);
     return true;
   }
 
   private placeOf(backend: Backend): number {
-    return this.roster?.placeOf(backend) ?? this.endpoints.findIndex((endpoint) => endpoint.backend === backend);
+    return this.index?.placeOf(backend) ?? this.endpoints.findIndex((endpoint) => endpoint.backend === backend);
   }
 
   find(label: Label, value: string, fits: EndpointFilter = null): Endpoint | null {
-    for (const endpoint of this.roster?.labelled(label, value) ?? this.endpoints) {
+    for (const endpoint of this.index?.labelled(label, value) ?? this.endpoints) {
       if (label(endpoint) === value && (fits === null || fits(endpoint))) return endpoint;
     }
     return null;
@@ -86,7 +100,7 @@ export class Route {
 
   /** On a large route, the endpoint with that label if there is no other to pick. */
   findOnly(label: Label, value: string, fits: EndpointFilter): Endpoint | null {
-    const found = [...(this.roster?.labelled(label, value) ?? [])].filter((endpoint) => fits?.(endpoint) ?? true);
+    const found = [...(this.index?.labelled(label, value) ?? [])].filter((endpoint) => fits?.(endpoint) ?? true);
     return found.length === 1 ? found[0] : null;
   }
 
@@ -122,12 +136,12 @@ export class Route {
     now: number,
     fits: EndpointFilter,
   ): Endpoint | null {
-    const { endpoints, roster } = this;
+    const { endpoints, index } = this;
     const { length } = endpoints;
     let best: Endpoint | null = null;
     let least = Infinity;
     let ties = 0;
-    let place = roster === null ? 0 : roster.start % length;
+    let place = index === null ? 0 : index.start % length;
     for (let seen = 0; seen < length && (seen < FEW || best === null); seen++) {
       const endpoint = endpoints[place];
       if (++place === length) place = 0;
@@ -137,11 +151,11 @@ export class Route {
       least = load;
       if (Math.random() * ties < 1) best = endpoint;
     }
-    if (roster === null) return best;
-    const { favourite } = roster;
+    if (index === null) return best;
+    const { favourite } = index;
     if (favourite !== null && loadOf(favourite) < least && isEligible(favourite, tried, now, fits)) best = favourite;
-    roster.start = place;
-    return (roster.favourite = best);
+    index.start = place;
+    return (index.favourite = best);
   }
 }
 

@@ -42,6 +42,7 @@ t.test("matching agrees with a plain search, as routes come and go", async (t) =
       const keys = new Set();
       for (const [key, adds] of steps) {
         table.apply(adds ? put(key) : { op: "remove", routes: [key], address: "127.0.0.1:1" });
+        if (!adds) table.apply({ op: "state", route: key, state: "gone" });
         keys[adds ? "add" : "delete"](key);
       }
       const hosts = host.split(".").map((_, index, labels) => (index ? ["*", ...labels.slice(index)].join(".") : host));
@@ -59,6 +60,37 @@ t.test("matching agrees with a plain search, as routes come and go", async (t) =
   );
   fc.assert(property, { seed: 2, numRuns: 2000 });
   t.ok(hits > 500);
+});
+
+t.test("an empty route yields to a shorter path on its host, and one in another state does not", async (t) => {
+  const state = (route, state) => ({ op: "state", route, state });
+  const routes = ["*.test", "a.test", state("a.test/e", "empty"), state("a.test/r", "reserved")];
+  routes.push(state("a.test/w", "awaited"), state("b.test", "empty"), state("b.test/e", "empty"));
+  const table = tableOf(...routes);
+  const matches = (host) => ["/e", "/r", "/w"].map((path) => matched(table, host, path));
+  t.same(matches("a.test"), ["a.test", "a.test/r", "a.test/w"]);
+  t.same(matches("b.test"), ["b.test/e", "b.test", "b.test"]);
+});
+
+t.test("a route keeps its options without endpoints, but they apply only while it serves", async (t) => {
+  const options = { routeServiceUrl: "https://127.0.0.2/", rules: { stripPrefix: true } };
+  const remove = { op: "remove", routes: ["a"], address: "127.0.0.1:1" };
+  const table = tableOf("a", { op: "options", route: "a", options });
+  const matchedEarlier = table.match("a", "/");
+  table.apply(remove);
+  const empty = table.match("a", "/");
+  t.strictSame([empty.state, empty.options, empty.service], ["empty", {}, null]);
+  table.apply(put("a"));
+  t.match(table.match("a", "/"), { state: "serving", options, service: { authority: "127.0.0.2" } });
+  table.apply({ op: "options", route: "a", options: { routeServiceUrl: "https://127.0.0.3/" } });
+  t.strictSame(
+    [matchedEarlier.endpoints, matchedEarlier.options.rules],
+    [[], options.rules],
+    "for a request under way",
+  );
+  table.apply(remove);
+  table.apply({ op: "state", route: "a", state: "gone" });
+  t.same([table.size, table.backends.size], [0, 0]);
 });
 
 t.test("dot segments may not lead to another route, as any server reads them", async (t) => {

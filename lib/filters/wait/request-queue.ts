@@ -98,7 +98,7 @@ export class RequestQueue {
   /** No request is routed until later, so a route's options are in place along with its endpoint. */
   onChange(change: TableChange): void {
     if (this.queues.size === 0) return;
-    const routes = change.op === "put" ? change.routes : change.op === "vacancy" ? [change.route] : [];
+    const routes = change.op === "put" ? change.routes : change.op === "state" ? [change.route] : [];
     for (const route of routes) {
       const queue = this.queues.get(route);
       if (queue !== undefined) this.releaseSoon(queue, Infinity);

@@ -34,7 +34,7 @@ interface Entry {
 }
 
 /** One page of the table, in one pass that never sorts more than a few pages. The table may change meanwhile. */
-export async function searchRoutes(routes: Map<string, Route>, query: Query): Promise<Found> {
+export async function searchRoutes(routes: { values(): Iterable<Route> }, query: Query): Promise<Found> {
   const isMatch = matcher(query.search);
   const leaders = new Leaders(Math.min(query.page + 1, MAX_PAGES) * PAGE_ROWS, query);
   let matches = 0;

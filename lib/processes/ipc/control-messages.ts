@@ -3,6 +3,7 @@ import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/r
 import type { TailBatch } from "../../observe/request-feed.js";
 import type { Explanation, Question, TroubledEndpoint } from "./explanation.js";
 import type { HandoverReport } from "./tunnel-orders.js";
+import type { ListedEndpoint } from "../../registry/listing.js";
 import type { BoundAddress } from "../../routing/changes.js";
 
 /**
@@ -10,7 +11,6 @@ import type { BoundAddress } from "../../routing/changes.js";
  * `protocol`, which is raised whenever a message changes its meaning.
  */
 export const CONTROL_PROTOCOL = 1;
-
 
 export interface Listeners {
   http: BoundAddress | null;
@@ -55,25 +55,6 @@ export interface RouterStatus {
   workers: { pid: number; connections: number; tunnels: number }[];
   /** Those that an upgrade has replaced, and that still hold connections. */
   old_workers: RouterStatus["workers"];
-}
-
-/** One endpoint, as `/routes` shows it. */
-export interface ListedEndpoint {
-  address: string;
-  availability_zone: string;
-  protocol: "http1" | "http2";
-  tls: boolean;
-  /** In seconds; 0 for a static route. */
-  ttl: number;
-  tags: Record<string, string>;
-  source: "config" | "added" | "lease" | "bus";
-  route_service_url?: string;
-  isolation_segment?: string;
-  private_instance_id?: string;
-  server_cert_domain_san?: string;
-  load_balancing_algorithm?: string;
-  route_policy_scope?: string;
-  drained?: true;
 }
 
 export type RouteListing = Record<string, ListedEndpoint[]>;

@@ -6,6 +6,7 @@ import type { Crash } from "./children.js";
 import type { Listeners } from "./control-messages.js";
 import type { Closing } from "./tunnel-orders.js";
 import type { TicketKeys } from "../../config/tls-settings.js";
+import type { Unsaved } from "../../registry/store/unsaved-changes.js";
 import type { BoundAddress } from "../../routing/changes.js";
 
 /**
@@ -42,8 +43,7 @@ export interface Inheritance {
   isWarmingUp?: boolean;
   /** The same, for a warm-up that began at `busReachedAt`. */
   awaitsApps?: boolean;
-  /** The removals that the journal lacks, as lines of it; "lost" if there were too many. */
-  unsaved?: { lines: string } | "lost" | null;
+  unsaved?: Unsaved;
   /** The addresses that fail their health checks. */
   down?: string[];
   /** When the bus was first reached. */

@@ -6,8 +6,6 @@ import { parseJson } from "../../base/json.js";
 import { replaceFile } from "../../base/replace-file.js";
 import type { Log } from "../../base/log.js";
 import { type Announcement, BadMessage, staticAnnouncement, uriOf } from "../announcement.js";
-import { isUnixSocket } from "../../routing/changes.js";
-import { routeKey } from "../../routing/route-key.js";
 import { isFormat, setAside } from "./stored-format.js";
 
 const FORMAT = { format: "router2g-routes", version: 3 };
@@ -47,9 +45,8 @@ export class AddedRoutes {
       server_name: endpoint.tls?.serverName,
       protocol: endpoint.protocol,
     }));
-    const version = entries.reduce((highest, entry) => Math.max(highest, versionFor(entry)), 1);
     try {
-      replaceFile(this.file, JSON.stringify({ ...FORMAT, version, routes }, null, 2) + "\n");
+      replaceFile(this.file, JSON.stringify({ ...FORMAT, routes }, null, 2) + "\n");
     } catch (error) {
       throw new OperatorError(`cannot write ${this.file}: ${codeOf(error)}\nNothing was changed. ${diskAdvice(error)}`);
     }
@@ -85,10 +82,4 @@ export class AddedRoutes {
       throw error;
     }
   }
-}
-
-/** The oldest version that can hold an entry, so that an older release reads what it can serve and refuses the rest. */
-function versionFor({ routes: [route], registration: { endpoint } }: Announcement): number {
-  if (isUnixSocket(endpoint.host) || routeKey(uriOf(route)) === null) return 3;
-  return endpoint.tls || endpoint.protocol ? 2 : 1;
 }

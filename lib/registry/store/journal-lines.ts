@@ -8,8 +8,7 @@ import {
   writeAnnouncement,
 } from "../announcement.js";
 import type { Fact, Silence } from "../facts.js";
-import { LOSSES } from "../reservations.js";
-import { isLive } from "../route.js";
+import { isLive, LOSSES } from "../route.js";
 
 /** A fact as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
 export function writeFact(fact: Fact): string {

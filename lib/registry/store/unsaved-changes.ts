@@ -1,12 +1,14 @@
-import type { Inheritance } from "../../processes/ipc/keeper-messages.js";
 import type { Fact } from "../facts.js";
 import { readFact, writeFact } from "./journal-lines.js";
 
 /** Some 10,000 removals. All of it is sent to the keeper with each addition. */
 const MOST_CHARACTERS = 1024 * 1024;
 
+/** The removals that the journal lacks, as lines of it; "lost" if there were too many. */
+export type Unsaved = { lines: string } | "lost" | null;
+
 export interface Keeper {
-  readonly inheritance: Pick<Inheritance, "unsaved">;
+  readonly inheritance: { unsaved?: Unsaved };
   /** Settles once the inheritance is on its way. */
   remember(): Promise<void>;
 }
@@ -56,7 +58,7 @@ export class UnsavedChanges {
     if (this.exist) this.set(null);
   }
 
-  private set(unsaved: Inheritance["unsaved"]): void {
+  private set(unsaved: Unsaved): void {
     this.keeper.inheritance.unsaved = unsaved;
     this.hasNews = true;
     if (!this.isSending) void this.send();

@@ -72,10 +72,10 @@ export class Registrar {
   view() {
     const listed = JSON.parse([...listRoutes(this.registry)].join(""));
     return new Map(
-      [...this.registry.routes].map(([key, route]) => [
-        key,
+      Array.from(this.registry.routes.values(), (route) => [
+        route.key,
         Object.fromEntries(
-          listed[key].map((one) => [one.address, [one, route.leader(one.address).registration.endpoint]]),
+          listed[route.key].map((one) => [one.address, [one, route.leader(one.address).registration.endpoint]]),
         ),
       ]),
     );
@@ -87,14 +87,14 @@ export class Registrar {
     for (const change of this.registry.table()) fresh.apply(asSent(change));
     for (const table of [this.table, fresh]) {
       assert.equal(table.size, this.registry.routes.size);
-      for (const [key, route] of this.registry.routes) {
-        const { endpoints, options } = table.routes.get(key);
+      for (const route of this.registry.routes.values()) {
+        const { endpoints, options } = table.routes.get(route.key);
         const held = [...route.endpoints()].map(({ registration }) => [
           registration.address,
           asSent(registration.endpoint),
         ]);
         assert.deepEqual(new Map(endpoints.map(({ backend, spec }) => [backend.address, spec])), new Map(held));
-        assert.deepEqual(asSent(options), asSent(route.options));
+        assert.deepEqual(asSent({ ...options, service: undefined }), asSent(route.options));
       }
     }
     for (const { route, registration } of this.claims()) {
@@ -126,7 +126,7 @@ export class Registrar {
     for (const { source, route, registration } of this.claims())
       registry.withdraw(source, route.key, registration.address);
     const left = [
-      registry.routes.size,
+      [...registry.routes.all()].length,
       registry.liveClaims,
       registry.unconfirmed.size,
       table.size,

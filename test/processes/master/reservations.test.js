@@ -2,7 +2,6 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { staticAnnouncement } from "#lib/registry/announcement";
-import { Reservations } from "#lib/registry/reservations";
 import { temporaryDirectory } from "../../../testkit/files.js";
 import { makeMaster, startMaster } from "./table-rig.js";
 
@@ -42,9 +41,9 @@ t.test("it is kept for five minutes after expiry, and for as long as a drain las
   expire(master);
   master.register("app.test/drained");
   master.table.withheld.hold("app.test/drained", "10.0.0.1:80");
-  master.registry.expireReservations(before + 5 * MINUTE - 1);
+  master.registry.emptyRoutes.expireReservations(before + 5 * MINUTE - 1);
   t.equal(master.answer("/api"), 503);
-  master.registry.expireReservations(Date.now() + 5 * MINUTE);
+  master.registry.emptyRoutes.expireReservations(Date.now() + 5 * MINUTE);
   t.strictSame([master.answer("/api"), master.answer("/drained")], ["app.test", 503]);
   expire(master);
   t.equal(master.answer("/drained"), 503, "a drained endpoint that expires");
@@ -75,7 +74,7 @@ t.test("with no time for it, expiry frees the URI", async (t) => {
 t.test("it is kept through a master's death, a rewrite and a restart, from when it began", async (t) => {
   const stateDir = temporaryDirectory();
   const first = await startMaster(stateDir, ROOT);
-  first.registry.reserve({ route: "app.test/old", cause: "expired", at: Date.now() - 6 * MINUTE });
+  first.registry.emptyRoutes.reserve({ route: "app.test/old", cause: "expired", at: Date.now() - 6 * MINUTE });
   for (const path of ["api", "freed", "back"]) first.register(`app.test/${path}`);
   expire(first);
   first.unregister("app.test/freed");
@@ -86,7 +85,7 @@ t.test("it is kept through a master's death, a rewrite and a restart, from when 
     const next = await startMaster(stateDir, ROOT, resume);
     const answers = ["/api", "/freed", "/back", "/old"].map(next.answer);
     t.strictSame(answers, [503, "app.test", "app.test", "app.test"]);
-    t.strictSame(next.registry.reservations.get(API), first.registry.reservations.get(API));
+    t.strictSame(next.registry.factsOf(API), first.registry.factsOf(API));
     await next.table.save();
   }
 });
@@ -124,11 +123,4 @@ t.test("a saved route that is too old to serve keeps its URI, unless none is to 
     t.equal((await startMaster(stateDir, { ...ROOT, savedRoutesTtl })).answer("/api"), answer);
     t.notMatch(readFileSync(join(stateDir, "table.jsonl"), "utf8"), "10.0.0.1");
   }
-});
-
-t.test("the oldest end early past their bound, and so does one from the far future", async (t) => {
-  const reservations = Object.assign(new Reservations(2), { durations: { expired: 1000, evicted: 1000 } });
-  for (const route of "abc") reservations.add({ route, cause: "expired", at: 0 });
-  reservations.add({ route: "d", cause: "evicted", at: 5000 });
-  t.strictSame([...reservations.expire(1)], ["a", "d"]);
 });

@@ -50,6 +50,7 @@ t.test("a message that an earlier release saved as it came is read anew", async 
     message: { host: "::1", port: 1, uris: [uri], ...fields },
   });
   const lines = [{ format: "router2g-table", version: 1 }, put("app.test/a", POLICY), put("app.test/%7eann")];
+  lines.push({ op: "confirmed", source: "bus", at: Date.now() });
   writeFileSync(join(stateDir, "table.jsonl"), lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
   const routes = [{ uri: "app.test/%7ebob", host: "::1", port: 1 }];
   writeFileSync(join(stateDir, "routes.json"), JSON.stringify({ format: "router2g-routes", version: 1, routes }));

@@ -5,7 +5,9 @@ import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Table } from "#lib/registry/table";
 import { readAnnouncement, staticAnnouncement } from "#lib/registry/announcement";
-import { Vacancies } from "#lib/registry/vacancies";
+import { EmptyRoutes } from "#lib/registry/empty-routes";
+import { withLegacyChanges } from "#lib/registry/legacy-changes";
+import { RouteMap } from "#lib/registry/route-map";
 import { temporaryDirectory } from "../../../testkit/files.js";
 import { eventually } from "../../../testkit/waiting.js";
 import { recordingLog } from "./recording-log.js";
@@ -102,23 +104,15 @@ t.test("added routes come back, and a failed save changes nothing", async (t) =>
   t.strictSame((await open(stateDir, false)).routes(), ["a.test/x"]);
 });
 
-t.test("only a file that an earlier release would misread is of a later version", async (t) => {
+t.test("every kind of added route is read back as it was saved", async (t) => {
   const stateDir = temporaryDirectory();
   const { table } = await open(stateDir, false);
-  const cases = [
-    [{}, 1],
-    [{ protocol: "http2" }, 2],
-    [{ tls: true }, 2],
-    [{ tls: true, serverName: "b.test" }, 2],
-    [{ host: "unix:/run/App.sock", port: 0 }, 3],
-    [{}, 3, "*"],
-    [{}, 3, "*/api"],
-  ];
-  for (const [manner, version, uri = "a.test"] of cases) {
-    table.added.save([staticAnnouncement(uri, { host: "::1", port: 1, ...manner })]);
-    t.equal(JSON.parse(readFileSync(join(stateDir, "routes.json"), "utf8")).version, version);
-    t.strictSame((await open(stateDir, false)).table.added.all, table.added.all);
-  }
+  const kinds = [{ protocol: "http2" }, { tls: true }, { tls: true, serverName: "b" }, { host: "unix:/A", port: 0 }];
+  const entries = ["a.test", "*", "*/api"].flatMap((uri) =>
+    kinds.map((kind) => staticAnnouncement(uri, { host: "::1", port: 1, ...kind })),
+  );
+  table.added.save(entries);
+  t.strictSame((await open(stateDir, false)).table.added.all, entries);
 });
 
 t.test("the configuration's routes are replaced with no gap, and leave the bus's alone", async (t) => {
@@ -159,49 +153,88 @@ t.test("no batch leaves a worker with a route that lacks its rules or its servic
   t.strictSame(batches.at(-1), [{ op: "options", route: "0.ruled.test", options: { rules: { stripPrefix: true } } }]);
 });
 
-t.test("workers are told of an endpoint's process and zone, and of a route that has fallen vacant", async (t) => {
-  const { table, register, batches } = await open(temporaryDirectory(), false, { zone: "z1", emptyRouteTime: 60_000 });
-  const news = () => (table.flush(), batches.splice(0).flat());
-  const plain = { host: "10.0.0.1", port: 80 };
-  register("a.test", { availability_zone: "z1", tags: { process_id: "web" } });
-  register("a.test", { availability_zone: "z2", tags: { process_id: "a\r\nb" } });
-  t.strictSame(
-    news().map(({ endpoint }) => endpoint),
-    [{ ...plain, processId: "web", isNear: true }, plain],
-  );
+t.test(
+  "workers are told of an endpoint's process and zone, and of a route that has lost its last endpoint",
+  async (t) => {
+    const { table, register, batches } = await open(temporaryDirectory(), false, {
+      zone: "z1",
+      emptyRouteTime: 60_000,
+    });
+    const news = () => (table.flush(), batches.splice(0).flat());
+    const plain = { host: "10.0.0.1", port: 80 };
+    register("a.test", { availability_zone: "z1", tags: { process_id: "web" } });
+    register("a.test", { availability_zone: "z2", tags: { process_id: "a\r\nb" } });
+    t.strictSame(
+      news().map(({ endpoint }) => endpoint),
+      [{ ...plain, processId: "web", isNear: true }, plain],
+    );
 
-  const vacancy = { op: "vacancy", route: "a.test", isVacant: true };
-  const leave = () => table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:80" });
-  leave();
-  t.strictSame([news().at(-1), [...table.whole()]], [vacancy, [[vacancy]]]);
-  register("a.test");
-  t.match([...table.whole()], [[{ op: "put" }]]);
-  t.equal([...table.whole()].flat().length, 1);
-  leave();
-  table.apply({ ...DEFAULT_SETTINGS, emptyRouteTime: 1 });
-  await eventually(() => news().some(({ isVacant }) => isVacant === false), "the vacancy to end");
-  t.strictSame([...table.whole()], []);
+    const empty = { op: "state", route: "a.test", state: "empty" };
+    const leave = () => table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:80" });
+    leave();
+    t.strictSame([news().at(-1), [...table.whole()]], [empty, [[empty]]]);
+    register("a.test");
+    t.match([...table.whole()], [[{ op: "put" }]]);
+    t.equal([...table.whole()].flat().length, 1);
+    leave();
+    table.apply({ ...DEFAULT_SETTINGS, emptyRouteTime: 1 });
+    await eventually(() => news().some(({ state }) => state === "gone"), "the route to go");
+    t.strictSame([...table.whole()], []);
+  },
+);
+
+t.test("a worker of the last release is told of a vacancy, and of the options that it forgot", async (t) => {
+  const { table, register, batches } = await open(temporaryDirectory(), false);
+  register("a.test", { route_service_url: "https://10.0.0.2/" });
+  table.flush();
+  for (const step of ["hold", "release"]) table.withheld[step]("a.test", "10.0.0.1:80");
+  table.flush();
+  t.match(withLegacyChanges(batches.at(-1), table.registry.routes), [
+    { op: "remove" },
+    { op: "state", state: "reserved" },
+    { op: "vacancy", route: "a.test", isVacant: true, isAwaited: false },
+    { op: "put" },
+    { op: "options", route: "a.test", options: { routeServiceUrl: "https://10.0.0.2/" } },
+  ]);
 });
 
-t.test("a vacancy is waited for from when it began, under whichever master", async (t) => {
-  const told = [];
-  const vacancies = Object.assign(new Vacancies((change) => told.push(change)), { duration: 1000, wait: 100 });
-  const awaited = () => [...vacancies.table()].filter(({ isAwaited }) => isAwaited).map(({ route }) => route);
-  vacancies.open("own", 500);
-  vacancies.adopt(Object.entries({ recent: 450, old: 300 }), 500);
-  t.strictSame(awaited(), ["recent", "own"]);
-  vacancies.expire(560);
-  t.strictSame([awaited(), told.at(-1)], [["own"], { op: "vacancy", route: "recent", isVacant: true }]);
+function emptyRoutes(most) {
+  const routes = new RouteMap();
+  const empty = new EmptyRoutes(routes, { change() {}, fact() {} }, most);
+  empty.durations = { awaited: 100, empty: 1000, expired: 1000, evicted: 1000 };
+  return { empty, states: () => Object.fromEntries(Array.from(routes.all(), (it) => [it.key, it.idleState])) };
+}
+
+t.test("an empty route is waited for from when it emptied, under whichever master", async (t) => {
+  const { empty, states } = emptyRoutes();
+  empty.adopt([["own", 500]], 500);
+  empty.adopt(Object.entries({ recent: 450, old: 300, ancient: -500 }), 500);
+  t.strictSame(states(), { own: "awaited", recent: "awaited", old: "empty" });
+  empty.expire(560);
+  t.strictSame(states(), { own: "awaited", recent: "empty", old: "empty" });
+  empty.expire(1500);
+  t.strictSame(states(), {});
 });
 
-t.test("past their bound, the oldest vacancies end early", async (t) => {
-  const vacancies = Object.assign(new Vacancies(() => {}, 2), { duration: 1000 });
-  for (const route of "abc") vacancies.open(route, 0);
-  vacancies.expire(1);
-  t.strictSame(
-    Array.from(vacancies.table(), ({ route }) => route),
-    ["b", "c"],
-  );
+t.test("past their bound the oldest empty routes end early, as does a reservation from the far future", async (t) => {
+  const { empty, states } = emptyRoutes(2);
+  empty.adopt(Object.entries({ a: 0, b: 0, c: 0 }), 100);
+  for (const route of "def") empty.reserve({ route, cause: "expired", at: 0 });
+  empty.reserve({ route: "g", cause: "evicted", at: 5000 });
+  empty.expire(101);
+  empty.expireReservations(1);
+  t.strictSame(states(), { b: "empty", c: "empty", e: "reserved", f: "reserved" });
+});
+
+t.test("routes that come and go under new names leave a bounded number behind", async (t) => {
+  const { table, register } = await open(temporaryDirectory(), false, { emptyRouteTime: 60_000 });
+  const { registry } = table;
+  for (let i = 0; i < 2500; i++) register(`${i}.test`);
+  for (const route of registry.routes.keys()) registry.unregister("bus", { routes: [route], address: "10.0.0.1:80" });
+  registry.emptyRoutes.expire(Infinity);
+  const departures = registry.emptyRoutes.departures();
+  t.ok(departures.size <= 2000 && departures.has("2499.test"));
+  t.strictSame([registry.routes.size, [...registry.routes.all()].length], [0, departures.size]);
 });
 
 t.test("a forbidden route service shuts its route, for as long as it is forbidden", async (t) => {

@@ -28,7 +28,7 @@ export async function explain(
   const [path] = request.target.split("?", 1);
   const failures = workers.requests.failures(route === null ? { uri: host } : { route });
 
-  const gone = goneRoutes(table.departures, route, host, path);
+  const gone = goneRoutes(table.registry.emptyRoutes.departures(), route, host, path);
   // A route whose endpoints are all drained is gone only for the workers.
   const shown = route ?? gone.at(0)?.route ?? "";
   const endpoints = Array.from(table.registry.routes.get(shown)?.endpoints() ?? [], (claim): ExplainedEndpoint => {
@@ -54,7 +54,7 @@ export async function explain(
     rules,
     endpoints,
     failures: failures.slice(0, MOST_FAILURES_SHOWN),
-    near_misses: isMiss ? await nearMisses([...table.registry.routes.keys()], host, path) : [],
+    near_misses: isMiss ? await nearMisses(table.registry.routes.keys(), host, path) : [],
     gone,
   };
 }
@@ -79,7 +79,7 @@ function goneRoutes(
 ): Explanation["gone"] {
   const former = new RouteTable();
   for (const route of [...departures.keys(), ...(present === null ? [] : [present])]) {
-    former.apply({ op: "vacancy", route, isVacant: true });
+    former.apply({ op: "state", route, state: "empty" });
   }
   const match = former.match(host, path);
   if (match === null || match === "ambiguous") return [];

@@ -39,7 +39,9 @@ export class Succession {
     private readonly host: SuccessionHost,
   ) {
     this.oldWorkers = new OldWorkers(keeper, host.workers);
-    this.relay = keeper.upgrade && new TableRelay(keeper, host.workers, keeper.upgrade.predecessor.pid);
+    this.relay =
+      keeper.upgrade &&
+      new TableRelay(keeper, host.workers, host.table.registry.routes, keeper.upgrade.predecessor.pid);
   }
 
   /** Runs what would change the settings or the ports behind the next master's back, if and when no upgrade is under way. */

@@ -1,4 +1,6 @@
 import type { PeerMessage } from "../../ipc/keeper-messages.js";
+import { withLegacyChanges } from "../../../registry/legacy-changes.js";
+import type { RouteMap } from "../../../registry/route-map.js";
 import type { TableChange } from "../../../routing/changes.js";
 import type { KeeperLink } from "../keeper-link.js";
 import type { Workers } from "../workers/workers.js";
@@ -16,12 +18,13 @@ export class TableRelay {
   constructor(
     private readonly keeper: Pick<KeeperLink, "send">,
     workers: Workers,
+    routes: RouteMap,
     private readonly after: number,
   ) {
     this.readers.add(after);
     workers.broadcastListeners.push((message) => {
       if (message.type !== "table" || this.isStopped || (!this.backlog && this.readers.size === 0)) return;
-      const changes = JSON.parse(message.json) as TableChange[];
+      const changes = withLegacyChanges(JSON.parse(message.json) as TableChange[], routes);
       if (this.backlog) this.backlog.push(changes);
       else this.send(changes);
     });

@@ -1,0 +1,62 @@
+import { type Claim, NO_OPTIONS, Route } from "./route.js";
+
+/**
+ * Every route that the master knows, by key. `get`, `has`, `size`, `keys` and `values` are for listings and counts, and
+ * see only the routes that have endpoints, in the order in which they got their first.
+ */
+export class RouteMap {
+  size = 0;
+  private readonly routes = new Map<string, Route>();
+
+  get(key: string): Route | undefined {
+    const route = this.routes.get(key);
+    return route?.empty ? undefined : route;
+  }
+
+  has(key: string): boolean {
+    return this.get(key) !== undefined;
+  }
+
+  *values(): Generator<Route> {
+    for (const route of this.routes.values()) if (!route.empty) yield route;
+  }
+
+  keys(): string[] {
+    return Array.from(this.values(), ({ key }) => key);
+  }
+
+  /** Those with no endpoints too. */
+  all(): Iterable<Route> {
+    return this.routes.values();
+  }
+
+  /** With or without endpoints. */
+  find(key: string): Route | undefined {
+    return this.routes.get(key);
+  }
+
+  findOrCreate(key: string): Route {
+    let route = this.routes.get(key);
+    if (!route) this.routes.set(key, (route = new Route(key)));
+    return route;
+  }
+
+  /** The route is about to get its first endpoint. */
+  fill(key: string): Route {
+    const route = this.routes.get(key) ?? new Route(key);
+    this.routes.delete(key);
+    this.routes.set(key, route);
+    this.size++;
+    return route;
+  }
+
+  remove(claim: Claim): void {
+    claim.route.remove(claim);
+    if (claim.route.empty) this.size--;
+  }
+
+  /** Deletes the route if nothing is left to remember of it. */
+  prune(route: Route): void {
+    if (route.empty && route.downtime === null && route.overrides === NO_OPTIONS) this.routes.delete(route.key);
+  }
+}
