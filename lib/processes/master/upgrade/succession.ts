@@ -24,7 +24,7 @@ export interface SuccessionHost extends MasterParts {
   standDown(): Promise<void>;
 }
 
-/** A master's part in upgrades: in the one that brings it, and in the one that replaces it. `docs/handover.md` has the steps. */
+/** A master's part in upgrades: in the one that brings it, and in the one that replaces it. `docs/architecture.md` has the steps. */
 export class Succession {
   readonly oldWorkers: OldWorkers;
   /** Null in a master that no upgrade brought. */
