@@ -9,7 +9,8 @@ import type { LocalRouter } from "./local-router.js";
 import { ClusterLock, Lease } from "./lock.js";
 import { CLUSTER_PROTOCOL, MAX_TEXT, type Outcome, type Report, type Request, type Stack } from "./messages.js";
 import { learn, type NodeState, settleOn, today, wantedStack } from "./setting.js";
-import { Stacks, type StacksHost } from "./stacks.js";
+import { Stacks } from "./stacks.js";
+import type { StacksHost } from "./stacks-host.js";
 import type { Store } from "./store.js";
 
 const TEND_MS = 500;

@@ -3,7 +3,7 @@ import { OperatorError } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import { awaitHealth, POLL_MS, troubleOf } from "./polling.js";
 import type { Sighting } from "./probe.js";
-import type { StacksHost } from "./stacks.js";
+import type { StacksHost } from "./stacks-host.js";
 
 /** gorouter exits if a port is in use when its delay ends, so router2g lets go this much earlier. */
 const RELEASE_AHEAD_MS = 500;

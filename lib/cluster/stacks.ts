@@ -2,43 +2,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import type { PortsReport } from "../processes/ipc/control-messages.js";
-import type { Legacy } from "./legacy.js";
 import { LegacyStack } from "./legacy-stack.js";
-import type { LocalRouter } from "./local-router.js";
 import { describeStack, type Outcome, type Report, type Stack } from "./messages.js";
 import { awaitHealth, troubleOf, until } from "./polling.js";
-import { GapMeter, type Probe, type Sighting } from "./probe.js";
+import { GapMeter, type Sighting } from "./probe.js";
+import type { StacksHost } from "./stacks-host.js";
 
 /** A stop command that has failed may still have made the legacy stack go. */
 const FAILED_STOP_MS = 1000;
 /** For waits that may last minutes, and in which no connection is refused. */
 const SLOW_POLL_MS = 200;
-
-export interface StacksHost {
-  router: Pick<LocalRouter, "look" | "ports" | "ensureRunning" | "writePidFile" | "kill">;
-  legacy: Pick<Legacy, "has" | "run">;
-  probe: Probe;
-  /** The first is the one that is probed. */
-  proxyPorts: number[];
-  legacyStart: {
-    /** The legacy router binds its status ports as it starts, even under `--legacy-prepare`. */
-    needsStatusPorts: boolean;
-    /** How long after those it binds the proxy's. */
-    delay: number;
-    /** One of its status ports on which something listens. */
-    heldStatusPort(): Promise<number | null>;
-  };
-  /** What the legacy stack usually answers to the probe; null until it has been seen. */
-  legacyStatus: { get(): number | null; set(status: number): void };
-  warmup: number;
-  healthTimeout: number;
-  /** How long a load balancer needs to notice a change in `/health`. Both stacks drain by these two. */
-  drainWait: number;
-  drainTimeout: number;
-  /** The agent is stopping. A switch that has not yet touched the ports gives up. */
-  stopping: AbortSignal;
-  step: (step: string) => void;
-}
 
 /** Moves this node's ports between the two stacks. One call at a time. */
 export class Stacks {

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { type Fault, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "./transport.js";
+import { type Fault, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "./faults.js";
 
 /** `native/src/tls/failure.rs` gives the same ones. */
 export type TlsReason =

@@ -1,5 +1,5 @@
 // The part of the transport's seam that concerns two links joined for good.
-import type { Fault } from "./transport.js";
+import type { Fault } from "./faults.js";
 
 /** Why the router closes a WebSocket. `native/src/reactor/dismissal.rs` has them in the same order. */
 export const DISMISSALS = ["stop", "upgrade", "drain", "rebalance", "unanswered"] as const;

@@ -1,7 +1,8 @@
 import { FadingHistogram } from "../latency.js";
 import { Column, type Counts, NONE } from "../counters.js";
-import { isError, rounded } from "./outcomes.js";
 import type { Rates } from "./protocol.js";
+import type { IsError } from "./source.js";
+import { rounded } from "./timeline.js";
 
 const WINDOW_MS = 5000;
 const IDLE: Rates = { requests: 0, errors: 0, latency: null };
@@ -26,7 +27,10 @@ export class Activity {
   private previous: Window;
   private readonly detailedSince = new Map<string, number>();
 
-  constructor(now: number) {
+  constructor(
+    now: number,
+    private readonly isError: IsError,
+  ) {
     this.current = new Window(now);
     this.previous = new Window(now);
   }
@@ -37,7 +41,7 @@ export class Activity {
     for (let at = 0; at < rows.length; at += Column.Width) {
       const route = rows[at + Column.Route];
       if (route === NONE) continue;
-      const hasFailed = isError(rows[at + Column.Status], causes[rows[at + Column.Cause]]);
+      const hasFailed = this.isError(rows[at + Column.Status], causes[rows[at + Column.Cause]]);
       addRow(touched[route], rows, at, hasFailed);
       const endpoint = rows[at + Column.Endpoint];
       if (endpoint === NONE || !this.detailedSince.has(routes[route])) continue;

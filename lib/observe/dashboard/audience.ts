@@ -23,7 +23,7 @@ const ANSWER_REST_FACTOR = 4;
 /** Those who are looking, and all the work that is done only for them. */
 export class Audience {
   private readonly viewers = new Set<Viewer>();
-  private readonly activity = new Activity(performance.now());
+  private readonly activity = new Activity(performance.now(), this.source.isError);
   private readonly clusterWatch: ClusterWatch;
   private vitalsAt = -Infinity;
   private isSearching = false;

@@ -24,7 +24,7 @@ export interface SavedDashboard {
 /** The page at `/` of the status server, and its feed. While nobody looks, it only keeps the charts' points. */
 export class Dashboard {
   assets = new Map<string, Asset>();
-  private readonly timeline = new Timeline(performance.now());
+  private readonly timeline = new Timeline(performance.now(), this.source.isError);
   private readonly sockets = new WebSocketServer({
     noServer: true,
     clientTracking: false,

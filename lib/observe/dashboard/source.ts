@@ -1,10 +1,23 @@
 import type { Settings } from "../../config/router-settings.js";
 import type { Bus } from "../../registry/bus/bus.js";
-import type { TrafficMetrics } from "../../processes/master/monitoring/traffic-metrics.js";
-import type { Workers } from "../../processes/master/workers/workers.js";
 import type { Log } from "../../base/log.js";
+import type { HandshakeResult } from "../counters.js";
+import type { Occurrences } from "../occurrences.js";
+import type { HistoryFilter, RequestEvent } from "../request-event.js";
 import type { Health } from "../status-server.js";
 import type { Registry } from "../../registry/registry.js";
+import type { EndpointRow, WorkerRow } from "./protocol.js";
+
+/** Whether a request counts as an error in the charts. */
+export type IsError = (status: number, cause: string) => boolean;
+
+interface WorkerSource extends Pick<WorkerRow, "number" | "pid" | "connections" | "tunnels"> {
+  silent: boolean;
+  full: boolean;
+  vitals: Pick<WorkerRow, "memory" | "loopDelay"> | null;
+}
+
+type EndpointSource = Pick<EndpointRow, "state" | "cause" | "detail"> & { status: number | null; time: number | null };
 
 /** The parts of the master that the dashboard reads. */
 export interface DashboardSource {
@@ -15,7 +28,21 @@ export interface DashboardSource {
   isDrained(route: string, address: string): boolean;
   webSocketsAt(route: string, address: string): number;
   bus: Bus | null;
-  workers: Workers;
+  workers: {
+    serving: WorkerSource[];
+    deaths: number;
+    sync(): Promise<void>;
+    requests: {
+      failures(filter: HistoryFilter): RequestEvent[];
+      endpoints: { stateOf(address: string): EndpointSource };
+    };
+  };
   oldWorkers(): number;
-  traffic: TrafficMetrics;
+  traffic: {
+    sums: Record<"requests" | "failures" | "retries" | "bytesIn" | "bytesOut" | "closes", number>;
+    occurrences: Occurrences;
+    handshakesThat(result: HandshakeResult): number;
+    openWebSockets(route?: string): number;
+  };
+  isError: IsError;
 }

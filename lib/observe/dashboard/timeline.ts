@@ -1,7 +1,7 @@
 import { FadingHistogram } from "../latency.js";
 import { Column, type Counts, NONE } from "../counters.js";
-import { isError, rounded } from "./outcomes.js";
 import type { Point } from "./protocol.js";
+import type { IsError } from "./source.js";
 
 export const STEP_MS = 1000;
 const POINTS_KEPT = 900;
@@ -32,7 +32,10 @@ export class Timeline {
   private readonly steps: Step[] = [];
   private readonly reportedAt = new Map<number, number>();
 
-  constructor(private stepBegan: number) {}
+  constructor(
+    private stepBegan: number,
+    private readonly isError: IsError,
+  ) {}
 
   /** A report is spread over as long as it took to gather. Else a steady load would show as gaps and double peaks. */
   add(pid: number, counts: Counts, now: number): void {
@@ -42,7 +45,7 @@ export class Timeline {
     let room = Math.max(this.stepBegan + STEP_MS - now, 0);
     for (let step = 0, left = 1; left > 0; step++, room = STEP_MS) {
       const share = span === 0 ? left : Math.min(room / span, left);
-      if (share > 0) addShare((this.steps[step] ??= new Step()), counts, share);
+      if (share > 0) addShare((this.steps[step] ??= new Step()), counts, share, this.isError);
       left -= share;
     }
   }
@@ -94,7 +97,7 @@ export class Timeline {
   }
 }
 
-function addShare(step: Step, { rows, causes }: Counts, share: number): void {
+function addShare(step: Step, { rows, causes }: Counts, share: number, isError: IsError): void {
   for (let at = 0; at < rows.length; at += Column.Width) {
     const status = rows[at + Column.Status];
     const requests = rows[at + Column.Requests] * share;
@@ -103,4 +106,9 @@ function addShare(step: Step, { rows, causes }: Counts, share: number): void {
     else if (status >= 400) step.clientErrors += requests;
     if (rows[at + Column.Endpoint] !== NONE) step.latencies.add(rows[at + Column.Bucket], requests);
   }
+}
+
+/** Keeps the feed's numbers short. */
+export function rounded(value: number): number {
+  return Math.round(value * 100) / 100;
 }

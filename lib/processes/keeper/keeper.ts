@@ -92,10 +92,6 @@ class Keeper {
     return this.phase === "starting" || this.phase === "serving";
   }
 
-  private get generations(): Set<Generation> {
-    return this.lineage.all;
-  }
-
   private get inheritance(): Inheritance | null {
     return this.lineage.inheritance;
   }
@@ -146,7 +142,7 @@ class Keeper {
 
   private handPort(name: PortName, handle: BareHandle): void {
     const { listeners } = this.sockets;
-    for (const generation of this.generations) {
+    for (const generation of this.lineage.all) {
       if (generation.hasSockets) generation.send({ type: "socket", name, listeners }, handle);
     }
   }
@@ -186,9 +182,9 @@ class Keeper {
     this.sockets.stopSeeking();
     this.phase = "stopping";
     this.log("info", "stopping", { reason, drain_wait_ms: drainWait, drain_timeout_ms: drainTimeout });
-    if (this.generations.size === 0) return this.end();
+    if (this.lineage.all.size === 0) return this.end();
     this.closeStatusIfUnserved();
-    for (const generation of this.generations) generation.send({ type: "stopping" });
+    for (const generation of this.lineage.all) generation.send({ type: "stopping" });
     setTimeout(() => this.drain(drainTimeout), drainWait);
   }
 
@@ -196,7 +192,7 @@ class Keeper {
     if (this.phase !== "stopping") return;
     this.phase = "draining";
     this.sockets.close("http", "https");
-    for (const generation of this.generations) {
+    for (const generation of this.lineage.all) {
       generation.send({ type: "drain", timeout });
       setTimeout(() => generation.retire(), generation.masterAlive ? RELAY_MS : 0);
     }
@@ -211,8 +207,8 @@ class Keeper {
     if (this.phase === "ending") return;
     this.phase = "ending";
     this.lineage.close();
-    for (const generation of this.generations) generation.end();
-    if (this.generations.size === 0) void this.exit();
+    for (const generation of this.lineage.all) generation.end();
+    if (this.lineage.all.size === 0) void this.exit();
   }
 
   private async exit(): Promise<void> {

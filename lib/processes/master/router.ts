@@ -28,6 +28,7 @@ import { Commands } from "./commands.js";
 import { Drains } from "./draining/drains.js";
 import { HealthChecks } from "./health/health-checks.js";
 import type { KeeperLink } from "./keeper-link.js";
+import { isError } from "./monitoring/traffic-metrics.js";
 import { Monitoring } from "./monitoring/monitoring.js";
 import type { Duty, MasterParts } from "./parts.js";
 import { Ports } from "./ports.js";
@@ -121,6 +122,7 @@ export class Router {
       workers: this.workers,
       oldWorkers: () => this.succession.oldWorkers.all.length,
       traffic: this.monitoring.traffic,
+      isError,
     });
     const parts: MasterParts = {
       settings: () => keeper.inheritance.settings,

@@ -1,6 +1,7 @@
 // How much the dashboard shows.
 import t from "tap";
 import { Activity } from "#lib/observe/dashboard/activity";
+import { isError } from "#lib/processes/master/monitoring/traffic-metrics";
 import { recentFailures } from "#lib/observe/dashboard/failures";
 import { searchRoutes } from "#lib/observe/dashboard/route-search";
 import { RouteViews } from "#lib/observe/dashboard/route-views";
@@ -22,7 +23,7 @@ t.test("a route's page has 100 endpoints, and those in trouble first", async (t)
   for (let port = 1; port <= 101; port++) {
     registry.register("bus", readAnnouncement({ host: "192.0.2.1", port, uris: ["a.test"] }, 1), 0);
   }
-  const { row, endpoints } = new RouteViews(source, new Activity(0)).detail("a.test");
+  const { row, endpoints } = new RouteViews(source, new Activity(0, isError)).detail("a.test");
   t.strictSame([row.endpoints, endpoints.length, endpoints[0].address], [101, 100, "192.0.2.1:101"]);
 });
 

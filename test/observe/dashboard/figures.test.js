@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import fc from "fast-check";
 import t from "tap";
 import { Activity } from "#lib/observe/dashboard/activity";
+import { isError } from "#lib/processes/master/monitoring/traffic-metrics";
 import { PAGE_ROWS, searchRoutes } from "#lib/observe/dashboard/route-search";
 import { Timeline } from "#lib/observe/dashboard/timeline";
 import { Viewer } from "#lib/observe/dashboard/viewer";
@@ -27,7 +28,7 @@ function countsOf(...kinds) {
 }
 
 t.test("a point tells errors from the client's faults, and gives percentiles", async (t) => {
-  const timeline = new Timeline(0);
+  const timeline = new Timeline(0, isError);
   timeline.add(1, countsOf([90], [4, 404], [4, 502, 100], [2, 200, 1000, "response_cut_short"]), 500);
   timeline.advance(1000, 7, 3);
   timeline.advance(2000, 8, 3);
@@ -39,7 +40,7 @@ t.test("a point tells errors from the client's faults, and gives percentiles", a
 });
 
 t.test("a steady load is a flat line, though a busy worker reports out of step with the seconds", async (t) => {
-  const timeline = new Timeline(0);
+  const timeline = new Timeline(0, isError);
   for (let now = 100; now <= 1_000_000; now += 100) {
     if (now % 1100 === 0) timeline.add(1, countsOf([1100]), now);
     if (now % 1000 === 0) timeline.advance(now, now, 0);
@@ -51,7 +52,7 @@ t.test("a steady load is a flat line, though a busy worker reports out of step w
 });
 
 t.test("the next master's timeline goes on from the last one's, with the second that was under way", async (t) => {
-  const [last, next] = [new Timeline(0), new Timeline(0)];
+  const [last, next] = [new Timeline(0, isError), new Timeline(0, isError)];
   last.advance(1000, 71_000, 8);
   last.add(1, countsOf([50]), 1400);
   next.advance(1000, 71_200, 0);
@@ -95,7 +96,7 @@ t.test("a search takes a host with a port, or a URL", async (t) => {
 });
 
 t.test("a route's rates are those of its last seconds, and an endpoint's begin when its route is opened", async (t) => {
-  const activity = new Activity(0);
+  const activity = new Activity(0, isError);
   activity.add(countsOf([30, 200, 10], [10, 500, 50]));
   activity.detail(["a.test"], 2000);
   activity.add(countsOf([40, 200, 20]));

@@ -1,4 +1,4 @@
-import { FAILURES } from "../../../proxy/failures.js";
+import { FAILURES, type Outcome } from "../../../proxy/failures.js";
 import { placeIn, Span } from "../../../observe/bounds.js";
 import {
   counter,
@@ -203,4 +203,9 @@ function bothWays(labels: Labels, fromClient: number, toClient: number): Sample[
     [{ ...labels, direction: "in" }, fromClient],
     [{ ...labels, direction: "out" }, toClient],
   ];
+}
+
+/** A 5xx from anyone, or a response that its backend broke off, whatever its status was. */
+export function isError(status: number, cause: string): boolean {
+  return status >= 500 || (FAILURES as Record<string, Outcome | undefined>)[cause]?.endedBy === "backend";
 }
