@@ -2,7 +2,7 @@ import type { Argv, Options } from "yargs";
 // The package's main ES module wraps help text in the middle of words.
 import yargs from "yargs/yargs";
 import { UsageError } from "../base/errors.js";
-import { FIELDS, isSwitch } from "../config/fields.js";
+import { FIELDS, flagHelp, isSwitch } from "../config/fields.js";
 import type { Flags } from "../config/layers.js";
 import { nearest, quote } from "../config/wording.js";
 import { VERSION } from "../version.js";
@@ -19,7 +19,7 @@ export function lastOf(flags: Flags, name: string): string | undefined {
   return [flags[name] as string | string[] | undefined].flat().at(-1);
 }
 
-function startOption({ name, help }: { name: string; help: string }): Options {
+function startOption(name: string, help: string): Options {
   return isSwitch(name) ? { type: "boolean", describe: help } : textOption(help);
 }
 
@@ -30,7 +30,7 @@ export const CONFIG_FORMAT: OptionSet = {
 export const START_OPTIONS: OptionSet = {
   config: textOption("YAML or JSON file of settings; repeatable, later ones win"),
   ...CONFIG_FORMAT,
-  ...Object.fromEntries(FIELDS.flatMap(({ flag }) => (flag ? [[flag.name, startOption(flag)]] : []))),
+  ...Object.fromEntries(FIELDS.flatMap((one) => (one.flag ? [[one.flag, startOption(one.flag, flagHelp(one))]] : []))),
 };
 
 export function createParser(argv: string[]): Argv {

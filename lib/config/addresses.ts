@@ -2,7 +2,7 @@ import { isIP, isIPv4, isIPv6, SocketAddress } from "node:net";
 import { domainToASCII } from "node:url";
 import { routeKey, withoutPort } from "../routing/route-key.js";
 import { formatAddress, isUnixSocket } from "../routing/changes.js";
-import type { RouteTarget } from "./router-settings.js";
+import type { RouteTarget } from "./values.js";
 
 const NAME = /^(?=.{1,253}$)[a-z0-9_-]+(?:\.[a-z0-9_-]+)*$/;
 

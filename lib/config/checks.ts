@@ -1,7 +1,7 @@
 import { UsageError } from "../base/errors.js";
-import { doubts, seesHttps } from "./doubts.js";
 import type { Layer, Namer } from "./layers.js";
 import type { Settings } from "./router-settings.js";
+import { seesHttps, settingWarnings } from "./warnings.js";
 
 /**
  * Refuses settings that cannot hold together, and returns warnings of those that are probably not what was meant.
@@ -12,7 +12,7 @@ export function checkSettings(settings: Settings, given: Layer, all: Layer, call
   checkChoices(settings, all, called);
   checkPorts(settings, called);
   checkRedirect(settings, given);
-  return doubts(settings, given, called);
+  return settingWarnings(settings, given, called);
 }
 
 function checkPairs({ tls }: Settings, given: Layer, called: Namer): void {

@@ -5,7 +5,7 @@ import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./a
 import { usableCores } from "./cores.js";
 import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";
 import { nearest, oneOf, quote } from "./wording.js";
-import type { AccessLogTarget } from "./router-settings.js";
+import type { AccessLogTarget } from "./values.js";
 
 /** One sort of value: how it is read from text, whether a flag's, a variable's or a file's, and how it is printed. */
 export interface Kind<T> {
@@ -34,23 +34,36 @@ interface ScalarRule<T> {
   verbatim?: boolean;
   /** Never repeated in an error. */
   secret?: boolean;
+  /** The JSON Schema of its usual spellings, if that is narrower than any text. */
+  json?: object;
 }
 
-export function scalar<T>({ what, mend, parse, show = (value) => value, verbatim, secret }: ScalarRule<T>): Kind<T> {
+export function scalar<T>(rule: ScalarRule<T>): Kind<T> {
+  const { what, mend, parse, show = (value) => value, verbatim, secret, json } = rule;
   const notText = ({ input }: { input?: unknown }): string =>
     `${input === undefined || input === null ? "there is no value" : "a list or section is given"} where ${what} belongs\n${mend}`;
   return {
     show,
     schema: (folder) =>
-      z.string({ error: notText }).transform((text, context) => {
-        const value = text.includes("\0") ? null : parse(verbatim ? text : text.trim(), folder);
-        if (value !== null) return value;
-        const subject = secret || text.includes("@") ? "the value" : quote(text);
-        context.issues.push({ code: "custom", input: text, message: `${subject} is not ${what}\n${mend}` });
-        return z.NEVER;
-      }),
+      z
+        .string({ error: notText })
+        .meta({ json })
+        .transform((text, context) => {
+          const value = text.includes("\0") ? null : parse(verbatim ? text : text.trim(), folder);
+          if (value !== null) return value;
+          const subject = secret || text.includes("@") ? "the value" : quote(text);
+          context.issues.push({ code: "custom", input: text, message: `${subject} is not ${what}\n${mend}` });
+          return z.NEVER;
+        }),
   };
 }
+
+function integerJson(minimum: number, maximum: number, ...others: object[]): object {
+  return { anyOf: [{ type: "integer", minimum, maximum }, { type: "string", pattern: "^[0-9]+$" }, ...others] };
+}
+
+const QUANTITY_JSON = { type: ["string", "number"], minimum: 0 };
+const DURATION_JSON = { ...QUANTITY_JSON, pattern: "^([0-9._]+ *([mshdMSHD][a-zA-Z]* *|$))+$" };
 
 function within(value: number | null, least: number, most: number): number | null {
   return value !== null && Number.isInteger(value) && value >= least && value <= most ? value : null;
@@ -102,6 +115,7 @@ export function integer(least: number, most: number): Kind<number> {
     what: "a whole number in range",
     mend: `Give one from ${least} to ${most}.`,
     parse: (text) => within(parseNumber(text), least, most),
+    json: integerJson(least, most),
   });
 }
 
@@ -111,6 +125,7 @@ export function duration(least: number): Kind<number> {
     mend: `Give one from ${formatDuration(least)} to 24d, such as 250ms, 30s, 2m or 1h.`,
     parse: (text) => within(parseDuration(text), least, LONGEST_DURATION),
     show: formatDuration,
+    json: DURATION_JSON,
   });
 }
 
@@ -120,6 +135,7 @@ export function size(least: number, most = LARGEST_SIZE): Kind<number> {
     mend: `Give one from ${formatSize(least)} to ${formatSize(most)}, in bytes or as in 64KiB.`,
     parse: (text) => within(parseSize(text), least, most),
     show: formatSize,
+    json: { ...QUANTITY_JSON, pattern: "^[0-9._]+ *([kmgKMG][iI]?)?[bB]?$" },
   });
 }
 
@@ -129,6 +145,7 @@ export function choice<const T extends string>(...choices: T[]): Kind<T> {
     what: "one of the choices",
     mend: `Give ${oneOf(choices)}.`,
     parse: (text) => choices.find((name) => bare(name) === bare(text)) ?? null,
+    json: { enum: choices.flatMap((name) => (Number(name) ? [name, Number(name)] : name)) },
   });
 }
 
@@ -136,6 +153,7 @@ export const port = scalar({
   what: "a port",
   mend: "Give a number from 1 to 65535, or 0 for any free port.",
   parse: (text) => within(parseNumber(text), 0, 65_535),
+  json: integerJson(0, 65_535),
 });
 
 export const appPort = scalar({
@@ -148,12 +166,14 @@ export const workers = scalar({
   what: "a number of workers",
   mend: `Give one from 1 to ${MOST_WORKERS}, or auto for one a core.`,
   parse: (text) => (text.toLowerCase() === "auto" ? usableCores() : within(parseNumber(text), 1, MOST_WORKERS)),
+  json: integerJson(1, MOST_WORKERS, { const: "auto" }),
 });
 
 export const onOrOff = scalar({
   what: "true or false",
   mend: "Give true, yes or on; or false, no or off.",
   parse: (text) => (/^(?:true|yes|y|on|1)$/i.test(text) ? true : /^(?:false|no|n|off|0)$/i.test(text) ? false : null),
+  json: { enum: [true, false, "yes", "no", "on", "off"] },
 });
 
 export const address = scalar({
@@ -224,6 +244,7 @@ export const durationOrNever = scalar<number | "never">({
   mend: "Give one up to 24d, such as 250ms, 30s, 2m or 1h; or never.",
   parse: (text) => (/^never$/i.test(text) ? "never" : within(parseDuration(text), 0, LONGEST_DURATION)),
   show: (value) => (value === "never" ? value : formatDuration(value)),
+  json: { anyOf: [DURATION_JSON, { const: "never" }] },
 });
 
 export const requestPath = scalar({

@@ -1,6 +1,7 @@
 import { UsageError } from "../base/errors.js";
-import { type Field, FIELDS, isSwitch, variableName } from "./fields.js";
+import { FIELDS, isSwitch, variableName } from "./fields.js";
 import type { Kind } from "./kinds.js";
+import type { Setting } from "./settings/setting.js";
 import { nearest, printable } from "./wording.js";
 
 /** What one source of settings says, by file key. `origin` is how an error names the place. */
@@ -37,18 +38,18 @@ export function readValue<T>(
 export function flagLayer(flags: Flags, fields = FIELDS): Layer {
   const layer: Layer = new Map();
   for (const { key, kind, flag } of fields) {
-    if (!flag || flags[flag.name] === undefined) continue;
-    const given = [flags[flag.name]].flat();
-    const origin = `--${flag.name}`;
-    const value = isSwitch(flag.name) ? !given.at(-1) : readValue(kind, kind.isList ? given : given.at(-1), origin);
+    if (!flag || flags[flag] === undefined) continue;
+    const given = [flags[flag]].flat();
+    const origin = `--${flag}`;
+    const value = isSwitch(flag) ? !given.at(-1) : readValue(kind, kind.isList ? given : given.at(-1), origin);
     layer.set(key, { value, origin });
   }
   return layer;
 }
 
 /** A setting's variable is named after its file key, or after its flag. */
-function variablesOf({ key, flag }: Field): string[] {
-  return (flag && !isSwitch(flag.name) ? [key, flag.name] : [key]).map(variableName);
+export function variablesOf({ key, flag }: Setting): string[] {
+  return (flag && !isSwitch(flag) ? [key, flag] : [key]).map(variableName);
 }
 
 export function variableLayer(env: NodeJS.ProcessEnv, fields = FIELDS): Layer {

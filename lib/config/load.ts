@@ -1,9 +1,7 @@
 import { delimiter } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { userStateDir } from "./state-dir.js";
 import { checkSettings } from "./checks.js";
-import { usableCores } from "./cores.js";
-import { type Field, FIELDS } from "./fields.js";
+import { defaultValues, FIELDS, putAt, type Tree, valueAt } from "./fields.js";
 import { configFormat, readFiles } from "./files.js";
 import {
   flagLayer,
@@ -15,15 +13,7 @@ import {
   variableLayer,
 } from "./layers.js";
 import { FILE_VERSION } from "./own-file.js";
-import {
-  DEFAULT_SETTINGS,
-  DEFAULT_TLS,
-  heartbeatInterval,
-  type Settings,
-  type StaticRoute,
-} from "./router-settings.js";
-
-type Tree = Record<string, unknown>;
+import { DEFAULT_SETTINGS, heartbeatInterval, type Settings, type StaticRoute } from "./router-settings.js";
 
 export interface Loaded {
   settings: Settings;
@@ -71,7 +61,7 @@ export function givenSettings<K extends keyof Settings>(
   const { defaults, layers } = readFiles(configFiles(flags, env), configFormat(flags, env));
   const given = merge([...defaults, ...layers, variableLayer(env, fields), flagLayer(flags, fields)]);
   const settings: Tree = {};
-  for (const { key, path } of fields) put(settings, path, given.get(key)?.value);
+  for (const { key, path } of fields) putAt(settings, path, given.get(key)?.value);
   return settings as Partial<Pick<Settings, K>>;
 }
 
@@ -79,19 +69,11 @@ export function givenSettings<K extends keyof Settings>(
 export function describeSettings(settings: Settings): Tree {
   const described: Tree = { router2g: FILE_VERSION };
   for (const field of FIELDS) {
-    const value = valueOf(settings, field);
-    put(described, field.key.split("."), value === null ? null : field.kind.show(value));
+    const value = valueAt(settings, field.path) ?? null;
+    putAt(described, field.key.split("."), value === null ? null : field.kind.show(value));
   }
   if (!settings.tls && isDeepStrictEqual(settings.https, DEFAULT_SETTINGS.https)) described.tls = null;
   return described;
-}
-
-export function valueOf(settings: Settings, { path }: Field): unknown {
-  return path.reduce<unknown>((tree, step) => (tree as Tree | null)?.[step], settings) ?? null;
-}
-
-export function setValue(settings: Settings, { path }: Field, value: unknown): void {
-  put(settings as unknown as Tree, path, value);
 }
 
 export function configFiles(flags: Flags, env: NodeJS.ProcessEnv): string[] {
@@ -109,15 +91,8 @@ function merge(layers: Layer[]): Layer {
 }
 
 function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.ProcessEnv): Settings {
-  const settings: Settings = structuredClone({
-    ...DEFAULT_SETTINGS,
-    workers: usableCores(),
-    stateDir: userStateDir(env),
-    warmup: 0,
-    tls: DEFAULT_TLS,
-    ...defaults,
-  });
-  for (const field of FIELDS) if (given.has(field.key)) setValue(settings, field, given.get(field.key)?.value);
+  const settings: Settings = structuredClone({ ...defaultValues(env), proxy: DEFAULT_SETTINGS.proxy, ...defaults });
+  for (const { key, path } of FIELDS) if (given.has(key)) putAt(settings, path, given.get(key)?.value);
   const { tls, backendTls, bus, status, routeTtl } = settings;
   if (tls && (tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
   else settings.tls = null;
@@ -138,9 +113,4 @@ function fitRoutesPort({ port, tls, status }: Settings): void {
   if (status.routesPort === null) return;
   if (status.port === 0) status.routesPort = 0;
   else if ([port, tls?.port, status.port, status.tlsPort].includes(status.routesPort)) status.routesPort = null;
-}
-
-function put(tree: Tree, [step, ...rest]: string[], value: unknown): void {
-  if (rest.length === 0) tree[step] = value;
-  else put((tree[step] ??= {}) as Tree, rest, value);
 }

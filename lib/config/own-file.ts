@@ -1,8 +1,9 @@
 // router2g's own file of settings.
 import { UsageError } from "../base/errors.js";
 import { type Entry, lineAt, plainValue, runOnKey, type SettingsFile } from "./document.js";
-import { type Field, FIELD_BY_KEY, FIELDS } from "./fields.js";
+import { FIELD_BY_KEY, FIELDS } from "./fields.js";
 import { type Layer, readValue } from "./layers.js";
+import type { Setting } from "./settings/setting.js";
 import { nearest, oneOf, quote } from "./wording.js";
 
 export const FILE_VERSION = 1;
@@ -56,7 +57,7 @@ function checkVersion(name: string, entry: Entry | undefined): void {
   );
 }
 
-function* fieldsIn(entries: Map<string, Entry>, name: string, prefix: string, hint: Hint): Generator<[Field, Entry]> {
+function* fieldsIn(entries: Map<string, Entry>, name: string, prefix: string, hint: Hint): Generator<[Setting, Entry]> {
   let above = "";
   for (const [part, entry] of entries) {
     const key = prefix + part;
@@ -89,5 +90,5 @@ function suggest(key: string, above: string): string {
   const near = nearest(key, keys) ?? keys.find((other) => last(other) === last(key));
   if (near) return `Did you mean ${near}?`;
   const [section] = key.split(".");
-  return SECTIONS.has(section) ? `Use ${keysOf(section)}.` : "Remove it; docs/configuration.md lists the settings.";
+  return SECTIONS.has(section) ? `Use ${keysOf(section)}.` : "Remove it; docs/settings.md lists the settings.";
 }

@@ -6,7 +6,7 @@ import type { FieldList } from "../routing/changes.js";
 import { MASK } from "./addresses.js";
 import { duration, type Kind, listOf, orNone, parsePath, scalar, size } from "./kinds.js";
 import { headerPlaceholderError, pagePlaceholderError } from "./placeholders.js";
-import type { ErrorPages } from "./settings.js";
+import type { ErrorPages } from "./values.js";
 import { readText } from "./text-file.js";
 import { printable, quote } from "./wording.js";
 

@@ -3,7 +3,7 @@ import { formatAddress } from "../routing/changes.js";
 import { formatTarget, parseTarget, parseUri } from "./addresses.js";
 import { balancing, host, type Kind, listOf, scalar, section } from "./kinds.js";
 import { ruleSchemas, rulesIn, showRules } from "./route-rules.js";
-import type { RouteTarget, StaticRoute } from "./router-settings.js";
+import type { RouteTarget, StaticRoute } from "./values.js";
 
 export const NAME_WITHOUT_TLS = "only a TLS target has a name to check\nWrite the target as https://HOST:PORT.";
 
@@ -24,17 +24,31 @@ export const protocol = scalar<"http1" | "http2">({
   what: "a protocol",
   mend: "Give http1 or http2.",
   parse: (text) => (/^(?:http\/?2|h2c?)$/i.test(text) ? "http2" : /^http\/?1(?:\.1)?$/i.test(text) ? "http1" : null),
+  json: { enum: ["http1", "http2"] },
 });
 
 const targets = listOf(target);
 
 function routeSchema(folder: string): z.ZodType<StaticRoute> {
   const shape = {
-    uri: uri.schema(folder),
-    targets: targets.schema(folder).refine((list) => list.length > 0, "a route has no target\nGive it a HOST:PORT."),
-    balancing: balancing.schema(folder).optional(),
-    protocol: protocol.schema(folder).optional(),
-    server_name: host.schema(folder).optional(),
+    uri: uri
+      .schema(folder)
+      .describe("A host, or `*.` and a host, and perhaps a path prefix. The host `*`, in quotes, catches all."),
+    targets: targets
+      .schema(folder)
+      .refine((list) => list.length > 0, "a route has no target\nGive it a HOST:PORT.")
+      .describe("One or a list: `HOST:PORT`, `unix:/PATH`, or `https://HOST[:PORT]` for TLS."),
+    balancing: balancing.schema(folder).optional().describe("Replaces `balancing`, for the whole route."),
+    protocol: protocol
+      .schema(folder)
+      .optional()
+      .describe(
+        "`http1` by default. `http2` speaks HTTP/2 to these targets: by ALPN over TLS, else by prior knowledge.",
+      ),
+    server_name: host
+      .schema(folder)
+      .optional()
+      .describe("The name that the certificates of these `https://` targets must hold; by default each one's host."),
     ...ruleSchemas(folder),
   };
   const entry = section(shape, "a route", "Write it as URI=TARGET, such as app.test/api=127.0.0.1:3000.")
@@ -43,8 +57,8 @@ function routeSchema(folder: string): z.ZodType<StaticRoute> {
       path: ["server_name"],
     })
     .transform(({ uri, targets, balancing, protocol, server_name: serverName, ...rest }) => {
-      const manner = { ...(protocol === "http2" && { protocol }), ...(serverName && { serverName }) };
-      const route = { uri, targets: targets.map((one) => ({ ...one, ...manner })) };
+      const options = { ...(protocol === "http2" && { protocol }), ...(serverName && { serverName }) };
+      const route = { uri, targets: targets.map((one) => ({ ...one, ...options })) };
       return { ...route, ...(balancing && { balancing }), ...rulesIn(rest) };
     });
   return z.preprocess((value) => {
@@ -79,8 +93,8 @@ function showRoute({ rules, ...route }: StaticRoute): object[] {
   }
   return runs.map((run) => {
     const [{ protocol, serverName }] = run;
-    const manner = { ...(protocol && { protocol }), ...(serverName && { server_name: serverName }) };
-    return { ...route, targets: targets.show(run), ...manner, ...showRules(rules) };
+    const options = { ...(protocol && { protocol }), ...(serverName && { server_name: serverName }) };
+    return { ...route, targets: targets.show(run), ...options, ...showRules(rules) };
   });
 }
 

@@ -30,11 +30,11 @@ const headers = group<FieldEdits>(
 );
 const timeout = duration(1);
 
-const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<RouteRules[K]>>] } = {
-  stripPrefix: ["strip_prefix", onOrOff],
-  host: ["host", authority],
-  requestHeaders: ["request_headers", headers],
-  responseHeaders: ["response_headers", headers],
+const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<RouteRules[K]>>, help: string] } = {
+  stripPrefix: ["strip_prefix", onOrOff, "Move the route's path from the request to `X-Forwarded-Prefix`."],
+  host: ["host", authority, "The `Host` that the backend gets. The client's goes in `X-Forwarded-Host`."],
+  requestHeaders: ["request_headers", headers, "`remove`, `set` and `add`, applied after the router's."],
+  responseHeaders: ["response_headers", headers, "`remove`, `set` and `add`, applied after the router's."],
   timeouts: [
     "timeouts",
     group<NonNullable<RouteRules["timeouts"]>>(
@@ -42,18 +42,22 @@ const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<R
       { connect: timeout, response: timeout, attempt: timeLimit, client: timeout },
       {},
     ),
+    "`connect`, `response`, `attempt` and `client`, in place of the router's.",
   ],
-  requestBody: ["request_body", bodyLimit],
+  requestBody: ["request_body", bodyLimit, "Replaces `limits.request_body`; `off` lifts it."],
   access: [
     "access",
     group("access rules", { allow: ranges, deny: ranges }, { allow: [] as string[], deny: [] as string[] }),
+    "`allow` and `deny`, which hold as well as the router's.",
   ],
 };
 
-const EACH_RULE = Object.entries(RULES) as [keyof RouteRules, [string, Kind<unknown>]][];
+const EACH_RULE = Object.entries(RULES) as [keyof RouteRules, [string, Kind<unknown>, string]][];
 
 export function ruleSchemas(folder: string): z.ZodRawShape {
-  return Object.fromEntries(EACH_RULE.map(([, [key, kind]]) => [key, kind.schema(folder).optional()]));
+  return Object.fromEntries(
+    EACH_RULE.map(([, [key, kind, help]]) => [key, kind.schema(folder).optional().describe(help)]),
+  );
 }
 
 /** The rules among an entry's keys, if it has any. */

@@ -3,7 +3,7 @@ import { MASK } from "./addresses.js";
 import { cipherCalled } from "./ciphers.js";
 import { type Kind, listOf, parsePath, scalar, section } from "./kinds.js";
 import { isPemText } from "./pem.js";
-import type { CertificateFiles } from "./router-settings.js";
+import type { CertificateFiles } from "./values.js";
 import { formatDuration, parseDuration } from "./units.js";
 
 export const DAY = 86_400_000;
@@ -13,6 +13,7 @@ export const version = scalar<"1.2" | "1.3">({
   what: "a version of TLS that can be served",
   mend: "Give 1.2 or 1.3.",
   parse: (text) => (/^(?:tls ?v?)?(1\.[23])$/i.exec(text)?.[1] as "1.2" | "1.3" | undefined) ?? null,
+  json: { enum: ["1.2", 1.2, "1.3", 1.3] },
 });
 
 export const hsts = scalar<number | "off">({

@@ -2,11 +2,16 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import t from "tap";
-import { parseStartFlags } from "#lib/cli/parser";
+import { parseStartFlags, START_OPTIONS } from "#lib/cli/parser";
 import { usableCores } from "#lib/config/cores";
-import { FIELDS, variableName } from "#lib/config/fields";
+import { FIELDS, isSwitch, variableName } from "#lib/config/fields";
+import { readFiles } from "#lib/config/files";
+import { flagLayer, variableLayer } from "#lib/config/layers";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
+import { planReload } from "#lib/config/reloading";
 import { DEFAULT_SETTINGS, heartbeatInterval } from "#lib/config/router-settings";
+import { FILTER_NAMES } from "#lib/config/settings/filters";
+import { codeSpans } from "../../scripts/markdown.js";
 import { ROOT } from "../../testkit/files.js";
 import { folder, refuses, save } from "./helpers.js";
 
@@ -15,209 +20,87 @@ const routesOf = (...args) => describeSettings(load(...args)).routes;
 
 save("Gone", "404.html");
 
-/** A value for every setting (but the token, which a user rules out), none of them the default, as `config check` prints it. */
-const EVERYTHING = {
-  router2g: 1,
-  bind: "::1",
-  port: 81,
-  http: false,
-  local_address: "10.0.0.9",
-  backlog: 7,
-  workers: 999,
-  transport: "portable",
-  state_dir: "/state",
-  control_group: "deploy",
-  access_log: "/log/access",
-  log: {
-    format: "2012",
-    fields: ["dial_time"],
-    headers: ["X-A", "X-B"],
-    redact_query: "hash",
-    client_address: false,
-    forwarded_for: false,
-  },
-  pid_file: "/pid",
-  log_level: "warn",
-  shut_during_warmup: true,
-  expired_route_time: "7m",
-  evicted_route_time: "8m",
-  empty_route_time: "26s",
-  zone: "z1",
-  prefer_zone: true,
-  segments: { mode: "segments", names: ["a", "b"] },
-  forbidden_backends: ["10.2.0.0/16"],
-  metrics: { max_routes: 29 },
-  component: { index: 27, announce: false, varz: "2012", expose_all_apps: true, active_apps_interval: "28s" },
-  warmup: "1s",
-  route_ttl: "2s",
-  drain_wait: "3s",
-  drain_timeout: "4m",
-  unregister_grace: "never",
-  saved_routes_ttl: "35s",
-  hung_worker_time: "36s",
-  upgrade: { deadline: "37s", move_tls: false },
-  pings: { interval: "38s", timeout: "39s" },
-  health_checks: { interval: "40s", timeout: "41s", path: "/up", failures: 42, successes: 43 },
-  dns_refresh: "5h",
-  nats: ["nats://a.test:1", "tls://[::1]"],
-  bus: {
-    max_message: "6KiB",
-    max_names: 8,
-    announce_interval: "90ms",
-    expire_while_down: true,
-    heartbeat: "500ms",
-    backend_http2: "tls",
-    backend_tls: false,
-    user: "bus",
-    password: "********",
-    token: null,
-    credentials: "/creds",
-    tls: true,
-    ca: "/bus-ca",
-    cert: "/bus",
-    key: "/bus.key",
-  },
-  tls: {
-    port: 82,
-    cert: "/cert",
-    key: "/key",
-    certificates: [{ cert: "/both", key: "/both" }],
-    directory: "/certs",
-    min_version: "1.3",
-    ciphers: ["TLS_AES_256_GCM_SHA384", "RC4"],
-    client_auth: "require",
-    client_ca: "/clients",
-    client_public_ca: true,
-    ticket_rotation: "10s",
-    redirect: true,
-    redirect_port: 443,
-    hsts: "730d",
-    hsts_subdomains: true,
-    hsts_preload: true,
-  },
-  backend_tls: { ca: "/apps", public_ca: true, cert: "/own", key: "/own.key" },
-  status: {
-    bind: "0.0.0.0",
-    port: 83,
-    http: false,
-    health_only: true,
-    user: "me",
-    password: "********",
-    announce_password: true,
-    routes_port: 84,
-    tls_port: 85,
-    tls_cert: "/health",
-    tls_key: "/health.key",
-  },
-  routes: [{ uri: "a.test/x", targets: ["b.test:1", "[::1]:2"] }],
-  trusted_proxies: ["10.0.0.0/8", "::1"],
-  proxy_protocol: ["10.1.0.0/16"],
-  forwarded_client_cert: "sanitize_set",
-  forwarded_proto: "https",
-  access: { allow: ["10.3.0.0/16"], deny: ["10.3.0.1"], use_forwarded_for: false },
-  sticky: { cookies: ["a", "b"], by_address: true, secure: true, negotiate: true },
-  tracing: { b3: true, w3c: true, w3c_tenant: "shop", key: "********" },
-  route_services: {
-    secret: "********",
-    previous_secret: "********",
-    timeout: "29s",
-    recommend_https: true,
-    strict: true,
-    hairpin: true,
-    websockets: false,
-    attempts: 30,
-    verify: false,
-    cert: "/services",
-    key: "/services.key",
-  },
-  keep_headers: ["b3"],
-  request_headers: { remove: ["cookie"], set: { "X-Real-IP": "{{client}}" }, add: { "X-Add": "2" } },
-  response_headers: { remove: ["server"], set: { "X-Set": ["é", "2"] }, add: { "X-Add": "1" } },
-  gzip: { enabled: true, level: 9, min_length: 31, types: ["text/*", "+json"] },
-  error_pages: folder,
-  probe: { user_agent: "off", hostless: true },
-  strip_host_port: true,
-  refuse_client_host: true,
-  timeout_status: 502,
-  http2: false,
-  http2_websockets: true,
-  spdy: false,
-  balancing: "least-connection",
-  attempts: 11,
-  io_uring: false,
-  rest: "12s",
-  idle_connections: 0,
-  source_addresses: ["10.0.0.2", "fd00::2"],
-  slow_start: "44s",
-  limits: {
-    request_head: 1300,
-    request_fields: 14,
-    response_head: "15MiB",
-    response_fields: 44,
-    streams: 23,
-    control_frames: 24,
-    spdy_connections: 25,
-    request_body: "2048MiB",
-    endpoint_requests: 32,
-    client_connections: 45,
-    client_rate: 46,
-    client_burst: 47,
-    route_connections: 48,
-    route_rate: 49,
-    route_burst: 50,
-  },
-  timeouts: {
-    request_head: "16s",
-    client: "17s",
-    half_closed: "18s",
-    client_idle: "19s",
-    connect: "20s",
-    backend_handshake: "33s",
-    attempt: "34s",
-    attempt_http1: "45s",
-    attempt_http2: "off",
-    response: "21s",
-    backend_idle: "22s",
-    next_endpoint: "51s",
-  },
-};
+/** A setting is tried with one of these that its kind takes, or else with a choice that its help names. */
+const SAMPLES = [true, 7, 503, "1.3", "/a", folder, "10.0.0.9", "shop"];
+SAMPLES.push("nats://a.test:1", "text/css", "TLS_AES_256_GCM_SHA384", "a.test/x=b.test:1,[::1]:2");
 
 t.test("with nothing given, the defaults", async (t) => {
-  const rest = { workers: usableCores(), stateDir: "/home/me/.local/state/router2g", warmup: 0 };
+  const rest = { workers: usableCores(), stateDir: "/home/me/.local/state/router2g" };
   t.strictSame(load({}, { HOME: "/home/me" }), { ...DEFAULT_SETTINGS, ...rest });
 });
 
 t.test("what is printed reads back the same", async (t) => {
-  t.strictSame(describeSettings(load({ config: save(JSON.stringify(EVERYTHING)) })), EVERYTHING);
-  t.strictSame(load({ config: save(JSON.stringify(describeSettings(load()))) }), load());
+  const config = save(`
+    tls: {cert: /cert, certificates: [/both], ciphers: "TLS_AES_256_GCM_SHA384:RC4", hsts: 730d}
+    response_headers: {remove: [Server], set: {X-Set: [é, 2]}, add: {X-Real-IP: "{{client}}"}}
+    limits: {request_head: 1300, request_body: 2GiB}
+    timeouts: {attempt_http2: off}
+    unregister_grace: never`);
+  for (const settings of [load(), load({ config })]) {
+    t.strictSame(load({ config: save(JSON.stringify(describeSettings(settings))) }), settings);
+  }
 });
 
-t.test("every setting has a variable", async (t) => {
-  const valueOf = (key) => key.split(".").reduce((tree, step) => tree[step], EVERYTHING);
-  const env = Object.fromEntries(FIELDS.map(({ key }) => [variableName(key), String(valueOf(key) ?? "")]));
-  env.ROUTER2G_TLS_CERTIFICATES = "/both";
-  env.ROUTER2G_ROUTES = "a.test/x=b.test:1,[::1]:2";
+t.test("every setting is read alike from its key, its variable and its flag, and from what is printed", async (t) => {
+  for (const { key, kind, flag, help } of FIELDS.filter(({ kind }) => !kind.isSection)) {
+    const inFile = (value) => readFiles([save(JSON.stringify({ router2g: 1, [key]: value }))]).layers[0].get(key).value;
+    const texts = [...SAMPLES, ...codeSpans(help)]
+      .map(String)
+      .filter((text) => kind.schema("").safeParse(text).success);
+    const text = texts.find((one) => one.startsWith("/")) ?? texts[0];
+    const value = inFile(text);
+    const others = [variableLayer({ [variableName(key)]: text }).get(key).value];
+    if (flag && !isSwitch(flag)) others.push(flagLayer({ [flag]: text }).get(key).value);
+    if (kind.show(value) !== "********") others.push(inFile(kind.show(value)));
+    t.strictSame(
+      others,
+      others.map(() => value),
+      key,
+    );
+  }
+  const env = { ROUTER2G_REQUEST_HEADERS_SET: "X-A: 1" };
   refuses(t, () => load({}, env), /^ROUTER2G_REQUEST_HEADERS_SET: a variable cannot hold a section/);
-  env.ROUTER2G_REQUEST_HEADERS_SET = env.ROUTER2G_REQUEST_HEADERS_ADD = "";
-  env.ROUTER2G_RESPONSE_HEADERS_SET = env.ROUTER2G_RESPONSE_HEADERS_ADD = "";
-  const sections = ["request_headers", "response_headers"].map((key) => [key, { ...EVERYTHING[key], remove: null }]);
-  env.ROUTER2G_CONFIG = save(JSON.stringify(Object.fromEntries(sections)));
-  t.strictSame(describeSettings(load({}, env)), EVERYTHING);
 });
 
-t.test("the example and the manual have every setting", async (t) => {
-  const example = join(ROOT, "config/router2g.example.yml");
-  t.strictSame(load({ config: example }), load(), "the example holds the defaults");
-  const [exampleText, manual] = [example, join(ROOT, "docs/configuration.md")].map((it) => readFileSync(it, "utf8"));
-  t.same(
-    FIELDS.map(({ key }) => key).filter((key) => !exampleText.includes(`${key.split(".").at(-1)}:`)),
-    [],
-  );
-  const names = FIELDS.flatMap(({ key, flag }) => (flag ? [key, `--${flag.name}`] : key));
-  t.same(
-    names.filter((name) => !manual.includes(`\`${name}\``)),
-    [],
-  );
+t.test("no two settings share a name or a place", async (t) => {
+  for (const names of [FIELDS.flatMap(({ flag }) => flag ?? []), FIELDS.map(({ key }) => variableName(key))]) {
+    t.equal(new Set(names).size, names.length);
+  }
+  t.equal(new Set(FIELDS.map(({ path }) => path.join("."))).size, FIELDS.length);
+});
+
+t.test("--help gives a flag's first sentence and its default", async (t) => {
+  t.has(START_OPTIONS, {
+    port: { describe: "Port for HTTP; 0 is any free port [8080]" },
+    nats: { describe: "URL of the bus; repeatable" },
+    workers: { describe: "Worker processes [one for each core]" },
+    "no-spdy": { describe: "Do not serve SPDY" },
+  });
+});
+
+t.test("an upgrade does not call a setting changed for being new", async (t) => {
+  const earlier = load();
+  delete earlier.expiredRouteTime;
+  delete earlier.status.http;
+  delete earlier.proxy.probe;
+  t.strictSame(planReload(earlier, load(), true), { settings: load(), changed: [], needsRestart: [] });
+  const asked = load({ config: save("status: {http: false}") });
+  t.strictSame(planReload(earlier, asked, true), { settings: asked, changed: ["status.http"], needsRestart: [] });
+});
+
+t.test("the keeper and the workers load neither zod nor yaml", async (t) => {
+  const filters = FILTER_NAMES.map((name) => `filters/${name}.js`);
+  const files = new Set(["cli/launch.js", "processes/keeper/keeper.js", "processes/worker/main.js", ...filters]);
+  const packages = new Set();
+  for (const file of files) {
+    const source = readFileSync(join(ROOT, "dist", file), "utf8");
+    for (const [, name] of source.matchAll(/^(?:import|export) (?:.* from )?"(.*)";$/gm)) {
+      if (name.startsWith(".")) files.add(join(file, "..", name));
+      else packages.add(name);
+    }
+  }
+  t.ok(files.has("config/settings/filters.js"));
+  t.strictSame([packages.has("zod"), packages.has("yaml")], [false, false]);
 });
 
 t.test("flags, then variables, then later files, then earlier ones", async (t) => {

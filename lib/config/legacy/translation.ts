@@ -35,7 +35,7 @@ function refuseUnknownRestrictions({ unknown }: Translation): void {
   if (!stray) return;
   throw new UsageError(
     `${placeOf(stray)}: ${quote(stray.typed)} is not a known key, and by its name it restricts access\n` +
-      "router2g would not apply it. Remove it if that is safe, and see access in docs/configuration.md.",
+      "router2g would not apply it. Remove it if that is safe, and see access in docs/settings.md.",
   );
 }
 

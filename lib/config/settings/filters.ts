@@ -1,3 +1,6 @@
+import type * as Kinds from "./kinds.js";
+import { setting } from "./setting.js";
+
 /** The filters, in the order that they run. Each is the file of that name in `lib/filters/`. */
 export const FILTER_NAMES = [
   "tracing",
@@ -19,3 +22,17 @@ export const FILTER_NAMES = [
   "gzip",
   "access-log",
 ];
+
+/**
+ * The settings of small filters, which read them from `proxy.settings`. Workers load this file, so it is handed the
+ * kinds: to import them would load zod.
+ */
+// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- the settings' types are inferred from it
+export const filters = (kinds: typeof Kinds) => ({
+  probe: {
+    userAgent: setting("probe.user_agent", kinds.userAgent, "HTTP-Monitor/1.1", {
+      help: "A request to the proxy with this `User-Agent` is answered as `/health` is; or `off`.",
+    }),
+    hostless: setting("probe.hostless", kinds.onOrOff, false, { help: "Only a request with no `Host` is a probe." }),
+  },
+});

@@ -9,14 +9,14 @@ import { formatDuration } from "./units.js";
 /** Says nothing of a setting that was not given. */
 type Warn = (key: string, text: string) => void;
 
-export function doubts(settings: Settings, given: Layer, called: Namer): string[] {
+export function settingWarnings(settings: Settings, given: Layer, called: Namer): string[] {
   const warnings: string[] = [];
   const warn: Warn = (key, text) => {
     if (given.has(key)) warnings.push(`${given.get(key)?.origin}: ${text}`);
   };
-  doubtTls(settings, given, warn);
-  doubtPlatform(settings, given, warn, called);
-  doubtAccess(settings, given, warnings);
+  warnOfTls(settings, given, warn);
+  warnOfPlatform(settings, given, warn, called);
+  warnOfAccess(settings, given, warnings);
   for (const [name, page] of Object.entries(settings.proxy.errorPages?.pages ?? {})) {
     const warning = pagePlaceholderWarning(page);
     if (warning) warn("error_pages", `${name}.html: ${warning}`);
@@ -32,7 +32,7 @@ export function seesHttps({ tls, proxy }: Settings): boolean {
   return tls !== null || proxy.trustedProxies.length > 0;
 }
 
-function doubtTls(settings: Settings, given: Layer, warn: Warn): void {
+function warnOfTls(settings: Settings, given: Layer, warn: Warn): void {
   const { tls, https, status } = settings;
   const idle = ["tls.port", "tls.min_version", "tls.ciphers", "tls.client_auth"].find((key) => given.has(key));
   if (idle && !tls) warn(idle, "TLS stays off until --tls-cert (tls.cert) is set");
@@ -56,7 +56,7 @@ function doubtTls(settings: Settings, given: Layer, warn: Warn): void {
   if (status.tlsPort === null) warn("status.tls_cert", "this does nothing until status.tls_port is set");
 }
 
-function doubtPlatform({ bus, zone, segments, proxy }: Settings, given: Layer, warn: Warn, called: Namer): void {
+function warnOfPlatform({ bus, zone, segments, proxy }: Settings, given: Layer, warn: Warn, called: Namer): void {
   if (proxy.preferZone && zone === null) warn("prefer_zone", "this does nothing until zone is set");
   if (segments.mode === "all" && segments.names.length > 0) {
     warn("segments.names", `every segment is routed while ${called("segments.mode")} is all`);
@@ -74,7 +74,7 @@ function doubtPlatform({ bus, zone, segments, proxy }: Settings, given: Layer, w
   }
 }
 
-function doubtAccess({ proxy: { access, trustedProxies }, routes }: Settings, given: Layer, warnings: string[]): void {
+function warnOfAccess({ proxy: { access, trustedProxies }, routes }: Settings, given: Layer, warnings: string[]): void {
   if (!access.useForwardedFor || !trustedProxies.some((range) => range.endsWith("/0"))) return;
   const lists = {
     "access.allow": access.allow,
