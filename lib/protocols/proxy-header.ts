@@ -1,5 +1,6 @@
 // The PROXY protocol, versions 1 and 2, by which a load balancer tells whose connection it is passing on.
-import { isIPv4, isIPv6, SocketAddress } from "node:net";
+import { isIPv4, isIPv6 } from "node:net";
+import { canonicalIp } from "../base/ip.js";
 
 export interface ProxyHeader {
   length: number;
@@ -44,7 +45,7 @@ function readText(text: string): Reading {
   if (!isAddress(source) || !isAddress(destination) || Math.max(Number(port), Number(destinationPort)) > 0xffff) {
     return "invalid";
   }
-  return { length: line.length, peer: { address: version === "4" ? source : canonical(source), port: Number(port) } };
+  return { length: line.length, peer: { address: canonicalIp(source), port: Number(port) } };
 }
 
 function readBinary(bytes: Buffer): Reading {
@@ -60,10 +61,6 @@ function readBinary(bytes: Buffer): Reading {
   const size = family === Family.Tcp4 ? 4 : 16;
   if (length < BINARY_HEAD + 2 * size + 4) return "invalid";
   const source = bytes.subarray(BINARY_HEAD, BINARY_HEAD + size);
-  const address = size === 4 ? source.join(".") : canonical(source.toString("hex").replace(/.{4}(?!$)/g, "$&:"));
+  const address = size === 4 ? source.join(".") : canonicalIp(source.toString("hex").replace(/.{4}(?!$)/g, "$&:"));
   return { length, peer: { address, port: bytes.readUInt16BE(BINARY_HEAD + 2 * size) } };
-}
-
-function canonical(ipv6: string): string {
-  return new SocketAddress({ address: ipv6, family: "ipv6" }).address.replace(/^::ffff:(?=\d+\.)/, "");
 }

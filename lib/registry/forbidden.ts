@@ -1,5 +1,6 @@
-import { isIPv4, SocketAddress } from "node:net";
+import { isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
+import { canonicalIp } from "../base/ip.js";
 import { AddressList } from "../routing/address-list.js";
 import type { BoundAddress } from "../routing/changes.js";
 
@@ -31,22 +32,16 @@ export class Forbidden {
   }
 
   private reaches(destination: string, bound: string): boolean {
-    const listener = unmapped(bound);
+    const listener = canonicalIp(bound);
     if (listener !== "::" && listener !== "0.0.0.0") return destination === listener;
     if (listener === "0.0.0.0" && !isIPv4(destination)) return false;
     return destination.startsWith("127.") || destination === "::1" || this.ownAddresses().includes(destination);
   }
 }
 
-/** The one spelling of an address, which is that of IPv4 for an IPv4-mapped one. */
-function unmapped(ip: string): string {
-  if (isIPv4(ip)) return ip;
-  return new SocketAddress({ address: ip.split("%")[0], family: "ipv6" }).address.replace(/^::ffff:(?=\d+\.)/, "");
-}
-
 /** Where a connection to `ip` arrives. The system takes the unspecified address for loopback. */
 function destinationOf(ip: string): string {
-  const address = unmapped(ip);
+  const address = canonicalIp(ip);
   return address === "0.0.0.0" ? "127.0.0.1" : address === "::" ? "::1" : address;
 }
 
@@ -57,7 +52,7 @@ function interfaceAddresses(): string[] {
   if (now - interfaces.readAt < INTERFACES_KEPT_MS) return interfaces.addresses;
   try {
     const found = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
-    interfaces = { addresses: found.map(({ address }) => unmapped(address)), readAt: now };
+    interfaces = { addresses: found.map(({ address }) => canonicalIp(address)), readAt: now };
   } catch {
     // Some sandboxes will not list them, and loopback is known without.
     interfaces.readAt = now;

@@ -2,8 +2,9 @@ import { createSocket } from "node:dgram";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
-import { connect, SocketAddress } from "node:net";
+import { connect } from "node:net";
 import { endianness } from "node:os";
+import { canonicalIp } from "../../base/ip.js";
 import type { Target } from "../../config/router-settings.js";
 
 const PROBE_TIMEOUT = 2000;
@@ -68,6 +69,5 @@ function addressIn(field: string): string {
   const bytes = Buffer.from(field.split(":")[0], "hex");
   if (endianness() === "LE") bytes.swap32();
   if (bytes.length === 4) return bytes.join(".");
-  const groups = bytes.toString("hex").replace(/(.{4})(?!$)/g, "$1:");
-  return new SocketAddress({ address: groups, family: "ipv6" }).address.replace(/^::ffff:(?=.*\.)/, "");
+  return canonicalIp(bytes.toString("hex").replace(/(.{4})(?!$)/g, "$1:"));
 }

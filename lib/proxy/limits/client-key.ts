@@ -1,21 +1,19 @@
-const V6_GROUPS = 8;
+import { createRequire } from "node:module";
+import type IpAddr from "ipaddr.js";
+
 const NETWORK_GROUPS = 4;
+let ipaddr: typeof IpAddr | undefined;
+
+/** A worker that limits clients calls it in advance, since under load it may have no file descriptor to spare. */
+export function loadAddressParser(): typeof IpAddr {
+  return (ipaddr ??= createRequire(import.meta.url)("ipaddr.js") as typeof IpAddr);
+}
 
 /** Who an IP address counts as: itself, or for IPv6 its /64. The result is no slice, which would keep a head alive. */
 export function clientKey(address: string): string {
   if (!address.includes(":")) return address.split(".").join(".");
-  const [before, after = []] = address.replace(/%.*/, "").split("::").map(groupsOf);
-  const groups = [...before, ...new Array<number>(V6_GROUPS - before.length - after.length).fill(0), ...after];
-  if (groups[5] === 0xffff && groups.slice(0, 5).every((group) => group === 0)) {
-    return [groups[6] >> 8, groups[6] & 0xff, groups[7] >> 8, groups[7] & 0xff].join(".");
-  }
-  return [...groups.slice(0, NETWORK_GROUPS).map((group) => group.toString(16)), ":/64"].join(":");
-}
-
-function groupsOf(text: string): number[] {
-  return (text === "" ? [] : text.split(":")).flatMap((part) => {
-    if (!part.includes(".")) return parseInt(part, 16);
-    const [a, b, c, d] = part.split(".").map(Number);
-    return [(a << 8) | b, (c << 8) | d];
-  });
+  // ipaddr.js refuses some zones, and would take `::1.2.3.4` for `::ffff:1.2.3.4`.
+  const ip = loadAddressParser().IPv6.parse(address.replace(/%.*/, "").replace(/^::(?=\d+\.)/, "::0:"));
+  if (ip.isIPv4MappedAddress()) return ip.toIPv4Address().toString();
+  return [...ip.parts.slice(0, NETWORK_GROUPS).map((group) => group.toString(16)), ":/64"].join(":");
 }

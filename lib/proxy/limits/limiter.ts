@@ -6,7 +6,7 @@ import type { RequestContext, Rule } from "../filter.js";
 import type { RequestHead } from "../../protocols/http/message.js";
 import { type Figures, type LimitUsage, type Scope, SCOPES } from "./usage.js";
 import { clock } from "../../base/clock.js";
-import { clientKey } from "./client-key.js";
+import { clientKey, loadAddressParser } from "./client-key.js";
 import { RateLimiter } from "./rate-limiter.js";
 import { ConnectionLimiter } from "./connection-limiter.js";
 
@@ -58,6 +58,7 @@ export class Limiter {
     connections.route.setLimit(limits.routeConnections);
     rates.client.setLimit(limits.clientRate, limits.clientBurst);
     rates.route.setLimit(limits.routeRate, limits.routeBurst);
+    if (this.limits("client")) loadAddressParser();
   }
 
   /** Whether any limit is set on clients, or on routes. */

@@ -29,8 +29,8 @@ t.test("an IPv6 client is its /64, however it is written", async (t) => {
     "192.0.2.7": ["192.0.2.7", "::ffff:192.0.2.7", "0:0:0:0:0:FFFF:c000:207"],
     "2001:db8:0:0::/64": ["2001:db8::7", "2001:0DB8:0:0:1:2:3:4", "2001:db8::", "2001:db8::ffff:1.2.3.4"],
     "2001:db8:0:1::/64": ["2001:db8::1:0:0:0:7", "2001:db8:0:1::"],
-    "0:0:0:0::/64": ["::", "::1"],
-    "fe80:0:0:0::/64": ["fe80::1%eth0"],
+    "0:0:0:0::/64": ["::", "::1", "::192.0.2.7"],
+    "fe80:0:0:0::/64": ["fe80::1%eth0", "fe80::1%br-0.5"],
   };
   for (const [key, addresses] of Object.entries(keys)) for (const one of addresses) t.equal(clientKey(one), key, one);
 });
