@@ -7,9 +7,8 @@ import { literalHeader } from "../placeholders.js";
 import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "../settings.js";
 import { pem } from "../tls-kinds.js";
 import { parseDuration } from "../units.js";
-import type { Rule } from "./old-keys.js";
 import { isNegative, LONGEST_WAIT, millisecondsOf, sectionsReader } from "./rules.js";
-import type { Translation } from "./translation.js";
+import type { Rule, Translation } from "./translation.js";
 
 const MOST_ATTEMPTS = 100;
 

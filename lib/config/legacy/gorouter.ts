@@ -1,7 +1,17 @@
 // gorouter.yml, of any release up to routing-release's own.
 import * as rules from "./gorouter-rules.js";
-import { EVERY_ADDRESS, ignored, type OldFormat, readElsewhere } from "./old-keys.js";
-import { ciphers, logLevel, opposite, refused, timeLimit, whenOn } from "./rules.js";
+import {
+  ciphers,
+  EVERY_ADDRESS,
+  ignored,
+  logLevel,
+  opposite,
+  readElsewhere,
+  refused,
+  timeLimit,
+  whenOn,
+} from "./rules.js";
+import type { OldFormat } from "./translation.js";
 
 const LISTENERS: OldFormat["keys"] = {
   port: "port",

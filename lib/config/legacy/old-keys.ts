@@ -1,25 +1,11 @@
 // The shape of an old router's vocabulary, and a file's keys as that vocabulary divides them.
 import type { Entry, Item, SettingsFile } from "../document.js";
-import type { Translation } from "./translation.js";
 
-/** The setting that takes a key's value as it is, or what to do instead. It is not run for a key with no value. */
-export type Rule = string | ((old: Translation, key: string) => void);
-
-export interface OldFormat {
-  /** As in "a key of …". */
-  title: string;
+export interface Vocabulary {
   /** By key, with a dot between a section and its members. */
-  keys: Record<string, Rule>;
-  /** Each switch, and the keys that count only while it is on. */
-  switches: Record<string, string[]>;
-  /** What that router did where its file says nothing, as a file of ours would say it. */
-  defaults: () => Record<string, string | string[] | Record<string, string>>;
-  /** The old key of each setting that an error may name, where no rule is just that setting. */
-  keysOf?: Record<string, string>;
+  keys: Record<string, unknown>;
   /** A section that may hold the whole of the settings. */
   wrapper?: string;
-  /** Runs after the rules. */
-  finish?: (old: Translation) => void;
 }
 
 export interface OldKey {
@@ -31,15 +17,6 @@ export interface OldKey {
   file: SettingsFile;
 }
 
-export const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
-
-/** The rule of a key that another's rule reads. */
-export const readElsewhere: Rule = () => {};
-
-export function ignored(reason: string, ...keys: string[]): Record<string, Rule> {
-  return Object.fromEntries(keys.map((key): [string, Rule] => [key, (old) => old.ignore(key, reason)]));
-}
-
 /** False for what a template writes where a feature is not in use: nothing, off, or an empty list or section. */
 export function isSet(value: unknown): boolean {
   if (typeof value === "string") return !/^(?:|false|off|no|none|0)$/i.test(value);
@@ -47,21 +24,21 @@ export function isSet(value: unknown): boolean {
 }
 
 /** A file may have very many keys, and each is looked up in every format. */
-const sectionsOf = new Map<OldFormat, Set<string>>();
+const sectionsOf = new Map<Vocabulary, Set<string>>();
 
-export function isSection(format: OldFormat, key: string): boolean {
+export function isSection(format: Vocabulary, key: string): boolean {
   const above = (known: string): string[] => [...known.matchAll(/\./g)].map(({ index }) => known.slice(0, index));
   const sections = sectionsOf.get(format) ?? new Set(Object.keys(format.keys).flatMap(above));
   sectionsOf.set(format, sections);
   return sections.has(key);
 }
 
-export function knows(format: OldFormat, key: string): boolean {
+export function knows(format: Vocabulary, key: string): boolean {
   return Object.hasOwn(format.keys, key) || isSection(format, key);
 }
 
 /** Sections that the format knows are opened, and any other is one key. `a/b` is `b` under `a`. */
-export function keysIn(file: SettingsFile, format: OldFormat): OldKey[] {
+export function keysIn(file: SettingsFile, format: Vocabulary): OldKey[] {
   const walk = (entries: Map<string, Entry>, prefix: string): OldKey[] =>
     [...entries].flatMap(([part, { item, keyLine }]) => {
       // Ruby writes a symbol with a colon before it.

@@ -3,9 +3,8 @@ import { randomBytes } from "node:crypto";
 import { BlockList, isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
 import { host } from "../kinds.js";
-import { EVERY_ADDRESS, ignored, type OldFormat } from "./old-keys.js";
-import { logLevel } from "./rules.js";
-import type { Translation } from "./translation.js";
+import { EVERY_ADDRESS, ignored, logLevel } from "./rules.js";
+import type { OldFormat, Translation } from "./translation.js";
 
 export const NGINXS_WAY_IN = "it was nginx's way in to the old router; --bind and --port say where router2g serves";
 

@@ -4,11 +4,20 @@ import { cipherCalled } from "../ciphers.js";
 import { duration } from "../kinds.js";
 import { cipherNames } from "../tls-kinds.js";
 import { nearest, quote } from "../wording.js";
-import { isSet, type Rule } from "./old-keys.js";
-import type { Translation } from "./translation.js";
+import { isSet } from "./old-keys.js";
+import type { Rule, Translation } from "./translation.js";
 
 /** What stands for no time limit in a setting that must have one. */
 export const LONGEST_WAIT = "24d";
+
+export const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
+
+/** The rule of a key that another's rule reads. */
+export const readElsewhere: Rule = () => {};
+
+export function ignored(reason: string, ...keys: string[]): Record<string, Rule> {
+  return Object.fromEntries(keys.map((key): [string, Rule] => [key, (old) => old.ignore(key, reason)]));
+}
 
 const LOG_LEVELS = new Map(
   Object.entries({ all: "debug", debug2: "debug", debug1: "debug", warning: "warn", fatal: "error", off: "error" }),

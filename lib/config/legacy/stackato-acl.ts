@@ -2,7 +2,7 @@
 // the rest is an error: a guess could let in those whom the list was there to keep out.
 import { UsageError } from "../../base/errors.js";
 import { quote } from "../wording.js";
-import { EVERY_ADDRESS } from "./old-keys.js";
+import { EVERY_ADDRESS } from "./rules.js";
 import type { Translation } from "./translation.js";
 
 const RULES = "acl.rules";

@@ -2,11 +2,10 @@
 import { scalar } from "../kinds.js";
 import { literalHeader } from "../placeholders.js";
 import { quote } from "../wording.js";
-import { EVERY_ADDRESS, ignored, type OldFormat, readElsewhere } from "./old-keys.js";
+import { ciphers, EVERY_ADDRESS, ignored, readElsewhere, timeLimit, whenOn } from "./rules.js";
 import { NGINXS_WAY_IN, ROUTER_2012 } from "./router-2012.js";
-import { ciphers, timeLimit, whenOn } from "./rules.js";
 import { refuseUnknownAclKeys, translateAcl } from "./stackato-acl.js";
-import type { Translation } from "./translation.js";
+import type { OldFormat, Translation } from "./translation.js";
 
 const frameOption = scalar({
   what: "a value for X-Frame-Options",

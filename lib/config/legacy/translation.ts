@@ -5,7 +5,24 @@ import { type Kind, onOrOff } from "../kinds.js";
 import { type Layer, readValue } from "../layers.js";
 import { isOwnKey } from "../own-file.js";
 import { nearest, oneOf, quote } from "../wording.js";
-import { isSection, isSet, keysIn, type OldFormat, type OldKey } from "./old-keys.js";
+import { isSection, isSet, keysIn, type OldKey, type Vocabulary } from "./old-keys.js";
+
+/** The setting that takes a key's value as it is, or what to do instead. It is not run for a key with no value. */
+export type Rule = string | ((old: Translation, key: string) => void);
+
+export interface OldFormat extends Vocabulary {
+  /** As in "a key of …". */
+  title: string;
+  keys: Record<string, Rule>;
+  /** Each switch, and the keys that count only while it is on. */
+  switches: Record<string, string[]>;
+  /** What that router did where its file says nothing, as a file of ours would say it. */
+  defaults: () => Record<string, string | string[] | Record<string, string>>;
+  /** The old key of each setting that an error may name, where no rule is just that setting. */
+  keysOf?: Record<string, string>;
+  /** Runs after the rules. */
+  finish?: (old: Translation) => void;
+}
 
 /** Beyond this many, unknown keys are counted and not named: the file is probably the wrong one. */
 const MOST_UNKNOWN_KEYS = 200;
