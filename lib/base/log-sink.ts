@@ -3,7 +3,7 @@ import { Socket } from "node:net";
 import { isatty, WriteStream } from "node:tty";
 import { blankTornLine } from "./torn-line.js";
 
-export interface LogTrouble {
+export interface LogLoss {
   /** Lines lost since the last report. */
   dropped: number;
   /** The system's code, such as ENOSPC, or "slow reader". */
@@ -53,7 +53,7 @@ export class LogSink {
 
   constructor(
     private readonly fd: number,
-    private readonly onTrouble: (trouble: LogTrouble) => void,
+    private readonly onTrouble: (trouble: LogLoss) => void,
     private readonly limits = DEFAULT_LIMITS,
   ) {
     this.stream = streamHandle(fd);

@@ -1,5 +1,5 @@
 import { type Logger, type LoggerOptions, pino } from "pino";
-import type { Output, LogLevel } from "./output.js";
+import type { StandardStreams, LogLevel } from "./output.js";
 import { RecentEvents } from "./recent-events.js";
 
 export type Log = Pick<Logger, LogLevel>;
@@ -10,7 +10,7 @@ export const LOG_COUNTS: Record<string, number> = {};
 /** The latest of them at `info` and above, which the dashboard lists. */
 export const RECENT_EVENTS = new RecentEvents();
 
-export function createLog(output: Output, level: LogLevel): Log & Pick<Logger, "level"> {
+export function createLog(output: StandardStreams, level: LogLevel): Log & Pick<Logger, "level"> {
   const hooks: LoggerOptions["hooks"] = {
     logMethod(args, method, number) {
       const name = this.levels.labels[number];

@@ -10,7 +10,7 @@ export function logLine(level: LogLevel, msg: string, fields: object = {}): stri
 }
 
 /** A process's standard output and error. Log lines stay JSON, unless they are going to a terminal. */
-export class Output {
+export class StandardStreams {
   private readonly stderr = new LogSink(2, () => {});
   private readonly stdout = new LogSink(1, (trouble) => {
     this.stderr.write(render(2, logLine("warn", "standard output is not taking the log", trouble)));

@@ -8,8 +8,8 @@ import { troubleOf } from "../registry/bus/dialler.js";
 import { busConnectionOptions } from "../registry/bus/options.js";
 import { askEveryNode, type Survey } from "../cluster/ask.js";
 import { ClusterLock } from "../cluster/lock.js";
-import { describeStack, type Report, type Setting } from "../cluster/messages.js";
-import { chooseNodes, type NodeResult, type Order, rehearse, roll, type RollResult } from "../cluster/roll.js";
+import { describeStack, type NodeReport, type ClusterSetting } from "../cluster/messages.js";
+import { chooseNodes, type NodeResult, type RollOrder, dryRun, roll, type RollResult } from "../cluster/roll.js";
 import type { Flags } from "../config/layers.js";
 import { loadSettings } from "../config/load.js";
 import { busOfAgent } from "./agent.js";
@@ -34,14 +34,14 @@ export async function configCluster(flags: Flags): Promise<void> {
     const nodes = chooseNodes(survey, only);
     if (stack === null) return show(only === undefined ? survey : { ...survey, nodes, down: [] }, flags);
     const order = { stack, only };
-    conclude(flags["dry-run"] ? rehearse(survey, order) : await change(bus, survey, order, flags), order, flags);
+    conclude(flags["dry-run"] ? dryRun(survey, order) : await change(bus, survey, order, flags), order, flags);
   } finally {
     await within(FLUSH_MS, bus.flush()).catch(() => {});
     await bus.close();
   }
 }
 
-function askedStack({ append, remove }: Flags): Order["stack"] | null {
+function askedStack({ append, remove }: Flags): RollOrder["stack"] | null {
   if (append === undefined && remove === undefined) return null;
   if (append !== undefined && remove !== undefined)
     throw new UsageError("--append and --remove are both given\nGive one.");
@@ -67,12 +67,12 @@ async function joinBus(flags: Flags): Promise<NatsConnection> {
     return await connectToBus({ ...options, name: "router2g config cluster" });
   } catch (error) {
     const { server, cause, advice } = troubleOf([options.servers].flat().join(", "), error);
-    const mend = advice ? `${advice[0].toUpperCase()}${advice.slice(1)}.` : "Check --nats, and that the bus is up.";
-    throw new OperatorError(`cannot use the bus at ${server}: ${cause}\n${mend}`);
+    const hint = advice ? `${advice[0].toUpperCase()}${advice.slice(1)}.` : "Check --nats, and that the bus is up.";
+    throw new OperatorError(`cannot use the bus at ${server}: ${cause}\n${hint}`);
   }
 }
 
-async function change(bus: NatsConnection, survey: Survey, order: Order, flags: Flags): Promise<RollResult> {
+async function change(bus: NatsConnection, survey: Survey, order: RollOrder, flags: Flags): Promise<RollResult> {
   const lock = new ClusterLock(bus, `a move to ${describeStack(order.stack)}, from ${hostname()} (pid ${process.pid})`);
   const interrupt = (): void => {
     lock.release();
@@ -107,7 +107,7 @@ function describeResult({ result, running, gap_ms }: NodeResult): string {
   return `${verb} ${describeStack(running)}${gap}`;
 }
 
-function conclude({ setting, nodes, down }: RollResult, { stack, only }: Order, flags: Flags): void {
+function conclude({ setting, nodes, down }: RollResult, { stack, only }: RollOrder, flags: Flags): void {
   for (const { node, warning } of nodes) if (warning) warn(`${node}: ${warning}`);
   const failed = nodes.find(({ result }) => result === "failed");
   const catchesUp = failed || only !== undefined ? "" : "; it will take the setting when it is back";
@@ -126,15 +126,15 @@ function conclude({ setting, nodes, down }: RollResult, { stack, only }: Order, 
   );
 }
 
-function settingJson({ stack, revision }: Setting): { [KEY]: string[]; revision: number } {
+function settingJson({ stack, revision }: ClusterSetting): { [KEY]: string[]; revision: number } {
   return { [KEY]: stack === "router2g" ? ["router2g"] : [], revision };
 }
 
-function describeSetting({ stack, revision }: Setting): string {
+function describeSetting({ stack, revision }: ClusterSetting): string {
   return `${KEY}: [${stack === "router2g" ? "router2g" : ""}] (revision ${revision})`;
 }
 
-function noteOn({ activity, exception, setting, running }: Report, cluster: Setting): string {
+function noteOn({ activity, exception, setting, running }: NodeReport, cluster: ClusterSetting): string {
   if (activity) return activity.step;
   if (exception && exception.revision >= cluster.revision) return exception.cause ?? "apart from the setting";
   return running !== cluster.stack || setting.revision < cluster.revision ? "catching up" : "";

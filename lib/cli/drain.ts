@@ -6,7 +6,7 @@ import { type Flags, readValue } from "../config/layers.js";
 import * as routeKinds from "../config/route-kinds.js";
 import { type ControlClient, NoAnswer } from "../processes/ipc/control-client.js";
 import type { ControlCalls } from "../processes/ipc/control-messages.js";
-import { CLOSE_PATIENCE_MS } from "../transport/tunnels.js";
+import { CLOSE_TIMEOUT_MS } from "../transport/tunnels.js";
 import { optionalFlag, routerOf } from "./flags.js";
 import { print, printJson, table, tell, warn } from "./print.js";
 
@@ -65,7 +65,7 @@ export async function rebalance(flags: Flags): Promise<void> {
   if (plan.closing > 0 && !flags.json) tell(closingText(plan.closing, plan.over_ms));
 
   // New WebSockets can hide the closes, so the clock has the last word.
-  const deadline = performance.now() + plan.over_ms + CLOSE_PATIENCE_MS;
+  const deadline = performance.now() + plan.over_ms + CLOSE_TIMEOUT_MS;
   const addresses = plan.endpoints.map(({ address }) => address);
   const overfull = new Set(plan.endpoints.filter(({ closing }) => closing > 0));
   while (overfull.size > 0 && performance.now() < deadline) {

@@ -3,7 +3,7 @@ import { domainToASCII } from "node:url";
 import { UsageError } from "../base/errors.js";
 import type { Flags } from "../config/layers.js";
 import { quote } from "../config/wording.js";
-import type { ExplainedEndpoint, Explanation, Question } from "../processes/ipc/explanation.js";
+import type { ExplainedEndpoint, Explanation, DryRunRequest } from "../processes/ipc/explanation.js";
 import { ago, EVENT_HEADING, eventLine, lastFailure } from "./describe.js";
 import { routerOf } from "./flags.js";
 import { lastOf } from "./parser.js";
@@ -11,7 +11,7 @@ import { print, printJson, table } from "./print.js";
 
 /** `URL` would resolve dot segments, which the router must see as they are. */
 const URL_PARTS = /^(?:([a-z][a-z\d+.-]*):\/\/)?(?:[^/?#]*@)?([^/?#]*)([^#]*)/i;
-const SCHEMES: Record<string, Question["scheme"]> = { http: "http", ws: "http", https: "https", wss: "https" };
+const SCHEMES: Record<string, DryRunRequest["scheme"]> = { http: "http", ws: "http", https: "https", wss: "https" };
 const WEBSOCKET_HEADERS = ["Connection: Upgrade", "Upgrade: websocket"];
 
 export async function explain(flags: Flags): Promise<void> {
@@ -20,7 +20,7 @@ export async function explain(flags: Flags): Promise<void> {
   else print(explanationText(explanation));
 }
 
-export function readQuestion(flags: Flags): Question {
+export function readQuestion(flags: Flags): DryRunRequest {
   const url = flags.url as string;
   const [, typedScheme = "http", authority, rest] = URL_PARTS.exec(url) as string[];
   const scheme = typedScheme.toLowerCase();

@@ -8,7 +8,7 @@ import { lastFailure } from "./describe.js";
 import { routerOf } from "./flags.js";
 import { print, printJson, table } from "./print.js";
 
-const MOST_TROUBLED_SHOWN = 20;
+const MAX_TROUBLED_SHOWN = 20;
 
 export async function showStatus(flags: Flags): Promise<void> {
   const router = routerOf(flags);
@@ -78,6 +78,6 @@ export function routeTable(routes: RouteListing): string {
 function troubleTable(troubled: TroubledEndpoint[]): string {
   if (troubled.length === 0) return "";
   const rows = troubled.map((endpoint) => [endpoint.route, endpoint.address, endpoint.state, lastFailure(endpoint)]);
-  const more = rows.splice(MOST_TROUBLED_SHOWN).length;
+  const more = rows.splice(MAX_TROUBLED_SHOWN).length;
   return `\n\n${table([["IN TROUBLE", "ENDPOINT", "STATE", "LAST FAILURE"], ...rows])}${more > 0 ? `\nand ${more} more` : ""}`;
 }

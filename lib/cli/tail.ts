@@ -11,7 +11,7 @@ import { optionalFlag, routerOf } from "./flags.js";
 import { lastOf } from "./parser.js";
 import { print, table, tell } from "./print.js";
 
-const MOST_GROUPS_SHOWN = 10;
+const MAX_GROUPS_SHOWN = 10;
 const RECONNECT_MS = 100;
 
 /** Prints events: a line of JSON each, or columns under one heading. */
@@ -91,6 +91,6 @@ function summary(failures: RequestEvent[]): string {
   const rows = [...groups.values()]
     .sort((one, other) => other.count - one.count)
     .map(({ count, cells }) => [String(count), ...cells]);
-  const more = rows.splice(MOST_GROUPS_SHOWN).length;
+  const more = rows.splice(MAX_GROUPS_SHOWN).length;
   return table([["COUNT", "ROUTE", "ENDPOINT", "CAUSE", "LATEST"], ...rows]) + (more > 0 ? `\nand ${more} rarer` : "");
 }

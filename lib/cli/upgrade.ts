@@ -1,12 +1,12 @@
 import type { Flags } from "../config/layers.js";
 import { formatDuration } from "../config/units.js";
 import type { UpgradeReport } from "../processes/ipc/control-messages.js";
-import type { Hindrance } from "../processes/ipc/tunnel-orders.js";
+import type { StayReason } from "../processes/ipc/tunnel-orders.js";
 import { warnOfSettings } from "./actions.js";
 import { routerOf } from "./flags.js";
 import { print, printJson } from "./print.js";
 
-const HINDRANCES: Record<Hindrance, string> = {
+const STAY_REASONS: Record<StayReason, string> = {
   portable: "on the portable transport",
   tls: "over TLS 1.2, or with upgrade.move_tls off",
   http2: "inside HTTP/2",
@@ -28,13 +28,13 @@ function tunnelLines({ moved, stayed, refusal, deadline_ms: deadline = 0 }: Upgr
     return [
       "The old master died, or waits for a hung worker, so the tunnels were not counted. They move all the same.",
     ];
-  const left = (Object.entries(stayed) as [Hindrance, number][]).filter(([, count]) => count > 0);
+  const left = (Object.entries(stayed) as [StayReason, number][]).filter(([, count]) => count > 0);
   const sum = left.reduce((total, [, count]) => total + count, 0);
   if (sum === 0) return [`Tunnels: ${moved} moved, none stayed.`];
   return [
     `Tunnels: ${moved} moved, ${sum} stay in the old workers for up to ${formatDuration(deadline)}:`,
     ...left.map(
-      ([why, count]) => `  ${count} ${HINDRANCES[why] ?? why}${why === "refused" && refusal ? `: ${refusal}` : ""}`,
+      ([why, count]) => `  ${count} ${STAY_REASONS[why] ?? why}${why === "refused" && refusal ? `: ${refusal}` : ""}`,
     ),
   ];
 }

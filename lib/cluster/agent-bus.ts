@@ -8,13 +8,13 @@ import { type BusDialler, type BusTrouble, troubleOf } from "../registry/bus/dia
 import { RECONNECT_MS } from "../registry/bus/options.js";
 import { keepSubscribed } from "../registry/bus/subscription.js";
 import { BoundedWarning, type Log } from "../base/log.js";
-import { decode, type Report, type Request, requestSchema, SUBJECT } from "./messages.js";
+import { decode, type NodeReport, type AgentRequest, requestSchema, SUBJECT } from "./messages.js";
 
 export interface AgentBusHost {
   node: string;
   dialler: BusDialler;
   log: Log;
-  answer(request: Request): Promise<Report>;
+  answer(request: AgentRequest): Promise<NodeReport>;
   connected(): void;
 }
 

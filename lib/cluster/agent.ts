@@ -7,20 +7,27 @@ import { AgentBus } from "./agent-bus.js";
 import { askEveryNode, type Survey } from "./ask.js";
 import type { LocalRouter } from "./local-router.js";
 import { ClusterLock, Lease } from "./lock.js";
-import { CLUSTER_PROTOCOL, MAX_TEXT, type Outcome, type Report, type Request, type Stack } from "./messages.js";
+import {
+  CLUSTER_PROTOCOL,
+  MAX_TEXT,
+  type SwitchOutcome,
+  type NodeReport,
+  type AgentRequest,
+  type Stack,
+} from "./messages.js";
 import { learn, type NodeState, settleOn, today, wantedStack } from "./setting.js";
 import { Stacks } from "./stacks.js";
 import type { StacksHost } from "./stacks-host.js";
-import type { Store } from "./store.js";
+import type { NodeStore } from "./store.js";
 
-const TEND_MS = 500;
+const TICK_MS = 500;
 /** How often the others are asked, for a change that this node missed without losing the bus. */
 const COMPARE_MS = 15_000;
 
 export interface AgentHost extends Omit<StacksHost, "router" | "stopping" | "step" | "legacyStatus"> {
   node: string;
   router: LocalRouter;
-  store: Store;
+  store: NodeStore;
   log: Log;
   dialler: BusDialler;
 }
@@ -34,8 +41,8 @@ export class Agent {
   private readonly backoff = new Backoff();
   /** The end of the queue of work on the stacks. */
   private work: Promise<unknown> = Promise.resolve();
-  private activity: Report["activity"] = { id: "start", step: "starting" };
-  private outcome: Outcome | null = null;
+  private activity: NodeReport["activity"] = { id: "start", step: "starting" };
+  private outcome: SwitchOutcome | null = null;
   private compareAt = 0;
   private startedAt = 0;
   private restartAt = 0;
@@ -49,7 +56,7 @@ export class Agent {
       get: () => store.legacyStatus,
       set: (status: number) => {
         store.legacyStatus = status;
-        this.keep(this.state);
+        this.persist(this.state);
       },
     };
     this.stacks = new Stacks({
@@ -67,7 +74,7 @@ export class Agent {
     });
   }
 
-  get running(): Report["running"] {
+  get running(): NodeReport["running"] {
     return this.stacks.running;
   }
 
@@ -91,14 +98,14 @@ export class Agent {
       await Promise.all([this.stacks.adopt().catch(this.logFault), this.bus.tried.opened]);
       const wasTakingOver = found?.state === "opening";
       if (wasTakingOver ? this.running !== "none" : !isKnown && this.running === "router2g") {
-        this.keep(settleOn(this.state, this.running as Stack));
+        this.persist(settleOn(this.state, this.running as Stack));
       }
       await this.compare();
       if (this.running === "none") await this.startWanted();
     });
     if (this.activity?.id === "start") this.activity = null;
     log.info({ node, running: this.running, revision: this.state.setting.revision }, "the agent is ready");
-    void this.tend();
+    void this.tick();
   }
 
   /** Lets a switch that has touched the ports end, so that the node is not left with neither stack, and then drains router2g. */
@@ -113,11 +120,11 @@ export class Agent {
     return this.work;
   }
 
-  private async tend(): Promise<void> {
+  private async tick(): Promise<void> {
     if (performance.now() >= this.compareAt) await this.compare();
-    await this.enqueue(() => this.mend());
+    await this.enqueue(() => this.superviseRouter());
     if (this.isBehind) await this.catchUp();
-    setTimeout(() => void this.tend(), TEND_MS * (1 + Math.random()));
+    setTimeout(() => void this.tick(), TICK_MS * (1 + Math.random()));
   }
 
   private get isBehind(): boolean {
@@ -130,7 +137,7 @@ export class Agent {
     this.compareAt = performance.now() + COMPARE_MS;
     try {
       const survey = await askEveryNode(connection, { from: this.host.node });
-      this.keep(learn(this.state, survey.nodes));
+      this.persist(learn(this.state, survey.nodes));
       return survey;
     } catch (error) {
       this.host.log.warn({ cause: messageOf(error) }, "cannot compare the setting with the other nodes'");
@@ -146,7 +153,7 @@ export class Agent {
     const lock = new ClusterLock(connection, `${this.host.node} is catching up`);
     try {
       const { nodes } = await lock.take(survey);
-      this.keep(learn(this.state, nodes));
+      this.persist(learn(this.state, nodes));
       const isOwnLocked = nodes.some(({ instance }) => instance === this.instance);
       if (isOwnLocked && this.isBehind) await this.switchTo(wantedStack(this.state), lock.holder.id);
     } catch (error) {
@@ -157,7 +164,7 @@ export class Agent {
   }
 
   /** Starts a router2g that has died, and stops one that has drained. The legacy stack has its own supervisor. */
-  private async mend(): Promise<void> {
+  private async superviseRouter(): Promise<void> {
     const { router, log } = this.host;
     if (this.running === "router2g" && !(await router.look()) && !this.isStopping) {
       log.error("router2g has gone; starting it again");
@@ -180,7 +187,7 @@ export class Agent {
     const wanted = wantedStack(this.state);
     const cause = await this.tryStart(wanted);
     if (cause !== null && wanted === "router2g" && !this.isStopping && (await this.tryStart("legacy")) === null) {
-      this.keep(settleOn(this.state, "legacy", cause));
+      this.persist(settleOn(this.state, "legacy", cause));
     }
     this.startedAt = performance.now();
     this.restartAt = this.startedAt + this.backoff.next(this.running === "none" ? 0 : servedMs);
@@ -205,7 +212,7 @@ export class Agent {
       const { running } = this;
       const wasCutShort = cause !== undefined && this.isStopping;
       const unsaved =
-        running === "none" || wasCutShort ? null : this.keep(settleOn(this.state, running, outcome.cause));
+        running === "none" || wasCutShort ? null : this.persist(settleOn(this.state, running, outcome.cause));
       this.outcome = { ...outcome, warning: unsaved ?? outcome.warning };
       this.activity = null;
       this.mayHaveIdleRouter = true;
@@ -214,8 +221,8 @@ export class Agent {
     });
   }
 
-  private async answer(request: Request): Promise<Report> {
-    const refusal = this.obey(request) ?? undefined;
+  private async answer(request: AgentRequest): Promise<NodeReport> {
+    const refusal = this.handle(request) ?? undefined;
     const healthy = request.op === "report" && request.probe ? (await this.stacks.probe()).trouble === null : null;
     const { instance, running, activity, outcome } = this;
     const { node } = this.host;
@@ -223,9 +230,9 @@ export class Agent {
   }
 
   /** Returns why not, if it does not. */
-  private obey(request: Request): string | null {
+  private handle(request: AgentRequest): string | null {
     if (request.op === "report") {
-      if (request.from !== undefined) this.keep(learn(this.state, [{ known: [[request.from, today()]] }]));
+      if (request.from !== undefined) this.persist(learn(this.state, [{ known: [[request.from, today()]] }]));
       return null;
     }
     if (request.op === "unlock") {
@@ -236,17 +243,17 @@ export class Agent {
     const other = this.lease.take(request.holder, performance.now(), isSwitching);
     if (other) return `another change is under way: ${other.name}`.slice(0, MAX_TEXT);
     if (request.op === "lock") return null;
-    if (request.op === "store") return this.keep(learn(this.state, [request]));
+    if (request.op === "store") return this.persist(learn(this.state, [request]));
 
     if (request.id === this.activity?.id || request.id === this.outcome?.id) return null;
     if (isSwitching || this.isStopping) return `its agent is ${isSwitching ? "switching already" : "stopping"}`;
-    this.keep(learn(this.state, [request]));
+    this.persist(learn(this.state, [request]));
     void this.switchTo(request.stack, request.id);
     return null;
   }
 
   /** Returns why the disk does not have it, if it does not. */
-  private keep(state: NodeState): string | null {
+  private persist(state: NodeState): string | null {
     try {
       this.host.store.save(state);
       return null;

@@ -4,10 +4,10 @@ import { whyTooLarge } from "../registry/bus/client.js";
 import {
   CLUSTER_PROTOCOL,
   decode,
-  type Question,
-  type Report,
+  type AgentRequestBody,
+  type NodeReport,
   reportSchema,
-  type Setting,
+  type ClusterSetting,
   SUBJECT,
 } from "./messages.js";
 import { mergeKnown, newest } from "./setting.js";
@@ -18,14 +18,14 @@ const ANSWER_MS = 2000;
 const SETTLE_MS = 250;
 
 export interface Survey {
-  setting: Setting;
+  setting: ClusterSetting;
   /** In the order of their names. */
-  nodes: Report[];
+  nodes: NodeReport[];
   /** Known to the others, and silent. */
   down: string[];
 }
 
-export function surveyOf(reports: Report[]): Survey {
+export function surveyOf(reports: NodeReport[]): Survey {
   const nodes = reports.toSorted((a, b) => (a.node < b.node ? -1 : 1));
   const answered = new Set(nodes.map(({ node }) => node));
   return {
@@ -40,20 +40,20 @@ export async function askEveryNode(
   bus: NatsConnection,
   options: { probe?: boolean; from?: string } = {},
 ): Promise<Survey> {
-  const isWhole = (reports: Report[]): boolean => reports.length > 0 && surveyOf(reports).down.length === 0;
+  const isWhole = (reports: NodeReport[]): boolean => reports.length > 0 && surveyOf(reports).down.length === 0;
   return surveyOf(await collect(bus, { op: "report", ...options }, SETTLE_MS, isWhole));
 }
 
 /** Null if it does not answer. */
-export async function askNode(bus: NatsConnection, to: string, question: Question): Promise<Report | null> {
+export async function askNode(bus: NatsConnection, to: string, question: AgentRequestBody): Promise<NodeReport | null> {
   const reports = await collect(bus, { ...question, to }, 0, ({ length }) => length > 0);
   return reports.at(0) ?? null;
 }
 
-const encode = (question: Question): string => JSON.stringify({ protocol: CLUSTER_PROTOCOL, ...question });
+const encode = (question: AgentRequestBody): string => JSON.stringify({ protocol: CLUSTER_PROTOCOL, ...question });
 
 /** Sends a request that may be lost, and whose answers are of no interest. */
-export function tellNodes(bus: NatsConnection, question: Question): void {
+export function tellNodes(bus: NatsConnection, question: AgentRequestBody): void {
   const request = encode(question);
   if (!bus.isClosed() && whyTooLarge(bus, request) === null) bus.publish(SUBJECT, request);
 }
@@ -61,17 +61,17 @@ export function tellNodes(bus: NatsConnection, question: Question): void {
 /** Throws `OperatorError` if the bus takes no request so large. */
 async function collect(
   bus: NatsConnection,
-  question: Question,
+  question: AgentRequestBody,
   atLeastMs: number,
-  isWhole: (reports: Report[]) => boolean,
-): Promise<Report[]> {
+  isWhole: (reports: NodeReport[]) => boolean,
+): Promise<NodeReport[]> {
   if (bus.isClosed()) return [];
   const request = encode(question);
   const cause = whyTooLarge(bus, request);
   if (cause !== null)
     throw new OperatorError(`cannot ask the agents: ${cause}\nRaise max_payload on the bus's servers.`);
   return new Promise((resolve) => {
-    const reports = new Map<string, Report>();
+    const reports = new Map<string, NodeReport>();
     let isSettled = atLeastMs === 0;
     const finish = (): void => {
       timers.forEach(clearTimeout);

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { OperatorError } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
-import { awaitHealth, POLL_MS, troubleOf } from "./polling.js";
-import type { Sighting } from "./probe.js";
+import { awaitHealth, POLL_MS, errorOf } from "./polling.js";
+import type { ProbeResult } from "./probe.js";
 import type { StacksHost } from "./stacks-host.js";
 
 /** gorouter exits if a port is in use when its delay ends, so router2g lets go this much earlier. */
@@ -54,26 +54,26 @@ export class LegacyStack {
   }
 
   /** A stack that has no healthy answer for a request without a host is as well as it ever was when it gives its usual one. */
-  async probe(): Promise<Sighting> {
-    const sighting = await this.host.probe();
-    const isUsual = sighting.status !== null && sighting.status === this.host.legacyStatus.get();
-    return isUsual ? { ...sighting, trouble: null } : sighting;
+  async probe(): Promise<ProbeResult> {
+    const result = await this.host.probe();
+    const isUsual = result.status !== null && result.status === this.host.legacyStatus.get();
+    return isUsual ? { ...result, trouble: null } : result;
   }
 
   /** Learns what is usual. Once the stack has given a healthy answer, no other will do. */
-  async observe(): Promise<Sighting> {
+  async observe(): Promise<ProbeResult> {
     const { probe, legacyStatus } = this.host;
-    const sighting = await probe();
-    const { status, trouble } = sighting;
+    const result = await probe();
+    const { status, trouble } = result;
     if (status !== null && (trouble === null || legacyStatus.get() === null)) legacyStatus.set(status);
-    return sighting;
+    return result;
   }
 
   /** router2g serves until the legacy router is about to bind. Its delay counts from when its status ports open. */
   private async releasePortsInTime(prepared: Promise<void>, signal: AbortSignal): Promise<void> {
     const { legacyStart, healthTimeout } = this.host;
     let mustAppearBy = Infinity;
-    void troubleOf(prepared).then(() => (mustAppearBy = performance.now() + healthTimeout));
+    void errorOf(prepared).then(() => (mustAppearBy = performance.now() + healthTimeout));
     // If it exits and its supervisor starts it again, the delay starts again too.
     for (let absentAt = performance.now(); ; await sleep(POLL_MS)) {
       signal.throwIfAborted();
@@ -86,11 +86,10 @@ export class LegacyStack {
   }
 
   /** Throws if it has exited, so that the port is not left shut until a timeout. */
-  private async probeWhileStarting(): Promise<Sighting> {
+  private async probeWhileStarting(): Promise<ProbeResult> {
     const { legacyStart } = this.host;
-    const sighting = await this.probe();
-    if (sighting.isListening || legacyStart.delay === 0 || (await legacyStart.heldStatusPort()) !== null)
-      return sighting;
+    const result = await this.probe();
+    if (result.isListening || legacyStart.delay === 0 || (await legacyStart.heldStatusPort()) !== null) return result;
     throw new OperatorError("the legacy router has exited");
   }
 }

@@ -12,7 +12,7 @@ export interface LegacyCommands {
 }
 
 /** Runs the commands that start and stop the legacy stack. */
-export class Legacy {
+export class LegacyRunner {
   constructor(
     private readonly commands: LegacyCommands,
     private readonly timeout: number,

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { NatsConnection } from "nats";
 import { OperatorError } from "../base/errors.js";
 import { askNode, type Survey, surveyOf, tellNodes } from "./ask.js";
-import type { Holder, Report } from "./messages.js";
+import type { LockHolder, NodeReport } from "./messages.js";
 
 /** How long a command that has died keeps others out. */
 export const LEASE_MS = 5000;
@@ -11,25 +11,25 @@ const RENEW_MS = 1000;
 
 /** A node's side. */
 export class Lease {
-  private holder: Holder | null = null;
+  private holder: LockHolder | null = null;
   private until = 0;
 
   /** Grants or renews it, or returns who has it. While `isWorking` for its holder, it does not lapse. */
-  take(holder: Holder, now: number, isWorking: boolean): Holder | null {
+  take(holder: LockHolder, now: number, isWorking: boolean): LockHolder | null {
     if (this.holder && this.holder.id !== holder.id && (isWorking || now < this.until)) return this.holder;
     this.holder = holder;
     this.until = now + LEASE_MS;
     return null;
   }
 
-  release({ id }: Holder): void {
+  release({ id }: LockHolder): void {
     if (this.holder?.id === id) this.until = 0;
   }
 }
 
 /** The side of a command, or of an agent that catches up. */
 export class ClusterLock {
-  readonly holder: Holder;
+  readonly holder: LockHolder;
   private readonly held: string[] = [];
   private renewal?: NodeJS.Timeout;
 
@@ -49,7 +49,7 @@ export class ClusterLock {
     const twin = nodes.find(({ node }, at) => node === nodes[at + 1]?.node);
     if (twin) throw new OperatorError(`two agents are both named ${twin.node}\nGive each its own name, with --node.`);
     this.renewal = setInterval(() => this.held.forEach((to) => tellNodes(bus, { op: "lock", to, holder })), RENEW_MS);
-    const reports: Report[] = [];
+    const reports: NodeReport[] = [];
     for (const { node } of nodes) {
       this.held.push(node);
       const report = await askNode(bus, node, { op: "lock", holder });

@@ -64,14 +64,16 @@ export const requestSchema = z.discriminatedUnion("op", [
 ]);
 
 export type Stack = z.infer<typeof stack>;
-export type Setting = z.infer<typeof settingSchema>;
-export type Exception = z.infer<typeof exceptionSchema>;
-export type Known = z.infer<typeof knownSchema>;
-export type Outcome = z.infer<typeof outcomeSchema>;
-export type Report = z.infer<typeof reportSchema>;
-export type Holder = z.infer<typeof holderSchema>;
-export type Request = z.infer<typeof requestSchema>;
-export type Question = { [O in Request["op"]]: Omit<Extract<Request, { op: O }>, "protocol"> }[Request["op"]];
+export type ClusterSetting = z.infer<typeof settingSchema>;
+export type NodeOverride = z.infer<typeof exceptionSchema>;
+export type KnownNodes = z.infer<typeof knownSchema>;
+export type SwitchOutcome = z.infer<typeof outcomeSchema>;
+export type NodeReport = z.infer<typeof reportSchema>;
+export type LockHolder = z.infer<typeof holderSchema>;
+export type AgentRequest = z.infer<typeof requestSchema>;
+export type AgentRequestBody = {
+  [O in AgentRequest["op"]]: Omit<Extract<AgentRequest, { op: O }>, "protocol">;
+}[AgentRequest["op"]];
 
 /** Null for anything but JSON of that shape. */
 export function decode<T>(schema: z.ZodType<T>, json: string): T | null {
@@ -82,6 +84,6 @@ export function decode<T>(schema: z.ZodType<T>, json: string): T | null {
   }
 }
 
-export function describeStack(running: Report["running"]): string {
+export function describeStack(running: NodeReport["running"]): string {
   return { legacy: "the legacy stack", router2g: "router2g", none: "nothing" }[running];
 }

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
-import type { Probe } from "./probe.js";
+import type { PortProbe } from "./probe.js";
 
 export const POLL_MS = 25;
 /** A stack that answers once and dies is not healthy. */
 const STEADY_MS = 300;
 
-export async function awaitHealth(healthTimeout: number, probe: Probe, signal?: AbortSignal): Promise<void> {
+export async function awaitHealth(healthTimeout: number, probe: PortProbe, signal?: AbortSignal): Promise<void> {
   let healthySince = Infinity;
   const check = async (): Promise<string | null> => {
     signal?.throwIfAborted();
@@ -28,7 +28,7 @@ export async function until(limit: number, check: () => Promise<string | null>, 
   }
 }
 
-export function troubleOf(work: Promise<void>): Promise<string | null> {
+export function errorOf(work: Promise<void>): Promise<string | null> {
   return work.then(
     () => null,
     (error: unknown) => messageOf(error).split("\n")[0],

@@ -12,7 +12,7 @@ const WATCH_MS = 20;
 /** nginx's number for closing without an answer. */
 const NO_ANSWER = 444;
 
-export interface Sighting {
+export interface ProbeResult {
   /** Something has the port. */
   isListening: boolean;
   /** Null if it neither answered in HTTP nor closed. */
@@ -21,7 +21,7 @@ export interface Sighting {
   trouble: string | null;
 }
 
-export type Probe = () => Promise<Sighting>;
+export type PortProbe = () => Promise<ProbeResult>;
 
 export interface Address {
   host: string;
@@ -54,13 +54,13 @@ export function publicPort({ http, port, tls }: Settings): number {
  * Asks the public port what a load balancer would. Any answer below 500 is healthy: a router that does not know the
  * probe says 400 or 404, one that is warming up says 503, and nginx with no router behind it says 502.
  */
-export function portProbe(settings: Settings): Probe {
+export function portProbe(settings: Settings): PortProbe {
   const { bind, http, tls, proxy } = settings;
   const host = localHost(bind);
   const port = publicPort(settings);
   const request = `GET / HTTP/1.0\r\nUser-Agent: ${proxy.probe.userAgent}\r\n\r\n`;
 
-  const ask = (preamble: string): Promise<Sighting> =>
+  const ask = (preamble: string): Promise<ProbeResult> =>
     new Promise((resolve) => {
       const raw = connect({ host, port });
       let socket: Socket = raw;
@@ -112,7 +112,7 @@ export class GapMeter {
   private longest = 0;
   private isWatching = true;
 
-  constructor(probe: Probe) {
+  constructor(probe: PortProbe) {
     void this.watch(probe);
   }
 
@@ -121,7 +121,7 @@ export class GapMeter {
     return Math.ceil(Math.max(this.longest, performance.now() - this.healthyAt));
   }
 
-  private async watch(probe: Probe): Promise<void> {
+  private async watch(probe: PortProbe): Promise<void> {
     for (; this.isWatching; await sleep(WATCH_MS)) {
       const { trouble, status } = await probe();
       // A router that is draining fails the probe, and serves all the same.

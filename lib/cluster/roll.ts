@@ -6,14 +6,14 @@ import type { NatsConnection } from "nats";
 import { OperatorError } from "../base/errors.js";
 import { nearest, quote } from "../config/wording.js";
 import { askNode, type Survey } from "./ask.js";
-import type { Holder, Outcome, Report, Setting, Stack } from "./messages.js";
+import type { LockHolder, SwitchOutcome, NodeReport, ClusterSetting, Stack } from "./messages.js";
 import { mergeKnown } from "./setting.js";
 
 const POLL_MS = 100;
 /** Long enough for the bus to fail over. */
 const SILENCE_MS = 15_000;
 
-export interface Order {
+export interface RollOrder {
   stack: Stack;
   /** The one node of a trial. */
   only?: string;
@@ -22,25 +22,25 @@ export interface Order {
 export interface NodeResult {
   node: string;
   result: "switched" | "unchanged" | "failed" | "not reached" | "would switch";
-  running: Report["running"] | "unknown";
+  running: NodeReport["running"] | "unknown";
   gap_ms: number | null;
   cause?: string;
   warning?: string;
 }
 
 export interface RollResult {
-  setting: Setting;
+  setting: ClusterSetting;
   nodes: NodeResult[];
   down: string[];
 }
 
-export interface Progress {
+export interface RollListener {
   step(node: string, step: string): void;
   done(result: NodeResult): void;
 }
 
 /** The nodes that an order is for. */
-export function chooseNodes({ nodes, down }: Survey, only: string | undefined): Report[] {
+export function chooseNodes({ nodes, down }: Survey, only: string | undefined): NodeReport[] {
   if (only === undefined) return nodes;
   const chosen = nodes.filter(({ node }) => node === only);
   if (chosen.length > 0) return chosen;
@@ -52,7 +52,7 @@ export function chooseNodes({ nodes, down }: Survey, only: string | undefined): 
   );
 }
 
-export function rehearse(survey: Survey, { stack, only }: Order): RollResult {
+export function dryRun(survey: Survey, { stack, only }: RollOrder): RollResult {
   const nodes = chooseNodes(survey, only).map(({ node, running }): NodeResult => {
     return { node, result: running === stack ? "unchanged" : "would switch", running, gap_ms: null };
   });
@@ -60,7 +60,7 @@ export function rehearse(survey: Survey, { stack, only }: Order): RollResult {
 }
 
 /** A new revision also ends every exception, and a node that is down may hold one. */
-export function nextSetting({ setting, nodes, down }: Survey, stack: Stack, id: string): Setting {
+export function nextSetting({ setting, nodes, down }: Survey, stack: Stack, id: string): ClusterSetting {
   const isTrue = setting.stack === stack && down.length === 0 && nodes.every(({ exception }) => exception === null);
   return isTrue ? setting : { revision: setting.revision + 1, stack, id };
 }
@@ -68,10 +68,10 @@ export function nextSetting({ setting, nodes, down }: Survey, stack: Stack, id: 
 /** Call it with the cluster's lock held by `holder`. */
 export async function roll(
   bus: NatsConnection,
-  holder: Holder,
+  holder: LockHolder,
   survey: Survey,
-  { stack, only }: Order,
-  progress: Progress,
+  { stack, only }: RollOrder,
+  progress: RollListener,
 ): Promise<RollResult> {
   const nodes: NodeResult[] = [];
   let hasFailed = false;
@@ -106,8 +106,8 @@ export async function roll(
 async function switchNode(
   bus: NatsConnection,
   node: string,
-  order: { holder: Holder; stack: Stack; setting: Setting },
-  progress: Progress,
+  order: { holder: LockHolder; stack: Stack; setting: ClusterSetting },
+  progress: RollListener,
 ): Promise<NodeResult> {
   const id = randomUUID();
   const failed = (running: NodeResult["running"], cause: string): NodeResult => {
@@ -116,7 +116,7 @@ async function switchNode(
   let acceptedBy: string | null = null;
   let lastStep = "";
   for (let heardAt = performance.now(); performance.now() - heardAt < SILENCE_MS; await sleep(POLL_MS)) {
-    const report: Report | null = await askNode(
+    const report: NodeReport | null = await askNode(
       bus,
       node,
       acceptedBy ? { op: "report" } : { op: "switch", id, ...order },
@@ -134,7 +134,7 @@ async function switchNode(
   return failed("unknown", `it has not answered for ${SILENCE_MS / 1000} s`);
 }
 
-function resultOf({ node, running }: Report, { cause, warning, gap_ms }: Outcome): NodeResult {
+function resultOf({ node, running }: NodeReport, { cause, warning, gap_ms }: SwitchOutcome): NodeResult {
   const result = cause !== undefined ? "failed" : gap_ms === null ? "unchanged" : "switched";
   return { node, result, running, gap_ms, cause, warning };
 }

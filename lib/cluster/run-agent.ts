@@ -10,15 +10,15 @@ import { ControlServer } from "../processes/ipc/control-server.js";
 import { CONTROL_SOCKET, socketPath } from "../config/state-dir.js";
 import { lockStateDir } from "../processes/keeper/lock.js";
 import { createLog } from "../base/log.js";
-import { Output } from "../base/output.js";
+import { StandardStreams } from "../base/output.js";
 import { agentDirectory } from "./agent-directory.js";
 import { Agent } from "./agent.js";
-import { Legacy, type LegacyCommands } from "./legacy.js";
+import { LegacyRunner, type LegacyCommands } from "./legacy.js";
 import { type LegacyPorts, proxyPorts } from "./legacy-ports.js";
 import { LocalRouter, type RouterProgram } from "./local-router.js";
 import { describeStack } from "./messages.js";
 import { firstListening, portProbe } from "./probe.js";
-import { Store } from "./store.js";
+import { NodeStore } from "./store.js";
 
 const FLUSH_MS = 300;
 /** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
@@ -41,7 +41,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   const dialler = new BusDialler(settings, { name: "router2g agent" });
   const directory = agentDirectory(settings.stateDir);
   const unlock = await claim(directory);
-  const output = new Output();
+  const output = new StandardStreams();
   const log = createLog(output, settings.logLevel);
   const router = new LocalRouter(settings, options.program);
   const agent = new Agent({
@@ -50,7 +50,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     router,
     healthTimeout,
     warmup: settings.warmup,
-    legacy: new Legacy(options.commands, options.legacyTimeout, join(directory, "legacy.log")),
+    legacy: new LegacyRunner(options.commands, options.legacyTimeout, join(directory, "legacy.log")),
     probe: portProbe(settings),
     proxyPorts: proxyPorts(settings),
     drainWait: settings.drainWait,
@@ -60,7 +60,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       delay: legacyPorts.startDelay,
       heldStatusPort: () => firstListening(legacyPorts.status),
     },
-    store: new Store(directory),
+    store: new NodeStore(directory),
     dialler,
   });
 

@@ -1,14 +1,14 @@
 // The rules by which nodes come to agree. No I/O.
-import { type Exception, type Known, MAX_NODES, type Setting, type Stack } from "./messages.js";
+import { type NodeOverride, type KnownNodes, MAX_NODES, type ClusterSetting, type Stack } from "./messages.js";
 
 /** What a node keeps on disk. */
 export interface NodeState {
-  setting: Setting;
-  exception: Exception | null;
-  known: Known;
+  setting: ClusterSetting;
+  exception: NodeOverride | null;
+  known: KnownNodes;
 }
 
-const FIRST_SETTING: Setting = { revision: 0, stack: "legacy", id: "" };
+const FIRST_SETTING: ClusterSetting = { revision: 0, stack: "legacy", id: "" };
 export const FIRST_STATE: NodeState = { setting: FIRST_SETTING, exception: null, known: [] };
 
 const FORGET_AFTER_DAYS = 30;
@@ -17,14 +17,14 @@ export function today(): number {
   return Math.floor(Date.now() / 86_400_000);
 }
 
-export function newest(settings: Setting[]): Setting {
-  const isNewer = (a: Setting, b: Setting): boolean =>
+export function newest(settings: ClusterSetting[]): ClusterSetting {
+  const isNewer = (a: ClusterSetting, b: ClusterSetting): boolean =>
     a.revision === b.revision ? a.id > b.id : a.revision > b.revision;
   return settings.reduce((best, one) => (isNewer(one, best) ? one : best), FIRST_SETTING);
 }
 
 /** Sorted by name, and without those that nobody has heard for a month. */
-export function mergeKnown(lists: Known[], day = today()): Known {
+export function mergeKnown(lists: KnownNodes[], day = today()): KnownNodes {
   const days = new Map<string, number>();
   for (const [name, heard] of lists.flat()) days.set(name, Math.max(days.get(name) ?? 0, Math.min(heard, day)));
   return [...days]

@@ -1,11 +1,11 @@
-import type { Legacy } from "./legacy.js";
+import type { LegacyRunner } from "./legacy.js";
 import type { LocalRouter } from "./local-router.js";
-import type { Probe } from "./probe.js";
+import type { PortProbe } from "./probe.js";
 
 export interface StacksHost {
   router: Pick<LocalRouter, "look" | "ports" | "ensureRunning" | "writePidFile" | "kill">;
-  legacy: Pick<Legacy, "has" | "run">;
-  probe: Probe;
+  legacy: Pick<LegacyRunner, "has" | "run">;
+  probe: PortProbe;
   /** The first is the one that is probed. */
   proxyPorts: number[];
   legacyStart: {

@@ -3,9 +3,9 @@ import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import type { PortsReport } from "../processes/ipc/control-messages.js";
 import { LegacyStack } from "./legacy-stack.js";
-import { describeStack, type Outcome, type Report, type Stack } from "./messages.js";
-import { awaitHealth, troubleOf, until } from "./polling.js";
-import { GapMeter, type Sighting } from "./probe.js";
+import { describeStack, type SwitchOutcome, type NodeReport, type Stack } from "./messages.js";
+import { awaitHealth, errorOf, until } from "./polling.js";
+import { GapMeter, type ProbeResult } from "./probe.js";
 import type { StacksHost } from "./stacks-host.js";
 
 /** A stop command that has failed may still have made the legacy stack go. */
@@ -15,7 +15,7 @@ const SLOW_POLL_MS = 200;
 
 /** Moves this node's ports between the two stacks. One call at a time. */
 export class Stacks {
-  running: Report["running"] = "none";
+  running: NodeReport["running"] = "none";
   private warning?: string;
   private meter?: GapMeter;
   private readonly legacyStack: LegacyStack;
@@ -34,14 +34,14 @@ export class Stacks {
       return this.onRouterServing();
     }
     // While the ports change hands, the answer may be router2g's.
-    const look = (): Promise<Sighting> => (state === "opening" ? this.host.probe() : this.legacyStack.observe());
+    const look = (): Promise<ProbeResult> => (state === "opening" ? this.host.probe() : this.legacyStack.observe());
     if (state === "open") this.running = "router2g";
     else this.running = (await look()).isListening ? "legacy" : "none";
     if (state === "opening") await this.orGoBack("legacy", () => this.takePorts());
   }
 
   /** Looks at the port, and judges it as the stack that runs. */
-  probe(): Promise<Sighting> {
+  probe(): Promise<ProbeResult> {
     return this.running === "legacy" ? this.legacyStack.probe() : this.host.probe();
   }
 
@@ -65,9 +65,9 @@ export class Stacks {
   }
 
   /** Ends with `stack` healthy, or with a cause and the other stack back if that can be done. */
-  async switchTo(stack: Stack): Promise<Omit<Outcome, "id">> {
+  async switchTo(stack: Stack): Promise<Omit<SwitchOutcome, "id">> {
     this.warning = this.meter = undefined;
-    const cause = await troubleOf(this.move(stack));
+    const cause = await errorOf(this.move(stack));
     return { cause: cause ?? undefined, warning: this.warning, gap_ms: this.stopMeter() };
   }
 
@@ -94,7 +94,7 @@ export class Stacks {
   private async moveToRouter(): Promise<void> {
     await this.orGoBack("legacy", () => this.takePorts());
     // router2g serves from here on, and only its death is a reason to go back.
-    const trouble = await troubleOf(this.awaitStatusPorts().then(() => this.awaitBalancer()));
+    const trouble = await errorOf(this.awaitStatusPorts().then(() => this.awaitBalancer()));
     await this.orGoBack("legacy", async () => void (await this.routerPorts()));
     if (trouble !== null) throw new OperatorError(trouble);
   }
@@ -142,12 +142,12 @@ export class Stacks {
   }
 
   private async orGoBack(old: Stack, attempt: () => Promise<void>): Promise<void> {
-    const cause = await troubleOf(attempt());
+    const cause = await errorOf(attempt());
     if (cause === null) return;
-    const second = await troubleOf(old === "legacy" ? this.restoreLegacy() : this.takePorts());
+    const second = await errorOf(old === "legacy" ? this.restoreLegacy() : this.takePorts());
     if (second === null) throw new OperatorError(cause);
     // With both failing, a warm router2g on whichever ports it can get is better than nothing.
-    if (old === "legacy") await troubleOf(this.takePorts());
+    if (old === "legacy") await errorOf(this.takePorts());
     throw new OperatorError(`${cause}; going back failed too: ${second}`);
   }
 
@@ -169,8 +169,8 @@ export class Stacks {
     await router.ensureRunning();
     await router.ports("open");
     this.running = "none";
-    const stopTrouble = await troubleOf(legacy.run("stop"));
-    const awaitPorts = (limit: number): Promise<string | null> => troubleOf(until(limit, () => this.portsTrouble()));
+    const stopTrouble = await errorOf(legacy.run("stop"));
+    const awaitPorts = (limit: number): Promise<string | null> => errorOf(until(limit, () => this.portsTrouble()));
     let held = await awaitPorts(stopTrouble ? FAILED_STOP_MS : drainWait + healthTimeout);
     // A stack that fails its probe is in its drain wait, whatever the command said.
     if (held !== null && stopTrouble !== null && (await this.legacyStack.probe()).trouble !== null) {
@@ -181,9 +181,9 @@ export class Stacks {
     this.onRouterServing();
     step("checking router2g");
     await awaitHealth(healthTimeout, async () => {
-      const sighting = await this.host.probe();
-      if (sighting.trouble !== null) await this.routerPorts();
-      return sighting;
+      const result = await this.host.probe();
+      if (result.trouble !== null) await this.routerPorts();
+      return result;
     });
   }
 
@@ -242,9 +242,9 @@ export class Stacks {
       if (isUnharmed) return void (this.running = "legacy");
     }
     await this.legacyStack.checkHasExited();
-    if (ports && this.host.legacyStart.needsStatusPorts) await troubleOf(this.releaseStatusPorts());
+    if (ports && this.host.legacyStart.needsStatusPorts) await errorOf(this.releaseStatusPorts());
     // A router that was only half stopped may refuse to be prepared, and still start.
-    await this.startLegacy(async (signal) => void (await troubleOf(this.legacyStack.prepare(signal))));
+    await this.startLegacy(async (signal) => void (await errorOf(this.legacyStack.prepare(signal))));
   }
 }
 

@@ -18,7 +18,7 @@ const fileSchema = z.object({
 });
 
 /** A node's state, and the file that holds it. */
-export class Store {
+export class NodeStore {
   state: NodeState = FIRST_STATE;
   /** What the legacy stack usually answers to the probe; null until it has been seen. */
   legacyStatus: number | null = null;

@@ -12,7 +12,7 @@ export const LONGEST_LINE = 4096;
 export const NEVER = -1;
 
 /** What any format may say of a request. Text from the wire is one character a byte, and empty if there is none. */
-export interface Entry {
+export interface AccessEntry {
   address: string;
   port: number;
   method: string;
@@ -47,12 +47,12 @@ export interface Format {
   /** Names of the request fields that it shows, in lower case. */
   readonly headers: ReadonlySet<string>;
   /** One line, in which no value takes more than about `longest` bytes of its source. */
-  render(entry: Entry, longest: number, ending: Ending, tunnel: TunnelSummary | null): string;
+  render(entry: AccessEntry, longest: number, ending: Ending, tunnel: TunnelSummary | null): string;
 }
 
-const NO_HEADERS: Entry["headers"] = new Map();
+const NO_HEADERS: AccessEntry["headers"] = new Map();
 
-export function entryOf(record: RequestRecord, headers: Format["headers"], redaction: Redaction): Entry {
+export function entryOf(record: RequestRecord, headers: Format["headers"], redaction: Redaction): AccessEntry {
   const { client, request, attempts, startedAt } = record;
   const spec = attempts?.endpoint.spec;
   return {
@@ -85,7 +85,7 @@ export function entryOf(record: RequestRecord, headers: Format["headers"], redac
 }
 
 /** Empties the addresses that the settings keep out of logs. */
-export function withoutAddresses(entry: Entry, { clientAddress, forwardedFor }: AccessLogSettings): Entry {
+export function withoutAddresses(entry: AccessEntry, { clientAddress, forwardedFor }: AccessLogSettings): AccessEntry {
   if (clientAddress && forwardedFor) return entry;
   const headers = new Map(entry.headers);
   if (!forwardedFor) headers.delete("x-forwarded-for");
@@ -100,7 +100,7 @@ function pickHeaders(
   { sentLines, request }: RequestRecord,
   names: Format["headers"],
   redaction: Redaction,
-): Entry["headers"] {
+): AccessEntry["headers"] {
   const picked = new Map<string, string>();
   forEachField(sentLines || request.fields.without(Field.None), (name, value) => {
     if (names.has(name) && !picked.has(name)) picked.set(name, redactField(name, value, redaction));
@@ -119,13 +119,13 @@ const KEPT = [
 ];
 
 /** In ASCII and in no format's words, since a reload may change the format before the tunnel closes. */
-export function toNote(entry: Entry): string {
+export function toNote(entry: AccessEntry): string {
   const values = KEPT.map((key) => entry[key]).map((one) => (typeof one === "string" ? cut(one) : toMicroseconds(one)));
   return asciiJson([Array.from(entry.headers, ([name, value]) => [name, cut(value)]), values]);
 }
 
 /** The tunnel may have opened before queries were redacted. */
-export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary, redaction: Redaction): Entry {
+export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary, redaction: Redaction): AccessEntry {
   const [headers, values] = JSON.parse(note) as [[string, string][], (string | number)[]];
   for (const field of headers) field[1] = redactField(...field, stillNeeded(redaction, field[1]));
   const kept: Record<string, unknown> = { routerError: "", bytesIn, bytesOut, headers: new Map(headers) };
@@ -133,12 +133,12 @@ export function fromNote({ note, bytesIn, bytesOut, duration }: TunnelSummary, r
   const target = kept.target as string;
   kept.target = redactTarget(target, stillNeeded(redaction, target));
   kept.end = Math.max(kept.answered as number, 0) + duration;
-  return kept as unknown as Entry;
+  return kept as unknown as AccessEntry;
 }
 
-export function tunnelEnding({ endedBy, dismissal, fault }: TunnelSummary): Ending {
-  if (dismissal !== null) {
-    const cause = dismissal === "unanswered" ? "ping_unanswered" : `closed_for_${dismissal}`;
+export function tunnelEnding({ endedBy, closeReason, fault }: TunnelSummary): Ending {
+  if (closeReason !== null) {
+    const cause = closeReason === "unanswered" ? "ping_unanswered" : `closed_for_${closeReason}`;
     return { endedBy, phase: "tunnel", cause, detail: "" };
   }
   const cause = fault === null ? "complete" : fault === STALLED ? `${endedBy}_not_reading` : `${endedBy}_reset`;

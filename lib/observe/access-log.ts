@@ -1,7 +1,7 @@
 import type { AccessLogFormat, AccessLogSettings } from "../config/settings.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
 import {
-  type Entry,
+  type AccessEntry,
   entryOf,
   type Format,
   fromNote,
@@ -20,7 +20,7 @@ const FLUSH_AFTER_MS = 50;
 const FLUSH_ABOVE = 32 * 1024;
 /** Values are cut no further than this, however many the settings ask for. */
 const SHORTEST_CUT = 16;
-const MOST_BYTES_A_CHARACTER = 3;
+const MAX_BYTES_PER_CHARACTER = 3;
 
 const FORMATS: Record<AccessLogFormat, new (settings: LogSettings) => Format> = {
   json: JsonFormat,
@@ -66,7 +66,7 @@ export class AccessLog {
   }
 
   /** A line that is too long loses the ends of its longest values, and never a field. */
-  private append(whole: Entry, ending: Ending, tunnel: TunnelSummary | null): void {
+  private append(whole: AccessEntry, ending: Ending, tunnel: TunnelSummary | null): void {
     const entry = withoutAddresses(whole, this.settings);
     let line = this.format.render(entry, LONGEST_LINE, ending, tunnel);
     for (let longest = LONGEST_LINE / 2; longest >= SHORTEST_CUT && isTooLong(line); longest /= 2) {
@@ -79,5 +79,5 @@ export class AccessLog {
 }
 
 function isTooLong(line: string): boolean {
-  return line.length * MOST_BYTES_A_CHARACTER > LONGEST_LINE && Buffer.byteLength(line) > LONGEST_LINE;
+  return line.length * MAX_BYTES_PER_CHARACTER > LONGEST_LINE && Buffer.byteLength(line) > LONGEST_LINE;
 }

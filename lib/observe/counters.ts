@@ -2,9 +2,9 @@ import type { Endpoint } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 import { clock } from "../base/clock.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
-import { placesOf } from "./bounds.js";
+import { packBounds } from "./bounds.js";
 import { bucketOf } from "./latency.js";
-import { LONG_WAIT_MS, type LongWait, longWaitOf, MOST_WAITS } from "./long-waits.js";
+import { LONG_WAIT_MS, type LongWait, longWaitOf, MAX_WAITS } from "./long-waits.js";
 import { type OccurrenceCounts, Occurrences } from "./occurrences.js";
 import type { RequestRecord } from "./request-record.js";
 import { type TunnelCounts, TunnelCounters } from "./tunnel-counters.js";
@@ -18,8 +18,8 @@ export const enum Column {
   Status,
   /** Of the time from the request's first byte to its end (see `bucketOf`). */
   Bucket,
-  /** See `placesOf`. */
-  Places,
+  /** See `packBounds`. */
+  Bounds,
   Requests,
   Milliseconds,
   BackendMilliseconds,
@@ -83,7 +83,7 @@ export class Counters {
       this.causeSlot(cause),
       status,
       bucketOf(ms),
-      placesOf(ms, backendMs, routerMs),
+      packBounds(ms, backendMs, routerMs),
     );
     const { rows } = this;
     this.pace++;
@@ -98,10 +98,10 @@ export class Counters {
   }
 
   countTunnel(summary: TunnelSummary): void {
-    const { dismissal } = summary;
+    const { closeReason } = summary;
     this.tunnels.close(summary);
-    if (dismissal !== null)
-      this.occurrences.add(dismissal === "unanswered" ? "closed_unanswered" : `closed_for_${dismissal}`);
+    if (closeReason !== null)
+      this.occurrences.add(closeReason === "unanswered" ? "closed_unanswered" : `closed_for_${closeReason}`);
   }
 
   countHandshake(result: HandshakeResult): void {
@@ -141,7 +141,7 @@ export class Counters {
 
   private noteLongWait(record: RequestRecord, ms: number): void {
     const isAnswered = record.attempts !== null && record.attempts.answeredAt >= 0 && record.status < 500;
-    if (isAnswered && this.slowAnswers.length < MOST_WAITS) this.slowAnswers.push(longWaitOf(record, ms));
+    if (isAnswered && this.slowAnswers.length < MAX_WAITS) this.slowAnswers.push(longWaitOf(record, ms));
   }
 
   private causeSlot(cause: string): number {
@@ -157,15 +157,15 @@ export class Counters {
     cause: number,
     status: number,
     bucket: number,
-    places: number,
+    bounds: number,
   ): number {
-    const hash = mix(mix(mix(route, endpoint), (cause << 10) | status), (places << 8) | bucket) >>> (32 - HASH_BITS);
+    const hash = mix(mix(mix(route, endpoint), (cause << 10) | status), (bounds << 8) | bucket) >>> (32 - HASH_BITS);
     let { rows } = this;
     for (let row = this.latest[hash]; row !== NONE; row = this.earlier[row]) {
       const at = row * Column.Width;
       const isSamePath = rows[at + Column.Route] === route && rows[at + Column.Endpoint] === endpoint;
       const isSameEnd = rows[at + Column.Cause] === cause && rows[at + Column.Status] === status;
-      const isSameTime = rows[at + Column.Bucket] === bucket && rows[at + Column.Places] === places;
+      const isSameTime = rows[at + Column.Bucket] === bucket && rows[at + Column.Bounds] === bounds;
       if (isSamePath && isSameEnd && isSameTime) return at;
     }
     if (this.rowCount === this.earlier.length) rows = this.grow();
@@ -177,7 +177,7 @@ export class Counters {
     rows[at + Column.Cause] = cause;
     rows[at + Column.Status] = status;
     rows[at + Column.Bucket] = bucket;
-    rows[at + Column.Places] = places;
+    rows[at + Column.Bounds] = bounds;
     return at;
   }
 

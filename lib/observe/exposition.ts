@@ -24,13 +24,13 @@ export class Durations {
   readonly counts = new Float64Array(BOUNDS_MS.length + 1);
   milliseconds = 0;
 
-  add(place: number, count: number, milliseconds: number): void {
-    this.counts[place] += count;
+  add(index: number, count: number, milliseconds: number): void {
+    this.counts[index] += count;
     this.milliseconds += milliseconds;
   }
 
   addAll({ counts, milliseconds }: Pick<Durations, "counts" | "milliseconds">): void {
-    counts.forEach((count, place) => (this.counts[place] += count));
+    counts.forEach((count, index) => (this.counts[index] += count));
     this.milliseconds += milliseconds;
   }
 }
@@ -52,10 +52,10 @@ export function histogram(name: string, help: string, series: [Labels, Durations
   const values = series.flatMap(([labels, { counts, milliseconds }]) => {
     let total = 0;
     return [
-      ...LIMITS.map((le, place) => ({
+      ...LIMITS.map((le, index) => ({
         metricName: bucket,
         labels: { ...labels, le },
-        value: (total += counts[place]),
+        value: (total += counts[index]),
       })),
       { metricName: sum, labels, value: milliseconds / 1000 },
       { metricName: count, labels, value: total },

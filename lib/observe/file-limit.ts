@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 
-interface Report {
+interface ProcessReport {
   userLimits?: { open_files?: { soft?: number | string } };
 }
 
@@ -9,6 +9,6 @@ export function fileLimit(): number {
   try {
     return Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "latin1"))?.[1]) || Infinity;
   } catch {
-    return Number((process.report.getReport() as Report).userLimits?.open_files?.soft) || Infinity;
+    return Number((process.report.getReport() as ProcessReport).userLimits?.open_files?.soft) || Infinity;
   }
 }

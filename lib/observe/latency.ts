@@ -19,14 +19,14 @@ function middleOf(bucket: number): number {
 const FORGOTTEN = 0.01;
 
 /** Durations in which the recent ones weigh more. */
-export class FadingHistogram {
+export class DecayingHistogram {
   private readonly weights = new Map<number, number>();
 
   add(bucket: number, count: number): void {
     this.weights.set(bucket, (this.weights.get(bucket) ?? 0) + count);
   }
 
-  addAll(other: FadingHistogram): void {
+  addAll(other: DecayingHistogram): void {
     for (const [bucket, weight] of other.weights) this.add(bucket, weight);
   }
 

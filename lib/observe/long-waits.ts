@@ -5,7 +5,7 @@ import type { AttemptsRecord, Ending, RequestRecord } from "./request-record.js"
 /** A client that leaves sooner has changed its mind, which says nothing of the app. */
 export const LONG_WAIT_MS = 500;
 /** Of each kind, in one report. */
-export const MOST_WAITS = 200;
+export const MAX_WAITS = 200;
 const LONGEST_PATH = 128;
 
 /** As in Socket.IO, SockJS, CometD, Kubernetes, Consul, CouchDB and Matrix. */

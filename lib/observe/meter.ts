@@ -1,4 +1,4 @@
-import { FadingHistogram } from "./latency.js";
+import { DecayingHistogram } from "./latency.js";
 
 /** How often `tick` is to be called, on meters and on recent counts. */
 export const TICK_SECONDS = 5;
@@ -13,7 +13,7 @@ export class Meter {
   readonly responses = { responses_2xx: 0, responses_3xx: 0, responses_4xx: 0, responses_5xx: 0, responses_xxx: 0 };
   /** Requests a second, as moving averages over 1, 5 and 15 minutes. Null until the first tick. */
   rates: number[] | null = null;
-  readonly latency = new FadingHistogram();
+  readonly latency = new DecayingHistogram();
   idleTicks = 0;
   /** The last minute by ticks, the current one first. */
   private readonly minute = [{ requests: 0, milliseconds: 0 }];

@@ -50,18 +50,18 @@ export interface HistoryFilter extends RequestFilter {
   limit?: number;
 }
 
-export const LEAST_FAILING_STATUS = 500;
+export const MIN_FAILING_STATUS = 500;
 const PLANNED_CLOSES = ["stop", "upgrade", "drain", "rebalance"].map((reason) => `closed_for_${reason}`);
 const GOOD_CAUSES = new Set(["complete", "upgraded", "redirected", ...PLANNED_CLOSES]);
 
 export function isFailure({ cause, status }: Pick<RequestEvent, "cause" | "status">): boolean {
-  return !GOOD_CAUSES.has(cause) || (status ?? 0) >= LEAST_FAILING_STATUS;
+  return !GOOD_CAUSES.has(cause) || (status ?? 0) >= MIN_FAILING_STATUS;
 }
 
 /** What a filter looks at. A worker has it at hand before it spends anything on an event. */
-export type Outline = Pick<RequestEvent, "request_id" | "host" | "path" | "route" | "status" | "cause">;
+export type EventSummary = Pick<RequestEvent, "request_id" | "host" | "path" | "route" | "status" | "cause">;
 
-export function passes(event: Outline, { uri, route, requestId, errors }: RequestFilter): boolean {
+export function passes(event: EventSummary, { uri, route, requestId, errors }: RequestFilter): boolean {
   if (errors && !isFailure(event)) return false;
   if (route !== undefined && event.route !== route) return false;
   if (requestId !== undefined && event.request_id !== requestId) return false;
@@ -76,6 +76,6 @@ function isUnder(uri: string, asked: string): boolean {
 }
 
 /** Failures of one group share one allowance, so that a flood of them crowds out no others. */
-export function groupOf({ route, cause }: Outline): string {
+export function groupOf({ route, cause }: EventSummary): string {
   return `${cause} ${route ?? ""}`;
 }

@@ -4,31 +4,31 @@ import type { Backend } from "../routing/backend.js";
 import { formatAddress } from "../routing/changes.js";
 import { clock } from "../base/clock.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
-import { type Entry, entryOf, fromNote, NEVER, toMicroseconds, tunnelEnding } from "./access-entry.js";
-import { type AbandonedWait, abandonedWaitOf, MOST_WAITS } from "./long-waits.js";
+import { type AccessEntry, entryOf, fromNote, NEVER, toMicroseconds, tunnelEnding } from "./access-entry.js";
+import { type AbandonedWait, abandonedWaitOf, MAX_WAITS } from "./long-waits.js";
 import {
   groupOf,
   isFailure,
-  LEAST_FAILING_STATUS,
-  type Outline,
+  MIN_FAILING_STATUS,
+  type EventSummary,
   passes,
   type RequestEvent,
   type RequestFilter,
 } from "./request-event.js";
 import type { Ending, RequestRecord } from "./request-record.js";
 
-/** These bound one report. Past `MOST_FAILURES`, only the first of each group is kept. */
-const MOST_OF_A_GROUP = 20;
-const MOST_FAILURES = 100;
-const MOST_GROUPS = 500;
+/** These bound one report. Past `MAX_FAILURES`, only the first of each group is kept. */
+const MAX_PER_GROUP = 20;
+const MAX_FAILURES = 100;
+const MAX_GROUPS = 500;
 /** Failures may take as many again. */
-const MOST_TAILED = 100;
-const MOST_ENDPOINTS = 2000;
+const MAX_TAILED = 100;
+const MAX_ENDPOINTS = 2000;
 
 const LONGEST_PATH = 512;
 const LONGEST_OTHER = 256;
 const NO_HEADERS = new Set<string>();
-const SILENCES = new Set(["response_timeout", "attempt_timeout"]);
+const TIMEOUT_CAUSES = new Set(["response_timeout", "attempt_timeout"]);
 
 export interface TailOrder {
   id: number;
@@ -41,7 +41,7 @@ export interface TailBatch {
 }
 
 /** An endpoint's latest failure. */
-export interface Trouble {
+export interface EndpointFailure {
   time: number;
   cause: string;
   detail: string;
@@ -55,7 +55,7 @@ export interface FeedReport {
   failures: RequestEvent[];
   tails: Map<number, TailBatch>;
   /** By address. */
-  troubles: Map<string, Trouble>;
+  troubles: Map<string, EndpointFailure>;
   /** When each rest ends, by address, if any has changed. */
   rests: Map<string, number> | null;
   abandoned?: AbandonedWait[];
@@ -64,7 +64,7 @@ export interface FeedReport {
 /** Gathers, between two reports, a worker's failures and the requests that somebody tails. */
 export class RequestFeed {
   /** A request that completes with a lower status is of no interest. */
-  leastStatus = LEAST_FAILING_STATUS;
+  leastStatus = MIN_FAILING_STATUS;
   redaction: AccessLogSettings["redactQuery"] = "none";
   showsClients = true;
   private orders: TailOrder[] = [];
@@ -79,13 +79,13 @@ export class RequestFeed {
 
   setTails(orders: TailOrder[]): void {
     this.orders = orders;
-    this.leastStatus = orders.some(({ filter }) => !filter.errors) ? 0 : LEAST_FAILING_STATUS;
+    this.leastStatus = orders.some(({ filter }) => !filter.errors) ? 0 : MIN_FAILING_STATUS;
   }
 
   /** Of an attempt, call it while `record` still names the endpoint that failed. */
   note(kind: "request" | "attempt", record: RequestRecord, ending: Ending): void {
     const { request, attempts } = record;
-    const outline = {
+    const summary = {
       request_id: record.requestId,
       host: request.host,
       path: request.target,
@@ -93,21 +93,22 @@ export class RequestFeed {
       status: kind === "attempt" ? null : record.status,
       cause: ending.cause,
     };
-    const isEndpoints = ending.endedBy === "backend" || SILENCES.has(ending.cause);
-    if (attempts && isEndpoints && isFailure(outline)) this.blame(attempts.endpoint.backend, ending, record.status);
+    const isEndpoints = ending.endedBy === "backend" || TIMEOUT_CAUSES.has(ending.cause);
+    if (attempts && isEndpoints && isFailure(summary))
+      this.noteEndpointFailure(attempts.endpoint.backend, ending, record.status);
     const wait = attempts && abandonedWaitOf(record, attempts, ending);
-    if (wait && (this.pending.abandoned ??= []).length < MOST_WAITS) this.pending.abandoned.push(wait);
-    this.offer(outline, () => eventOf(kind, outline, entryOf(record, NO_HEADERS, this.redaction), ending));
+    if (wait && (this.pending.abandoned ??= []).length < MAX_WAITS) this.pending.abandoned.push(wait);
+    this.offer(summary, () => eventOf(kind, summary, entryOf(record, NO_HEADERS, this.redaction), ending));
   }
 
   /** Its note is the access log's, or empty. */
   noteTunnel(route: string, tunnel: TunnelSummary): void {
-    if (tunnel.fault === null && tunnel.dismissal !== "unanswered" && this.leastStatus > 0) return;
-    const entry = tunnel.note === "" ? { ...UNNOTED, end: tunnel.duration } : fromNote(tunnel, this.redaction);
+    if (tunnel.fault === null && tunnel.closeReason !== "unanswered" && this.leastStatus > 0) return;
+    const entry = tunnel.note === "" ? { ...BLANK_ENTRY, end: tunnel.duration } : fromNote(tunnel, this.redaction);
     const ending = tunnelEnding(tunnel);
     const { requestId, host, target, status } = entry;
-    const outline = { request_id: requestId, host, path: target, route, status, cause: ending.cause };
-    this.offer(outline, () => eventOf("tunnel", outline, entry, ending));
+    const summary = { request_id: requestId, host, path: target, route, status, cause: ending.cause };
+    this.offer(summary, () => eventOf("tunnel", summary, entry, ending));
   }
 
   take(): FeedReport | null {
@@ -124,27 +125,27 @@ export class RequestFeed {
     return (this.report ??= { failures: [], tails: new Map(), troubles: new Map(), rests: null });
   }
 
-  private offer(outline: Outline, describeWhole: () => RequestEvent): void {
+  private offer(summary: EventSummary, describeWhole: () => RequestEvent): void {
     const describe = this.showsClients ? describeWhole : (): RequestEvent => ({ ...describeWhole(), client: "" });
-    const hasFailed = isFailure(outline);
-    if (hasFailed) this.remember(outline, describe);
+    const hasFailed = isFailure(summary);
+    if (hasFailed) this.addToHistory(summary, describe);
     for (const { id, filter } of this.orders) {
-      if (!passes(outline, filter)) continue;
+      if (!passes(summary, filter)) continue;
       const batch = this.pending.tails.get(id) ?? { events: [], left_out: 0 };
       this.pending.tails.set(id, batch);
-      if (batch.events.length < MOST_TAILED * (hasFailed ? 2 : 1)) batch.events.push(describe());
+      if (batch.events.length < MAX_TAILED * (hasFailed ? 2 : 1)) batch.events.push(describe());
       else batch.left_out++;
     }
   }
 
-  private remember(outline: Outline, describe: () => RequestEvent): void {
+  private addToHistory(summary: EventSummary, describe: () => RequestEvent): void {
     const { failures } = this.pending;
-    const name = groupOf(outline);
+    const name = groupOf(summary);
     const group = this.groups.get(name) ?? [];
     const hasRoom =
       group.length === 0
-        ? this.groups.size < MOST_GROUPS
-        : group.length < MOST_OF_A_GROUP && failures.length < MOST_FAILURES;
+        ? this.groups.size < MAX_GROUPS
+        : group.length < MAX_PER_GROUP && failures.length < MAX_FAILURES;
     if (hasRoom) {
       const event = describe();
       this.groups.set(name, [...group, event]);
@@ -155,9 +156,9 @@ export class RequestFeed {
     }
   }
 
-  private blame(backend: Backend, { cause, detail }: Ending, status: number): void {
+  private noteEndpointFailure(backend: Backend, { cause, detail }: Ending, status: number): void {
     const { troubles } = this.pending;
-    if (troubles.size >= MOST_ENDPOINTS && !troubles.has(backend.address)) return;
+    if (troubles.size >= MAX_ENDPOINTS && !troubles.has(backend.address)) return;
     const isGrave = backend.restsUntil >= clock.now;
     troubles.set(backend.address, {
       time: clock.wall,
@@ -166,7 +167,7 @@ export class RequestFeed {
       status: cause === "complete" ? status : null,
       isGrave,
     });
-    if (isGrave && this.resting.size < MOST_ENDPOINTS) this.resting.set(backend, NEVER);
+    if (isGrave && this.resting.size < MAX_ENDPOINTS) this.resting.set(backend, NEVER);
   }
 
   /** Returns whether any has begun, moved or ended. */
@@ -182,29 +183,29 @@ export class RequestFeed {
   }
 }
 
-const UNNOTED = {
+const BLANK_ENTRY = {
   ...{ requestId: "", method: "", host: "", target: "", address: "", port: 0, backend: "" },
   ...{ status: 101, attempts: 0, lastTry: NEVER, connected: NEVER, answered: NEVER },
 };
 
-type Facts = Pick<Entry, keyof typeof UNNOTED | "end">;
+type EntryFields = Pick<AccessEntry, keyof typeof BLANK_ENTRY | "end">;
 
-function eventOf(kind: RequestEvent["kind"], outline: Outline, facts: Facts, ending: Ending): RequestEvent {
+function eventOf(kind: RequestEvent["kind"], summary: EventSummary, fields: EntryFields, ending: Ending): RequestEvent {
   return {
     kind,
     time: clock.wall,
-    request_id: facts.requestId,
-    method: safe(facts.method),
-    host: safe(facts.host),
-    path: safe(facts.target, LONGEST_PATH),
-    client: facts.address && formatAddress(facts.address, facts.port),
-    route: outline.route,
-    endpoint: facts.backend || null,
-    status: outline.status,
-    attempts: facts.attempts,
-    duration_ms: toMicroseconds(facts.end),
-    connect_ms: between(facts.lastTry, facts.connected),
-    response_ms: between(facts.connected, facts.answered),
+    request_id: fields.requestId,
+    method: safe(fields.method),
+    host: safe(fields.host),
+    path: safe(fields.target, LONGEST_PATH),
+    client: fields.address && formatAddress(fields.address, fields.port),
+    route: summary.route,
+    endpoint: fields.backend || null,
+    status: summary.status,
+    attempts: fields.attempts,
+    duration_ms: toMicroseconds(fields.end),
+    connect_ms: between(fields.lastTry, fields.connected),
+    response_ms: between(fields.connected, fields.answered),
     ended_by: ending.endedBy,
     phase: ending.phase,
     cause: ending.cause,

@@ -7,13 +7,13 @@ import { hostKey } from "../routing/route-key.js";
 
 export type Credentials = Pick<StatusSettings, "user" | "password">;
 
-export interface Refusal {
+export interface AccessDenial {
   status: number;
   text: string;
   fields?: Record<string, string>;
 }
 
-export function refusalOf(request: IncomingMessage, { user, password }: Credentials): Refusal | null {
+export function denialOf(request: IncomingMessage, { user, password }: Credentials): AccessDenial | null {
   if (user !== null) {
     if (isAuthorised(request, digest(Buffer.from(`${user}:${password}`)))) return null;
     const fields = { "WWW-Authenticate": 'Basic realm="router2g"' };
@@ -26,7 +26,7 @@ export function refusalOf(request: IncomingMessage, { user, password }: Credenti
 }
 
 /** Any page may open a WebSocket to any host, with the credentials that its browser holds. Only `Origin` tells. */
-export function originRefusal({ headers: { origin, host = "" } }: IncomingMessage): Refusal | null {
+export function originDenial({ headers: { origin, host = "" } }: IncomingMessage): AccessDenial | null {
   const own = [`http://${host}`, `https://${host}`].map((url) => url.toLowerCase());
   if (origin === undefined || own.includes(origin.toLowerCase())) return null;
   return { status: 403, text: "The feed is only for the dashboard's own page. A proxy must pass Host on unchanged." };

@@ -10,7 +10,7 @@ import {
 import { createServer as createTlsServer, type Server as TlsServer } from "node:https";
 import { type Duplex, pipeline } from "node:stream";
 import { METRICS_TYPE } from "./exposition.js";
-import { type Credentials, originRefusal, type Refusal, refusalOf } from "./status-guard.js";
+import { type Credentials, originDenial, type AccessDenial, denialOf } from "./status-guard.js";
 
 export type Health = "ok" | "starting" | "warming up" | "no workers" | "draining";
 
@@ -30,7 +30,7 @@ export interface StatusSource {
     assets: Map<string, Asset>;
     isFull: boolean;
     /** Takes over a request for the feed that has been let in. */
-    feed(request: IncomingMessage, socket: Duplex, head: Buffer, isStillWelcome: () => boolean): void;
+    feed(request: IncomingMessage, socket: Duplex, head: Buffer, isStillAuthorised: () => boolean): void;
   };
 }
 
@@ -77,8 +77,8 @@ export function createStatusServer(source: StatusSource): Server {
     if (request.method !== "GET" && request.method !== "HEAD") {
       return reply(response, 405, "The status server only reads.", { Allow: "GET, HEAD" });
     }
-    const refusal = refusalOf(request, source.credentials());
-    if (refusal) return reply(response, refusal.status, refusal.text, refusal.fields);
+    const denial = denialOf(request, source.credentials());
+    if (denial) return reply(response, denial.status, denial.text, denial.fields);
     const page = pages.get(path);
     if (!page) return serveDashboard(source, path, response);
     response.writeHead(200, { ...ALWAYS, "Content-Type": page.type });
@@ -87,10 +87,10 @@ export function createStatusServer(source: StatusSource): Server {
   });
   const server = createServer({ ...SERVER_OPTIONS, IncomingMessage: StatusRequest }, serve);
   server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
-    const refusal = refusalOf(request, source.credentials()) ?? originRefusal(request);
-    if (refusal) return refuseUpgrade(socket, refusal);
+    const denial = denialOf(request, source.credentials()) ?? originDenial(request);
+    if (denial) return refuseUpgrade(socket, denial);
     if (source.dashboard.isFull) return refuseUpgrade(socket, { status: 503, text: "Too many dashboards are open." });
-    source.dashboard.feed(request, socket, head, () => server.listening && !refusalOf(request, source.credentials()));
+    source.dashboard.feed(request, socket, head, () => server.listening && !denialOf(request, source.credentials()));
   });
   return bounded(server);
 }
@@ -120,7 +120,7 @@ function serveDashboard({ dashboard }: StatusSource, path: string, response: Ser
   response.writeHead(200, { ...ALWAYS, ...PAGE_FIELDS, ...content }).end(asset.body);
 }
 
-function refuseUpgrade(socket: Duplex, { status, text, fields }: Refusal): void {
+function refuseUpgrade(socket: Duplex, { status, text, fields }: AccessDenial): void {
   const all = { ...ALWAYS, ...textFields(`${text}\n`), ...fields, Connection: "close" };
   const lines = Object.entries(all).map(([name, value]) => `${name}: ${String(value)}\r\n`);
   socket.on("error", () => socket.destroy());

@@ -6,7 +6,7 @@ export const TUNNEL_KINDS = ["other", "websocket", "sticky"] as const;
 export type TunnelKind = (typeof TUNNEL_KINDS)[number];
 
 /** What the tunnels of one group have in common. It is part of the handover's format. */
-export interface TunnelPlace {
+export interface TunnelGroup {
   route: string;
   address: string;
   kind: TunnelKind;
@@ -25,14 +25,14 @@ export interface TunnelCounts {
   closes: Map<string, number>;
 }
 
-interface RouteSeats {
+interface RouteTunnels {
   readonly route: string;
-  readonly byAddress: Map<string, Seat>;
+  readonly byAddress: Map<string, EndpointTunnels>;
   webSockets: number;
 }
 
-interface Seat {
-  readonly of: RouteSeats;
+interface EndpointTunnels {
+  readonly of: RouteTunnels;
   readonly address: string;
   readonly number: number;
   /** In the order of `TUNNEL_KINDS`. */
@@ -48,29 +48,29 @@ const KINDS = TUNNEL_KINDS.length;
 export class TunnelCounters {
   /** Hears of each WebSocket that comes or goes. */
   onWebSockets: ((route: string, address: string) => void) | null = null;
-  private readonly byRoute = new Map<string, RouteSeats>();
-  private readonly byNumber: (Seat | null)[] = [];
+  private readonly byRoute = new Map<string, RouteTunnels>();
+  private readonly byNumber: (EndpointTunnels | null)[] = [];
   private readonly freeNumbers: number[] = [];
-  private readonly emptied = new Set<Seat>();
+  private readonly emptied = new Set<EndpointTunnels>();
   private readonly changed = new Map<string, TunnelCounts>();
 
   /** Returns the tunnel's group, which must come back to `close` or `abandon`. */
   open(route: string, address: string, kind: TunnelKind): number {
-    const seat = this.byRoute.get(route)?.byAddress.get(address) ?? this.addSeat(route, address);
-    const group = seat.number * KINDS + TUNNEL_KINDS.indexOf(kind);
+    const entry = this.byRoute.get(route)?.byAddress.get(address) ?? this.addEntry(route, address);
+    const group = entry.number * KINDS + TUNNEL_KINDS.indexOf(kind);
     this.move(group, 1);
     return group;
   }
 
-  placeOf(group: number): TunnelPlace {
-    const { of, address } = this.seatOf(group);
+  describeGroup(group: number): TunnelGroup {
+    const { of, address } = this.entryOf(group);
     return { route: of.route, address, kind: TUNNEL_KINDS[group % KINDS] };
   }
 
   /** This worker's own. */
   webSocketsAt(route: string, address: string): number {
-    const seat = this.byRoute.get(route)?.byAddress.get(address);
-    return seat ? seat.open[1] + seat.open[2] : 0;
+    const entry = this.byRoute.get(route)?.byAddress.get(address);
+    return entry ? entry.open[1] + entry.open[2] : 0;
   }
 
   othersAt(route: string, address: string): number {
@@ -83,10 +83,10 @@ export class TunnelCounters {
 
   /** Of the tunnels of some kinds that are open: all of them, or those between a route and an address. */
   groups(kinds: readonly TunnelKind[], at?: { route: string; address: string }): number[] {
-    const seats = at ? [this.byRoute.get(at.route)?.byAddress.get(at.address)] : this.byNumber;
+    const entries = at ? [this.byRoute.get(at.route)?.byAddress.get(at.address)] : this.byNumber;
     const indices = kinds.map((kind) => TUNNEL_KINDS.indexOf(kind));
-    return seats.flatMap((seat) =>
-      seat ? indices.filter((index) => seat.open[index] > 0).map((index) => seat.number * KINDS + index) : [],
+    return entries.flatMap((entry) =>
+      entry ? indices.filter((index) => entry.open[index] > 0).map((index) => entry.number * KINDS + index) : [],
     );
   }
 
@@ -96,9 +96,9 @@ export class TunnelCounters {
   }
 
   close({ group, closeCode }: TunnelSummary): void {
-    const seat = this.move(group, -1);
+    const entry = this.move(group, -1);
     if (group % KINDS === 0) return;
-    const { closes } = this.countsOf(seat.of);
+    const { closes } = this.countsOf(entry.of);
     const code = closeCodeLabel(closeCode);
     closes.set(code, (closes.get(code) ?? 0) + 1);
   }
@@ -106,19 +106,19 @@ export class TunnelCounters {
   /** Takes all the traffic that there has been. Only then can an empty seat's number go to another. */
   addTraffic(traffic: TunnelTraffic[]): void {
     for (const { group, bytesIn, bytesOut, framesIn, framesOut } of traffic) {
-      const counts = this.countsOf(this.seatOf(group).of);
+      const counts = this.countsOf(this.entryOf(group).of);
       counts.bytesIn += bytesIn;
       counts.bytesOut += bytesOut;
       counts.framesIn += framesIn;
       counts.framesOut += framesOut;
     }
-    for (const seat of this.emptied) if (seat.open.every((count) => count === 0)) this.removeSeat(seat);
+    for (const entry of this.emptied) if (entry.open.every((count) => count === 0)) this.removeEntry(entry);
     this.emptied.clear();
   }
 
   /** Makes the next `take` list every route. */
   touchAll(): void {
-    for (const seat of this.byNumber) if (seat) this.countsOf(seat.of);
+    for (const entry of this.byNumber) if (entry) this.countsOf(entry.of);
   }
 
   get isEmpty(): boolean {
@@ -132,38 +132,43 @@ export class TunnelCounters {
     return counts;
   }
 
-  private seatOf(group: number): Seat {
-    return this.byNumber[Math.floor(group / KINDS)] as Seat;
+  private entryOf(group: number): EndpointTunnels {
+    return this.byNumber[Math.floor(group / KINDS)] as EndpointTunnels;
   }
 
-  private addSeat(route: string, address: string): Seat {
-    const of = this.byRoute.get(route) ?? { route, byAddress: new Map<string, Seat>(), webSockets: 0 };
-    const seat: Seat = { of, address, number: this.freeNumbers.pop() ?? this.byNumber.length, open: [0, 0, 0] };
+  private addEntry(route: string, address: string): EndpointTunnels {
+    const of = this.byRoute.get(route) ?? { route, byAddress: new Map<string, EndpointTunnels>(), webSockets: 0 };
+    const entry: EndpointTunnels = {
+      of,
+      address,
+      number: this.freeNumbers.pop() ?? this.byNumber.length,
+      open: [0, 0, 0],
+    };
     this.byRoute.set(route, of);
-    of.byAddress.set(address, seat);
-    return (this.byNumber[seat.number] = seat);
+    of.byAddress.set(address, entry);
+    return (this.byNumber[entry.number] = entry);
   }
 
-  private removeSeat({ of, address, number }: Seat): void {
+  private removeEntry({ of, address, number }: EndpointTunnels): void {
     of.byAddress.delete(address);
     if (of.byAddress.size === 0) this.byRoute.delete(of.route);
     this.byNumber[number] = null;
     this.freeNumbers.push(number);
   }
 
-  private move(group: number, by: 1 | -1): Seat {
-    const seat = this.seatOf(group);
+  private move(group: number, by: 1 | -1): EndpointTunnels {
+    const entry = this.entryOf(group);
     const kind = group % KINDS;
-    if ((seat.open[kind] += by) === 0) this.emptied.add(seat);
+    if ((entry.open[kind] += by) === 0) this.emptied.add(entry);
     if (kind > 0) {
-      seat.of.webSockets += by;
-      this.onWebSockets?.(seat.of.route, seat.address);
+      entry.of.webSockets += by;
+      this.onWebSockets?.(entry.of.route, entry.address);
     }
-    this.countsOf(seat.of);
-    return seat;
+    this.countsOf(entry.of);
+    return entry;
   }
 
-  private countsOf({ route }: RouteSeats): TunnelCounts {
+  private countsOf({ route }: RouteTunnels): TunnelCounts {
     let counts = this.changed.get(route);
     if (!counts) {
       const sums = { bytesIn: 0, bytesOut: 0, framesIn: 0, framesOut: 0 };

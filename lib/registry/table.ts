@@ -65,7 +65,7 @@ export class Table {
     private readonly settings: Settings,
     private readonly log: Log,
     private readonly publish: (changes: TableChange[]) => void,
-    keeper: Keeper = { inheritance: {}, remember: () => Promise.resolve() },
+    keeper: Keeper = { masterState: {}, saveState: () => Promise.resolve() },
   ) {
     this.names = new Names(settings.dnsRefresh, (change) => this.onResolved(change), log);
     const policies = new BoundedWarning(log, "a route has a route policy, which is not implemented, and answers 403");

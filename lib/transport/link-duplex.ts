@@ -1,7 +1,7 @@
 import { Duplex } from "node:stream";
 import type { Fault, Link, LinkHandler } from "./transport.js";
 
-type Callback = (error?: Error | null) => void;
+type DuplexCallback = (error?: Error | null) => void;
 
 export interface DuplexOwner {
   /** Sees all input first, and returns how much of it the stream may have. */
@@ -18,7 +18,7 @@ export class LinkDuplex extends Duplex implements LinkHandler {
   hasWritten = false;
   private isLinkPaused = false;
   private isLinkBlocked = false;
-  private afterDrain: Callback | null = null;
+  private afterDrain: DuplexCallback | null = null;
 
   constructor(
     private readonly link: Link,
@@ -35,7 +35,7 @@ export class LinkDuplex extends Duplex implements LinkHandler {
     this.isLinkPaused = false;
   }
 
-  override _writev(chunks: { chunk: Buffer }[], callback: Callback): void {
+  override _writev(chunks: { chunk: Buffer }[], callback: DuplexCallback): void {
     for (const { chunk } of chunks) {
       this.owner.onOutput?.(chunk);
       this.hasWritten = true;
@@ -45,7 +45,7 @@ export class LinkDuplex extends Duplex implements LinkHandler {
     else callback();
   }
 
-  override _destroy(error: Error | null, callback: Callback): void {
+  override _destroy(error: Error | null, callback: DuplexCallback): void {
     this.link.linger();
     callback(error);
   }

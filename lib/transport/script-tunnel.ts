@@ -1,7 +1,7 @@
 import { Conversation, type Outlet, Party } from "../protocols/websocket/conversation.js";
 import { clock } from "../base/clock.js";
-import { DeafHandler, type Fault, type Link } from "./transport.js";
-import { CLIENT_PATIENCE_MS, CLOSE_CODES, CLOSE_PATIENCE_MS, type Dismissal, type PingTimes } from "./tunnels.js";
+import { NoopHandler, type Fault, type Link } from "./transport.js";
+import { CLIENT_CLOSE_TIMEOUT_MS, CLOSE_CODES, CLOSE_TIMEOUT_MS, type CloseReason, type PingTimes } from "./tunnels.js";
 import type { TunnelLabel, TunnelSummary, TunnelTraffic } from "./tunnels.js";
 
 /** A link, or a stream that stands in for one. */
@@ -25,7 +25,7 @@ export interface ScriptTunnelSide {
   early: Buffer | null;
 }
 
-const enum Pulse {
+const enum PingState {
   Heard,
   Asked,
   /** It has until the next look, in case this process was the one that slept. */
@@ -33,8 +33,8 @@ const enum Pulse {
 }
 
 /** One end of a tunnel. */
-class Side extends DeafHandler {
-  peer: Side = this;
+class TunnelPeer extends NoopHandler {
+  peer: TunnelPeer = this;
   /** That came from it. */
   bytes = 0;
   hasEnded = false;
@@ -77,13 +77,13 @@ class Side extends DeafHandler {
 
 /** The twin of `native/src/reactor/tunnel.rs`, for the portable transport and for tunnels inside HTTP/2. */
 export class ScriptTunnel implements Outlet {
-  dismissal: Dismissal | null = null;
-  private readonly client: Side;
-  private readonly backend: Side;
+  closeReason: CloseReason | null = null;
+  private readonly client: TunnelPeer;
+  private readonly backend: TunnelPeer;
   private readonly conversation: Conversation;
   private readonly openedAt = clock.now;
-  private endedBy: Side | null = null;
-  private pulse = Pulse.Heard;
+  private endedBy: TunnelPeer | null = null;
+  private pingState = PingState.Heard;
   /** Of the pulse, or of the dismissal. */
   private since = clock.now;
   private isClosed = false;
@@ -95,8 +95,8 @@ export class ScriptTunnel implements Outlet {
     readonly label: TunnelLabel,
   ) {
     this.conversation = new Conversation(label.hasFrames, this);
-    this.client = new Side(this, Party.Client, client);
-    this.backend = new Side(this, Party.Backend, backend);
+    this.client = new TunnelPeer(this, Party.Client, client);
+    this.backend = new TunnelPeer(this, Party.Backend, backend);
     this.client.peer = this.backend;
     this.backend.peer = this.client;
   }
@@ -111,11 +111,11 @@ export class ScriptTunnel implements Outlet {
 
   // From its sides
 
-  onData(side: Side, bytes: Buffer, start: number, end: number): void {
+  onData(side: TunnelPeer, bytes: Buffer, start: number, end: number): void {
     const { conversation } = this;
     const tracker = conversation.trackers[side.party];
     const { frames } = tracker;
-    if (side === this.client) this.setPulse(Pulse.Heard);
+    if (side === this.client) this.setPingState(PingState.Heard);
     conversation.pass(side.party, bytes, start, end);
     this.host.trafficOf(this.label.group)[side === this.client ? "framesIn" : "framesOut"] += tracker.frames - frames;
     if (tracker.closeCode === 0) return;
@@ -123,7 +123,7 @@ export class ScriptTunnel implements Outlet {
     if (conversation.isOver) this.close(null);
   }
 
-  onEnd(side: Side): void {
+  onEnd(side: TunnelPeer): void {
     side.hasEnded = true;
     this.noteEnding(side);
     this.conversation.end(side.party);
@@ -132,7 +132,7 @@ export class ScriptTunnel implements Outlet {
     else side.peer.link.end();
   }
 
-  onFault(side: Side, fault: Fault): void {
+  onFault(side: TunnelPeer, fault: Fault): void {
     this.noteEnding(side);
     this.conversation.end(side.party);
     // A reset after the closing handshake is how many peers hang up.
@@ -141,8 +141,8 @@ export class ScriptTunnel implements Outlet {
   }
 
   /** A slow reader may not have come to its ping yet. */
-  onDrain(side: Side): void {
-    if (side === this.client && this.pulse !== Pulse.Heard) this.setPulse(Pulse.Asked);
+  onDrain(side: TunnelPeer): void {
+    if (side === this.client && this.pingState !== PingState.Heard) this.setPingState(PingState.Asked);
   }
 
   // From the conversation
@@ -162,36 +162,40 @@ export class ScriptTunnel implements Outlet {
   // From the router
 
   /** Returns whether it sent a ping. */
-  checkPulse({ interval, timeout }: PingTimes): boolean {
-    const { client, backend, conversation, pulse } = this;
+  checkPing({ interval, timeout }: PingTimes): boolean {
+    const { client, backend, conversation, pingState } = this;
     const waited = clock.now - this.since;
-    if ((pulse === Pulse.Heard && waited < interval) || this.dismissal !== null || !conversation.isSound) return false;
+    if ((pingState === PingState.Heard && waited < interval) || this.closeReason !== null || !conversation.isSound)
+      return false;
     const hasBackendClosed = conversation.hasSaidClose(Party.Backend);
     // Nothing is read from a client while its backend is blocked, and a half-closed tunnel carries no answer.
     if (backend.isBlocked || client.hasEnded || (backend.hasEnded && !hasBackendClosed)) {
-      this.setPulse(Pulse.Heard);
-    } else if (pulse === Pulse.Heard || (!conversation.hasAnswered && waited >= interval && !client.isBlocked)) {
-      this.setPulse(Pulse.Asked);
+      this.setPingState(PingState.Heard);
+    } else if (
+      pingState === PingState.Heard ||
+      (!conversation.hasAnswered && waited >= interval && !client.isBlocked)
+    ) {
+      this.setPingState(PingState.Asked);
       conversation.ping();
       return true;
     } else if (!conversation.hasAnswered) {
       // Some clients never answer. If this one has vanished, TCP fails to deliver the pings, and ends the connection.
       return false;
-    } else if (pulse === Pulse.Overdue) {
-      this.dismiss("unanswered");
+    } else if (pingState === PingState.Overdue) {
+      this.beginClose("unanswered");
     } else if (conversation.isPingOwed && !hasBackendClosed && !client.isBlocked) {
       // The ping has not left, because the backend has stopped inside a frame.
-      this.setPulse(Pulse.Asked);
+      this.setPingState(PingState.Asked);
     } else if (waited >= timeout) {
-      this.setPulse(Pulse.Overdue);
+      this.setPingState(PingState.Overdue);
     }
     return false;
   }
 
-  /** The client is told first, so that what it sent before it knew still arrives. `hurry` must follow. */
-  dismiss(reason: Dismissal): void {
+  /** The client is told first, so that what it sent before it knew still arrives. `advanceClose` must follow. */
+  beginClose(reason: CloseReason): void {
     const { conversation } = this;
-    this.dismissal = reason;
+    this.closeReason = reason;
     this.since = clock.now;
     if (reason === "unanswered") {
       conversation.close(Party.Backend, CLOSE_CODES[reason]);
@@ -202,23 +206,23 @@ export class ScriptTunnel implements Outlet {
     else if (this.endedBy === null) conversation.close(Party.Client, CLOSE_CODES[reason]);
   }
 
-  hurry(waited = clock.now - this.since): void {
-    const code = CLOSE_CODES[this.dismissal as Dismissal];
-    if (waited >= CLIENT_PATIENCE_MS) this.conversation.close(Party.Backend, code);
-    if (waited < CLOSE_PATIENCE_MS) return;
+  advanceClose(waited = clock.now - this.since): void {
+    const code = CLOSE_CODES[this.closeReason as CloseReason];
+    if (waited >= CLIENT_CLOSE_TIMEOUT_MS) this.conversation.close(Party.Backend, code);
+    if (waited < CLOSE_TIMEOUT_MS) return;
     // A client that had begun to close may still be waiting for the backend's answer.
     this.conversation.close(Party.Client, code);
     this.close(null);
   }
 
-  private setPulse(pulse: Pulse): void {
-    if (this.dismissal !== null) return;
-    this.pulse = pulse;
+  private setPingState(pingState: PingState): void {
+    if (this.closeReason !== null) return;
+    this.pingState = pingState;
     this.since = clock.now;
   }
 
-  private noteEnding(side: Side): void {
-    if (this.dismissal === null) this.endedBy ??= side;
+  private noteEnding(side: TunnelPeer): void {
+    if (this.closeReason === null) this.endedBy ??= side;
   }
 
   private close(fault: Fault | null): void {
@@ -226,19 +230,19 @@ export class ScriptTunnel implements Outlet {
     this.isClosed = true;
     const { client, backend, endedBy } = this;
     const { trackers } = this.conversation;
-    const dismissal = endedBy === null ? this.dismissal : null;
+    const closeReason = endedBy === null ? this.closeReason : null;
     // A peer may still be sending, and must get its last words all the same.
-    if (this.dismissal === null) backend.link.close();
+    if (this.closeReason === null) backend.link.close();
     else backend.link.linger();
     client.link.linger();
     this.host.onClosed(this, {
       group: this.label.group,
       note: this.label.note,
-      endedBy: dismissal ? "router" : endedBy === backend ? "backend" : "client",
-      dismissal,
-      fault: dismissal ? null : fault,
+      endedBy: closeReason ? "router" : endedBy === backend ? "backend" : "client",
+      closeReason,
+      fault: closeReason ? null : fault,
       duration: clock.now - this.openedAt,
-      closeCode: dismissal ? CLOSE_CODES[dismissal] : trackers[(endedBy ?? client).party].closeCode,
+      closeCode: closeReason ? CLOSE_CODES[closeReason] : trackers[(endedBy ?? client).party].closeCode,
       bytesIn: client.bytes,
       bytesOut: backend.bytes,
       framesIn: trackers[Party.Client].frames,

@@ -1,17 +1,17 @@
 import { clock } from "../base/clock.js";
 import { ScriptTunnel, type ScriptTunnelHost, type ScriptTunnelSide } from "./script-tunnel.js";
 import { onEveryTick, TICK_MS } from "../base/ticks.js";
-import type { Dismissed, DismissalOrder, PingTimes, TunnelLabel, TunnelListener } from "./tunnels.js";
+import type { CloseCounts, CloseOrder, PingTimes, TunnelLabel, TunnelListener } from "./tunnels.js";
 import type { Tunnels, TunnelSummary, TunnelTraffic } from "./tunnels.js";
 
 /** Every tunnel is looked at this often within the shorter of the pings' two times, and at least that often. */
-const LOOKS = 8;
+const CHECKS_PER_PERIOD = 8;
 const LONGEST_ROUND_MS = 2000;
 
 /** Tunnels that JavaScript relays: all of the portable transport's, and those inside HTTP/2. */
 export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
   private readonly open = new Set<ScriptTunnel>();
-  private readonly dismissed = new Set<ScriptTunnel>();
+  private readonly closing = new Set<ScriptTunnel>();
   private readonly traffic = new Map<number, TunnelTraffic>();
   private unchecked: Iterator<ScriptTunnel, undefined> | null = null;
   /** Without this a round would never end while tunnels come as fast as they are looked at. */
@@ -49,24 +49,24 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
     return pings;
   }
 
-  dismiss(orders: DismissalOrder[]): Dismissed[] {
+  beginClose(orders: CloseOrder[]): CloseCounts[] {
     clock.update();
     const orderOf = new Map(orders.flatMap(({ groups }, at) => groups.map((group) => [group, at])));
     const outcomes = orders.map(() => ({ closed: 0, left: 0 }));
     for (const tunnel of this.open) {
       const at = orderOf.get(tunnel.label.group);
-      if (at === undefined || tunnel.dismissal !== null) continue;
+      if (at === undefined || tunnel.closeReason !== null) continue;
       if (outcomes[at].closed < orders[at].count) {
         outcomes[at].closed++;
-        this.dismissed.add(tunnel);
-        tunnel.dismiss(orders[at].reason);
+        this.closing.add(tunnel);
+        tunnel.beginClose(orders[at].reason);
       } else outcomes[at].left++;
     }
     return outcomes;
   }
 
-  finishDismissed(): void {
-    for (const tunnel of this.dismissed) tunnel.hurry(Infinity);
+  finishClosing(): void {
+    for (const tunnel of this.closing) tunnel.advanceClose(Infinity);
   }
 
   trafficOf(group: number): TunnelTraffic {
@@ -77,7 +77,7 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
 
   onClosed(tunnel: ScriptTunnel, summary: TunnelSummary): void {
     this.open.delete(tunnel);
-    this.dismissed.delete(tunnel);
+    this.closing.delete(tunnel);
     this.listener(summary);
   }
 
@@ -85,12 +85,12 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
   private onTick(): void {
     if (this.open.size === 0) return void (this.unchecked = null);
     clock.update();
-    for (const tunnel of this.dismissed) tunnel.hurry();
+    for (const tunnel of this.closing) tunnel.advanceClose();
     const { interval, timeout } = this.pingTimes;
     if (interval === 0) return;
-    const round = Math.max(Math.min(Math.min(interval, timeout) / LOOKS, LONGEST_ROUND_MS), TICK_MS);
+    const round = Math.max(Math.min(Math.min(interval, timeout) / CHECKS_PER_PERIOD, LONGEST_ROUND_MS), TICK_MS);
     for (let left = Math.ceil((this.open.size * TICK_MS) / round); left > 0; left--) {
-      if (this.nextToCheck()?.checkPulse(this.pingTimes)) this.pings++;
+      if (this.nextToCheck()?.checkPing(this.pingTimes)) this.pings++;
     }
   }
 

@@ -135,7 +135,7 @@ export interface Transport {
 }
 
 /** A handler that ignores everything, to extend or to stand in. */
-export class DeafHandler implements LinkHandler {
+export class NoopHandler implements LinkHandler {
   onConnect(): void {}
   onData(_bytes: Buffer, _start: number, _end: number): void {}
   onEnd(): void {}
@@ -148,4 +148,4 @@ export class DeafHandler implements LinkHandler {
   }
 }
 
-export const DEAF = new DeafHandler();
+export const NOOP_HANDLER = new NoopHandler();

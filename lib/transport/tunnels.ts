@@ -2,13 +2,13 @@
 import type { Fault } from "./faults.js";
 
 /** Why the router closes a WebSocket. `native/src/reactor/dismissal.rs` has them in the same order. */
-export const DISMISSALS = ["stop", "upgrade", "drain", "rebalance", "unanswered"] as const;
-export type Dismissal = (typeof DISMISSALS)[number];
+export const CLOSE_REASONS = ["stop", "upgrade", "drain", "rebalance", "unanswered"] as const;
+export type CloseReason = (typeof CLOSE_REASONS)[number];
 export const CLOSE_CODES = { stop: 1001, upgrade: 1001, drain: 1012, rebalance: 1012, unanswered: 1001 };
 
 /** The backend is told after this long, and the tunnel closed after that long, whoever has not answered. */
-export const CLIENT_PATIENCE_MS = 1000;
-export const CLOSE_PATIENCE_MS = 3000;
+export const CLIENT_CLOSE_TIMEOUT_MS = 1000;
+export const CLOSE_TIMEOUT_MS = 3000;
 
 /** All that a tunnel is told of itself. */
 export interface TunnelLabel {
@@ -33,7 +33,7 @@ export interface TunnelSummary extends TunnelTraffic {
   note: string;
   /** The side that first sent a close frame or a FIN, or failed, unless the router had begun to close. */
   endedBy: "client" | "backend" | "router";
-  dismissal: Dismissal | null;
+  closeReason: CloseReason | null;
   fault: Fault | null;
   duration: number;
   /** The status in the close frame of the side that ended it, or 0. */
@@ -49,14 +49,14 @@ export interface PingTimes {
 }
 
 /** Close `count` of the tunnels in these groups. No group is in two orders. */
-export interface DismissalOrder {
+export interface CloseOrder {
   groups: number[];
   count: number;
-  reason: Exclude<Dismissal, "unanswered">;
+  reason: Exclude<CloseReason, "unanswered">;
 }
 
 /** Neither counts a tunnel that was closing already. */
-export interface Dismissed {
+export interface CloseCounts {
   closed: number;
   left: number;
 }
@@ -69,9 +69,9 @@ export interface Tunnels {
   setPings(times: PingTimes): void;
   /** How many were sent since the last call. */
   takePings(): number;
-  dismiss(orders: DismissalOrder[]): Dismissed[];
+  beginClose(orders: CloseOrder[]): CloseCounts[];
   /** Closes those that were dismissed, and waits for no more answers. Their summaries may come later. */
-  finishDismissed(): void;
+  finishClosing(): void;
 }
 
 export type MovedLabel = Pick<TunnelLabel, "group" | "note">;
@@ -96,5 +96,5 @@ export interface TunnelMover {
 
 /** How much of a drain the closes are spread over. Its end is kept for the last closing handshakes. */
 export function closingTime(drainTimeout: number): number {
-  return drainTimeout - Math.min(CLOSE_PATIENCE_MS + 500, drainTimeout / 4);
+  return drainTimeout - Math.min(CLOSE_TIMEOUT_MS + 500, drainTimeout / 4);
 }

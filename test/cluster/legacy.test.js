@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import t from "tap";
-import { Legacy } from "#lib/cluster/legacy";
+import { LegacyRunner } from "#lib/cluster/legacy";
 import { legacyPorts } from "#lib/cluster/legacy-ports";
 import { portProbe } from "#lib/cluster/probe";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
@@ -20,7 +20,7 @@ import {
 const directory = temporaryDirectory();
 const logFile = join(directory, "legacy.log");
 const run = (start, { timeout = PATIENCE, signal, log = logFile } = {}) =>
-  new Legacy({ start }, timeout, log).run("start", signal);
+  new LegacyRunner({ start }, timeout, log).run("start", signal);
 const lastPid = () => Number(/(\d+)\n$/.exec(readFileSync(logFile, "utf8"))?.[1]);
 
 t.test("a command is done when it exits, whatever it leaves running", async (t) => {

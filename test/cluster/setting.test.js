@@ -6,7 +6,7 @@ import { surveyOf } from "#lib/cluster/ask";
 import { Lease, LEASE_MS } from "#lib/cluster/lock";
 import { chooseNodes, nextSetting } from "#lib/cluster/roll";
 import { FIRST_STATE, learn, mergeKnown, settleOn, today, wantedStack } from "#lib/cluster/setting";
-import { Store } from "#lib/cluster/store";
+import { NodeStore } from "#lib/cluster/store";
 import { temporaryDirectory } from "../../testkit/files.js";
 
 const setting = (revision, stack, id = "x") => ({ revision, stack, id });
@@ -69,9 +69,9 @@ t.test("the stored setting", async (t) => {
   const file = join(directory, "cluster.json");
   const log = { warn() {} };
   const state = settleOn(stateAt(7, "legacy"), "router2g", "why");
-  const store = new Store(directory);
+  const store = new NodeStore(directory);
   t.equal(store.load(log), false);
-  Object.assign(new Store(directory), { legacyStatus: 502 }).save(state);
+  Object.assign(new NodeStore(directory), { legacyStatus: 502 }).save(state);
   t.equal(store.load(log), true);
   t.strictSame([store.state, store.legacyStatus], [state, 502]);
 
@@ -82,7 +82,7 @@ t.test("the stored setting", async (t) => {
   t.equal(store.load(log), false);
   t.match(readdirSync(directory), [/^cluster.json.damaged-/]);
 
-  const unwritable = new Store(join(directory, "absent"));
+  const unwritable = new NodeStore(join(directory, "absent"));
   t.throws(() => unwritable.save(state), /cannot write .*ENOENT/);
   t.equal(unwritable.state, state, "it holds in memory");
 });

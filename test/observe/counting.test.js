@@ -5,7 +5,7 @@ import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { ActiveApps } from "#lib/processes/master/monitoring/active-apps";
 import { formatUptime, statusAccess } from "#lib/processes/master/monitoring/identity";
 import { Totals } from "#lib/processes/master/monitoring/totals";
-import { bucketOf, FadingHistogram } from "#lib/observe/latency";
+import { bucketOf, DecayingHistogram } from "#lib/observe/latency";
 import { Counters } from "#lib/observe/counters";
 import { readAnnouncement } from "#lib/registry/announcement";
 import { Registry } from "#lib/registry/registry";
@@ -80,7 +80,7 @@ t.test("a report does not grow with the requests, or with names that clients mak
 
 t.test("percentiles are within 7%", async (t) => {
   for (const ms of [0.02, 0.9, 1, 17, 250, 4095, 900_000]) {
-    const histogram = new FadingHistogram();
+    const histogram = new DecayingHistogram();
     histogram.add(bucketOf(ms / 3), 94);
     histogram.add(bucketOf(ms), 2);
     histogram.add(bucketOf(1e12), 4);

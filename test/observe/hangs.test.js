@@ -1,6 +1,6 @@
 // Which endpoints read as failing when their clients leave without an answer.
 import t from "tap";
-import { Requests } from "#lib/processes/master/diagnosis/requests";
+import { RequestDiagnostics } from "#lib/processes/master/diagnosis/request-diagnostics";
 import { RequestFeed } from "#lib/observe/request-feed";
 import { Counters } from "#lib/observe/counters";
 import { clock } from "#lib/base/clock";
@@ -12,7 +12,7 @@ clock.now += 100_000;
 /** Runs requests to one endpoint, each ending `at` seconds in after a wait of `took`, and gives the endpoint's state. */
 function stateAfter(...endings) {
   const [feed, counters] = [new RequestFeed(), new Counters()];
-  const requests = new Requests({ workerCount: () => 1, order() {} });
+  const requests = new RequestDiagnostics({ workerCount: () => 1, order() {} });
   for (const { at, took, target = "/cart", fields, clientClosedAt = -1, ...end } of endings) {
     const { status = 499, phase = "wait", cause = "client_closed" } = end;
     const attempts = { answeredAt: status === 499 ? -1 : took * 1000 };

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { PassThrough } from "node:stream";
 import t from "tap";
-import { Requests } from "#lib/processes/master/diagnosis/requests";
+import { RequestDiagnostics } from "#lib/processes/master/diagnosis/request-diagnostics";
 import { serveTail } from "#lib/processes/master/diagnosis/tail";
 import { passes } from "#lib/observe/request-event";
 import { RequestFeed } from "#lib/observe/request-feed";
@@ -13,7 +13,7 @@ import { endpointAt, record } from "./records.js";
 /** One worker and its master, without the processes. */
 function rig() {
   const [feed, counters] = [new RequestFeed(), new Counters()];
-  const requests = new Requests({ workerCount: () => 1, order: (tails) => feed.setTails(tails) });
+  const requests = new RequestDiagnostics({ workerCount: () => 1, order: (tails) => feed.setTails(tails) });
   const end = (cause, parts) => {
     counters.count(record(parts), cause);
     feed.note("request", record(parts), { endedBy: "backend", phase: "wait", cause, detail: "" });

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
 import { RELEASE } from "#lib/processes/master/settings/preflight";
-import { Store } from "#lib/cluster/store";
+import { NodeStore } from "#lib/cluster/store";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Table } from "#lib/registry/table";
 import { filesUnder } from "../../scripts/project.js";
@@ -87,7 +87,7 @@ t.test("a route service keeps the secrets in its URL, which the listing hides", 
 });
 
 t.test("agent/cluster.json 1 opens whole", async (t) => {
-  const store = new Store(join(restore(t, "platform").stateDir, "agent"));
+  const store = new NodeStore(join(restore(t, "platform").stateDir, "agent"));
   t.ok(store.load({ warn: (_fields, message) => t.fail(message) }));
   t.strictSame(store.state, {
     setting: { revision: 1, stack: "router2g", id: "e8745f87-dafb-4c2f-bc04-bba0a77472d6" },

@@ -14,7 +14,7 @@ const FLOOD = serverFrame(Buffer.alloc(24 * 1024 * 1024));
 eachTransport(t, async (t, name) => {
   const rig = await openRig(name, { client: 60_000, backend: 60_000 });
   const { tunnels } = rig.transport;
-  const dismiss = (reason, count = 1, groups = [1]) => tunnels.dismiss([{ groups, count, reason }])[0];
+  const beginClose = (reason, count = 1, groups = [1]) => tunnels.beginClose([{ groups, count, reason }])[0];
   t.teardown(() => rig.listener.close());
   t.afterEach(() => {
     tunnels.setPings(NO_PINGS);
@@ -46,9 +46,9 @@ eachTransport(t, async (t, name) => {
   async function outliveADeadClient() {
     const witness = await openTunnel(rig);
     await answerPing(witness.client);
-    const { dismissal } = await rig.nextSummary();
+    const { closeReason } = await rig.nextSummary();
     for (const peer of [witness.client, witness.backend]) peer.close();
-    return [dismissal, tunnels.size];
+    return [closeReason, tunnels.size];
   }
 
   for (const tls of [undefined, "TLSv1.3"]) {
@@ -70,7 +70,7 @@ eachTransport(t, async (t, name) => {
       const others = clientFrame("12345678", { opcode: OPCODE.pong }) + clientFrame("", { opcode: OPCODE.pong });
       client.end(others, clientFrame(ping.payload, { opcode: OPCODE.pong }), clientFrame("after"));
       t.equal(await backend.readToEnd(), others + clientFrame("after"));
-      t.has(await finish({ client, backend }), { framesIn: 3, framesOut: 2, dismissal: null });
+      t.has(await finish({ client, backend }), { framesIn: 3, framesOut: 2, closeReason: null });
     });
 
     t.test(`a dead client is freed, and its backend told${over}`, async (t) => {
@@ -79,12 +79,12 @@ eachTransport(t, async (t, name) => {
       t.has(await readFrame(backend), { opcode: OPCODE.close, masked: true, payload: closeFrame(1001) });
       t.equal(await backend.readToEnd(), "");
       await client.ended();
-      t.has(await finish({ client, backend }), { endedBy: "router", dismissal: "unanswered", closeCode: 1001 });
+      t.has(await finish({ client, backend }), { endedBy: "router", closeReason: "unanswered", closeCode: 1001 });
     });
 
     t.test(`a close reaches both sides, after all that the client had sent${over}`, async (t) => {
       const { client, backend } = await openTunnel(rig, { tls });
-      t.same(dismiss("drain"), { closed: 1, left: 0 });
+      t.same(beginClose("drain"), { closed: 1, left: 0 });
       const answer = { opcode: OPCODE.close };
       client.write(clientFrame("on its way"), clientFrame(closeFrame(1000), answer));
       backend.write(serverFrame("too late"));
@@ -92,14 +92,14 @@ eachTransport(t, async (t, name) => {
       t.has(await readFrame(backend), { opcode: OPCODE.close, masked: true, payload: closeFrame(1012) });
       backend.write(serverFrame(closeFrame(1000), answer));
       t.same([await client.readToEnd(), await backend.readToEnd()], [serverFrame(closeFrame(1012), answer), ""]);
-      t.has(await finish({ client, backend }), { endedBy: "router", dismissal: "drain", closeCode: 1012 });
+      t.has(await finish({ client, backend }), { endedBy: "router", closeReason: "drain", closeCode: 1012 });
     });
   }
 
   t.test("peers that answer nothing are closed all the same, and only as many as were ordered", async (t) => {
     const pairs = [await openTunnel(rig), await openTunnel(rig), await openTunnel(rig, { group: 2 })];
-    t.same(dismiss("stop"), { closed: 1, left: 1 });
-    t.same(dismiss("stop", 5), { closed: 1, left: 0 });
+    t.same(beginClose("stop"), { closed: 1, left: 1 });
+    t.same(beginClose("stop", 5), { closed: 1, left: 0 });
     for (const { client, backend } of pairs.slice(0, 2)) {
       for (const peer of [client, backend]) t.has(framesOf(await peer.readToEnd()), [{ payload: closeFrame(1001) }]);
     }
@@ -112,7 +112,7 @@ eachTransport(t, async (t, name) => {
     const goodbye = clientFrame(closeFrame(1000), { opcode: OPCODE.close });
     client.write(goodbye);
     await backend.read(goodbye.length);
-    dismiss("drain");
+    beginClose("drain");
     t.equal(await client.readToEnd(), serverFrame(closeFrame(1012), { opcode: OPCODE.close }));
     t.equal(await backend.readToEnd(), "");
     t.has(await finish({ client, backend }), { endedBy: "client", closeCode: 1000 });
@@ -173,7 +173,7 @@ eachTransport(t, async (t, name) => {
     for (let pings = 0; pings < 3; pings++) t.has(await readFrame(reading.client), { opcode: OPCODE.ping });
     reading.client.write(clientFrame("still here"));
     t.has(await readFrame(reading.backend), { payload: "still here" });
-    for (const pair of [reading, stuck]) t.has(await finish(pair), { dismissal: null });
+    for (const pair of [reading, stuck]) t.has(await finish(pair), { closeReason: null });
   });
 
   t.test("a client that has answered, and reads nothing of a flood, is dead", async (t) => {
@@ -181,7 +181,7 @@ eachTransport(t, async (t, name) => {
     client.pause();
     backend.write(FLOOD);
     tunnels.setPings(STRICT);
-    t.has(await rig.nextSummary(), { dismissal: "unanswered" });
+    t.has(await rig.nextSummary(), { closeReason: "unanswered" });
     for (const peer of [client, backend]) peer.close();
   });
 
@@ -192,7 +192,7 @@ eachTransport(t, async (t, name) => {
     await Promise.all([pairs[1].client.read(7), pairs[2].backend.read(12)]);
     tunnels.setPings(STRICT);
     t.same(await outliveADeadClient(), ["unanswered", 3]);
-    dismiss("stop", 3);
+    beginClose("stop", 3);
     for (const pair of pairs) {
       t.same([await pair.client.readToEnd(), await pair.backend.readToEnd()], ["", ""]);
       await finish(pair);

@@ -1,22 +1,22 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Announcement } from "../../processes/ipc/control-messages.js";
+import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
 import { tell } from "../print.js";
 
 /** Keeps routers informed of one app, through their restarts and outages. */
 export interface Announcer {
   /** Heartbeats until `withdraw`. */
-  announce(announcement: Announcement): void;
+  announce(announcement: RegisterMessage): void;
   /**
    * Returns once routers should have stopped sending requests, or could not be told. With `drainOver`, they close the
    * app's WebSockets within that many milliseconds, and give no grace.
    */
   withdraw(drainOver?: number): Promise<void>;
   /** How many requests and WebSockets are open to the app. Null, or no such method, if the routers cannot say. */
-  countOpen?(announcement: Announcement): Promise<number | null>;
+  countOpen?(announcement: RegisterMessage): Promise<number | null>;
 }
 
 /** Tells the user of each change of state, and not of each repeat. */
-export class Progress {
+export class StatePrinter {
   private last = "";
 
   report(state: string): void {

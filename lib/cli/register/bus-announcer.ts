@@ -5,9 +5,9 @@ import { describeDenial, watchDenials } from "../../registry/bus/denials.js";
 import { BusDialler, type BusTrouble } from "../../registry/bus/dialler.js";
 import type { BusAccess } from "../../registry/bus/options.js";
 import { keepSubscribed } from "../../registry/bus/subscription.js";
-import type { Announcement } from "../../processes/ipc/control-messages.js";
+import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
 import { warn } from "../print.js";
-import { type Announcer, pause, Progress } from "./announcer.js";
+import { type Announcer, pause, StatePrinter } from "./announcer.js";
 
 /** Until a router says otherwise. The oldest routers never do. */
 const DEFAULT_INTERVAL = 20_000;
@@ -19,11 +19,11 @@ const SETTLE_TIME = 500;
 
 export class BusAnnouncer implements Announcer {
   private connection: NatsConnection | null = null;
-  private announcement: Announcement | null = null;
+  private announcement: RegisterMessage | null = null;
   /** Withdrawn while the bus was down, and still to be said. */
-  private withdrawn: Announcement | null = null;
+  private withdrawn: RegisterMessage | null = null;
   private interval = DEFAULT_INTERVAL;
-  private readonly progress = new Progress();
+  private readonly progress = new StatePrinter();
   private nextBeat?: NodeJS.Timeout;
 
   /** Throws `UsageError` if a file of the bus's settings cannot be used. */
@@ -31,7 +31,7 @@ export class BusAnnouncer implements Announcer {
     void this.stayConnected(new BusDialler(access, { name: "router2g register", maxPingOut: 2 }));
   }
 
-  announce(announcement: Announcement): void {
+  announce(announcement: RegisterMessage): void {
     this.announcement = announcement;
     this.withdrawn = null;
     this.beat();

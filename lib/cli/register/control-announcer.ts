@@ -1,18 +1,18 @@
 import { messageOf, OperatorError } from "../../base/errors.js";
 import { within } from "../../base/waiting.js";
 import { type ControlClient, NoAnswer, NotRunning } from "../../processes/ipc/control-client.js";
-import type { Announcement } from "../../processes/ipc/control-messages.js";
+import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
 import { formatAddress } from "../../routing/changes.js";
 import { routeKey } from "../../routing/route-key.js";
-import { type Announcer, pause, Progress } from "./announcer.js";
+import { type Announcer, pause, StatePrinter } from "./announcer.js";
 
 /** A router that restarts has lost its leases and cannot ask for them, and a local call costs next to nothing. */
 const LONGEST_BEAT = 500;
 const WITHDRAW_TIMEOUT = 5000;
 
 export class ControlAnnouncer implements Announcer {
-  private readonly progress = new Progress();
-  private current: { announcement: Announcement; beating: Promise<void>; stop: AbortController } | null = null;
+  private readonly progress = new StatePrinter();
+  private current: { announcement: RegisterMessage; beating: Promise<void>; stop: AbortController } | null = null;
 
   /** `onRefusal` hears of an announcement that the router will never take. */
   constructor(
@@ -20,7 +20,7 @@ export class ControlAnnouncer implements Announcer {
     private readonly onRefusal: (failure: OperatorError) => void,
   ) {}
 
-  announce(announcement: Announcement): void {
+  announce(announcement: RegisterMessage): void {
     const stop = new AbortController();
     this.current = { announcement, beating: this.beat(announcement, stop.signal), stop };
   }
@@ -38,7 +38,7 @@ export class ControlAnnouncer implements Announcer {
     await within(WITHDRAW_TIMEOUT, unregistered);
   }
 
-  async countOpen({ uris, host, port }: Announcement): Promise<number | null> {
+  async countOpen({ uris, host, port }: RegisterMessage): Promise<number | null> {
     const address = formatAddress(host, port);
     let open = 0;
     try {
@@ -55,7 +55,7 @@ export class ControlAnnouncer implements Announcer {
   }
 
   /** A master that dies under the call leaves the lease to the next. */
-  private async unregister(announcement: Announcement): Promise<void> {
+  private async unregister(announcement: RegisterMessage): Promise<void> {
     try {
       await this.router.call("unregister", { announcement });
     } catch (error) {
@@ -63,7 +63,7 @@ export class ControlAnnouncer implements Announcer {
     }
   }
 
-  private async beat(announcement: Announcement, stopped: AbortSignal): Promise<void> {
+  private async beat(announcement: RegisterMessage, stopped: AbortSignal): Promise<void> {
     while (!stopped.aborted) {
       let interval = LONGEST_BEAT;
       try {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { OperatorError, UsageError } from "../../base/errors.js";
 import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget } from "../../config/router-settings.js";
 import { ControlClient } from "../../processes/ipc/control-client.js";
-import type { Announcement } from "../../processes/ipc/control-messages.js";
+import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
 import { formatAddress } from "../../routing/changes.js";
 import { routeKey } from "../../routing/route-key.js";
 import { closingTime } from "../../transport/tunnels.js";
@@ -94,7 +94,11 @@ function onStopSignals(stop: () => void): void {
   for (const name of ["SIGTERM", "SIGINT", "SIGUSR1", "SIGHUP"] as const) process.on(name, onSignal);
 }
 
-async function announceWhileUp(announcement: Announcement, announcer: Announcer, ending: AbortSignal): Promise<void> {
+async function announceWhileUp(
+  announcement: RegisterMessage,
+  announcer: Announcer,
+  ending: AbortSignal,
+): Promise<void> {
   let isUp: boolean | undefined;
   let silences = 0;
   while (!ending.aborted) {

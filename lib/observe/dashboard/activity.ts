@@ -1,4 +1,4 @@
-import { FadingHistogram } from "../latency.js";
+import { DecayingHistogram } from "../latency.js";
 import { Column, type Counts, NONE } from "../counters.js";
 import type { Rates } from "./protocol.js";
 import type { IsError } from "./source.js";
@@ -7,16 +7,16 @@ import { rounded } from "./timeline.js";
 const WINDOW_MS = 5000;
 const IDLE: Rates = { requests: 0, errors: 0, latency: null };
 
-class Sums {
+class RouteSums {
   requests = 0;
   errors = 0;
-  readonly latencies = new FadingHistogram();
+  readonly latencies = new DecayingHistogram();
 }
 
 class Window {
-  readonly routes = new Map<string, Sums>();
+  readonly routes = new Map<string, RouteSums>();
   /** By route, then address. */
-  readonly endpoints = new Map<string, Map<string, Sums>>();
+  readonly endpoints = new Map<string, Map<string, RouteSums>>();
 
   constructor(readonly began: number) {}
 }
@@ -37,7 +37,7 @@ export class Activity {
 
   add({ routes, endpoints, causes, rows }: Counts): void {
     const { current } = this;
-    const touched = routes.map((route) => entryOf(current.routes, route, () => new Sums()));
+    const touched = routes.map((route) => entryOf(current.routes, route, () => new RouteSums()));
     for (let at = 0; at < rows.length; at += Column.Width) {
       const route = rows[at + Column.Route];
       if (route === NONE) continue;
@@ -45,8 +45,8 @@ export class Activity {
       addRow(touched[route], rows, at, hasFailed);
       const endpoint = rows[at + Column.Endpoint];
       if (endpoint === NONE || !this.detailedSince.has(routes[route])) continue;
-      const byAddress = entryOf(current.endpoints, routes[route], () => new Map<string, Sums>());
-      const sums = entryOf(byAddress, endpoints[endpoint].address, () => new Sums());
+      const byAddress = entryOf(current.endpoints, routes[route], () => new Map<string, RouteSums>());
+      const sums = entryOf(byAddress, endpoints[endpoint].address, () => new RouteSums());
       addRow(sums, rows, at, hasFailed);
     }
   }
@@ -85,16 +85,16 @@ function entryOf<V>(map: Map<string, V>, key: string, make: () => V): V {
   return value;
 }
 
-function addRow(sums: Sums, rows: Float64Array, at: number, hasFailed: boolean): void {
+function addRow(sums: RouteSums, rows: Float64Array, at: number, hasFailed: boolean): void {
   sums.requests += rows[at + Column.Requests];
   sums.latencies.add(rows[at + Column.Bucket], rows[at + Column.Requests]);
   if (hasFailed) sums.errors += rows[at + Column.Requests];
 }
 
-function ratesOf(a: Sums | undefined, b: Sums | undefined, ms: number): Rates {
+function ratesOf(a: RouteSums | undefined, b: RouteSums | undefined, ms: number): Rates {
   if (!a && !b) return IDLE;
   const sum = (field: "requests" | "errors"): number => (a?.[field] ?? 0) + (b?.[field] ?? 0);
-  const latencies = new FadingHistogram();
+  const latencies = new DecayingHistogram();
   for (const sums of [a, b]) if (sums) latencies.addAll(sums.latencies);
   const seconds = Math.max(ms / 1000, 1);
   return {

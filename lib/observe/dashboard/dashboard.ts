@@ -6,7 +6,7 @@ import type { LoggedEvent } from "../../base/recent-events.js";
 import type { Asset } from "../status-server.js";
 import type { Counts } from "../counters.js";
 import { readAssets } from "./assets.js";
-import { Audience } from "./audience.js";
+import { ViewerSet } from "./viewer-set.js";
 import type { DashboardSource } from "./source.js";
 import { type SavedTimeline, STEP_MS, Timeline } from "./timeline.js";
 
@@ -30,7 +30,7 @@ export class Dashboard {
     clientTracking: false,
     maxPayload: MAX_MESSAGE_BYTES,
   });
-  private audience: Audience | null = null;
+  private viewers: ViewerSet | null = null;
   private timer: NodeJS.Timeout | undefined;
   /** Charted during an upgrade, when a WebSocket on its way between workers may be counted by both, or by neither. */
   private held: { websockets: number | null } | null = null;
@@ -61,33 +61,33 @@ export class Dashboard {
   }
 
   /** Pages connect again by themselves, and so reach the next master. */
-  dismissViewers(): void {
-    this.audience?.dismiss();
+  disconnectViewers(): void {
+    this.viewers?.disconnect();
   }
 
   get isFull(): boolean {
-    return (this.audience?.size ?? 0) >= MAX_VIEWERS;
+    return (this.viewers?.size ?? 0) >= MAX_VIEWERS;
   }
 
   add(pid: number, counts: Counts): void {
     this.timeline.add(pid, counts, performance.now());
-    this.audience?.add(counts);
+    this.viewers?.add(counts);
   }
 
   forgetWorker(pid: number): void {
     this.timeline.forgetWorker(pid);
   }
 
-  feed(request: IncomingMessage, socket: Duplex, head: Buffer, isStillWelcome: () => boolean): void {
+  feed(request: IncomingMessage, socket: Duplex, head: Buffer, isStillAuthorised: () => boolean): void {
     this.sockets.handleUpgrade(request, socket, head, (webSocket) => {
-      this.audience ??= new Audience(this.source, this.timeline, () => (this.audience = null));
-      this.audience.admit(webSocket, isStillWelcome);
+      this.viewers ??= new ViewerSet(this.source, this.timeline, () => (this.viewers = null));
+      this.viewers.admit(webSocket, isStillAuthorised);
     });
   }
 
   private tick(): void {
     const now = performance.now();
     this.timeline.advance(now, Date.now(), this.held ? this.held.websockets : this.source.traffic.openWebSockets());
-    this.audience?.tick(now);
+    this.viewers?.tick(now);
   }
 }

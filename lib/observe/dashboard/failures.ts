@@ -2,9 +2,9 @@ import { groupOf, type RequestEvent } from "../request-event.js";
 import type { FailureRow } from "./protocol.js";
 import type { DashboardSource } from "./source.js";
 
-const MOST_ROWS = 30;
+const MAX_ROWS = 30;
 /** Of one route and cause, so that a flood of one kind hides no other. */
-const MOST_ALIKE = 3;
+const MAX_ALIKE = 3;
 
 /** The newest first, of one route or of all. */
 export function recentFailures({ workers }: DashboardSource, route?: string): FailureRow[] {
@@ -14,7 +14,7 @@ export function recentFailures({ workers }: DashboardSource, route?: string): Fa
     const group = groupOf(event);
     const count = (alike.get(group) ?? 0) + 1;
     alike.set(group, count);
-    if (count <= MOST_ALIKE && rows.push(rowOf(event)) === MOST_ROWS) break;
+    if (count <= MAX_ALIKE && rows.push(rowOf(event)) === MAX_ROWS) break;
   }
   return rows;
 }

@@ -26,9 +26,9 @@ export function summaryOf(source: DashboardSource): Summary {
 }
 
 export function workersOf({ workers }: DashboardSource): WorkerRow[] {
-  const rows = workers.serving.map(({ number, pid, silent, full, connections, tunnels, vitals }): WorkerRow => {
+  const rows = workers.serving.map(({ number, pid, silent, full, connections, tunnels, stats }): WorkerRow => {
     const state = silent ? "silent" : full ? "full" : "serving";
-    const [memory, loopDelay] = [vitals?.memory ?? null, vitals?.loopDelay ?? null];
+    const [memory, loopDelay] = [stats?.memory ?? null, stats?.loopDelay ?? null];
     return { number, pid, state, connections, tunnels, memory, loopDelay };
   });
   return rows.sort((a, b) => a.number - b.number);

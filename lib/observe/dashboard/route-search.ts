@@ -7,7 +7,7 @@ export const PAGE_ROWS = 12;
 const MAX_PAGES = 200;
 /** The longest that a search keeps the master from its other work. */
 const SLICE_MS = 2;
-const ROUTES_PER_GLANCE = 256;
+const ROUTES_PER_CLOCK_READ = 256;
 const SPARE_ROWS = 128;
 
 export interface Query {
@@ -28,7 +28,7 @@ export interface Found {
   busyMs: number;
 }
 
-interface Entry {
+interface RankedRoute {
   name: string;
   value: number;
 }
@@ -36,7 +36,7 @@ interface Entry {
 /** One page of the table, in one pass that never sorts more than a few pages. The table may change meanwhile. */
 export async function searchRoutes(routes: { values(): Iterable<Route> }, query: Query): Promise<Found> {
   const isMatch = matcher(query.search);
-  const leaders = new Leaders(Math.min(query.page + 1, MAX_PAGES) * PAGE_ROWS, query);
+  const top = new TopRoutes(Math.min(query.page + 1, MAX_PAGES) * PAGE_ROWS, query);
   let matches = 0;
   let seen = 0;
   let busyMs = 0;
@@ -44,16 +44,16 @@ export async function searchRoutes(routes: { values(): Iterable<Route> }, query:
   for (const route of routes.values()) {
     if (isMatch(route)) {
       matches++;
-      leaders.offer({ name: route.key, value: query.measure?.(route) ?? 0 });
+      top.offer({ name: route.key, value: query.measure?.(route) ?? 0 });
     }
-    if (++seen % ROUTES_PER_GLANCE > 0 || performance.now() - began < SLICE_MS) continue;
+    if (++seen % ROUTES_PER_CLOCK_READ > 0 || performance.now() - began < SLICE_MS) continue;
     busyMs += performance.now() - began;
     await nextTurn();
     began = performance.now();
   }
   const pages = Math.min(Math.max(Math.ceil(matches / PAGE_ROWS), 1), MAX_PAGES);
   const page = Math.min(query.page, pages - 1);
-  const names = leaders.names().slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
+  const names = top.names().slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   return { names, matches, page, pages, busyMs: busyMs + performance.now() - began };
 }
 
@@ -98,11 +98,11 @@ function asUrl(text: string): { address: string; leadsTo(key: string): boolean }
 }
 
 /** The first `size` of what it is offered. */
-class Leaders {
-  private readonly entries: Entry[] = [];
+class TopRoutes {
+  private readonly entries: RankedRoute[] = [];
   /** What comes after this one is out of the running. */
-  private bar: Entry | undefined;
-  private readonly compare: (a: Entry, b: Entry) => number;
+  private cutoff: RankedRoute | undefined;
+  private readonly compare: (a: RankedRoute, b: RankedRoute) => number;
 
   constructor(
     private readonly size: number,
@@ -113,8 +113,8 @@ class Leaders {
     this.compare = (a, b) => sign * (a.value - b.value) || (a.name < b.name ? -nameSign : nameSign);
   }
 
-  offer(entry: Entry): void {
-    if (this.bar && this.compare(entry, this.bar) > 0) return;
+  offer(entry: RankedRoute): void {
+    if (this.cutoff && this.compare(entry, this.cutoff) > 0) return;
     if (this.entries.push(entry) >= this.size * 2 + SPARE_ROWS) this.trim();
   }
 
@@ -126,6 +126,6 @@ class Leaders {
 
   private trim(): void {
     this.entries.sort(this.compare).splice(this.size);
-    this.bar = this.entries.at(this.size - 1);
+    this.cutoff = this.entries.at(this.size - 1);
   }
 }

@@ -7,8 +7,8 @@ import { type Found, PAGE_ROWS, type Query } from "./route-search.js";
 import type { DashboardSource } from "./source.js";
 
 /** Of one route. Those in trouble come first. */
-const MOST_ENDPOINTS = 100;
-const MOST_TAGS = 32;
+const MAX_ENDPOINTS = 100;
+const MAX_TAGS = 32;
 const MAX_TEXT = 200;
 
 /** Routes and their endpoints as the page shows them, at one moment. */
@@ -45,7 +45,7 @@ export class RouteViews {
     const { endpoints: states } = this.source.workers.requests;
     const isWell = ({ registration }: Claim): boolean => states.stateOf(registration.address).state === "serving";
     const claims = [...route.endpoints()];
-    const shown = [...claims.filter((claim) => !isWell(claim)), ...claims.filter(isWell)].slice(0, MOST_ENDPOINTS);
+    const shown = [...claims.filter((claim) => !isWell(claim)), ...claims.filter(isWell)].slice(0, MAX_ENDPOINTS);
     const { balancing, routeServiceUrl } = route.options;
     const facts = textPairs({
       Balancing: balancing,
@@ -93,7 +93,7 @@ export class RouteViews {
         Zone: zone,
         Segment: segment,
       }),
-      tags: textPairs(unpackTags(registration)).slice(0, MOST_TAGS),
+      tags: textPairs(unpackTags(registration)).slice(0, MAX_TAGS),
     };
   }
 }

@@ -14,7 +14,7 @@ export type IsError = (status: number, cause: string) => boolean;
 interface WorkerSource extends Pick<WorkerRow, "number" | "pid" | "connections" | "tunnels"> {
   silent: boolean;
   full: boolean;
-  vitals: Pick<WorkerRow, "memory" | "loopDelay"> | null;
+  stats: Pick<WorkerRow, "memory" | "loopDelay"> | null;
 }
 
 type EndpointSource = Pick<EndpointRow, "state" | "cause" | "detail"> & { status: number | null; time: number | null };

@@ -1,4 +1,4 @@
-import { FadingHistogram } from "../latency.js";
+import { DecayingHistogram } from "../latency.js";
 import { Column, type Counts, NONE } from "../counters.js";
 import type { Point } from "./protocol.js";
 import type { IsError } from "./source.js";
@@ -14,7 +14,7 @@ class Step {
   requests = 0;
   errors = 0;
   clientErrors = 0;
-  readonly latencies = new FadingHistogram();
+  readonly latencies = new DecayingHistogram();
 }
 
 export interface SavedTimeline {

@@ -33,7 +33,7 @@ export class Viewer {
 
   constructor(
     private readonly socket: WebSocket,
-    private readonly isStillWelcome: () => boolean,
+    private readonly isStillAuthorised: () => boolean,
     onView: () => void,
   ) {
     socket.on("error", () => socket.terminate());
@@ -57,7 +57,7 @@ export class Viewer {
   /** Drops a viewer that has gone, has stopped reading, or would no longer be let in. */
   check(now: number): void {
     this.messages = 0;
-    if (!this.isStillWelcome()) return this.socket.terminate();
+    if (!this.isStillAuthorised()) return this.socket.terminate();
     if (now - this.pingedAt < PING_EVERY_MS) return;
     if (!this.hasAnswered) return this.socket.terminate();
     this.hasAnswered = false;
@@ -65,7 +65,7 @@ export class Viewer {
     this.socket.ping();
   }
 
-  dismiss(): void {
+  disconnect(): void {
     this.socket.close(SERVICE_RESTART);
   }
 

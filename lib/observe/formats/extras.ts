@@ -1,6 +1,6 @@
 // What the settings can add to a line, under gorouter's names.
 import type { AccessLogSettings, ProxySettings } from "../../config/settings.js";
-import { type Entry, NEVER } from "../access-entry.js";
+import { type AccessEntry, NEVER } from "../access-entry.js";
 
 export type LogSettings = Pick<ProxySettings, "log" | "tracing">;
 export type ExtraField = AccessLogSettings["fields"][number];
@@ -19,7 +19,7 @@ export function seconds(ms: number): string {
 }
 
 /** A number as text, or null if the request has none. */
-export function measure(field: Exclude<ExtraField, "local_address">, entry: Entry): string | null {
+export function measure(field: Exclude<ExtraField, "local_address">, entry: AccessEntry): string | null {
   const { attempts, firstTry, lastTry, connected, answered, end } = entry;
   const failed = answered === NEVER ? attempts : attempts - 1;
   switch (field) {

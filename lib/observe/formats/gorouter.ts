@@ -1,5 +1,5 @@
 import { formatAddress } from "../../routing/changes.js";
-import { type Entry, type Format, NEVER } from "../access-entry.js";
+import { type AccessEntry, type Format, NEVER } from "../access-entry.js";
 import { type ExtraField, extraHeaders, type LogSettings, measure, seconds } from "./extras.js";
 import { goQuote, goTarget } from "./go-text.js";
 import { bySecond, cut, requestLine, word } from "./text.js";
@@ -20,7 +20,7 @@ export class GorouterFormat implements Format {
     this.fields = settings.log.fields;
   }
 
-  render(entry: Entry, longest: number): string {
+  render(entry: AccessEntry, longest: number): string {
     const quote = (bytes: string | undefined): string => (bytes ? goQuote(cut(bytes, longest)) : MISSING);
     const { headers, start, end, firstTry } = entry;
     const wasRead = entry.method !== "";

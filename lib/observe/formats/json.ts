@@ -1,7 +1,7 @@
 import { formatAddress } from "../../routing/changes.js";
 import { clock } from "../../base/clock.js";
 import type { TunnelSummary } from "../../transport/tunnels.js";
-import { asciiJson, type Entry, type Format } from "../access-entry.js";
+import { asciiJson, type AccessEntry, type Format } from "../access-entry.js";
 import type { Ending } from "../request-record.js";
 import { type ExtraField, extraHeaders, type LogSettings, measure } from "./extras.js";
 
@@ -43,7 +43,7 @@ export class JsonFormat implements Format {
     this.hasExtras = this.fields.length + this.labels.length > 0;
   }
 
-  render(entry: Entry, longest: number, ending: Ending, tunnel: TunnelSummary | null): string {
+  render(entry: AccessEntry, longest: number, ending: Ending, tunnel: TunnelSummary | null): string {
     const { method } = entry;
     const { detail } = ending;
     const short = Math.min(longest, LONGEST_OTHER);
@@ -67,7 +67,7 @@ export class JsonFormat implements Format {
   }
 
   /** Headers have an object of their own, so that none can take the name of a field. */
-  private extras(entry: Entry, longest: number): string {
+  private extras(entry: AccessEntry, longest: number): string {
     const fields = this.fields.map((field) => {
       return `,"${field}":${field === "local_address" ? quoteOrNull(entry.localAddress, longest) : measure(field, entry)}`;
     });

@@ -1,4 +1,4 @@
-import type { Entry, Format } from "../access-entry.js";
+import type { AccessEntry, Format } from "../access-entry.js";
 import { nginxTime } from "../local-time.js";
 import { bySecond, cut, hexOf, requestLine, word } from "./text.js";
 
@@ -12,7 +12,7 @@ function quote(bytes: string): string {
 export class NginxFormat implements Format {
   readonly headers = new Set(["referer", "user-agent"]);
 
-  render(entry: Entry, longest: number): string {
+  render(entry: AccessEntry, longest: number): string {
     const header = (name: string): string => quote(cut(entry.headers.get(name) ?? "", longest));
     const host = entry.host.toLowerCase().replace(/\.?(?::\d*)?$/, "");
     const request = entry.method && requestLine(entry, entry.target, longest);

@@ -1,5 +1,5 @@
 // What the two formats of plain text share.
-import type { Entry } from "../access-entry.js";
+import type { AccessEntry } from "../access-entry.js";
 
 export function cut(bytes: string, longest: number): string {
   return bytes.length > longest ? `${bytes.slice(0, longest)}...` : bytes;
@@ -14,7 +14,7 @@ export function word(bytes: string, longest: number): string {
   return cut(bytes, longest).replace(/[^!#-[\]-~]/g, (byte) => `\\x${hexOf(byte).toUpperCase()}`);
 }
 
-export function requestLine({ method, protocol }: Entry, target: string, longest: number): string {
+export function requestLine({ method, protocol }: AccessEntry, target: string, longest: number): string {
   return `${cut(method, longest)} ${cut(target, longest)} ${protocol}`;
 }
 

@@ -1,7 +1,7 @@
 import type { RouteTarget, Settings, Target, TransportName } from "../../config/router-settings.js";
 import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/request-event.js";
 import type { TailBatch } from "../../observe/request-feed.js";
-import type { Explanation, Question, TroubledEndpoint } from "./explanation.js";
+import type { Explanation, DryRunRequest, TroubledEndpoint } from "./explanation.js";
 import type { HandoverReport } from "./tunnel-orders.js";
 import type { ListedEndpoint } from "../../registry/listing.js";
 import type { BoundAddress } from "../../routing/changes.js";
@@ -60,7 +60,7 @@ export interface RouterStatus {
 export type RouteListing = Record<string, ListedEndpoint[]>;
 
 /** The body of a `router.register` message. Any field that the bus takes is taken here. */
-export interface Announcement extends Target {
+export interface RegisterMessage extends Target {
   uris: string[];
   [field: string]: unknown;
 }
@@ -93,7 +93,7 @@ export interface UpgradeReport extends ReloadReport, Partial<HandoverReport> {
 export interface ControlCalls {
   status: { request: object; result: RouterStatus };
   routes: { request: object; result: RouteListing };
-  explain: { request: { question: Question }; result: Explanation };
+  explain: { request: { question: DryRunRequest }; result: Explanation };
   /** The endpoints that are failing or resting. */
   troubled: { request: object; result: TroubledEndpoint[] };
   /** The newest first. */
@@ -111,8 +111,8 @@ export interface ControlCalls {
   /** Fails when it would remove nothing. */
   "route-remove": { request: { uri: string; target?: Target }; result: { route: string; removed: string[] } };
   /** Takes or renews a lease. It lapses after `ttl_ms`; repeat the call every `heartbeat_ms`. */
-  register: { request: { announcement: Announcement }; result: { ttl_ms: number; heartbeat_ms: number } };
-  unregister: { request: { announcement: Announcement }; result: object };
+  register: { request: { announcement: RegisterMessage }; result: { ttl_ms: number; heartbeat_ms: number } };
+  unregister: { request: { announcement: RegisterMessage }; result: object };
   /** Answered once no worker sends the endpoint anything new. `over` is in milliseconds. */
   drain: {
     request: { uri: string; target: Target; over?: number };

@@ -13,10 +13,10 @@ const LAST_ANSWERS_MS = 500;
 export const HANDED_ON = Symbol("handed on");
 
 /** The JSON of the result, whole or in pieces; or what writes the reply itself, and more until the client leaves. */
-export type Answer = string | AsyncIterable<string> | ((connection: Socket) => Promise<void>) | typeof HANDED_ON;
+export type ControlAnswer = string | AsyncIterable<string> | ((connection: Socket) => Promise<void>) | typeof HANDED_ON;
 
 export interface ControlHost {
-  answer(request: Exclude<ControlRequest, { command: "stop" }>, connection: Socket): Promise<Answer>;
+  answer(request: Exclude<ControlRequest, { command: "stop" }>, connection: Socket): Promise<ControlAnswer>;
   /** Takes over the connection, which has had its reply. */
   stop(connection: Socket): void;
 }

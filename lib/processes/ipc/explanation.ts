@@ -4,7 +4,7 @@ import type { Rule } from "../../proxy/filter.js";
 import type { Source } from "../../registry/route.js";
 
 /** A request that nobody sends. */
-export interface Question {
+export interface DryRunRequest {
   scheme: "http" | "https";
   method: string;
   host: string;
@@ -15,7 +15,7 @@ export interface Question {
   from: string;
 }
 
-export type Verdict =
+export type DryRunAction =
   /** `host` and `target` are as the backend is sent them. */
   | { action: "forward" | "route_service"; host: string; target: string }
   | { action: "redirect"; status: number; location: string }
@@ -24,7 +24,7 @@ export type Verdict =
 
 /** What a worker would do. */
 export interface DryRun {
-  verdict: Verdict;
+  verdict: DryRunAction;
   route: string | null;
   rules: Rule[];
 }
@@ -48,7 +48,7 @@ export interface NearMiss {
 }
 
 export interface Explanation extends DryRun {
-  request: Question;
+  request: DryRunRequest;
   /** Why that route. */
   why: string | null;
   endpoints: ExplainedEndpoint[];

@@ -4,7 +4,7 @@ import type { Settings } from "../../config/router-settings.js";
 import type { DrainMark } from "../../registry/drained-endpoints.js";
 import type { Crash } from "./children.js";
 import type { Listeners } from "./control-messages.js";
-import type { Closing } from "./tunnel-orders.js";
+import type { CloseSchedule } from "./tunnel-orders.js";
 import type { TicketKeys } from "../../config/tls-settings.js";
 import type { Unsaved } from "../../registry/store/unsaved-changes.js";
 import type { BoundAddress } from "../../routing/changes.js";
@@ -24,7 +24,7 @@ export interface BareHandle {
 }
 
 /** What the keeper holds, in memory only, so that the next master carries on where this one was. */
-export interface Inheritance {
+export interface MasterState {
   /** Of the master that read the settings. One of another release reads them again. */
   release?: string;
   /** With `transport` decided, and `controlGroup` as a number. */
@@ -49,7 +49,7 @@ export interface Inheritance {
   /** When the bus was first reached. */
   busReachedAt?: number;
   /** The endpoints that are drained, and the WebSockets that are still to be closed. */
-  drains?: { marks: DrainMark[]; closings: Closing[] };
+  drains?: { marks: DrainMark[]; closings: CloseSchedule[] };
 }
 
 /** What a master that is to be upgraded tells the next at the outset. */
@@ -67,7 +67,7 @@ export type ToMaster =
    * `inheritance` is null for the first master. `orphans` says that earlier workers are still serving, and `predecessor`
    * that their master is too.
    */
-  | { type: "start"; protocol: number; inheritance: Inheritance | null; orphans: boolean; predecessor?: Predecessor }
+  | { type: "start"; protocol: number; inheritance: MasterState | null; orphans: boolean; predecessor?: Predecessor }
   /** Comes with the bare handle. After `bound`, it is a port that has come free. */
   | { type: "socket"; name: SocketName; listeners: Listeners }
   /** The state directory is locked, and every socket so far has been sent. `isShut` says that no port is sought. */
@@ -100,8 +100,8 @@ export type FromMaster =
   | { type: "hello"; protocol: number; earlier?: number[] }
   | Crash
   /** Answered by each `socket`, then `bound`. */
-  | { type: "bind"; inheritance: Inheritance }
-  | { type: "remember"; inheritance: Inheritance }
+  | { type: "bind"; inheritance: MasterState }
+  | { type: "remember"; inheritance: MasterState }
   | { type: "ready"; outcome?: object }
   /** Comes with the connection that asked, if one did, which the keeper answers. */
   | { type: "upgrade"; predecessor: Predecessor }

@@ -22,34 +22,34 @@ export type TunnelOrder =
   | { type: "spare"; route: string; address: string };
 
 /** Why a tunnel stays in its worker. `refused` is for one that could move, and that no newer worker would take. */
-export type Hindrance = "portable" | "tls" | "http2" | "refused";
+export type StayReason = "portable" | "tls" | "http2" | "refused";
 
 /** Sent once by a superseded worker, when it has offered all the tunnels that it had. */
 export interface HandoverReport {
   moved: number;
-  stayed: Record<Hindrance, number>;
+  stayed: Record<StayReason, number>;
   /** Why, if any was refused. */
   refusal: string | null;
 }
 
 /** Names the WebSockets between a route and an address. */
-export function placeKey(route: string, address: string): string {
+export function endpointKey(route: string, address: string): string {
   return `${route} ${address}`;
 }
 
-export function splitPlaceKey(key: string): [route: string, address: string] {
+export function splitEndpointKey(key: string): [route: string, address: string] {
   const space = key.lastIndexOf(" ");
   return [key.slice(0, space), key.slice(space + 1)];
 }
 
-/** By `placeKey`, in one worker. `open` includes the sticky ones, and handshakes that are under way. */
+/** By `endpointKey`, in one worker. `open` includes the sticky ones, and handshakes that are under way. */
 export type WebSocketCount = [key: string, open: number, sticky: number];
 
 /** By how much each `open` has changed. */
-export type WebSocketSteps = [key: string, step: number][];
+export type WebSocketDeltas = [key: string, step: number][];
 
 /** When all the WebSockets between a route and an address are to be closed, by `monotonicNow`. */
-export interface Closing {
+export interface CloseSchedule {
   route: string;
   address: string;
   startsAt: number;

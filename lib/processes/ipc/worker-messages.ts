@@ -4,8 +4,8 @@ import type { FeedReport, TailOrder } from "../../observe/request-feed.js";
 import type { Counts } from "../../observe/counters.js";
 import type { EndpointSpec, TableChange } from "../../routing/changes.js";
 import type { Crash } from "./children.js";
-import type { Question, DryRun } from "./explanation.js";
-import type { HandoverReport, TunnelOrder, TunnelSetup, WebSocketCount, WebSocketSteps } from "./tunnel-orders.js";
+import type { DryRunRequest, DryRun } from "./explanation.js";
+import type { HandoverReport, TunnelOrder, TunnelSetup, WebSocketCount, WebSocketDeltas } from "./tunnel-orders.js";
 import type { LimitUsage } from "../../proxy/limits/usage.js";
 import type { TransportName, AccessLogTarget } from "../../config/router-settings.js";
 import type { LogLevel } from "../../base/output.js";
@@ -18,7 +18,7 @@ export const PROTOCOL_VERSION = 7;
  * They reach workers whose master has died, and their end tells the keeper when a
  * generation's last process is gone.
  */
-export const enum KeeperLine {
+export const enum KeeperPipe {
   /** When the keeper's end closes, do as on `halt`. A worker writes its pid here: at its start, and while it has no master. */
   Life = 4,
   /** When the keeper's end closes, do as on `drain`. */
@@ -28,11 +28,9 @@ export const enum KeeperLine {
 }
 
 /** How often a worker with no master tells the keeper that it runs. */
-export const PULSE_MS = 500;
+export const HEARTBEAT_MS = 500;
 
 export type ListenerName = "http" | "https";
-
-
 
 /** Requests that await a response, by backend. They are counted only for least-connection routes and for limits. */
 export type BackendLoads = [address: string, waiting: number][];
@@ -69,24 +67,24 @@ export type ToWorker =
   | { type: "loads"; elsewhere: BackendLoads }
   /** When `/health` turns or turned to 200, by `monotonicNow`. Null while that is not known, and once it fails again. */
   | { type: "health"; healthyFrom: number | null }
-  /** Answered by `rehearsed`. */
-  | { type: "rehearse"; id: number; question: Question }
+  /** Answered by `dry-run-result`. */
+  | { type: "dry-run"; id: number; question: DryRunRequest }
   /** Every tail that is running. */
   | { type: "tails"; tails: TailOrder[] }
   /** What has changed in the other workers. */
-  | { type: "websockets"; steps: WebSocketSteps }
+  | { type: "websockets"; steps: WebSocketDeltas }
   | TunnelOrder
-  | RequestQuestion
+  | CountRequestsOrder
   | LimitUsage
   /** Report every tunnel that is open, for a master that knows of none. */
   | { type: "recount" }
-  /** Close the listeners and idle connections, let requests end, close WebSockets after `patience`, and exit 0. */
-  | { type: "drain"; patience?: number; timeout?: number }
+  /** Close the listeners and idle connections, let requests end, close WebSockets after `graceMs`, and exit 0. */
+  | { type: "drain"; graceMs?: number; timeout?: number }
   /** Cut and log all that is open, and exit 0. */
   | { type: "halt" };
 
 /** Answered by a report with `requests`, since reports also reach a later master. */
-export interface RequestQuestion {
+export interface CountRequestsOrder {
   type: "count-requests";
   id: string;
   route: string;
@@ -112,7 +110,7 @@ export interface WorkerReport {
   feed: FeedReport | null;
 }
 
-export interface Vitals {
+export interface ProcessStats {
   /** Resident, in bytes. */
   memory: number | null;
   /** The worst of late, in milliseconds. */
@@ -130,8 +128,8 @@ export type FromWorker =
   | { type: "handed-over"; report: HandoverReport }
   /** The worker goes on as it was. */
   | { type: "not-reconfigured"; message: string }
-  | { type: "synced"; id: number; vitals: Vitals }
-  | { type: "rehearsed"; id: number; rehearsal: DryRun }
+  | { type: "synced"; id: number; stats: ProcessStats }
+  | { type: "dry-run-result"; id: number; result: DryRun }
   /** Every 100 ms while anything changes, and otherwise every second. */
   | { type: "report"; report: WorkerReport }
   /** A TLS endpoint could not be reached, or could not prove its name. Such endpoints leave in no other way. */

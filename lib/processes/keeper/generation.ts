@@ -2,8 +2,8 @@ import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import type { Socket } from "node:net";
 import { childNodeFlags, type Crash, describeExit } from "../ipc/children.js";
 import { MASTER_NODE_FLAGS } from "../ipc/heap-flags.js";
-import type { BareHandle, FromMaster, Inheritance, ToMaster } from "../ipc/keeper-messages.js";
-import { KeeperLine } from "../ipc/worker-messages.js";
+import type { BareHandle, FromMaster, MasterState, ToMaster } from "../ipc/keeper-messages.js";
+import { KeeperPipe } from "../ipc/worker-messages.js";
 import type { Release } from "./release.js";
 import { WorkerWatchdog } from "./worker-watchdog.js";
 
@@ -17,7 +17,7 @@ export interface GenerationEvents {
 }
 
 /** How long a master has to write out its log once it has been told to end. */
-const LAST_WORDS_MS = 1500;
+const FINAL_FLUSH_MS = 1500;
 /** Workers get this long to move their tunnels, however short the deadline. */
 const HANDOVER_MS = 15_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -30,7 +30,7 @@ export class Generation {
   /** Its master has been sent the sockets. */
   hasSockets = false;
   /** The latest that its master has sent. */
-  inheritance: Inheritance | null = null;
+  masterState: MasterState | null = null;
   private readonly master: ChildProcess;
   private readonly watchdog = new WorkerWatchdog();
   private crash?: Crash;
@@ -48,7 +48,7 @@ export class Generation {
     const masterGone = (how: string): void => {
       if (!this.masterAlive) return;
       this.masterAlive = false;
-      this.watchdog.start(this.inheritance?.settings.hungWorkerTime ?? 0, (...hung) => events.workerHung(...hung));
+      this.watchdog.start(this.masterState?.settings.hungWorkerTime ?? 0, (...hung) => events.workerHung(...hung));
       events.masterGone(how);
     };
     this.master.on("message", (message: FromMaster, connection) => {
@@ -64,12 +64,12 @@ export class Generation {
     // Node says `close` once the process has exited and all its lines have closed.
     this.master.on("close", () => {
       clearTimeout(this.deadline);
-      void this.watchdog.finish(LAST_WORDS_MS).then(() => events.gone());
+      void this.watchdog.finish(FINAL_FLUSH_MS).then(() => events.gone());
     });
-    for (const line of [KeeperLine.Life, KeeperLine.Retire, KeeperLine.Supersede]) {
-      const socket = this.line(line);
+    for (const pipe of [KeeperPipe.Life, KeeperPipe.Retire, KeeperPipe.Supersede]) {
+      const socket = this.pipe(pipe);
       socket?.on("error", () => {}).resume();
-      if (socket && line === KeeperLine.Life) this.watchdog.listen(socket);
+      if (socket && pipe === KeeperPipe.Life) this.watchdog.listen(socket);
     }
   }
 
@@ -83,34 +83,34 @@ export class Generation {
 
   /** Makes the workers drain, with or without a master. */
   retire(): void {
-    this.line(KeeperLine.Retire)?.destroy();
+    this.pipe(KeeperPipe.Retire)?.destroy();
   }
 
   /** Makes the workers leave their ports and tunnels to a newer generation, with or without a master. */
   supersede(): void {
-    this.line(KeeperLine.Supersede)?.destroy();
+    this.pipe(KeeperPipe.Supersede)?.destroy();
     this.send({ type: "superseded" });
-    const settings = this.inheritance?.settings;
+    const settings = this.masterState?.settings;
     const time = settings ? Math.max(settings.proxy.upgrade.deadline, HANDOVER_MS) + settings.drainTimeout : 0;
-    this.deadline ??= setTimeout(() => this.end(), Math.min(time + LAST_WORDS_MS, LONGEST_TIMER_MS));
+    this.deadline ??= setTimeout(() => this.end(), Math.min(time + FINAL_FLUSH_MS, LONGEST_TIMER_MS));
   }
 
   /** Ends every process now. */
   end(): void {
     this.send({ type: "halt" });
-    this.line(KeeperLine.Life)?.destroy();
+    this.pipe(KeeperPipe.Life)?.destroy();
     this.retire();
     // A frozen worker with no master would hold its end open, and the generation would never count as gone.
-    this.line(KeeperLine.Supersede)?.destroy();
-    setTimeout(() => this.killMaster(), LAST_WORDS_MS).unref();
+    this.pipe(KeeperPipe.Supersede)?.destroy();
+    setTimeout(() => this.killMaster(), FINAL_FLUSH_MS).unref();
   }
 
   killMaster(): void {
     this.master.kill("SIGKILL");
   }
 
-  private line(line: KeeperLine): Socket | undefined {
+  private pipe(pipe: KeeperPipe): Socket | undefined {
     // A spawn that fails for want of descriptors leaves no `stdio` at all.
-    return (this.master.stdio as unknown[] | undefined)?.[line] as Socket | undefined;
+    return (this.master.stdio as unknown[] | undefined)?.[pipe] as Socket | undefined;
   }
 }

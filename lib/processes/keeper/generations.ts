@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { OperatorError, messageOf } from "../../base/errors.js";
 import { Backoff } from "../ipc/children.js";
-import type { FromMaster, Inheritance, PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
+import type { FromMaster, MasterState, PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
 import { Generation } from "./generation.js";
 import type { Release, Releases } from "./release.js";
 import { reply, Upgrade } from "./upgrade.js";
@@ -26,13 +26,13 @@ export interface GenerationsHost {
 export class Generations {
   readonly all = new Set<Generation>();
   /** What the next master starts from. */
-  inheritance: Inheritance | null = null;
+  masterState: MasterState | null = null;
   private current: Generation | null = null;
   private release: Release;
   private upgrade: Upgrade | null = null;
   private readonly backoff = new Backoff();
   private replacement?: NodeJS.Timeout;
-  private readonly owed = new Set<"reload" | "upgrade">();
+  private readonly pendingSignals = new Set<"reload" | "upgrade">();
   private hasServed = false;
   private isClosed = false;
 
@@ -57,8 +57,8 @@ export class Generations {
 
   /** With no master ready, the next one to be ready does it. */
   ask(what: "reload" | "upgrade"): void {
-    this.owed.add(what);
-    this.payOwed();
+    this.pendingSignals.add(what);
+    this.sendPendingSignals();
   }
 
   /** No generation will follow those that there are. */
@@ -73,16 +73,20 @@ export class Generations {
   }
 
   /** What a master that has just said hello needs to know. */
-  briefing(generation: Generation): { inheritance: Inheritance | null; orphans: boolean; predecessor?: Predecessor } {
+  startFields(generation: Generation): {
+    inheritance: MasterState | null;
+    orphans: boolean;
+    predecessor?: Predecessor;
+  } {
     const orphans = [...this.all].some((other) => other.readyAt !== null);
     const predecessor = generation === this.upgrade?.next ? this.upgrade.predecessor : undefined;
-    return { inheritance: this.inheritance, orphans, predecessor };
+    return { inheritance: this.masterState, orphans, predecessor };
   }
 
-  remember(generation: Generation, inheritance: Inheritance): void {
-    generation.inheritance = inheritance;
+  saveState(generation: Generation, masterState: MasterState): void {
+    generation.masterState = masterState;
     // What new code has read counts only once that code has served.
-    if (generation === this.current && !this.isUpgrading(generation)) this.inheritance = inheritance;
+    if (generation === this.current && !this.isUpgrading(generation)) this.masterState = masterState;
   }
 
   fail(generation: Generation, failure: OperatorError): void {
@@ -116,7 +120,7 @@ export class Generations {
     const { upgrade } = this;
     switch (message.type) {
       case "remember":
-        return this.remember(from, message.inheritance);
+        return this.saveState(from, message.inheritance);
       case "ready":
         return this.onReady(from, message.outcome);
       case "failed":
@@ -129,7 +133,7 @@ export class Generations {
         return upgrade.onTakeOver();
       case "yielded":
         if (from !== upgrade?.old) return;
-        this.inheritance = from.inheritance;
+        this.masterState = from.masterState;
         return upgrade.onYielded(message.letter);
       case "handed-over":
         if (from === upgrade?.old) upgrade.onHandedOver(message.outcome);
@@ -141,30 +145,31 @@ export class Generations {
     }
   }
 
-  private deliver(from: Generation, letter: PeerMessage | null): void {
+  private deliver(from: Generation, peerMessage: PeerMessage | null): void {
     const { current } = this;
     const formers = [...this.all].filter((other) => other !== current && other.readyAt !== null);
-    for (const to of from === current ? formers : [current]) to?.send({ type: "letter", from: from.pid ?? 0, letter });
+    for (const to of from === current ? formers : [current])
+      to?.send({ type: "letter", from: from.pid ?? 0, letter: peerMessage });
   }
 
   private onReady(generation: Generation, outcome?: object): void {
     if (this.isClosed || generation !== this.current) return;
     generation.readyAt = performance.now();
     this.release = generation.release;
-    this.inheritance = generation.inheritance;
+    this.masterState = generation.masterState;
     for (const other of this.all) if (other !== generation) other.supersede();
     if (generation === this.upgrade?.next) this.upgrade.onReady(outcome);
-    this.payOwed();
+    this.sendPendingSignals();
     if (this.hasServed) return;
     this.hasServed = true;
     this.host.ready();
   }
 
-  private payOwed(): void {
+  private sendPendingSignals(): void {
     const { current } = this;
     if (this.isClosed || this.upgrade || !current?.masterAlive || current.readyAt === null) return;
-    for (const type of this.owed) current.send({ type });
-    this.owed.clear();
+    for (const type of this.pendingSignals) current.send({ type });
+    this.pendingSignals.clear();
   }
 
   private onMasterGone(generation: Generation, how: string): void {
@@ -181,14 +186,14 @@ export class Generations {
     if (generation !== this.current) return this.deliver(generation, null);
 
     // Only the workers of a generation that became ready are worth keeping until the next one is.
-    if (generation.readyAt === null) this.dismiss(generation);
+    if (generation.readyAt === null) this.drainAndEnd(generation);
     const servedMs = generation.readyAt === null ? 0 : performance.now() - generation.readyAt;
     this.replaceMaster(servedMs, { pid: generation.pid, cause: how });
   }
 
-  private dismiss(generation: Generation): void {
+  private drainAndEnd(generation: Generation): void {
     generation.retire();
-    setTimeout(() => generation.end(), this.inheritance?.settings.drainTimeout);
+    setTimeout(() => generation.end(), this.masterState?.settings.drainTimeout);
   }
 
   private replaceMaster(servedMs: number, death: { pid?: number; cause: string }): void {
@@ -209,7 +214,7 @@ export class Generations {
         done: (outcome) => {
           this.upgrade = null;
           this.current?.send({ type: "upgraded", outcome });
-          this.payOwed();
+          this.sendPendingSignals();
         },
       });
     } catch (error) {
@@ -237,6 +242,6 @@ export class Generations {
     upgrade.fail(new OperatorError(`the upgrade failed, and ${state}: ${message}`, status));
     if (step === "starting" && old.masterAlive) old.send({ type: "upgrade-failed", cause: message });
     else this.host.log("error", "the upgrade failed", { cause: message });
-    this.payOwed();
+    this.sendPendingSignals();
   }
 }

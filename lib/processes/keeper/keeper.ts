@@ -6,11 +6,11 @@ import type { Listeners } from "../ipc/control-messages.js";
 import {
   type BareHandle,
   type FromMaster,
-  type Inheritance,
+  type MasterState,
   KEEPER_PROTOCOL,
   type PortName,
 } from "../ipc/keeper-messages.js";
-import { LEVEL_NUMBERS, logLine, Output, type LogLevel } from "../../base/output.js";
+import { LEVEL_NUMBERS, logLine, StandardStreams, type LogLevel } from "../../base/output.js";
 import type { Generation } from "./generation.js";
 import { Generations } from "./generations.js";
 import { removePidFile, writePidFile } from "./pid-file.js";
@@ -42,15 +42,15 @@ const ECHO_MS = 200;
 export function runKeeper(options: KeeperOptions): void {
   const keeper = new Keeper(options);
   for (const signal of ["SIGTERM", "SIGINT", "SIGUSR1"]) process.on(signal, () => keeper.onStopSignal(signal));
-  process.on("SIGHUP", () => keeper.lineage.ask("reload"));
-  process.on("SIGUSR2", () => keeper.lineage.ask("upgrade"));
-  keeper.lineage.start();
+  process.on("SIGHUP", () => keeper.generations.ask("reload"));
+  process.on("SIGUSR2", () => keeper.generations.ask("upgrade"));
+  keeper.generations.start();
 }
 
 class Keeper {
-  readonly lineage: Generations;
+  readonly generations: Generations;
   private phase: "starting" | "serving" | "stopping" | "draining" | "ending" = "starting";
-  private readonly output = new Output();
+  private readonly output = new StandardStreams();
   private readonly sockets: Sockets;
   /** The connections of `stop` commands, whose end tells them that the router is gone. */
   private readonly awaitingExit: Socket[] = [];
@@ -60,7 +60,7 @@ class Keeper {
 
   constructor(private readonly options: KeeperOptions) {
     this.sockets = new Sockets(options.underAgent ?? false);
-    this.lineage = new Generations({
+    this.generations = new Generations({
       releases: new Releases(options.program ?? process.argv[1], options.masterEntry),
       argv: options.argv,
       message: (...received) => this.onMessage(...received),
@@ -84,7 +84,7 @@ class Keeper {
   }
 
   private log(level: LogLevel, message: string, fields?: object): void {
-    if (LEVEL_NUMBERS[level] < LEVEL_NUMBERS[this.inheritance?.settings.logLevel ?? "info"]) return;
+    if (LEVEL_NUMBERS[level] < LEVEL_NUMBERS[this.masterState?.settings.logLevel ?? "info"]) return;
     this.output.write(logLine(level, message, fields));
   }
 
@@ -92,8 +92,8 @@ class Keeper {
     return this.phase === "starting" || this.phase === "serving";
   }
 
-  private get inheritance(): Inheritance | null {
-    return this.lineage.inheritance;
+  private get masterState(): MasterState | null {
+    return this.generations.masterState;
   }
 
   private onMessage(generation: Generation, message: FromMaster, connection?: Socket): void {
@@ -101,7 +101,7 @@ class Keeper {
       case "hello":
         return this.onHello(generation, [message.protocol, ...(message.earlier ?? [])]);
       case "bind":
-        this.lineage.remember(generation, message.inheritance);
+        this.generations.saveState(generation, message.inheritance);
         return void this.handSockets(generation, message.inheritance);
       case "open":
         if (this.running) this.sockets.seekPorts((name, handle) => this.handPort(name, handle));
@@ -119,17 +119,17 @@ class Keeper {
   private onHello(generation: Generation, protocols: number[]): void {
     if (!protocols.includes(KEEPER_PROTOCOL)) {
       const failure = new OperatorError("the code on disk cannot run under this release's keeper\nRestart the router.");
-      return this.lineage.fail(generation, failure);
+      return this.generations.fail(generation, failure);
     }
-    generation.send({ type: "start", protocol: KEEPER_PROTOCOL, ...this.lineage.briefing(generation) });
+    generation.send({ type: "start", protocol: KEEPER_PROTOCOL, ...this.generations.startFields(generation) });
   }
 
-  private async handSockets(generation: Generation, { settings }: Inheritance): Promise<void> {
+  private async handSockets(generation: Generation, { settings }: MasterState): Promise<void> {
     if (!this.running) return;
     try {
       await (this.opened ??= this.sockets.open(settings).then(() => this.writePid()));
     } catch (error) {
-      return this.lineage.fail(
+      return this.generations.fail(
         generation,
         error instanceof OperatorError ? error : new OperatorError(messageOf(error)),
       );
@@ -142,13 +142,13 @@ class Keeper {
 
   private handPort(name: PortName, handle: BareHandle): void {
     const { listeners } = this.sockets;
-    for (const generation of this.lineage.all) {
+    for (const generation of this.generations.all) {
       if (generation.hasSockets) generation.send({ type: "socket", name, listeners }, handle);
     }
   }
 
   private writePid(): void {
-    const file = this.inheritance?.settings.pidFile;
+    const file = this.masterState?.settings.pidFile;
     if (file && !this.options.underAgent) writePidFile(file, process.pid);
   }
 
@@ -166,15 +166,15 @@ class Keeper {
 
   /** A probe should be refused, and not left waiting for a master that will never come. */
   private closeStatusIfUnserved(): void {
-    if (!this.lineage.hasMaster) this.sockets.close(...STATUS_PORTS);
+    if (!this.generations.hasMaster) this.sockets.close(...STATUS_PORTS);
   }
 
   private stop(reason: string): void {
     if (!this.running) return;
-    this.lineage.close();
+    this.generations.close();
     this.options.onStopping?.();
-    if (this.phase === "starting" || !this.inheritance) return this.end();
-    const { settings, warmAt } = this.inheritance;
+    if (this.phase === "starting" || !this.masterState) return this.end();
+    const { settings, warmAt } = this.masterState;
     const { drainTimeout } = settings;
     const isWarmingShut = settings.shutDuringWarmup && monotonicNow() < (warmAt ?? Infinity);
     // No balancer sends anything to ports that are shut, so there is none to wait for.
@@ -182,9 +182,9 @@ class Keeper {
     this.sockets.stopSeeking();
     this.phase = "stopping";
     this.log("info", "stopping", { reason, drain_wait_ms: drainWait, drain_timeout_ms: drainTimeout });
-    if (this.lineage.all.size === 0) return this.end();
+    if (this.generations.all.size === 0) return this.end();
     this.closeStatusIfUnserved();
-    for (const generation of this.lineage.all) generation.send({ type: "stopping" });
+    for (const generation of this.generations.all) generation.send({ type: "stopping" });
     setTimeout(() => this.drain(drainTimeout), drainWait);
   }
 
@@ -192,7 +192,7 @@ class Keeper {
     if (this.phase !== "stopping") return;
     this.phase = "draining";
     this.sockets.close("http", "https");
-    for (const generation of this.lineage.all) {
+    for (const generation of this.generations.all) {
       generation.send({ type: "drain", timeout });
       setTimeout(() => generation.retire(), generation.masterAlive ? RELAY_MS : 0);
     }
@@ -206,15 +206,15 @@ class Keeper {
   private end(): void {
     if (this.phase === "ending") return;
     this.phase = "ending";
-    this.lineage.close();
-    for (const generation of this.lineage.all) generation.end();
-    if (this.lineage.all.size === 0) void this.exit();
+    this.generations.close();
+    for (const generation of this.generations.all) generation.end();
+    if (this.generations.all.size === 0) void this.exit();
   }
 
   private async exit(): Promise<void> {
     this.phase = "ending";
     await this.opened?.catch(() => {});
-    if (this.inheritance?.settings.pidFile) removePidFile(this.inheritance.settings.pidFile, process.pid);
+    if (this.masterState?.settings.pidFile) removePidFile(this.masterState.settings.pidFile, process.pid);
     try {
       this.sockets.release();
     } catch (error) {

@@ -11,13 +11,13 @@ import { CONTROL_SOCKET, socketPath } from "../../config/state-dir.js";
 import { lockStateDir } from "./lock.js";
 import type { BoundAddress } from "../../routing/changes.js";
 
-interface TcpHandle extends BareHandle {
+interface BoundHandle extends BareHandle {
   getsockname(out: Partial<BoundAddress>): number;
 }
 
 /** What `node:cluster` binds with. It returns a negative errno on failure. */
 const { _createServerHandle: createHandle } = net as unknown as {
-  _createServerHandle: (address: string | null, port: number, family: number) => TcpHandle | number;
+  _createServerHandle: (address: string | null, port: number, family: number) => BoundHandle | number;
 };
 
 export const STATUS_PORTS: PortName[] = ["status", "status_routes", "status_tls"];

@@ -9,7 +9,7 @@ const STEP_MS = 60_000;
 /** An old master that takes longer to yield is frozen. */
 const YIELD_MS = 15_000;
 /** A command gives up on a router that is silent for long. */
-const SIGN_OF_LIFE_MS = 5000;
+const KEEPALIVE_MS = 5000;
 
 export interface UpgradeEvents {
   /** The new master has not got on in time. */
@@ -26,7 +26,7 @@ export class Upgrade {
   step: "starting" | "yielding" | "taking over" | "handing over" = "starting";
   private outcome: object = {};
   private timer: NodeJS.Timeout;
-  private readonly signsOfLife: NodeJS.Timeout;
+  private readonly keepalive: NodeJS.Timeout;
 
   constructor(
     readonly old: Generation,
@@ -36,7 +36,7 @@ export class Upgrade {
     private readonly events: UpgradeEvents,
   ) {
     connection?.on("error", () => {});
-    this.signsOfLife = setInterval(() => connection?.write(" "), SIGN_OF_LIFE_MS);
+    this.keepalive = setInterval(() => connection?.write(" "), KEEPALIVE_MS);
     this.timer = setTimeout(() => events.overdue(STEP_MS / 1000), STEP_MS);
   }
 
@@ -45,10 +45,10 @@ export class Upgrade {
     this.old.send({ type: "yield" });
   }
 
-  onYielded(letter: PeerMessage | null): void {
+  onYielded(peerMessage: PeerMessage | null): void {
     if (this.step !== "yielding") return;
     this.enter("taking over", STEP_MS, () => this.events.overdue(STEP_MS / 1000));
-    this.next.send({ type: "bequest", letter });
+    this.next.send({ type: "bequest", letter: peerMessage });
   }
 
   onReady(outcome: object = {}): void {
@@ -80,7 +80,7 @@ export class Upgrade {
 
   private answer(message: ControlReply): void {
     clearTimeout(this.timer);
-    clearInterval(this.signsOfLife);
+    clearInterval(this.keepalive);
     reply(this.connection, message);
   }
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { PULSE_MS } from "../ipc/worker-messages.js";
+import { HEARTBEAT_MS } from "../ipc/worker-messages.js";
 
 const POLL_MS = 20;
 
@@ -17,13 +17,13 @@ export class WorkerWatchdog {
   private readonly workers = new Map<number, Watched>();
   private timer?: NodeJS.Timeout;
 
-  /** Reads the pids that workers write on `line`. */
-  listen(line: Socket): void {
+  /** Reads the pids that workers write on `pipe`. */
+  listen(pipe: Socket): void {
     let unread = "";
-    line.on("data", (bytes: Buffer) => {
+    pipe.on("data", (bytes: Buffer) => {
       const pids = (unread + bytes.toString("latin1")).split("\n");
       unread = pids.pop() ?? "";
-      for (const pid of pids) this.onPulse(Number(pid));
+      for (const pid of pids) this.onHeartbeat(Number(pid));
     });
   }
 
@@ -32,12 +32,12 @@ export class WorkerWatchdog {
     if (limit === 0) return;
     this.timer = setInterval(() => {
       for (const [pid, worker] of this.living()) {
-        const silence = ++worker.silentChecks * PULSE_MS;
-        if (silence <= Math.max(limit, 4 * PULSE_MS)) continue;
+        const silence = ++worker.silentChecks * HEARTBEAT_MS;
+        if (silence <= Math.max(limit, 4 * HEARTBEAT_MS)) continue;
         onHung(pid, silence);
         this.kill(pid);
       }
-    }, PULSE_MS).unref();
+    }, HEARTBEAT_MS).unref();
   }
 
   /** Kills those that have not exited within `timeout` milliseconds. */
@@ -47,7 +47,7 @@ export class WorkerWatchdog {
     for (const pid of this.living().keys()) this.kill(pid);
   }
 
-  private onPulse(pid: number): void {
+  private onHeartbeat(pid: number): void {
     const known = this.workers.get(pid);
     const startTime = startTimeOf(pid);
     if (startTime !== null) (known ? this.workers : this.living()).set(pid, { startTime, silentChecks: 0 });

@@ -2,7 +2,7 @@ import { OperatorError } from "../../base/errors.js";
 import { paced } from "../../base/waiting.js";
 import { heartbeatInterval, type Settings } from "../../config/router-settings.js";
 import type { ControlCalls, ControlRequest, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
-import type { Answer } from "../ipc/control-server.js";
+import type { ControlAnswer } from "../ipc/control-server.js";
 import type { Log } from "../../base/log.js";
 import { readAnnouncement, readRoute, readWithdrawal, staticAnnouncement } from "../../registry/announcement.js";
 import { isName } from "../../registry/hosts.js";
@@ -22,8 +22,8 @@ const HELD_BY: Record<Exclude<Source, "added">, string> = {
   bus: "It is registered on the bus: stop or unregister the app.",
 };
 
-type Request<C extends keyof ControlCalls> = ControlCalls[C]["request"];
-type Result<C extends keyof ControlCalls> = Promise<ControlCalls[C]["result"]>;
+type CommandRequest<C extends keyof ControlCalls> = ControlCalls[C]["request"];
+type CommandResult<C extends keyof ControlCalls> = Promise<ControlCalls[C]["result"]>;
 
 /** What the commands that reach the control socket do. */
 export class Commands {
@@ -35,7 +35,7 @@ export class Commands {
     private readonly log: Log,
   ) {}
 
-  async answer(request: Exclude<ControlRequest, { command: "stop" }>): Promise<Answer> {
+  async answer(request: Exclude<ControlRequest, { command: "stop" }>): Promise<ControlAnswer> {
     switch (request.command) {
       case "status":
         await this.settle();
@@ -65,9 +65,9 @@ export class Commands {
         await this.settle();
         return "{}";
       case "drain":
-        return JSON.stringify(await this.router.drains.drain(...placeOf(request), request.over));
+        return JSON.stringify(await this.router.drains.drain(...routeAndAddress(request), request.over));
       case "drain-undo":
-        return JSON.stringify(await this.router.drains.undo(...placeOf(request)));
+        return JSON.stringify(await this.router.drains.undo(...routeAndAddress(request)));
       case "rebalance":
         return JSON.stringify(await this.router.drains.rebalance(readRoute(request.uri, true), request.over));
       case "websockets":
@@ -79,7 +79,7 @@ export class Commands {
     }
   }
 
-  private async addRoute({ uri, target, probe }: Request<"route-add">): Result<"route-add"> {
+  private async addRoute({ uri, target, probe }: CommandRequest<"route-add">): CommandResult<"route-add"> {
     const { registry, added, names } = this.table;
     const announcement = staticAnnouncement(uri, target);
     const [route] = announcement.routes;
@@ -105,16 +105,16 @@ export class Commands {
     return { route, address, added: isNew, warning };
   }
 
-  private async removeRoute({ uri, target }: Request<"route-remove">): Result<"route-remove"> {
+  private async removeRoute({ uri, target }: CommandRequest<"route-remove">): CommandResult<"route-remove"> {
     const { registry, added } = this.table;
     const route = readRoute(uri, true);
     const address = target && staticAnnouncement(uri, target).registration.address;
-    const doomed = added.all.filter(
+    const matching = added.all.filter(
       ({ routes, registration }) => routes[0] === route && (!address || registration.address === address),
     );
-    if (doomed.length === 0) throw this.nothingToRemove(route, address);
-    added.save(added.all.filter((entry) => !doomed.includes(entry)));
-    const removed = doomed.map(({ registration }) => registration.address);
+    if (matching.length === 0) throw this.nothingToRemove(route, address);
+    added.save(added.all.filter((entry) => !matching.includes(entry)));
+    const removed = matching.map(({ registration }) => registration.address);
     for (const address of removed) registry.unregister("added", { routes: [route], address });
     this.log.info({ route, addresses: removed }, "removed a route");
     await this.settle();
@@ -131,7 +131,7 @@ export class Commands {
     return new OperatorError(`the route ${what} was not made by \`route add\`\n${HELD_BY[source]}`);
   }
 
-  private async register(request: Request<"register">): Result<"register"> {
+  private async register(request: CommandRequest<"register">): CommandResult<"register"> {
     const { routeTtl, bus } = this.settings;
     const announcement = readAnnouncement(request.announcement, bus.maxNames);
     const { endpoint, ttl: ownTtl } = announcement.registration;
@@ -148,7 +148,7 @@ export class Commands {
   }
 }
 
-function placeOf({ uri, target }: Request<"drain-undo">): [route: string, address: string] {
+function routeAndAddress({ uri, target }: CommandRequest<"drain-undo">): [route: string, address: string] {
   const { routes, registration } = staticAnnouncement(uri, target);
   return [routes[0], registration.address];
 }

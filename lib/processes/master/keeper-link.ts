@@ -4,7 +4,7 @@ import type { Listeners, ReloadReport } from "../ipc/control-messages.js";
 import type {
   BareHandle,
   FromMaster,
-  Inheritance,
+  MasterState,
   PeerMessage,
   Predecessor,
   SocketName,
@@ -13,9 +13,9 @@ import type { ResolveSettings } from "./settings/reread.js";
 
 /** What a master is given by its keeper, and can ask of it. */
 export interface KeeperLink {
-  inheritance: Inheritance;
+  masterState: MasterState;
   /** Workers of an earlier master are still serving. */
-  orphans: boolean;
+  hasOldWorkers: boolean;
   /** In an upgrade: the master that is still in charge, and how the settings differ from its own. */
   upgrade: { predecessor: Predecessor; report: ReloadReport } | null;
   handles: Map<SocketName, BareHandle>;
@@ -29,6 +29,6 @@ export interface KeeperLink {
   /** Settles once the predecessor has yielded, or died. */
   takeOver(): Promise<PeerMessage | null>;
   /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
-  remember(): Promise<void>;
+  saveState(): Promise<void>;
   fail(failure: OperatorError): void;
 }

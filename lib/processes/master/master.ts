@@ -5,13 +5,13 @@ import type { ReloadReport, UpgradeReport } from "../ipc/control-messages.js";
 import {
   type BareHandle,
   type FromMaster,
-  type Inheritance,
+  type MasterState,
   KEEPER_PROTOCOL,
   type PeerMessage,
   type SocketName,
   type ToMaster,
 } from "../ipc/keeper-messages.js";
-import { logLine, Output } from "../../base/output.js";
+import { logLine, StandardStreams } from "../../base/output.js";
 import { preflight, RELEASE } from "./settings/preflight.js";
 import { reread, type ResolveSettings } from "./settings/reread.js";
 import { Router } from "./router.js";
@@ -31,10 +31,10 @@ export function runMaster(resolveSettings: ResolveSettings): void {
 
 /** A master's life, from its first word with the keeper to its exit. */
 class Master {
-  private readonly output = new Output();
+  private readonly output = new StandardStreams();
   private readonly handles = new Map<SocketName, BareHandle>();
   private onBound: (bound: Extract<ToMaster, { type: "bound" }>) => void = () => {};
-  private onBequest: (letter: PeerMessage | null) => void = () => {};
+  private onHandoverState: (peerMessage: PeerMessage | null) => void = () => {};
   private readonly awaitingShut: (() => void)[] = [];
   private router: Router | null = null;
   private ready = false;
@@ -68,19 +68,19 @@ class Master {
         // The outcome is logged, and a signal has nobody to answer.
         return void this.router?.reload().catch(() => {});
       case "upgrade":
-        return void this.router?.succession.begin().catch(() => {});
+        return void this.router?.upgrades.begin().catch(() => {});
       case "upgrade-failed":
-        return this.router?.succession.onFailed(message.cause);
+        return this.router?.upgrades.onFailed(message.cause);
       case "yield":
-        return void this.router?.succession.yield().then(() => this.exit(0));
+        return void this.router?.upgrades.yield().then(() => this.exit(0));
       case "bequest":
-        return this.onBequest(message.letter);
+        return this.onHandoverState(message.letter);
       case "superseded":
-        return this.router?.succession.former?.onSuperseded();
+        return this.router?.upgrades.former?.onSuperseded();
       case "letter":
-        return this.router?.succession.onLetter(message.from, message.letter);
+        return this.router?.upgrades.onPeerMessage(message.from, message.letter);
       case "upgraded":
-        return this.router?.succession.onUpgraded(message.outcome as UpgradeReport);
+        return this.router?.upgrades.onUpgraded(message.outcome as UpgradeReport);
       case "stopping":
         return this.router?.failHealth();
       case "drain":
@@ -92,19 +92,19 @@ class Master {
 
   private async start({
     inheritance: inherited,
-    orphans,
+    orphans: hasOldWorkers,
     predecessor,
   }: Extract<ToMaster, { type: "start" }>): Promise<void> {
-    const { inheritance, report } = await this.read(inherited, predecessor !== undefined);
-    inheritance.statusIdentity ??= readStatusIdentity(inheritance.settings.status);
-    send({ type: "bind", inheritance });
+    const { masterState, report } = await this.read(inherited, predecessor !== undefined);
+    masterState.statusIdentity ??= readStatusIdentity(masterState.settings.status);
+    send({ type: "bind", inheritance: masterState });
     const { listeners, isShut } = await new Promise<Parameters<typeof this.onBound>[0]>(
       (resolve) => (this.onBound = resolve),
     );
     const router = new Router(
       {
-        inheritance,
-        orphans,
+        masterState,
+        hasOldWorkers,
         handles: this.handles,
         listeners,
         isShut,
@@ -112,14 +112,15 @@ class Master {
         send,
         takeOver: () => {
           send({ type: "take-over" });
-          return new Promise((resolve) => (this.onBequest = resolve));
+          return new Promise((resolve) => (this.onHandoverState = resolve));
         },
         shut: (only) => {
           send({ type: "shut", only });
           return new Promise((resolve) => this.awaitingShut.push(resolve));
         },
         resolveSettings: this.resolveSettings,
-        remember: () => new Promise((resolve) => send({ type: "remember", inheritance }, undefined, () => resolve())),
+        saveState: () =>
+          new Promise((resolve) => send({ type: "remember", inheritance: masterState }, undefined, () => resolve())),
         fail: (failure) => this.fail(failure),
       },
       this.output,
@@ -129,22 +130,22 @@ class Master {
     await router.start();
     this.ready = true;
     // The keeper hears first, so that a signal sent on seeing the line finds a router that drains.
-    send({ type: "ready", outcome: router.succession.outcome }, undefined, () => router.logReady());
+    send({ type: "ready", outcome: router.upgrades.outcome }, undefined, () => router.logReady());
   }
 
   /** A master that replaces a dead one of its own release goes by what that one had read. */
   private async read(
-    inherited: Inheritance | null,
+    inherited: MasterState | null,
     isUpgrade: boolean,
-  ): Promise<{ inheritance: Inheritance; report: ReloadReport }> {
+  ): Promise<{ masterState: MasterState; report: ReloadReport }> {
     const unchanged = { changed: [], needs_restart: [], warnings: [] };
     if (!inherited) {
-      const { inheritance, warnings } = await preflight(await this.resolveSettings(null));
-      return { inheritance, report: { ...unchanged, warnings } };
+      const { masterState, warnings } = await preflight(await this.resolveSettings(null));
+      return { masterState, report: { ...unchanged, warnings } };
     }
-    if (!isUpgrade && inherited.release === RELEASE) return { inheritance: inherited, report: unchanged };
+    if (!isUpgrade && inherited.release === RELEASE) return { masterState: inherited, report: unchanged };
     const { next, report } = await reread(inherited, this.resolveSettings, "upgrade");
-    return { inheritance: { ...inherited, ...next, statusIdentity: undefined }, report };
+    return { masterState: { ...inherited, ...next, statusIdentity: undefined }, report };
   }
 
   private fail(error: unknown): void {

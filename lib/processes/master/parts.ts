@@ -1,5 +1,5 @@
 import type { Settings } from "../../config/router-settings.js";
-import type { Inheritance } from "../ipc/keeper-messages.js";
+import type { MasterState } from "../ipc/keeper-messages.js";
 import type { Log } from "../../base/log.js";
 import type { Occurrences } from "../../observe/occurrences.js";
 import type { Bus } from "../../registry/bus/bus.js";
@@ -10,9 +10,9 @@ import type { Workers } from "./workers/workers.js";
 export interface MasterParts {
   /** Asked for each time, since a reload may change them. */
   settings(): Settings;
-  inheritance: Inheritance;
+  masterState: MasterState;
   /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
-  remember(): Promise<void>;
+  saveState(): Promise<void>;
   table: Table;
   workers: Workers;
   bus: Bus | null;
@@ -21,7 +21,7 @@ export interface MasterParts {
 }
 
 /** Something that one master at a time does. It is made before the table is loaded. */
-export interface Duty {
+export interface MasterTask {
   /** The table is loaded, and no worker has started. */
   start(): void;
   /** A newer master has taken over. */

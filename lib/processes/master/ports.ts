@@ -28,7 +28,7 @@ export class Ports {
   private readonly servers = new Map<StatusPortName, Server | TlsServer>();
   private hasYielded = false;
 
-  /** @param isHeld Workers are not to listen until `letIn`, so that connections are refused. */
+  /** @param isHeld Workers are not to listen until `startAccepting`, so that connections are refused. */
   constructor(
     private readonly host: PortsHost,
     private isHeld: boolean,
@@ -53,7 +53,7 @@ export class Ports {
     if (!this.isHeld) this.host.workers.listen(name, handle);
   }
 
-  letIn(): void {
+  startAccepting(): void {
     if (!this.isHeld) return;
     this.isHeld = false;
     for (const [name, handle] of this.proxy) this.host.workers.listen(name, handle);

@@ -16,11 +16,11 @@ import type {
   ReloadReport,
   RouterStatus,
 } from "../ipc/control-messages.js";
-import { type Answer, ControlServer, HANDED_ON } from "../ipc/control-server.js";
+import { type ControlAnswer, ControlServer, HANDED_ON } from "../ipc/control-server.js";
 import type { BareHandle, PortName } from "../ipc/keeper-messages.js";
 import { tableMessage, type WorkerSetup } from "../ipc/worker-messages.js";
 import { createLog } from "../../base/log.js";
-import type { Output } from "../../base/output.js";
+import type { StandardStreams } from "../../base/output.js";
 import type { Health } from "../../observe/status-server.js";
 import { VERSION } from "../../version.js";
 import { Bus } from "../../registry/bus/bus.js";
@@ -30,7 +30,7 @@ import { HealthChecks } from "./health/health-checks.js";
 import type { KeeperLink } from "./keeper-link.js";
 import { isError } from "./monitoring/traffic-metrics.js";
 import { Monitoring } from "./monitoring/monitoring.js";
-import type { Duty, MasterParts } from "./parts.js";
+import type { MasterTask, MasterParts } from "./parts.js";
 import { Ports } from "./ports.js";
 import { Reloader } from "./settings/reloader.js";
 import { SavedTable } from "./saved-table.js";
@@ -39,7 +39,7 @@ import { StatusServers } from "./monitoring/status-servers.js";
 import { startSweeping } from "../../registry/sweeper.js";
 import { RESOLVE_MS, Table } from "../../registry/table.js";
 import { TicketRotation } from "./settings/tickets.js";
-import { Succession } from "./upgrade/succession.js";
+import { UpgradeCoordinator } from "./upgrade/coordinator.js";
 import { Warmup } from "./warmup.js";
 import { Workers } from "./workers/workers.js";
 
@@ -50,7 +50,7 @@ const GENERATION = Math.floor(monotonicNow());
 /** A master at work: the table, the bus, the workers, and the two servers that tell of them. */
 export class Router {
   readonly log: ReturnType<typeof createLog>;
-  readonly succession: Succession;
+  readonly upgrades: UpgradeCoordinator;
   private phase: "starting" | "ready" | "stopping" = "starting";
   private readonly ready = latch();
   private readonly table: Table;
@@ -64,24 +64,24 @@ export class Router {
   private readonly ports: Ports;
   private readonly drains: Drains;
   private readonly warmup: Warmup;
-  private readonly duties: Duty[];
+  private readonly tasks: MasterTask[];
   private control: ControlServer | null = null;
   private sweeper?: NodeJS.Timeout;
   private portsMoved: Promise<unknown> = Promise.resolve();
   private isMonitored = false;
   /** For the probes that this master accepted just before it left its ports to the next. */
-  private partingHealth: Health | null = null;
+  private healthAtHandover: Health | null = null;
 
   constructor(
     private readonly keeper: KeeperLink,
-    output: Output,
+    output: StandardStreams,
   ) {
-    const { settings } = keeper.inheritance;
+    const { settings } = keeper.masterState;
     this.log = createLog(output, settings.logLevel);
     this.table = new Table(settings, this.log, (changes) => this.workers.broadcast(tableMessage(changes)), keeper);
     this.bus = settings.nats.length > 0 ? new Bus(settings, this.table.registry, this.log) : null;
     this.monitoring = new Monitoring({
-      settings: () => keeper.inheritance.settings,
+      settings: () => keeper.masterState.settings,
       listeners: keeper.listeners,
       registry: this.table.registry,
       bus: this.bus,
@@ -90,8 +90,8 @@ export class Router {
       state: () => ({
         isHealthy: this.health() === "ok",
         workers: this.workers,
-        oldWorkers: this.succession.oldWorkers.all.length,
-        certificates: keeper.inheritance.tls.validities,
+        oldWorkers: this.upgrades.oldWorkers.all.length,
+        certificates: keeper.masterState.tls.validities,
       }),
       sync: () => this.workers.sync(),
     });
@@ -105,14 +105,14 @@ export class Router {
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
       counted: (pid, counts) => [this.monitoring, this.dashboard].forEach((reader) => reader.add(pid, counts)),
       gone: (pid) => [this.monitoring, this.dashboard].forEach((reader) => reader.forgetWorker(pid)),
-      handedOver: (pid, report) => this.succession.former?.onHandedOver(pid, report),
-      hungAfter: () => keeper.inheritance.settings.hungWorkerTime,
+      handedOver: (pid, report) => this.upgrades.former?.onHandedOver(pid, report),
+      hungAfter: () => keeper.masterState.settings.hungWorkerTime,
       hung: () => this.monitoring.traffic.occurrences.add("worker_hung"),
       accessLog: (lines) => output.write(lines),
       fail: (failure) => keeper.fail(failure),
     });
     this.dashboard = new Dashboard({
-      settings: () => keeper.inheritance.settings,
+      settings: () => keeper.masterState.settings,
       health: () => this.health(),
       log: this.log,
       registry: this.table.registry,
@@ -120,29 +120,29 @@ export class Router {
       webSocketsAt: (route, address) => this.drains.webSocketsAt(route, address),
       bus: this.bus,
       workers: this.workers,
-      oldWorkers: () => this.succession.oldWorkers.all.length,
+      oldWorkers: () => this.upgrades.oldWorkers.all.length,
       traffic: this.monitoring.traffic,
       isError,
     });
     const parts: MasterParts = {
-      settings: () => keeper.inheritance.settings,
-      inheritance: keeper.inheritance,
-      remember: () => keeper.remember(),
+      settings: () => keeper.masterState.settings,
+      masterState: keeper.masterState,
+      saveState: () => keeper.saveState(),
       table: this.table,
       workers: this.workers,
       bus: this.bus,
       log: this.log,
       occurrences: this.monitoring.traffic.occurrences,
     };
-    this.succession = new Succession(keeper, {
+    this.upgrades = new UpgradeCoordinator(keeper, {
       ...parts,
       monitoring: this.monitoring,
       dashboard: this.dashboard,
       idle: () => Promise.allSettled([this.reloader.idle, this.portsMoved]),
-      standDown: () => this.standDown(),
+      stopTasks: () => this.stopTasks(),
     });
     this.drains = new Drains(parts);
-    this.duties = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts)];
+    this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts)];
     this.statusServers = new StatusServers({
       ...parts,
       monitoring: this.monitoring,
@@ -158,9 +158,9 @@ export class Router {
         log: this.log,
         createServer: (name) => this.statusServers.create(name),
       },
-      settings.shutDuringWarmup && settings.warmup > 0 && keeper.inheritance.isWarmingUp === true,
+      settings.shutDuringWarmup && settings.warmup > 0 && keeper.masterState.isWarmingUp === true,
     );
-    this.rotation = new TicketRotation(keeper.inheritance, () => this.onTicketsRotated());
+    this.rotation = new TicketRotation(keeper.masterState, () => this.onTicketsRotated());
     this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
   }
 
@@ -170,49 +170,49 @@ export class Router {
 
   /** Settles when the router is ready. */
   async start(): Promise<void> {
-    const { inheritance, orphans, upgrade } = this.keeper;
-    const { settings } = inheritance;
+    const { masterState, hasOldWorkers, upgrade } = this.keeper;
+    const { settings } = masterState;
     this.dashboard.start();
     this.guardStatusPorts();
-    await (upgrade ? this.startBeside() : this.startAlone());
+    await (upgrade ? this.startAsUpgrade() : this.startFresh());
 
     this.table.startLeaseClocks();
     this.sweeper = startSweeping(this.table.registry, this.bus, settings, this.log);
     this.rotation.resume();
     setInterval(() => this.warnOfDates(), DAY);
-    const warmAt = (inheritance.warmAt ??= monotonicNow() + settings.warmup);
-    void this.keeper.remember();
+    const warmAt = (masterState.warmAt ??= monotonicNow() + settings.warmup);
+    void this.keeper.saveState();
     // Workers hear first, so that no probe fails once `/health` has passed.
     const tellWorkers = (): void => void (this.phase !== "stopping" && this.workers.setHealth(warmAt));
-    if (!inheritance.isWarmingUp) tellWorkers();
+    if (!masterState.isWarmingUp) tellWorkers();
     const warm = this.warmup.run(warmAt, tellWorkers);
-    if (orphans) this.welcomeTunnels();
+    if (hasOldWorkers) this.receiveOldTunnels();
     await (monotonicNow() < warmAt
       ? this.workers.sync()
       : within(CATCH_UP_MS, Promise.all([warm, this.workers.sync()])));
     if (this.phase === "starting") this.phase = "ready";
-    this.drains.onReady(orphans);
-    void warm.then(() => this.phase === "ready" && this.ports.letIn());
+    this.drains.onReady(hasOldWorkers);
+    void warm.then(() => this.phase === "ready" && this.ports.startAccepting());
     this.startMonitoring();
     this.ready.open();
   }
 
-  private async startAlone(): Promise<void> {
+  private async startFresh(): Promise<void> {
     await this.openPorts();
-    await this.table.load(this.keeper.inheritance.warmAt !== null);
-    for (const duty of this.duties) duty.start();
+    await this.table.load(this.keeper.masterState.warmAt !== null);
+    for (const task of this.tasks) task.start();
     await this.startWorkers();
   }
 
   /** The workers get no port until the last master has yielded, so a failure before that costs no connection. */
-  private async startBeside(): Promise<void> {
+  private async startAsUpgrade(): Promise<void> {
     await this.table.follow();
     await this.startWorkers();
-    await this.succession.takeOver();
-    for (const duty of this.duties) duty.start();
+    await this.upgrades.takeOver();
+    for (const task of this.tasks) task.start();
     await within(RESOLVE_MS, this.table.names.answered());
     this.table.flush();
-    this.succession.relay?.start();
+    this.upgrades.relay?.start();
     await this.openPorts();
     await this.workers.untilListening();
   }
@@ -233,35 +233,35 @@ export class Router {
     control.on("error", (error) => this.log.warn({ socket: "control", cause: error.message }, "cannot accept"));
   }
 
-  private welcomeTunnels(): void {
+  private receiveOldTunnels(): void {
     this.workers.broadcast({ type: "inherit" });
-    this.workers.briefings.push(() => [{ type: "inherit" }]);
+    this.workers.initialMessages.push(() => [{ type: "inherit" }]);
   }
 
   private warnOfDates(): void {
-    for (const warning of dateWarnings(this.keeper.inheritance.tls.validities)) this.log.warn(warning);
+    for (const warning of dateWarnings(this.keeper.masterState.tls.validities)) this.log.warn(warning);
   }
 
-  private async standDown(): Promise<void> {
-    this.partingHealth = this.health();
-    this.dashboard.dismissViewers();
+  private async stopTasks(): Promise<void> {
+    this.healthAtHandover = this.health();
+    this.dashboard.disconnectViewers();
     await Promise.all([this.control?.yield(), this.ports.yield()]);
     clearInterval(this.sweeper);
     this.rotation.pause();
     this.warmup.stop();
-    for (const duty of this.duties) duty.stop();
+    for (const task of this.tasks) task.stop();
     this.monitoring.publishActiveApps();
   }
 
   /** Takes a port that has come free. */
   async takePort(name: PortName, handle: BareHandle, listeners: Listeners): Promise<void> {
-    if (this.succession.former) return handle.close();
+    if (this.upgrades.former) return handle.close();
     const wasAnyPort = this.keeper.listeners[name]?.port === 0;
     Object.assign(this.keeper.listeners, listeners);
     if (wasAnyPort && this.phase === "ready") {
       // What was worked out from the port's number has to be worked out again.
       this.guardStatusPorts();
-      this.table.apply(this.keeper.inheritance.settings);
+      this.table.apply(this.keeper.masterState.settings);
       void this.workers.reconfigure();
     }
     if (!this.control) return void this.keeper.handles.set(name, handle);
@@ -277,7 +277,7 @@ export class Router {
   async reload(): Promise<ReloadReport> {
     if (this.phase === "stopping")
       throw new OperatorError("the router is stopping\nIts next start reads the files anew.");
-    const report = await this.succession.unlessUpgrading(() => this.reloader.reload());
+    const report = await this.upgrades.unlessUpgrading(() => this.reloader.reload());
     return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
   }
 
@@ -306,7 +306,7 @@ export class Router {
 
   private async movePorts(action: PortsAction): Promise<PortsReport> {
     const { keeper, workers } = this;
-    if (action === "stand-by" || action === "open") workers.replenish();
+    if (action === "stand-by" || action === "open") workers.startMissing();
     if (action === "open") {
       keeper.isShut = false;
       keeper.send({ type: "open" });
@@ -316,9 +316,9 @@ export class Router {
     } else if (action === "shut") {
       keeper.isShut = true;
       await keeper.shut();
-      await this.ports.release(keeper.inheritance.settings.drainTimeout);
+      await this.ports.release(keeper.masterState.settings.drainTimeout);
     }
-    const { settings } = keeper.inheritance;
+    const { settings } = keeper.masterState;
     const { unbound } = this.ports;
     return {
       state: keeper.isShut ? "shut" : unbound.length > 0 ? "opening" : "open",
@@ -336,7 +336,7 @@ export class Router {
   }
 
   private createControlServer(): ControlServer {
-    const { settings } = this.keeper.inheritance;
+    const { settings } = this.keeper.masterState;
     const router = { status: () => this.status(), reload: () => this.reload(), drains: this.drains };
     const commands = new Commands(settings, this.table, this.workers, router, this.log);
     return new ControlServer({
@@ -349,22 +349,22 @@ export class Router {
   }
 
   /** The commands that concern the keeper. */
-  private async answer(request: ControlRequest, connection: Socket): Promise<Answer | null> {
-    if (request.command === "upgrade") return this.succession.begin(connection.setTimeout(0)).then(() => HANDED_ON);
+  private async answer(request: ControlRequest, connection: Socket): Promise<ControlAnswer | null> {
+    if (request.command === "upgrade") return this.upgrades.begin(connection.setTimeout(0)).then(() => HANDED_ON);
     if (request.command !== "ports") return null;
     const move = (): Promise<PortsReport> => this.movePorts(request.action);
     if (request.action === "look") return JSON.stringify(await move());
-    return JSON.stringify(await this.succession.unlessUpgrading(() => (this.portsMoved = move())));
+    return JSON.stringify(await this.upgrades.unlessUpgrading(() => (this.portsMoved = move())));
   }
 
   private onTicketsRotated(): void {
-    void this.keeper.remember();
-    this.workers.broadcast({ type: "ticket-keys", keys: this.keeper.inheritance.tickets.keys });
+    void this.keeper.saveState();
+    this.workers.broadcast({ type: "ticket-keys", keys: this.keeper.masterState.tickets.keys });
     this.log.debug("rotated the ticket keys");
   }
 
   private workerSetup(): WorkerSetup {
-    const { settings, tls, tickets } = this.reloader.trial ?? this.keeper.inheritance;
+    const { settings, tls, tickets } = this.reloader.pending ?? this.keeper.masterState;
     return {
       transport: settings.transport as TransportName,
       isAlone: settings.workers === 1,
@@ -381,14 +381,14 @@ export class Router {
   }
 
   private healthyFrom(): number | null {
-    const { inheritance, orphans } = this.keeper;
-    if (this.phase !== "ready" && !(this.phase === "starting" && orphans)) return null;
-    return inheritance.isWarmingUp ? Infinity : inheritance.warmAt;
+    const { masterState, hasOldWorkers } = this.keeper;
+    if (this.phase !== "ready" && !(this.phase === "starting" && hasOldWorkers)) return null;
+    return masterState.isWarmingUp ? Infinity : masterState.warmAt;
   }
 
   private health(): Health {
     if (this.phase === "stopping") return "draining";
-    if (this.partingHealth) return this.partingHealth;
+    if (this.healthAtHandover) return this.healthAtHandover;
     const healthyFrom = this.healthyFrom();
     if (healthyFrom === null) return "starting";
     if (monotonicNow() < healthyFrom || !this.ports.areOpen) return "warming up";
@@ -398,7 +398,7 @@ export class Router {
   private status(): RouterStatus {
     return {
       version: VERSION,
-      transport: this.keeper.inheritance.settings.transport as TransportName,
+      transport: this.keeper.masterState.settings.transport as TransportName,
       io_uring: this.workers.serving.some((worker) => worker.usesIoUring),
       bus: this.bus?.state ?? "none",
       routes: this.table.registry.routes.size,
@@ -407,7 +407,7 @@ export class Router {
       keeper: { pid: process.ppid },
       master: { pid: process.pid },
       workers: this.workers.serving.map(({ pid, connections, tunnels }) => ({ pid, connections, tunnels })),
-      old_workers: this.succession.oldWorkers.all,
+      old_workers: this.upgrades.oldWorkers.all,
     };
   }
 }

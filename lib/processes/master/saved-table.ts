@@ -2,14 +2,14 @@ import { monotonicNow } from "../../base/monotonic.js";
 import type { Claim } from "../../registry/route.js";
 import { busTrust } from "../../registry/trust.js";
 import type { Bus } from "../../registry/bus/bus.js";
-import type { Duty, MasterParts } from "./parts.js";
+import type { MasterTask, MasterParts } from "./parts.js";
 
 const TICK_MS = 250;
 /** So the time on the disk is behind by a tenth of `saved_routes_ttl` or by this, whichever is less. */
 const LONGEST_CONFIRMATION_MS = 10_000;
 
 /** Notes on the disk that the table is still true, and removes restored routes that nothing has confirmed in time. */
-export class SavedTable implements Duty {
+export class SavedTable implements MasterTask {
   private timer: NodeJS.Timeout | undefined;
   private confirmedAt = -Infinity;
   private hasTriedBus = false;
@@ -48,11 +48,11 @@ export class SavedTable implements Duty {
 
   /** A warm-up is for hearing from apps. With no bus to hear them on, the saved table is the best that there will be. */
   private onBusTried(bus: Bus): void {
-    const { table, inheritance } = this.parts;
+    const { table, masterState } = this.parts;
     this.hasTriedBus = true;
     if (bus.hearsApps || !table.restoration) return;
     for (const { source } of table.registry.unconfirmed.keys()) {
-      if (source === "bus") return void (inheritance.warmAt ??= monotonicNow());
+      if (source === "bus") return void (masterState.warmAt ??= monotonicNow());
     }
   }
 

@@ -14,7 +14,7 @@ const WORKERS_MS = 30_000;
 /** Time for the bus to take back a router that it has cut off as a slow consumer. */
 const RECONNECT_MS = 1000;
 /** A bus that keeps dropping the router must not keep it out of service for longer than one that is down. */
-const MOST_RESTARTS = 3;
+const MAX_RESTARTS = 3;
 
 /**
  * Says when the router has heard from the apps. The time of `warmup` is for them to publish. It is over only when
@@ -22,46 +22,46 @@ const MOST_RESTARTS = 3;
  */
 export class Warmup {
   /** The connection to the bus on which a whole warm-up has been heard, as `Bus.connects` counts them. */
-  private heardOn = 0;
+  private warmedOnConnect = 0;
   private connectedAt = 0;
-  private hearing: Promise<void> = Promise.resolve();
+  private registrationsDone: Promise<void> = Promise.resolve();
   private start = (): void => {};
   private readonly started = new Promise<void>((resolve) => (this.start = resolve));
   private isStopped = false;
 
   constructor(private readonly parts: MasterParts) {
-    const { inheritance, bus } = parts;
-    const { warmAt, busReachedAt = Infinity, settings } = inheritance;
-    if (monotonicNow() < (warmAt ?? Infinity)) inheritance.isWarmingUp = true;
-    if (bus && monotonicNow() < busReachedAt + settings.warmup) inheritance.awaitsApps = true;
+    const { masterState, bus } = parts;
+    const { warmAt, busReachedAt = Infinity, settings } = masterState;
+    if (monotonicNow() < (warmAt ?? Infinity)) masterState.isWarmingUp = true;
+    if (bus && monotonicNow() < busReachedAt + settings.warmup) masterState.awaitsApps = true;
     bus?.whenConnected(() => {
       this.connectedAt = monotonicNow();
-      inheritance.busReachedAt ??= this.connectedAt;
-      void parts.remember();
-      this.hearing = this.hearApps(bus);
+      masterState.busReachedAt ??= this.connectedAt;
+      void parts.saveState();
+      this.registrationsDone = this.awaitRegistrations(bus);
     });
   }
 
   /** Whether the table holds all that the apps have published since the bus was last reached. */
   get isTableWhole(): boolean {
-    const { bus, inheritance } = this.parts;
-    return !inheritance.isWarmingUp && (bus === null || (bus.hearsApps && this.heardOn === bus.connects));
+    const { bus, masterState } = this.parts;
+    return !masterState.isWarmingUp && (bus === null || (bus.hearsApps && this.warmedOnConnect === bus.connects));
   }
 
   /** Call it once the workers serve. Settles when the warm-up is over. `onOver` is called just before that shows. */
   async run(warmAt: number, onOver: () => void): Promise<void> {
-    const { inheritance, bus, workers } = this.parts;
+    const { masterState, bus, workers } = this.parts;
     this.start();
-    if (inheritance.isWarmingUp) {
+    if (masterState.isWarmingUp) {
       await this.warmUp(warmAt);
       if (this.isStopped) return;
       // Workers hear first, so that no probe fails once `/health` has passed.
       onOver();
       await workers.sync();
-      inheritance.isWarmingUp = false;
-      await this.parts.remember();
+      masterState.isWarmingUp = false;
+      await this.parts.saveState();
     }
-    if (bus?.hearsApps && this.parts.settings().warmup === 0) await this.hearing;
+    if (bus?.hearsApps && this.parts.settings().warmup === 0) await this.registrationsDone;
   }
 
   stop(): void {
@@ -72,28 +72,28 @@ export class Warmup {
     const { bus } = this.parts;
     // What was published while the router was cut off is lost, and apps need the same time to publish it again.
     const end = (): number =>
-      bus && bus.connects > 1 && bus.connects <= 1 + MOST_RESTARTS
+      bus && bus.connects > 1 && bus.connects <= 1 + MAX_RESTARTS
         ? Math.max(warmAt, this.connectedAt + this.parts.settings().warmup)
         : warmAt;
     do {
       await until(end);
       if (!(await this.catchUp()) && bus && bus.connects > 0) await delay(RECONNECT_MS);
       else if (monotonicNow() >= end()) return;
-    } while (bus?.hearsApps && bus.connects <= 1 + MOST_RESTARTS);
+    } while (bus?.hearsApps && bus.connects <= 1 + MAX_RESTARTS);
   }
 
-  private async hearApps(bus: Bus): Promise<void> {
-    const { inheritance } = this.parts;
+  private async awaitRegistrations(bus: Bus): Promise<void> {
+    const { masterState } = this.parts;
     const { connects } = bus;
     const isCurrent = (): boolean => bus.connects === connects && bus.state === "connected" && !this.isStopped;
     await this.started;
     await until(() => (isCurrent() ? this.connectedAt + this.parts.settings().warmup : 0));
     while (isCurrent() && !(bus.hearsApps && (await this.catchUp()))) await delay(LONGEST_SLEEP_MS);
     if (!isCurrent()) return;
-    this.heardOn = connects;
-    if (!inheritance.awaitsApps) return;
-    inheritance.awaitsApps = false;
-    await this.parts.remember();
+    this.warmedOnConnect = connects;
+    if (!masterState.awaitsApps) return;
+    masterState.awaitsApps = false;
+    await this.parts.saveState();
   }
 
   /** False if the bus did not answer. A publisher can be behind as well, so a slow round that brought routes is repeated. */

@@ -1,10 +1,10 @@
 import type { Listener } from "../../transport/transport.js";
 import type { Shedder } from "./shedder.js";
 
-const SHORTEST_MOMENT_MS = 2;
-const LONGEST_MOMENT_MS = 100;
+const MIN_PAUSE_MS = 2;
+const MAX_PAUSE_MS = 100;
 
-export interface Census {
+export interface AcceptorHost {
   connections(): number;
   /** The master should hear of the counts now, not at the next report. */
   reportNow(): void;
@@ -21,11 +21,11 @@ export class Acceptor {
   private ceiling = Infinity;
   private alwaysAccepts = true;
   private hasReportedExcess = false;
-  private moment = SHORTEST_MOMENT_MS;
-  private nextGlance: NodeJS.Timeout | null = null;
+  private pauseMs = MIN_PAUSE_MS;
+  private retryTimer: NodeJS.Timeout | null = null;
 
   constructor(
-    private readonly census: Census,
+    private readonly host: AcceptorHost,
     private readonly shedder: Shedder,
   ) {}
 
@@ -47,11 +47,11 @@ export class Acceptor {
   }
 
   onAccepted(): void {
-    this.moment = SHORTEST_MOMENT_MS;
+    this.pauseMs = MIN_PAUSE_MS;
     this.review();
-    if (this.hasReportedExcess || this.census.connections() <= this.ceiling) return;
+    if (this.hasReportedExcess || this.host.connections() <= this.ceiling) return;
     this.hasReportedExcess = true;
-    this.census.reportNow();
+    this.host.reportNow();
   }
 
   review(): void {
@@ -62,18 +62,18 @@ export class Acceptor {
       this.shedder.makeRoomForClient();
       this.isFull = this.shedder.isFull;
     }
-    const isAboveShare = this.census.connections() > this.ceiling && !this.alwaysAccepts;
+    const isAboveShare = this.host.connections() > this.ceiling && !this.alwaysAccepts;
     this.setAccepting(!this.isFull && !isAboveShare);
-    if (isAboveShare && !this.isFull) this.nextGlance ??= setTimeout(() => this.glance(), this.moment).unref();
-    if (this.isFull !== wasFull) this.census.reportNow();
+    if (isAboveShare && !this.isFull) this.retryTimer ??= setTimeout(() => this.acceptOnce(), this.pauseMs).unref();
+    if (this.isFull !== wasFull) this.host.reportNow();
   }
 
   /** Accepts for one turn of the loop, and so takes only what has been left waiting. */
-  private glance(): void {
-    this.moment = Math.min(this.moment * 2, LONGEST_MOMENT_MS);
+  private acceptOnce(): void {
+    this.pauseMs = Math.min(this.pauseMs * 2, MAX_PAUSE_MS);
     if (!this.isFull) this.setAccepting(true);
     setImmediate(() => {
-      this.nextGlance = null;
+      this.retryTimer = null;
       this.review();
     });
   }

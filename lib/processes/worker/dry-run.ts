@@ -12,9 +12,9 @@ import { RequestState } from "../../proxy/request-state.js";
 import { serve, type ServedRequest } from "../../proxy/serve.js";
 import { RouteServiceHop, UpstreamPlan } from "../../proxy/upstream-plan.js";
 import { AddressList } from "../../routing/address-list.js";
-import type { DryRun, Question, Verdict } from "../ipc/explanation.js";
+import type { DryRun, DryRunRequest, DryRunAction } from "../ipc/explanation.js";
 
-export function dryRun(proxy: Proxy, question: Question): DryRun {
+export function dryRun(proxy: Proxy, question: DryRunRequest): DryRun {
   const { limits, trustedProxies, forwardedProto } = proxy.settings;
   const { scheme, method, host, target, headers, from } = question;
   const head = Buffer.from([`${method} ${target} HTTP/1.1`, `Host: ${host}`, ...headers, "", ""].join("\r\n"));
@@ -35,11 +35,12 @@ export function dryRun(proxy: Proxy, question: Question): DryRun {
 }
 
 class DryRequest extends RequestState implements ServedRequest {
-  verdict!: Verdict;
+  verdict!: DryRunAction;
 
   forward({ hop, request: { host, target } }: UpstreamPlan): void {
     // A service's query may hold its secret.
-    if (hop === RouteServiceHop.ToService) this.verdict = { action: "route_service", host, target: target.split("?", 1)[0] };
+    if (hop === RouteServiceHop.ToService)
+      this.verdict = { action: "route_service", host, target: target.split("?", 1)[0] };
     else this.verdict = { action: "forward", host, target };
   }
 
@@ -59,7 +60,7 @@ class DryRequest extends RequestState implements ServedRequest {
   }
 }
 
-function refusalVerdict({ failure, detail }: Refusal, host: string): Verdict {
+function refusalVerdict({ failure, detail }: Refusal, host: string): DryRunAction {
   const outcome: Outcome = FAILURES[failure];
   const message = `${messageOf(outcome, host, detail) ?? ""}${outcome.limit ? ` See ${outcome.limit}.` : ""}`.trim();
   return { action: "refuse", status: outcome.status, cause: failure, message };

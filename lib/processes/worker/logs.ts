@@ -2,8 +2,8 @@ import { constants, openSync } from "node:fs";
 import type { WorkerSetup } from "../ipc/worker-messages.js";
 import { AccessLog } from "../../observe/access-log.js";
 import { LogSink } from "../../base/log-sink.js";
-import { Output } from "../../base/output.js";
-import { MasterLine } from "./master-line.js";
+import { StandardStreams } from "../../base/output.js";
+import { MasterChannel } from "./master-channel.js";
 
 /** Without O_NONBLOCK, a named pipe that nobody reads would hold the worker for good. */
 const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NONBLOCK;
@@ -13,9 +13,9 @@ const CLOSE_MS = 30_000;
 
 /** Where a worker's lines go. */
 export class Logs {
-  readonly master = new MasterLine((lines) => (this.stdout ??= new Output()).write(lines));
+  readonly master = new MasterChannel((lines) => (this.stdout ??= new StandardStreams()).write(lines));
   private access: AccessLog | null = null;
-  private stdout: Output | null = null;
+  private stdout: StandardStreams | null = null;
   private file: LogSink | null = null;
   private readonly closing = new Set<LogSink>();
 
@@ -37,7 +37,7 @@ export class Logs {
 
   private openFile(file: string): LogSink {
     return new LogSink(openSync(file, APPEND, 0o640), ({ dropped, cause }) => {
-      this.master.complain("warn", "the access log cannot be written", { file, dropped, cause });
+      this.master.logThrottled("warn", "the access log cannot be written", { file, dropped, cause });
     });
   }
 

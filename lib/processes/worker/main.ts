@@ -2,14 +2,20 @@
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { within } from "../../base/waiting.js";
-import { KeeperLine, PROTOCOL_VERSION, PULSE_MS, type ListenerName, type ToWorker } from "../ipc/worker-messages.js";
+import {
+  KeeperPipe,
+  PROTOCOL_VERSION,
+  HEARTBEAT_MS,
+  type ListenerName,
+  type ToWorker,
+} from "../ipc/worker-messages.js";
 import type { SocketHandle } from "../../transport/transport.js";
 import { VERSION } from "../../version.js";
 import { Logs } from "./logs.js";
 import { Worker } from "./worker.js";
 
 /** How long a worker that is leaving waits for a master that does not read. */
-const LAST_WORDS_MS = 1000;
+const FINAL_FLUSH_MS = 1000;
 
 const logs = new Logs();
 const { master } = logs;
@@ -23,17 +29,17 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
       try {
         worker = new Worker(message.setup, logs);
       } catch (error) {
-        void giveUp(error);
+        void exitWithError(error);
       }
       return;
     case "listen":
       return void worker?.listen(message.name, handle, message.backlog).then(
         () =>
           master.send({ type: "listening", name: message.name, usesIoUring: worker?.transport.usesIoUring ?? false }),
-        (error) => giveUp(error, message.name),
+        (error) => exitWithError(error, message.name),
       );
     case "drain":
-      return drain(message.patience, message.timeout);
+      return drain(message.graceMs, message.timeout);
     case "halt":
       return halt();
     default:
@@ -41,14 +47,14 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
   }
 }
 
-async function giveUp(error: unknown, listener?: ListenerName): Promise<void> {
+async function exitWithError(error: unknown, listener?: ListenerName): Promise<void> {
   const { message, code } = error as NodeJS.ErrnoException;
-  await within(LAST_WORDS_MS, master.sendLast({ type: "fatal", message, code, listener }));
+  await within(FINAL_FLUSH_MS, master.sendLast({ type: "fatal", message, code, listener }));
   process.exit(1);
 }
 
-function drain(patience = 0, timeout?: number): void {
-  worker?.tunnelManager.drain(patience, timeout);
+function drain(graceMs = 0, timeout?: number): void {
+  worker?.tunnelManager.drain(graceMs, timeout);
   worker?.drain("stop");
   void leave();
 }
@@ -70,36 +76,36 @@ async function leave(): Promise<void> {
 function halt(): void {
   if (!worker) process.exit(0);
   const cut = worker.cutAll().catch((error: unknown) => worker?.reportException(error));
-  void within(LAST_WORDS_MS, cut).then(exit);
+  void within(FINAL_FLUSH_MS, cut).then(exit);
 }
 
 async function exit(): Promise<void> {
   if (isExiting) return;
   isExiting = true;
   await logs.flush();
-  if (worker) await within(LAST_WORDS_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
+  if (worker) await within(FINAL_FLUSH_MS, master.sendLast({ type: "report", report: worker.takeReport() }));
   process.exit(0);
 }
 
-function pulse(): void {
+function sendHeartbeat(): void {
   try {
-    writeSync(KeeperLine.Life, `${process.pid}\n`);
+    writeSync(KeeperPipe.Life, `${process.pid}\n`);
   } catch {
     // The keeper is gone, or is not reading.
   }
 }
 
-function onKeeperLineClosed(line: KeeperLine, action: () => void): void {
+function onKeeperPipeClosed(line: KeeperPipe, action: () => void): void {
   new Socket({ fd: line, allowHalfOpen: true }).on("end", action).on("error", action).resume();
 }
 
-onKeeperLineClosed(KeeperLine.Life, halt);
-onKeeperLineClosed(KeeperLine.Retire, () => drain());
-onKeeperLineClosed(KeeperLine.Supersede, supersede);
+onKeeperPipeClosed(KeeperPipe.Life, halt);
+onKeeperPipeClosed(KeeperPipe.Retire, () => drain());
+onKeeperPipeClosed(KeeperPipe.Supersede, supersede);
 process.on("message", (message, handle) => onMessage(message as ToWorker, handle as unknown as SocketHandle));
 process.on("disconnect", () => {
-  setInterval(pulse, PULSE_MS).unref();
-  worker?.onOrphaned();
+  setInterval(sendHeartbeat, HEARTBEAT_MS).unref();
+  worker?.onMasterGone();
 });
-pulse();
+sendHeartbeat();
 master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });

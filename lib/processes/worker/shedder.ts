@@ -6,7 +6,7 @@ import type { Pools } from "../../proxy/upstream/pools.js";
 /** For Node's own descriptors, the logs, and one more round of accepts. */
 const RESERVED_FILES = 64;
 /** A client that has been quiet for less is likely to have its request on the way. */
-const LEAST_QUIET_MS = 500;
+const MIN_QUIET_MS = 500;
 /** Room is made for this share of the limit at once, so that the search is seldom. */
 const SPARE_SHARE = 1 / 32;
 
@@ -15,7 +15,7 @@ export class Shedder {
   private readonly budget: number;
   private readonly spare: number;
   /** After a search that fell short, another at once would find no more. */
-  private readonly restsUntil = { clients: 0, links: 0 };
+  private readonly cooldownUntil = { clients: 0, links: 0 };
 
   constructor(
     private readonly clients: ClientConnections,
@@ -52,18 +52,18 @@ export class Shedder {
   }
 
   private shed(shortOf: "clients" | "links", needed: number): void {
-    if (clock.now < this.restsUntil[shortOf]) return;
+    if (clock.now < this.cooldownUntil[shortOf]) return;
     const wanted = needed + this.spare;
     let closed = this.closeClients("between requests", wanted);
     if (closed < needed && shortOf === "links") closed += this.closeUnused();
     if (closed < needed) closed += this.closeClients("before a request", wanted - closed);
-    if (closed < needed) this.restsUntil[shortOf] = clock.now + TICK_MS / 2;
+    if (closed < needed) this.cooldownUntil[shortOf] = clock.now + TICK_MS / 2;
   }
 
   /** Those that have waited longest go first. */
   private closeClients(idleness: Idleness, most: number): number {
     const isSpare = (one: ClientConnection): boolean =>
-      one.idleness === idleness && clock.now - one.idleSince >= LEAST_QUIET_MS;
+      one.idleness === idleness && clock.now - one.idleSince >= MIN_QUIET_MS;
     const chosen = this.clients.open
       .all()
       .filter(isSpare)

@@ -7,8 +7,8 @@ import { createFilters } from "../../filters/index.js";
 import { FilterChains } from "../../proxy/filter-chains.js";
 import { type DrainReason, ClientConnections, offeredProtocols } from "../../proxy/downstream/client-connections.js";
 import { NewConnection } from "../../proxy/downstream/new-connection.js";
-import type { Question } from "../ipc/explanation.js";
-import type { ListenerName, ToWorker, Vitals, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
+import type { DryRunRequest } from "../ipc/explanation.js";
+import type { ListenerName, ToWorker, ProcessStats, WorkerReport, WorkerSetup } from "../ipc/worker-messages.js";
 import { Limiter } from "../../proxy/limits/limiter.js";
 import type { AccessLog } from "../../observe/access-log.js";
 import { fileLimit } from "../../observe/file-limit.js";
@@ -91,11 +91,11 @@ export class Worker implements Proxy {
         by > 0 ? this.limiter.onTunnelArrived(route, note) : void this.limiter.onTunnelGone(route, note),
     });
     this.configure(setup);
-    const census = {
+    const acceptorHost = {
       connections: () => this.clients.clientCount,
       reportNow: () => this.report(true),
     };
-    this.acceptor = new Acceptor(census, shedder);
+    this.acceptor = new Acceptor(acceptorHost, shedder);
     onEveryTick(() => {
       this.loopDelay.onTick(performance.now());
       this.acceptor.review();
@@ -137,7 +137,7 @@ export class Worker implements Proxy {
     return this.healthyFrom !== null && this.healthyFrom <= monotonicNow() && !this.tunnelManager.isDraining;
   }
 
-  private get vitals(): Vitals {
+  private get stats(): ProcessStats {
     return { memory: residentMemory(), loopDelay: this.loopDelay.worst };
   }
 
@@ -158,13 +158,13 @@ export class Worker implements Proxy {
         return this.changeTable(JSON.parse(message.json) as TableChange[]);
       case "sync":
         this.report(true);
-        return this.logs.master.send({ type: "synced", id: message.id, vitals: this.vitals });
+        return this.logs.master.send({ type: "synced", id: message.id, stats: this.stats });
       case "ticket-keys":
         return this.transport.setTicketKeys(message.keys);
       case "inherit":
       case "dismiss":
       case "spare":
-        return this.tunnelManager.obey(message);
+        return this.tunnelManager.applyOrder(message);
       case "count-requests": {
         const requests = { id: message.id, count: countRequests(this, message.route, message.address) };
         return this.sendReport({ ...this.takeReport(), requests });
@@ -178,7 +178,7 @@ export class Worker implements Proxy {
         return;
       case "share":
         return this.acceptor.setShare(message.ceiling, message.alwaysAccepts);
-      case "rehearse":
+      case "dry-run":
         return this.answer(message.id, message.question);
       case "tails":
         return this.feed.setTails(message.tails);
@@ -201,16 +201,16 @@ export class Worker implements Proxy {
   }
 
   /** No question may cost a worker its connections. */
-  private answer(id: number, question: Question): void {
+  private answer(id: number, question: DryRunRequest): void {
     try {
-      this.logs.master.send({ type: "rehearsed", id, rehearsal: dryRun(this, question) });
+      this.logs.master.send({ type: "dry-run-result", id, result: dryRun(this, question) });
     } catch (error) {
       this.reportException(error);
     }
   }
 
   /** With no master, nobody will raise this worker's share again, or end a tail. */
-  onOrphaned(): void {
+  onMasterGone(): void {
     this.feed.setTails([]);
     this.limiter.standAlone();
     this.acceptor.setShare(null, true);
@@ -244,7 +244,7 @@ export class Worker implements Proxy {
   }
 
   onTunnelClosed(summary: TunnelSummary): void {
-    const { route, kind } = this.counters.tunnels.placeOf(summary.group);
+    const { route, kind } = this.counters.tunnels.describeGroup(summary.group);
     if (kind === "other") summary.closeCode = 0;
     summary.note = this.limiter.onTunnelGone(route, summary.note);
     this.counters.countTunnel(summary);
@@ -257,11 +257,11 @@ export class Worker implements Proxy {
   }
 
   warn(message: string, fields: Record<string, string | number>): void {
-    this.logs.master.complain("warn", message, this.loggable(fields));
+    this.logs.master.logThrottled("warn", message, this.loggable(fields));
   }
 
   inform(message: string, fields: Record<string, string | number>): void {
-    this.logs.master.complain("info", message, this.loggable(fields));
+    this.logs.master.logThrottled("info", message, this.loggable(fields));
   }
 
   private loggable(fields: Record<string, string | number>): Record<string, string | number> {
@@ -271,7 +271,7 @@ export class Worker implements Proxy {
 
   reportException(error: unknown): void {
     const stack = error instanceof Error ? (error.stack ?? error.message) : String(error);
-    this.logs.master.complain("error", "an exception ended an exchange", { error: stack });
+    this.logs.master.logThrottled("error", "an exception ended an exchange", { error: stack });
   }
 
   /** The counts as they stand. Loads that it lists are not listed again until they change. */

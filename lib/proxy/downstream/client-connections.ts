@@ -68,7 +68,7 @@ export class ClientConnections {
   /** For a tunnel that was never joined. */
   abandon({ group, note }: TunnelLabel): void {
     const { limiter, counters } = this.proxy;
-    limiter.onTunnelGone(counters.tunnels.placeOf(group).route, note);
+    limiter.onTunnelGone(counters.tunnels.describeGroup(group).route, note);
     counters.tunnels.abandon(group);
   }
 

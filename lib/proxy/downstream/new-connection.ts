@@ -6,7 +6,7 @@ import type { HandshakeResult } from "../../observe/counters.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED } from "../../base/deadlines.js";
 import { TlsFailure, type TlsReason } from "../../transport/tls-failure.js";
-import { DeafHandler, TLS_UNTRUSTED, type Fault, type Link, type LinkHandler } from "../../transport/transport.js";
+import { NoopHandler, TLS_UNTRUSTED, type Fault, type Link, type LinkHandler } from "../../transport/transport.js";
 import {
   type ClientConnection,
   type DrainReason,
@@ -35,7 +35,7 @@ const enum Expect {
 }
 
 /** A client connection until its first bytes show whose it is, and which downstream it is for. */
-export class NewConnection extends DeafHandler implements ClientConnection {
+export class NewConnection extends NoopHandler implements ClientConnection {
   deadline: number;
   watchSlot = UNWATCHED;
   readonly idleness = "before a request";

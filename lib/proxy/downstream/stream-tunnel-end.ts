@@ -1,10 +1,10 @@
 import type { Side } from "../sides.js";
 import type { TunnelEnd } from "../../transport/script-tunnel.js";
-import { DEAF, type LinkHandler } from "../../transport/transport.js";
+import { NOOP_HANDLER, type LinkHandler } from "../../transport/transport.js";
 
 /** A stream of a multiplexed connection, as the client's end of a tunnel. */
 export class StreamTunnelEnd implements TunnelEnd {
-  handler: LinkHandler = DEAF;
+  handler: LinkHandler = NOOP_HANDLER;
   isOpen = true;
 
   constructor(
@@ -31,14 +31,14 @@ export class StreamTunnelEnd implements TunnelEnd {
   close(): void {
     if (!this.isOpen) return;
     this.isOpen = false;
-    this.handler = DEAF;
+    this.handler = NOOP_HANDLER;
     this.end();
     this.onLetGo(false);
   }
 
   reset(): void {
     this.isOpen = false;
-    this.handler = DEAF;
+    this.handler = NOOP_HANDLER;
     this.onLetGo(true);
   }
 

@@ -2,7 +2,7 @@ import type { Failure } from "../failures.js";
 import type { Proxy } from "../proxy.js";
 import type { Endpoint } from "../../routing/backend.js";
 import type { TlsFailure } from "../../transport/tls-failure.js";
-import { DeafHandler, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "../../transport/transport.js";
+import { NoopHandler, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME } from "../../transport/transport.js";
 import type { Fault, Link, TlsTarget } from "../../transport/transport.js";
 import { isOutOfPorts, isOwnFault, mayLackFamily, sourcesFor } from "./sources.js";
 
@@ -21,7 +21,7 @@ export interface DialCaller {
 }
 
 /** Connects to an endpoint, trying each of its addresses in turn. The caller hears later, unless it cancels. */
-export class Dial extends DeafHandler {
+export class Dial extends NoopHandler {
   private readonly ips: readonly string[];
   private readonly first: number;
   private readonly tls: TlsTarget | null;

@@ -8,9 +8,9 @@ const MOST_CHARACTERS = 1024 * 1024;
 export type Unsaved = { lines: string } | "lost" | null;
 
 export interface Keeper {
-  readonly inheritance: { unsaved?: Unsaved };
+  readonly masterState: { unsaved?: Unsaved };
   /** Settles once the inheritance is on its way. */
-  remember(): Promise<void>;
+  saveState(): Promise<void>;
 }
 
 /** Whether a table that lacked this fact could send a request where it must not go. */
@@ -29,22 +29,22 @@ export class UnsavedChanges {
 
   /** The journal on the disk is not safe to use by itself. */
   get exist(): boolean {
-    return (this.keeper.inheritance.unsaved ?? null) !== null;
+    return (this.keeper.masterState.unsaved ?? null) !== null;
   }
 
   /** There were too many to keep, so the journal cannot be made good. */
   get areLost(): boolean {
-    return this.keeper.inheritance.unsaved === "lost";
+    return this.keeper.masterState.unsaved === "lost";
   }
 
   get facts(): Fact[] {
-    const { unsaved } = this.keeper.inheritance;
+    const { unsaved } = this.keeper.masterState;
     if (!unsaved || unsaved === "lost") return [];
     return unsaved.lines.split("\n").flatMap((line) => (line === "" ? [] : (readFact(line) ?? [])));
   }
 
   add(facts: Fact[]): void {
-    const { unsaved } = this.keeper.inheritance;
+    const { unsaved } = this.keeper.masterState;
     if (unsaved === "lost") return;
     const lines = (unsaved?.lines ?? "") + facts.map(writeFact).join("");
     this.set(lines.length > MOST_CHARACTERS ? "lost" : { lines });
@@ -59,7 +59,7 @@ export class UnsavedChanges {
   }
 
   private set(unsaved: Unsaved): void {
-    this.keeper.inheritance.unsaved = unsaved;
+    this.keeper.masterState.unsaved = unsaved;
     this.hasNews = true;
     if (!this.isSending) void this.send();
   }
@@ -68,7 +68,7 @@ export class UnsavedChanges {
     this.isSending = true;
     while (this.hasNews) {
       this.hasNews = false;
-      await this.keeper.remember();
+      await this.keeper.saveState();
     }
     this.isSending = false;
   }

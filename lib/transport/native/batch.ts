@@ -3,7 +3,7 @@
 import { getSystemErrorName } from "node:util";
 import type { Addon } from "../addon.js";
 import { STALLED, TLS_FAILED, TLS_REFUSED, TLS_UNTRUSTED, TLS_WRONG_NAME, type Fault } from "../transport.js";
-import { DISMISSALS, type TunnelLabel, type TunnelSummary } from "../tunnels.js";
+import { CLOSE_REASONS, type TunnelLabel, type TunnelSummary } from "../tunnels.js";
 
 export const enum Event {
   Accepted,
@@ -54,7 +54,7 @@ export function readTunnelSummary(arena: Buffer, start: number, end: number): Tu
   return {
     note: arena.latin1Slice(start + 9 * 8, end),
     endedBy: ender === 0 ? "client" : ender === 1 ? "backend" : "router",
-    dismissal: ender < 2 ? null : DISMISSALS[ender - 2],
+    closeReason: ender < 2 ? null : CLOSE_REASONS[ender - 2],
     fault: number(1) === 0 ? null : faultOf(number(1)),
     duration: number(2),
     closeCode: number(3),

@@ -5,7 +5,7 @@ import { Command, Layout, type CommandQueue } from "./batch.js";
 /** The id of a link that JavaScript has let go of. The addon never gives it out, and ignores commands for it. */
 export const GONE = -1;
 
-export interface LinkHost {
+export interface NativeLinkHost {
   readonly addon: Addon;
   readonly commands: CommandQueue;
   /** By slot. */
@@ -14,7 +14,7 @@ export interface LinkHost {
 
 export class NativeLink implements Link {
   constructor(
-    private readonly host: LinkHost,
+    private readonly host: NativeLinkHost,
     public id: number,
     public handler: LinkHandler,
   ) {

@@ -4,16 +4,16 @@ import type { Addon } from "../addon.js";
 import { clock } from "../../base/clock.js";
 import { onEveryTick } from "../../base/ticks.js";
 import { TlsFailure } from "../tls-failure.js";
-import { DEAF, TLS_WRONG_NAME } from "../transport.js";
+import { NOOP_HANDLER, TLS_WRONG_NAME } from "../transport.js";
 import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
 import type { StallLimits, TlsTarget, Transport, TunnelSide } from "../transport.js";
 import type { TunnelLabel, TunnelListener } from "../tunnels.js";
 import { Command, CommandQueue, Event, Layout, faultOf, readTunnelSummary } from "./batch.js";
-import { GONE, NativeLink, type LinkHost } from "./link.js";
+import { GONE, NativeLink, type NativeLinkHost } from "./link.js";
 import { NativeTunnels } from "./native-tunnels.js";
 
 /** The addon keeps one reactor for its thread, so a process can have only one of these. */
-export class NativeTransport implements Transport, LinkHost {
+export class NativeTransport implements Transport, NativeLinkHost {
   readonly name = "native";
   readonly usesIoUring: boolean;
   readonly commands: CommandQueue;
@@ -87,11 +87,11 @@ export class NativeTransport implements Transport, LinkHost {
           );
     return typeof id === "number"
       ? new NativeLink(this, id, handler)
-      : this.stillborn(handler, faultOf(id.fault), target);
+      : this.failedLink(handler, faultOf(id.fault), target);
   }
 
   /** A link whose connect failed at once. Its handler hears of it later, as of any other failure. */
-  private stillborn(handler: LinkHandler, fault: Fault, target: TlsTarget | null): Link {
+  private failedLink(handler: LinkHandler, fault: Fault, target: TlsTarget | null): Link {
     const link = new NativeLink(this, GONE, handler);
     const report = setImmediate(() => {
       try {
@@ -189,7 +189,7 @@ export class NativeTransport implements Transport, LinkHost {
       case Event.Accepted: {
         const onAccept = this.acceptHandlers[arena[start]];
         return onAccept(
-          new NativeLink(this, id, DEAF),
+          new NativeLink(this, id, NOOP_HANDLER),
           arena.latin1Slice(start + 3, end),
           arena.readUInt16BE(start + 1),
         );

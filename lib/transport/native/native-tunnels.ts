@@ -1,8 +1,8 @@
 import type { TunnelSide } from "../transport.js";
-import { DISMISSALS, type DismissalOrder, type Dismissed, type MovedLabel, type PingTimes } from "../tunnels.js";
+import { CLOSE_REASONS, type CloseOrder, type CloseCounts, type MovedLabel, type PingTimes } from "../tunnels.js";
 import type { TunnelLabel, TunnelListener, TunnelMover, Tunnels, TunnelSummary, TunnelTraffic } from "../tunnels.js";
 import { Command } from "./batch.js";
-import type { LinkHost, NativeLink } from "./link.js";
+import type { NativeLinkHost, NativeLink } from "./link.js";
 
 /** The tunnels in the addon, of which JavaScript keeps only the number. */
 export class NativeTunnels implements Tunnels, TunnelMover {
@@ -10,7 +10,7 @@ export class NativeTunnels implements Tunnels, TunnelMover {
   private packed = 0;
 
   constructor(
-    private readonly host: LinkHost,
+    private readonly host: NativeLinkHost,
     private readonly listener: TunnelListener,
   ) {}
 
@@ -43,14 +43,14 @@ export class NativeTunnels implements Tunnels, TunnelMover {
     return this.host.addon.takePings();
   }
 
-  dismiss(orders: DismissalOrder[]): Dismissed[] {
+  beginClose(orders: CloseOrder[]): CloseCounts[] {
     this.host.commands.flush();
     return this.host.addon
-      .dismiss(orders.map((order) => ({ ...order, reason: DISMISSALS.indexOf(order.reason) })))
+      .dismiss(orders.map((order) => ({ ...order, reason: CLOSE_REASONS.indexOf(order.reason) })))
       .map(([closed, left]) => ({ closed, left }));
   }
 
-  finishDismissed(): void {
+  finishClosing(): void {
     this.host.addon.finishDismissed();
   }
 

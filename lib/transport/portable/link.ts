@@ -3,14 +3,14 @@ import { TLSSocket } from "node:tls";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED, type Deadlines, type Timed } from "../../base/deadlines.js";
 import { TlsFailure } from "../tls-failure.js";
-import { DEAF, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED } from "../transport.js";
+import { NOOP_HANDLER, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED } from "../transport.js";
 import type { Fault, Link, LinkHandler, RelayProgress, StallLimits } from "../transport.js";
 import { plainAddress } from "./addresses.js";
 import { LONG_READ, type ReadBudget } from "./fairness.js";
 import { canReset, closeByReset, surviveWriteErrors, wasReset } from "./internals.js";
 import { tlsFailureOf } from "./openssl-errors.js";
 
-export interface LinkHost {
+export interface PortableLinkHost {
   readonly deadlines: Deadlines;
   readonly stallLimits: StallLimits;
   readonly readBudget: ReadBudget;
@@ -52,7 +52,7 @@ export class PortableLink implements Link, Timed {
   private lingerEnd = 0;
 
   constructor(
-    private readonly host: LinkHost,
+    private readonly host: PortableLinkHost,
     private readonly socket: Socket,
     private readonly side: "client" | "backend",
     public handler: LinkHandler,
@@ -255,7 +255,7 @@ export class PortableLink implements Link, Timed {
   }
 
   close(): void {
-    if (!this.letGo("closing")) return;
+    if (!this.detach("closing")) return;
     if (this.stream.writableLength === 0 && this.stream === this.socket) this.socket.destroy();
     else this.stream.destroySoon();
     if (this.socket.destroyed) this.uncount();
@@ -264,7 +264,7 @@ export class PortableLink implements Link, Timed {
 
   linger(): void {
     if (this.readEnded) return this.close();
-    if (!this.letGo("lingering")) return;
+    if (!this.detach("lingering")) return;
     this.lingerEnd = clock.now + LINGER_TOTAL_MS;
     this.stream.end();
     this.watch();
@@ -279,13 +279,13 @@ export class PortableLink implements Link, Timed {
   }
 
   reset(): void {
-    if (this.letGo("closed")) this.destroy();
+    if (this.detach("closed")) this.destroy();
   }
 
-  private letGo(state: PortableLink["state"]): boolean {
+  private detach(state: PortableLink["state"]): boolean {
     if (this.state !== "open") return false;
     this.state = state;
-    this.handler = DEAF;
+    this.handler = NOOP_HANDLER;
     this.mayStall = false;
     this.stopRelay();
     this.updateFlow();
@@ -308,7 +308,7 @@ export class PortableLink implements Link, Timed {
     this.stopRelay();
     this.feeder?.stopRelay();
     const { handler } = this;
-    const wasOpen = this.letGo("closed");
+    const wasOpen = this.detach("closed");
     this.destroy();
     if (wasOpen) this.emit((last) => last.onFault(fault, tls), handler);
   }

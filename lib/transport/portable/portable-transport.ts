@@ -4,20 +4,20 @@ import type { BackendTls, ServerTls, TicketKeys } from "../../config/tls-setting
 import { clock } from "../../base/clock.js";
 import { Deadlines } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../script-tunnels.js";
-import { DEAF } from "../transport.js";
+import { NOOP_HANDLER } from "../transport.js";
 import type { AcceptHandler, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
 import type { StallLimits, TlsTarget, Transport, TunnelSide } from "../transport.js";
 import type { TunnelLabel, TunnelListener } from "../tunnels.js";
 import { connectTo, plainAddress, SOCKET_OPTIONS } from "./addresses.js";
 import { ReadBudget } from "./fairness.js";
 import { resumeAccepting, stopAccepting } from "./internals.js";
-import { PortableLink, type LinkHost } from "./link.js";
+import { PortableLink, type PortableLinkHost } from "./link.js";
 import { TlsAcceptor } from "./tls-acceptor.js";
 import { TlsDialler } from "./tls-dialler.js";
 
 const KEEPALIVE_AFTER_MS = 60_000;
 
-export class PortableTransport implements Transport, LinkHost {
+export class PortableTransport implements Transport, PortableLinkHost {
   readonly name = "portable";
   readonly usesIoUring = false;
   readonly deadlines = new Deadlines();
@@ -59,7 +59,7 @@ export class PortableTransport implements Transport, LinkHost {
     const { remoteAddress, remotePort } = socket;
     if (remoteAddress === undefined || remotePort === undefined) return void socket.destroy();
     clock.update();
-    const link = new PortableLink(this, socket, "client", DEAF);
+    const link = new PortableLink(this, socket, "client", NOOP_HANDLER);
     onAccept(link, plainAddress(remoteAddress), remotePort);
   }
 

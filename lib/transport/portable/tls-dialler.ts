@@ -25,14 +25,14 @@ export class TlsDialler {
         : (this.backendContext ??= this.contextOf(this.tls.identity)),
       servername: isIP(name) ? undefined : name,
       ALPNProtocols: offersHttp2 ? ["h2", "http/1.1"] : ["http/1.1"],
-      // `judge` does both, since Node would drop the certificate before it could be named.
+      // `verifyPeer` does both, since Node would drop the certificate before it could be named.
       rejectUnauthorized: false,
       checkServerIdentity: () => undefined,
     });
     return new Promise((resolve, reject) => {
       secured.on("error", (error: Error) => reject(tlsFailureOf(error)));
       secured.once("secureConnect", () => {
-        const failure = isUnverified ? null : judge(secured, name);
+        const failure = isUnverified ? null : verifyPeer(secured, name);
         if (failure === null) resolve(secured);
         else secured.destroy(failure);
       });
@@ -44,7 +44,7 @@ export class TlsDialler {
   }
 }
 
-function judge(secured: TLSSocket, name: string): TlsFailure | null {
+function verifyPeer(secured: TLSSocket, name: string): TlsFailure | null {
   if (!secured.authorized) return refusalOf(secured);
   const certificate = secured.getPeerCertificate().raw;
   return holdsName(certificate, name) ? null : new TlsFailure({ reason: "name", detail: name, certificate });

@@ -1,8 +1,8 @@
-import { DEAF } from "#lib/transport/transport";
+import { NOOP_HANDLER } from "#lib/transport/transport";
 
 /** A link with no socket behind it. It keeps what is written, one character a byte. */
 export class MemoryLink {
-  handler = DEAF;
+  handler = NOOP_HANDLER;
   written = "";
   isClosed = false;
   isPaused = false;

@@ -19,13 +19,13 @@ async function open(publish = () => {}) {
 t.test("a change that a new master hears before it has read its inheritance loses no mark", async (t) => {
   const { table, settings, register } = await open();
   const marks = [["a.test", "10.0.0.1:1", null]];
-  const inheritance = { drains: { marks, closings: [] } };
-  const workers = { reportListeners: [], briefings: [] };
-  const drains = new Drains({ table, workers, inheritance, settings: () => settings, remember: async () => {} });
+  const masterState = { drains: { marks, closings: [] } };
+  const workers = { reportListeners: [], initialMessages: [] };
+  const drains = new Drains({ table, workers, masterState, settings: () => settings, saveState: async () => {} });
   register(["a.test"], 1);
   // It writes out whatever was waiting to be remembered.
   drains.stop();
-  t.same(inheritance.drains.marks, marks);
+  t.same(masterState.drains.marks, marks);
 });
 
 t.test(
@@ -69,9 +69,9 @@ t.test(
 
 t.test("with an endpoint drained, a change goes through neither the route nor the marks", async (t) => {
   const { table, settings, register } = await open();
-  const inheritance = {};
-  const workers = { reportListeners: [], briefings: [] };
-  const drains = new Drains({ table, workers, inheritance, settings: () => settings, remember: async () => {} });
+  const masterState = {};
+  const workers = { reportListeners: [], initialMessages: [] };
+  const drains = new Drains({ table, workers, masterState, settings: () => settings, saveState: async () => {} });
   for (const port of [1, 2, 3]) register(["a.test"], port);
   table.withheld.hold("a.test", "10.0.0.1:1");
   drains.start();
@@ -79,10 +79,10 @@ t.test("with an endpoint drained, a change goes through neither the route nor th
 
   const passes = [];
   const route = table.registry.routes.get("a.test");
-  const { marks } = inheritance.drains;
+  const { marks } = masterState.drains;
   const endpoints = route.endpoints.bind(route);
   route.endpoints = () => passes.push("route") && endpoints();
-  Object.defineProperty(inheritance.drains, "marks", { get: () => passes.push("marks") && marks });
+  Object.defineProperty(masterState.drains, "marks", { get: () => passes.push("marks") && marks });
   table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:2" });
   t.same(passes, []);
 });
@@ -90,8 +90,8 @@ t.test("with an endpoint drained, a change goes through neither the route nor th
 t.test("a mark that an earlier release made on an escaped path still holds", async (t) => {
   const { table, settings, register } = await open();
   register(["a.test/%7eann"], 1);
-  const inheritance = { drains: { marks: [["a.test/%7eann", "10.0.0.1:1", null]], closings: [] } };
-  const workers = { reportListeners: [], briefings: [] };
-  new Drains({ table, workers, inheritance, settings: () => settings, remember: async () => {} }).start();
+  const masterState = { drains: { marks: [["a.test/%7eann", "10.0.0.1:1", null]], closings: [] } };
+  const workers = { reportListeners: [], initialMessages: [] };
+  new Drains({ table, workers, masterState, settings: () => settings, saveState: async () => {} }).start();
   t.ok(table.withheld.has("a.test/~ann", "10.0.0.1:1"));
 });

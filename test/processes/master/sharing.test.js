@@ -1,24 +1,28 @@
 import t from "tap";
 import { Backoff } from "#lib/processes/ipc/children";
-import { Loads, shareOut } from "#lib/processes/master/workers/sharing";
+import { Loads, acceptShares } from "#lib/processes/master/workers/sharing";
 
 const able = (connections) => ({ connections, eligible: true });
 const unable = (connections) => ({ connections, eligible: false });
 
 t.test("the least loaded worker always accepts, and sets the others' ceiling", async (t) => {
-  t.strictSame(shareOut([able(1500), able(1000), unable(0)]), [
+  t.strictSame(acceptShares([able(1500), able(1000), unable(0)]), [
     { ceiling: 1128, alwaysAccepts: false },
     { ceiling: 1128, alwaysAccepts: true },
     { ceiling: 1128, alwaysAccepts: false },
   ]);
-  t.strictSame(shareOut([able(1001), able(1500)]), shareOut([able(1000), able(1400)]), "a small move is no news");
+  t.strictSame(
+    acceptShares([able(1001), able(1500)]),
+    acceptShares([able(1000), able(1400)]),
+    "a small move is no news",
+  );
 });
 
 t.test("a worker with nobody to leave connections to has no ceiling", async (t) => {
   const unlimited = { ceiling: null, alwaysAccepts: true };
-  t.strictSame(shareOut([able(9000)]), [unlimited]);
-  t.strictSame(shareOut([able(9000), unable(5)])[0], unlimited);
-  t.strictSame(shareOut([unable(1), unable(2)]), [unlimited, unlimited]);
+  t.strictSame(acceptShares([able(9000)]), [unlimited]);
+  t.strictSame(acceptShares([able(9000), unable(5)])[0], unlimited);
+  t.strictSame(acceptShares([unable(1), unable(2)]), [unlimited, unlimited]);
 });
 
 t.test("a worker is told the others' loads, less those of one that died", async (t) => {

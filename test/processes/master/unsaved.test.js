@@ -28,8 +28,8 @@ function breakDisk(t, code) {
 function keeper() {
   let held = "{}";
   return function next() {
-    const inheritance = JSON.parse(held);
-    return { inheritance, remember: async () => void (held = JSON.stringify(inheritance)) };
+    const masterState = JSON.parse(held);
+    return { masterState, saveState: async () => void (held = JSON.stringify(masterState)) };
   };
 }
 

@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import t from "tap";
 import { HandoverSender } from "#lib/processes/worker/tunnels/handover-sender";
-import { HANDOVER, Wire } from "#lib/processes/worker/tunnels/handover";
+import { HANDOVER, JsonLines } from "#lib/processes/worker/tunnels/handover";
 import { HandoverReceiver } from "#lib/processes/worker/tunnels/handover-receiver";
 import { temporaryDirectory } from "../../../testkit/files.js";
 import { assertOpen, clientFrame, OPCODE, serverFrame } from "../../../testkit/frames.js";
@@ -24,22 +24,22 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
   const arrived = [];
   let hasRoom = true;
   const onArrived = (tunnel) => (arrived.push(tunnel), 7);
-  const taker = new HandoverReceiver(
+  const receiver = new HandoverReceiver(
     mover,
     { directory, generation: 2 },
     { hasRoom: () => hasRoom, onArrived, onFailure: t.error },
   );
-  t.teardown(() => [rig.listener, taker].forEach((one) => one.close()));
+  t.teardown(() => [rig.listener, receiver].forEach((one) => one.close()));
   t.afterEach(() => eventually(() => rig.transport.openLinks() === 0, "every link to close"));
 
   /** The tunnels come back to this transport, so it stops at the first offer that is taken. */
-  async function give({ movesTls = true, into = directory } = {}) {
-    const host = { placeOf: () => PLACE, onLeft: () => (giver.isHalted = true) };
-    const giver = new HandoverSender(mover, { directory: into, generation: 1 }, host);
+  async function offerAll({ movesTls = true, into = directory } = {}) {
+    const host = { describeGroup: () => PLACE, onLeft: () => (sender.isHalted = true) };
+    const sender = new HandoverSender(mover, { directory: into, generation: 1 }, host);
     arrived.length = 0;
-    await giver.give(movesTls);
-    await eventually(() => arrived.length === giver.moved, "the tunnels to be adopted");
-    return giver;
+    await sender.offerAll(movesTls);
+    await eventually(() => arrived.length === sender.moved, "the tunnels to be adopted");
+    return sender;
   }
 
   function finish({ client, backend }) {
@@ -59,14 +59,14 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
       client.pause();
       backend.write(flood);
       await eventually(() => tunnels.takeTraffic().length === 0 && backend.socket.writableLength > 0, "a blockage");
-      for (let move = 0; move < 3; move++) t.equal((await give()).moved, 1);
+      for (let move = 0; move < 3; move++) t.equal((await offerAll()).moved, 1);
       t.same(arrived, [{ ...PLACE, note: "the note" }]);
 
       client.resume();
       client.end(pong.slice(9), clientFrame("last"));
       t.ok((await client.read(flood.length)) === flood);
       t.equal(await backend.readToEnd(), clientFrame("last"));
-      t.equal((await give()).moved, 1, "and again when it is half closed");
+      t.equal((await offerAll()).moved, 1, "and again when it is half closed");
       backend.end(serverFrame("bye"));
       t.equal(await client.readToEnd(), serverFrame("bye"));
       t.has(await rig.nextSummary(), { group: 7, note: "the note", endedBy: "client", framesIn: 2, framesOut: 2 });
@@ -80,12 +80,12 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
     tunnels.setPings(NO_PINGS);
     dead.client.write(clientFrame(payload, { opcode: OPCODE.pong }), clientFrame("seen"));
     await readFrame(dead.backend);
-    t.equal((await give()).moved, 2);
+    t.equal((await offerAll()).moved, 2);
     tunnels.setPings({ interval: 1, timeout: 100 });
-    t.has(await finish(await dead.client.ended().then(() => dead)), { dismissal: "unanswered" });
+    t.has(await finish(await dead.client.ended().then(() => dead)), { closeReason: "unanswered" });
     for (let pings = 0; pings < 3; pings++) t.has(await readFrame(mute.client), { opcode: OPCODE.ping });
     tunnels.setPings(NO_PINGS);
-    t.has(await finish(mute), { dismissal: null });
+    t.has(await finish(mute), { closeReason: null });
   });
 
   t.test("TLS 1.2 stays, and TLS 1.3 too when that is turned off", async (t) => {
@@ -97,7 +97,7 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
         { movable: 0, heldByTls: 2 },
       ],
     );
-    t.equal((await give({ movesTls: false })).moved, 0);
+    t.equal((await offerAll({ movesTls: false })).moved, 0);
     for (const pair of pairs) await finish(pair);
   });
 
@@ -105,18 +105,18 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
     const pair = await openTunnel(rig, { tls: "TLSv1.3" });
     const stillOpen = () => assertOpen(t, { client: pair.client, peer: pair.backend });
     hasRoom = false;
-    t.has(await give(), { moved: 0, refusal: "the new worker is at its file limit" });
+    t.has(await offerAll(), { moved: 0, refusal: "the new worker is at its file limit" });
     await stillOpen();
 
     const into = temporaryDirectory();
     writeFileSync(join(into, "9-1"), "left by a worker that was killed");
-    t.has(await give({ into }), { moved: 0, refusal: "no newer worker takes tunnels" });
+    t.has(await offerAll({ into }), { moved: 0, refusal: "no newer worker takes tunnels" });
 
     const stranger = createServer((socket) =>
-      new Wire(socket).send({ format: "router2g-handover", versions: [2], ticket: 1 }),
+      new JsonLines(socket).send({ format: "router2g-handover", versions: [2], ticket: 1 }),
     );
     await once(stranger.listen(join(into, "3-1")), "listening");
-    t.has(await give({ into }), { moved: 0, refusal: "the new release cannot read version 1 of the handover" });
+    t.has(await offerAll({ into }), { moved: 0, refusal: "the new release cannot read version 1 of the handover" });
     stranger.close();
     await stillOpen();
     t.has(await finish(pair), { group: 1 });
@@ -127,14 +127,14 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
     const backends = await Promise.all(Array.from({ length: 100 }, () => rig.backend()));
     for (const backend of backends) pairs.push(await openTunnel(rig, { backend }));
     hasRoom = true;
-    t.equal((await give()).moved, 100);
+    t.equal((await offerAll()).moved, 100);
 
     const into = temporaryDirectory();
-    const silent = createServer((socket) => new Wire(socket).send({ ...HANDOVER, versions: [1], ticket: 8 }));
+    const silent = createServer((socket) => new JsonLines(socket).send({ ...HANDOVER, versions: [1], ticket: 8 }));
     await once(silent.listen(join(into, "3-1")), "listening");
     t.teardown(() => silent.close());
     mover.openInbox(join(into, "3-1.fd"));
-    t.has(await give({ into }), { moved: 0, refusal: "a new worker did not answer" });
+    t.has(await offerAll({ into }), { moved: 0, refusal: "a new worker did not answer" });
     mover.stage(8, Buffer.alloc(0));
     await assertOpen(t, { client: pairs[0].client, peer: pairs[0].backend });
     await Promise.all(pairs.map(finish));
@@ -154,9 +154,9 @@ t.test("the handover", { skip: TRANSPORTS[0].skip }, async (t) => {
       [{}, /^a new worker did not answer$/],
     ];
     for (const [change, cause] of cases) {
-      const giving = give({ into });
+      const giving = offerAll({ into });
       const [socket] = await once(stranger, "connection");
-      const wire = new Wire(socket);
+      const wire = new JsonLines(socket);
       await wire.send({ format: "router2g-handover", versions: [1], ticket: 9, ...change });
       if (await wire.next()) await wire.send({ refusal: { code: 1 } });
       t.match((await giving).refusal, cause, JSON.stringify(change));

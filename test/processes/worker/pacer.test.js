@@ -1,6 +1,6 @@
 import t from "tap";
 import { TunnelCounters } from "#lib/observe/tunnel-counters";
-import { Pacer } from "#lib/processes/worker/tunnels/pacer";
+import { ClosePacer } from "#lib/processes/worker/tunnels/close-pacer";
 
 const AT = { route: "a.test", address: "10.0.0.1:80" };
 
@@ -15,13 +15,13 @@ function stage() {
       const found = list.filter((group) => groups.includes(group));
       for (const group of found.slice(0, count)) {
         list.splice(list.indexOf(group), 1);
-        closes.push({ now, reason, ...counters.placeOf(group) });
+        closes.push({ now, reason, ...counters.describeGroup(group) });
         counters.abandon(group);
       }
       return { closed: Math.min(count, found.length), left: Math.max(found.length - count, 0) };
     });
-  const pacer = new Pacer(
-    lists.map((list) => ({ dismiss: dismissIn(list) })),
+  const pacer = new ClosePacer(
+    lists.map((list) => ({ beginClose: dismissIn(list) })),
     counters,
   );
   return {

@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import t from "tap";
 import { fromNote } from "#lib/observe/access-entry";
-import { Wire } from "#lib/processes/worker/tunnels/handover";
+import { JsonLines } from "#lib/processes/worker/tunnels/handover";
 import { HandoverReceiver } from "#lib/processes/worker/tunnels/handover-receiver";
 import { ROOT, temporaryDirectory } from "../../../testkit/files.js";
 import { TRANSPORTS } from "../../../testkit/transports.js";
@@ -18,15 +18,15 @@ t.test("tunnels in version 1 of the handover are taken, and go on", { skip: TRAN
   const { mover } = rig.transport;
   const directory = temporaryDirectory();
   const host = { hasRoom: () => true, onArrived: () => 7, onFailure: t.error };
-  const taker = new HandoverReceiver(mover, { directory, generation: 2 }, host);
-  t.teardown(() => [rig.listener, taker].forEach((one) => one.close()));
+  const receiver = new HandoverReceiver(mover, { directory, generation: 2 }, host);
+  t.teardown(() => [rig.listener, receiver].forEach((one) => one.close()));
   const socket = join(directory, `2-${process.pid}`);
 
   for (const [name, { offer, clientSendsNext, backendGetsNext }] of Object.entries(OFFERS)) {
     await t.test(name, async (t) => {
       // A new tunnel supplies the sockets that the old records describe.
       const { client, backend } = await openTunnel(rig);
-      const wire = new Wire(connect(socket));
+      const wire = new JsonLines(connect(socket));
       const { format, versions, ticket } = await wire.next();
       t.same([format, versions.includes(1)], ["router2g-handover", true]);
       mover.pack(1, true);

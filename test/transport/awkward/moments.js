@@ -21,7 +21,7 @@ const ON_LINKS = {
   end: (side) => side.call("end"),
   ...BY_PEERS,
 };
-const ON_TUNNELS = { dismiss: (_side, scene) => scene.dismiss(), ...BY_PEERS };
+const ON_TUNNELS = { beginClose: (_side, scene) => scene.beginClose(), ...BY_PEERS };
 
 // Node itself crashes if a peer is reset from inside a callback of its handshake, so those moments come a turn later.
 const WHILE_OPENING = {
@@ -134,7 +134,7 @@ const AROUND_A_JOIN = {
   },
   async "while a tunnel is dismissed"(scene, strike) {
     scene.join();
-    scene.dismiss();
+    scene.beginClose();
     strike();
   },
 };

@@ -136,9 +136,9 @@ export class Scene {
     this.transport.join(client, backend, { group: this.group, hasFrames: true, note: "" });
   }
 
-  dismiss() {
+  beginClose() {
     this.isDismissed = true;
-    this.transport.tunnels.dismiss([{ groups: [this.group], count: 1, reason: "drain" }]);
+    this.transport.tunnels.beginClose([{ groups: [this.group], count: 1, reason: "drain" }]);
   }
 
   /** With `peersLeave`, the links must notice that and end. Otherwise the links close, and the peers must notice. */

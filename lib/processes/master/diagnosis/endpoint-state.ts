@@ -1,7 +1,7 @@
 import type { EndpointState } from "../../ipc/explanation.js";
 import type { AbandonedWait } from "../../../observe/long-waits.js";
 import { isFailure } from "../../../observe/request-event.js";
-import type { FeedReport, Trouble } from "../../../observe/request-feed.js";
+import type { FeedReport, EndpointFailure } from "../../../observe/request-feed.js";
 import { Column, type Counts, NONE } from "../../../observe/counters.js";
 import { Latest } from "../../../registry/latest.js";
 import { HangDetector, isAnswer, NOT_ANSWERING, type SlowResources } from "./hang-detector.js";
@@ -9,9 +9,9 @@ import { HangDetector, isAnswer, NOT_ANSWERING, type SlowResources } from "./han
 export type { EndpointState };
 
 /** Endpoints come and go, so those that failed longest ago are forgotten. */
-const MOST_REMEMBERED = 20_000;
+const MAX_REMEMBERED = 20_000;
 
-const UNTROUBLED: EndpointState = Object.freeze({
+const SERVING: EndpointState = Object.freeze({
   state: "serving",
   cause: null,
   detail: "",
@@ -22,8 +22,8 @@ const UNTROUBLED: EndpointState = Object.freeze({
 
 /** For the next master. It is part of the bequest's format. */
 export interface SavedEndpointStates {
-  failing: Map<string, Trouble>;
-  recovered: Map<string, Trouble>;
+  failing: Map<string, EndpointFailure>;
+  recovered: Map<string, EndpointFailure>;
   down: Map<string, EndpointState>;
   slowResources: SlowResources;
 }
@@ -31,8 +31,8 @@ export interface SavedEndpointStates {
 /** What the workers have lately seen of each endpoint, by its address. */
 export class EndpointStates {
   /** Those that have not answered since. */
-  private readonly failing = new Latest<Trouble>(MOST_REMEMBERED);
-  private readonly recovered = new Latest<Trouble>(MOST_REMEMBERED);
+  private readonly failing = new Latest<EndpointFailure>(MAX_REMEMBERED);
+  private readonly recovered = new Latest<EndpointFailure>(MAX_REMEMBERED);
   /** Those that fail their health checks, whatever requests say of them. */
   private readonly down = new Map<string, EndpointState>();
   /** Why the last master had them down. The health checks say which still are. */
@@ -43,11 +43,11 @@ export class EndpointStates {
   constructor(private readonly workerCount: () => number) {}
 
   stateOf(address: string): EndpointState {
-    const verdict = this.down.get(address);
-    if (verdict !== undefined) return verdict;
-    const trouble = this.failing.get(address) ?? this.recovered.get(address);
-    if (trouble === undefined) return UNTROUBLED;
-    const { cause, detail, status, time } = trouble;
+    const down = this.down.get(address);
+    if (down !== undefined) return down;
+    const failure = this.failing.get(address) ?? this.recovered.get(address);
+    if (failure === undefined) return SERVING;
+    const { cause, detail, status, time } = failure;
     const rests = [...this.restsByWorker.values()].flatMap((ofWorker) => ofWorker.get(address) ?? []);
     const isPassedOver = rests.length > 0 && rests.length >= this.workerCount();
     const state = this.failing.has(address) ? "failing" : isPassedOver ? "resting" : "serving";
@@ -59,7 +59,7 @@ export class EndpointStates {
     this.formerlyDown.delete(address);
     this.down.set(
       address,
-      inherited ?? { ...UNTROUBLED, state: "failing", cause: "check_failed", detail, time: Date.now() },
+      inherited ?? { ...SERVING, state: "failing", cause: "check_failed", detail, time: Date.now() },
     );
   }
 
@@ -69,13 +69,13 @@ export class EndpointStates {
 
   onFeed(pid: number, { troubles, rests }: FeedReport): void {
     if (rests) this.restsByWorker.set(pid, rests);
-    for (const [address, trouble] of troubles) this.setFailing(address, trouble);
+    for (const [address, failure] of troubles) this.setFailing(address, failure);
   }
 
   /** Call it after `onCounts` of the same report. */
   onAbandoned(wait: AbandonedWait): void {
-    const trouble = this.hangs.onAbandoned(wait);
-    if (trouble) this.setFailing(wait.address, trouble);
+    const failure = this.hangs.onAbandoned(wait);
+    if (failure) this.setFailing(wait.address, failure);
   }
 
   /** Answers are read from the counts, so that a request which goes well does no work for this. */
@@ -86,14 +86,14 @@ export class EndpointStates {
     for (let at = 0; at < rows.length; at += Column.Width) {
       if (rows[at + Column.Endpoint] === NONE) continue;
       const { address } = endpoints[rows[at + Column.Endpoint]];
-      const trouble = this.failing.get(address);
+      const failure = this.failing.get(address);
       // The last answers of an instance that was killed are in the same report as its first failure.
-      if (trouble === undefined || (trouble.isGrave && countedFrom < trouble.time)) continue;
+      if (failure === undefined || (failure.isGrave && countedFrom < failure.time)) continue;
       const status = rows[at + Column.Status];
-      const endsHang = trouble.cause === NOT_ANSWERING && isAnswer(status);
+      const endsHang = failure.cause === NOT_ANSWERING && isAnswer(status);
       if (!endsHang && isFailure({ cause: causes[rows[at + Column.Cause]], status })) continue;
       this.failing.delete(address);
-      this.recovered.set(address, trouble);
+      this.recovered.set(address, failure);
     }
   }
 
@@ -109,14 +109,14 @@ export class EndpointStates {
   /** What has been heard here is newer, and stays. */
   restore({ failing, recovered, down, slowResources }: SavedEndpointStates): void {
     const isNew = (address: string): boolean => !this.failing.has(address) && !this.recovered.has(address);
-    for (const [address, trouble] of failing) if (isNew(address)) this.failing.set(address, trouble);
-    for (const [address, trouble] of recovered) if (isNew(address)) this.recovered.set(address, trouble);
+    for (const [address, failure] of failing) if (isNew(address)) this.failing.set(address, failure);
+    for (const [address, failure] of recovered) if (isNew(address)) this.recovered.set(address, failure);
     for (const [resource, slow] of slowResources) this.hangs.slowResources.set(resource, slow);
     this.formerlyDown = down;
   }
 
-  private setFailing(address: string, trouble: Trouble): void {
+  private setFailing(address: string, failure: EndpointFailure): void {
     this.recovered.delete(address);
-    this.failing.set(address, trouble);
+    this.failing.set(address, failure);
   }
 }

@@ -1,4 +1,4 @@
-import type { ExplainedEndpoint, Explanation, Question, TroubledEndpoint } from "../../ipc/explanation.js";
+import type { ExplainedEndpoint, Explanation, DryRunRequest, TroubledEndpoint } from "../../ipc/explanation.js";
 import type { Rule } from "../../../proxy/filter.js";
 import { isLive } from "../../../registry/route.js";
 import { RouteTable } from "../../../routing/route-table.js";
@@ -7,7 +7,7 @@ import { nearMisses } from "./near-misses.js";
 import type { Table } from "../../../registry/table.js";
 import type { Workers } from "../workers/workers.js";
 
-const MOST_FAILURES_SHOWN = 10;
+const MAX_FAILURES_SHOWN = 10;
 const WORST_FIRST = ["failing", "resting", "serving"];
 const NO_TLS: Rule = {
   setting: "tls",
@@ -17,12 +17,12 @@ const NO_TLS: Rule = {
 
 /** A worker says what it would do, by its own table and settings. The master adds what only it knows. */
 export async function explain(
-  request: Question,
+  request: DryRunRequest,
   table: Table,
   workers: Workers,
   servesTls: boolean,
 ): Promise<Explanation> {
-  const { verdict, route, rules } = await workers.rehearse(request);
+  const { verdict, route, rules } = await workers.dryRun(request);
   if (request.scheme === "https" && !servesTls) rules.unshift(NO_TLS);
   const host = hostKey(request.host);
   const [path] = request.target.split("?", 1);
@@ -53,7 +53,7 @@ export async function explain(
     why: route && whyMatched(route, host),
     rules,
     endpoints,
-    failures: failures.slice(0, MOST_FAILURES_SHOWN),
+    failures: failures.slice(0, MAX_FAILURES_SHOWN),
     near_misses: isMiss ? await nearMisses(table.registry.routes.keys(), host, path) : [],
     gone,
   };

@@ -1,8 +1,8 @@
 import { groupOf, type HistoryFilter, passes, type RequestEvent } from "../../../observe/request-event.js";
 
 /** At most about 2 kB each. */
-const MOST_KEPT = 5000;
-const MOST_OF_A_GROUP = 500;
+const MAX_KEPT = 5000;
+const MAX_PER_GROUP = 500;
 /** Room is made for many at once, since that takes a walk over every group. */
 const KEPT_AFTER_TRIM = 4500;
 
@@ -17,8 +17,8 @@ export class FailureHistory {
     const group = this.groups.get(name) ?? [];
     this.groups.delete(name);
     this.groups.set(name, group);
-    if (group.push(event) > MOST_OF_A_GROUP) group.shift();
-    else if (++this.size > MOST_KEPT) this.trim();
+    if (group.push(event) > MAX_PER_GROUP) group.shift();
+    else if (++this.size > MAX_KEPT) this.trim();
   }
 
   /** The newest first. */

@@ -1,21 +1,21 @@
 import type { AbandonedWait } from "../../../observe/long-waits.js";
-import type { Trouble } from "../../../observe/request-feed.js";
+import type { EndpointFailure } from "../../../observe/request-feed.js";
 import { Column, type Counts, NONE } from "../../../observe/counters.js";
 import { Latest } from "../../../registry/latest.js";
 
 export const NOT_ANSWERING = "not_answering";
 
-const LEAST_CLIENTS = 3;
-const LEAST_SILENCE_MS = 3000;
+const MIN_CLIENTS = 3;
+const MIN_SILENCE_MS = 3000;
 /** How long a client that left, or a slow answer, counts. */
 const MEMORY_MS = 300_000;
 /** A long poll's client leaves at about the time at which its answer is due. */
 const SLOW_ANSWER_MARGIN = 1.5;
-const MOST_ENDPOINTS = 20_000;
-const MOST_RESOURCES = 2000;
+const MAX_ENDPOINTS = 20_000;
+const MAX_RESOURCES = 2000;
 
 /** The clients that have left an endpoint since it last answered. */
-interface Silence {
+interface AbandonStreak {
   clients: number;
   longestMs: number;
   began: number;
@@ -30,9 +30,9 @@ export type SlowResources = Map<string, { ms: number; time: number }>;
 /** Finds the endpoints that take requests and answer none, though no timeout of the router's has passed. */
 export class HangDetector {
   /** The longest that each has lately taken to answer. A wait like it is ordinary there. */
-  readonly slowResources: SlowResources = new Latest(MOST_RESOURCES);
-  private readonly answeredAt = new Latest<number>(MOST_ENDPOINTS);
-  private readonly silences = new Latest<Silence>(MOST_ENDPOINTS);
+  readonly slowResources: SlowResources = new Latest(MAX_RESOURCES);
+  private readonly answeredAt = new Latest<number>(MAX_ENDPOINTS);
+  private readonly streaks = new Latest<AbandonStreak>(MAX_ENDPOINTS);
 
   onCounts({ endpoints, rows, slowAnswers = [] }: Counts, time: number): void {
     const hasAnswered = new Uint8Array(endpoints.length);
@@ -40,10 +40,10 @@ export class HangDetector {
       const endpoint = rows[at + Column.Endpoint];
       if (endpoint !== NONE && isAnswer(rows[at + Column.Status])) hasAnswered[endpoint] = 1;
     }
-    endpoints.forEach(({ address }, place) => {
-      if (!hasAnswered[place]) return;
+    endpoints.forEach(({ address }, index) => {
+      if (!hasAnswered[index]) return;
       this.answeredAt.set(address, Math.max(time, this.answeredAt.get(address) ?? 0));
-      this.silences.delete(address);
+      this.streaks.delete(address);
     });
     for (const { resource, ms } of slowAnswers) {
       if (ms * SLOW_ANSWER_MARGIN >= this.usualWait(resource, time)) this.slowResources.set(resource, { ms, time });
@@ -51,22 +51,22 @@ export class HangDetector {
   }
 
   /** Returns the endpoint's trouble, if this shows it to hang. */
-  onAbandoned({ address, resource, ms, time, isPage }: AbandonedWait): Trouble | null {
+  onAbandoned({ address, resource, ms, time, isPage }: AbandonedWait): EndpointFailure | null {
     const began = time - ms;
     if ((this.answeredAt.get(address) ?? -Infinity) >= began) return null;
     if (!isPage && ms <= this.usualWait(resource, time) * SLOW_ANSWER_MARGIN) return null;
-    let silence = this.silences.get(address);
-    if (!silence || began - silence.lastLeft > MEMORY_MS) {
-      silence = { clients: 0, longestMs: 0, began, firstLeft: time, lastLeft: time, isConfirmed: false };
+    let streak = this.streaks.get(address);
+    if (!streak || began - streak.lastLeft > MEMORY_MS) {
+      streak = { clients: 0, longestMs: 0, began, firstLeft: time, lastLeft: time, isConfirmed: false };
     }
-    this.silences.set(address, silence);
-    silence.clients++;
-    silence.longestMs = Math.max(silence.longestMs, ms);
-    silence.began = Math.min(silence.began, began);
-    silence.lastLeft = time;
-    silence.isConfirmed ||= isPage || began >= silence.firstLeft;
-    if (!silence.isConfirmed || silence.clients < LEAST_CLIENTS || time - silence.began < LEAST_SILENCE_MS) return null;
-    const detail = `${silence.clients} clients left after waiting up to ${(silence.longestMs / 1000).toFixed(1)} s`;
+    this.streaks.set(address, streak);
+    streak.clients++;
+    streak.longestMs = Math.max(streak.longestMs, ms);
+    streak.began = Math.min(streak.began, began);
+    streak.lastLeft = time;
+    streak.isConfirmed ||= isPage || began >= streak.firstLeft;
+    if (!streak.isConfirmed || streak.clients < MIN_CLIENTS || time - streak.began < MIN_SILENCE_MS) return null;
+    const detail = `${streak.clients} clients left after waiting up to ${(streak.longestMs / 1000).toFixed(1)} s`;
     return { time, cause: NOT_ANSWERING, detail, status: null, isGrave: false };
   }
 

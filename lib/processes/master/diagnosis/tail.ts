@@ -5,7 +5,7 @@ import type { TailBatch } from "../../../observe/request-feed.js";
 import type { Workers } from "../workers/workers.js";
 
 /** A reader that is further behind than this misses requests, and is told how many. */
-const MOST_UNSENT = 256 * 1024;
+const MAX_UNSENT = 256 * 1024;
 
 /** Replies once every worker feeds the tail, and then writes a line for each batch until `reader` closes. */
 export async function serveTail(
@@ -23,7 +23,7 @@ export async function serveTail(
   let isLive = false;
   let skipped = 0;
   const send = ({ events, left_out }: TailBatch): void => {
-    if (reader.writableLength > MOST_UNSENT) return void (skipped += events.length + left_out);
+    if (reader.writableLength > MAX_UNSENT) return void (skipped += events.length + left_out);
     reader.write(`${JSON.stringify({ events, left_out: left_out + skipped })}\n`);
     skipped = 0;
   };

@@ -2,43 +2,43 @@ import { setTimeout as delay } from "node:timers/promises";
 import { OperatorError } from "../../../base/errors.js";
 import { monotonicNow } from "../../../base/monotonic.js";
 import type { ControlCalls, RebalancePlan } from "../../ipc/control-messages.js";
-import { type Closing, placeKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
+import { type CloseSchedule, endpointKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
 import { Latest } from "../../../registry/latest.js";
 import { formatAddress, type TableChange } from "../../../routing/changes.js";
 import { inKeySpelling } from "../../../routing/route-key.js";
-import type { Duty, MasterParts } from "../parts.js";
+import type { MasterTask, MasterParts } from "../parts.js";
 import { Rebalances } from "./rebalance.js";
-import { RequestCensus } from "./request-census.js";
-import { WebSocketCensus } from "./websocket-census.js";
+import { InFlightRequests } from "./in-flight-requests.js";
+import { WebSocketCounts } from "./websocket-counts.js";
 
-const MOST_DORMANT = 20_000;
-const REMEMBER_MS = 100;
+const MAX_DORMANT = 20_000;
+const SAVE_MS = 100;
 /** Workers forget an order a minute after its end, and a handshake can take longer than that. */
 const REPEAT_MS = 30_000;
 /** How long a new master may take to hear of the WebSockets that were open before it. */
-const HEARD_OF_ALL_MS = 2000;
+const RECOUNT_MS = 2000;
 
-type Result<C extends keyof ControlCalls> = ControlCalls[C]["result"];
+type DrainResult<C extends keyof ControlCalls> = ControlCalls[C]["result"];
 
-interface Active {
-  closing: Closing;
+interface ActiveDrain {
+  closing: CloseSchedule;
   isOrdered: boolean;
   timer?: NodeJS.Timeout;
 }
 
 /** Takes endpoints out of service, and closes their WebSockets at a pace. */
-export class Drains implements Duty {
-  private readonly census: WebSocketCensus;
-  private readonly requests: RequestCensus;
+export class Drains implements MasterTask {
+  private readonly webSocketCounts: WebSocketCounts;
+  private readonly requests: InFlightRequests;
   private readonly rebalances: Rebalances;
-  private readonly active = new Map<string, Active>();
+  private readonly active = new Map<string, ActiveDrain>();
   /** Those with no WebSocket that the master knows of. Most stay so, and cost no timer and no message. */
-  private readonly dormant = new Latest<Closing>(MOST_DORMANT);
-  private inherited: Closing[] = [];
+  private readonly dormant = new Latest<CloseSchedule>(MAX_DORMANT);
+  private inherited: CloseSchedule[] = [];
   /** Those of the marks that were last remembered. */
   private markedRoutes = new Set<string>();
-  private heardOfAllAt = Infinity;
-  private rememberTimer: NodeJS.Timeout | undefined;
+  private countsCompleteAt = Infinity;
+  private saveTimer: NodeJS.Timeout | undefined;
   /** Those that have just lost their last WebSocket, as far as the workers have said. */
   private readonly emptied = new Set<string>();
   /** In an upgrade the table changes before `start` has read the inheritance. */
@@ -47,23 +47,23 @@ export class Drains implements Duty {
 
   constructor(private readonly parts: MasterParts) {
     const { table, workers } = parts;
-    this.census = new WebSocketCensus(workers);
-    this.requests = new RequestCensus(workers);
-    this.rebalances = new Rebalances(parts, this.census);
-    this.census.listeners.push((key, hasAny) => (hasAny ? this.wake(key) : this.onEmptied(key)));
+    this.webSocketCounts = new WebSocketCounts(workers);
+    this.requests = new InFlightRequests(workers);
+    this.rebalances = new Rebalances(parts, this.webSocketCounts);
+    this.webSocketCounts.listeners.push((key, hasAny) => (hasAny ? this.activate(key) : this.onEmptied(key)));
     table.changeListeners.push((change) => this.onChange(change));
     table.unregisterListeners.push((route, address, _source, over) => this.onUnregistered(route, address, over));
     table.registry.remarks.push((route, address) =>
       table.withheld.has(route, address) ? { drained: true } : undefined,
     );
-    workers.briefings.push(() =>
+    workers.initialMessages.push(() =>
       [...this.active.values()].flatMap(({ closing, isOrdered }) => (isOrdered ? orderFor(closing) : [])),
     );
   }
 
   start(): void {
-    const { inheritance, table } = this.parts;
-    const { marks = [], closings = [] } = inheritance.drains ?? {};
+    const { masterState, table } = this.parts;
+    const { marks = [], closings = [] } = masterState.drains ?? {};
     for (const closing of closings) closing.route = inKeySpelling(closing.route);
     for (const [key, address, instanceId] of marks) {
       const route = inKeySpelling(key);
@@ -75,25 +75,29 @@ export class Drains implements Duty {
       this.plan(closing);
     }
     this.isStarted = true;
-    this.rememberSoon();
+    this.saveSoon();
   }
 
   /** The workers serve. Those of an earlier master, if there are any, are about to hand over their WebSockets. */
   onReady(hasOlderWorkers: boolean): void {
-    this.heardOfAllAt = monotonicNow() + (hasOlderWorkers ? HEARD_OF_ALL_MS : 0);
+    this.countsCompleteAt = monotonicNow() + (hasOlderWorkers ? RECOUNT_MS : 0);
   }
 
   stop(): void {
-    if (this.rememberTimer) void this.remember();
+    if (this.saveTimer) void this.saveState();
     this.isStopped = true;
     for (const { timer } of this.active.values()) clearTimeout(timer);
   }
 
   /** An address that has left the route can be drained too, while it has WebSockets or requests. */
-  async drain(route: string, address: string, over = this.parts.settings().drainTimeout): Promise<Result<"drain">> {
+  async drain(
+    route: string,
+    address: string,
+    over = this.parts.settings().drainTimeout,
+  ): Promise<DrainResult<"drain">> {
     const { withheld } = this.parts.table;
     const { requests } = await this.countRequests(route, address);
-    const open = this.census.openAt(placeKey(route, address));
+    const open = this.webSocketCounts.openAt(endpointKey(route, address));
     if (open + requests === 0 && withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
     withheld.hold(route, address);
     this.rebalances.onOutOfService(route, address);
@@ -102,47 +106,47 @@ export class Drains implements Duty {
     this.logOnce(closing, "drain");
     this.plan(closing);
     if (open === 0) this.parts.log.info({ route, address }, "drained an endpoint");
-    await Promise.all([this.remember(), this.settle()]);
+    await Promise.all([this.saveState(), this.settle()]);
     return { route, address, websockets: open, requests, over_ms: over };
   }
 
-  async undo(route: string, address: string): Promise<Result<"drain-undo">> {
+  async undo(route: string, address: string): Promise<DrainResult<"drain-undo">> {
     const { table, log } = this.parts;
     if (table.withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
     const wasDrained = table.withheld.has(route, address);
     if (wasDrained) {
-      this.cancel(placeKey(route, address));
+      this.cancel(endpointKey(route, address));
       table.withheld.release(route, address);
       log.info({ route, address }, "undid a drain");
     }
-    await Promise.all([this.remember(), this.settle()]);
+    await Promise.all([this.saveState(), this.settle()]);
     return { route, address, was_drained: wasDrained };
   }
 
   async rebalance(route: string, over = this.parts.settings().drainTimeout): Promise<RebalancePlan> {
-    await delay(Math.max(this.heardOfAllAt - monotonicNow(), 0));
+    await delay(Math.max(this.countsCompleteAt - monotonicNow(), 0));
     await this.settle();
     return this.rebalances.begin(route, over);
   }
 
-  async count(route: string, addresses: string[]): Promise<Result<"websockets">> {
+  async count(route: string, addresses: string[]): Promise<DrainResult<"websockets">> {
     await this.settle();
     const endpoints = addresses.map((address) => ({
       open: this.webSocketsAt(route, address),
       is_served: this.isServed(route, address),
     }));
-    return { endpoints, is_complete: monotonicNow() >= this.heardOfAllAt };
+    return { endpoints, is_complete: monotonicNow() >= this.countsCompleteAt };
   }
 
-  async countRequests(route: string, address: string): Promise<Result<"requests">> {
+  async countRequests(route: string, address: string): Promise<DrainResult<"requests">> {
     await this.settle();
-    const knowsAllWorkers = monotonicNow() >= this.heardOfAllAt;
+    const knowsAllWorkers = monotonicNow() >= this.countsCompleteAt;
     const { requests, isComplete } = await this.requests.count(route, address);
     return { requests, is_complete: isComplete && knowsAllWorkers };
   }
 
   webSocketsAt(route: string, address: string): number {
-    return this.census.openAt(placeKey(route, address));
+    return this.webSocketCounts.openAt(endpointKey(route, address));
   }
 
   private isServed(route: string, address: string): boolean {
@@ -156,7 +160,7 @@ export class Drains implements Duty {
     if (grace === "never") return;
     const startsAt = monotonicNow() + grace;
     const endsAt = startsAt + (over ?? drainTimeout);
-    const earlier = this.active.get(placeKey(route, address))?.closing;
+    const earlier = this.active.get(endpointKey(route, address))?.closing;
     // A drain that is under way keeps its pace, unless the app is about to be stopped.
     if (earlier && (over === undefined || earlier.endsAt <= endsAt)) return;
     this.plan({ route, address, startsAt, endsAt, isLogged: earlier?.isLogged ?? false });
@@ -164,7 +168,7 @@ export class Drains implements Duty {
 
   private onChange(change: TableChange): void {
     if (change.op !== "put" && change.op !== "remove") return;
-    if (change.routes.some((route) => this.markedRoutes.has(route))) this.rememberSoon();
+    if (change.routes.some((route) => this.markedRoutes.has(route))) this.saveSoon();
     if (change.op === "remove") {
       for (const route of change.routes) this.rebalances.onOutOfService(route, change.address);
       return;
@@ -172,29 +176,29 @@ export class Drains implements Duty {
     if (this.active.size + this.dormant.size === 0) return;
     const address = formatAddress(change.endpoint.host, change.endpoint.port);
     for (const route of change.routes) {
-      if (this.parts.table.withheld.has(route, address) || !this.cancel(placeKey(route, address))) continue;
+      if (this.parts.table.withheld.has(route, address) || !this.cancel(endpointKey(route, address))) continue;
       this.parts.log.info({ route, address }, "an endpoint is back, and keeps its WebSockets");
     }
   }
 
-  private plan(closing: Closing): void {
-    const key = placeKey(closing.route, closing.address);
+  private plan(closing: CloseSchedule): void {
+    const key = endpointKey(closing.route, closing.address);
     this.cancel(key);
     this.dormant.set(key, closing);
-    if (this.census.openAt(key) > 0) this.wake(key);
+    if (this.webSocketCounts.openAt(key) > 0) this.activate(key);
   }
 
-  private wake(key: string): void {
+  private activate(key: string): void {
     const closing = this.dormant.get(key);
     if (!closing || this.isStopped) return;
     this.dormant.delete(key);
-    const active: Active = { closing, isOrdered: false };
+    const active: ActiveDrain = { closing, isOrdered: false };
     active.timer = setTimeout(() => this.order(active), Math.max(closing.startsAt - monotonicNow(), 0)).unref();
     this.active.set(key, active);
-    this.rememberSoon();
+    this.saveSoon();
   }
 
-  private order(active: Active): void {
+  private order(active: ActiveDrain): void {
     const { closing } = active;
     this.logOnce(closing, "unregister");
     active.isOrdered = true;
@@ -215,7 +219,7 @@ export class Drains implements Duty {
     const keys = [...this.emptied];
     this.emptied.clear();
     await this.parts.workers.sync();
-    for (const key of keys) if (this.census.openAt(key) === 0) this.finish(key);
+    for (const key of keys) if (this.webSocketCounts.openAt(key) === 0) this.finish(key);
   }
 
   private finish(key: string): void {
@@ -235,15 +239,15 @@ export class Drains implements Duty {
     clearTimeout(active.timer);
     this.active.delete(key);
     if (active.isOrdered && !this.isStopped) this.parts.workers.broadcast({ type: "spare", route, address });
-    this.rememberSoon();
+    this.saveSoon();
     return true;
   }
 
-  private logOnce(closing: Closing, cause: "drain" | "unregister"): void {
+  private logOnce(closing: CloseSchedule, cause: "drain" | "unregister"): void {
     if (closing.isLogged) return;
     closing.isLogged = true;
     const { route, address, startsAt, endsAt } = closing;
-    const websockets = this.census.openAt(placeKey(route, address));
+    const websockets = this.webSocketCounts.openAt(endpointKey(route, address));
     this.parts.occurrences.add("drain");
     this.parts.log.info(
       { route, address, cause, websockets, over_ms: Math.round(endsAt - startsAt) },
@@ -251,21 +255,21 @@ export class Drains implements Duty {
     );
   }
 
-  private rememberSoon(): void {
-    this.rememberTimer ??= setTimeout(() => void this.remember(), REMEMBER_MS).unref();
+  private saveSoon(): void {
+    this.saveTimer ??= setTimeout(() => void this.saveState(), SAVE_MS).unref();
   }
 
-  private async remember(): Promise<void> {
-    const { inheritance, table } = this.parts;
-    clearTimeout(this.rememberTimer);
-    this.rememberTimer = undefined;
+  private async saveState(): Promise<void> {
+    const { masterState, table } = this.parts;
+    clearTimeout(this.saveTimer);
+    this.saveTimer = undefined;
     if (!this.isStarted || this.isStopped) return;
-    if (monotonicNow() >= this.heardOfAllAt) this.inherited = [];
-    const unheardOf = this.inherited.filter((it) => this.dormant.get(placeKey(it.route, it.address)) === it);
+    if (monotonicNow() >= this.countsCompleteAt) this.inherited = [];
+    const unheardOf = this.inherited.filter((it) => this.dormant.get(endpointKey(it.route, it.address)) === it);
     const closings = [...unheardOf, ...Array.from(this.active.values(), ({ closing }) => closing)];
-    inheritance.drains = { marks: table.withheld.marks, closings };
-    this.markedRoutes = new Set(inheritance.drains.marks.map(([route]) => route));
-    await this.parts.remember();
+    masterState.drains = { marks: table.withheld.marks, closings };
+    this.markedRoutes = new Set(masterState.drains.marks.map(([route]) => route));
+    await this.parts.saveState();
   }
 
   private async settle(): Promise<void> {
@@ -274,11 +278,11 @@ export class Drains implements Duty {
   }
 }
 
-function timeLeft({ endsAt }: Closing): number {
+function timeLeft({ endsAt }: CloseSchedule): number {
   return Math.max(endsAt - monotonicNow(), 0);
 }
 
-function orderFor(closing: Closing): TunnelOrder {
+function orderFor(closing: CloseSchedule): TunnelOrder {
   const { route, address, isResumed } = closing;
   return { type: "dismiss", route, address, over: timeLeft(closing), isResumed };
 }

@@ -1,8 +1,8 @@
 // The arithmetic of a rebalance.
-import type { Holding } from "./websocket-census.js";
+import type { WorkerWebSockets } from "./websocket-counts.js";
 
 /** The fewest WebSockets to close at each endpoint so that, once they are back, all are as even as sticky ones allow. */
-export function excessOf(endpoints: Holding[]): number[] {
+export function excessOf(endpoints: WorkerWebSockets[]): number[] {
   const total = sum(endpoints.map(({ open }) => open));
   const heldAt = (level: number): number => sum(endpoints.map(({ sticky }) => Math.max(level, sticky)));
   let level = 0;
@@ -19,10 +19,10 @@ export function excessOf(endpoints: Holding[]): number[] {
 }
 
 /** Shares out `count` closes among workers, in proportion to what each could close. */
-export function quotasOf(count: number, holdings: ReadonlyMap<number, Holding>): Record<number, number> {
+export function quotasOf(count: number, byWorker: ReadonlyMap<number, WorkerWebSockets>): Record<number, number> {
   const quotas: Record<number, number> = {};
-  let free = sum(Array.from(holdings.values(), ({ open, sticky }) => open - sticky));
-  for (const [pid, { open, sticky }] of holdings) {
+  let free = sum(Array.from(byWorker.values(), ({ open, sticky }) => open - sticky));
+  for (const [pid, { open, sticky }] of byWorker) {
     quotas[pid] = free > 0 ? Math.round((count * (open - sticky)) / free) : 0;
     count -= quotas[pid];
     free -= open - sticky;

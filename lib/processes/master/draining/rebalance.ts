@@ -2,7 +2,7 @@ import { OperatorError } from "../../../base/errors.js";
 import type { RebalancePlan } from "../../ipc/control-messages.js";
 import { excessOf, quotasOf, sum } from "./excess.js";
 import type { MasterParts } from "../parts.js";
-import type { WebSocketCensus } from "./websocket-census.js";
+import type { WebSocketCounts } from "./websocket-counts.js";
 
 /** The rebalances that are under way, one for each route. */
 export class Rebalances {
@@ -10,11 +10,11 @@ export class Rebalances {
 
   constructor(
     private readonly parts: MasterParts,
-    private readonly census: WebSocketCensus,
+    private readonly webSocketCounts: WebSocketCounts,
   ) {}
 
   begin(route: string, over: number): RebalancePlan {
-    const plan = rebalance(this.parts, this.census, route, over);
+    const plan = rebalance(this.parts, this.webSocketCounts, route, over);
     this.forget(route);
     if (plan.closing === 0) return plan;
     const timer = setTimeout(() => this.forget(route), over).unref();
@@ -38,7 +38,7 @@ export class Rebalances {
 }
 
 /** Has the workers close the excess WebSockets of a route's endpoints. It replaces an earlier rebalance of the route. */
-function rebalance(parts: MasterParts, census: WebSocketCensus, route: string, over: number): RebalancePlan {
+function rebalance(parts: MasterParts, webSocketCounts: WebSocketCounts, route: string, over: number): RebalancePlan {
   const { table, workers, log, occurrences } = parts;
   const claims = table.registry.routes.get(route)?.endpoints();
   if (!claims) throw new OperatorError(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
@@ -52,15 +52,15 @@ function rebalance(parts: MasterParts, census: WebSocketCensus, route: string, o
   );
   const near = parts.settings().proxy.preferZone ? well.filter(({ endpoint }) => endpoint.isNear) : [];
   const loads = (near.length > 0 ? near : well).map(({ address }) => {
-    const holdings = [...census.holdingsAt(route, address).values()];
-    return { address, open: sum(holdings.map((it) => it.open)), sticky: sum(holdings.map((it) => it.sticky)) };
+    const byWorker = [...webSocketCounts.byWorkerAt(route, address).values()];
+    return { address, open: sum(byWorker.map((it) => it.open)), sticky: sum(byWorker.map((it) => it.sticky)) };
   });
   const endpoints = excessOf(loads).map((closing, index) => ({ ...loads[index], closing }));
 
   for (const { address } of served) workers.broadcast({ type: "spare", route, address });
   for (const { address, closing } of endpoints) {
     if (closing === 0) continue;
-    const quotas = quotasOf(closing, census.holdingsAt(route, address));
+    const quotas = quotasOf(closing, webSocketCounts.byWorkerAt(route, address));
     workers.broadcast({ type: "dismiss", route, address, over, quotas });
   }
   const closing = sum(endpoints.map((it) => it.closing));

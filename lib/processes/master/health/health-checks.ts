@@ -4,19 +4,19 @@ import { isName } from "../../../registry/hosts.js";
 import { sameEndpoint } from "../../../registry/sameness.js";
 import { type EndpointSpec, formatAddress, isUnixSocket, type TableChange } from "../../../routing/changes.js";
 import { TlsDialler } from "../../../transport/portable/tls-dialler.js";
-import type { Duty, MasterParts } from "../parts.js";
-import { probe, type Verdict } from "./probe.js";
+import type { MasterTask, MasterParts } from "../parts.js";
+import { probe, type CheckResult } from "./probe.js";
 
 const TICK_MS = 50;
 const IDLE_TICK_MS = 250;
 /** With more addresses than these allow, a round takes longer than the interval. */
-const MOST_PER_TICK = 25;
-const MOST_AT_ONCE = 256;
+const MAX_PER_TICK = 25;
+const MAX_AT_ONCE = 256;
 /** How many of the addresses that are down the next master is told of, and how soon. */
-const MOST_NOTED = 10_000;
-const NOTE_MS = 500;
+const MAX_SAVED = 10_000;
+const SAVE_MS = 500;
 
-interface Target {
+interface CheckedAddress {
   readonly address: string;
   /** Each route that leads there, and what it says of the endpoint. */
   readonly routes: Map<string, EndpointSpec>;
@@ -25,21 +25,21 @@ interface Target {
   /** Verdicts in a row that differ from its state. */
   streak: number;
   /** The check that is under way. A verdict of any other is about an earlier registration. */
-  check: Promise<Verdict> | null;
+  check: Promise<CheckResult> | null;
 }
 
 /** Asks each address in turn how it is, and tells the workers of those that are down. */
-export class HealthChecks implements Duty {
+export class HealthChecks implements MasterTask {
   /** Null while checks are off. */
-  private targets: Map<string, Target> | null = null;
-  private round: Iterator<Target, undefined> | null = null;
+  private targets: Map<string, CheckedAddress> | null = null;
+  private round: Iterator<CheckedAddress, undefined> | null = null;
   /** Checks that have fallen due, and fractions of one. */
-  private owed = 0;
+  private checksDue = 0;
   private running = 0;
   private isStopped = false;
   private tickedAt = 0;
   private timer: NodeJS.Timeout | undefined;
-  private noteTimer: NodeJS.Timeout | undefined;
+  private saveTimer: NodeJS.Timeout | undefined;
   private tls: { settings: BackendTls; dialler: TlsDialler } | null = null;
   private readonly wentDown: BoundedWarning;
   private readonly cameUp: BoundedWarning;
@@ -60,15 +60,15 @@ export class HealthChecks implements Duty {
 
   start(): void {
     this.tick();
-    for (const address of this.parts.inheritance.down ?? []) {
+    for (const address of this.parts.masterState.down ?? []) {
       if (this.targets?.has(address)) this.setDown(address, true);
     }
-    this.parts.inheritance.down = [...this.parts.table.down];
+    this.parts.masterState.down = [...this.parts.table.down];
   }
 
   stop(): void {
     clearTimeout(this.timer);
-    if (this.noteTimer) this.note();
+    if (this.saveTimer) this.saveDown();
     this.isStopped = true;
     this.targets = null;
   }
@@ -93,9 +93,9 @@ export class HealthChecks implements Duty {
     for (const address of this.parts.table.down) this.setDown(address, false);
   }
 
-  private runDue(targets: Map<string, Target>, rounds: number): void {
-    this.owed = Math.min(this.owed + targets.size * rounds, targets.size, MOST_PER_TICK);
-    for (; this.owed >= 1 && this.running < MOST_AT_ONCE; this.owed--) {
+  private runDue(targets: Map<string, CheckedAddress>, rounds: number): void {
+    this.checksDue = Math.min(this.checksDue + targets.size * rounds, targets.size, MAX_PER_TICK);
+    for (; this.checksDue >= 1 && this.running < MAX_AT_ONCE; this.checksDue--) {
       const target = this.round?.next().value ?? (this.round = targets.values()).next().value;
       if (target && !target.check) void this.check(target);
     }
@@ -107,7 +107,7 @@ export class HealthChecks implements Duty {
     else if (change.op === "remove") this.onRemove(this.targets, change.routes, change.address);
   }
 
-  private onPut(targets: Map<string, Target>, routes: string[], endpoint: EndpointSpec): void {
+  private onPut(targets: Map<string, CheckedAddress>, routes: string[], endpoint: EndpointSpec): void {
     const address = formatAddress(endpoint.host, endpoint.port);
     let target = targets.get(address);
     if (!target) targets.set(address, (target = { address, routes: new Map(), route: "", streak: 0, check: null }));
@@ -118,26 +118,26 @@ export class HealthChecks implements Duty {
     if (former) this.startAfresh(target);
   }
 
-  private onRemove(targets: Map<string, Target>, routes: string[], address: string): void {
+  private onRemove(targets: Map<string, CheckedAddress>, routes: string[], address: string): void {
     const target = targets.get(address);
     const former = target?.routes.get(target.route);
     if (!target || !former) return;
     for (const route of routes) target.routes.delete(route);
     if (target.routes.has(target.route)) return;
-    const heir = target.routes.entries().next().value;
-    if (heir) target.route = heir[0];
+    const nextRoute = target.routes.entries().next().value;
+    if (nextRoute) target.route = nextRoute[0];
     else targets.delete(address);
-    if (!heir || !sameEndpoint(heir[1], former)) this.startAfresh(target);
+    if (!nextRoute || !sameEndpoint(nextRoute[1], former)) this.startAfresh(target);
   }
 
-  private startAfresh(target: Target): void {
+  private startAfresh(target: CheckedAddress): void {
     target.streak = 0;
     target.check = null;
     // Later, so as not to come between the changes that workers must get together.
     if (this.parts.table.isDown(target.address)) queueMicrotask(() => this.setDown(target.address, false));
   }
 
-  private async check(target: Target): Promise<void> {
+  private async check(target: CheckedAddress): Promise<void> {
     const { table } = this.parts;
     const { healthChecks, proxy } = this.parts.settings();
     const { path, timeout } = healthChecks;
@@ -148,27 +148,27 @@ export class HealthChecks implements Duty {
     const check = probe({ endpoint, ips, sourceAddresses: proxy.sourceAddresses, tls: this.dialler(), get, timeout });
     target.check = check;
     this.running++;
-    const verdict = await check;
+    const result = await check;
     this.running--;
     if (target.check !== check || this.targets?.get(target.address) !== target) return;
     target.check = null;
-    this.judge(target, verdict);
+    this.applyResult(target, result);
   }
 
-  private judge(target: Target, verdict: Verdict): void {
+  private applyResult(target: CheckedAddress, result: CheckResult): void {
     const { table, occurrences } = this.parts;
     const { failures, successes } = this.parts.settings().healthChecks;
     const { address, route } = target;
-    if (verdict.is === "unknown") return this.unable.warn({ address, cause: verdict.cause });
-    const hasFailed = verdict.is === "fail";
+    if (result.is === "unknown") return this.unable.warn({ address, cause: result.cause });
+    const hasFailed = result.is === "fail";
     if (hasFailed) occurrences.add("check_failed");
     target.streak = hasFailed === table.isDown(address) ? 0 : target.streak + 1;
     if (target.streak < (hasFailed ? failures : successes)) return;
     target.streak = 0;
-    this.setDown(address, hasFailed, hasFailed ? verdict.cause : "");
+    this.setDown(address, hasFailed, hasFailed ? result.cause : "");
     if (!hasFailed) return this.cameUp.warn({ address, route });
     occurrences.add("endpoint_down");
-    this.wentDown.warn({ address, route, cause: verdict.cause });
+    this.wentDown.warn({ address, route, cause: result.cause });
   }
 
   private setDown(address: string, isDown: boolean, cause = ""): void {
@@ -179,26 +179,26 @@ export class HealthChecks implements Duty {
     if (isDown) workers.requests.endpoints.onDown(address, cause);
     else workers.requests.endpoints.onUp(address);
     table.announce({ op: "health", address, isDown });
-    this.noteTimer ??= setTimeout(() => this.note(), NOTE_MS).unref();
+    this.saveTimer ??= setTimeout(() => this.saveDown(), SAVE_MS).unref();
   }
 
-  private note(): void {
-    const { table, inheritance } = this.parts;
-    clearTimeout(this.noteTimer);
-    this.noteTimer = undefined;
-    inheritance.down = [...table.down].slice(0, MOST_NOTED);
-    void this.parts.remember();
+  private saveDown(): void {
+    const { table, masterState } = this.parts;
+    clearTimeout(this.saveTimer);
+    this.saveTimer = undefined;
+    masterState.down = [...table.down].slice(0, MAX_SAVED);
+    void this.parts.saveState();
   }
 
   /** What the app would see in a request for the route. */
-  private hostFor({ route, address }: Target): string {
+  private hostFor({ route, address }: CheckedAddress): string {
     const host = this.parts.table.registry.routes.get(route)?.options.rules?.host ?? route.split("/")[0];
     if (host === "*") return isUnixSocket(address) ? "localhost" : address;
     return host.replace(/^\*/, "health-check");
   }
 
   private dialler(): TlsDialler {
-    const settings = this.parts.inheritance.tls.backend;
+    const settings = this.parts.masterState.tls.backend;
     if (this.tls?.settings !== settings) this.tls = { settings, dialler: new TlsDialler(settings) };
     return this.tls.dialler;
   }

@@ -14,7 +14,7 @@ import { isOwnFault, mayLackFamily, sourcesFor } from "../../../proxy/upstream/s
 const USER_AGENT = "router2g-health-check";
 const LARGEST_HEAD = 64 * 1024;
 
-export interface Probe {
+export interface CheckOptions {
   endpoint: EndpointSpec;
   /** Where its host is, best first. */
   ips: readonly string[];
@@ -25,10 +25,10 @@ export interface Probe {
   timeout: number;
 }
 
-export type Verdict = { is: "pass" } | { is: "fail" | "unknown"; cause: string };
+export type CheckResult = { is: "pass" } | { is: "fail" | "unknown"; cause: string };
 
 /** All that one check has opened. */
-class Sockets {
+class CheckSockets {
   areClosed = false;
   private readonly open: Socket[] = [];
 
@@ -43,28 +43,28 @@ class Sockets {
 }
 
 /** Asks an endpoint once how it is, on a connection of its own. Never rejects. */
-export async function probe(what: Probe): Promise<Verdict> {
-  const sockets = new Sockets();
+export async function probe(options: CheckOptions): Promise<CheckResult> {
+  const sockets = new CheckSockets();
   let timer: NodeJS.Timeout | undefined;
   // An answer that came while the master was busy is read before the time counts as up.
-  const overdue = new Promise<Verdict>((resolve) => {
-    timer = setTimeout(() => setImmediate(resolve, { is: "fail", cause: "timeout" }), what.timeout);
+  const overdue = new Promise<CheckResult>((resolve) => {
+    timer = setTimeout(() => setImmediate(resolve, { is: "fail", cause: "timeout" }), options.timeout);
   });
-  const verdict = await Promise.race([ask(what, sockets).catch(verdictOn), overdue]);
+  const result = await Promise.race([ask(options, sockets).catch(resultOfError), overdue]);
   clearTimeout(timer);
   sockets.close();
-  return verdict;
+  return result;
 }
 
-function verdictOn(error: unknown): Verdict {
+function resultOfError(error: unknown): CheckResult {
   const cause = codeOf(error) ?? messageOf(error);
   if (/^(?:TLS|ERR_SSL)_/.test(cause)) return { is: "fail", cause: tlsFailureOf(error as Error).message };
   return { is: isOwnFault(cause) ? "unknown" : "fail", cause };
 }
 
-async function ask(what: Probe, sockets: Sockets): Promise<Verdict> {
-  const { endpoint, get } = what;
-  const socket = await reach(what, sockets);
+async function ask(options: CheckOptions, sockets: CheckSockets): Promise<CheckResult> {
+  const { endpoint, get } = options;
+  const socket = await reach(options, sockets);
   if (!get) return { is: "pass" };
   const isHttp2 = endpoint.tls ? (socket as TLSSocket).alpnProtocol === "h2" : endpoint.protocol === "http2";
   const status = await (isHttp2 ? getByHttp2(socket, get, endpoint.tls ? "https" : "http") : getByHttp1(socket, get));
@@ -72,8 +72,8 @@ async function ask(what: Probe, sockets: Sockets): Promise<Verdict> {
 }
 
 /** Tries each address in turn. One that is silent has its share of the time. */
-async function reach(what: Probe, sockets: Sockets): Promise<Socket> {
-  const { endpoint, ips, sourceAddresses, tls, timeout } = what;
+async function reach(options: CheckOptions, sockets: CheckSockets): Promise<Socket> {
+  const { endpoint, ips, sourceAddresses, tls, timeout } = options;
   let failure: unknown;
   let ownFailure: unknown;
   for (const [index, ip] of ips.entries()) {
@@ -104,7 +104,7 @@ async function reach(what: Probe, sockets: Sockets): Promise<Socket> {
   throw ownFailure ?? failure;
 }
 
-function getByHttp1(socket: Socket, { host, path }: NonNullable<Probe["get"]>): Promise<number> {
+function getByHttp1(socket: Socket, { host, path }: NonNullable<CheckOptions["get"]>): Promise<number> {
   return new Promise((resolve, reject) => {
     const headers = { Host: host, "User-Agent": USER_AGENT, Connection: "close" };
     request({ createConnection: () => socket, path, headers, maxHeaderSize: LARGEST_HEAD })
@@ -115,7 +115,11 @@ function getByHttp1(socket: Socket, { host, path }: NonNullable<Probe["get"]>): 
   });
 }
 
-async function getByHttp2(socket: Socket, { host, path }: NonNullable<Probe["get"]>, scheme: string): Promise<number> {
+async function getByHttp2(
+  socket: Socket,
+  { host, path }: NonNullable<CheckOptions["get"]>,
+  scheme: string,
+): Promise<number> {
   const session = connectHttp2(`${scheme}://backend`, {
     ...engineOptions(LARGEST_HEAD, 1, { enablePush: false }),
     // At a 421 or an ORIGIN frame the engine makes a URL of this name, and would throw where nothing can catch it.

@@ -1,12 +1,12 @@
 import { NO_ROUTE, OTHER_ROUTES, RouteSeries } from "./route-series.js";
 
 /** How many dropped series are remembered, for each place. */
-const DROPPED_PER_PLACE = 4;
+const DROPPED_PER_SLOT = 4;
 /** With more places than this, the search for gone routes takes a hundredth of the master's time at most. */
-const FEW_PLACES = 1000;
-const REST_FACTOR = 100;
+const FEW_SLOTS = 1000;
+const COOLDOWN_FACTOR = 100;
 
-interface Place {
+interface SeriesSlot {
   /** As the last scrape gave it. */
   scraped: RouteSeries | null;
   /** Counted since. */
@@ -31,7 +31,7 @@ export interface SavedSeries {
  */
 export class SeriesTable {
   readonly unrouted = new RouteSeries(NO_ROUTE);
-  private readonly places = new Map<string, Place>();
+  private readonly slots = new Map<string, SeriesSlot>();
   /** The oldest first. */
   private readonly dropped = new Map<string, RouteSeries>();
   private overflow: RouteSeries | null = null;
@@ -48,8 +48,8 @@ export class SeriesTable {
     const countedIn = ++this.reports;
     const newcomers = new Set<string>();
     for (const route of routes) {
-      const place = this.places.get(route);
-      if (place) place.countedIn = countedIn;
+      const slot = this.slots.get(route);
+      if (slot) slot.countedIn = countedIn;
       else newcomers.add(route);
     }
     let gone: string[] | undefined;
@@ -57,74 +57,74 @@ export class SeriesTable {
       if (this.isFull && (gone ??= this.findGone()).length > 0 && this.isInUse(route)) {
         while (this.isFull && gone.length > 0) this.free(gone.pop() as string);
       }
-      if (!this.isFull) this.placeOf(route);
+      if (!this.isFull) this.slotOf(route);
     }
   }
 
   /** Where to add a route's counts. */
   countedUnder(route: string): RouteSeries {
-    const place = this.places.get(route);
-    return place ? (place.unscraped ??= new RouteSeries(route)) : this.others;
+    const slot = this.slots.get(route);
+    return slot ? (slot.unscraped ??= new RouteSeries(route)) : this.others;
   }
 
   /** The value of the label `route` for this route. */
   labelOf(route: string): string {
-    return this.places.has(route) ? route : OTHER_ROUTES;
+    return this.slots.has(route) ? route : OTHER_ROUTES;
   }
 
   /** Every series but `unrouted`, for a scrape. */
   scrape(): RouteSeries[] {
-    const own = Array.from(this.places, ([route, place]) => {
-      place.scraped ??= new RouteSeries(route);
-      if (place.unscraped) place.scraped.addAll(place.unscraped);
-      place.unscraped = null;
-      return place.scraped;
+    const own = Array.from(this.slots, ([route, slot]) => {
+      slot.scraped ??= new RouteSeries(route);
+      if (slot.unscraped) slot.scraped.addAll(slot.unscraped);
+      slot.unscraped = null;
+      return slot.scraped;
     });
     return own.concat(this.overflow ?? []);
   }
 
   save(): SavedSeries {
-    const places = [...this.places.values()];
+    const slots = [...this.slots.values()];
     return {
-      series: [this.unrouted, ...places.flatMap(({ scraped }) => scraped ?? [])].concat(this.overflow ?? []),
-      unscraped: places.flatMap(({ unscraped }) => unscraped ?? []),
+      series: [this.unrouted, ...slots.flatMap(({ scraped }) => scraped ?? [])].concat(this.overflow ?? []),
+      unscraped: slots.flatMap(({ unscraped }) => unscraped ?? []),
       dropped: [...this.dropped.values()],
     };
   }
 
   /** Adds to what has been counted here. */
   restore({ series, unscraped = [], dropped = [] }: SavedSeries): void {
-    const scrapedIn = (route: string): RouteSeries => (this.placeOf(route).scraped ??= new RouteSeries(route));
+    const scrapedIn = (route: string): RouteSeries => (this.slotOf(route).scraped ??= new RouteSeries(route));
     for (const one of series) {
       const { route } = one.labels;
       (route === NO_ROUTE ? this.unrouted : route === OTHER_ROUTES ? this.others : scrapedIn(route)).addAll(one);
     }
     for (const one of unscraped) {
-      this.placeOf(one.labels.route);
+      this.slotOf(one.labels.route);
       this.countedUnder(one.labels.route).addAll(one);
     }
     for (const one of dropped) {
       const { route } = one.labels;
-      if (this.places.has(route)) scrapedIn(route).addAll(one);
+      if (this.slots.has(route)) scrapedIn(route).addAll(one);
       else this.dropped.set(route, new RouteSeries(route).addAll(one));
     }
   }
 
   private get isFull(): boolean {
-    return this.places.size >= this.maxRoutes();
+    return this.slots.size >= this.maxRoutes();
   }
 
   private get others(): RouteSeries {
     return (this.overflow ??= new RouteSeries(OTHER_ROUTES));
   }
 
-  private placeOf(route: string): Place {
-    let place = this.places.get(route);
-    if (place) return place;
-    place = { scraped: this.dropped.get(route) ?? null, unscraped: null, countedIn: this.reports };
+  private slotOf(route: string): SeriesSlot {
+    let slot = this.slots.get(route);
+    if (slot) return slot;
+    slot = { scraped: this.dropped.get(route) ?? null, unscraped: null, countedIn: this.reports };
     this.dropped.delete(route);
-    this.places.set(route, place);
-    return place;
+    this.slots.set(route, slot);
+    return slot;
   }
 
   /** The one that has gone longest without a request comes last. */
@@ -132,20 +132,20 @@ export class SeriesTable {
     const began = performance.now();
     if (began < this.nextSearchAt || this.maxRoutes() === 0) return [];
     const gone: [route: string, countedIn: number][] = [];
-    for (const [route, { countedIn }] of this.places) if (!this.isInUse(route)) gone.push([route, countedIn]);
+    for (const [route, { countedIn }] of this.slots) if (!this.isInUse(route)) gone.push([route, countedIn]);
     gone.sort(([, a], [, b]) => b - a);
-    if (this.places.size > FEW_PLACES) this.nextSearchAt = began + (performance.now() - began) * REST_FACTOR;
+    if (this.slots.size > FEW_SLOTS) this.nextSearchAt = began + (performance.now() - began) * COOLDOWN_FACTOR;
     return gone.map(([route]) => route);
   }
 
   private free(route: string): void {
-    const { scraped, unscraped } = this.places.get(route) as Place;
-    this.places.delete(route);
+    const { scraped, unscraped } = this.slots.get(route) as SeriesSlot;
+    this.slots.delete(route);
     if (unscraped) this.others.addAll(unscraped);
     if (!scraped) return;
     this.dropped.set(route, scraped);
     for (const oldest of this.dropped.keys()) {
-      if (this.dropped.size <= this.maxRoutes() * DROPPED_PER_PLACE) break;
+      if (this.dropped.size <= this.maxRoutes() * DROPPED_PER_SLOT) break;
       this.dropped.delete(oldest);
     }
   }

@@ -4,7 +4,7 @@ import type { Settings } from "../../../config/router-settings.js";
 import { counter, type Family, gauge, type Sample } from "../../../observe/exposition.js";
 import { VERSION } from "../../../version.js";
 import type { Bus } from "../../../registry/bus/bus.js";
-import type { TableSize } from "./census.js";
+import type { TableSize } from "./table-size.js";
 import type { WorkerProcess } from "../workers/worker-process.js";
 import type { Workers } from "../workers/workers.js";
 
@@ -69,12 +69,12 @@ function workerFamilies({ serving, deaths }: RouterState["workers"]): Family[] {
     gauge(
       "worker_resident_memory_bytes",
       "A worker's resident memory.",
-      each(({ vitals }) => vitals && vitals.memory),
+      each(({ stats }) => stats && stats.memory),
     ),
     gauge(
       "worker_loop_delay_seconds",
       "The longest that a worker's 100 ms timer was late, in the last 30 to 60 s.",
-      each(({ vitals }) => vitals && vitals.loopDelay / 1000),
+      each(({ stats }) => stats && stats.loopDelay / 1000),
     ),
   ];
 }

@@ -33,14 +33,14 @@ export class StatusServers {
   }
 
   private serverFor(name: StatusPortName): StatusServer {
-    const { inheritance, health, monitoring, dashboard } = this.parts;
-    const identity = inheritance.statusIdentity;
+    const { masterState, health, monitoring, dashboard } = this.parts;
+    const identity = masterState.statusIdentity;
     const checks = { health, hasHeardApps: () => this.hasHeardApps() };
     if (name === "status_tls" && identity) return createHealthServer(checks, identity);
-    if (name === "status" && inheritance.settings.status.healthOnly) return createHealthServer(checks);
+    if (name === "status" && masterState.settings.status.healthOnly) return createHealthServer(checks);
     return createStatusServer({
       ...checks,
-      credentials: () => inheritance.settings.status,
+      credentials: () => masterState.settings.status,
       routes: () => this.listRoutes(),
       varz: () => monitoring.varz(),
       metrics: () => monitoring.metrics(),
@@ -50,23 +50,23 @@ export class StatusServers {
 
   /** Reads the certificate of `status.tls_port` again, and returns the warnings. */
   renewIdentity(ports: Ports): string[] {
-    const { inheritance, log } = this.parts;
+    const { masterState, log } = this.parts;
     try {
-      inheritance.statusIdentity = readStatusIdentity(inheritance.settings.status);
+      masterState.statusIdentity = readStatusIdentity(masterState.settings.status);
     } catch (error) {
       const warning = `status.tls_port keeps its old certificate: ${messageOf(error).split("\n")[0]}`;
       log.warn(warning);
       return [warning];
     }
-    if (inheritance.statusIdentity) {
-      ports.setStatusIdentity(inheritance.statusIdentity);
-      void this.parts.remember();
+    if (masterState.statusIdentity) {
+      ports.setStatusIdentity(masterState.statusIdentity);
+      void this.parts.saveState();
     }
     return [];
   }
 
   private hasHeardApps(): boolean {
-    return !this.parts.inheritance.awaitsApps;
+    return !this.parts.masterState.awaitsApps;
   }
 
   private async *listRoutes(): AsyncGenerator<string> {

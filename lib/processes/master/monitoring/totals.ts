@@ -10,7 +10,7 @@ import { unpackTags } from "../../../registry/tags.js";
 const MAX_TAG_VALUES = 1000;
 const IDLE_TICKS = 15 * TICKS_A_MINUTE;
 /** A value that more endpoints have had is taken to be shared, and goes only when it is idle. */
-const MOST_CARRIERS = 16;
+const MAX_TAGGED_ENDPOINTS = 16;
 /** The 2012 rates are those of the last ten seconds or so. */
 const RATE_TICKS = 3;
 const NO_METERS: Meter[] = [];
@@ -37,7 +37,7 @@ export class Totals {
   private readonly is2012: boolean;
   private tagValues = 0;
   /** The endpoints that each tag value was counted for: a route by address. */
-  private readonly carriers = new WeakMap<Meter, Map<string, string>>();
+  private readonly taggedEndpoints = new WeakMap<Meter, Map<string, string>>();
   private metersOf = new WeakMap<Registration, Meter[]>();
 
   constructor(
@@ -98,7 +98,7 @@ export class Totals {
   private dropUnusedTags(): void {
     for (const [name, meters] of this.tags) {
       for (const [value, meter] of meters) {
-        const isUnused = meter.idleTicks > IDLE_TICKS || !this.isCarried(name, value, meter);
+        const isUnused = meter.idleTicks > IDLE_TICKS || !this.isTagInUse(name, value, meter);
         if (isUnused && meters.delete(value)) this.tagValues--;
       }
       if (meters.size === 0) this.tags.delete(name);
@@ -106,10 +106,10 @@ export class Totals {
     if (this.tagValues < MAX_TAG_VALUES) this.metersOf = new WeakMap();
   }
 
-  private isCarried(name: string, value: string, meter: Meter): boolean {
-    const carriers = [...(this.carriers.get(meter) ?? [])];
-    if (carriers.length > MOST_CARRIERS) return true;
-    return carriers.some(([address, route]) => {
+  private isTagInUse(name: string, value: string, meter: Meter): boolean {
+    const taggedEndpoints = [...(this.taggedEndpoints.get(meter) ?? [])];
+    if (taggedEndpoints.length > MAX_TAGGED_ENDPOINTS) return true;
+    return taggedEndpoints.some(([address, route]) => {
       const registration = this.registrationOf(route, address);
       return registration !== undefined && unpackTags(registration)[name] === value;
     });
@@ -128,8 +128,9 @@ export class Totals {
     const tags = Object.entries(unpackTags(registration)).filter(([name]) => this.is2012 || name === "component");
     meters = tags.flatMap(([name, value]) => this.tagMeter(name, value) ?? []);
     for (const meter of meters) {
-      const carriers = this.carriers.get(meter) ?? new Map<string, string>();
-      if (carriers.size <= MOST_CARRIERS) this.carriers.set(meter, carriers.set(address, route));
+      const taggedEndpoints = this.taggedEndpoints.get(meter) ?? new Map<string, string>();
+      if (taggedEndpoints.size <= MAX_TAGGED_ENDPOINTS)
+        this.taggedEndpoints.set(meter, taggedEndpoints.set(address, route));
     }
     this.metersOf.set(registration, meters);
     return meters;

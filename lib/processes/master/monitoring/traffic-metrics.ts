@@ -1,5 +1,5 @@
 import { FAILURES, type Outcome } from "../../../proxy/failures.js";
-import { placeIn, Span } from "../../../observe/bounds.js";
+import { unpackBound, Span } from "../../../observe/bounds.js";
 import {
   counter,
   Durations,
@@ -11,14 +11,14 @@ import {
 } from "../../../observe/exposition.js";
 import { statusLabel } from "../../../observe/labels.js";
 import { type Occurrence, type OccurrenceCounts, OCCURRENCES, Occurrences } from "../../../observe/occurrences.js";
-import { LEAST_FAILING_STATUS } from "../../../observe/request-event.js";
+import { MIN_FAILING_STATUS } from "../../../observe/request-event.js";
 import { Column, type Counts, HANDSHAKE_RESULTS, type HandshakeResult, NONE } from "../../../observe/counters.js";
 import type { TunnelCounts } from "../../../observe/tunnel-counters.js";
 import { addTo, type Breakdown, type BREAKDOWNS, type RouteSeries, sumOf } from "./route-series.js";
 import { type SavedSeries, SeriesTable } from "./series-table.js";
 
 const SUMS = ["requests", "failures", "retries", "bytesIn", "bytesOut", "closes"] as const;
-type Sums = Record<(typeof SUMS)[number], number>;
+type TrafficSums = Record<(typeof SUMS)[number], number>;
 
 /** All the sums, for the next master. It is part of the bequest's format. */
 export interface SavedTraffic extends SavedSeries {
@@ -26,14 +26,14 @@ export interface SavedTraffic extends SavedSeries {
   handshakes: number[];
   occurrences: OccurrenceCounts;
   /** Absent from a release that freed no places, whose series hold it all. */
-  sums?: Sums;
+  sums?: TrafficSums;
 }
 
 /** What workers have reported to this master, as `/metrics` shows it. */
 export class TrafficMetrics {
   readonly occurrences = new Occurrences();
   /** Over all routes, those that have lost their series too. An app's own 5xx is among these failures. */
-  readonly sums: Sums = { requests: 0, failures: 0, retries: 0, bytesIn: 0, bytesOut: 0, closes: 0 };
+  readonly sums: TrafficSums = { requests: 0, failures: 0, retries: 0, bytesIn: 0, bytesOut: 0, closes: 0 };
   private readonly series: SeriesTable;
   private readonly router = new Durations();
   private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
@@ -55,9 +55,9 @@ export class TrafficMetrics {
       const series = route === NONE ? this.series.unrouted : touched[route];
       const requests = rows[at + Column.Requests];
       const cause = causes[rows[at + Column.Cause]];
-      const places = rows[at + Column.Places];
+      const buckets = rows[at + Column.Bounds];
       sums.requests += requests;
-      if (cause in FAILURES || rows[at + Column.Status] >= LEAST_FAILING_STATUS) sums.failures += requests;
+      if (cause in FAILURES || rows[at + Column.Status] >= MIN_FAILING_STATUS) sums.failures += requests;
       sums.retries += rows[at + Column.Retries];
       sums.bytesIn += rows[at + Column.BytesIn];
       sums.bytesOut += rows[at + Column.BytesOut];
@@ -66,10 +66,10 @@ export class TrafficMetrics {
       series.retries += rows[at + Column.Retries];
       series.bytesIn += rows[at + Column.BytesIn];
       series.bytesOut += rows[at + Column.BytesOut];
-      series.request.add(placeIn(places, Span.Request), requests, rows[at + Column.Milliseconds]);
+      series.request.add(unpackBound(buckets, Span.Request), requests, rows[at + Column.Milliseconds]);
       if (rows[at + Column.Endpoint] === NONE) continue;
-      series.backend.add(placeIn(places, Span.Backend), requests, rows[at + Column.BackendMilliseconds]);
-      this.router.add(placeIn(places, Span.Router), requests, rows[at + Column.RouterMilliseconds]);
+      series.backend.add(unpackBound(buckets, Span.Backend), requests, rows[at + Column.BackendMilliseconds]);
+      this.router.add(unpackBound(buckets, Span.Router), requests, rows[at + Column.RouterMilliseconds]);
     }
     for (const counts of tunnels) this.addTunnels(counts);
     handshakes.forEach((count, result) => (this.handshakes[result] += count));
@@ -188,7 +188,7 @@ export class TrafficMetrics {
   }
 }
 
-function sumsOf({ statuses, failures, retries, bytesIn, bytesOut, closes }: RouteSeries): Sums {
+function sumsOf({ statuses, failures, retries, bytesIn, bytesOut, closes }: RouteSeries): TrafficSums {
   return { requests: sumOf(statuses), failures: sumOf(failures), retries, bytesIn, bytesOut, closes: sumOf(closes) };
 }
 

@@ -4,7 +4,7 @@ import type { Settings } from "../../../config/router-settings.js";
 import { LOG_COUNTS } from "../../../base/log.js";
 import type { Meter } from "../../../observe/meter.js";
 import type { Usage } from "../../../observe/usage.js";
-import type { TableSize } from "./census.js";
+import type { TableSize } from "./table-size.js";
 import type { Totals } from "./totals.js";
 
 export interface Readings {

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { fileLimit } from "../../../observe/file-limit.js";
 
 /** About 8,000 clients a worker. */
-const LEAST_FILES = 16_384;
+const MIN_FILES = 16_384;
 /** Linux's own default has been 4,096 since 5.4, and was 128. */
-const LEAST_BACKLOG = 1024;
+const MIN_BACKLOG = 1024;
 
 export interface HostLimits {
   files: number;
@@ -27,19 +27,19 @@ function somaxconn(): number {
 /** The default backlog asks for all that the kernel gives, so only one that `isGiven` is missed when it is capped. */
 export function limitWarnings({ files, somaxconn }: HostLimits, backlog: number, isGiven: boolean): string[] {
   const warnings: string[] = [];
-  if (files < LEAST_FILES) {
+  if (files < MIN_FILES) {
     warnings.push(
       `the limit on open files is ${files}, so a worker holds fewer than ${Math.ceil(files / 2)} clients; raise the ` +
         "hard limit with `ulimit -n 1048576` as root, LimitNOFILE= under systemd, or --ulimit nofile= under Docker",
     );
   }
-  if (somaxconn < backlog && (isGiven || somaxconn < LEAST_BACKLOG)) {
+  if (somaxconn < backlog && (isGiven || somaxconn < MIN_BACKLOG)) {
     warnings.push(
       `net.core.somaxconn cuts the backlog from ${backlog} to ${somaxconn}, and a larger rush of connections is ` +
         `dropped; raise it with \`sysctl -w net.core.somaxconn=${backlog}\`, then restart the router`,
     );
   }
-  if (backlog < LEAST_BACKLOG) {
+  if (backlog < MIN_BACKLOG) {
     warnings.push(
       `the backlog is ${backlog}, and a larger rush of connections is dropped; set backlog to 4096 or more`,
     );

@@ -4,7 +4,7 @@ import { codeOf, OperatorError, UsageError } from "../../../base/errors.js";
 import { loadTls } from "../../../certificates/load-tls.js";
 import type { Loaded } from "../../../config/load.js";
 import type { Settings, TransportName } from "../../../config/router-settings.js";
-import type { Inheritance } from "../../ipc/keeper-messages.js";
+import type { MasterState } from "../../ipc/keeper-messages.js";
 import { PROTOCOL_VERSION } from "../../ipc/worker-messages.js";
 import { probeAddon } from "../../../transport/addon.js";
 import { VERSION } from "../../../version.js";
@@ -19,7 +19,7 @@ export async function preflight({
   settings: given,
   given: origins,
   emptyFiles,
-}: Loaded): Promise<{ inheritance: Inheritance; warnings: string[] }> {
+}: Loaded): Promise<{ masterState: MasterState; warnings: string[] }> {
   const warnings: string[] = [];
   const transport = chooseTransport(given.transport, warnings);
   const tls = await loadTls({ ...given, transport }, warnings, origins);
@@ -33,7 +33,7 @@ export async function preflight({
   warnings.push(...limitWarnings(readHostLimits(), given.backlog, origins.has("backlog")));
   const asked = { transport: given.transport, controlGroup: given.controlGroup };
   return {
-    inheritance: {
+    masterState: {
       release: RELEASE,
       settings,
       asked,
@@ -76,14 +76,14 @@ export function checkAccessLog(file: string): void {
     heldPipe = fd;
   } catch (error) {
     const code = codeOf(error) ?? "";
-    const mends: Record<string, string> = {
+    const advice: Record<string, string> = {
       ENOENT: "Create its directory",
       ENXIO: "Start what reads it first",
       EISDIR: "Name a file in that directory",
     };
     throw new UsageError(
       `cannot open the access log ${file}: ${code}\n` +
-        `${mends[code] ?? "Let the router's user write to it"}, or change --access-log.`,
+        `${advice[code] ?? "Let the router's user write to it"}, or change --access-log.`,
     );
   }
 }

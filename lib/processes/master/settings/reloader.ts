@@ -1,28 +1,28 @@
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { within } from "../../../base/waiting.js";
 import type { ReloadReport } from "../../ipc/control-messages.js";
-import type { Inheritance } from "../../ipc/keeper-messages.js";
+import type { MasterState } from "../../ipc/keeper-messages.js";
 import type { createLog } from "../../../base/log.js";
-import { type Reading, reread, type ResolveSettings } from "./reread.js";
+import { type RereadSettings, reread, type ResolveSettings } from "./reread.js";
 import { RESOLVE_MS, type Table } from "../../../registry/table.js";
 import type { TicketRotation } from "./tickets.js";
 import type { Workers } from "../workers/workers.js";
 
-interface Keeper {
-  inheritance: Inheritance;
+interface ReloaderHost {
+  masterState: MasterState;
   resolveSettings: ResolveSettings;
-  remember(): Promise<void>;
+  saveState(): Promise<void>;
 }
 
 /** Moves a running router to what its files now say: all of it that needs no restart, or nothing. */
 export class Reloader {
   /** What the workers have been asked to run by, until they have all agreed to. */
-  trial: Reading | null = null;
+  pending: RereadSettings | null = null;
   private latest: Promise<unknown> = Promise.resolve();
   private waiting: Promise<ReloadReport> | null = null;
 
   constructor(
-    private readonly keeper: Keeper,
+    private readonly keeper: ReloaderHost,
     private readonly table: Table,
     private readonly workers: Workers,
     private readonly rotation: TicketRotation,
@@ -49,7 +49,7 @@ export class Reloader {
   }
 
   private async run(): Promise<ReloadReport> {
-    const { next, report } = await reread(this.keeper.inheritance, this.keeper.resolveSettings, "reload");
+    const { next, report } = await reread(this.keeper.masterState, this.keeper.resolveSettings, "reload");
     const silent = await this.tryOnWorkers(next);
     await this.adopt(next);
     const { changed, needs_restart, warnings } = report;
@@ -66,23 +66,23 @@ export class Reloader {
   }
 
   /** Returns the workers that have not answered. If one refuses, all go back to what they had. */
-  private async tryOnWorkers(next: Reading): Promise<number[]> {
-    this.trial = next;
+  private async tryOnWorkers(next: RereadSettings): Promise<number[]> {
+    this.pending = next;
     const { refusal, silent } = await this.workers.reconfigure();
     if (refusal === null) return silent;
-    this.trial = null;
+    this.pending = null;
     await this.workers.reconfigure();
     throw new OperatorError(
       `a worker cannot apply the settings: ${refusal}\nThe old ones stay. Mend that, and reload again.`,
     );
   }
 
-  private async adopt(next: Reading): Promise<void> {
+  private async adopt(next: RereadSettings): Promise<void> {
     const { routes, logLevel } = next.settings;
-    Object.assign(this.keeper.inheritance, next);
-    this.trial = null;
+    Object.assign(this.keeper.masterState, next);
+    this.pending = null;
     this.log.level = logLevel;
-    await Promise.all([this.keeper.remember(), within(RESOLVE_MS, this.table.lookAhead(routes))]);
+    await Promise.all([this.keeper.saveState(), within(RESOLVE_MS, this.table.lookAhead(routes))]);
     this.table.apply(next.settings);
     this.table.flush();
     await this.workers.sync();

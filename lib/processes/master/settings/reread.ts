@@ -6,7 +6,7 @@ import { planReload } from "../../../config/reloading.js";
 import type { Settings } from "../../../config/router-settings.js";
 import { refusePipe } from "../../../config/text-file.js";
 import type { ReloadReport } from "../../ipc/control-messages.js";
-import type { Inheritance } from "../../ipc/keeper-messages.js";
+import type { MasterState } from "../../ipc/keeper-messages.js";
 import { checkAccessLog, chooseTransport, RELEASE } from "./preflight.js";
 import { checkSourceAddresses } from "./source-addresses.js";
 import { rotateTickets } from "./tickets.js";
@@ -15,14 +15,14 @@ import { rotateTickets } from "./tickets.js";
 export type ResolveSettings = (running: Settings | null) => Loaded | Promise<Loaded>;
 
 /** The part of an inheritance that comes of reading the files. */
-export type Reading = Pick<Inheritance, "release" | "settings" | "asked" | "emptyFiles" | "tls" | "tickets">;
+export type RereadSettings = Pick<MasterState, "release" | "settings" | "asked" | "emptyFiles" | "tls" | "tickets">;
 
 /** What a running router would move to, by what its files now say. It changes nothing. Throws `OperatorError`. */
 export async function reread(
-  current: Inheritance,
+  current: MasterState,
   resolveSettings: ResolveSettings,
   occasion: "reload" | "upgrade",
-): Promise<{ next: Reading; report: ReloadReport }> {
+): Promise<{ next: RereadSettings; report: ReloadReport }> {
   const loaded = await resolveSettings(current.settings);
   const { settings: wanted, given, emptyFiles, warnings } = loaded;
   // Monitors have learnt it from the bus.

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
-import type { Inheritance } from "../../ipc/keeper-messages.js";
+import type { MasterState } from "../../ipc/keeper-messages.js";
 
-type Tickets = Inheritance["tickets"];
+type Tickets = MasterState["tickets"];
 
 /** A ticket is good for at least one whole period after the one that it was issued in. */
 const KEYS_KEPT = 2;
@@ -15,12 +15,12 @@ export class TicketRotation {
   private timer?: NodeJS.Timeout;
 
   constructor(
-    private readonly inheritance: Inheritance,
+    private readonly masterState: MasterState,
     private readonly onRotated: () => void,
   ) {}
 
   resume(): void {
-    const { settings, tickets } = this.inheritance;
+    const { settings, tickets } = this.masterState;
     if (!settings.tls) return;
     const period = settings.tls.ticketRotation;
     const wait = Math.min(Math.max(tickets.rotatedAt + period - Date.now(), 0), period);
@@ -32,7 +32,7 @@ export class TicketRotation {
   }
 
   private rotate(): void {
-    this.inheritance.tickets = rotateTickets(this.inheritance.tickets.keys, Date.now());
+    this.masterState.tickets = rotateTickets(this.masterState.tickets.keys, Date.now());
     this.onRotated();
     this.resume();
   }

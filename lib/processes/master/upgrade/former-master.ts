@@ -1,9 +1,9 @@
 import type { PeerMessage } from "../../ipc/keeper-messages.js";
-import type { HandoverReport, Hindrance } from "../../ipc/tunnel-orders.js";
+import type { HandoverReport, StayReason } from "../../ipc/tunnel-orders.js";
 import { tableMessage } from "../../ipc/worker-messages.js";
 import type { KeeperLink } from "../keeper-link.js";
 import type { Workers } from "../workers/workers.js";
-import { readLetter, writeLetter } from "./peer-messages.js";
+import { decodePeerMessage, encodePeerMessage } from "./peer-messages.js";
 
 /** What is left to a master that has yielded: to stand between its workers and the master in charge. */
 export class FormerMaster {
@@ -19,12 +19,12 @@ export class FormerMaster {
   private tableSource = process.pid;
 
   constructor(
-    private readonly keeper: Pick<KeeperLink, "inheritance" | "send">,
+    private readonly keeper: Pick<KeeperLink, "masterState" | "send">,
     private readonly workers: Workers,
   ) {
     this.awaited = new Set(workers.serving.map(({ pid }) => pid));
     workers.reportListeners.push((pid, report) => {
-      keeper.send({ type: "letter", letter: writeLetter("report", { pid, report }) });
+      keeper.send({ type: "letter", letter: encodePeerMessage("report", { pid, report }) });
       if (report === null) this.settle(pid);
     });
     workers.broadcast({ type: "recount" });
@@ -40,16 +40,16 @@ export class FormerMaster {
   onHandedOver(pid: number, { moved, stayed, refusal }: HandoverReport): void {
     const { sum } = this;
     sum.moved += moved;
-    for (const why of Object.keys(stayed) as Hindrance[]) sum.stayed[why] += stayed[why];
+    for (const why of Object.keys(stayed) as StayReason[]) sum.stayed[why] += stayed[why];
     sum.refusal ??= refusal;
     // The report that follows is of what stayed, and the command's next `status` should show that.
     void this.workers.sync().then(() => this.settle(pid));
   }
 
-  onLetter(from: number, letter: PeerMessage | null): void {
-    const order = readLetter("order", letter);
+  onPeerMessage(from: number, peerMessage: PeerMessage | null): void {
+    const order = decodePeerMessage("order", peerMessage);
     if (order) this.workers.broadcast(order);
-    const news = readLetter("table", letter);
+    const news = decodePeerMessage("table", peerMessage);
     if (!news || (from !== this.tableSource && news.after !== this.tableSource)) return;
     this.tableSource = from;
     this.workers.broadcast(tableMessage(news.changes));
@@ -59,7 +59,7 @@ export class FormerMaster {
   report(): void {
     if (this.phase === "reported") return;
     this.phase = "reported";
-    const { deadline } = this.keeper.inheritance.settings.proxy.upgrade;
+    const { deadline } = this.keeper.masterState.settings.proxy.upgrade;
     this.keeper.send({ type: "handed-over", outcome: { ...this.sum, deadline_ms: deadline } });
   }
 

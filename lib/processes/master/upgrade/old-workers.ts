@@ -2,7 +2,7 @@ import type { RouterStatus } from "../../ipc/control-messages.js";
 import type { PeerMessage } from "../../ipc/keeper-messages.js";
 import type { KeeperLink } from "../keeper-link.js";
 import type { Workers } from "../workers/workers.js";
-import { readLetter, writeLetter } from "./peer-messages.js";
+import { decodePeerMessage, encodePeerMessage } from "./peer-messages.js";
 
 /** The workers of former masters. What they serve is counted here, and they follow this master's drains. */
 export class OldWorkers {
@@ -10,13 +10,13 @@ export class OldWorkers {
   private isInCharge = true;
 
   constructor(
-    keeper: Pick<KeeperLink, "orphans" | "send">,
+    keeper: Pick<KeeperLink, "hasOldWorkers" | "send">,
     private readonly workers: Workers,
   ) {
-    if (!keeper.orphans) return;
+    if (!keeper.hasOldWorkers) return;
     workers.broadcastListeners.push((order) => {
       const isForAll = order.type === "dismiss" || order.type === "spare" || order.type === "count-requests";
-      if (this.isInCharge && isForAll) keeper.send({ type: "letter", letter: writeLetter("order", order) });
+      if (this.isInCharge && isForAll) keeper.send({ type: "letter", letter: encodePeerMessage("order", order) });
     });
   }
 
@@ -25,17 +25,17 @@ export class OldWorkers {
   }
 
   /** Null says that `master` has gone. */
-  onLetter(master: number, letter: PeerMessage | null): void {
-    if (letter === null) {
+  onPeerMessage(master: number, peerMessage: PeerMessage | null): void {
+    if (peerMessage === null) {
       for (const [pid, worker] of this.known) if (worker.master === master) this.forget(pid);
       return;
     }
-    const news = readLetter("report", letter);
+    const news = decodePeerMessage("report", peerMessage);
     if (!news) return;
     const { pid, report } = news;
     if (!report) return this.forget(pid);
     this.known.set(pid, { master, connections: report.connections, tunnels: report.tunnels });
-    this.workers.hear(pid, report);
+    this.workers.applyReport(pid, report);
   }
 
   stop(): void {
@@ -44,6 +44,6 @@ export class OldWorkers {
 
   private forget(pid: number): void {
     this.known.delete(pid);
-    this.workers.hear(pid, null);
+    this.workers.applyReport(pid, null);
   }
 }

@@ -1,18 +1,18 @@
 // What masters tell each other. They may be of different releases, so each kind of letter has a version.
 import { deserialize, serialize } from "node:v8";
 import type { SavedDashboard } from "../../../observe/dashboard/dashboard.js";
-import type { Inheritance, PeerMessage } from "../../ipc/keeper-messages.js";
+import type { MasterState, PeerMessage } from "../../ipc/keeper-messages.js";
 import type { TunnelOrder } from "../../ipc/tunnel-orders.js";
-import type { RequestQuestion, WorkerReport } from "../../ipc/worker-messages.js";
+import type { CountRequestsOrder, WorkerReport } from "../../ipc/worker-messages.js";
 import type { RequestEvent } from "../../../observe/request-event.js";
 import type { TableChange } from "../../../routing/changes.js";
 import type { SavedEndpointStates } from "../diagnosis/endpoint-state.js";
 import type { SavedCounts } from "../monitoring/monitoring.js";
 
-interface Letters {
+interface PeerMessageBodies {
   /** From a master that yields, to the next. */
   bequest: {
-    inheritance: Inheritance;
+    inheritance: MasterState;
     counts: SavedCounts;
     workerDeaths: number;
     /** The oldest first. */
@@ -23,24 +23,30 @@ interface Letters {
   /** From a former master: one of its workers has reported, or has gone. */
   report: { pid: number; report: WorkerReport | null };
   /** To former masters, for their workers. */
-  order: TunnelOrder | RequestQuestion;
+  order: TunnelOrder | CountRequestsOrder;
   /** To former masters, for their workers. `after` is the pid of the master that the sender succeeded. */
   table: { after: number; changes: TableChange[] };
 }
 
 /** Raise one when a field of its letter goes, or changes its meaning. */
-const VERSIONS: Record<keyof Letters, number> = { bequest: 1, report: 1, order: 1, table: 1 };
+const VERSIONS: Record<keyof PeerMessageBodies, number> = { bequest: 1, report: 1, order: 1, table: 1 };
 
-export function writeLetter<Kind extends keyof Letters>(kind: Kind, body: Letters[Kind]): PeerMessage {
+export function encodePeerMessage<Kind extends keyof PeerMessageBodies>(
+  kind: Kind,
+  body: PeerMessageBodies[Kind],
+): PeerMessage {
   return `${kind} ${VERSIONS[kind]} ${serialize(body).toString("base64")}`;
 }
 
 /** Null for another kind, and for a version that this release does not know. */
-export function readLetter<Kind extends keyof Letters>(kind: Kind, letter: PeerMessage | null): Letters[Kind] | null {
+export function decodePeerMessage<Kind extends keyof PeerMessageBodies>(
+  kind: Kind,
+  peerMessage: PeerMessage | null,
+): PeerMessageBodies[Kind] | null {
   const heading = `${kind} ${VERSIONS[kind]} `;
-  if (!letter?.startsWith(heading)) return null;
+  if (!peerMessage?.startsWith(heading)) return null;
   try {
-    return deserialize(Buffer.from(letter.slice(heading.length), "base64")) as Letters[Kind];
+    return deserialize(Buffer.from(peerMessage.slice(heading.length), "base64")) as PeerMessageBodies[Kind];
   } catch {
     // A later Node wrote it.
     return null;

@@ -4,7 +4,7 @@ import type { RouteMap } from "../../../registry/route-map.js";
 import type { TableChange } from "../../../routing/changes.js";
 import type { KeeperLink } from "../keeper-link.js";
 import type { Workers } from "../workers/workers.js";
-import { writeLetter } from "./peer-messages.js";
+import { encodePeerMessage } from "./peer-messages.js";
 
 /** Keeps the old workers' tables current, for the requests there that wait for an endpoint or try another. */
 export class TableRelay {
@@ -40,12 +40,12 @@ export class TableRelay {
   }
 
   /** Null says that `master` has gone. */
-  onLetter(master: number, letter: PeerMessage | null): void {
-    if (letter === null) this.readers.delete(master);
+  onPeerMessage(master: number, peerMessage: PeerMessage | null): void {
+    if (peerMessage === null) this.readers.delete(master);
     else this.readers.add(master);
   }
 
   private send(changes: TableChange[]): void {
-    this.keeper.send({ type: "letter", letter: writeLetter("table", { after: this.after, changes }) });
+    this.keeper.send({ type: "letter", letter: encodePeerMessage("table", { after: this.after, changes }) });
   }
 }

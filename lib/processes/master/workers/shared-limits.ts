@@ -1,9 +1,9 @@
 import { type Figures, type LimitUsage, type Scope, SCOPES } from "../../../proxy/limits/usage.js";
-import type { Duty, MasterParts } from "../parts.js";
+import type { MasterTask, MasterParts } from "../parts.js";
 import { Loads } from "./sharing.js";
 
 /** Tells each worker what the others have used of the limits. */
-export class SharedLimits implements Duty {
+export class SharedLimits implements MasterTask {
   private readonly open = { client: new Loads<number>(), route: new Loads<number>() };
 
   constructor(private readonly parts: MasterParts) {}
@@ -16,7 +16,7 @@ export class SharedLimits implements Duty {
       if (report === null) for (const scope of SCOPES) this.relay(pid, scope, this.open[scope].forget(pid), []);
     });
     // A new worker holds nothing yet, so all is elsewhere.
-    workers.briefings.push(() => SCOPES.map((scope) => this.news(NaN, scope, undefined, [])));
+    workers.initialMessages.push(() => SCOPES.map((scope) => this.news(NaN, scope, undefined, [])));
   }
 
   /** Its workers go on sharing until they exit. */

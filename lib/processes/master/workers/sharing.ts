@@ -1,12 +1,12 @@
 import type { BackendLoads } from "../../ipc/worker-messages.js";
 
-export interface Standing {
+export interface WorkerLoad {
   connections: number;
   /** It is listening, is not full, and has been heard from lately. */
   eligible: boolean;
 }
 
-export interface Share {
+export interface AcceptShare {
   ceiling: number | null;
   alwaysAccepts: boolean;
 }
@@ -17,7 +17,7 @@ const LEAD_CONNECTIONS = 32;
 const STEP = 8;
 
 /** Each worker's share of new connections: none may get far ahead of the least loaded one that can take them. */
-export function shareOut(workers: Standing[]): Share[] {
+export function acceptShares(workers: WorkerLoad[]): AcceptShare[] {
   const eligible = workers.filter((worker) => worker.eligible);
   if (eligible.length === 0) return workers.map(() => ({ ceiling: null, alwaysAccepts: true }));
   const least = eligible.reduce((a, b) => (b.connections < a.connections ? b : a));

@@ -2,8 +2,8 @@ import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import { childNodeFlags, type Crash, describeExit } from "../../ipc/children.js";
 import type { BareHandle } from "../../ipc/keeper-messages.js";
 import { WORKER_NODE_FLAGS } from "../../ipc/heap-flags.js";
-import { type FromWorker, KeeperLine, type ToWorker, type Vitals } from "../../ipc/worker-messages.js";
-import type { Share, Standing } from "./sharing.js";
+import { type FromWorker, KeeperPipe, type ToWorker, type ProcessStats } from "../../ipc/worker-messages.js";
+import type { AcceptShare, WorkerLoad } from "./sharing.js";
 
 const WORKER_ENTRY = new URL("../../worker/main.js", import.meta.url);
 /** A worker reports every second at least. */
@@ -17,7 +17,7 @@ export interface WorkerEvents {
 }
 
 /** One worker, as its master sees it. */
-export class WorkerProcess implements Standing {
+export class WorkerProcess implements WorkerLoad {
   /** `filling` is from its `setup` until it listens on every port. */
   phase: "loading" | "filling" | "serving" | "gone" = "loading";
   servingSince = 0;
@@ -31,12 +31,12 @@ export class WorkerProcess implements Standing {
   /** Why it could not apply the latest `reconfigure`. */
   refusal: string | null = null;
   /** As of its last `sync`. */
-  vitals: Vitals | null = null;
+  stats: ProcessStats | null = null;
   /** Counted by the master's own timer, so that a pause of the whole machine is not taken for a hang. */
   silentChecks = 0;
   private crash?: Crash;
   private heardAt = performance.now();
-  private share: Share | null = null;
+  private share: AcceptShare | null = null;
   private readonly child: ChildProcess;
   private readonly syncs = new Map<number, () => void>();
   private nextSync = 1;
@@ -49,7 +49,7 @@ export class WorkerProcess implements Standing {
     this.child = fork(WORKER_ENTRY, [], {
       execArgv: [...childNodeFlags(), ...WORKER_NODE_FLAGS],
       serialization: "advanced",
-      stdio: ["ignore", 1, 2, "ipc", KeeperLine.Life, KeeperLine.Retire, KeeperLine.Supersede],
+      stdio: ["ignore", 1, 2, "ipc", KeeperPipe.Life, KeeperPipe.Retire, KeeperPipe.Supersede],
     });
     const gone = (how: string): void => {
       if (this.phase === "gone") return;
@@ -60,7 +60,7 @@ export class WorkerProcess implements Standing {
     this.child.on("message", (message: FromWorker) => {
       this.heardAt = performance.now();
       this.silentChecks = 0;
-      if (message.type === "synced") this.onSynced(message.id, message.vitals);
+      if (message.type === "synced") this.onSynced(message.id, message.stats);
       else if (message.type === "crashed") this.crash = message;
       else events.message(message);
     });
@@ -94,7 +94,7 @@ export class WorkerProcess implements Standing {
   }
 
   /** Sends nothing if it already has this share. */
-  offer(share: Share): void {
+  offer(share: AcceptShare): void {
     if (share.ceiling === this.share?.ceiling && share.alwaysAccepts === this.share.alwaysAccepts) return;
     this.share = share;
     this.send({ type: "share", ...share });
@@ -117,8 +117,8 @@ export class WorkerProcess implements Standing {
     this.child.kill("SIGKILL");
   }
 
-  private onSynced(id: number, vitals: Vitals): void {
-    this.vitals = vitals;
+  private onSynced(id: number, stats: ProcessStats): void {
+    this.stats = stats;
     this.syncs.get(id)?.();
     this.syncs.delete(id);
   }

@@ -2,7 +2,7 @@ import { OperatorError, messageOf } from "../../../base/errors.js";
 import { latch, within } from "../../../base/waiting.js";
 import { Backoff } from "../../ipc/children.js";
 import type { Listeners } from "../../ipc/control-messages.js";
-import type { Question, DryRun } from "../../ipc/explanation.js";
+import type { DryRunRequest, DryRun } from "../../ipc/explanation.js";
 import { type BareHandle, portFailure } from "../../ipc/keeper-messages.js";
 import type { LimitUsage } from "../../../proxy/limits/usage.js";
 import type { HandoverReport } from "../../ipc/tunnel-orders.js";
@@ -19,8 +19,8 @@ import type { Log } from "../../../base/log.js";
 import type { Counts } from "../../../observe/counters.js";
 import type { EndpointSpec, TableChange } from "../../../routing/changes.js";
 import { VERSION } from "../../../version.js";
-import { Requests } from "../diagnosis/requests.js";
-import { Loads, shareOut } from "./sharing.js";
+import { RequestDiagnostics } from "../diagnosis/request-diagnostics.js";
+import { Loads, acceptShares } from "./sharing.js";
 import { WorkerProcess } from "./worker-process.js";
 
 /** How long a command waits for a worker that may be frozen. */
@@ -66,7 +66,7 @@ interface Slot {
 export class Workers {
   /** Opens when every worker first accepts. */
   readonly accepting = latch();
-  readonly requests = new Requests({
+  readonly requests = new RequestDiagnostics({
     workerCount: () => this.serving.length,
     order: (tails) => this.broadcast({ type: "tails", tails }),
   });
@@ -74,7 +74,7 @@ export class Workers {
   /** Each hears every report, and null after a worker's last. */
   readonly reportListeners: ((pid: number, report: WorkerReport | null) => void)[] = [];
   /** Each gives what a new worker is to be told, after the table. */
-  readonly briefings: (() => Iterable<ToWorker>)[] = [];
+  readonly initialMessages: (() => Iterable<ToWorker>)[] = [];
   onLimitUsage: (pid: number, usage: LimitUsage) => void = () => {};
   /** Each hears every broadcast. */
   readonly broadcastListeners: ((message: ToWorker) => void)[] = [];
@@ -85,9 +85,9 @@ export class Workers {
   private readonly handles = new Map<ListenerName, BareHandle>();
   private readonly loads = new Loads<WorkerProcess>();
   private readonly drained = latch();
-  private readonly rehearsals = new Map<number, (rehearsal: DryRun) => void>();
+  private readonly pendingDryRuns = new Map<number, (result: DryRun) => void>();
   private readonly awaitingListeners: (() => void)[] = [];
-  private nextRehearsal = 1;
+  private nextDryRunId = 1;
   private backlogLimit = BACKLOG_CHANGES;
   private healthyFrom: number | null = null;
 
@@ -111,7 +111,7 @@ export class Workers {
   }
 
   start(): void {
-    this.replenish();
+    this.startMissing();
     setInterval(() => {
       this.replaceHung();
       this.share();
@@ -119,7 +119,7 @@ export class Workers {
   }
 
   /** Starts as many as are missing. */
-  replenish(): void {
+  startMissing(): void {
     const missing = this.host.count - this.current.length;
     for (let i = 0; i < missing; i++) this.spawn({ backoff: new Backoff(), deaths: 0, failure: null });
   }
@@ -145,7 +145,7 @@ export class Workers {
     const retireOne = async (worker: WorkerProcess): Promise<void> => {
       this.retired.add(worker);
       if (!worker.hasSetup) return worker.kill();
-      worker.send({ type: "drain", patience: drainTimeout / 2 });
+      worker.send({ type: "drain", graceMs: drainTimeout / 2 });
       const synced = worker.sync();
       if (!(await within(SYNC_MS, synced))) worker.kill();
       await synced;
@@ -184,12 +184,12 @@ export class Workers {
   }
 
   /** What the workers would do with a request. All are asked, since any may be frozen. */
-  async rehearse(question: Question): Promise<DryRun> {
-    const id = this.nextRehearsal++;
-    const answer = new Promise<DryRun>((resolve) => this.rehearsals.set(id, resolve));
-    for (const worker of this.serving) worker.send({ type: "rehearse", id, question });
+  async dryRun(question: DryRunRequest): Promise<DryRun> {
+    const id = this.nextDryRunId++;
+    const answer = new Promise<DryRun>((resolve) => this.pendingDryRuns.set(id, resolve));
+    for (const worker of this.serving) worker.send({ type: "dry-run", id, question });
     const isAnswered = await within(SYNC_MS, answer);
-    this.rehearsals.delete(id);
+    this.pendingDryRuns.delete(id);
     if (!isAnswered) throw new OperatorError("no worker answered\nSee `router2g status` and the router's log.");
     return answer;
   }
@@ -213,11 +213,11 @@ export class Workers {
   /** Settles when the last worker has exited. */
   drain(timeout: number): Promise<void> {
     for (const worker of this.all) if (worker.hasSetup) worker.send({ type: "drain", timeout });
-    return this.wane();
+    return this.stopRespawning();
   }
 
   /** Starts no more workers, and settles when the last has exited. */
-  wane(): Promise<void> {
+  stopRespawning(): Promise<void> {
     this.phase = "draining";
     for (const worker of this.all) if (!worker.hasSetup) worker.kill();
     if (this.all.size === 0) this.drained.open();
@@ -226,11 +226,11 @@ export class Workers {
 
   halt(): Promise<void> {
     for (const worker of this.all) worker.halt();
-    return this.wane();
+    return this.stopRespawning();
   }
 
   /** Counts a report of any worker, a former master's too. Null follows its last. */
-  hear(pid: number, report: WorkerReport | null): void {
+  applyReport(pid: number, report: WorkerReport | null): void {
     if (report) this.requests.onReport(pid, report);
     else this.requests.endpoints.forgetWorker(pid);
     for (const listener of this.reportListeners) listener(pid, report);
@@ -278,7 +278,7 @@ export class Workers {
   private onMessage(worker: WorkerProcess, slot: Slot, message: FromWorker): void {
     switch (message.type) {
       case "hello":
-        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.fill(worker, slot);
+        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.sendSetup(worker, slot);
         return this.onOtherRelease(worker, slot, message.version);
       case "listening":
         worker.usesIoUring = message.usesIoUring;
@@ -297,8 +297,8 @@ export class Workers {
         return this.onReport(worker, message.report);
       case "limit-usage":
         return this.onLimitUsage(worker.pid, message);
-      case "rehearsed":
-        return this.rehearsals.get(message.id)?.(message.rehearsal);
+      case "dry-run-result":
+        return this.pendingDryRuns.get(message.id)?.(message.result);
       case "not-reconfigured":
         worker.refusal = message.message;
         return this.host.log.error({ pid: worker.pid, cause: message.message }, "a worker cannot apply the settings");
@@ -311,7 +311,7 @@ export class Workers {
     }
   }
 
-  private fill(worker: WorkerProcess, slot: Slot): void {
+  private sendSetup(worker: WorkerProcess, slot: Slot): void {
     if (this.phase === "draining" || this.retired.has(worker)) return;
     worker.send({ type: "setup", setup: this.host.setup() });
     for (const changes of this.host.table()) worker.send(tableMessage(changes));
@@ -320,7 +320,7 @@ export class Workers {
     const elsewhere = this.loads.elsewhere(worker);
     if (elsewhere.length > 0) worker.send({ type: "loads", elsewhere });
     worker.send({ type: "health", healthyFrom: this.healthyFrom });
-    for (const briefing of this.briefings) for (const message of briefing()) worker.send(message);
+    for (const messagesFor of this.initialMessages) for (const message of messagesFor()) worker.send(message);
     worker.send({ type: "tails", tails: this.requests.orders });
     const { backlog } = this.host;
     for (const [name, handle] of this.handles) worker.send({ type: "listen", name, backlog }, handle);
@@ -349,7 +349,7 @@ export class Workers {
 
   private onReport(worker: WorkerProcess, report: WorkerReport): void {
     const { connections, tunnels, full, loads } = report;
-    this.hear(worker.pid, report);
+    this.applyReport(worker.pid, report);
     Object.assign(worker, { connections, tunnels, full });
     this.share();
     this.relayLoads(worker, this.loads.update(worker, loads));
@@ -357,7 +357,7 @@ export class Workers {
 
   private onGone(worker: WorkerProcess, slot: Slot, how: string): void {
     this.all.delete(worker);
-    this.hear(worker.pid, null);
+    this.applyReport(worker.pid, null);
     this.checkListening();
     const wasRetired = this.retired.delete(worker);
     this.relayLoads(worker, this.loads.forget(worker));
@@ -382,7 +382,7 @@ export class Workers {
   private share(): void {
     if (this.phase === "draining") return;
     const workers = this.serving;
-    shareOut(workers).forEach((share, index) => workers[index].offer(share));
+    acceptShares(workers).forEach((share, index) => workers[index].offer(share));
   }
 
   private relayLoads(from: WorkerProcess, addresses: string[]): void {

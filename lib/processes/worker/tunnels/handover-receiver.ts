@@ -6,7 +6,7 @@ import { inKeySpelling } from "../../../routing/route-key.js";
 import type { TunnelSetup } from "../../ipc/tunnel-orders.js";
 import { TUNNEL_KINDS } from "../../../observe/tunnel-counters.js";
 import type { TunnelMover } from "../../../transport/tunnels.js";
-import { type Commit, HANDOVER, inboxName, listDoors, type Offer, removeDoor, Wire } from "./handover.js";
+import { type Commit, HANDOVER, inboxName, listReceivers, type Offer, removeReceiver, JsonLines } from "./handover.js";
 
 export interface HandoverReceiverHost {
   hasRoom(): boolean;
@@ -18,7 +18,7 @@ export interface HandoverReceiverHost {
 /** A new worker's side of the handover. */
 export class HandoverReceiver {
   /** Offers that it has promised to take. */
-  promises = 0;
+  stagedOffers = 0;
   private readonly server: Server;
   private readonly name: string;
   private readonly directory: string;
@@ -35,26 +35,26 @@ export class HandoverReceiver {
     // Keys pass through these sockets, and the state directory may let a group in.
     mkdirSync(directory, { recursive: true, mode: 0o700 });
     chmodSync(directory, 0o700);
-    for (const { name, pid } of listDoors(directory))
-      if (pid === process.pid || isGone(pid)) removeDoor(directory, name);
+    for (const { name, pid } of listReceivers(directory))
+      if (pid === process.pid || isGone(pid)) removeReceiver(directory, name);
     mover.openInbox(socketPath(directory, inboxName(this.name)));
-    this.server = createServer((socket) => void this.serve(new Wire(socket)));
+    this.server = createServer((socket) => void this.serve(new JsonLines(socket)));
     this.server.on("error", (error) => host.onFailure(error)).listen(socketPath(directory, this.name));
   }
 
   close(): void {
     this.server.close();
-    removeDoor(this.directory, this.name);
+    removeReceiver(this.directory, this.name);
   }
 
-  private async serve(wire: Wire): Promise<void> {
+  private async serve(wire: JsonLines): Promise<void> {
     const ticket = this.nextTicket++;
     void wire.send({ format: HANDOVER.format, versions: [HANDOVER.version], ticket });
     try {
       for (let offer; (offer = await wire.next<Offer>());) {
         const refusal = this.stage(ticket, offer);
         if (refusal !== null) return await wire.send({ refusal });
-        if (!(await this.keepPromise(wire, ticket, offer as Offer))) return;
+        if (!(await this.awaitCommit(wire, ticket, offer as Offer))) return;
       }
     } catch (error) {
       this.host.onFailure(error);
@@ -83,11 +83,11 @@ export class HandoverReceiver {
   }
 
   /** It waits for as long as the giver lives, since only the giver knows whether it has let go. */
-  private async keepPromise(wire: Wire, ticket: number, { tunnels }: Offer): Promise<boolean> {
-    this.promises++;
+  private async awaitCommit(wire: JsonLines, ticket: number, { tunnels }: Offer): Promise<boolean> {
+    this.stagedOffers++;
     void wire.send({ staged: tunnels.length });
     const isCommitted = (await wire.next<Commit>())?.commit === true;
-    this.promises--;
+    this.stagedOffers--;
     if (!isCommitted) return false;
     const labels = tunnels.map((tunnel) => ({
       group: this.host.onArrived({ ...tunnel, route: inKeySpelling(tunnel.route) }),

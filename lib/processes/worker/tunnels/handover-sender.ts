@@ -2,23 +2,23 @@ import { connect } from "node:net";
 import { messageOf } from "../../../base/errors.js";
 import { socketPath } from "../../../config/state-dir.js";
 import type { TunnelSetup } from "../../ipc/tunnel-orders.js";
-import type { TunnelPlace } from "../../../observe/tunnel-counters.js";
+import type { TunnelGroup } from "../../../observe/tunnel-counters.js";
 import type { MovedLabel, TunnelMover } from "../../../transport/tunnels.js";
-import { type Door, type Greeting, HANDOVER, inboxName, listDoors, Wire } from "./handover.js";
+import { type ReceiverSocket, type Greeting, HANDOVER, inboxName, listReceivers, JsonLines } from "./handover.js";
 
 /** Their descriptors fit one message. */
-const MOST_IN_AN_OFFER = 100;
+const MAX_PER_OFFER = 100;
 /** The longest that tunnels stand still for a worker that does not answer. */
 const ANSWER_MS = 3000;
 
 export interface HandoverSenderHost {
-  placeOf(group: number): TunnelPlace;
+  describeGroup(group: number): TunnelGroup;
   onLeft(label: MovedLabel): void;
 }
 
-interface Heir {
-  door: Door;
-  wire: Wire;
+interface Receiver {
+  target: ReceiverSocket;
+  wire: JsonLines;
   ticket: number;
 }
 
@@ -27,7 +27,7 @@ export class HandoverSender {
   moved = 0;
   /** Why the last try left some behind. */
   refusal: string | null = null;
-  isGiving = false;
+  isSending = false;
   isHalted = false;
 
   constructor(
@@ -37,59 +37,63 @@ export class HandoverSender {
   ) {}
 
   /** Offers all that can move now, to the newest workers by turns. */
-  async give(movesTls: boolean): Promise<void> {
+  async offerAll(movesTls: boolean): Promise<void> {
     const { movable } = this.mover.count(movesTls);
     if (movable === 0) return;
-    this.isGiving = true;
+    this.isSending = true;
     this.refusal = null;
-    const all = await this.findHeirs();
+    const all = await this.findReceivers();
     if (all.length === 0) this.refusal ??= "no newer worker takes tunnels";
-    const most = Math.min(Math.ceil(movable / all.length), MOST_IN_AN_OFFER);
+    const most = Math.min(Math.ceil(movable / all.length), MAX_PER_OFFER);
     const turns = [...all];
-    for (let heir; !this.isHalted && (heir = turns.shift());) {
+    for (let receiver; !this.isHalted && (receiver = turns.shift());) {
       const { labels, records } = this.mover.pack(most, movesTls);
       if (labels.length === 0) break;
-      const refusal = await this.offer(heir, labels, records).catch(messageOf);
+      const refusal = await this.offer(receiver, labels, records).catch(messageOf);
       records.fill(0);
       this.mover.settlePacked(refusal === null);
       if (refusal === null) {
         this.moved += labels.length;
         for (const label of labels) this.host.onLeft(label);
-        await heir.wire.send({ commit: true });
-        turns.push(heir);
+        await receiver.wire.send({ commit: true });
+        turns.push(receiver);
       } else {
         this.refusal = refusal;
-        heir.wire.socket.destroy();
+        receiver.wire.socket.destroy();
       }
     }
     for (const { wire } of all) wire.socket.end();
-    this.isGiving = false;
+    this.isSending = false;
   }
 
   /** The doors of a dead generation may be left over, even from before a reboot. */
-  private async findHeirs(): Promise<Heir[]> {
-    const doors = listDoors(this.setup.directory).filter(({ generation }) => generation > this.setup.generation);
-    const found = (await Promise.all(doors.map((door) => this.knock(door).catch(() => [])))).flat();
-    const newest = Math.max(...found.map(({ door }) => door.generation));
-    for (const { door, wire } of found) if (door.generation < newest) wire.socket.destroy();
+  private async findReceivers(): Promise<Receiver[]> {
+    const targets = listReceivers(this.setup.directory).filter(({ generation }) => generation > this.setup.generation);
+    const found = (await Promise.all(targets.map((target) => this.connectTo(target).catch(() => [])))).flat();
+    const newest = Math.max(...found.map(({ target }) => target.generation));
+    for (const { target, wire } of found) if (target.generation < newest) wire.socket.destroy();
     // Otherwise every old worker would begin with the same one.
-    return found.filter(({ door }) => door.generation === newest).sort(() => Math.random() - 0.5);
+    return found.filter(({ target }) => target.generation === newest).sort(() => Math.random() - 0.5);
   }
 
-  private async knock(door: Door): Promise<Heir | []> {
-    const wire = new Wire(connect(socketPath(this.setup.directory, door.name)));
+  private async connectTo(target: ReceiverSocket): Promise<Receiver | []> {
+    const wire = new JsonLines(connect(socketPath(this.setup.directory, target.name)));
     const { format, versions, ticket } = (await answerOf<Greeting>(wire)) ?? {};
     const readsOurs = format === HANDOVER.format && Array.isArray(versions) && versions.includes(HANDOVER.version);
-    if (readsOurs && isTicket(ticket)) return { door, wire, ticket };
+    if (readsOurs && isTicket(ticket)) return { target, wire, ticket };
     if (format !== undefined) this.refusal = `the new release cannot read version ${HANDOVER.version} of the handover`;
     wire.socket.destroy();
     return [];
   }
 
   /** Returns why they were not taken. */
-  private async offer({ door, wire, ticket }: Heir, labels: MovedLabel[], records: Buffer): Promise<string | null> {
-    this.mover.sendDescriptors(socketPath(this.setup.directory, inboxName(door.name)), ticket);
-    const tunnels = labels.map(({ group, note }) => ({ ...this.host.placeOf(group), note }));
+  private async offer(
+    { target, wire, ticket }: Receiver,
+    labels: MovedLabel[],
+    records: Buffer,
+  ): Promise<string | null> {
+    this.mover.sendDescriptors(socketPath(this.setup.directory, inboxName(target.name)), ticket);
+    const tunnels = labels.map(({ group, note }) => ({ ...this.host.describeGroup(group), note }));
     void wire.send({ version: HANDOVER.version, tunnels, records: records.toString("base64") });
     const answer = await answerOf<{ staged: number; refusal: string }>(wire);
     if (answer?.staged === labels.length) return null;
@@ -102,7 +106,7 @@ function isTicket(value: unknown): value is number {
   return typeof value === "number" && value > 0 && value === value >>> 0;
 }
 
-async function answerOf<Message>(wire: Wire): Promise<Partial<Message> | null> {
+async function answerOf<Message>(wire: JsonLines): Promise<Partial<Message> | null> {
   const timer = setTimeout(() => wire.socket.destroy(), ANSWER_MS);
   return wire.next<Message>().finally(() => clearTimeout(timer));
 }

@@ -3,7 +3,7 @@ import { readdirSync, rmSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import type { TunnelPlace } from "../../../observe/tunnel-counters.js";
+import type { TunnelGroup } from "../../../observe/tunnel-counters.js";
 
 export const HANDOVER = { format: "router2g-handover", version: 1 };
 
@@ -16,12 +16,12 @@ export interface Greeting {
 
 export interface Offer {
   version: number;
-  tunnels: (TunnelPlace & { note: string })[];
+  tunnels: (TunnelGroup & { note: string })[];
   /** In base64. */
   records: string;
 }
 
-export type Answer = { staged: number } | { refusal: string };
+export type OfferReply = { staged: number } | { refusal: string };
 
 /** The giver has let go of what was staged. Until this comes, the taker must not touch it. */
 export interface Commit {
@@ -29,7 +29,7 @@ export interface Commit {
 }
 
 /** A worker that takes tunnels has two sockets in the directory: one for lines, and one for descriptors. */
-export interface Door {
+export interface ReceiverSocket {
   name: string;
   generation: number;
   pid: number;
@@ -37,7 +37,7 @@ export interface Door {
 
 export const inboxName = (name: string): string => `${name}.fd`;
 
-export function listDoors(directory: string): Door[] {
+export function listReceivers(directory: string): ReceiverSocket[] {
   try {
     return readdirSync(directory).flatMap((name) => {
       const [, generation, pid] = /^(\d+)-(\d+)$/.exec(name) ?? [];
@@ -48,7 +48,7 @@ export function listDoors(directory: string): Door[] {
   }
 }
 
-export function removeDoor(directory: string, name: string): void {
+export function removeReceiver(directory: string, name: string): void {
   try {
     for (const file of [name, inboxName(name)]) rmSync(join(directory, file), { force: true });
   } catch {
@@ -57,7 +57,7 @@ export function removeDoor(directory: string, name: string): void {
 }
 
 /** Lines of JSON, both ways. */
-export class Wire {
+export class JsonLines {
   private readonly lines: AsyncIterator<string, undefined>;
 
   constructor(readonly socket: Socket) {
@@ -69,7 +69,7 @@ export class Wire {
   }
 
   /** Settles once the system has the line, or never will. */
-  send(message: Greeting | Offer | Answer | Commit): Promise<void> {
+  send(message: Greeting | Offer | OfferReply | Commit): Promise<void> {
     return new Promise((resolve) => this.socket.write(`${JSON.stringify(message)}\n`, () => resolve()));
   }
 

@@ -3,13 +3,13 @@ import { messageOf } from "../../../base/errors.js";
 import type { ProxySettings, UpgradeSettings } from "../../../config/settings.js";
 import type { HandoverReport, TunnelOrder, TunnelSetup } from "../../ipc/tunnel-orders.js";
 import type { Counters } from "../../../observe/counters.js";
-import { TUNNEL_KINDS, type TunnelPlace } from "../../../observe/tunnel-counters.js";
+import { TUNNEL_KINDS, type TunnelGroup } from "../../../observe/tunnel-counters.js";
 import { onEveryTick, TICK_MS } from "../../../base/ticks.js";
 import type { Transport } from "../../../transport/transport.js";
 import { closingTime, type TunnelMover, type Tunnels } from "../../../transport/tunnels.js";
-import type { MasterLine } from "../master-line.js";
+import type { MasterChannel } from "../master-channel.js";
 import { HandoverSender } from "./handover-sender.js";
-import { Pacer } from "./pacer.js";
+import { ClosePacer } from "./close-pacer.js";
 import { HandoverReceiver } from "./handover-receiver.js";
 
 /** Before the report. A tunnel that its TLS holds back at one moment may be free at the next. */
@@ -22,11 +22,11 @@ export interface TunnelManagerHost {
   transport: Transport;
   streamTunnels: Tunnels;
   counters: Counters;
-  master: MasterLine;
+  master: MasterChannel;
   /** Whether this worker has descriptors to spare. */
   hasRoom(): boolean;
   /** A tunnel has come from an older worker (1), or has gone to a newer one (-1). */
-  onMoved(place: TunnelPlace, note: string, by: 1 | -1): void;
+  onMoved(place: TunnelGroup, note: string, by: 1 | -1): void;
 }
 
 /** Looks after a worker's tunnels: counts them, closes them when told to, and moves them between generations. */
@@ -34,24 +34,24 @@ export class TunnelManager {
   /** The router is stopping, or leaving its ports. */
   isDraining = false;
   private readonly sets: Tunnels[];
-  private readonly pacer: Pacer;
+  private readonly pacer: ClosePacer;
   private setup!: TunnelSetup;
   private upgrade!: UpgradeSettings;
-  private taker: HandoverReceiver | null = null;
-  private giver: HandoverSender | null = null;
+  private receiver: HandoverReceiver | null = null;
+  private sender: HandoverSender | null = null;
   private phase: "serving" | "handing over" | "superseded" = "serving";
   private drainEndsAt = Infinity;
 
   /** `configure` must follow. */
   constructor(private readonly host: TunnelManagerHost) {
     this.sets = [host.transport.tunnels, host.streamTunnels];
-    this.pacer = new Pacer(this.sets, host.counters.tunnels);
+    this.pacer = new ClosePacer(this.sets, host.counters.tunnels);
     onEveryTick(() => this.pacer.onTick(performance.now()));
   }
 
   /** Tunnels are on their way in or out, so the worker must not exit. */
   get isBusy(): boolean {
-    return this.phase === "handing over" || (this.giver?.isGiving ?? false) || (this.taker?.promises ?? 0) > 0;
+    return this.phase === "handing over" || (this.sender?.isSending ?? false) || (this.receiver?.stagedOffers ?? 0) > 0;
   }
 
   get isDrainOverdue(): boolean {
@@ -64,8 +64,8 @@ export class TunnelManager {
     for (const set of this.sets) set.setPings(pings);
   }
 
-  obey(order: TunnelOrder): void {
-    if (order.type === "inherit") return this.inherit();
+  applyOrder(order: TunnelOrder): void {
+    if (order.type === "inherit") return this.startReceiving();
     const at = { route: order.route, address: order.address };
     if (order.type === "spare") return this.pacer.withdraw(at);
     const quota = order.quotas && (order.quotas[process.pid] ?? 0);
@@ -74,19 +74,19 @@ export class TunnelManager {
     this.pacer.add({ reason, at, quota, isResumed: order.isResumed, startsAt: now, endsAt: now + order.over }, now);
   }
 
-  /** Closes every WebSocket within the drain's time, beginning after `patience` milliseconds. */
-  drain(patience: number, timeout?: number): void {
+  /** Closes every WebSocket within the drain's time, beginning after `graceMs` milliseconds. */
+  drain(graceMs: number, timeout?: number): void {
     this.isDraining = true;
-    this.taker?.close();
-    if (this.giver) this.giver.isHalted = true;
-    this.closeAll("stop", patience, timeout);
+    this.receiver?.close();
+    if (this.sender) this.sender.isHalted = true;
+    this.closeAll("stop", graceMs, timeout);
   }
 
   /** Moves every tunnel that can move to a newer generation, and drains the rest at the deadline. */
   supersede(): void {
     if (this.phase !== "serving" || this.isDraining) return;
     this.phase = "handing over";
-    this.taker?.close();
+    this.receiver?.close();
     void this.handOver();
   }
 
@@ -96,8 +96,8 @@ export class TunnelManager {
     const groups = this.host.counters.tunnels.groups(TUNNEL_KINDS);
     for (const set of this.sets) {
       if (set.size === 0) continue;
-      set.dismiss([{ groups, reason, count: set.size }]);
-      set.finishDismissed();
+      set.beginClose([{ groups, reason, count: set.size }]);
+      set.finishClosing();
     }
   }
 
@@ -107,21 +107,21 @@ export class TunnelManager {
     for (const set of this.sets) occurrences.add("ping", set.takePings());
   }
 
-  private closeAll(reason: "stop" | "upgrade", patience: number, drainTimeout = this.setup.drainTimeout): void {
+  private closeAll(reason: "stop" | "upgrade", graceMs: number, drainTimeout = this.setup.drainTimeout): void {
     const now = performance.now();
     this.drainEndsAt = Math.min(this.drainEndsAt, now + drainTimeout);
     const endsAt = now + closingTime(drainTimeout);
-    this.pacer.add({ reason, startsAt: Math.min(now + patience, endsAt), endsAt }, now);
+    this.pacer.add({ reason, startsAt: Math.min(now + graceMs, endsAt), endsAt }, now);
   }
 
-  private inherit(): void {
+  private startReceiving(): void {
     const { host } = this;
     const { mover } = host.transport;
-    if (mover === null || this.taker !== null || this.phase !== "serving" || this.isDraining) return;
+    if (mover === null || this.receiver !== null || this.phase !== "serving" || this.isDraining) return;
     const onFailure = (error: unknown): void =>
-      host.master.complain("warn", "cannot take over tunnels from older workers", { cause: messageOf(error) });
+      host.master.logThrottled("warn", "cannot take over tunnels from older workers", { cause: messageOf(error) });
     try {
-      this.taker = new HandoverReceiver(mover, this.setup, {
+      this.receiver = new HandoverReceiver(mover, this.setup, {
         hasRoom: () => host.hasRoom(),
         onArrived: (tunnel) => {
           host.onMoved(tunnel, tunnel.note, 1);
@@ -138,30 +138,30 @@ export class TunnelManager {
   private async handOver(): Promise<void> {
     const { mover, tunnels } = this.host.transport;
     const deadline = performance.now() + this.upgrade.deadline;
-    const giver = (this.giver = mover && this.newGiver(mover));
-    for (let tries = 0; giver && tries < FIRST_TRIES; tries++) {
-      if (tries > 0 && tunnels.size === 0 && !this.taker?.promises) break;
+    const sender = (this.sender = mover && this.newSender(mover));
+    for (let tries = 0; sender && tries < FIRST_TRIES; tries++) {
+      if (tries > 0 && tunnels.size === 0 && !this.receiver?.stagedOffers) break;
       if (tries > 0) await delay(TICK_MS);
-      await giver.give(this.upgrade.moveTls);
+      await sender.offerAll(this.upgrade.moveTls);
     }
     await this.host.master.sendLast({ type: "handed-over", report: this.report() });
     this.phase = "superseded";
     // However short the deadline, nothing is closed that could have moved.
     setTimeout(() => this.closeAll("upgrade", 0), Math.max(deadline - performance.now(), 0));
     // Requests that were under way can still become tunnels.
-    while (giver && !giver.isHalted) {
+    while (sender && !sender.isHalted) {
       await delay(LATER_TRIES_EVERY_MS);
-      await giver.give(this.upgrade.moveTls);
+      await sender.offerAll(this.upgrade.moveTls);
     }
   }
 
-  private newGiver(mover: TunnelMover): HandoverSender {
+  private newSender(mover: TunnelMover): HandoverSender {
     const { host } = this;
     const { tunnels } = host.counters;
     return new HandoverSender(mover, this.setup, {
-      placeOf: (group) => tunnels.placeOf(group),
+      describeGroup: (group) => tunnels.describeGroup(group),
       onLeft: ({ group, note }) => {
-        host.onMoved(tunnels.placeOf(group), note, -1);
+        host.onMoved(tunnels.describeGroup(group), note, -1);
         tunnels.abandon(group);
       },
     });
@@ -172,9 +172,9 @@ export class TunnelManager {
     const { movable = 0, heldByTls = 0 } = transport.mover?.count(this.upgrade.moveTls) ?? {};
     const portable = transport.mover ? 0 : transport.tunnels.size;
     return {
-      moved: this.giver?.moved ?? 0,
+      moved: this.sender?.moved ?? 0,
       stayed: { portable, tls: heldByTls, http2: streamTunnels.size, refused: movable },
-      refusal: (movable > 0 && this.giver?.refusal) || null,
+      refusal: (movable > 0 && this.sender?.refusal) || null,
     };
   }
 }

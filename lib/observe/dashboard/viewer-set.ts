@@ -16,18 +16,18 @@ import { Viewer } from "./viewer.js";
 /** Workers tell their memory and loop delay only when asked. This is as often as a scrape would ask. */
 const VITALS_EVERY_MS = 15_000;
 /** Searches that only keep a page fresh take a hundredth of the master's time at most, however many look. */
-const REST_FACTOR = 100;
+const COOLDOWN_FACTOR = 100;
 /** Answers to viewers who keep changing their view take a fifth at most. */
-const ANSWER_REST_FACTOR = 4;
+const ANSWER_COOLDOWN_FACTOR = 4;
 
 /** Those who are looking, and all the work that is done only for them. */
-export class Audience {
+export class ViewerSet {
   private readonly viewers = new Set<Viewer>();
   private readonly activity = new Activity(performance.now(), this.source.isError);
   private readonly clusterWatch: ClusterWatch;
   private vitalsAt = -Infinity;
   private isSearching = false;
-  private restUntil = 0;
+  private cooldownUntil = 0;
   private tickedAt = 0;
 
   constructor(
@@ -42,8 +42,8 @@ export class Audience {
     return this.viewers.size;
   }
 
-  admit(socket: WebSocket, isStillWelcome: () => boolean): void {
-    const viewer = new Viewer(socket, isStillWelcome, () => void this.search());
+  admit(socket: WebSocket, isStillAuthorised: () => boolean): void {
+    const viewer = new Viewer(socket, isStillAuthorised, () => void this.search());
     this.viewers.add(viewer);
     socket.on("close", () => {
       this.viewers.delete(viewer);
@@ -55,8 +55,8 @@ export class Audience {
     void this.search();
   }
 
-  dismiss(): void {
-    for (const viewer of this.viewers) viewer.dismiss();
+  disconnect(): void {
+    for (const viewer of this.viewers) viewer.disconnect();
   }
 
   add(counts: Counts): void {
@@ -107,7 +107,7 @@ export class Audience {
       const queue = [...this.viewers].filter(({ isKeepingUp }) => isKeepingUp);
       queue.sort((a, b) => a.searchedAt - b.searchedAt);
       const waiting = queue.find(({ view, result }) => view !== result?.view);
-      const isRefreshDue = this.restUntil <= this.tickedAt && queue[0]?.searchedAt < this.tickedAt;
+      const isRefreshDue = this.cooldownUntil <= this.tickedAt && queue[0]?.searchedAt < this.tickedAt;
       if (waiting) await this.answer(waiting);
       else if (isRefreshDue) await this.refresh(queue[0]);
       else break;
@@ -117,8 +117,8 @@ export class Audience {
 
   /** Small tables cost so little that one tick's allowance covers every viewer. */
   private async refresh(viewer: Viewer): Promise<void> {
-    const restFrom = Math.max(this.restUntil, this.tickedAt - STEP_MS);
-    this.restUntil = restFrom + (await this.searchFor(viewer)) * REST_FACTOR;
+    const cooldownFrom = Math.max(this.cooldownUntil, this.tickedAt - STEP_MS);
+    this.cooldownUntil = cooldownFrom + (await this.searchFor(viewer)) * COOLDOWN_FACTOR;
   }
 
   private async answer(viewer: Viewer): Promise<void> {
@@ -128,7 +128,7 @@ export class Audience {
     else await this.searchFor(viewer);
     const began = performance.now();
     this.update([viewer]);
-    await sleep((performance.now() - began) * ANSWER_REST_FACTOR);
+    await sleep((performance.now() - began) * ANSWER_COOLDOWN_FACTOR);
   }
 
   /** Returns what it cost. */

@@ -12,10 +12,10 @@ export interface TableSize {
 
 /** The count of a larger table is reused, so that monitors take at most a fiftieth of the master's time. */
 const SMALL_TABLE = 10_000;
-const REST_FACTOR = 50;
+const COOLDOWN_FACTOR = 50;
 
 /** Measures the table when asked, which costs registrations nothing. */
-export class Census {
+export class TableSizeCache {
   private size: TableSize = { routes: 0, pairs: 0, addresses: 0, renewedAt: performance.now() };
   private goodUntil = 0;
 
@@ -35,7 +35,7 @@ export class Census {
           renewedAt = Math.max(renewedAt, claim.renewedAt);
       }
     }
-    if (pairs > SMALL_TABLE) this.goodUntil = began + (performance.now() - began) * REST_FACTOR;
+    if (pairs > SMALL_TABLE) this.goodUntil = began + (performance.now() - began) * COOLDOWN_FACTOR;
     return (this.size = { routes: this.registry.routes.size, pairs, addresses: addresses.size, renewedAt });
   }
 }

@@ -9,23 +9,23 @@ import type { KeeperLink } from "../keeper-link.js";
 import type { Monitoring } from "../monitoring/monitoring.js";
 import type { MasterParts } from "../parts.js";
 import { FormerMaster } from "./former-master.js";
-import { readLetter, writeLetter } from "./peer-messages.js";
+import { decodePeerMessage, encodePeerMessage } from "./peer-messages.js";
 import { OldWorkers } from "./old-workers.js";
 import { TableRelay } from "./table-relay.js";
 
-const MOST_FAILURES_BEQUEATHED = 1000;
+const MAX_FAILURES_HANDED_OVER = 1000;
 
-export interface SuccessionHost extends MasterParts {
+export interface UpgradeCoordinatorHost extends MasterParts {
   monitoring: Monitoring;
   dashboard: Dashboard;
   /** Settles when no reload and no move of the ports is under way. */
   idle(): Promise<unknown>;
   /** Stops all that only the master in charge does, apart from the bus and the table. */
-  standDown(): Promise<void>;
+  stopTasks(): Promise<void>;
 }
 
 /** A master's part in upgrades: in the one that brings it, and in the one that replaces it. `docs/architecture.md` has the steps. */
-export class Succession {
+export class UpgradeCoordinator {
   readonly oldWorkers: OldWorkers;
   /** Null in a master that no upgrade brought. */
   readonly relay: TableRelay | null;
@@ -36,7 +36,7 @@ export class Succession {
 
   constructor(
     private readonly keeper: KeeperLink,
-    private readonly host: SuccessionHost,
+    private readonly host: UpgradeCoordinatorHost,
   ) {
     this.oldWorkers = new OldWorkers(keeper, host.workers);
     this.relay =
@@ -61,7 +61,7 @@ export class Succession {
       throw error;
     });
     log.info({ version: VERSION }, "upgrading");
-    await this.keeper.remember();
+    await this.keeper.saveState();
     const predecessor = { version: VERSION, pid: process.pid, hasBus: bus?.hearsApps === true };
     this.keeper.send({ type: "upgrade", predecessor }, connection);
   }
@@ -75,25 +75,25 @@ export class Succession {
 
   /** Leaves everything but its workers to the next master, for good. Settles when the last of them has exited. */
   async yield(): Promise<void> {
-    const { workers, table, bus, monitoring, inheritance } = this.host;
-    await this.host.standDown();
+    const { workers, table, bus, monitoring, masterState } = this.host;
+    await this.host.stopTasks();
     const heardBus = bus?.hearsApps === true;
     await bus?.close();
     await table.release(heardBus);
-    await this.keeper.remember();
-    const gone = workers.wane();
+    await this.keeper.saveState();
+    const gone = workers.stopRespawning();
     this.oldWorkers.stop();
     this.relay?.stop();
-    const failures = workers.requests.failures({ limit: MOST_FAILURES_BEQUEATHED }).reverse();
-    const bequest = {
-      inheritance,
+    const failures = workers.requests.failures({ limit: MAX_FAILURES_HANDED_OVER }).reverse();
+    const handoverState = {
+      inheritance: masterState,
       counts: monitoring.save(),
       workerDeaths: workers.deaths,
       failures,
       endpoints: workers.requests.endpoints.save(),
       dashboard: this.host.dashboard.save(),
     };
-    this.keeper.send({ type: "yielded", letter: writeLetter("bequest", bequest) });
+    this.keeper.send({ type: "yielded", letter: encodePeerMessage("bequest", handoverState) });
     const former = (this.former = new FormerMaster(this.keeper, workers));
     await gone;
     former.report();
@@ -102,21 +102,21 @@ export class Succession {
   /** For a new master whose workers have started. Until it has asked the keeper, the old one can go on as it was. */
   async takeOver(): Promise<void> {
     const { keeper } = this;
-    const { bus, table, workers, monitoring, inheritance, log } = this.host;
+    const { bus, table, workers, monitoring, masterState, log } = this.host;
     if (keeper.upgrade?.predecessor.hasBus && bus?.hearsApps === false) {
       throw new OperatorError("the new master cannot reach the bus\nThe log says why.");
     }
-    const bequest = readLetter("bequest", await keeper.takeOver());
-    if (bequest) {
-      const { release, settings, asked, emptyFiles, tls, statusIdentity, tickets } = inheritance;
+    const handoverState = decodePeerMessage("bequest", await keeper.takeOver());
+    if (handoverState) {
+      const { release, settings, asked, emptyFiles, tls, statusIdentity, tickets } = masterState;
       const own = { release, settings, asked, emptyFiles, tls, statusIdentity, tickets };
-      Object.assign(inheritance, bequest.inheritance, own);
-      monitoring.restore(bequest.counts);
-      workers.deaths += bequest.workerDeaths;
-      workers.requests.restore(bequest.failures);
-      if (bequest.endpoints) workers.requests.endpoints.restore(bequest.endpoints);
+      Object.assign(masterState, handoverState.inheritance, own);
+      monitoring.restore(handoverState.counts);
+      workers.deaths += handoverState.workerDeaths;
+      workers.requests.restore(handoverState.failures);
+      if (handoverState.endpoints) workers.requests.endpoints.restore(handoverState.endpoints);
     } else log.warn("the last master left no counts, so they start from zero");
-    this.host.dashboard.restore(bequest?.dashboard);
+    this.host.dashboard.restore(handoverState?.dashboard);
     await table.takeOver();
   }
 
@@ -135,9 +135,9 @@ export class Succession {
     log.info({ version, previous_version, moved, stayed, refusal: refusal ?? undefined, changed }, "upgraded");
   }
 
-  onLetter(from: number, letter: PeerMessage | null): void {
-    if (this.former) return this.former.onLetter(from, letter);
-    this.oldWorkers.onLetter(from, letter);
-    this.relay?.onLetter(from, letter);
+  onPeerMessage(from: number, peerMessage: PeerMessage | null): void {
+    if (this.former) return this.former.onPeerMessage(from, peerMessage);
+    this.oldWorkers.onPeerMessage(from, peerMessage);
+    this.relay?.onPeerMessage(from, peerMessage);
   }
 }

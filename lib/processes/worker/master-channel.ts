@@ -3,12 +3,12 @@ import { logLine, type LogLevel } from "../../base/output.js";
 
 /** Access lines that may wait for a master that is not reading. */
 const MAX_UNSENT_LOG = 4 * 1024 * 1024;
-const COMPLAIN_EVERY_MS = 10_000;
+const THROTTLE_MS = 10_000;
 
 /** A worker's way to its master, and what it does with its logs when the master is gone. */
-export class MasterLine {
+export class MasterChannel {
   private unsentLog = 0;
-  private readonly complaints = new Map<string, { quietUntil: number; skipped: number }>();
+  private readonly throttled = new Map<string, { quietUntil: number; skipped: number }>();
 
   constructor(private readonly writeStdout: (lines: string) => void) {}
 
@@ -26,19 +26,21 @@ export class MasterLine {
   sendAccessLines(lines: string): void {
     if (!process.connected) return this.writeStdout(lines);
     if (this.unsentLog > MAX_UNSENT_LOG) {
-      return this.complain("warn", "access log lines are being dropped", { cause: "the master is not reading them" });
+      return this.logThrottled("warn", "access log lines are being dropped", {
+        cause: "the master is not reading them",
+      });
     }
     this.unsentLog += lines.length;
     this.send({ type: "access-log", lines }, () => (this.unsentLog -= lines.length));
   }
 
   /** Logs a message, but the same one only every few seconds. One limit does not hide another. */
-  complain(level: LogLevel, message: string, fields: Record<string, string | number>): void {
+  logThrottled(level: LogLevel, message: string, fields: Record<string, string | number>): void {
     const time = performance.now();
     const key = "limit" in fields ? `${message} ${fields.limit}` : message;
-    const earlier = this.complaints.get(key);
+    const earlier = this.throttled.get(key);
     if (earlier && time < earlier.quietUntil) return void earlier.skipped++;
-    this.complaints.set(key, { quietUntil: time + COMPLAIN_EVERY_MS, skipped: 0 });
+    this.throttled.set(key, { quietUntil: time + THROTTLE_MS, skipped: 0 });
     if (earlier?.skipped) fields = { ...fields, repeats: earlier.skipped };
     if (process.connected) return this.send({ type: "log", level, message, fields });
     this.writeStdout(logLine(level, message, { ...fields, pid: process.pid }));

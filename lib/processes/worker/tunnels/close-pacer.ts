@@ -1,16 +1,16 @@
-import { placeKey } from "../../ipc/tunnel-orders.js";
+import { endpointKey } from "../../ipc/tunnel-orders.js";
 import type { TunnelKind, TunnelCounters } from "../../../observe/tunnel-counters.js";
-import type { DismissalOrder, Tunnels } from "../../../transport/tunnels.js";
+import type { CloseOrder, Tunnels } from "../../../transport/tunnels.js";
 
 /** So few make no storm, and close at once. */
-const HANDFUL = 5;
+const UNPACED_CLOSES = 5;
 /** How long past its end a plan waits for handshakes that were under way. */
 const LATECOMERS_MS = 60_000;
 const ALL: TunnelKind[] = ["websocket", "sticky"];
-const MOST = 2 ** 31 - 1;
+const UNLIMITED = 2 ** 31 - 1;
 
-export interface Plan {
-  reason: DismissalOrder["reason"];
+export interface ClosePlan {
+  reason: CloseOrder["reason"];
   /** Whose WebSockets, if not everybody's. */
   at?: { route: string; address: string };
   /** How many, if not all. Sticky ones would only come back, so they are then left alone. */
@@ -21,7 +21,7 @@ export interface Plan {
   endsAt: number;
 }
 
-class Progress {
+class PlanProgress {
   closed = 0;
   /** As of the last look. */
   left = 0;
@@ -29,13 +29,13 @@ class Progress {
   private credit: number;
   private lookedAt: number;
 
-  constructor(readonly plan: Plan) {
+  constructor(readonly plan: ClosePlan) {
     this.credit = plan.isResumed ? 0 : 1;
     this.lookedAt = plan.startsAt;
   }
 
   get quotaLeft(): number {
-    return (this.plan.quota ?? MOST) - this.closed;
+    return (this.plan.quota ?? UNLIMITED) - this.closed;
   }
 
   /** What is left is spread over the time that is left, so the pace follows peers that leave by themselves. */
@@ -44,7 +44,7 @@ class Progress {
     const left = Math.min(this.left, quotaLeft);
     this.lookedAt = now;
     if (now >= plan.endsAt) return quotaLeft;
-    if (this.closed + left <= HANDFUL && !plan.isResumed) return left;
+    if (this.closed + left <= UNPACED_CLOSES && !plan.isResumed) return left;
     this.credit += (Math.max(left - this.credit, 0) * (now - lookedAt)) / (plan.endsAt - lookedAt);
     const due = Math.floor(this.credit);
     this.credit -= due;
@@ -53,9 +53,9 @@ class Progress {
 }
 
 /** Closes WebSockets evenly over time, so that their clients do not all come back at once. */
-export class Pacer {
-  private readonly byEndpoint = new Map<string, Progress>();
-  private whole: Progress | null = null;
+export class ClosePacer {
+  private readonly byEndpoint = new Map<string, PlanProgress>();
+  private whole: PlanProgress | null = null;
 
   constructor(
     private readonly sets: Tunnels[],
@@ -63,16 +63,16 @@ export class Pacer {
   ) {}
 
   /** It replaces the plan for the same endpoint. Of two for everybody, the one that ends sooner holds. */
-  add(plan: Plan, now: number): void {
-    const progress = new Progress(plan);
+  add(plan: ClosePlan, now: number): void {
+    const progress = new PlanProgress(plan);
     if (plan.at) this.byEndpoint.set(keyOf(plan.at), progress);
     else if (plan.endsAt < (this.whole?.plan.endsAt ?? Infinity)) this.whole = progress;
     else return;
-    this.carryOut([progress], () => 0);
-    if (now >= plan.startsAt) this.carryOut([progress], () => progress.takeDue(now));
+    this.closeDue([progress], () => 0);
+    if (now >= plan.startsAt) this.closeDue([progress], () => progress.takeDue(now));
   }
 
-  withdraw(at: NonNullable<Plan["at"]>): void {
+  withdraw(at: NonNullable<ClosePlan["at"]>): void {
     this.byEndpoint.delete(keyOf(at));
   }
 
@@ -80,12 +80,12 @@ export class Pacer {
     for (const [key, { plan, quotaLeft }] of this.byEndpoint) {
       if (quotaLeft === 0 || now > plan.endsAt + LATECOMERS_MS) this.byEndpoint.delete(key);
     }
-    if (this.byEndpoint.size > 0) this.carryOut([...this.byEndpoint.values()], (progress) => progress.takeDue(now));
+    if (this.byEndpoint.size > 0) this.closeDue([...this.byEndpoint.values()], (progress) => progress.takeDue(now));
     const { whole } = this;
-    if (whole) this.carryOut([whole], () => (now >= whole.plan.startsAt ? whole.takeDue(now) : 0));
+    if (whole) this.closeDue([whole], () => (now >= whole.plan.startsAt ? whole.takeDue(now) : 0));
   }
 
-  private carryOut(all: Progress[], dueOf: (progress: Progress) => number): void {
+  private closeDue(all: PlanProgress[], dueOf: (progress: PlanProgress) => number): void {
     const steps = all.flatMap((progress) => {
       const { reason, at, quota } = progress.plan;
       const groups = this.counters.groups(quota === undefined ? ALL : ["websocket"], at);
@@ -95,7 +95,7 @@ export class Pacer {
     });
     if (steps.length === 0) return;
     for (const set of this.sets) {
-      set.dismiss(steps.map(({ order }) => order)).forEach(({ closed, left }, index) => {
+      set.beginClose(steps.map(({ order }) => order)).forEach(({ closed, left }, index) => {
         const { progress, order } = steps[index];
         order.count -= closed;
         progress.closed += closed;
@@ -105,6 +105,6 @@ export class Pacer {
   }
 }
 
-function keyOf({ route, address }: NonNullable<Plan["at"]>): string {
-  return placeKey(route, address);
+function keyOf({ route, address }: NonNullable<ClosePlan["at"]>): string {
+  return endpointKey(route, address);
 }

@@ -10,7 +10,7 @@ export interface RequestCount {
 }
 
 /** Asks every worker, those of former masters too, how many requests it has in flight to an endpoint. */
-export class RequestCensus {
+export class InFlightRequests {
   /** By pid. Each worker reports at least once a second. */
   private readonly known = new Set<number>();
   private readonly questions = new Map<string, (pid: number, requests: number) => void>();

@@ -6,22 +6,22 @@ import { EndpointStates } from "./endpoint-state.js";
 import { FailureHistory } from "./failure-history.js";
 
 /** Each costs every worker something for each request. */
-const MOST_TAILS = 16;
+const MAX_TAILS = 16;
 
-export interface RequestsHost {
+export interface RequestDiagnosticsHost {
   workerCount(): number;
   /** Tells every worker. */
   order(tails: TailOrder[]): void;
 }
 
 /** What workers tell of single requests: the failures of late, what they say of endpoints, and the live tails. */
-export class Requests {
+export class RequestDiagnostics {
   readonly endpoints: EndpointStates;
   private readonly history = new FailureHistory();
   private readonly tails = new Map<number, { filter: RequestFilter; take: (batch: TailBatch) => void }>();
   private nextTail = 1;
 
-  constructor(private readonly host: RequestsHost) {
+  constructor(private readonly host: RequestDiagnosticsHost) {
     this.endpoints = new EndpointStates(() => host.workerCount());
   }
 
@@ -41,8 +41,8 @@ export class Requests {
 
   /** Returns what ends it. */
   tail(filter: RequestFilter, take: (batch: TailBatch) => void): () => void {
-    if (this.tails.size >= MOST_TAILS)
-      throw new OperatorError(`${MOST_TAILS} tails are running already\nEnd one of them.`);
+    if (this.tails.size >= MAX_TAILS)
+      throw new OperatorError(`${MAX_TAILS} tails are running already\nEnd one of them.`);
     const id = this.nextTail++;
     this.tails.set(id, { filter, take });
     this.host.order(this.orders);
