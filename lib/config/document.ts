@@ -1,5 +1,6 @@
 import * as yaml from "yaml";
 import { UsageError } from "../base/errors.js";
+import { SAVE_AS_UTF8, UNDECODED } from "./text-file.js";
 import { quote } from "./wording.js";
 
 /** A value in a YAML or JSON file, and the line that it starts on. A scalar is its text as typed; null is no value. */
@@ -52,8 +53,9 @@ const STRAYS: [pattern: RegExp, message: string][] = [
 /** Parses text that came from `file`. Aliases and merge keys are resolved. */
 export function parseDocument(text: string, file: string): Item {
   const lines = new yaml.LineCounter();
-  const reader = new Reader(file, lines);
-  if (text.includes("\0")) throw new UsageError(`${file} is not a text file\nGive a YAML or JSON file.`);
+  const reader = new Reader(file, text, lines);
+  if (text.includes("\0"))
+    throw new UsageError(`${file} is not a text file\nGive a YAML or JSON file, saved as UTF-8.`);
 
   if (isTooDense(text)) {
     throw new UsageError(
@@ -100,6 +102,7 @@ class Reader {
 
   constructor(
     private readonly file: string,
+    private readonly text: string,
     private readonly lines: yaml.LineCounter,
   ) {}
 
@@ -133,6 +136,9 @@ class Reader {
   private valueOf(node: Exclude<yaml.ParsedNode, yaml.Alias.Parsed>, depth: number): Item["value"] {
     if (yaml.isMap(node)) return this.readMap(node, depth);
     if (yaml.isSeq(node)) return node.items.map((member) => this.read(member, depth));
+    const [start, end] = node.range;
+    const at = UNDECODED.test(node.source) ? this.text.slice(start, end).search(UNDECODED) : -1;
+    if (at !== -1) this.fail(start + at, `this line is not valid UTF-8\n${SAVE_AS_UTF8}`);
     const isNull = node.type === "PLAIN" && !node.tag?.endsWith(":str") && NULLS.has(node.source);
     return isNull ? null : node.source;
   }

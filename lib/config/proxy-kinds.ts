@@ -7,7 +7,7 @@ import { MASK } from "./addresses.js";
 import { duration, type Kind, listOf, orNone, parsePath, scalar, size } from "./kinds.js";
 import { headerPlaceholderError, pagePlaceholderError } from "./placeholders.js";
 import type { ErrorPages } from "./values.js";
-import { readText } from "./text-file.js";
+import { readText, SAVE_AS_UTF8, UNDECODED } from "./text-file.js";
 import { printable, quote } from "./wording.js";
 
 const TOKEN = /^[!#$%&'*+.^_`|~0-9a-z-]+$/i;
@@ -110,6 +110,12 @@ export const fieldList: Kind<FieldList> = {
   },
 };
 
+/** 0 for none. Comments do not count. UTF-16 with no byte-order mark shows as zeros. */
+function undecodedLine(page: string): number {
+  const lines = page.replace(/<!--.*?(?:-->|$)/gs, (comment) => comment.replace(/[^\n]+/g, "")).split("\n");
+  return lines.findIndex((line) => UNDECODED.test(line) || line.includes("\0")) + 1;
+}
+
 function readPages(folder: string): ErrorPages {
   const pages: Record<string, string> = {};
   for (const file of readdirSync(folder).sort()) {
@@ -117,6 +123,8 @@ function readPages(folder: string): ErrorPages {
     if (name === undefined) continue;
     pages[name] = readText(join(folder, file), "error page");
     if (pages[name].length > LARGEST_PAGE) throw new Error(`${file} is over 256 KiB\nMake it smaller.`);
+    const line = undecodedLine(pages[name]);
+    if (line > 0) throw new Error(`${file}:${line}: this line is not valid UTF-8\n${SAVE_AS_UTF8}`);
     const error = pagePlaceholderError(pages[name]);
     if (error) throw new Error(`${file}: ${error}`);
   }

@@ -1,11 +1,15 @@
-import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { UsageError } from "../base/errors.js";
 
 export const MAX_FILE_SIZE = 16 * 1024 * 1024;
 
-/** What Windows-1252 has at 0x80 to 0x9f, where Latin-1 has only control codes. */
-const WINDOWS_1252 = "€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+const require = createRequire(import.meta.url);
+
+/** The mend for text that did not decode. */
+export const SAVE_AS_UTF8 = "Save the file as UTF-8.";
+/** What `readText` leaves where bytes did not decode. */
+export const UNDECODED = /[\ufffd\p{Cs}]/u;
 
 const READ_FAILURES: Record<string, string> = {
   ENOENT: "there is no such file\nCheck the path.",
@@ -14,7 +18,7 @@ const READ_FAILURES: Record<string, string> = {
   EACCES: "permission denied\nLet the user that runs router2g read it.",
 };
 
-/** The text of a file, however an editor saved it, with "\n" for every line end. `what` names the file in errors. */
+/** Reads UTF-8, or what a byte-order mark says, with "\n" for every line end. `what` names the file in errors. */
 export function readText(file: string, what: string): string {
   let bytes: Buffer;
   try {
@@ -26,9 +30,9 @@ export function readText(file: string, what: string): string {
   if (bytes.length > MAX_FILE_SIZE) {
     throw new UsageError(`the ${what} ${file} is larger than 16 MiB\nCheck that it is the right file.`);
   }
-  return decode(bytes)
-    .replace(/^\ufeff+/, "")
-    .replace(/\r+\n|\r/g, "\n");
+  // Loaded here, since most commands read no file.
+  const { decode } = require("whatwg-encoding") as { decode: (bytes: Buffer, fallback: string) => string };
+  return decode(bytes, "UTF-8").replace(/\r+\n|\r/g, "\n");
 }
 
 /** A pipe has given what it had, and to open it again could wait for ever. */
@@ -58,18 +62,4 @@ function readAtMost(file: string, most: number): Buffer {
   } finally {
     closeSync(descriptor);
   }
-}
-
-/** Without a byte-order mark, UTF-16 shows in the zero beside the first character, which is ASCII in these files. */
-function decode(bytes: Buffer): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return bytes.toString("utf16le");
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second > 0)) {
-    return bytes
-      .subarray(0, bytes.length & ~1)
-      .swap16()
-      .toString("utf16le");
-  }
-  if (isUtf8(bytes)) return bytes.toString("utf8");
-  return bytes.toString("latin1").replace(/[\x80-\x9f]/g, (code) => WINDOWS_1252[code.charCodeAt(0) - 0x80]);
 }

@@ -1,3 +1,4 @@
+import damerauLevenshtein from "damerau-levenshtein";
 import { escapeControls } from "../base/terminal.js";
 
 const LONGEST_QUOTE = 80;
@@ -32,15 +33,5 @@ export function nearest(typed: string, names: readonly string[]): string | undef
 
 /** Two neighbours that have changed places count as one edit. */
 export function editDistance(a: string, b: string): number {
-  const rows = [Array.from({ length: b.length + 1 }, (_, column) => column)];
-  for (let i = 1; i <= a.length; i++) {
-    const row = (rows[i] = [i]);
-    for (let j = 1; j <= b.length; j++) {
-      row[j] = Math.min(rows[i - 1][j] + 1, row[j - 1] + 1, rows[i - 1][j - 1] + Number(a[i - 1] !== b[j - 1]));
-      if (i > 1 && j > 1 && a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1]) {
-        row[j] = Math.min(row[j], rows[i - 2][j - 2] + 1);
-      }
-    }
-  }
-  return rows[a.length][b.length];
+  return damerauLevenshtein(a, b).steps;
 }

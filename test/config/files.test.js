@@ -33,9 +33,8 @@ t.test("a file reads the same however it was saved", async (t) => {
     CR: SAMPLE.replaceAll("\n", "\r"),
     "byte-order mark": `\ufeff${SAMPLE}`,
     "UTF-16": Buffer.from(`\ufeff${SAMPLE}`, "utf16le"),
-    "UTF-16 with no mark": Buffer.from(SAMPLE, "utf16le"),
     "big-endian UTF-16": Buffer.from(`\ufeff${SAMPLE}`, "utf16le").swap16(),
-    "Latin-1": Buffer.from(SAMPLE, "latin1"),
+    "Latin-1 in comments": Buffer.concat([Buffer.from(SAMPLE.trimEnd()), Buffer.from(" # café\n# é\n", "latin1")]),
     "quoted numbers": SAMPLE.replace(/: (\d+)/g, ': "$1"'),
     yes: SAMPLE.replace("true", "yes"),
     On: SAMPLE.replace("true", "On"),
@@ -47,7 +46,21 @@ t.test("a file reads the same however it was saved", async (t) => {
     "JSON with tabs and a last comma": json,
   };
   for (const [name, content] of Object.entries(variants)) t.strictSame(read(content), wanted, name);
-  t.equal(read(Buffer.from(SAMPLE.replace("José", "\x80\x92"), "latin1")).status.user, "€’", "Windows-1252");
+});
+
+t.test("a value that did not decode names its line, and says to save as UTF-8", async (t) => {
+  const latin1 = (text) => () => read(Buffer.from(text, "latin1"));
+  refuses(t, latin1(SAMPLE), /\.yml:7: this line is not valid UTF-8\nSave the file as UTF-8\.$/);
+  refuses(t, latin1("# é\ntracing:\n  key: >-\n    a\n    é\n"), /\.yml:5: this line is not valid UTF-8/);
+  refuses(t, () => read(Buffer.from(SAMPLE, "utf16le")), /not a text file\n.*saved as UTF-8/);
+  const withPage = (bytes) => {
+    save(bytes, "404.html");
+    return read(`error_pages: ${folder}`).proxy.errorPages.pages[404];
+  };
+  refuses(t, () => withPage(Buffer.from("<!-- é\n-->\ncafé", "latin1")), /404\.html:3: .*\nSave the file as UTF-8/);
+  refuses(t, () => withPage(Buffer.from("Gone", "utf16le")), /404\.html:1: .*\nSave the file as UTF-8/);
+  t.match(withPage(Buffer.from("<!-- é -->Gone", "latin1")), /-->Gone$/);
+  t.equal(withPage(Buffer.from("\ufeffcafé", "utf16le")), "café");
 });
 
 t.test("a password stays as typed", async (t) => {
