@@ -11,6 +11,7 @@ import { RequestLoad } from "../../testkit/load/requests.js";
  * @property {import("../../testkit/load/dial.js").Address} address
  * @property {number} websockets
  * @property {number} everyMs
+ * @property {number} [pauseMs] between two requests of one kind
  * @property {number} [slow] how many of them have a slow reader at one end
  * @property {import("../../testkit/load/dial.js").Address} [comeBackTo] where a client goes once it is closed, if anywhere
  * @property {number} [backOffMs] how long it waits first
@@ -21,9 +22,9 @@ const RETRY_MS = 100;
 const MANNERS = ["ordinary", "compressed", "stuttering", "ordinary"];
 
 /** @type {Plan} */
-const { address, websockets, everyMs, slow = 0, comeBackTo, backOffMs = 0 } = JSON.parse(process.argv[2]);
+const { address, websockets, everyMs, pauseMs, slow = 0, comeBackTo, backOffMs = 0 } = JSON.parse(process.argv[2]);
 const counters = new Counters();
-const requests = new RequestLoad();
+const requests = new RequestLoad(pauseMs);
 /** @type {Set<import("../../testkit/load/peer.js").Peer>} */
 const peers = new Set();
 /** When each WebSocket was closed on its client. */

@@ -22,7 +22,7 @@ import { runOnTransports } from "./on-transports.js";
 
 /** On the portable transport the WebSockets never leave the first workers, so later upgrades show little. */
 const SIZES = {
-  tiny: { upgrades: { native: 2, portable: 1 }, slow: 4, everyMs: 100, deadlineMs: 2000 },
+  tiny: { upgrades: { native: 2, portable: 1 }, slow: 4, everyMs: 250, pauseMs: 100, deadlineMs: 2000 },
   quick: { upgrades: { native: 10, portable: 2 }, slow: 8, everyMs: 500, deadlineMs: 10_000 },
   full: { upgrades: { native: 10, portable: 2 }, slow: 16, everyMs: 3000, deadlineMs: 30_000 },
 };
@@ -148,7 +148,7 @@ async function leaveAllBehind(series, { upgrades, websockets, deadlineMs, drainM
  */
 function runSeries(id, { size, websockets, drain }) {
   const moves = id === "native";
-  const { upgrades, slow, everyMs, deadlineMs } = SIZES[size];
+  const { upgrades, slow, everyMs, pauseMs, deadlineMs } = SIZES[size];
   const plan = { upgrades: upgrades[id], websockets, deadlineMs, drainMs: drain * 1000 };
   // A close frame cannot overtake a slow reader's backlog.
   plan.slow = moves ? Math.min(slow, websockets) : 0;
@@ -161,6 +161,7 @@ function runSeries(id, { size, websockets, drain }) {
       address: addressOf(proxy.site),
       websockets,
       everyMs,
+      pauseMs,
       slow: plan.slow,
     });
     const series = new Series(id, { proxy, app: app.program, clients });

@@ -7,7 +7,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { dial, openWebSocket, PATIENCE_MS } from "./dial.js";
 import { Counters } from "./peer.js";
 
-const PAUSE_MS = 10;
 const LONGEST_BODY = 4096;
 
 /**
@@ -45,6 +44,12 @@ export class RequestLoad {
   #isRunning = false;
   #agents = [];
   #loops = [];
+  #pauseMs;
+
+  /** @param {number} [pauseMs] between two requests of one kind */
+  constructor(pauseMs = 10) {
+    this.#pauseMs = pauseMs;
+  }
 
   /**
    * @param {import("./dial.js").Address} address
@@ -83,7 +88,7 @@ export class RequestLoad {
         this.failures[failure] = (this.failures[failure] ?? 0) + 1;
       }
       this.worstMs = Math.max(this.worstMs, performance.now() - began);
-      await sleep(PAUSE_MS);
+      await sleep(this.#pauseMs);
     }
   }
 }
