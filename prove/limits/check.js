@@ -1,7 +1,7 @@
 import { VERSION } from "#lib/version";
 import { TRANSPORTS } from "../../testkit/index.js";
-import { EDGES } from "./edges/cases.js";
-import { runEdges } from "./edges/run.js";
+import { EDGES } from "../../testkit/limits/table.js";
+import { runEdges } from "./edges.js";
 import { DIMENSIONS, runGrowth } from "./growth/run.js";
 import { PROCESS_LIMITS, runProcessLimits } from "./processes.js";
 

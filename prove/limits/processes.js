@@ -9,8 +9,8 @@ import { closedPort } from "../../testkit/backends.js";
 import { copyInstallation, routesOf } from "../../testkit/operator.js";
 import { rewrite } from "../../testkit/reloading.js";
 import { Scope } from "../scope.js";
-import { assertSays, IN_TIME } from "./edges/edge.js";
-import { listOf, many } from "./many.js";
+import { assertSays, IN_TIME } from "../../testkit/limits/edge.js";
+import { listOf, many } from "../../testkit/many.js";
 
 const EARLIEST = 0.95;
 /** A command's own start is in its time, and so is that of a new master. */

@@ -1,6 +1,6 @@
 import t from "tap";
 import { check } from "../../prove/limits/check.js";
-import { settingsWithoutCase } from "../../prove/limits/edges/cases.js";
+import { settingsWithoutCase } from "../../testkit/limits/table.js";
 
 t.test("every limit among the settings has a case", async (t) => t.strictSame(settingsWithoutCase(), []));
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { eventually, makeCertificate, startApp, startBus, startDaemon } from "../../../testkit/index.js";
 import { filesOf, reloadWith } from "../../../testkit/reloading.js";
-import { anotherAddress } from "../addresses.js";
-import { many, numberedFields } from "../many.js";
+import { anotherAddress } from "../../../testkit/addresses.js";
+import { many, numberedFields } from "../../../testkit/many.js";
 import { Meter } from "../meter.js";
 
 const PATIENCE = 180_000;

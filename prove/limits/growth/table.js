@@ -1,7 +1,7 @@
 // Many routes, and many endpoints on one route.
 import assert from "node:assert/strict";
 import { HTTP1_FRONTS } from "../../../testkit/index.js";
-import { listOf, many } from "../many.js";
+import { listOf, many } from "../../../testkit/many.js";
 
 const [PLAIN] = HTTP1_FRONTS;
 const REQUESTS = 400;

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { clientFrame, FRONTS, HTTP1_FRONTS, temporaryDirectory } from "../../../testkit/index.js";
-import { listOf, many, numberedFields } from "../many.js";
+import { listOf, many, numberedFields } from "../../../testkit/many.js";
 import { served } from "./rig.js";
 
 const [PLAIN, SECURE] = HTTP1_FRONTS;

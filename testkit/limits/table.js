@@ -1,7 +1,7 @@
 import { FIELDS } from "#lib/config/fields";
 import { BACKENDS } from "./backends.js";
 import { BUS } from "./bus.js";
-import { CROWDS } from "./crowds.js";
+import { COUNTS } from "./counts.js";
 import { HEALTH } from "./health.js";
 import { OPERATING } from "./operating.js";
 import { SIZES } from "./sizes.js";
@@ -12,7 +12,7 @@ import { TIMEOUTS } from "./timeouts.js";
 export const EDGES = {
   sizes: SIZES,
   streams: STREAM_LIMITS,
-  crowds: CROWDS,
+  crowds: COUNTS,
   timeouts: TIMEOUTS,
   backends: BACKENDS,
   health: HEALTH,

@@ -1,7 +1,7 @@
 // Limits on health checks.
 import assert from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
-import { reloadWith } from "../../../testkit/reloading.js";
+import { reloadWith } from "../reloading.js";
 import { anotherAddress } from "../addresses.js";
 import { many } from "../many.js";
 import { assertSays, atMost, FAR, IN_TIME } from "./edge.js";
@@ -13,9 +13,9 @@ const A_SECOND = 500;
 const BATCH = 25;
 const FAILED = "an endpoint failed its health checks";
 
-/** Has `count` addresses of the app checked, until the scene ends. The app holds each check. */
-async function check(scene, count, timeout) {
-  const { daemon, scope, server, host } = scene;
+/** Has `count` addresses of the app checked, until the step ends. The app holds each check. */
+async function check(step, count, timeout) {
+  const { daemon, scope, server, host } = step;
   const addresses = await many(count, (index) => anotherAddress(scope, server, index), 1);
   const routes = [{ uri: host, targets: addresses.map(({ host, port }) => `${host}:${port}`) }];
   const checks = { interval: "100ms", path: "/hold", timeout, failures: 1 };
@@ -24,12 +24,12 @@ async function check(scene, count, timeout) {
   await reloadWith(daemon, { ...daemon.settings, routes, health_checks: checks });
 }
 
-async function checkAtOnce(scene, count) {
+async function checkAtOnce(step, count) {
   const arrivals = [];
-  scene.server.server.on("request", () => arrivals.push(performance.now()));
+  step.server.server.on("request", () => arrivals.push(performance.now()));
   const began = performance.now();
-  await check(scene, count, "1m");
-  await scene.untilHeld(AT_ONCE);
+  await check(step, count, "1m");
+  await step.untilHeld(AT_ONCE);
   const least = (1000 * (AT_ONCE - BATCH)) / A_SECOND;
   assert.ok(arrivals.at(-1) - began >= least, `more than ${A_SECOND} started in a second`);
   await delay(300);
@@ -37,12 +37,12 @@ async function checkAtOnce(scene, count) {
   return count === AT_ONCE ? "all run" : `${count - AT_ONCE} put off`;
 }
 
-async function leaveUnanswered(scene, count) {
-  await check(scene, count, `${TIME}ms`);
-  return `log: ${FAILED}, ${(await scene.line({ msg: FAILED, route: scene.host })).cause}`;
+async function leaveUnanswered(step, count) {
+  await check(step, count, `${TIME}ms`);
+  return `log: ${FAILED}, ${(await step.line({ msg: FAILED, route: step.host })).cause}`;
 }
 
-const prepare = (scene) => scene.daemon.removeRoute(scene.host);
+const prepare = (step) => step.daemon.removeRoute(step.host);
 
 /** @type {import("./edge.js").Edge[]} */
 export const HEALTH = [
@@ -51,19 +51,20 @@ export const HEALTH = [
     says: "timeout",
     time: TIME,
     prepare,
-    async under(scene) {
-      await check(scene, 1, `${TIME}ms`);
-      await scene.untilHeld(1);
+    async under(step) {
+      await check(step, 1, `${TIME}ms`);
+      await step.untilHeld(1);
       await delay(TIME * IN_TIME);
-      scene.release();
-      await scene.untilHeld(1);
-      assert.ok(!scene.daemon.logs.slice(scene.firstLine).some(({ msg }) => msg === FAILED), "the check failed");
+      step.release();
+      await step.untilHeld(1);
+      assert.ok(!step.daemon.logs.slice(step.firstLine).some(({ msg }) => msg === FAILED), "the check failed");
     },
-    past: (scene) => leaveUnanswered(scene, 1),
-    far: async (scene) => assertSays(await leaveUnanswered(scene, FAR), "timeout"),
+    past: (step) => leaveUnanswered(step, 1),
+    far: async (step) => assertSays(await leaveUnanswered(step, FAR), "timeout"),
   },
   atMost(AT_ONCE, {
     name: "health checks at once",
+    isQuick: false,
     passes: "all run",
     says: "put off",
     farthest: AT_ONCE * 10,

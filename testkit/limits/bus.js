@@ -1,5 +1,5 @@
 // Limits on a message from the bus.
-import { eventually } from "../../../testkit/index.js";
+import { eventually } from "../index.js";
 import { listOf } from "../many.js";
 import { atMost, KIB } from "./edge.js";
 
@@ -8,26 +8,26 @@ export const BUS_SETTINGS = { max_message: 80 * KIB, max_names: 50 };
 export const BUS_PAYLOAD = 8 * KIB * KIB;
 
 /**
- * @param {import("./scene.js").Scene} scene
+ * @param {import("./step.js").Step} step
  * @param {(message: object) => object} alter
  * @returns {Promise<string>} "taken", or the cause that the log gives
  */
-async function register(scene, alter) {
-  const { daemon, server, host } = scene;
+async function register(step, alter) {
+  const { daemon, server, host } = step;
   const before = await daemon.status();
   await daemon.bus.publish("router.register", alter({ host: server.host, port: server.port, uris: [`bus.${host}`] }));
   const after = await eventually(async () => {
     const status = await daemon.status();
     return (status.routes > before.routes || status.bad_bus_messages > before.bad_bus_messages) && status;
   }, "the message to be taken or dropped");
-  return after.routes > before.routes ? "taken" : `log: ${(await scene.line({ subject: "router.register" })).cause}`;
+  return after.routes > before.routes ? "taken" : `log: ${(await step.line({ subject: "router.register" })).cause}`;
 }
 
 const onBus = (limit, edge, alter) =>
   atMost(limit, {
     ...edge,
     passes: "taken",
-    attempt: (scene, size) => register(scene, (message) => alter(message, size)),
+    attempt: (step, size) => register(step, (message) => alter(message, size)),
   });
 
 /** A hundred times these would be dropped as too large a message. */

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { constants } from "node:http2";
 import { setTimeout as delay } from "node:timers/promises";
-import { register, startRawHttp2Backend } from "../../../testkit/http2-backends.js";
-import { FRAME, frame, SETTING, uint32 } from "../../../testkit/http2-frames.js";
-import { eventually, formatHead, startRawBackend } from "../../../testkit/index.js";
+import { register, startRawHttp2Backend } from "../http2-backends.js";
+import { FRAME, frame, SETTING, uint32 } from "../http2-frames.js";
+import { eventually, formatHead, startRawBackend } from "../index.js";
 import { many } from "../many.js";
 import { assertServed, atMost, HTTP2_FRONT, KIB, MOMENT_MS } from "./edge.js";
 
@@ -16,23 +16,23 @@ const COMPRESSORS = 256;
 const INTERIM = formatHead("HTTP/1.1 103 Early Hints", { Link: "l".repeat(31 * KIB) });
 
 /** So many endpoints hang up on a request, unless it is the last of them to be asked. */
-async function needTries(scene, count) {
+async function needTries(step, count) {
   let asked = 0;
   const onConnection = (wire) => wire.readHead().then(() => (++asked < count ? wire.end() : wire.respond()));
-  await scene.daemon.removeRoute(scene.host);
-  await scene.route(...(await many(count, () => startRawBackend(scene.scope, { onConnection }))));
-  const { status } = await scene.ask();
+  await step.daemon.removeRoute(step.host);
+  await step.route(...(await many(count, () => startRawBackend(step.scope, { onConnection }))));
+  const { status } = await step.ask();
   assert.equal(asked, ATTEMPTS, `${asked} were asked`);
   return `${status} after ${asked} tries`;
 }
 
-async function leaveIdle(scene, count) {
-  const calls = await many(count, () => scene.send({ target: "/hold" }), 10);
-  await scene.untilHeld(count);
-  const sockets = scene.held.map(({ socket }) => socket);
-  scene.release();
+async function leaveIdle(step, count) {
+  const calls = await many(count, () => step.send({ target: "/hold" }), 10);
+  await step.untilHeld(count);
+  const sockets = step.held.map(({ socket }) => socket);
+  step.release();
   for (const call of calls) assertServed(await call.response());
-  await scene.daemon.status();
+  await step.daemon.status();
   const open = () => sockets.filter(({ destroyed }) => !destroyed).length;
   await eventually(() => open() <= IDLE, "the router to close the rest");
   assert.equal(open(), IDLE, `${open()} are kept`);
@@ -41,25 +41,25 @@ async function leaveIdle(scene, count) {
 
 const connectionsIn = ({ length }) => (length === 1 ? "one connection" : `${length} connections are used`);
 
-async function routeToHttp2(scene, options) {
-  const backend = await startRawHttp2Backend(scene.scope, options);
-  await scene.daemon.removeRoute(scene.host);
-  await register(scene.daemon, scene.host, backend, { protocol: "http2" });
+async function routeToHttp2(step, options) {
+  const backend = await startRawHttp2Backend(step.scope, options);
+  await step.daemon.removeRoute(step.host);
+  await register(step.daemon, step.host, backend, { protocol: "http2" });
   return backend;
 }
 
-async function shareConnections(scene, count) {
-  const backend = await routeToHttp2(scene);
-  await many(count, () => scene.send().then(backend.accept), 1);
+async function shareConnections(step, count) {
+  const backend = await routeToHttp2(step);
+  await many(count, () => step.send().then(backend.accept), 1);
   assert.equal(backend.peers.length, Math.ceil(count / STREAMS), connectionsIn(backend.peers));
   return connectionsIn(backend.peers);
 }
 
-async function cancelAtBackend(scene, count) {
-  const backend = await routeToHttp2(scene);
+async function cancelAtBackend(step, count) {
+  const backend = await routeToHttp2(step);
   for (let sent = 0; sent <= count; sent++) {
-    const session = await scene.connect();
-    session.send(scene);
+    const session = await step.connect();
+    session.send(step);
     const stream = await backend.accept();
     session.wire.reset();
     await stream.until(({ resetCode, peer }) => resetCode !== undefined || peer.isClosed);
@@ -67,25 +67,25 @@ async function cancelAtBackend(scene, count) {
   return connectionsIn(backend.peers);
 }
 
-async function sendLongField(scene, size) {
+async function sendLongField(step, size) {
   const onStream = (stream) => stream.send(stream.head(200, { pad: "p".repeat(size) }, true));
-  await routeToHttp2(scene, { onStream });
-  const { status } = await scene.ask();
-  return `${status}, ${(await scene.logged()).cause}`;
+  await routeToHttp2(step, { onStream });
+  const { status } = await step.ask();
+  return `${status}, ${(await step.logged()).cause}`;
 }
 
-async function refuseBody(scene, size) {
+async function refuseBody(step, size) {
   async function onConnection(wire) {
     while (await wire.readMessage().catch(() => null)) await wire.respond(413);
   }
-  await scene.daemon.removeRoute(scene.host);
-  const backend = await scene.backend({ onConnection });
-  await many(2, () => scene.fetch({ method: "PUT", body: Buffer.alloc(size) }), 1);
+  await step.daemon.removeRoute(step.host);
+  const backend = await step.backend({ onConnection });
+  await many(2, () => step.fetch({ method: "PUT", body: Buffer.alloc(size) }), 1);
   return connectionsIn(backend.connections);
 }
 
 /** The backend reads the whole body, and then refuses it as unread, once. */
-async function refuseOnce(scene, size) {
+async function refuseOnce(step, size) {
   let refusals = 1;
   const onStream = async (stream) => {
     stream.send(frame(FRAME.windowUpdate, 0, 0, uint32(2 ** 24)));
@@ -93,26 +93,26 @@ async function refuseOnce(scene, size) {
     if (refusals-- > 0) stream.send(stream.reset(constants.NGHTTP2_REFUSED_STREAM));
     else stream.respond("");
   };
-  await routeToHttp2(scene, { onStream, settings: { [SETTING.window]: 2 ** 30 } });
-  const call = await scene.send({ method: "POST", body: Buffer.alloc(size) });
+  await routeToHttp2(step, { onStream, settings: { [SETTING.window]: 2 ** 30 } });
+  const call = await step.send({ method: "POST", body: Buffer.alloc(size) });
   const { status } = await call.head();
-  return `${status}, ${(await scene.logged()).cause}`;
+  return `${status}, ${(await step.logged()).cause}`;
 }
 
-async function sendInterim(scene, count) {
-  const { call, peer } = await scene.begin();
+async function sendInterim(step, count) {
+  const { call, peer } = await step.begin();
   // A final response that comes in the same read as the last of them still passes.
   void peer
     .write(INTERIM.repeat(count))
     .then(() => delay(MOMENT_MS))
     .then(() => peer.respond());
   const { status } = await call.head();
-  return `${status}, ${(await scene.logged()).detail ?? "passed"}`;
+  return `${status}, ${(await step.logged()).detail ?? "passed"}`;
 }
 
-async function compressAtOnce(scene, count) {
+async function compressAtOnce(step, count) {
   const request = { target: "/begun", fields: { "Accept-Encoding": "gzip" } };
-  const heads = await many(count, () => scene.ask(request), 10);
+  const heads = await many(count, () => step.ask(request), 10);
   heads.forEach(assertServed);
   const compressed = heads.filter(({ fields }) => fields.get("content-encoding") === "gzip").length;
   assert.equal(compressed, COMPRESSORS, `${compressed} are compressed`);
@@ -138,9 +138,16 @@ export const BACKENDS = [
     ...anotherConnection,
     name: "streams to a backend",
     farthest: STREAMS * 5,
+    isQuick: false,
     attempt: shareConnections,
   }),
-  atMost(63, { ...anotherConnection, name: "cancelled streams to a backend", farthest: 640, attempt: cancelAtBackend }),
+  atMost(63, {
+    ...anotherConnection,
+    name: "cancelled streams to a backend",
+    farthest: 640,
+    isQuick: false,
+    attempt: cancelAtBackend,
+  }),
   atMost(64 * KIB, {
     name: "one field from an HTTP/2 backend",
     settings: { limits: { response_head: "1MiB" } },
@@ -151,7 +158,8 @@ export const BACKENDS = [
     name: "interim responses of 31 KiB",
     fronts: [HTTP2_FRONT],
     says: "502, too many interim responses",
-    prepare: (scene) => scene.daemon.removeRoute(scene.host),
+    prepare: (step) => step.daemon.removeRoute(step.host),
+    isQuick: false,
     attempt: sendInterim,
   }),
   atMost(COMPRESSORS, {
@@ -162,6 +170,7 @@ export const BACKENDS = [
     farthest: COMPRESSORS * 4,
     // The manual gives 300 KiB for each.
     memory: 160 * KIB,
+    isQuick: false,
     attempt: compressAtOnce,
   }),
 ];

@@ -1,18 +1,13 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { progress } from "../../../bench/harness/progress.js";
-import { figure } from "../../../bench/harness/report.js";
-import { eventually, makeCertificate, startBus, startDaemon, temporaryDirectory } from "../../../testkit/index.js";
-import { filesOf, reloadWith } from "../../../testkit/reloading.js";
-import { loggedFaults } from "../../logged-faults.js";
-import { Scope } from "../../scope.js";
-import { Meter } from "../meter.js";
-import { BUS_PAYLOAD, BUS_SETTINGS } from "./bus.js";
-import { settingsWithoutCase } from "./cases.js";
-import { assertSays, KIB, PLAIN } from "./edge.js";
-import { Scene } from "./scene.js";
+import { progress } from "../../bench/harness/progress.js";
+import { figure } from "../../bench/harness/report.js";
+import { loggedFaults } from "../logged-faults.js";
+import { Scope } from "../scope.js";
+import { Meter } from "./meter.js";
+import { settingsWithoutCase } from "../../testkit/limits/table.js";
+import { assertSays, KIB, PLAIN } from "../../testkit/limits/edge.js";
+import { inStep, startRouter } from "../../testkit/limits/step.js";
 
 /** `late` is beyond a timeout's own time, and leaves room for a busy machine. */
 const CAPS = { past: { late: 2500, cpu: 1000 }, far: { cpu: 2500, memory: 96 * KIB } };
@@ -22,44 +17,7 @@ const EARLIEST = 0.95;
 const TRIES_IN_TIME = 3;
 const WARNING_EVERY_MS = 10_100;
 
-/** @typedef {import("./edge.js").Edge} Edge */
-
-/**
- * @param {Scope} scope
- * @param {string} transport
- * @returns {Promise<import("../../../testkit/daemon.js").Daemon>} with its `bus`, `meter` and `usualSettings`
- */
-async function startRouter(scope, transport) {
-  const busFile = join(temporaryDirectory(), "nats.conf");
-  writeFileSync(busFile, `max_payload: ${BUS_PAYLOAD}\n`);
-  const bus = await startBus(scope, { args: ["--config", busFile] });
-  const certificate = makeCertificate();
-  const settings = {
-    transport,
-    nats: bus.url,
-    bus: BUS_SETTINGS,
-    route_ttl: "1h",
-    tls: { port: 0, ...filesOf(certificate) },
-    backend_tls: { ca: certificate.caFile },
-  };
-  const daemon = await startDaemon(scope, { certificate, settings });
-  await daemon.waitForLog("connected to the bus");
-  return Object.assign(daemon, { bus, meter: await Meter.of(daemon), usualSettings: settings });
-}
-
-/** Runs one step, and then waits until the router has let go of all its connections. */
-async function inScene(daemon, edge, front, step) {
-  try {
-    return await Scope.use(async (scope) => {
-      const scene = new Scene(scope, daemon, front);
-      await scene.open();
-      await edge.prepare?.(scene);
-      return await step(scene);
-    });
-  } finally {
-    await eventually(async () => (await daemon.status()).workers[0].connections === 0, "connections to end");
-  }
-}
+/** @typedef {import("../../testkit/limits/edge.js").Edge} Edge */
 
 async function tryUnder(run, edge) {
   for (let left = edge.time ? TRIES_IN_TIME : 1; ;) {
@@ -74,17 +32,17 @@ async function tryUnder(run, edge) {
 async function tryPast(run, { past, says, warning, time = 0 }, daemon) {
   const fits = (line) => Object.entries(warning).every(([key, value]) => line[key] === value);
   if (warning) await delay(Math.max((daemon.logs.findLast(fits)?.time ?? 0) + WARNING_EVERY_MS - Date.now(), 0));
-  return run(async (scene) => {
-    const { result, wall, cpu } = await daemon.meter.measure(() => past(scene));
+  return run(async (step) => {
+    const { result, wall, cpu } = await daemon.meter.measure(() => past(step));
     assertSays(result, says);
-    if (warning) await scene.line(warning);
+    if (warning) await step.line(warning);
     assert.ok(wall >= time * EARLIEST, `it came after only ${figure(wall)} ms`);
     return { said: warning ? `${result.trim()}; log: ${warning.limit ?? warning.msg}` : result, wall, cpu };
   });
 }
 
 async function tryFar(run, { far }, daemon) {
-  const { cpu, memory } = await run((scene) => daemon.meter.measure(() => far(scene)));
+  const { cpu, memory } = await run((step) => daemon.meter.measure(() => far(step)));
   return { cpu, memory };
 }
 
@@ -100,9 +58,8 @@ function excessesOf({ title, past, far }, { time = 0, memory = CAPS.far.memory }
 /** @returns {Promise<{title: string, errors: string[], past?: object, far?: object}>} */
 async function tryEdge(daemon, edge, front) {
   const result = { title: `${edge.name}${edge.fronts ? `, ${front.name}` : ""}`, errors: [] };
-  daemon.settings = { ...daemon.usualSettings, ...edge.settings };
-  await reloadWith(daemon, daemon.settings);
-  const run = (step) => inScene(daemon, edge, front, step);
+  await daemon.configure(edge);
+  const run = (work) => inStep(daemon, edge, front, work);
   for (const [side, attempt] of Object.entries({ under: tryUnder, past: tryPast, far: tryFar })) {
     try {
       result[side] = await attempt(run, edge, daemon);
@@ -115,6 +72,7 @@ async function tryEdge(daemon, edge, front) {
 
 async function tryGroup(scope, transport, edges, size) {
   const daemon = await startRouter(scope, transport);
+  daemon.meter = await Meter.of(daemon);
   const results = [];
   const some = (all) => (size === "tiny" ? all.slice(0, 1) : all);
   for (const edge of some(edges)) {
@@ -151,12 +109,12 @@ function tableOf({ transport, results }) {
 /**
  * @param {Edge[][]} groups
  * @param {string[]} transports
- * @param {import("../../options.js").Options["size"]} size a tiny run tries the first of each group, under no caps
- * @returns {Promise<Omit<import("../../checks.js").Outcome, "versions">>}
+ * @param {import("../options.js").Options["size"]} size a tiny run tries the first of each group, under no caps
+ * @returns {Promise<Omit<import("../checks.js").Outcome, "versions">>}
  */
 export async function runEdges(groups, transports, size) {
   const runs = await Promise.all(transports.map((name) => tryTransport(name, groups, size)));
-  const uncovered = settingsWithoutCase().map((key) => `${key} has no case: add one in prove/limits/edges/`);
+  const uncovered = settingsWithoutCase().map((key) => `${key} has no case: add one in testkit/limits/`);
   const { past, far } = CAPS;
   const caps =
     `A refusal may take ${past.cpu} ms of CPU, and come ${past.late / 1000} s late. ` +

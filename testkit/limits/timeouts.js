@@ -4,9 +4,9 @@ import { once } from "node:events";
 import https from "node:https";
 import net from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { fieldBlock, headFrames } from "../../../testkit/http2-frames.js";
-import { clientFrame, eventually, listen, OPCODE, startBlackHole } from "../../../testkit/index.js";
-import { readFrame } from "../../../test/transport/tunnel-rig.js";
+import { fieldBlock, headFrames } from "../http2-frames.js";
+import { clientFrame, eventually, listen, OPCODE, startBlackHole } from "../index.js";
+import { readFrame } from "../../test/transport/tunnel-rig.js";
 import { many } from "../many.js";
 import { assertSays, assertServed, FAR, FRONTS, HTTP2_FRONT, IN_TIME, PLAIN, refusalOf, SPDY_FRONT } from "./edge.js";
 
@@ -29,20 +29,20 @@ const LINGER_TIME = 30_000;
 /**
  * Far past a timeout there is nothing more to see, so there a hundred wait at once.
  * @param {string | null} key under `timeouts`, if the time is set there
- * @param {Omit<import("./edge.js").Edge, "under" | "past" | "far"> & {begin: (scene: import("./scene.js").Scene) => Promise<Wait>, crowd?: number}} edge
+ * @param {Omit<import("./edge.js").Edge, "under" | "past" | "far"> & {begin: (step: import("./step.js").Step) => Promise<Wait>, atOnce?: number}} edge
  * @returns {import("./edge.js").Edge}
  */
-function timeout(key, { begin, crowd = FAR, time = TIME, ...edge }) {
+function timeout(key, { begin, atOnce = FAR, time = TIME, ...edge }) {
   return {
     ...(key && { covers: [`timeouts.${key}`], settings: { timeouts: { [key]: `${time}ms` } } }),
     time,
-    async under(scene) {
-      const wait = await begin(scene);
+    async under(step) {
+      const wait = await begin(step);
       await delay(time * IN_TIME);
       await wait.end();
     },
-    past: async (scene) => (await begin(scene)).outcome(),
-    far: (scene) => many(crowd, async () => assertSays(await (await begin(scene)).outcome(), edge.says)),
+    past: async (step) => (await begin(step)).outcome(),
+    far: (step) => many(atOnce, async () => assertSays(await (await begin(step)).outcome(), edge.says)),
     ...edge,
   };
 }
@@ -58,35 +58,35 @@ function waitOf(call, resume) {
   };
 }
 
-async function loggedEnd(scene) {
-  const { cause, detail } = await scene.logged();
+async function loggedEnd(step) {
+  const { cause, detail } = await step.logged();
   return `access log: ${cause}${detail ? `, ${detail}` : ""}`;
 }
 
-async function beginHead(scene) {
-  if (scene.front === PLAIN) {
-    const client = await scene.raw(scene.head().slice(0, -1));
+async function beginHead(step) {
+  if (step.front === PLAIN) {
+    const client = await step.raw(step.head().slice(0, -1));
     return waitOf({ head: () => client.readHead(), response: () => client.readHead() }, () => client.write("\n"));
   }
-  const session = await scene.connect();
+  const session = await step.connect();
   // The answer to the router's SETTINGS would land inside the unfinished frame.
   await session.until(() => session.settings, "SETTINGS");
   const call = session.newCall({ ends: true });
-  const pairs = session.pairsFor(scene);
+  const pairs = session.pairsFor(step);
   const bytes =
-    scene.front === SPDY_FRONT ? session.opening(call.id, pairs) : headFrames(call.id, fieldBlock(pairs), true);
+    step.front === SPDY_FRONT ? session.opening(call.id, pairs) : headFrames(call.id, fieldBlock(pairs), true);
   session.write(bytes.subarray(0, -1));
   return waitOf(call, () => session.write(bytes.subarray(-1)));
 }
 
-/** Routes to a TLS backend that shakes hands only on `scene.shakeHands()`. */
-async function routeToSlowTls(scene) {
-  const { daemon, host } = scene;
+/** Routes to a TLS backend that shakes hands only on `step.shakeHands()`. */
+async function routeToSlowTls(step) {
+  const { daemon, host } = step;
   const secure = https.createServer(daemon.certificate, (_request, response) => response.end());
   const sockets = [];
   const server = net.createServer({ pauseOnConnect: true }, (socket) => sockets.push(socket.on("error", () => {})));
-  const { port } = await listen(scene.scope, server, {});
-  scene.shakeHands = () => sockets.forEach((socket) => secure.emit("connection", socket));
+  const { port } = await listen(step.scope, server, {});
+  step.shakeHands = () => sockets.forEach((socket) => secure.emit("connection", socket));
   await daemon.removeRoute(host);
   await daemon.control.call("route-add", { uri: host, target: { host: "127.0.0.1", port, tls: true } });
 }
@@ -94,7 +94,7 @@ async function routeToSlowTls(scene) {
 const slowTls = {
   says: "502 timeouts.connect",
   prepare: routeToSlowTls,
-  begin: async (scene) => waitOf(await scene.send(), scene.shakeHands),
+  begin: async (step) => waitOf(await step.send(), step.shakeHands),
 };
 
 /** @type {import("./edge.js").Edge[]} */
@@ -104,15 +104,15 @@ export const TIMEOUTS = [
     fronts: [PLAIN, HTTP2_FRONT, SPDY_FRONT],
     says: "408 timeouts.request_head",
     // Their handshakes count against the same time.
-    crowd: 20,
+    atOnce: 20,
     begin: beginHead,
   }),
   timeout("client", {
     name: "a gap in a body",
     fronts: [PLAIN, HTTP2_FRONT, SPDY_FRONT],
     says: "408 timeouts.client",
-    async begin(scene) {
-      const call = await scene.send({ method: "PUT", length: 1 });
+    async begin(step) {
+      const call = await step.send({ method: "PUT", length: 1 });
       return waitOf(call, () => call.write("x"));
     },
   }),
@@ -120,36 +120,36 @@ export const TIMEOUTS = [
     name: "a client that reads nothing",
     says: "client_not_reading",
     // Each fills megabytes of the kernel's buffers.
-    crowd: 10,
-    async begin(scene) {
-      const client = await scene.raw(scene.head("GET /endless HTTP/1.1"));
+    atOnce: 10,
+    async begin(step) {
+      const client = await step.raw(step.head("GET /endless HTTP/1.1"));
       client.pause();
       return {
         async end() {
           client.resume();
           for (let read = 0; read < 32e6;) read += (await client.readBytes(1e6)).length;
         },
-        outcome: () => loggedEnd(scene),
+        outcome: () => loggedEnd(step),
       };
     },
   }),
   timeout("half_closed", {
     name: "a response to a client that has half-closed",
     says: "timeouts.half_closed",
-    async begin(scene) {
-      const client = await scene.raw();
-      client.end(scene.head("GET /begun HTTP/1.1"));
-      const wait = waitOf({ response: () => client.readHead() }, () => scene.release());
-      return { ...wait, outcome: () => client.ended().then(() => loggedEnd(scene)) };
+    async begin(step) {
+      const client = await step.raw();
+      client.end(step.head("GET /begun HTTP/1.1"));
+      const wait = waitOf({ response: () => client.readHead() }, () => step.release());
+      return { ...wait, outcome: () => client.ended().then(() => loggedEnd(step)) };
     },
   }),
   timeout("client_idle", {
     name: "an idle client",
     fronts: FRONTS.slice(1),
     says: "closed",
-    async begin(scene) {
-      const session = await scene.connect();
-      const serve = async () => assertServed(await session.send(scene).response());
+    async begin(step) {
+      const session = await step.connect();
+      const serve = async () => assertServed(await session.send(step).response());
       await serve();
       const isClosed = () => session.wire.ending;
       return { end: serve, outcome: () => eventually(isClosed, "the router to close").then(() => "closed") };
@@ -170,56 +170,56 @@ export const TIMEOUTS = [
     time: TIME * ATTEMPTS,
     settings: { timeouts: { connect: `${TIME}ms` } },
     says: "502 timeouts.connect",
-    async prepare(scene) {
-      await scene.daemon.removeRoute(scene.host);
-      await scene.route(await startBlackHole(scene.scope));
+    async prepare(step) {
+      await step.daemon.removeRoute(step.host);
+      await step.route(await startBlackHole(step.scope));
     },
     // The kernel tries again only after a second, so the app cannot be slow and in time. It is the next attempt that is.
-    async under(scene) {
-      await scene.route(scene.server);
-      for (const response of await many(2, () => scene.ask())) assertServed(response);
+    async under(step) {
+      await step.route(step.server);
+      for (const response of await many(2, () => step.ask())) assertServed(response);
     },
-    begin: async (scene) => waitOf(await scene.send()),
+    begin: async (step) => waitOf(await step.send()),
   }),
   ...Object.entries({ attempt_http1: PLAIN, attempt_http2: HTTP2_FRONT }).map(([key, front]) =>
     timeout(key, {
       name: `a slow attempt for a client of ${front.protocol}`,
       fronts: [front],
       says: "504 timeouts.attempt",
-      begin: async (scene) => waitOf(await scene.send({ target: "/hold" }), () => scene.release()),
+      begin: async (step) => waitOf(await step.send({ target: "/hold" }), () => step.release()),
     }),
   ),
   ...["response", "attempt"].map((key) =>
     timeout(key, {
       name: `a slow ${key}`,
       says: `504 timeouts.${key}`,
-      begin: async (scene) => waitOf(await scene.send({ target: "/hold" }), () => scene.release()),
+      begin: async (step) => waitOf(await step.send({ target: "/hold" }), () => step.release()),
     }),
   ),
   timeout("response", {
     name: "a slow response, by its route's rule",
     settings: {},
     says: "504 timeouts.response",
-    prepare: (scene) => scene.rule({ timeouts: { response: `${TIME}ms` } }),
-    begin: async (scene) => waitOf(await scene.send({ target: "/hold" }), () => scene.release()),
+    prepare: (step) => step.rule({ timeouts: { response: `${TIME}ms` } }),
+    begin: async (step) => waitOf(await step.send({ target: "/hold" }), () => step.release()),
   }),
   timeout("attempt", {
     name: "a response that drips",
     says: "attempt_timeout",
-    async begin(scene) {
-      const call = await scene.send({ target: "/drip" });
-      const outcome = () => assert.rejects(call.response()).then(() => loggedEnd(scene));
-      return { ...waitOf(call, () => scene.release()), outcome };
+    async begin(step) {
+      const call = await step.send({ target: "/drip" });
+      const outcome = () => assert.rejects(call.response()).then(() => loggedEnd(step));
+      return { ...waitOf(call, () => step.release()), outcome };
     },
   }),
   timeout("backend_idle", {
     name: "an idle connection to a backend",
     says: "closed",
-    async begin(scene) {
-      const server = scene.server.server.setMaxListeners(0);
-      const session = await scene.connect();
+    async begin(step) {
+      const server = step.server.server.setMaxListeners(0);
+      const session = await step.connect();
       const socketOfNext = async () => {
-        const [[{ socket }]] = await Promise.all([once(server, "request"), session.send(scene).response()]);
+        const [[{ socket }]] = await Promise.all([once(server, "request"), session.send(step).response()]);
         return socket;
       };
       const socket = await socketOfNext();
@@ -232,25 +232,25 @@ export const TIMEOUTS = [
   timeout("next_endpoint", {
     name: "a wait for the next endpoint",
     says: "timeouts.next_endpoint",
-    async begin(scene) {
-      await (scene.vacated ??= scene.daemon.removeRoute(scene.host));
-      const call = await scene.send();
-      const outcome = async () => `${(await call.head()).status}, ${await loggedEnd(scene)}`;
-      return { ...waitOf(call, () => scene.route(scene.server)), outcome };
+    async begin(step) {
+      await (step.vacated ??= step.daemon.removeRoute(step.host));
+      const call = await step.send();
+      const outcome = async () => `${(await call.head()).status}, ${await loggedEnd(step)}`;
+      return { ...waitOf(call, () => step.route(step.server)), outcome };
     },
     // All must come while the route is still waited for.
-    crowd: 30,
+    atOnce: 30,
   }),
   timeout(null, {
     name: "a silent connection past its client's limit",
     settings: { limits: { client_connections: 1 } },
     says: "closed",
     time: OVER_LIMIT_TIME,
-    prepare: async (scene) => assertServed(await scene.ask()),
-    async begin(scene) {
-      const session = await scene.connect();
+    prepare: async (step) => assertServed(await step.ask()),
+    async begin(step) {
+      const session = await step.connect();
       return {
-        end: async () => assertSays(refusalOf(await session.send(scene).head()), "429 limits.client_connections"),
+        end: async () => assertSays(refusalOf(await session.send(step).head()), "429 limits.client_connections"),
         outcome: () => session.wire.ended().then(() => "closed"),
       };
     },
@@ -260,8 +260,8 @@ export const TIMEOUTS = [
     settings: { limits: { request_body: 1 } },
     says: "cut off",
     time: LINGER_TIME,
-    async begin(scene) {
-      const client = await scene.raw(scene.head("PUT / HTTP/1.1", { "Content-Length": 1e6 }));
+    async begin(step) {
+      const client = await step.raw(step.head("PUT / HTTP/1.1", { "Content-Length": 1e6 }));
       assertSays(refusalOf(await client.readHead()), "413");
       const dribble = async () => {
         for (const end = performance.now() + 2 * LINGER_TIME; performance.now() < end; await delay(250)) {
@@ -278,18 +278,18 @@ export const TIMEOUTS = [
     settings: { pings: { interval: `${TIME}ms`, timeout: `${TIME}ms` } },
     says: "ping_unanswered",
     time: 2 * TIME,
-    async under(scene) {
-      const client = await (await scene.connect()).openWebSocket(scene).tunnel();
+    async under(step) {
+      const client = await (await step.connect()).openWebSocket(step).tunnel();
       await answerPing(client);
       await client.readSome();
       await delay(TIME * IN_TIME);
       client.write(clientFrame("alive"));
       await client.readUntil("alive");
     },
-    async begin(scene) {
-      const client = await (await scene.connect()).openWebSocket(scene).tunnel();
+    async begin(step) {
+      const client = await (await step.connect()).openWebSocket(step).tunnel();
       await answerPing(client);
-      return { outcome: () => client.ended().then(() => loggedEnd(scene)) };
+      return { outcome: () => client.ended().then(() => loggedEnd(step)) };
     },
   }),
 ];

@@ -1,23 +1,24 @@
 import assert from "node:assert/strict";
-import { FRONTS, HTTP1_FRONTS, HTTP2_FRONT } from "../../../testkit/index.js";
-import { SPDY_FRONT } from "../../../testkit/spdy-client.js";
+import { FRONTS, HTTP1_FRONTS, HTTP2_FRONT } from "../index.js";
+import { SPDY_FRONT } from "../spdy-client.js";
 
-/** @typedef {import("./scene.js").Scene} Scene */
+/** @typedef {import("./step.js").Step} Step */
 
 /**
- * One limit, from both sides. Each step has a scene of its own, and throws if the router does not do as the manual says.
+ * One limit, from both sides. Each of the three steps throws if the router does not do as the manual says.
  * @typedef {object} Edge
  * @property {string} name
  * @property {string[]} [covers] the settings that it is a case of
  * @property {object} [settings] those that differ from the defaults
  * @property {object[]} [fronts] plain HTTP/1.1 alone, unless given
- * @property {(scene: Scene) => Promise<unknown>} [prepare] runs before each step, and is not measured
- * @property {(scene: Scene) => Promise<unknown>} under
- * @property {(scene: Scene) => Promise<string>} past returns what the router said
- * @property {(scene: Scene) => Promise<unknown>} far
+ * @property {(step: Step) => Promise<unknown>} [prepare] runs before each step, and is not measured
+ * @property {(step: Step) => Promise<unknown>} under
+ * @property {(step: Step) => Promise<string>} past returns what the router said
+ * @property {(step: Step) => Promise<unknown>} far
  * @property {string} says what must be in that
  * @property {object} [warning] fields of a line that a worker logs at most every 10 s, and that `past` waits for
  * @property {number} [memory] the KiB that `far` may take, where what the limit allows is more than the usual cap
+ * @property {boolean} [isQuick] whether CI runs `under` and `past`. They must not sleep, race a clock or cost much
  * @property {number} [time] a timeout's milliseconds: `past` must take that long
  */
 
@@ -56,15 +57,16 @@ export function assertSays(said, wanted) {
 /**
  * A limit on a size or a count, where one function tries any amount.
  * @param {number} limit the most that passes
- * @param {Omit<Edge, "under" | "past" | "far"> & {attempt: (scene: Scene, amount: number) => Promise<string>, passes?: string, farthest?: number}} edge
+ * @param {Omit<Edge, "under" | "past" | "far"> & {attempt: (step: Step, amount: number) => Promise<string>, passes?: string, farthest?: number}} edge
  * `attempt` returns what the router said, which up to the limit must hold `passes`. `farthest` is the amount to try far past it
  * @returns {Edge}
  */
 export function atMost(limit, { attempt, passes = "200", farthest = limit * FAR, ...edge }) {
   return {
-    under: async (scene) => assertSays(await attempt(scene, limit), passes),
-    past: (scene) => attempt(scene, limit + 1),
-    far: async (scene) => assertSays(await attempt(scene, farthest), edge.says),
+    isQuick: true,
+    under: async (step) => assertSays(await attempt(step, limit), passes),
+    past: (step) => attempt(step, limit + 1),
+    far: async (step) => assertSays(await attempt(step, farthest), edge.says),
     ...edge,
   };
 }

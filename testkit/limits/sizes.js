@@ -1,8 +1,8 @@
 // Limits on the size of a message.
 import assert from "node:assert/strict";
-import { fieldBlock, headFrames, hpackString } from "../../../testkit/http2-frames.js";
-import { formatHead } from "../../../testkit/index.js";
-import { plainBlock } from "../../../testkit/spdy-frames.js";
+import { fieldBlock, headFrames, hpackString } from "../http2-frames.js";
+import { formatHead } from "../index.js";
+import { plainBlock } from "../spdy-frames.js";
 import { numberedFields } from "../many.js";
 import { atMost, FRONTS, HTTP1_FRONTS, HTTP2_FRONT, KIB, refusalOf, SPDY_FRONT } from "./edge.js";
 
@@ -21,49 +21,65 @@ function padFor(size, make) {
 }
 
 const sized = (size, make) => make(padFor(size, make));
-const answerTo = async (scene, ...parts) => refusalOf(await (await scene.raw(...parts)).readHead());
 const requestHead = { covers: ["limits.request_head"], says: "431 limits.request_head" };
 
+/** Sends raw bytes. A refusal must also end the connection. */
+async function answerTo(step, ...parts) {
+  const client = await step.raw(...parts);
+  const response = await client.readMessage();
+  if (response.status !== 200) assert.equal(await client.readToEnd(), "");
+  return refusalOf(response);
+}
+
+const rawHead = (step, size) =>
+  answerTo(
+    step,
+    sized(size, (pad) => step.head("GET / HTTP/1.1", { pad })),
+  );
+const manyFields = async (step, count) => refusalOf(await step.ask({ fields: numberedFields(count - 1) }));
+
+const responseHead = {
+  covers: ["limits.response_head"],
+  says: "502 limits.response_head",
+  prepare: (step) => step.daemon.removeRoute(step.host),
+  async attempt(step, size) {
+    const { call, peer } = await step.begin();
+    peer.write(sized(size, (pad) => formatHead("HTTP/1.1 200 OK", { "Content-Length": 0, pad })));
+    return refusalOf(await call.head());
+  },
+};
+
 /** Names one entry of the compression table again and again: a head that is small until it is decoded. */
-async function repeatedField(scene, size) {
-  const session = await scene.connect();
+async function repeatedField(step, size) {
+  const session = await step.connect();
   const call = session.newCall({ ends: true });
   const entry = Buffer.concat([Buffer.of(0x40), hpackString("pad"), hpackString("p".repeat(KIB - "pad: \r\n".length))]);
   const repeats = Buffer.alloc(size - 1, 0x80 + 62);
-  session.write(headFrames(call.id, Buffer.concat([fieldBlock(session.pairsFor(scene)), entry, repeats]), true));
+  session.write(headFrames(call.id, Buffer.concat([fieldBlock(session.pairsFor(step)), entry, repeats]), true));
   return call.head().then(refusalOf, () => `reset with ${call.resetCode}`);
 }
 
 /** @type {import("./edge.js").Edge[]} */
 export const SIZES = [
-  atMost(HEAD, {
-    ...requestHead,
-    name: "a request's head",
-    fronts: HTTP1_FRONTS,
-    attempt: (scene, size) =>
-      answerTo(
-        scene,
-        sized(size, (pad) => scene.head("GET / HTTP/1.1", { pad })),
-      ),
-  }),
+  atMost(HEAD, { ...requestHead, name: "a request's head", fronts: HTTP1_FRONTS, attempt: rawHead }),
   atMost(HEAD, {
     ...requestHead,
     name: "a request's head",
     fronts: [HTTP2_FRONT],
-    async attempt(scene, size) {
+    async attempt(step, size) {
       // This client does not compress, so its block is longer than the same head in HTTP/1.1.
-      const session = await scene.connect();
-      const pad = padFor(size, (pad) => fieldBlock(session.pairsFor({ host: scene.host, fields: { pad } })));
-      return refusalOf(await session.send({ host: scene.host, fields: { pad } }).head());
+      const session = await step.connect();
+      const pad = padFor(size, (pad) => fieldBlock(session.pairsFor({ host: step.host, fields: { pad } })));
+      return refusalOf(await session.send({ host: step.host, fields: { pad } }).head());
     },
   }),
   atMost(HEAD, {
     ...requestHead,
     name: "a request's head",
     fronts: [SPDY_FRONT],
-    async attempt(scene, size) {
-      const session = await scene.connect();
-      const block = sized(size, (pad) => plainBlock(session.pairsFor({ host: scene.host, fields: { pad } })));
+    async attempt(step, size) {
+      const session = await step.connect();
+      const block = sized(size, (pad) => plainBlock(session.pairsFor({ host: step.host, fields: { pad } })));
       return refusalOf(await session.open(block).head());
     },
   }),
@@ -72,15 +88,15 @@ export const SIZES = [
     name: "a compressed head under a high limit, in KiB",
     settings: { limits: { request_head: "1MiB", request_fields: 4096 } },
     fronts: [HTTP2_FRONT],
-    attempt: async (scene, size) => refusalOf(await scene.ask({ fields: numberedFields(size, "p".repeat(KIB - 6)) })),
+    attempt: async (step, size) => refusalOf(await step.ask({ fields: numberedFields(size, "p".repeat(KIB - 6)) })),
   }),
   atMost(64 * KIB, {
     name: "one field under a high limit",
     settings: { limits: { request_head: "1MiB" } },
     fronts: [HTTP2_FRONT],
     says: "GOAWAY",
-    async attempt(scene, size) {
-      const call = await scene.send({ fields: { pad: "p".repeat(size) } });
+    async attempt(step, size) {
+      const call = await step.send({ fields: { pad: "p".repeat(size) } });
       if (size <= 64 * KIB) return refusalOf(await call.head());
       return `GOAWAY with code ${(await call.session.goAway()).code}`;
     },
@@ -95,27 +111,27 @@ export const SIZES = [
     ...requestHead,
     name: "a request's target",
     says: "414 limits.request_head",
-    attempt(scene, size) {
+    attempt(step, size) {
       const line = (pad) => `GET /${pad} HTTP/1.1`;
-      return answerTo(scene, size > HEAD ? scene.head(sized(size, line)) : sized(size, (pad) => scene.head(line(pad))));
+      return answerTo(step, size > HEAD ? step.head(sized(size, line)) : sized(size, (pad) => step.head(line(pad))));
     },
   }),
   atMost(HEAD, {
     ...requestHead,
     name: "a request's trailers",
-    attempt(scene, size) {
+    attempt(step, size) {
       const trailers = sized(size, (pad) => `Pad: ${pad}\r\n\r\n`);
-      return answerTo(scene, scene.head("PUT / HTTP/1.1", CHUNKED), "0\r\n", trailers);
+      return answerTo(step, step.head("PUT / HTTP/1.1", CHUNKED), "0\r\n", trailers);
     },
   }),
   atMost(256, {
     name: "a request's fields",
     covers: ["limits.request_fields"],
     // Or a hundred times the fields would meet this limit first.
-    settings: { limits: { request_head: "1MiB", request_fields: 256 } },
+    settings: { limits: { request_head: "1MiB" } },
     fronts: HTTP1_FRONTS,
     says: "431 limits.request_fields",
-    attempt: async (scene, count) => refusalOf(await scene.ask({ fields: numberedFields(count - 1) })),
+    attempt: manyFields,
   }),
   atMost(32, {
     name: "a request's fields",
@@ -123,28 +139,28 @@ export const SIZES = [
     settings: { limits: { request_fields: 32 } },
     fronts: [HTTP2_FRONT, SPDY_FRONT],
     says: "431 limits.request_fields",
-    attempt: async (scene, count) => refusalOf(await scene.ask({ fields: numberedFields(count - 1) })),
+    attempt: manyFields,
   }),
-  atMost(HEAD, {
-    name: "a response's head",
-    covers: ["limits.response_head"],
-    fronts: FRONTS,
-    says: "502 limits.response_head",
-    prepare: (scene) => scene.daemon.removeRoute(scene.host),
-    async attempt(scene, size) {
-      const { call, peer } = await scene.begin();
-      peer.write(sized(size, (pad) => formatHead("HTTP/1.1 200 OK", { "Content-Length": 0, pad })));
-      return refusalOf(await call.head());
-    },
+  atMost(HEAD, { ...responseHead, name: "a response's head", fronts: FRONTS }),
+  atMost(100_000, {
+    ...responseHead,
+    name: "a response's head, as set",
+    settings: { limits: { response_head: 100_000 } },
+  }),
+  atMost(3000, {
+    ...requestHead,
+    name: "a request's head, as set",
+    settings: { limits: { request_head: 3000 } },
+    attempt: rawHead,
   }),
   atMost(20, {
     name: "a response's fields",
     covers: ["limits.response_fields"],
     settings: { limits: { response_fields: 20 } },
     says: "502 limits.response_fields",
-    prepare: (scene) => scene.daemon.removeRoute(scene.host),
-    async attempt(scene, count) {
-      const { call, peer } = await scene.begin();
+    prepare: (step) => step.daemon.removeRoute(step.host),
+    async attempt(step, count) {
+      const { call, peer } = await step.begin();
       peer.respond(200, { A: Array(count - 1).fill("b") });
       return refusalOf(await call.head());
     },
@@ -156,36 +172,37 @@ export const SIZES = [
       settings: { limits: { request_body: BODY } },
       fronts: FRONTS,
       says: "413 limits.request_body",
-      attempt: (scene, size) => sendBody(scene, size, streaming),
+      attempt: (step, size) => sendBody(step, size, streaming),
     }),
   ),
   atMost(BODY / 2, {
     name: "a body, by its route's rule",
     settings: { limits: { request_body: KIB } },
     says: "413 limits.request_body",
-    prepare: (scene) => scene.rule({ request_body: BODY / 2 }),
-    attempt: (scene, size) => sendBody(scene, size, true),
+    prepare: (step) => step.rule({ request_body: BODY / 2 }),
+    attempt: (step, size) => sendBody(step, size, true),
   }),
   atMost(16 * KIB, {
     name: "a chunk's size line",
     says: "400, bad_chunk",
-    async attempt(scene, size) {
+    async attempt(step, size) {
       const line = sized(size, (pad) => `1;${pad}\r\n`);
-      const client = await scene.raw(scene.head("PUT / HTTP/1.1", CHUNKED), line, "x\r\n0\r\n\r\n");
-      return `${(await client.readHead()).status}, ${(await scene.logged()).cause}`;
+      const client = await step.raw(step.head("PUT / HTTP/1.1", CHUNKED), line, "x\r\n0\r\n\r\n");
+      return `${(await client.readHead()).status}, ${(await step.logged()).cause}`;
     },
   }),
   {
     name: "an access line",
+    isQuick: true,
     says: "cut",
-    under: async (scene) => assert.equal(await loggedTarget(scene, 2048), "whole"),
-    past: (scene) => loggedTarget(scene, 2049),
-    far: async (scene) => assert.equal(await loggedTarget(scene, HEAD - KIB), "cut"),
+    under: async (step) => assert.equal(await loggedTarget(step, 2048), "whole"),
+    past: (step) => loggedTarget(step, 2049),
+    far: async (step) => assert.equal(await loggedTarget(step, HEAD - KIB), "cut"),
   },
 ];
 
-async function sendBody(scene, size, streaming) {
-  const call = await scene.send({ method: "PUT", streaming, length: streaming ? undefined : size });
+async function sendBody(step, size, streaming) {
+  const call = await step.send({ method: "PUT", streaming, length: streaming ? undefined : size });
   void upload(call, size);
   return refusalOf(await call.head());
 }
@@ -197,10 +214,10 @@ async function upload(call, size) {
   await call.end();
 }
 
-async function loggedTarget(scene, length) {
+async function loggedTarget(step, length) {
   const target = "/".padEnd(length, "t");
-  await scene.ask({ target });
-  const line = await scene.logged();
+  await step.ask({ target });
+  const line = await step.logged();
   assert.ok(JSON.stringify(line).length < 4096, "the line is over 4,096 bytes");
   return line.target === target ? "whole" : "cut";
 }
