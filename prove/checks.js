@@ -2,7 +2,7 @@
  * What `prove/NAME/check.js` exports as `check`.
  * @typedef {object} Check
  * @property {string[]} [parts] what `--only` can name
- * @property {(options: import("./options.js").Options, scope: import("./scope.js").Scope) => Promise<Outcome>} run
+ * @property {(options: import("./options.js").Options, scope: import("../testkit/scope.js").Scope) => Promise<Outcome>} run
  */
 
 /** @typedef {import("../bench/harness/report.js").Outcome} Outcome Each of its `errors` is a broken promise. */

@@ -6,7 +6,7 @@ import { progress } from "../bench/harness/progress.js";
 import { renderReport, resultFolder } from "../bench/harness/report.js";
 import { loadCheck } from "./checks.js";
 import { parseOptions } from "./options.js";
-import { Scope } from "./scope.js";
+import { Scope } from "../testkit/scope.js";
 
 /**
  * @param {string} name

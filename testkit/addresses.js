@@ -3,7 +3,7 @@ import { listen } from "./index.js";
 
 /**
  * One more address of an app, on loopback.
- * @param {{teardown(ending: () => unknown): void}} scope
+ * @param {import("./scope.js").Scope} scope
  * @param {{server: import("node:http").Server}} app
  * @param {number} index
  * @returns {Promise<{host: string, port: number}>}

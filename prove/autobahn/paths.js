@@ -28,7 +28,7 @@ const DEFLATE = { threshold: 0, zlibDeflateOptions: { level: 1 } };
 const ANY_FRAGMENTS = { maxFragments: 0, maxBufferedChunks: 0 };
 
 /**
- * @param {import("../scope.js").Scope} scope
+ * @param {import("../../testkit/scope.js").Scope} scope
  * @param {{cert: string, key: string}} [identity] turns TLS on
  * @returns {Promise<Echo>}
  */
@@ -45,7 +45,7 @@ async function startEcho(scope, identity) {
 }
 
 /**
- * @param {import("../scope.js").Scope} scope
+ * @param {import("../../testkit/scope.js").Scope} scope
  * @param {"direct" | "native" | "portable"} way
  * @param {ReturnType<typeof makeCertificate>} [certificate] turns TLS on
  * @returns {Promise<Path>}
@@ -64,7 +64,7 @@ async function startPath(scope, way, certificate) {
 }
 
 /**
- * @param {import("../scope.js").Scope} scope
+ * @param {import("../../testkit/scope.js").Scope} scope
  * @returns {Promise<Path[]>}
  */
 export async function startPaths(scope) {

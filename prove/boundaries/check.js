@@ -8,7 +8,7 @@ import { FRONTS } from "../../testkit/fronts.js";
 import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
 import { Dice } from "../dice.js";
 import { loggedFaults } from "../logged-faults.js";
-import { Scope } from "../scope.js";
+import { Scope } from "../../testkit/scope.js";
 import { converseInHttp1 } from "./http1-client.js";
 import { startGo, startNginx, startNode } from "./real-backends.js";
 import { startScriptedHttp1 } from "./scripted-http1.js";

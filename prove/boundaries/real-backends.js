@@ -14,7 +14,7 @@ import { Program } from "../../testkit/processes.js";
 import { eventually } from "../../testkit/waiting.js";
 import { decoyResponse, digest, SIZES } from "./payloads.js";
 
-/** @typedef {import("../scope.js").Scope} Scope */
+/** @typedef {import("../../testkit/scope.js").Scope} Scope */
 
 /**
  * A request as a backend saw it.

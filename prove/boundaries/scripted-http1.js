@@ -154,7 +154,7 @@ class Connection {
 }
 
 /**
- * @param {import("../scope.js").Scope} scope
+ * @param {import("../../testkit/scope.js").Scope} scope
  * @param {Stage} stage
  * @returns {Promise<import("./real-backends.js").Backend>}
  */

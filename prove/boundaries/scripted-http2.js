@@ -91,7 +91,7 @@ function framesOf(dice, stream, id, { status, body, length, badField, trailers, 
 }
 
 /**
- * @param {import("../scope.js").Scope} scope
+ * @param {import("../../testkit/scope.js").Scope} scope
  * @param {import("./scripted-http1.js").Stage} stage
  * @returns {Promise<import("./real-backends.js").Backend>}
  */

@@ -12,7 +12,7 @@ import { Dice } from "../dice.js";
 import { describe, firstErrors, Ledger } from "../load/ledger.js";
 import { Load } from "../load/load.js";
 import { bePatient, complaintsOf, PARTS, startPlatform, untilRegistered, VERSIONS, WORKERS } from "../load/platform.js";
-import { Scope } from "../scope.js";
+import { Scope } from "../../testkit/scope.js";
 import { makeLogDisk, readLog } from "./log-disk.js";
 import { Saboteur } from "./saboteur.js";
 import { HUNG_SECONDS, STEPS, TTL_SECONDS } from "./steps.js";

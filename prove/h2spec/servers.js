@@ -10,7 +10,7 @@ import { temporaryDirectory } from "../../testkit/files.js";
 /**
  * What every server is started with.
  * @typedef {object} Setting
- * @property {import("../scope.js").Scope} scope
+ * @property {import("../../testkit/scope.js").Scope} scope
  * @property {{name: string, address: string}} app which answers with its name
  * @property {{cert: string, key: string}} certificate its files
  */

@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { progress } from "../../bench/harness/progress.js";
 import { figure } from "../../bench/harness/report.js";
 import { loggedFaults } from "../logged-faults.js";
-import { Scope } from "../scope.js";
+import { Scope } from "../../testkit/scope.js";
 import { Meter } from "./meter.js";
 import { settingsWithoutCase } from "../../testkit/limits/table.js";
 import { assertSays, KIB, PLAIN } from "../../testkit/limits/edge.js";

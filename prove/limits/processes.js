@@ -8,7 +8,7 @@ import { eventually, freeze, request, startApp, startDaemon, temporaryDirectory 
 import { closedPort } from "../../testkit/backends.js";
 import { copyInstallation, routesOf } from "../../testkit/operator.js";
 import { rewrite } from "../../testkit/reloading.js";
-import { Scope } from "../scope.js";
+import { Scope } from "../../testkit/scope.js";
 import { assertSays, IN_TIME } from "../../testkit/limits/edge.js";
 import { listOf, many } from "../../testkit/many.js";
 

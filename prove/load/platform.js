@@ -27,7 +27,7 @@ const SETTINGS = {
   timeouts: { connect: "5m", request_head: "5m", half_closed: "5m", client: "5m", client_idle: "5m" },
 };
 
-/** @type {(scope: import("../scope.js").Scope) => void} Clients give up before any of those deadlines can end a stall. */
+/** @type {(scope: import("../../testkit/scope.js").Scope) => void} Clients give up before any of those deadlines can end a stall. */
 export const bePatient = (scope) => setPatience(scope, 90_000);
 
 /**
@@ -39,7 +39,7 @@ export const bePatient = (scope) => setPatience(scope, 90_000);
 
 /**
  * A router, and apps that it has heard of over the bus.
- * @param {import("../scope.js").Scope} scope
+ * @param {import("../../testkit/scope.js").Scope} scope
  * @param {{transport: string, nats: string[], settings: object, wrapper?: string[], env?: object}} options
  * @returns {Promise<Platform>}
  */

@@ -7,7 +7,7 @@ export class Publisher {
   #clients = [];
   #standing = new Set();
 
-  /** @type {(scope: import("../scope.js").Scope, urls: string[]) => Promise<void>} */
+  /** @type {(scope: import("../../testkit/scope.js").Scope, urls: string[]) => Promise<void>} */
   async start(scope, urls) {
     const options = { ignoreClusterUpdates: true, maxReconnectAttempts: -1, reconnectTimeWait: 200 };
     for (const url of urls) {

@@ -18,7 +18,7 @@ import { describe, firstErrors, Ledger } from "../load/ledger.js";
 import { Load } from "../load/load.js";
 import { bePatient, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
 import { holdWebSocket } from "../load/websockets.js";
-import { Scope } from "../scope.js";
+import { Scope } from "../../testkit/scope.js";
 import { buildRelease, RELEASE } from "./build.js";
 
 const PACE = { rate: 5000, lifetime: 5000 };

@@ -47,7 +47,7 @@ export class Soak {
     this.size = size;
   }
 
-  /** @param {import("../scope.js").Scope} scope */
+  /** @param {import("../../testkit/scope.js").Scope} scope */
   async run(scope) {
     const { transport, ledger, gauge } = this;
     const nats = [(await startBus(scope)).url];

@@ -2,7 +2,7 @@ import t from "tap";
 import { SUMMARIES } from "../../prove/checks.js";
 import { Dice } from "../../prove/dice.js";
 import { parseOptions } from "../../prove/options.js";
-import { Scope } from "../../prove/scope.js";
+import { Scope } from "../../testkit/scope.js";
 
 t.test("with no name every check runs, and a name runs once", async (t) => {
   t.same(parseOptions([]).checks, Object.keys(SUMMARIES));

@@ -153,7 +153,8 @@ export const OPERATING = [
   atMost(50, {
     name: "messages to the dashboard",
     passes: "takes only a view",
-    says: "closed with",
+    says: "closed with 1006",
+    isQuick: false,
     attempt: sendViews,
   }),
   atMost(STATUS_CONNECTIONS, {

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { eventually, makeCertificate, Stage, startApp, startBus, startDaemon, temporaryDirectory } from "../index.js";
 import { filesOf, reloadWith } from "../reloading.js";
-import { Scope } from "../../prove/scope.js";
+import { Scope } from "../scope.js";
 import { BUS_PAYLOAD, BUS_SETTINGS } from "./bus.js";
 
 const PIECE = Buffer.alloc(64 * 1024);
@@ -51,7 +51,7 @@ export class Step extends Stage {
   held = [];
 
   /**
-   * @param {import("../../prove/scope.js").Scope} scope
+   * @param {import("../scope.js").Scope} scope
    * @param {import("../daemon.js").Daemon} daemon with its `bus`, and the `settings` that it runs by
    * @param {object} front
    */

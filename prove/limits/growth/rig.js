@@ -26,7 +26,7 @@ export class Rig {
   #endpoints = [];
 
   /**
-   * @param {import("../../scope.js").Scope} scope
+   * @param {import("../../../testkit/scope.js").Scope} scope
    * @param {string} transport
    * @param {object} [settings]
    * @returns {Promise<Rig>}

@@ -2,7 +2,7 @@ import { progress } from "../../../bench/harness/progress.js";
 import { figure, times } from "../../../bench/harness/report.js";
 import { pairedRatio, summarise, toAndFro } from "../../../bench/harness/statistics.js";
 import { memoryOf, peakRss } from "../../../bench/harness/usage.js";
-import { Scope } from "../../scope.js";
+import { Scope } from "../../../testkit/scope.js";
 import { Rig } from "./rig.js";
 import { ENDPOINTS, ROUTES, STATIC_ROUTES } from "./table.js";
 import { CERTIFICATES, CONNECTIONS, FIELDS } from "./traffic.js";

@@ -1,6 +1,6 @@
 import t from "tap";
 import { check } from "../../../prove/boundaries/check.js";
-import { Scope } from "../../../prove/scope.js";
+import { Scope } from "../../../testkit/scope.js";
 import { temporaryDirectory } from "../../../testkit/files.js";
 import { eachTransport } from "../../../testkit/transports.js";
 

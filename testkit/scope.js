@@ -1,4 +1,4 @@
-/** Ends what a check started. It stands in for tap's `t` wherever a helper of `testkit/` takes one. */
+/** Ends what a check started. It stands in for tap's `t` wherever a helper takes one. */
 export class Scope {
   /** @type {(() => unknown)[]} */
   #endings = [];

@@ -1,8 +1,5 @@
 import t from "tap";
-import { check } from "../../prove/limits/check.js";
-import { settingsWithoutCase } from "../../testkit/limits/table.js";
-
-t.test("every limit among the settings has a case", async (t) => t.strictSame(settingsWithoutCase(), []));
+import { check } from "../../../prove/limits/check.js";
 
 t.test("a tiny run tries an edge, and measures a growth", { skip: process.platform !== "linux" }, async (t) => {
   const { errors, data } = await check.run({ size: "tiny", only: ["sizes", "static-routes"] });
