@@ -176,7 +176,7 @@ const IGNORED: OldFormat["keys"] = {
     ...["send_http_start_stop_server_event", "send_http_start_stop_client_event"],
   ),
   ...ignored(
-    "gorouter's metrics are not made; see docs/monitoring.md for router2g's",
+    "gorouter's metrics are not made; see docs/reference.md for router2g's",
     ...["prometheus", "per_request_metrics_reporting", "per_app_prometheus_http_metrics_reporting"],
     "route_latency_metric_muzzle_duration",
   ),
