@@ -20,10 +20,3 @@ export function codeSpans(text) {
 export function withoutLinks(text) {
   return text.replace(/\[([^\]]*)\]\([^)]*\)/g, "$1");
 }
-
-/** The rows of docs/configuration.md: `settings` by their keys, and `routeKeys` by those of a static route. */
-export function settingRows(page) {
-  const byKey = (text) => new Map(tableRows(text).flatMap((row) => codeSpans(row.Key ?? "").map((key) => [key, row])));
-  const [settings, routes] = page.split("\n## Static routes\n");
-  return { settings: byKey(settings), routeKeys: byKey(routes) };
-}
