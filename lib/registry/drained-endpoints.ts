@@ -27,8 +27,8 @@ export class DrainedEndpoints {
 
   /** Undefined if the route has no such endpoint. */
   instanceAt(route: string, address: string): string | null | undefined {
-    const claim = this.registry.routes.get(route)?.leader(address);
-    return claim ? (claim.registration.endpoint.instanceId ?? null) : undefined;
+    const binding = this.registry.routes.get(route)?.primary(address);
+    return binding ? (binding.registration.endpoint.instanceId ?? null) : undefined;
   }
 
   hold(route: string, address: string): void {
@@ -40,9 +40,9 @@ export class DrainedEndpoints {
   }
 
   release(route: string, address: string): void {
-    const claim = this.registry.routes.get(route)?.leader(address);
-    if (!claim || !this.unmark(route, address)) return;
-    this.send({ op: "put", routes: [route], endpoint: claim.registration.endpoint });
+    const binding = this.registry.routes.get(route)?.primary(address);
+    if (!binding || !this.unmark(route, address)) return;
+    this.send({ op: "put", routes: [route], endpoint: binding.registration.endpoint });
     this.updateState(route);
   }
 

@@ -1,14 +1,14 @@
 import type { TableChange } from "../routing/changes.js";
-import type { Fact } from "./facts.js";
+import type { JournalEntry } from "./journal-entry.js";
 import type { RouteMap } from "./route-map.js";
-import { type Downtime, type Loss, LOSSES, type Reservation, type Route } from "./route.js";
+import { type Downtime, type Loss, LOSSES, type Reservation, type RouteRecord } from "./route.js";
 
 /** A publisher can make up names at any rate. Past this many in one queue, the oldest ends early. */
 const MOST_QUEUED = 100_000;
 const MOST_DEPARTURES = 2000;
 
 /** Routes, each with its own downtime, oldest first. */
-type Queue = Map<Route, Downtime>;
+type Queue = Map<RouteRecord, Downtime>;
 
 /**
  * Moves a route that has no endpoint in service through its states, and tells the workers. The state is the route's own:
@@ -22,11 +22,11 @@ export class EmptyRoutes {
   private awaited: Queue = new Map();
   private empty: Queue = new Map();
   private readonly departed: Queue = new Map();
-  private readonly reserved: Record<Loss, Map<Route, Reservation>> = { expired: new Map(), evicted: new Map() };
+  private readonly reserved: Record<Loss, Map<RouteRecord, Reservation>> = { expired: new Map(), evicted: new Map() };
 
   constructor(
     private readonly routes: RouteMap,
-    private readonly events: { change(change: TableChange): void; fact(fact: Fact): void },
+    private readonly events: { change(change: TableChange): void; record(entry: JournalEntry): void },
     private readonly most = MOST_QUEUED,
   ) {}
 
@@ -49,7 +49,7 @@ export class EmptyRoutes {
   }
 
   /** Its last endpoint in service has gone or been drained: by `loss`, if nobody asked for that. */
-  onOutOfService(route: Route, loss?: Loss): void {
+  onOutOfService(route: RouteRecord, loss?: Loss): void {
     const downtime = downtimeOf(route);
     downtime.isDrained = !route.empty;
     if (this.isRunning) {
@@ -62,9 +62,9 @@ export class EmptyRoutes {
   }
 
   /** Workers need not be told: the route's endpoint says so. */
-  onInService(route: Route): void {
+  onInService(route: RouteRecord): void {
     if (route.downtime === null) return;
-    if (this.dropReservation(route)) this.events.fact({ op: "freed", route: route.key });
+    if (this.dropReservation(route)) this.events.record({ op: "freed", route: route.key });
     for (const queue of [this.awaited, this.empty, this.departed]) queue.delete(route);
     route.downtime = null;
   }
@@ -80,7 +80,7 @@ export class EmptyRoutes {
   free(key: string): void {
     const route = this.routes.find(key);
     if (!route || !this.dropReservation(route)) return;
-    this.events.fact({ op: "freed", route: key });
+    this.events.record({ op: "freed", route: key });
     this.publish(route);
   }
 
@@ -124,7 +124,7 @@ export class EmptyRoutes {
     }
   }
 
-  private startClock(route: Route, since: number, now: number): void {
+  private startClock(route: RouteRecord, since: number, now: number): void {
     if (this.durations.empty === 0) return;
     const downtime = downtimeOf(route);
     downtime.since = since;
@@ -135,7 +135,7 @@ export class EmptyRoutes {
     if (downtime.phase === "awaited") this.awaited.set(route, downtime);
   }
 
-  private noteDeparture(route: Route, downtime: Downtime): void {
+  private noteDeparture(route: RouteRecord, downtime: Downtime): void {
     downtime.leftAt = Date.now();
     this.departed.delete(route);
     if (this.departed.set(route, downtime).size <= MOST_DEPARTURES) return;
@@ -148,14 +148,14 @@ export class EmptyRoutes {
     }
   }
 
-  private addReservation(route: Route, reservation: Reservation): void {
+  private addReservation(route: RouteRecord, reservation: Reservation): void {
     this.dropReservation(route);
     downtimeOf(route).reservation = reservation;
     this.reserved[reservation.cause].set(route, reservation);
-    this.events.fact({ op: "reserved", ...reservation });
+    this.events.record({ op: "reserved", ...reservation });
   }
 
-  private dropReservation(route: Route): boolean {
+  private dropReservation(route: RouteRecord): boolean {
     const { downtime } = route;
     if (!downtime?.reservation) return false;
     this.reserved[downtime.reservation.cause].delete(route);
@@ -163,17 +163,17 @@ export class EmptyRoutes {
     return true;
   }
 
-  private publish(route: Route): void {
+  private publish(route: RouteRecord): void {
     this.events.change({ op: "state", route: route.key, state: route.idleState });
     this.prune(route);
   }
 
-  private prune(route: Route): void {
+  private prune(route: RouteRecord): void {
     if (route.idleState === "gone" && route.downtime?.leftAt === null) route.downtime = null;
     this.routes.prune(route);
   }
 }
 
-function downtimeOf(route: Route): Downtime {
+function downtimeOf(route: RouteRecord): Downtime {
   return (route.downtime ??= { phase: "gone", since: 0, leftAt: null, reservation: null, isDrained: false });
 }

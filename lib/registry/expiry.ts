@@ -1,53 +1,53 @@
-import { type Claim, isLive, type LiveSource } from "./route.js";
+import { type Binding, isLive, type LiveSource } from "./route.js";
 
 /**
- * Finds the claims whose time is up, at a cost that does not depend on how many others there are: claims with the same
- * TTL wait in one queue, and a heartbeat moves a claim to its back.
+ * Finds the bindings whose time is up, at a cost that does not depend on how many others there are: bindings with the same
+ * TTL wait in one queue, and a heartbeat moves a binding to its back.
  */
 export class Expiry {
-  private readonly queues: Record<LiveSource, Map<number, Set<Claim>>> = { bus: new Map(), lease: new Map() };
+  private readonly queues: Record<LiveSource, Map<number, Set<Binding>>> = { bus: new Map(), lease: new Map() };
 
   constructor(private readonly routeTtl: number) {}
 
   /** In milliseconds. */
-  ttlOf({ registration: { ttl } }: Claim): number {
+  ttlOf({ registration: { ttl } }: Binding): number {
     return ttl > 0 ? Math.min(ttl * 1000, this.routeTtl) : this.routeTtl;
   }
 
-  track(claim: Claim, now: number): void {
-    claim.renewedAt = now;
+  track(binding: Binding, now: number): void {
+    binding.renewedAt = now;
     // A stale TLS endpoint is harmless, since its certificate tells whether the port has a new owner.
-    if (claim.source !== "bus" || !claim.registration.endpoint.tls) this.enqueue(claim, now);
+    if (binding.source !== "bus" || !binding.registration.endpoint.tls) this.enqueue(binding, now);
   }
 
-  enqueue(claim: Claim, now: number): void {
-    if (!isLive(claim.source)) return;
-    claim.renewedAt = now;
-    const queues = this.queues[claim.source];
-    const queue = queues.get(this.ttlOf(claim));
-    if (queue) queue.add(claim);
-    else queues.set(this.ttlOf(claim), new Set([claim]));
+  enqueue(binding: Binding, now: number): void {
+    if (!isLive(binding.source)) return;
+    binding.renewedAt = now;
+    const queues = this.queues[binding.source];
+    const queue = queues.get(this.ttlOf(binding));
+    if (queue) queue.add(binding);
+    else queues.set(this.ttlOf(binding), new Set([binding]));
   }
 
-  forget(claim: Claim): void {
-    if (isLive(claim.source)) this.queues[claim.source].get(this.ttlOf(claim))?.delete(claim);
+  forget(binding: Binding): void {
+    if (isLive(binding.source)) this.queues[binding.source].get(this.ttlOf(binding))?.delete(binding);
   }
 
   holdsAny(source: LiveSource): boolean {
     return [...this.queues[source].values()].some((queue) => queue.size > 0);
   }
 
-  *due(source: LiveSource, now: number): Generator<Claim> {
+  *due(source: LiveSource, now: number): Generator<Binding> {
     for (const [ttl, queue] of this.queues[source]) {
-      for (const claim of queue) {
-        if (claim.renewedAt + ttl > now) break;
-        yield claim;
+      for (const binding of queue) {
+        if (binding.renewedAt + ttl > now) break;
+        yield binding;
       }
       if (queue.size === 0) this.queues[source].delete(ttl);
     }
   }
 
-  *claims(source: LiveSource): Generator<Claim> {
+  *bindings(source: LiveSource): Generator<Binding> {
     for (const queue of this.queues[source].values()) yield* queue;
   }
 
@@ -59,6 +59,6 @@ export class Expiry {
   }
 
   restart(source: LiveSource, now: number): void {
-    for (const claim of this.claims(source)) claim.renewedAt = now;
+    for (const binding of this.bindings(source)) binding.renewedAt = now;
   }
 }

@@ -1,5 +1,5 @@
 import type { Registry } from "./registry.js";
-import type { Claim, Source } from "./route.js";
+import type { Binding, Source } from "./route.js";
 import { unpackTags } from "./tags.js";
 
 /** One endpoint, as `/routes` shows it. */
@@ -31,9 +31,9 @@ export function* listRoutes(registry: Registry): Generator<string> {
   for (const key of registry.routes.keys()) {
     const route = registry.routes.get(key);
     if (!route) continue;
-    const endpoints = Array.from(route.endpoints(), (claim) => {
-      const listed = listEndpoint(claim, registry.ttlOf(claim));
-      for (const remark of registry.remarks) Object.assign(listed, remark(key, listed.address));
+    const endpoints = Array.from(route.endpoints(), (binding) => {
+      const listed = listEndpoint(binding, registry.ttlOf(binding));
+      for (const annotation of registry.annotations) Object.assign(listed, annotation(key, listed.address));
       return listed;
     });
     piece += `${separator}${JSON.stringify(key)}:${JSON.stringify(endpoints)}`;
@@ -45,7 +45,7 @@ export function* listRoutes(registry: Registry): Generator<string> {
   yield `${piece}}`;
 }
 
-function listEndpoint({ route, source, registration }: Claim, ttl: number): ListedEndpoint {
+function listEndpoint({ route, source, registration }: Binding, ttl: number): ListedEndpoint {
   const { address, endpoint, zone, segment } = registration;
   const { balancing } = route.options;
   const { routeServiceUrl } = route.announced;

@@ -1,4 +1,4 @@
-import { type Claim, NO_OPTIONS, Route } from "./route.js";
+import { type Binding, NO_OPTIONS, RouteRecord } from "./route.js";
 
 /**
  * Every route that the master knows, by key. `get`, `has`, `size`, `keys` and `values` are for listings and counts, and
@@ -6,9 +6,9 @@ import { type Claim, NO_OPTIONS, Route } from "./route.js";
  */
 export class RouteMap {
   size = 0;
-  private readonly routes = new Map<string, Route>();
+  private readonly routes = new Map<string, RouteRecord>();
 
-  get(key: string): Route | undefined {
+  get(key: string): RouteRecord | undefined {
     const route = this.routes.get(key);
     return route?.empty ? undefined : route;
   }
@@ -17,7 +17,7 @@ export class RouteMap {
     return this.get(key) !== undefined;
   }
 
-  *values(): Generator<Route> {
+  *values(): Generator<RouteRecord> {
     for (const route of this.routes.values()) if (!route.empty) yield route;
   }
 
@@ -26,37 +26,37 @@ export class RouteMap {
   }
 
   /** Those with no endpoints too. */
-  all(): Iterable<Route> {
+  all(): Iterable<RouteRecord> {
     return this.routes.values();
   }
 
   /** With or without endpoints. */
-  find(key: string): Route | undefined {
+  find(key: string): RouteRecord | undefined {
     return this.routes.get(key);
   }
 
-  findOrCreate(key: string): Route {
+  findOrCreate(key: string): RouteRecord {
     let route = this.routes.get(key);
-    if (!route) this.routes.set(key, (route = new Route(key)));
+    if (!route) this.routes.set(key, (route = new RouteRecord(key)));
     return route;
   }
 
   /** The route is about to get its first endpoint. */
-  fill(key: string): Route {
-    const route = this.routes.get(key) ?? new Route(key);
+  fill(key: string): RouteRecord {
+    const route = this.routes.get(key) ?? new RouteRecord(key);
     this.routes.delete(key);
     this.routes.set(key, route);
     this.size++;
     return route;
   }
 
-  remove(claim: Claim): void {
-    claim.route.remove(claim);
-    if (claim.route.empty) this.size--;
+  remove(binding: Binding): void {
+    binding.route.remove(binding);
+    if (binding.route.empty) this.size--;
   }
 
   /** Deletes the route if nothing is left to remember of it. */
-  prune(route: Route): void {
+  prune(route: RouteRecord): void {
     if (route.empty && route.downtime === null && route.overrides === NO_OPTIONS) this.routes.delete(route.key);
   }
 }

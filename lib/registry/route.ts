@@ -12,14 +12,14 @@ export function isLive(source: unknown): source is LiveSource {
   return source === "bus" || source === "lease";
 }
 
-/** One source's hold on one endpoint of one route. */
-export interface Claim {
-  readonly route: Route;
+/** One source has put one endpoint on one route. */
+export interface Binding {
+  readonly route: RouteRecord;
   readonly source: Source;
   registration: Registration;
   renewedAt: number;
-  /** The next claim on the same endpoint, in the order of `SOURCES`. */
-  next: Claim | null;
+  /** The next binding on the same endpoint, in the order of `SOURCES`. */
+  next: Binding | null;
 }
 
 export const NO_OPTIONS: RouteOptions = Object.freeze({});
@@ -49,27 +49,27 @@ export interface Downtime {
 }
 
 /** A route as the master holds it. It outlives its endpoints for as long as it has overrides or a downtime. */
-export class Route {
+export class RouteRecord {
   /** What registrations have asked for. It lapses with the last of them. */
   announced = NO_OPTIONS;
   /** What outranks them: the configuration's options, and a stand-in for a forbidden route service. */
   overrides = NO_OPTIONS;
   downtime: Downtime | null = null;
-  liveClaims = 0;
-  /** Those of its claims that have a route policy. One is enough, since instances learn of a new policy one by one. */
-  policyClaims = 0;
-  /** The leading claim of each endpoint. Most routes have one, and a Map would double their size. */
-  private leaders: Claim | Map<string, Claim> | null = null;
+  liveBindings = 0;
+  /** Those of its bindings that have a route policy. One is enough, since instances learn of a new policy one by one. */
+  policyBindings = 0;
+  /** The primary binding of each endpoint. Most routes have one, and a Map would double their size. */
+  private primaries: Binding | Map<string, Binding> | null = null;
 
   constructor(readonly key: string) {}
 
   get empty(): boolean {
-    return this.leaders === null;
+    return this.primaries === null;
   }
 
   /** How many endpoints it has. */
   get size(): number {
-    return this.leaders instanceof Map ? this.leaders.size : Number(this.leaders !== null);
+    return this.primaries instanceof Map ? this.primaries.size : Number(this.primaries !== null);
   }
 
   get isServing(): boolean {
@@ -84,8 +84,8 @@ export class Route {
 
   /** What workers go by. */
   get options(): RouteOptions {
-    if (this.overrides === NO_OPTIONS && this.policyClaims === 0) return this.announced;
-    return { ...this.announced, ...this.overrides, ...(this.policyClaims > 0 && { hasPolicy: true }) };
+    if (this.overrides === NO_OPTIONS && this.policyBindings === 0) return this.announced;
+    return { ...this.announced, ...this.overrides, ...(this.policyBindings > 0 && { hasPolicy: true }) };
   }
 
   /** Sets the overrides that `options` names. One that it gives as undefined is lifted. */
@@ -107,52 +107,52 @@ export class Route {
     return changes;
   }
 
-  /** The leading claim of each endpoint. */
-  endpoints(): Iterable<Claim> {
-    if (this.leaders instanceof Map) return this.leaders.values();
-    return this.leaders ? [this.leaders] : [];
+  /** The primary binding of each endpoint. */
+  endpoints(): Iterable<Binding> {
+    if (this.primaries instanceof Map) return this.primaries.values();
+    return this.primaries ? [this.primaries] : [];
   }
 
-  *claims(): Generator<Claim> {
-    for (const leader of this.endpoints())
-      for (let claim: Claim | null = leader; claim; claim = claim.next) yield claim;
+  *bindings(): Generator<Binding> {
+    for (const primary of this.endpoints())
+      for (let binding: Binding | null = primary; binding; binding = binding.next) yield binding;
   }
 
-  leader(address: string): Claim | null {
-    if (this.leaders instanceof Map) return this.leaders.get(address) ?? null;
-    return this.leaders?.registration.address === address ? this.leaders : null;
+  primary(address: string): Binding | null {
+    if (this.primaries instanceof Map) return this.primaries.get(address) ?? null;
+    return this.primaries?.registration.address === address ? this.primaries : null;
   }
 
-  find(address: string, source: Source): Claim | null {
-    let claim = this.leader(address);
-    while (claim && claim.source !== source) claim = claim.next;
-    return claim;
+  find(address: string, source: Source): Binding | null {
+    let binding = this.primary(address);
+    while (binding && binding.source !== source) binding = binding.next;
+    return binding;
   }
 
-  add(claim: Claim): void {
-    const { address } = claim.registration;
-    const claims = SOURCES.map((source) => (source === claim.source ? claim : this.find(address, source)));
-    this.chain(address, claims);
-    if (isLive(claim.source)) this.liveClaims++;
+  add(binding: Binding): void {
+    const { address } = binding.registration;
+    const bindings = SOURCES.map((source) => (source === binding.source ? binding : this.find(address, source)));
+    this.chain(address, bindings);
+    if (isLive(binding.source)) this.liveBindings++;
   }
 
-  remove(claim: Claim): void {
-    const { address } = claim.registration;
-    const claims = SOURCES.map((source) => (source === claim.source ? null : this.find(address, source)));
-    this.chain(address, claims);
-    if (isLive(claim.source)) this.liveClaims--;
+  remove(binding: Binding): void {
+    const { address } = binding.registration;
+    const bindings = SOURCES.map((source) => (source === binding.source ? null : this.find(address, source)));
+    this.chain(address, bindings);
+    if (isLive(binding.source)) this.liveBindings--;
   }
 
-  private chain(address: string, claims: (Claim | null)[]): void {
-    const leader = claims.reduceRight((next, claim) => {
-      if (claim) claim.next = next;
-      return claim ?? next;
+  private chain(address: string, bindings: (Binding | null)[]): void {
+    const primary = bindings.reduceRight((next, binding) => {
+      if (binding) binding.next = next;
+      return binding ?? next;
     }, null);
-    const { leaders } = this;
-    if (leaders instanceof Map) {
-      if (leader) leaders.set(address, leader);
-      else if (leaders.delete(address) && leaders.size === 0) this.leaders = null;
-    } else if (leaders === null || leaders.registration.address === address) this.leaders = leader;
-    else if (leader) this.leaders = new Map([[leaders.registration.address, leaders]]).set(address, leader);
+    const { primaries } = this;
+    if (primaries instanceof Map) {
+      if (primary) primaries.set(address, primary);
+      else if (primaries.delete(address) && primaries.size === 0) this.primaries = null;
+    } else if (primaries === null || primaries.registration.address === address) this.primaries = primary;
+    else if (primary) this.primaries = new Map([[primaries.registration.address, primaries]]).set(address, primary);
   }
 }

@@ -6,18 +6,18 @@ import { BoundedWarning, type Log } from "../base/log.js";
 import { type Announcement, staticAnnouncement, uriOf } from "./announcement.js";
 import { inBatches } from "./batches.js";
 import { Forbidden } from "./forbidden.js";
-import { Gate, Refusal } from "./gate.js";
+import { BackendValidator, ForbiddenBackend } from "./backend-validator.js";
 import { isName } from "./hosts.js";
-import type { Fact, Silence } from "./facts.js";
+import type { JournalEntry, HeartbeatAge } from "./journal-entry.js";
 import { Registry } from "./registry.js";
 import type { Source } from "./route.js";
-import { Succession } from "./succession.js";
-import { type Restoration, vetSaved } from "./trust.js";
+import { TableMerge } from "./table-merge.js";
+import { type Restoration, dropUntrusted } from "./trust.js";
 import { DrainedEndpoints } from "./drained-endpoints.js";
 import { type EndpointSpec, formatAddress, type TableChange, type BoundAddress } from "../routing/changes.js";
 import { AddedRoutes } from "./store/added-routes.js";
 import { Journal } from "./store/journal.js";
-import { Names, type Resolution } from "./names.js";
+import { NameResolver, type Resolution } from "./name-resolver.js";
 import { type Keeper, UnsavedChanges } from "./store/unsaved-changes.js";
 
 /** How long anything waits for a name's first answer. */
@@ -31,8 +31,8 @@ export type UnregisterListener = (route: string, address: string, source: Source
 /** The registry, joined to the disk, the resolver and the workers. */
 export class Table {
   readonly registry: Registry;
-  readonly withheld: DrainedEndpoints;
-  readonly names: Names;
+  readonly drained: DrainedEndpoints;
+  readonly names: NameResolver;
   readonly added: AddedRoutes;
   /** They hear every change as it happens, those of drained endpoints too; but not the table that `load` finds. */
   readonly changeListeners: ((change: TableChange) => void)[] = [];
@@ -46,12 +46,12 @@ export class Table {
   readonly troubleListeners: (() => void)[] = [];
   /** What a new start made of the saved table. Null in a master that took over from another. */
   restoration: Restoration | null = null;
-  private succession: Succession | null = null;
-  private leaseSilences: Silence[] = [];
+  private merge: TableMerge | null = null;
+  private leaseAges: HeartbeatAge[] = [];
   private readonly journal: Journal;
   private readonly evicted: BoundedWarning;
   private readonly refused: BoundedWarning;
-  private readonly gate = new Gate((name) => this.names.addressesOf(name));
+  private readonly validator = new BackendValidator((name) => this.names.addressesOf(name));
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
   private configured: StaticRoute[] = [];
@@ -67,15 +67,16 @@ export class Table {
     private readonly publish: (changes: TableChange[]) => void,
     keeper: Keeper = { masterState: {}, saveState: () => Promise.resolve() },
   ) {
-    this.names = new Names(settings.dnsRefresh, (change) => this.onResolved(change), log);
+    this.names = new NameResolver(settings.dnsRefresh, (change) => this.onResolved(change), log);
     const policies = new BoundedWarning(log, "a route has a route policy, which is not implemented, and answers 403");
     this.registry = new Registry(
       settings.routeTtl,
       {
         change: (change) => this.onChange(change),
-        fact: (fact) => {
-          this.journal.record(fact);
-          if (fact.op === "put" && fact.source === "lease" && this.isLoaded) this.registry.confirm("lease", Date.now());
+        record: (entry) => {
+          this.journal.record(entry);
+          if (entry.op === "put" && entry.source === "lease" && this.isLoaded)
+            this.registry.confirm("lease", Date.now());
           this.schedule();
         },
         name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
@@ -84,9 +85,9 @@ export class Table {
         refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
       },
       settings.zone,
-      this.gate,
+      this.validator,
     );
-    this.withheld = new DrainedEndpoints(this.registry, (change) => {
+    this.drained = new DrainedEndpoints(this.registry, (change) => {
       this.changes.push(change);
       this.schedule();
     });
@@ -102,7 +103,7 @@ export class Table {
   guardStatusPorts(addresses: BoundAddress[]): void {
     if (isDeepStrictEqual(addresses, this.statusPorts)) return;
     this.statusPorts = addresses;
-    this.gate.forbidden = new Forbidden(this.ranges, addresses);
+    this.validator.forbidden = new Forbidden(this.ranges, addresses);
     this.registry.review("all");
   }
 
@@ -110,16 +111,16 @@ export class Table {
   async load(resume: boolean): Promise<void> {
     const { registry, journal } = this;
     await this.read();
-    const claims = registry.liveClaims;
+    const bindings = registry.liveBindings;
     const { savedAt } = journal;
     // First, so that what is dropped below stays dropped even if the journal cannot be written anew.
     await journal.write(false);
     if (!resume) registry.restore({ op: "restarted" }, performance.now());
-    if (!resume && claims > 0) journal.record({ op: "restarted" });
+    if (!resume && bindings > 0) journal.record({ op: "restarted" });
     registry.review("all");
-    if (!resume) this.restoration = vetSaved(registry, this.settings, savedAt, Date.now());
+    if (!resume) this.restoration = dropUntrusted(registry, this.settings, savedAt, Date.now());
     journal.flush();
-    if (registry.liveClaims < claims) await journal.rewrite();
+    if (registry.liveBindings < bindings) await journal.rewrite();
     this.isLoaded = this.registry.emptyRoutes.isRunning = true;
   }
 
@@ -135,7 +136,7 @@ export class Table {
     this.added.isWritable = false;
     await this.read();
     this.registry.review("all");
-    this.succession = new Succession(this.registry);
+    this.merge = new TableMerge(this.registry);
     this.isLoaded = this.registry.emptyRoutes.isRunning = true;
   }
 
@@ -143,9 +144,9 @@ export class Table {
   async release(heardBus = false): Promise<void> {
     this.added.isWritable = false;
     for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
-      const silences = this.registry.silences(source, performance.now());
-      for (let at = 0; at < silences.length; at += ROUTES_PER_TURN) {
-        this.journal.record({ op: "silent", source, endpoints: silences.slice(at, at + ROUTES_PER_TURN) });
+      const heartbeatAges = this.registry.heartbeatAges(source, performance.now());
+      for (let at = 0; at < heartbeatAges.length; at += ROUTES_PER_TURN) {
+        this.journal.record({ op: "silent", source, endpoints: heartbeatAges.slice(at, at + ROUTES_PER_TURN) });
       }
     }
     for (const [route, since] of this.registry.emptyRoutes.clocks()) {
@@ -157,19 +158,19 @@ export class Table {
 
   /** Learns what the last master changed since `follow`, the clocks of its empty routes too, and becomes the writer of the files. */
   async takeOver(): Promise<void> {
-    const { succession, registry } = this;
-    if (!succession) return;
-    this.succession = null;
+    const { merge, registry } = this;
+    if (!merge) return;
+    this.merge = null;
     const emptySince: [string, number][] = [];
-    const inherit = (fact: Fact): void => {
-      if (fact.op === "vacant") emptySince.push([fact.route, performance.now() - Math.max(Date.now() - fact.at, 0)]);
-      else if (fact.op !== "put" || !this.gate.objection(fact.registration.endpoint)) succession.inherit(fact);
+    const inherit = (entry: JournalEntry): void => {
+      if (entry.op === "vacant") emptySince.push([entry.route, performance.now() - Math.max(Date.now() - entry.at, 0)]);
+      else if (entry.op !== "put" || !this.validator.whyForbidden(entry.registration.endpoint)) merge.inherit(entry);
     };
-    await this.journal.read(inherit, () => succession.startOver());
-    const steps = succession.settle(performance.now());
+    await this.journal.read(inherit, () => merge.startOver());
+    const steps = merge.settle(performance.now());
     for (let step = 1; !steps.next().done; step++) if (step % ROUTES_PER_TURN === 0) await new Promise(setImmediate);
-    registry.resumeClocks("bus", succession.silencesOf("bus"), performance.now());
-    this.leaseSilences = succession.silencesOf("lease");
+    registry.resumeClocks("bus", merge.heartbeatAgesOf("bus"), performance.now());
+    this.leaseAges = merge.heartbeatAgesOf("lease");
     this.takeOverAdded();
     registry.emptyRoutes.adopt(emptySince, performance.now());
     await this.journal.write(true);
@@ -178,7 +179,7 @@ export class Table {
   /** Leases could not be renewed while there was no master to ask, so that time does not count. */
   startLeaseClocks(): void {
     this.registry.restartClocks("lease", performance.now());
-    this.registry.resumeClocks("lease", this.leaseSilences.splice(0), performance.now());
+    this.registry.resumeClocks("lease", this.leaseAges.splice(0), performance.now());
   }
 
   /** For the next master, which has only the files to go by, whatever has been done to them. Throws `OperatorError`. */
@@ -222,23 +223,23 @@ export class Table {
       emptyRoutes.expireReservations(Date.now());
     }, STATE_TICK_MS).unref();
     const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
-    this.gate.forbidden = forbidden;
+    this.validator.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));
     this.configure(settings.routes);
-    for (const announcement of this.added.all) this.hold("added", announcement);
+    for (const announcement of this.added.all) this.registerStatic("added", announcement);
     if (!isDeepStrictEqual(settings.forbiddenBackends, this.ranges)) this.registry.review("all");
     this.ranges = settings.forbiddenBackends;
     for (const name of this.lookedAhead.splice(0)) this.names.drop(name);
   }
 
-  /** Runs `register` for a command, once it is known where the target leads. Throws `Refusal`. */
+  /** Runs `register` for a command, once it is known where the target leads. Throws `ForbiddenBackend`. */
   async admit<T>(target: Target, register: () => T): Promise<T> {
     const { host } = target;
     const isNamed = isName(host);
     if (isNamed) this.names.use(host);
     try {
       if (isNamed) await within(RESOLVE_MS, this.names.answered(host));
-      this.gate.vet(target);
+      this.validator.assertAllowed(target);
       return register();
     } finally {
       if (isNamed) this.names.drop(host);
@@ -250,15 +251,15 @@ export class Table {
     const { registry } = this;
     const wanted = new Map<string, Set<string>>();
     for (const { uri, targets, balancing, rules } of routes) {
-      registry.fix(uri, { balancing, rules });
-      for (const target of targets) this.hold("config", staticAnnouncement(uriOf(uri), target));
+      registry.configure(uri, { balancing, rules });
+      for (const target of targets) this.registerStatic("config", staticAnnouncement(uriOf(uri), target));
       wanted.set(uri, new Set(targets.map(({ host, port }) => formatAddress(host, port))));
     }
     for (const { uri, targets } of this.configured) {
       for (const address of targets.map(({ host, port }) => formatAddress(host, port))) {
         if (!wanted.get(uri)?.has(address)) registry.unregister("config", { routes: [uri], address });
       }
-      if (!wanted.has(uri)) registry.fix(uri, {});
+      if (!wanted.has(uri)) registry.configure(uri, {});
     }
     this.configured = routes;
   }
@@ -281,7 +282,7 @@ export class Table {
   /** All of it, for a new worker that is sent every change after this call. */
   *whole(): Generator<TableChange[]> {
     this.flush();
-    yield* inBatches(this.registry.table((route, address) => this.withheld.has(route, address)));
+    yield* inBatches(this.registry.table((route, address) => this.drained.has(route, address)));
     yield* inBatches(this.names.table());
     for (const source of this.extraSources) yield* inBatches(source());
   }
@@ -290,7 +291,7 @@ export class Table {
     const now = performance.now();
     this.added.load(this.log);
     this.apply(this.settings);
-    await this.journal.read((fact) => this.registry.restore(fact, now));
+    await this.journal.read((entry) => this.registry.restore(entry, now));
     this.registry.emptyRoutes.expireReservations(Date.now());
   }
 
@@ -300,7 +301,7 @@ export class Table {
     const former = added.all;
     added.load(this.log);
     added.isWritable = true;
-    for (const announcement of added.all) this.hold("added", announcement);
+    for (const announcement of added.all) this.registerStatic("added", announcement);
     const kept = new Set(added.all.map(keyOf));
     for (const { routes, registration } of former.filter((entry) => !kept.has(keyOf(entry)))) {
       this.registry.withdraw("added", routes[0], registration.address);
@@ -308,11 +309,11 @@ export class Table {
   }
 
   /** A static route that is refused stays on record, and serves once a reload allows it. */
-  private hold(source: "config" | "added", announcement: Announcement): void {
+  private registerStatic(source: "config" | "added", announcement: Announcement): void {
     try {
       this.registry.register(source, announcement, performance.now());
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ForbiddenBackend)) throw error;
       this.refused.warn({ route: announcement.routes[0], what: "endpoint", cause: error.message });
     }
   }
@@ -326,7 +327,7 @@ export class Table {
 
   private onChange(change: TableChange): void {
     if (!this.isLoaded) return;
-    this.withheld.pass(change);
+    this.drained.pass(change);
     for (const listener of this.changeListeners) listener(change);
   }
 

@@ -14,7 +14,7 @@ import { endpointAt, record } from "./records.js";
 
 /** Totals over routes named `0.test` and so on, each with one endpoint and `tagsOf(index)`. */
 function rig(shape, size, tagsOf = () => ({})) {
-  const registry = new Registry(120_000, { change() {}, fact() {}, name() {} });
+  const registry = new Registry(120_000, { change() {}, record() {}, name() {} });
   const routes = Array.from({ length: size }, (_, index) => {
     const message = { host: "10.0.0.5", port: index + 1, uris: [`${index}.test`], tags: tagsOf(index) };
     registry.register("bus", readAnnouncement(message, 10), 0);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import t from "tap";
 import { readAnnouncement } from "#lib/registry/announcement";
-import { readFact, writeFact } from "#lib/registry/store/journal-lines";
+import { readEntry, writeEntry } from "#lib/registry/store/journal-lines";
 import { listRoutes } from "#lib/registry/listing";
 import { Registry } from "#lib/registry/registry";
 import { formatAddress } from "#lib/routing/changes";
@@ -11,10 +11,10 @@ const TTL = 120_000;
 const ADDRESS = "10.0.0.1:80";
 
 function setUp() {
-  const seen = { changes: [], facts: [], names: [] };
+  const seen = { changes: [], entries: [], names: [] };
   const registry = new Registry(TTL, {
     change: (change) => seen.changes.push(change),
-    fact: (fact) => seen.facts.push(fact),
+    record: (entry) => seen.entries.push(entry),
     name: (...event) => seen.names.push(event),
   });
   return {
@@ -33,11 +33,11 @@ t.test("a heartbeat that changes nothing reaches neither workers nor disk", asyn
   const { register, seen } = setUp();
   const options = { loadbalancing: "least-connection" };
   register("bus", { tags: { a: "1", b: "2" }, options });
-  seen.changes.length = seen.facts.length = 0;
+  seen.changes.length = seen.entries.length = 0;
   register("bus", { tags: { b: "2", a: "1" }, options, endpoint_updated_at_ns: 5 }, 1000);
-  t.strictSame([seen.changes, seen.facts], [[], []]);
+  t.strictSame([seen.changes, seen.entries], [[], []]);
   register("bus", { tags: { a: "new" } }, 2000);
-  t.strictSame([seen.changes.length, seen.facts.length], [0, 1], "workers have no use for tags");
+  t.strictSame([seen.changes.length, seen.entries.length], [0, 1], "workers have no use for tags");
   register("bus", { tags: { a: "new" }, private_instance_id: "i" }, 3000);
   t.match(seen.changes, [{ op: "put", endpoint: { instanceId: "i" } }]);
 });
@@ -94,9 +94,9 @@ t.test("balancing stays until it is changed; the route service follows the lates
   t.strictSame(options(), { balancing: "least-connection", routeServiceUrl: "https://s.test" });
   register("bus", { options: { loadbalancing: "unheard-of" } });
   t.strictSame(options(), { balancing: "least-connection" });
-  registry.fix("a.test", { balancing: "round-robin" });
+  registry.configure("a.test", { balancing: "round-robin" });
   t.strictSame(options(), { balancing: "round-robin" });
-  registry.fix("a.test", {});
+  registry.configure("a.test", {});
   unregister("bus");
   unregister("lease", "10.0.0.1:81");
   t.strictSame(options(), { balancing: undefined }, "they lapse with the last registration");
@@ -202,8 +202,8 @@ t.test("a snapshot taken amid changes, followed by those changes, restores the t
   const holds = (before, during) => {
     const world = setUp();
     before.forEach((step, index) => play(world, step, index));
-    world.seen.facts.length = 0;
-    const walk = world.registry.facts();
+    world.seen.entries.length = 0;
+    const walk = world.registry.journalEntries();
     const snapshot = [];
     during.forEach((step, index) => {
       play(world, step, before.length + index);
@@ -211,9 +211,10 @@ t.test("a snapshot taken amid changes, followed by those changes, restores the t
       if (next) snapshot.push(next);
     });
     const heir = setUp();
-    for (const fact of [...snapshot, ...walk, ...world.seen.facts]) heir.registry.restore(readFact(writeFact(fact)), 0);
+    for (const entry of [...snapshot, ...walk, ...world.seen.entries])
+      heir.registry.restore(readEntry(writeEntry(entry)), 0);
     assert.deepEqual(applyChanges(heir.registry.table()), applyChanges(world.registry.table()));
-    assert.equal(heir.registry.liveClaims, world.registry.liveClaims);
+    assert.equal(heir.registry.liveBindings, world.registry.liveBindings);
   };
   const live = steps(["bus", "lease"]);
   t.doesNotThrow(() => fc.assert(fc.property(live, live, holds), { seed: 3, numRuns: 1000 }));

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Route } from "../../registry/route.js";
+import type { RouteRecord } from "../../registry/route.js";
 import { ANY_HOST, routeKey, splitKey } from "../../routing/route-key.js";
 
 export const PAGE_ROWS = 12;
@@ -15,7 +15,7 @@ export interface Query {
   descending: boolean;
   page: number;
   /** What is sorted by. Ties, and all routes if it is null, go by name. */
-  measure: ((route: Route) => number) | null;
+  measure: ((route: RouteRecord) => number) | null;
 }
 
 export interface Found {
@@ -34,7 +34,7 @@ interface RankedRoute {
 }
 
 /** One page of the table, in one pass that never sorts more than a few pages. The table may change meanwhile. */
-export async function searchRoutes(routes: { values(): Iterable<Route> }, query: Query): Promise<Found> {
+export async function searchRoutes(routes: { values(): Iterable<RouteRecord> }, query: Query): Promise<Found> {
   const isMatch = matcher(query.search);
   const top = new TopRoutes(Math.min(query.page + 1, MAX_PAGES) * PAGE_ROWS, query);
   let matches = 0;
@@ -58,7 +58,7 @@ export async function searchRoutes(routes: { values(): Iterable<Route> }, query:
 }
 
 /** Looks for the text in a route's name, and in its endpoints' addresses, apps and tags. */
-function matcher(search: string): (route: Route) => boolean {
+function matcher(search: string): (route: RouteRecord) => boolean {
   if (search === "") return () => true;
   const pattern = new RegExp(search.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"), "i");
   const url = asUrl(search);

@@ -1,4 +1,4 @@
-import type { Claim, Route } from "../../registry/route.js";
+import type { Binding, RouteRecord } from "../../registry/route.js";
 import { unpackTags } from "../../registry/tags.js";
 import type { Activity } from "./activity.js";
 import { causeOf, recentFailures } from "./failures.js";
@@ -43,25 +43,28 @@ export class RouteViews {
     const failures = recentFailures(this.source, name);
     if (!route) return { name, row: null, facts: [], endpoints: [], failures };
     const { endpoints: states } = this.source.workers.requests;
-    const isWell = ({ registration }: Claim): boolean => states.stateOf(registration.address).state === "serving";
-    const claims = [...route.endpoints()];
-    const shown = [...claims.filter((claim) => !isWell(claim)), ...claims.filter(isWell)].slice(0, MAX_ENDPOINTS);
+    const isWell = ({ registration }: Binding): boolean => states.stateOf(registration.address).state === "serving";
+    const bindings = [...route.endpoints()];
+    const shown = [...bindings.filter((binding) => !isWell(binding)), ...bindings.filter(isWell)].slice(
+      0,
+      MAX_ENDPOINTS,
+    );
     const { balancing, routeServiceUrl } = route.options;
     const facts = textPairs({
       Balancing: balancing,
       // The rest of its URL may hold a secret.
-      "Route service": routeServiceUrl?.replace(/^https:\/\/(?:[^/?#]*@)?([^/?#]*).*/s, "$1"),
+      "RouteRecord service": routeServiceUrl?.replace(/^https:\/\/(?:[^/?#]*@)?([^/?#]*).*/s, "$1"),
     });
-    return { name, row: this.row(route), facts, endpoints: shown.map((claim) => this.endpoint(claim)), failures };
+    return { name, row: this.row(route), facts, endpoints: shown.map((binding) => this.endpoint(binding)), failures };
   }
 
-  private row(route: Route): RouteRow {
+  private row(route: RouteRecord): RouteRow {
     const { key } = route;
     const websockets = this.source.traffic.openWebSockets(key);
     return { name: key, ...this.count(route), ...this.activity.ofRoute(key, this.now), websockets };
   }
 
-  private count(route: Route): { endpoints: number; failing: number; drained: number } {
+  private count(route: RouteRecord): { endpoints: number; failing: number; drained: number } {
     const { endpoints: states } = this.source.workers.requests;
     let endpoints = 0;
     let failing = 0;
@@ -74,7 +77,7 @@ export class RouteViews {
     return { endpoints, failing, drained };
   }
 
-  private endpoint({ route, source, registration }: Claim): EndpointRow {
+  private endpoint({ route, source, registration }: Binding): EndpointRow {
     const { address, endpoint, zone, segment } = registration;
     const condition = this.source.workers.requests.endpoints.stateOf(address);
     return {

@@ -7,7 +7,7 @@ import type { Log } from "../../base/log.js";
 import { readAnnouncement, readRoute, readWithdrawal, staticAnnouncement } from "../../registry/announcement.js";
 import { isName } from "../../registry/hosts.js";
 import { listRoutes } from "../../registry/listing.js";
-import { sameEndpoint } from "../../registry/sameness.js";
+import { sameEndpoint } from "../../registry/equality.js";
 import type { Source } from "../../registry/route.js";
 import type { Drains } from "./draining/drains.js";
 import { explain, troubledEndpoints } from "./diagnosis/explain.js";

@@ -116,7 +116,7 @@ export class Router {
       health: () => this.health(),
       log: this.log,
       registry: this.table.registry,
-      isDrained: (route, address) => this.table.withheld.has(route, address),
+      isDrained: (route, address) => this.table.drained.has(route, address),
       webSocketsAt: (route, address) => this.drains.webSocketsAt(route, address),
       bus: this.bus,
       workers: this.workers,

@@ -1,5 +1,5 @@
 import { monotonicNow } from "../../base/monotonic.js";
-import type { Claim } from "../../registry/route.js";
+import type { Binding } from "../../registry/route.js";
 import { busTrust } from "../../registry/trust.js";
 import type { Bus } from "../../registry/bus/bus.js";
 import type { MasterTask, MasterParts } from "./parts.js";
@@ -63,7 +63,7 @@ export class SavedTable implements MasterTask {
     if (this.hasTriedBus && bus?.hearsApps === false) {
       // The second of these clocks cannot be set back.
       const cutOff = Math.max(Date.now(), performance.timeOrigin + performance.now()) - trust;
-      const isStale = ({ source }: Claim, at: number): boolean => source === "bus" && at <= cutOff;
+      const isStale = ({ source }: Binding, at: number): boolean => source === "bus" && at <= cutOff;
       this.reportStale(table.registry.dropUnconfirmed(isStale, "expired"));
     }
     const pause = Math.min(trust / 10 || Infinity, LONGEST_CONFIRMATION_MS);

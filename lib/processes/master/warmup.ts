@@ -100,9 +100,9 @@ export class Warmup {
   private async catchUp(): Promise<boolean> {
     const { bus, table, workers } = this.parts;
     for (;;) {
-      const [claims, began] = [table.registry.liveClaims, performance.now()];
+      const [bindings, began] = [table.registry.liveBindings, performance.now()];
       const isRead = bus === null || (await bus.caughtUp());
-      const isSettled = table.registry.liveClaims <= claims || performance.now() - began < QUICK_ROUND_MS;
+      const isSettled = table.registry.liveBindings <= bindings || performance.now() - began < QUICK_ROUND_MS;
       await within(RESOLVE_MS, table.names.answered());
       table.flush();
       await within(WORKERS_MS, Promise.all(workers.serving.map((worker) => worker.sync())));

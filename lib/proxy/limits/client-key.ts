@@ -14,6 +14,7 @@ export function clientKey(address: string): string {
   if (!address.includes(":")) return address.split(".").join(".");
   // ipaddr.js refuses some zones, and would take `::1.2.3.4` for `::ffff:1.2.3.4`.
   const ip = loadAddressParser().IPv6.parse(address.replace(/%.*/, "").replace(/^::(?=\d+\.)/, "::0:"));
-  if (ip.isIPv4MappedAddress()) return ip.toIPv4Address().toString();
+  // The first test is much the cheaper, and settles nearly all.
+  if (ip.parts[5] === 0xffff && ip.isIPv4MappedAddress()) return ip.toIPv4Address().toString();
   return [...ip.parts.slice(0, NETWORK_GROUPS).map((group) => group.toString(16)), ":/64"].join(":");
 }

@@ -7,39 +7,40 @@ import {
   uriOf,
   writeAnnouncement,
 } from "../announcement.js";
-import type { Fact, Silence } from "../facts.js";
+import type { JournalEntry, HeartbeatAge } from "../journal-entry.js";
 import { isLive, LOSSES } from "../route.js";
 
-/** A fact as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
-export function writeFact(fact: Fact): string {
-  if (fact.op === "options") {
-    const { balancing, routeServiceUrl } = fact.options;
-    const line = { op: "options", uri: uriOf(fact.route), balancing, route_service_url: routeServiceUrl };
+/** An entry as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
+export function writeEntry(entry: JournalEntry): string {
+  if (entry.op === "options") {
+    const { balancing, routeServiceUrl } = entry.options;
+    const line = { op: "options", uri: uriOf(entry.route), balancing, route_service_url: routeServiceUrl };
     return JSON.stringify(line) + "\n";
   }
-  if (fact.op === "vacant" || fact.op === "reserved" || fact.op === "freed") {
-    const { op, route, ...rest } = fact;
+  if (entry.op === "vacant" || entry.op === "reserved" || entry.op === "freed") {
+    const { op, route, ...rest } = entry;
     return JSON.stringify({ op, uri: uriOf(route), ...rest }) + "\n";
   }
-  if (fact.op === "silent" || fact.op === "confirmed" || fact.op === "restarted") return JSON.stringify(fact) + "\n";
-  const at = fact.op === "put" ? fact.confirmedAt : undefined;
-  const message = fact.op === "put" ? writeAnnouncement(fact.routes, fact.registration) : writeWithdrawal(fact);
-  return JSON.stringify({ op: fact.op, source: fact.source, at, message }) + "\n";
+  if (entry.op === "silent" || entry.op === "confirmed" || entry.op === "restarted")
+    return JSON.stringify(entry) + "\n";
+  const at = entry.op === "put" ? entry.confirmedAt : undefined;
+  const message = entry.op === "put" ? writeAnnouncement(entry.routes, entry.registration) : writeWithdrawal(entry);
+  return JSON.stringify({ op: entry.op, source: entry.source, at, message }) + "\n";
 }
 
 const BUS_PUT = Buffer.from('{"op":"put","source":"bus","message":');
 const LINE_END = Buffer.from("}\n");
 
-/** The bytes of a fact's line, in pieces. A message that came on one line is copied, which is far cheaper. */
-export function encodeFact(fact: Fact): Uint8Array[] {
-  if (fact.op === "put" && fact.source === "bus" && fact.original?.includes(0x0a) === false) {
-    return [BUS_PUT, fact.original, LINE_END];
+/** The bytes of an entry's line, in pieces. A message that came on one line is copied, which is far cheaper. */
+export function encodeEntry(entry: JournalEntry): Uint8Array[] {
+  if (entry.op === "put" && entry.source === "bus" && entry.original?.includes(0x0a) === false) {
+    return [BUS_PUT, entry.original, LINE_END];
   }
-  return [Buffer.from(writeFact(fact))];
+  return [Buffer.from(writeEntry(entry))];
 }
 
 /** Null for a line of a kind that a later release added. Throws on a damaged one. */
-export function readFact(line: string): Fact | null {
+export function readEntry(line: string): JournalEntry | null {
   const fields = JSON.parse(line) as Record<string, unknown>;
   const { op, source, message, uri, balancing, route_service_url: url, at } = fields;
   if (op === "restarted") return { op };
@@ -55,14 +56,14 @@ export function readFact(line: string): Fact | null {
   }
   if (!isLive(source)) return null;
   if (op === "confirmed") return { op, source, at: readTime(at) };
-  if (op === "silent") return { op, source, endpoints: (fields.endpoints as unknown[][]).map(readSilence) };
+  if (op === "silent") return { op, source, endpoints: (fields.endpoints as unknown[][]).map(readHeartbeatAge) };
   if (op === "remove") return { op, source, ...readWithdrawal(message, Infinity) };
   if (op !== "put") return null;
   const { routes, registration } = readAnnouncement(message, Infinity);
   return { op, source, routes, registration, ...(at !== undefined && { confirmedAt: readTime(at) }) };
 }
 
-function readSilence([route, address, ms]: unknown[]): Silence {
+function readHeartbeatAge([route, address, ms]: unknown[]): HeartbeatAge {
   return [String(route), String(address), readTime(ms)];
 }
 

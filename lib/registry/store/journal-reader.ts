@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 import { parseJson } from "../../base/json.js";
-import { readFact } from "./journal-lines.js";
-import type { Fact } from "../facts.js";
+import { readEntry } from "./journal-lines.js";
+import type { JournalEntry } from "../journal-entry.js";
 import { isFormat } from "./stored-format.js";
 
 export const FORMAT = { format: "router2g-table", version: 1 };
@@ -43,13 +43,13 @@ export class JournalReader {
   }
 
   /** Replays what has not been read yet, but for a last line that has no end. */
-  async replay(apply: (fact: Fact) => void): Promise<void> {
+  async replay(apply: (entry: JournalEntry) => void): Promise<void> {
     for (let lines; (lines = this.nextLines());) {
       for (const line of lines) {
         if (++this.lines % LINES_PER_TURN === 0) await new Promise(setImmediate);
         try {
-          const fact = line === "" ? null : readFact(line);
-          if (fact) apply(fact);
+          const entry = line === "" ? null : readEntry(line);
+          if (entry) apply(entry);
         } catch {
           this.damagedLines++;
         }

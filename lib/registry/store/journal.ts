@@ -16,8 +16,8 @@ import { diskAdvice } from "../../base/disk-advice.js";
 import { codeOf, messageOf } from "../../base/errors.js";
 import { paced } from "../../base/waiting.js";
 import type { Log } from "../../base/log.js";
-import { encodeFact, writeFact } from "./journal-lines.js";
-import type { Fact } from "../facts.js";
+import { encodeEntry, writeEntry } from "./journal-lines.js";
+import type { JournalEntry } from "../journal-entry.js";
 import { FORMAT, isReplaced, JournalReader } from "./journal-reader.js";
 import { outdatedName, removeOutdated, takeOutOfUse } from "./outdated-journal.js";
 import { asideName, setAside } from "./stored-format.js";
@@ -34,7 +34,7 @@ const syncData = promisify(fdatasync);
 
 export interface JournalSubject {
   readonly journalSize: number;
-  facts(): Iterable<Fact>;
+  journalEntries(): Iterable<JournalEntry>;
 }
 
 /**
@@ -53,8 +53,8 @@ export class Journal {
   private fd: number | null = null;
   private lines = 0;
   private unwritten: Uint8Array[] = [];
-  /** Those of the unwritten facts that the next master must not miss. */
-  private restrictions: Fact[] = [];
+  /** Those of the unwritten entries that the next master must not miss. */
+  private restrictions: JournalEntry[] = [];
   /** What has changed since the rewrite that is under way began. */
   private sinceRewrite: Buffer[] | null = null;
   private rewriting: Promise<void> | null = null;
@@ -81,16 +81,16 @@ export class Journal {
    * Replays what has not been read yet. If that is the whole file, `onStart` is called first. Throws only if the file is
    * of a newer format.
    */
-  async read(replay: (fact: Fact) => void, onStart?: () => void): Promise<void> {
+  async read(replay: (entry: JournalEntry) => void, onStart?: () => void): Promise<void> {
     if (this.unsaved.areLost) {
       this.closeReader();
       return this.reportOutdated();
     }
     await this.readFile(replay, onStart);
-    this.unsaved.facts.forEach((fact) => replay(fact));
+    this.unsaved.entries.forEach((entry) => replay(entry));
   }
 
-  private async readFile(replay: (fact: Fact) => void, onStart?: () => void): Promise<void> {
+  private async readFile(replay: (entry: JournalEntry) => void, onStart?: () => void): Promise<void> {
     try {
       if (!this.reader || this.reader.isReplaced) {
         this.closeReader();
@@ -144,10 +144,10 @@ export class Journal {
     this.close();
   }
 
-  record(fact: Fact): void {
-    if (this.isWriter && isRestriction(fact)) this.restrictions.push(fact);
+  record(entry: JournalEntry): void {
+    if (this.isWriter && isRestriction(entry)) this.restrictions.push(entry);
     if (this.fd === null && !this.sinceRewrite) return;
-    this.unwritten.push(...encodeFact(fact));
+    this.unwritten.push(...encodeEntry(entry));
     this.lines++;
   }
 
@@ -158,7 +158,7 @@ export class Journal {
     if (this.fd === null && restrictions.length > 0) this.keepUnsaved(restrictions);
   }
 
-  private keepUnsaved(restrictions: Fact[]): void {
+  private keepUnsaved(restrictions: JournalEntry[]): void {
     takeOutOfUse(this.file);
     this.unsaved.add(restrictions);
   }
@@ -178,7 +178,7 @@ export class Journal {
       this.close();
       this.onTrouble(error);
     }
-    // A claim needs one line, and its route's options one more.
+    // A binding needs one line, and its route's options one more.
     if (this.lines > 3 * this.subject.journalSize + SLACK_LINES && !this.retry) void this.rewrite();
   }
 
@@ -239,7 +239,7 @@ export class Journal {
     try {
       fd = openSync(draft, "w", 0o600);
       let lines = 0;
-      for await (const piece of paced(inPieces(this.subject.facts()))) lines += writeLines(fd, piece);
+      for await (const piece of paced(inPieces(this.subject.journalEntries()))) lines += writeLines(fd, piece);
       for (const bytes of changes.splice(0)) lines += writeLines(fd, bytes);
       await syncData(fd);
       for (const bytes of changes) lines += writeLines(fd, bytes);
@@ -299,10 +299,10 @@ function discard(fd: number, file: string | null): void {
   }
 }
 
-function* inPieces(facts: Iterable<Fact>): Generator<string> {
+function* inPieces(entries: Iterable<JournalEntry>): Generator<string> {
   let piece = HEADER;
-  for (const fact of facts) {
-    piece += writeFact(fact);
+  for (const entry of entries) {
+    piece += writeEntry(entry);
     if (piece.length < PIECE_LENGTH) continue;
     yield piece;
     piece = "";

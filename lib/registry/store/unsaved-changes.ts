@@ -1,5 +1,5 @@
-import type { Fact } from "../facts.js";
-import { readFact, writeFact } from "./journal-lines.js";
+import type { JournalEntry } from "../journal-entry.js";
+import { readEntry, writeEntry } from "./journal-lines.js";
 
 /** Some 10,000 removals. All of it is sent to the keeper with each addition. */
 const MOST_CHARACTERS = 1024 * 1024;
@@ -13,11 +13,11 @@ export interface Keeper {
   saveState(): Promise<void>;
 }
 
-/** Whether a table that lacked this fact could send a request where it must not go. */
-export function isRestriction(fact: Fact): boolean {
-  if (fact.op === "put") return fact.registration.policyScope !== undefined;
-  if (fact.op === "options") return fact.options.routeServiceUrl !== undefined;
-  return fact.op === "remove" || fact.op === "reserved" || fact.op === "freed";
+/** Whether a table that lacked this entry could send a request where it must not go. */
+export function isRestriction(entry: JournalEntry): boolean {
+  if (entry.op === "put") return entry.registration.policyScope !== undefined;
+  if (entry.op === "options") return entry.options.routeServiceUrl !== undefined;
+  return entry.op === "remove" || entry.op === "reserved" || entry.op === "freed";
 }
 
 /** The restrictions that the disk has refused. The keeper holds them in memory, for the next master. */
@@ -37,16 +37,16 @@ export class UnsavedChanges {
     return this.keeper.masterState.unsaved === "lost";
   }
 
-  get facts(): Fact[] {
+  get entries(): JournalEntry[] {
     const { unsaved } = this.keeper.masterState;
     if (!unsaved || unsaved === "lost") return [];
-    return unsaved.lines.split("\n").flatMap((line) => (line === "" ? [] : (readFact(line) ?? [])));
+    return unsaved.lines.split("\n").flatMap((line) => (line === "" ? [] : (readEntry(line) ?? [])));
   }
 
-  add(facts: Fact[]): void {
+  add(entries: JournalEntry[]): void {
     const { unsaved } = this.keeper.masterState;
     if (unsaved === "lost") return;
-    const lines = (unsaved?.lines ?? "") + facts.map(writeFact).join("");
+    const lines = (unsaved?.lines ?? "") + entries.map(writeEntry).join("");
     this.set(lines.length > MOST_CHARACTERS ? "lost" : { lines });
   }
 

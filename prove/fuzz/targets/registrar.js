@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { isIP } from "node:net";
 import { uriOf } from "#lib/registry/announcement";
 import { Forbidden } from "#lib/registry/forbidden";
-import { Gate } from "#lib/registry/gate";
-import { encodeFact, readFact } from "#lib/registry/store/journal-lines";
+import { BackendValidator } from "#lib/registry/backend-validator";
+import { encodeEntry, readEntry } from "#lib/registry/store/journal-lines";
 import { listRoutes } from "#lib/registry/listing";
 import { Registry } from "#lib/registry/registry";
 import { splitKey } from "#lib/routing/route-key";
@@ -53,19 +53,19 @@ export class Registrar {
   names = new Map();
 
   constructor() {
-    const gate = new Gate((name) => (name === "own.test" ? ["127.0.0.1"] : []));
-    gate.forbidden = FORBIDDEN;
+    const validator = new BackendValidator((name) => (name === "own.test" ? ["127.0.0.1"] : []));
+    validator.forbidden = FORBIDDEN;
     const events = {
       change: (change) => this.table.apply(asSent(change)),
-      fact: (fact) => this.journal.push(fact),
+      record: (entry) => this.journal.push(entry),
       name: (name, isUsed) => this.names.set(name, (this.names.get(name) ?? 0) + (isUsed ? 1 : -1)),
     };
-    this.registry = new Registry(ROUTE_TTL, events, "near", gate);
+    this.registry = new Registry(ROUTE_TTL, events, "near", validator);
   }
 
-  /** @returns {import("#lib/registry/route").Claim[]} */
-  claims() {
-    return [...this.registry.routes.values()].flatMap((route) => [...route.claims()]);
+  /** @returns {import("#lib/registry/route").Binding[]} */
+  bindings() {
+    return [...this.registry.routes.values()].flatMap((route) => [...route.bindings()]);
   }
 
   /** @returns {object} what `/routes` shows, and what workers are told, in no order */
@@ -75,7 +75,7 @@ export class Registrar {
       Array.from(this.registry.routes.values(), (route) => [
         route.key,
         Object.fromEntries(
-          listed[route.key].map((one) => [one.address, [one, route.leader(one.address).registration.endpoint]]),
+          listed[route.key].map((one) => [one.address, [one, route.primary(one.address).registration.endpoint]]),
         ),
       ]),
     );
@@ -97,7 +97,7 @@ export class Registrar {
         assert.deepEqual(asSent({ ...options, service: undefined }), asSent(route.options));
       }
     }
-    for (const { route, registration } of this.claims()) {
+    for (const { route, registration } of this.bindings()) {
       const { host, port, app, instanceId, instanceIndex, processId, tls } = registration.endpoint;
       for (const text of [route.key, host, app, instanceId, instanceIndex, processId, tls?.serverName]) {
         if (typeof text === "string") assert.match(text, HEADER_SAFE);
@@ -110,24 +110,24 @@ export class Registrar {
     }
   }
 
-  /** @param {Iterable<import("#lib/registry/registry").Fact>} facts that must lead a new master to the same table */
-  assertRestoredBy(facts) {
+  /** @param {Iterable<import("#lib/registry/journal-entry").JournalEntry>} entries that must lead a new master to the same table */
+  assertRestoredBy(entries) {
     const next = new Registrar();
-    for (const fact of facts) {
-      const line = Buffer.concat(encodeFact(fact)).toString();
+    for (const entry of entries) {
+      const line = Buffer.concat(encodeEntry(entry)).toString();
       assert.equal(line.indexOf("\n"), line.length - 1);
-      next.registry.restore(readFact(line), 0);
+      next.registry.restore(readEntry(line), 0);
     }
     assert.deepEqual(next.view(), this.view());
   }
 
   assertEmptiesCleanly() {
     const { registry, table } = this;
-    for (const { source, route, registration } of this.claims())
+    for (const { source, route, registration } of this.bindings())
       registry.withdraw(source, route.key, registration.address);
     const left = [
       [...registry.routes.all()].length,
-      registry.liveClaims,
+      registry.liveBindings,
       registry.unconfirmed.size,
       table.size,
       table.backends.size,

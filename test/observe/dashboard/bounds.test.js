@@ -11,7 +11,7 @@ import { Registry } from "#lib/registry/registry";
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 t.test("a route's page has 100 endpoints, and those in trouble first", async (t) => {
-  const registry = new Registry(60_000, { change() {}, fact() {}, name() {} });
+  const registry = new Registry(60_000, { change() {}, record() {}, name() {} });
   const stateOf = (address) => ({ state: address === "192.0.2.1:101" ? "failing" : "serving" });
   const source = {
     registry,

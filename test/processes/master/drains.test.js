@@ -49,15 +49,15 @@ t.test(
       pick([
         () => register(routes, port, { options, private_instance_id: pick(["x", "x", "y"]), app: pick(["p", "q"]) }),
         () => table.registry.unregister("bus", { routes, address }),
-        () => table.withheld.hold(routes[0], address),
-        () => table.withheld.release(routes[0], address),
+        () => table.drained.hold(routes[0], address),
+        () => table.drained.release(routes[0], address),
       ])();
       const fresh = new RouteTable();
       for (const batch of table.whole()) for (const change of batch) fresh.apply(change);
       for (const uri of URIS) {
         const route = table.registry.routes.get(uri);
         const addresses = Array.from(route?.endpoints() ?? [], ({ registration }) => registration.address);
-        const served = addresses.filter((it) => !table.withheld.has(uri, it)).sort();
+        const served = addresses.filter((it) => !table.drained.has(uri, it)).sort();
         const wanted = JSON.stringify([served, served.length > 0 ? route.options.balancing : undefined]);
         if ([running, fresh].some((routes) => JSON.stringify(viewOf(routes, uri)) !== wanted))
           wrong.push({ step, uri });
@@ -73,7 +73,7 @@ t.test("with an endpoint drained, a change goes through neither the route nor th
   const workers = { reportListeners: [], initialMessages: [] };
   const drains = new Drains({ table, workers, masterState, settings: () => settings, saveState: async () => {} });
   for (const port of [1, 2, 3]) register(["a.test"], port);
-  table.withheld.hold("a.test", "10.0.0.1:1");
+  table.drained.hold("a.test", "10.0.0.1:1");
   drains.start();
   drains.stop();
 
@@ -93,5 +93,5 @@ t.test("a mark that an earlier release made on an escaped path still holds", asy
   const masterState = { drains: { marks: [["a.test/%7eann", "10.0.0.1:1", null]], closings: [] } };
   const workers = { reportListeners: [], initialMessages: [] };
   new Drains({ table, workers, masterState, settings: () => settings, saveState: async () => {} }).start();
-  t.ok(table.withheld.has("a.test/~ann", "10.0.0.1:1"));
+  t.ok(table.drained.has("a.test/~ann", "10.0.0.1:1"));
 });

@@ -31,17 +31,17 @@ export async function explain(
   const gone = goneRoutes(table.registry.emptyRoutes.departures(), route, host, path);
   // A route whose endpoints are all drained is gone only for the workers.
   const shown = route ?? gone.at(0)?.route ?? "";
-  const endpoints = Array.from(table.registry.routes.get(shown)?.endpoints() ?? [], (claim): ExplainedEndpoint => {
-    const { address, endpoint } = claim.registration;
+  const endpoints = Array.from(table.registry.routes.get(shown)?.endpoints() ?? [], (binding): ExplainedEndpoint => {
+    const { address, endpoint } = binding.registration;
     return {
       address,
-      source: claim.source,
+      source: binding.source,
       app: endpoint.app ?? null,
       instance_index: endpoint.instanceIndex ?? null,
-      last_heartbeat: isLive(claim.source) ? Math.round(Date.now() - (performance.now() - claim.renewedAt)) : null,
+      last_heartbeat: isLive(binding.source) ? Math.round(Date.now() - (performance.now() - binding.renewedAt)) : null,
       ...workers.requests.endpoints.stateOf(address),
       failures: failures.filter((event) => event.endpoint === address).length,
-      drained: table.withheld.has(shown, address),
+      drained: table.drained.has(shown, address),
     };
   }).sort((one, other) => WORST_FIRST.indexOf(one.state) - WORST_FIRST.indexOf(other.state));
 

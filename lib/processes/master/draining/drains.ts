@@ -53,8 +53,8 @@ export class Drains implements MasterTask {
     this.webSocketCounts.listeners.push((key, hasAny) => (hasAny ? this.activate(key) : this.onEmptied(key)));
     table.changeListeners.push((change) => this.onChange(change));
     table.unregisterListeners.push((route, address, _source, over) => this.onUnregistered(route, address, over));
-    table.registry.remarks.push((route, address) =>
-      table.withheld.has(route, address) ? { drained: true } : undefined,
+    table.registry.annotations.push((route, address) =>
+      table.drained.has(route, address) ? { drained: true } : undefined,
     );
     workers.initialMessages.push(() =>
       [...this.active.values()].flatMap(({ closing, isOrdered }) => (isOrdered ? orderFor(closing) : [])),
@@ -67,7 +67,7 @@ export class Drains implements MasterTask {
     for (const closing of closings) closing.route = inKeySpelling(closing.route);
     for (const [key, address, instanceId] of marks) {
       const route = inKeySpelling(key);
-      if (table.withheld.instanceAt(route, address) === instanceId) table.withheld.hold(route, address);
+      if (table.drained.instanceAt(route, address) === instanceId) table.drained.hold(route, address);
     }
     this.inherited = closings.filter(({ route, address }) => !this.isServed(route, address));
     for (const closing of this.inherited) {
@@ -95,11 +95,11 @@ export class Drains implements MasterTask {
     address: string,
     over = this.parts.settings().drainTimeout,
   ): Promise<DrainResult<"drain">> {
-    const { withheld } = this.parts.table;
+    const { drained } = this.parts.table;
     const { requests } = await this.countRequests(route, address);
     const open = this.webSocketCounts.openAt(endpointKey(route, address));
-    if (open + requests === 0 && withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
-    withheld.hold(route, address);
+    if (open + requests === 0 && drained.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
+    drained.hold(route, address);
     this.rebalances.onOutOfService(route, address);
     const now = monotonicNow();
     const closing = { route, address, startsAt: now, endsAt: now + over, isLogged: false };
@@ -112,11 +112,11 @@ export class Drains implements MasterTask {
 
   async undo(route: string, address: string): Promise<DrainResult<"drain-undo">> {
     const { table, log } = this.parts;
-    if (table.withheld.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
-    const wasDrained = table.withheld.has(route, address);
+    if (table.drained.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
+    const wasDrained = table.drained.has(route, address);
     if (wasDrained) {
       this.cancel(endpointKey(route, address));
-      table.withheld.release(route, address);
+      table.drained.release(route, address);
       log.info({ route, address }, "undid a drain");
     }
     await Promise.all([this.saveState(), this.settle()]);
@@ -150,8 +150,8 @@ export class Drains implements MasterTask {
   }
 
   private isServed(route: string, address: string): boolean {
-    const { withheld } = this.parts.table;
-    return withheld.instanceAt(route, address) !== undefined && !withheld.has(route, address);
+    const { drained } = this.parts.table;
+    return drained.instanceAt(route, address) !== undefined && !drained.has(route, address);
   }
 
   private onUnregistered(route: string, address: string, over: number | undefined): void {
@@ -176,7 +176,7 @@ export class Drains implements MasterTask {
     if (this.active.size + this.dormant.size === 0) return;
     const address = formatAddress(change.endpoint.host, change.endpoint.port);
     for (const route of change.routes) {
-      if (this.parts.table.withheld.has(route, address) || !this.cancel(endpointKey(route, address))) continue;
+      if (this.parts.table.drained.has(route, address) || !this.cancel(endpointKey(route, address))) continue;
       this.parts.log.info({ route, address }, "an endpoint is back, and keeps its WebSockets");
     }
   }
@@ -267,7 +267,7 @@ export class Drains implements MasterTask {
     if (monotonicNow() >= this.countsCompleteAt) this.inherited = [];
     const unheardOf = this.inherited.filter((it) => this.dormant.get(endpointKey(it.route, it.address)) === it);
     const closings = [...unheardOf, ...Array.from(this.active.values(), ({ closing }) => closing)];
-    masterState.drains = { marks: table.withheld.marks, closings };
+    masterState.drains = { marks: table.drained.marks, closings };
     this.markedRoutes = new Set(masterState.drains.marks.map(([route]) => route));
     await this.parts.saveState();
   }

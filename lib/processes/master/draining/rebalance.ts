@@ -40,10 +40,10 @@ export class Rebalances {
 /** Has the workers close the excess WebSockets of a route's endpoints. It replaces an earlier rebalance of the route. */
 function rebalance(parts: MasterParts, webSocketCounts: WebSocketCounts, route: string, over: number): RebalancePlan {
   const { table, workers, log, occurrences } = parts;
-  const claims = table.registry.routes.get(route)?.endpoints();
-  if (!claims) throw new OperatorError(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
-  const served = Array.from(claims, (claim) => claim.registration).filter(
-    ({ address }) => !table.withheld.has(route, address),
+  const bindings = table.registry.routes.get(route)?.endpoints();
+  if (!bindings) throw new OperatorError(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
+  const served = Array.from(bindings, (binding) => binding.registration).filter(
+    ({ address }) => !table.drained.has(route, address),
   );
   // Only endpoints that a returning client could be sent to.
   const well = served.filter(

@@ -1,7 +1,7 @@
 import type { BackendTls } from "../../../config/tls-settings.js";
 import { BoundedWarning, type Log } from "../../../base/log.js";
 import { isName } from "../../../registry/hosts.js";
-import { sameEndpoint } from "../../../registry/sameness.js";
+import { sameEndpoint } from "../../../registry/equality.js";
 import { type EndpointSpec, formatAddress, isUnixSocket, type TableChange } from "../../../routing/changes.js";
 import { TlsDialler } from "../../../transport/portable/tls-dialler.js";
 import type { MasterTask, MasterParts } from "../parts.js";
@@ -55,7 +55,7 @@ export class HealthChecks implements MasterTask {
     this.unable = new BoundedWarning(log, "cannot run a health check; the fault is the router's");
     table.changeListeners.push((change) => this.onChange(change));
     table.extraSources.push(() => Array.from(table.down, (address) => ({ op: "health", address, isDown: true })));
-    table.registry.remarks.push((_route, address) => (table.isDown(address) ? { down: true } : undefined));
+    table.registry.annotations.push((_route, address) => (table.isDown(address) ? { down: true } : undefined));
   }
 
   start(): void {

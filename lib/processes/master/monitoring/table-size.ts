@@ -1,5 +1,5 @@
 import type { Registry } from "../../../registry/registry.js";
-import type { Claim } from "../../../registry/route.js";
+import type { Binding } from "../../../registry/route.js";
 
 export interface TableSize {
   routes: number;
@@ -28,11 +28,11 @@ export class TableSizeCache {
     let { renewedAt } = this.size;
     let pairs = 0;
     for (const route of this.registry.routes.values()) {
-      for (const leader of route.endpoints()) {
+      for (const primary of route.endpoints()) {
         pairs++;
-        addresses.add(leader.registration.address);
-        for (let claim: Claim | null = leader; claim; claim = claim.next)
-          renewedAt = Math.max(renewedAt, claim.renewedAt);
+        addresses.add(primary.registration.address);
+        for (let binding: Binding | null = primary; binding; binding = binding.next)
+          renewedAt = Math.max(renewedAt, binding.renewedAt);
       }
     }
     if (pairs > SMALL_TABLE) this.goodUntil = began + (performance.now() - began) * COOLDOWN_FACTOR;

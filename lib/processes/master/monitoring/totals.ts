@@ -116,7 +116,7 @@ export class Totals {
   }
 
   private registrationOf(route: string, address: string): Registration | undefined {
-    return this.registry.routes.get(route)?.leader(address)?.registration;
+    return this.registry.routes.get(route)?.primary(address)?.registration;
   }
 
   /** Workers do not know tags, so those of an endpoint that has left since are lost. */

@@ -4,11 +4,11 @@ import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Table } from "#lib/registry/table";
 import { readAnnouncement, readWithdrawal, staticAnnouncement } from "#lib/registry/announcement";
-import { writeFact } from "#lib/registry/store/journal-lines";
+import { writeEntry } from "#lib/registry/store/journal-lines";
 import { Registry } from "#lib/registry/registry";
-import { temporaryDirectory } from "../../../testkit/files.js";
-import { eventually } from "../../../testkit/waiting.js";
-import { recordingLog } from "./recording-log.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { eventually } from "../../testkit/waiting.js";
+import { recordingLog } from "../processes/master/recording-log.js";
 
 const MINUTE = 60_000;
 const HEADER = '{"format":"router2g-table","version":1}\n';
@@ -146,7 +146,7 @@ t.test("a successor ends with every change, however the two masters interleave",
   let seed = 7;
   const below = (limit) => (seed = (seed * 48_271) % 2_147_483_647) % limit;
   const pick = (...choices) => choices[below(choices.length)];
-  const contents = (registry) => [...registry.facts()].map(writeFact).sort();
+  const contents = (registry) => [...registry.journalEntries()].map(writeEntry).sort();
   for (let run = 0; run < 60; run++) {
     const messages = Array.from({ length: 24 }, () => {
       const body = message(pick("a.test", "b.test"), {
@@ -173,7 +173,7 @@ t.test("a successor ends with every change, however the two masters interleave",
     deliver(heir.registry, tookOver, Math.max(released, tookOver));
     await heir.table.release();
 
-    const truth = new Registry(1, { change() {}, fact() {}, name() {} });
+    const truth = new Registry(1, { change() {}, record() {}, name() {} });
     deliver(truth, 0, Math.max(released, tookOver));
     const onDisk = (await start(stateDir, {}, true)).registry;
     t.strictSame([contents(heir.registry), contents(onDisk)], [contents(truth), contents(truth)], `run ${run}`);

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { staticAnnouncement } from "#lib/registry/announcement";
-import { temporaryDirectory } from "../../../testkit/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 import { makeMaster, startMaster } from "./table-rig.js";
 
 const MINUTE = 60_000;
@@ -13,7 +13,7 @@ const expire = ({ registry }) => registry.expire("bus", Infinity);
 
 t.test("a URI is kept from shorter paths, wildcards and the catch-all", async (t) => {
   const losses = {
-    drain: ({ table }) => table.withheld.hold(API, "10.0.0.1:80"),
+    drain: ({ table }) => table.drained.hold(API, "10.0.0.1:80"),
     expiry: expire,
     eviction: ({ table, register }) => {
       register(API, TLS);
@@ -40,7 +40,7 @@ t.test("it is kept for five minutes after expiry, and for as long as a drain las
   master.register(API);
   expire(master);
   master.register("app.test/drained");
-  master.table.withheld.hold("app.test/drained", "10.0.0.1:80");
+  master.table.drained.hold("app.test/drained", "10.0.0.1:80");
   master.registry.emptyRoutes.expireReservations(before + 5 * MINUTE - 1);
   t.equal(master.answer("/api"), 503);
   master.registry.emptyRoutes.expireReservations(Date.now() + 5 * MINUTE);
@@ -51,7 +51,7 @@ t.test("it is kept for five minutes after expiry, and for as long as a drain las
 
 t.test("an unregister or a removal frees it at once", async (t) => {
   const master = await startMaster(temporaryDirectory(), ROOT);
-  const drain = () => master.table.withheld.hold(API, "10.0.0.1:80");
+  const drain = () => master.table.drained.hold(API, "10.0.0.1:80");
   for (const first of [() => {}, drain, () => expire(master)]) {
     master.register(API);
     first();
@@ -85,7 +85,7 @@ t.test("it is kept through a master's death, a rewrite and a restart, from when 
     const next = await startMaster(stateDir, ROOT, resume);
     const answers = ["/api", "/freed", "/back", "/old"].map(next.answer);
     t.strictSame(answers, [503, "app.test", "app.test", "app.test"]);
-    t.strictSame(next.registry.factsOf(API), first.registry.factsOf(API));
+    t.strictSame(next.registry.entriesOf(API), first.registry.entriesOf(API));
     await next.table.save();
   }
 });

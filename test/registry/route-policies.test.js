@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { temporaryDirectory } from "../../../testkit/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 import { makeMaster, startMaster } from "./table-rig.js";
 
 const POLICY = { options: { route_policy_scope: "org" } };
@@ -15,7 +15,7 @@ t.test("a route is shut while any of its registrations has a policy", async (t) 
   t.equal(answer("/"), 403);
   t.match(log.lines, [{ route: "app.test", msg: /route policy/ }]);
   for (const step of ["hold", "release"])
-    for (const port of [80, 81]) table.withheld[step]("app.test", `10.0.0.1:${port}`);
+    for (const port of [80, 81]) table.drained[step]("app.test", `10.0.0.1:${port}`);
   t.equal(answer("/"), 403, "after a drain is undone");
   unregister("app.test", { port: 81 });
   t.equal(answer("/"), "app.test");

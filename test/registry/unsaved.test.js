@@ -2,7 +2,7 @@ import fs, { readdirSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import t from "tap";
 import { staticAnnouncement } from "#lib/registry/announcement";
-import { temporaryDirectory } from "../../../testkit/files.js";
+import { temporaryDirectory } from "../../testkit/files.js";
 import { startMaster } from "./table-rig.js";
 
 /** The calls that each kind of disk refuses. A mount would need privileges. */

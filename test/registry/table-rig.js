@@ -3,7 +3,7 @@ import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Table } from "#lib/registry/table";
 import { readAnnouncement, readWithdrawal } from "#lib/registry/announcement";
 import { RouteTable } from "#lib/routing/route-table";
-import { recordingLog } from "./recording-log.js";
+import { recordingLog } from "../processes/master/recording-log.js";
 
 const message = (uri, fields) => ({ host: "10.0.0.1", port: 80, uris: [uri], ...fields });
 

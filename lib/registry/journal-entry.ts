@@ -2,26 +2,26 @@ import type { RouteOptions } from "../routing/changes.js";
 import type { Registration } from "./announcement.js";
 import type { LiveSource, Reservation } from "./route.js";
 
-/** A change to what heartbeats keep alive. The last fact about anything is the whole truth about it. */
-export type Fact =
+/** A change to what heartbeats keep alive. A later entry about the same thing replaces an earlier one. `op` goes to disk. */
+export type JournalEntry =
   | Put
   | { op: "remove"; source: LiveSource; routes: string[]; address: string }
   | { op: "options"; route: string; options: RouteOptions }
-  /** What the source holds was true at this time, but for restored claims. Like the other times, it is since 1970. */
+  /** What the source holds was true at this time, but for restored bindings. Like the other times, it is since 1970. */
   | { op: "confirmed"; source: LiveSource; at: number }
-  /** The router was not running for a while. Later confirmations say nothing of a claim until it is put again. */
+  /** The router was not running for a while. Later confirmations say nothing of a binding until it is put again. */
   | { op: "restarted" }
   /** The route's URI is kept for it. */
   | ({ op: "reserved" } & Reservation)
   /** It is no longer kept, before its time is up. */
   | { op: "freed"; route: string }
-  /** Like `vacant`, a note for the next master. */
-  | { op: "silent"; source: LiveSource; endpoints: Silence[] }
+  /** The ages of heartbeats. Like `vacant`, a note for the next master. */
+  | { op: "silent"; source: LiveSource; endpoints: HeartbeatAge[] }
   /** The route lost its last endpoint at this time. It is a note for the next master, and not for the registry. */
   | { op: "vacant"; route: string; at: number };
 
 /** For how many milliseconds an endpoint has had no heartbeat. */
-export type Silence = [route: string, address: string, ms: number];
+export type HeartbeatAge = [route: string, address: string, ms: number];
 
 export interface Put {
   op: "put";
@@ -30,6 +30,6 @@ export interface Put {
   registration: Registration;
   /** A message that says exactly this, if one is at hand. */
   original?: Uint8Array;
-  /** Only for a restored claim that has had no heartbeat since. */
+  /** Only for a restored binding that has had no heartbeat since. */
   confirmedAt?: number;
 }

@@ -1,24 +1,24 @@
-import type { Fact, Silence } from "./facts.js";
+import type { JournalEntry, HeartbeatAge } from "./journal-entry.js";
 import { Registry } from "./registry.js";
 import { isLive, type LiveSource } from "./route.js";
 
-const UNHEARD = { change() {}, fact() {}, name() {} };
+const NO_EVENTS = { change() {}, record() {}, name() {} };
 
 /**
  * Merges what two masters learned while both ran. The routes that either of them touched are worked out in a registry of
  * their own: as the old master left them, and then with all that the new one was told, in order. Since the new one has
  * heard every message from some point on, that is right whichever of them is ahead. Workers see only the outcome.
  */
-export class Succession {
-  private draft = new Registry(0, UNHEARD);
-  private readonly silences: Record<LiveSource, Silence[]> = { bus: [], lease: [] };
+export class TableMerge {
+  private draft = new Registry(0, NO_EVENTS);
+  private readonly heartbeatAges: Record<LiveSource, HeartbeatAge[]> = { bus: [], lease: [] };
   private readonly touched = new Set<string>();
   /** Null once the draft has caught up. */
   private heard: ((registry: Registry) => void)[] | null = [];
 
   /** `registry` holds the old master's journal, as far as that has been read. */
   constructor(private readonly registry: Registry) {
-    registry.witness = (routes, redo) => {
+    registry.onMessage = (routes, redo) => {
       this.touch(routes);
       if (this.heard) this.heard.push(redo);
       else redo(this.draft);
@@ -27,19 +27,19 @@ export class Succession {
 
   /** The journal has been rewritten, and `inherit` will be given all of it. */
   startOver(): void {
-    this.draft = new Registry(0, UNHEARD);
+    this.draft = new Registry(0, NO_EVENTS);
     for (const key of this.registry.routes.keys()) this.touched.add(key);
     for (const { route } of this.registry.emptyRoutes.reservations()) this.touched.add(route);
   }
 
-  /** The next fact of the old master's journal. */
-  inherit(fact: Fact): void {
-    if (fact.op === "silent") return void this.silences[fact.source].push(...fact.endpoints);
-    if (fact.op === "confirmed") {
-      if (fact.at > this.registry.confirmedAt[fact.source]) this.registry.restore(fact, 0);
-    } else if ("route" in fact) this.touch([fact.route]);
-    else if ("routes" in fact) this.touch(fact.routes);
-    this.draft.restore(fact, 0);
+  /** The next entry of the old master's journal. */
+  inherit(entry: JournalEntry): void {
+    if (entry.op === "silent") return void this.heartbeatAges[entry.source].push(...entry.endpoints);
+    if (entry.op === "confirmed") {
+      if (entry.at > this.registry.confirmedAt[entry.source]) this.registry.restore(entry, 0);
+    } else if ("route" in entry) this.touch([entry.route]);
+    else if ("routes" in entry) this.touch(entry.routes);
+    this.draft.restore(entry, 0);
   }
 
   /** Brings the registry up to date, one route at each step. Messages may arrive between two steps. */
@@ -47,13 +47,13 @@ export class Succession {
     for (const redo of this.heard ?? []) redo(this.draft);
     this.heard = null;
     for (const key of this.touched) yield this.settleRoute(key, now);
-    this.registry.witness = null;
+    this.registry.onMessage = null;
   }
 
   /** After `settle`: the old master's clocks, but for the endpoints that the new one has heard from itself. */
-  silencesOf(source: LiveSource): Silence[] {
-    // In the draft, only a message gives a claim a time.
-    return this.silences[source].filter(
+  heartbeatAgesOf(source: LiveSource): HeartbeatAge[] {
+    // In the draft, only a message gives a binding a time.
+    return this.heartbeatAges[source].filter(
       ([key, address]) => !this.draft.routes.get(key)?.find(address, source)?.renewedAt,
     );
   }
@@ -62,7 +62,7 @@ export class Succession {
     for (const key of keys) {
       if (this.touched.has(key)) continue;
       this.touched.add(key);
-      for (const fact of this.registry.factsOf(key)) this.draft.restore(fact, 0);
+      for (const entry of this.registry.entriesOf(key)) this.draft.restore(entry, 0);
     }
   }
 
@@ -70,9 +70,9 @@ export class Succession {
   private settleRoute(key: string, now: number): void {
     const { registry, draft } = this;
     const wanted = draft.routes.get(key);
-    for (const fact of draft.factsOf(key)) if (fact.op === "put") registry.restore(fact, now);
+    for (const entry of draft.entriesOf(key)) if (entry.op === "put") registry.restore(entry, now);
     if (wanted) registry.restore({ op: "options", route: key, options: wanted.announced }, now);
-    for (const { source, registration } of [...(registry.routes.get(key)?.claims() ?? [])]) {
+    for (const { source, registration } of [...(registry.routes.get(key)?.bindings() ?? [])]) {
       const { address } = registration;
       if (!isLive(source) || wanted?.find(address, source)) continue;
       registry.restore({ op: "remove", source, routes: [key], address }, now);

@@ -1,14 +1,14 @@
 import t from "tap";
-import { Names } from "#lib/registry/names";
-import { eventually } from "../../../testkit/waiting.js";
-import { recordingLog } from "./recording-log.js";
+import { NameResolver } from "#lib/registry/name-resolver";
+import { eventually } from "../../testkit/waiting.js";
+import { recordingLog } from "../processes/master/recording-log.js";
 
 function setUp() {
   const asked = [];
   const changes = [];
   const log = recordingLog();
   const lookup = (name) => new Promise((resolve, reject) => asked.push({ name, resolve, reject }));
-  const names = new Names(1, (change) => changes.push(change.addresses), log, lookup);
+  const names = new NameResolver(1, (change) => changes.push(change.addresses), log, lookup);
   async function answer(result) {
     const { resolve, reject } = await eventually(() => asked.shift(), "a lookup");
     if (Array.isArray(result)) resolve(result);

@@ -8,9 +8,9 @@ import { readAnnouncement, staticAnnouncement } from "#lib/registry/announcement
 import { EmptyRoutes } from "#lib/registry/empty-routes";
 import { withLegacyChanges } from "#lib/registry/legacy-changes";
 import { RouteMap } from "#lib/registry/route-map";
-import { temporaryDirectory } from "../../../testkit/files.js";
-import { eventually } from "../../../testkit/waiting.js";
-import { recordingLog } from "./recording-log.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { eventually } from "../../testkit/waiting.js";
+import { recordingLog } from "../processes/master/recording-log.js";
 
 async function open(stateDir, resume, settings) {
   const log = recordingLog();
@@ -50,7 +50,7 @@ t.test("a message is journalled faithfully, however it was laid out", async (t) 
   table.flush();
   const heir = await open(stateDir, true);
   t.equal(heir.routes().length, 2);
-  t.strictSame([...heir.table.registry.facts()], [...table.registry.facts()]);
+  t.strictSame([...heir.table.registry.journalEntries()], [...table.registry.journalEntries()]);
 });
 
 t.test("a journal that has outgrown the table is rewritten, losing nothing that came meanwhile", async (t) => {
@@ -187,7 +187,7 @@ t.test("a worker of the last release is told of a vacancy, and of the options th
   const { table, register, batches } = await open(temporaryDirectory(), false);
   register("a.test", { route_service_url: "https://10.0.0.2/" });
   table.flush();
-  for (const step of ["hold", "release"]) table.withheld[step]("a.test", "10.0.0.1:80");
+  for (const step of ["hold", "release"]) table.drained[step]("a.test", "10.0.0.1:80");
   table.flush();
   t.match(withLegacyChanges(batches.at(-1), table.registry.routes), [
     { op: "remove" },
@@ -200,7 +200,7 @@ t.test("a worker of the last release is told of a vacancy, and of the options th
 
 function emptyRoutes(most) {
   const routes = new RouteMap();
-  const empty = new EmptyRoutes(routes, { change() {}, fact() {} }, most);
+  const empty = new EmptyRoutes(routes, { change() {}, record() {} }, most);
   empty.durations = { awaited: 100, empty: 1000, expired: 1000, evicted: 1000 };
   return { empty, states: () => Object.fromEntries(Array.from(routes.all(), (it) => [it.key, it.idleState])) };
 }

@@ -32,12 +32,12 @@ async function systemLookup(name: string): Promise<string[]> {
 }
 
 /** Keeps the addresses of backends' and route services' names current, so that no request waits for a resolver. */
-export class Names {
+export class NameResolver {
   private readonly entries = new Map<string, Entry>();
   private readonly firstTries = new Set<Entry>();
   private readonly refreshes = new Set<Entry>();
   private readonly unresolved: BoundedWarning;
-  private readonly withheld: BoundedWarning;
+  private readonly forbidden: BoundedWarning;
   private isForbidden: (address: string) => boolean = () => false;
   private running = 0;
 
@@ -48,7 +48,7 @@ export class Names {
     private readonly lookup: Lookup = systemLookup,
   ) {
     this.unresolved = new BoundedWarning(log, "cannot resolve a backend's name");
-    this.withheld = new BoundedWarning(log, "a name has an address in forbidden_backends, which is not used");
+    this.forbidden = new BoundedWarning(log, "a name has an address in forbidden_backends, which is not used");
   }
 
   get busy(): boolean {
@@ -146,7 +146,7 @@ export class Names {
     const addresses = found.filter((address) => !this.isForbidden(address));
     const isChange = !sameAddresses(addresses, entry.addresses);
     if (addresses.length < found.length && (isChange || !sameAddresses(found, entry.found))) {
-      this.withheld.warn({ name: entry.name, addresses: found.filter(this.isForbidden) });
+      this.forbidden.warn({ name: entry.name, addresses: found.filter(this.isForbidden) });
     }
     entry.found = found;
     if (!isChange) return;
