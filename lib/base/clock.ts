@@ -2,7 +2,7 @@ import { performance } from "node:perf_hooks";
 
 /** The time, read once for each batch of events and not by everything that needs it. */
 class Clock {
-  /** Milliseconds that only ever rise. */
+  /** Monotonic milliseconds. */
   now = performance.now();
   private epoch = Date.now() - this.now;
 

@@ -4,7 +4,7 @@ import { onEveryTick } from "./ticks.js";
 export const UNWATCHED = -1;
 
 export interface Timed {
-  /** On the scale of `clock.now`. Moving it costs nothing. */
+  /** A value of `clock.now`. To change the deadline, just assign it. */
   deadline: number;
   /** `UNWATCHED` at first; then `Deadlines` owns it. */
   watchSlot: number;
@@ -46,7 +46,8 @@ export class Deadlines<T extends Timed = Timed> {
     const isOverdue = (timed: T): boolean => timed.deadline <= now && timed.watchSlot !== UNWATCHED;
     const overdue = this.watched.filter(isOverdue);
     if (overdue.length === 0) return;
-    // If the process was held up, what they wait for may be in a socket already. Let the loop poll first.
+    // If the process was stalled, the awaited data may already be in a socket. Let the event loop poll before timing
+    // out.
     setImmediate(() => {
       for (const timed of overdue) {
         try {

@@ -1,4 +1,4 @@
-/** An error for the operator: one or two lines that name the cause and the mend. It is printed without a stack. */
+/** An error for the operator: one or two lines that name the cause and the fix. It is printed without a stack. */
 export class OperatorError extends Error {
   /** @param status 2 for wrong usage or configuration, otherwise 1. */
   constructor(

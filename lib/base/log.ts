@@ -25,7 +25,7 @@ export function createLog(output: StandardStreams, level: LogLevel): Log & Pick<
 const WINDOW_MS = 10_000;
 const LINES_PER_WINDOW = 10;
 
-/** Warns of something that others can cause at any rate. Past a few lines it only counts, and says how many. */
+/** A rate-limited warning, for events that peers can trigger. Past a few lines a window, it logs only their count. */
 export class BoundedWarning {
   private count = 0;
 

@@ -9,7 +9,9 @@ export interface LoggedEvent {
 const EVENTS_KEPT = 50;
 const MAX_TEXT = 400;
 
-/** The latest lines of a log, as text. A run of one message takes one place, so that it cannot push out the rest. */
+/**
+ * The latest log lines, as text. Consecutive repeats of a message share one entry, so they cannot push out the rest.
+ */
 export class RecentEvents {
   readonly newestFirst: LoggedEvent[] = [];
 

@@ -16,7 +16,7 @@ export function latch(): Latch {
   return { opened, open };
 }
 
-/** Lets the event loop turn between two pieces, which a reader that keeps up would otherwise never allow. */
+/** Yields to the event loop between pieces. Otherwise a fast reader would block it until the last piece. */
 export async function* paced(pieces: Iterable<string>): AsyncGenerator<string> {
   for (const piece of pieces) {
     yield piece;

@@ -64,7 +64,7 @@ export async function rebalance(flags: Flags): Promise<void> {
   const plan = await router.call("rebalance", { uri, over });
   if (plan.closing > 0 && !flags.json) tell(closingText(plan.closing, plan.over_ms));
 
-  // New WebSockets can hide the closes, so the clock has the last word.
+  // New WebSockets can hide the closes from the counts, so stop at a deadline.
   const deadline = performance.now() + plan.over_ms + CLOSE_TIMEOUT_MS;
   const addresses = plan.endpoints.map(({ address }) => address);
   const overfull = new Set(plan.endpoints.filter(({ closing }) => closing > 0));

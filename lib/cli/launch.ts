@@ -2,8 +2,8 @@ import { runKeeper } from "../processes/keeper/keeper.js";
 import { exitWith } from "./print.js";
 
 /**
- * Under `start` and `demo` this process is the keeper, which is there for good and so loads no library. Their flags
- * are parsed by the master.
+ * Under `start` and `demo` this process is the keeper, which is never replaced and so loads no library. The master
+ * parses their flags.
  */
 export async function launch(argv: string[]): Promise<void> {
   const command = argv.some((word) => /^(?:-h|--help|--version)$/.test(word)) ? undefined : commandOf(argv);

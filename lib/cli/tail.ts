@@ -42,7 +42,7 @@ async function follow(
   since: number | undefined,
   show: Show,
 ): Promise<void> {
-  // Whoever stops a tail has seen enough.
+  // Interrupting a tail is the normal way to end it.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));
   let starts = 0;
   const what = `${filter.errors ? "failures" : "requests"}${filter.uri ? ` of ${filter.uri}` : ""}`;

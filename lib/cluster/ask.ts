@@ -14,7 +14,7 @@ import { mergeKnown, newest } from "./setting.js";
 
 /** After this long, a node that has not answered is down. */
 const ANSWER_MS = 2000;
-/** Time for nodes that nobody knows of yet. */
+/** The least time to wait for answers, so that nodes not yet known can reply. */
 const SETTLE_MS = 250;
 
 export interface Survey {

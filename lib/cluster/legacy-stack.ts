@@ -53,14 +53,16 @@ export class LegacyStack {
     }
   }
 
-  /** A stack that has no healthy answer for a request without a host is as well as it ever was when it gives its usual one. */
+  /**
+   * Some legacy stacks have no healthy answer to a request without a host. Their usual status then counts as healthy.
+   */
   async probe(): Promise<ProbeResult> {
     const result = await this.host.probe();
     const isUsual = result.status !== null && result.status === this.host.legacyStatus.get();
     return isUsual ? { ...result, trouble: null } : result;
   }
 
-  /** Learns what is usual. Once the stack has given a healthy answer, no other will do. */
+  /** Probes, and records the usual status. Once a healthy status has been recorded, only a healthy one replaces it. */
   async observe(): Promise<ProbeResult> {
     const { probe, legacyStatus } = this.host;
     const result = await probe();

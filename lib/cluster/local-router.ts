@@ -24,7 +24,9 @@ export interface RouterProgram {
  * its control socket, so that the next agent can take it over.
  */
 export class LocalRouter {
-  /** Called when one that this agent started has gone unasked. `isClean` means that somebody stopped it. */
+  /**
+   * Called when a router that this agent started exits without the agent stopping it. `isClean` means exit status 0.
+   */
   onExit: (isClean: boolean) => void = () => {};
   private readonly control: ControlClient;
   private child: ChildProcess | null = null;

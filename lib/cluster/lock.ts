@@ -14,7 +14,7 @@ export class Lease {
   private holder: LockHolder | null = null;
   private until = 0;
 
-  /** Grants or renews it, or returns who has it. While `isWorking` for its holder, it does not lapse. */
+  /** Grants or renews the lease, or returns its other holder. It does not expire while `isWorking`. */
   take(holder: LockHolder, now: number, isWorking: boolean): LockHolder | null {
     if (this.holder && this.holder.id !== holder.id && (isWorking || now < this.until)) return this.holder;
     this.holder = holder;
@@ -41,8 +41,8 @@ export class ClusterLock {
   }
 
   /**
-   * Returns the cluster as it is under the lock. All ask the nodes in one order, so that of two who start together the
-   * one that comes second to the first node gives way, and never both.
+   * Takes the lock, and returns the cluster's state under it. Everyone locks nodes in the same order, so of two that
+   * start together exactly one fails.
    */
   async take({ nodes }: Survey): Promise<Survey> {
     const { bus, holder } = this;

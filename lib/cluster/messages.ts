@@ -17,7 +17,7 @@ const stack = z.enum(["legacy", "router2g"]);
 /** `id` decides between two settings of one revision, which the halves of a split bus can make. */
 export const settingSchema = z.object({ revision, stack, id });
 
-/** A node's departure from the setting. It stands until the setting passes `revision`. */
+/** A node's override of the cluster's setting. It holds until the setting's revision passes `revision`. */
 export const exceptionSchema = z.object({ revision, stack, cause: text.optional() });
 
 /** Each node that has been heard of, with the day since 1970 on which it last was. */

@@ -101,7 +101,7 @@ export function portProbe(settings: Settings): PortProbe {
     const plain = await ask("");
     const mayWantHeader = plain.isListening && plain.trouble !== null && proxy.proxyProtocol.length > 0;
     const withHeader = mayWantHeader ? await ask("PROXY UNKNOWN\r\n") : plain;
-    // To be hung up on for want of the header says nothing of what is behind the port.
+    // A close caused by the missing PROXY header says nothing about the health of what is behind the port.
     return withHeader.isListening && (withHeader.trouble === null || plain.status === NO_ANSWER) ? withHeader : plain;
   };
 }

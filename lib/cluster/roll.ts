@@ -102,7 +102,7 @@ export async function roll(
   return { setting, nodes, down: survey.down };
 }
 
-/** Asks again and again, which outlasts a lost message: a node carries out one `id` once. */
+/** Repeats the request, in case a message is lost. A node carries out each `id` only once. */
 async function switchNode(
   bus: NatsConnection,
   node: string,

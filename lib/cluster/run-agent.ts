@@ -64,7 +64,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     dialler,
   });
 
-  /** The connections of `stop` commands, whose end tells them that the agent is gone. */
+  /** The connections of `stop` commands. They close when this process exits, which is how the commands know. */
   const awaitingExit: Socket[] = [];
   let stopping: Promise<void> | null = null;
   const exit = async (): Promise<void> => {

@@ -37,7 +37,7 @@ export function wantedStack({ setting, exception }: Pick<NodeState, "setting" | 
   return (exception ?? setting).stack;
 }
 
-/** Takes in what others hold. An exception gives way only to a change that was made after it. */
+/** Merges other nodes' state into this one. An override is dropped only by a later revision of the setting. */
 export function learn(state: NodeState, others: Partial<NodeState>[], day = today()): NodeState {
   const setting = newest([state.setting, ...others.flatMap((other) => other.setting ?? [])]);
   const { exception } = state;

@@ -40,7 +40,7 @@ export class Stacks {
     if (state === "opening") await this.orGoBack("legacy", () => this.takePorts());
   }
 
-  /** Looks at the port, and judges it as the stack that runs. */
+  /** Probes the public port, by the health rule of the stack that is running. */
   probe(): Promise<ProbeResult> {
     return this.running === "legacy" ? this.legacyStack.probe() : this.host.probe();
   }
@@ -114,7 +114,10 @@ export class Stacks {
     });
   }
 
-  /** gorouter keeps them until its last request has ended, and fails `/health` meanwhile. So the roll must not go on. */
+  /**
+   * Waits for the status ports. gorouter holds them, and fails `/health`, until its last request ends, so the roll must
+   * wait too.
+   */
   private async awaitStatusPorts(): Promise<void> {
     const { drainTimeout, healthTimeout, stopping, step } = this.host;
     const limit = drainTimeout + healthTimeout;

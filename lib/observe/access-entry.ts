@@ -111,14 +111,16 @@ function pickHeaders(
 export const toMicroseconds = (ms: number): number => Math.round(ms * 1000) / 1000;
 const cut = (text: string): string => text.slice(0, LONGEST_LINE);
 
-/** What a tunnel keeps. Every idle tunnel pays for its note, so that has the values alone, in this order. */
+/**
+ * The fields that a tunnel keeps for its access line. To save memory, its note holds only their values, in this order.
+ */
 const KEPT = [
   ...(["address", "port", "method", "host", "target", "protocol", "requestId", "status", "headBytesOut"] as const),
   ...(["backend", "app", "instanceIndex", "instanceId", "localAddress", "attempts"] as const),
   ...(["start", "firstTry", "lastTry", "connected", "answered"] as const),
 ];
 
-/** In ASCII and in no format's words, since a reload may change the format before the tunnel closes. */
+/** Packs an entry into a tunnel's note. It is independent of the log format, which a reload may change meanwhile. */
 export function toNote(entry: AccessEntry): string {
   const values = KEPT.map((key) => entry[key]).map((one) => (typeof one === "string" ? cut(one) : toMicroseconds(one)));
   return asciiJson([Array.from(entry.headers, ([name, value]) => [name, cut(value)]), values]);

@@ -1,4 +1,6 @@
-/** The upper bounds of the histograms in `/metrics`, in milliseconds. With the one above them all they fill `BOUND_BITS`. */
+/**
+ * The upper bounds of the histograms in `/metrics`, in milliseconds. With `+Inf` there are 16, which fits `BOUND_BITS`.
+ */
 export const BOUNDS_MS = [1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000];
 const BOUND_BITS = 4;
 

@@ -11,7 +11,7 @@ import { type TunnelCounts, TunnelCounters } from "./tunnel-counters.js";
 
 /** The numbers of a row. The first six say which requests it stands for, and the rest are sums over them. */
 export const enum Column {
-  /** This and the next two are places in the report's lists, or `NONE`. */
+  /** This and the next two are indexes into the report's lists, or `NONE`. */
   Route,
   Endpoint,
   Cause,
@@ -32,7 +32,9 @@ export const enum Column {
 
 export const NONE = -1;
 
-/** A handshake shows as whole only with the first bytes after it. One that gets neither those nor a fault is `unused`. */
+/**
+ * A TLS handshake counts as completed when the first bytes follow it. With neither bytes nor an error, it is `unused`.
+ */
 export const HANDSHAKE_RESULTS = ["completed", "failed", "unused"] as const;
 export type HandshakeResult = (typeof HANDSHAKE_RESULTS)[number];
 
@@ -60,7 +62,7 @@ export class Counters {
   private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
   private routes: Route[] = [];
   private endpoints: Endpoint[] = [];
-  /** The router's own words, of which there are few. */
+  /** Causes come from a small fixed set, so a linear search is enough. */
   private causes: string[] = [];
   private slowAnswers: LongWait[] = [];
   private rows = new Float64Array(FIRST_ROWS * Column.Width);
@@ -189,7 +191,10 @@ export class Counters {
   }
 }
 
-/** A slot left from an earlier report is told by its holding something else, so none is ever cleared. */
+/**
+ * Returns the item's index in `touched`, adding it if need be. A stale `counterSlot` is detected, so none is ever
+ * cleared.
+ */
 function slotOf<T extends { counterSlot: number }>(item: T, touched: T[]): number {
   const slot = item.counterSlot;
   return slot >= 0 && slot < touched.length && touched[slot] === item

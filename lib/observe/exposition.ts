@@ -20,7 +20,7 @@ export interface Family {
 }
 
 export class Durations {
-  /** For each bound, those between it and the one before; and then those above them all. */
+  /** A count for each bucket (not cumulative), then one for durations above the last bound. */
   readonly counts = new Float64Array(BOUNDS_MS.length + 1);
   milliseconds = 0;
 

@@ -1,4 +1,4 @@
-// What a worker tells of requests that waited long for a response's head. The master tells hung apps from long polls by it.
+// Reports of requests that waited long for a response head. The master uses them to tell hung apps from long polls.
 import { clock } from "../base/clock.js";
 import type { AttemptsRecord, Ending, RequestRecord } from "./request-record.js";
 

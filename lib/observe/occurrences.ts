@@ -1,4 +1,4 @@
-/** What is counted for `router2g_events_total`, each with its words on the dashboard. */
+/** The events counted in `router2g_events_total`, each with its label on the dashboard. */
 export const OCCURRENCES = {
   upgrade: "Upgrades",
   upgrade_failed: "Failed upgrades",

@@ -58,7 +58,7 @@ export function isFailure({ cause, status }: Pick<RequestEvent, "cause" | "statu
   return !GOOD_CAUSES.has(cause) || (status ?? 0) >= MIN_FAILING_STATUS;
 }
 
-/** What a filter looks at. A worker has it at hand before it spends anything on an event. */
+/** The fields that a filter needs. A worker can check them before it pays for building an event. */
 export type EventSummary = Pick<RequestEvent, "request_id" | "host" | "path" | "route" | "status" | "cause">;
 
 export function passes(event: EventSummary, { uri, route, requestId, errors }: RequestFilter): boolean {
@@ -75,7 +75,7 @@ function isUnder(uri: string, asked: string): boolean {
   return isHost && `${path}/`.startsWith(`${uri.slice(wantedHost.length)}/`);
 }
 
-/** Failures of one group share one allowance, so that a flood of them crowds out no others. */
+/** Failures are capped by group, so that a flood of one kind does not crowd out the others. */
 export function groupOf({ route, cause }: EventSummary): string {
   return `${cause} ${route ?? ""}`;
 }

@@ -21,7 +21,7 @@ import type { Ending, RequestRecord } from "./request-record.js";
 const MAX_PER_GROUP = 20;
 const MAX_FAILURES = 100;
 const MAX_GROUPS = 500;
-/** Failures may take as many again. */
+/** The most events in one tail's batch. Failures may fill it to twice this. */
 const MAX_TAILED = 100;
 const MAX_ENDPOINTS = 2000;
 
@@ -47,7 +47,7 @@ export interface EndpointFailure {
   detail: string;
   /** Of the app's own answer, if that is the failure. */
   status: number | null;
-  /** The worker rested it for this. */
+  /** The failure made the worker rest the endpoint. */
   isGrave: boolean;
 }
 
@@ -82,7 +82,10 @@ export class RequestFeed {
     this.leastStatus = orders.some(({ filter }) => !filter.errors) ? 0 : MIN_FAILING_STATUS;
   }
 
-  /** Of an attempt, call it while `record` still names the endpoint that failed. */
+  /**
+   * Records how a request or an attempt ended. For an attempt, call it while `record` still names the endpoint that
+   * failed.
+   */
   note(kind: "request" | "attempt", record: RequestRecord, ending: Ending): void {
     const { request, attempts } = record;
     const summary = {
@@ -101,7 +104,7 @@ export class RequestFeed {
     this.offer(summary, () => eventOf(kind, summary, entryOf(record, NO_HEADERS, this.redaction), ending));
   }
 
-  /** Its note is the access log's, or empty. */
+  /** Records a tunnel's close. Its note is empty if it opened while the access log was off. */
   noteTunnel(route: string, tunnel: TunnelSummary): void {
     if (tunnel.fault === null && tunnel.closeReason !== "unanswered" && this.leastStatus > 0) return;
     const entry = tunnel.note === "" ? { ...BLANK_ENTRY, end: tunnel.duration } : fromNote(tunnel, this.redaction);
@@ -170,7 +173,7 @@ export class RequestFeed {
     if (isGrave && this.resting.size < MAX_ENDPOINTS) this.resting.set(backend, NEVER);
   }
 
-  /** Returns whether any has begun, moved or ended. */
+  /** Returns whether any endpoint's rest has begun, changed or ended since the last report. */
   private reviewRests(): boolean {
     let hasChanged = false;
     for (const [backend, told] of this.resting) {

@@ -1,4 +1,4 @@
-// Who may read more of the status server than its health.
+// Access control for the status server. Health checks are exempt.
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { isIP } from "node:net";
@@ -25,7 +25,10 @@ export function denialOf(request: IncomingMessage, { user, password }: Credentia
   return { status: 403, text: `This is served only ${where}, until --status-user and --status-password are set.` };
 }
 
-/** Any page may open a WebSocket to any host, with the credentials that its browser holds. Only `Origin` tells. */
+/**
+ * Blocks cross-site WebSockets: any page can open one with the browser's stored credentials, and only `Origin` shows
+ * it.
+ */
 export function originDenial({ headers: { origin, host = "" } }: IncomingMessage): AccessDenial | null {
   const own = [`http://${host}`, `https://${host}`].map((url) => url.toLowerCase());
   if (origin === undefined || own.includes(origin.toLowerCase())) return null;
@@ -36,7 +39,9 @@ export function isLoopback(address = ""): boolean {
   return address === "::1" || /^(?:::ffff:)?127\./.test(address);
 }
 
-/** A web page can have its own name resolve to loopback, but its browser then sends that name, and never none. */
+/**
+ * Guards against DNS rebinding: a page can make its own name resolve to loopback, but the browser then sends that name.
+ */
 function namesLoopback(authority = ""): boolean {
   const host = hostKey(authority).replace(/^\[(.*)\]$/, "$1");
   return isIP(host) ? isLoopback(host) : authority === "" || host === "localhost" || host.endsWith(".localhost");

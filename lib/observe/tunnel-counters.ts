@@ -42,11 +42,11 @@ interface EndpointTunnels {
 const KINDS = TUNNEL_KINDS.length;
 
 /**
- * Counts tunnels, and keeps nothing for each. A route and an address have a seat for as long as tunnels join them, whether
- * or not they are still in the table. A tunnel's group is made of its seat's number and its kind.
+ * Counts tunnels by route and address, with no record for each tunnel. An endpoint has an entry while it has tunnels,
+ * even if it has left the table. A tunnel's group number encodes its entry's number and its kind.
  */
 export class TunnelCounters {
-  /** Hears of each WebSocket that comes or goes. */
+  /** Called when a WebSocket is added or removed. */
   onWebSockets: ((route: string, address: string) => void) | null = null;
   private readonly byRoute = new Map<string, RouteTunnels>();
   private readonly byNumber: (EndpointTunnels | null)[] = [];
@@ -103,7 +103,7 @@ export class TunnelCounters {
     closes.set(code, (closes.get(code) ?? 0) + 1);
   }
 
-  /** Takes all the traffic that there has been. Only then can an empty seat's number go to another. */
+  /** Must be given all traffic so far, since it then frees the numbers of empty entries for reuse. */
   addTraffic(traffic: TunnelTraffic[]): void {
     for (const { group, bytesIn, bytesOut, framesIn, framesOut } of traffic) {
       const counts = this.countsOf(this.entryOf(group).of);

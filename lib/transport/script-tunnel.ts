@@ -28,14 +28,14 @@ export interface ScriptTunnelSide {
 const enum PingState {
   Heard,
   Asked,
-  /** It has until the next look, in case this process was the one that slept. */
+  /** It gets until the next check, in case this process was stalled and has not read the pong yet. */
   Overdue,
 }
 
 /** One end of a tunnel. */
 class TunnelPeer extends NoopHandler {
   peer: TunnelPeer = this;
-  /** That came from it. */
+  /** Bytes received from this peer. */
   bytes = 0;
   hasEnded = false;
   isBlocked = false;
@@ -84,7 +84,7 @@ export class ScriptTunnel implements Outlet {
   private readonly openedAt = clock.now;
   private endedBy: TunnelPeer | null = null;
   private pingState = PingState.Heard;
-  /** Of the pulse, or of the dismissal. */
+  /** When `pingState` last changed, or when the router began to close the tunnel. */
   private since = clock.now;
   private isClosed = false;
 
@@ -192,7 +192,10 @@ export class ScriptTunnel implements Outlet {
     return false;
   }
 
-  /** The client is told first, so that what it sent before it knew still arrives. `advanceClose` must follow. */
+  /**
+   * Begins a close by the router. The client gets its close frame first, so that what it has already sent still reaches
+   * the backend. `advanceClose` must follow.
+   */
   beginClose(reason: CloseReason): void {
     const { conversation } = this;
     this.closeReason = reason;
@@ -231,7 +234,7 @@ export class ScriptTunnel implements Outlet {
     const { client, backend, endedBy } = this;
     const { trackers } = this.conversation;
     const closeReason = endedBy === null ? this.closeReason : null;
-    // A peer may still be sending, and must get its last words all the same.
+    // Linger, so that a peer that is still sending receives the last bytes instead of a reset.
     if (this.closeReason === null) backend.link.close();
     else backend.link.linger();
     client.link.linger();

@@ -4,7 +4,7 @@ import { onEveryTick, TICK_MS } from "../base/ticks.js";
 import type { CloseCounts, CloseOrder, PingTimes, TunnelLabel, TunnelListener } from "./tunnels.js";
 import type { Tunnels, TunnelSummary, TunnelTraffic } from "./tunnels.js";
 
-/** Every tunnel is looked at this often within the shorter of the pings' two times, and at least that often. */
+/** Each tunnel is checked this many times in the shorter of the ping interval and timeout, and at least every 2 s. */
 const CHECKS_PER_PERIOD = 8;
 const LONGEST_ROUND_MS = 2000;
 

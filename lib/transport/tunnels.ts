@@ -6,13 +6,13 @@ export const CLOSE_REASONS = ["stop", "upgrade", "drain", "rebalance", "unanswer
 export type CloseReason = (typeof CLOSE_REASONS)[number];
 export const CLOSE_CODES = { stop: 1001, upgrade: 1001, drain: 1012, rebalance: 1012, unanswered: 1001 };
 
-/** The backend is told after this long, and the tunnel closed after that long, whoever has not answered. */
+/** After the router begins a close: when the backend gets its close frame, and when the tunnel is closed regardless. */
 export const CLIENT_CLOSE_TIMEOUT_MS = 1000;
 export const CLOSE_TIMEOUT_MS = 3000;
 
-/** All that a tunnel is told of itself. */
+/** What the transport is given with a new tunnel. */
 export interface TunnelLabel {
-  /** A small number that it shares with the tunnels that it is counted with. */
+  /** A small number, shared by the tunnels that are counted together. */
   group: number;
   /** It carries a WebSocket. */
   hasFrames: boolean;
@@ -70,7 +70,7 @@ export interface Tunnels {
   /** How many were sent since the last call. */
   takePings(): number;
   beginClose(orders: CloseOrder[]): CloseCounts[];
-  /** Closes those that were dismissed, and waits for no more answers. Their summaries may come later. */
+  /** Closes the tunnels that `beginClose` began on, without waiting for their peers. Their summaries may come later. */
   finishClosing(): void;
 }
 
@@ -79,11 +79,11 @@ export type MovedLabel = Pick<TunnelLabel, "group" | "note">;
 /** Moves tunnels between processes. Their records go by any means, and their descriptors to the other's inbox. */
 export interface TunnelMover {
   count(movesTls: boolean): { movable: number; heldByTls: number };
-  /** They stand still until `settlePacked`. The records hold TLS secrets. */
+  /** Pauses up to `most` tunnels until `settlePacked`, and serialises them. The records hold TLS secrets. */
   pack(most: number, movesTls: boolean): { labels: MovedLabel[]; records: Buffer };
-  /** Of those that are packed. Throws the system's error. */
+  /** Sends the descriptors of the packed tunnels. Throws the system's error. */
   sendDescriptors(inbox: string, ticket: number): void;
-  /** Lets go of them, or else has them go on here. */
+  /** Releases the packed tunnels if they were taken, and otherwise resumes them here. */
   settlePacked(areTaken: boolean): void;
 
   /** Binds a Unix socket. Throws the system's error. */

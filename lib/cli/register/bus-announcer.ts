@@ -9,7 +9,7 @@ import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
 import { warn } from "../print.js";
 import { type Announcer, pause, StatePrinter } from "./announcer.js";
 
-/** Until a router says otherwise. The oldest routers never do. */
+/** The heartbeat interval until a router announces one. The oldest routers never do. */
 const DEFAULT_INTERVAL = 20_000;
 const SHORTEST_INTERVAL = 30;
 const RETRY_PAUSE = 250;

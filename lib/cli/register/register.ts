@@ -41,7 +41,7 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
   if (catchAll)
     throw new UsageError(`only a static route may catch all, as ${catchAll} does\nUse \`router2g route add\`.`);
   const target = { host: options.host ?? (await defaultHost(nats)), port };
-  // Aborted with a OperatorError, or with null for an end that is none.
+  // Aborted with an `OperatorError`, or with null for a normal exit.
   const ending = new AbortController();
   onStopSignals(() => ending.abort(null));
 

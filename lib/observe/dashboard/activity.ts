@@ -21,7 +21,7 @@ class Window {
   constructor(readonly began: number) {}
 }
 
-/** The traffic of each route in the last 5 to 10 seconds. It exists only while somebody looks. */
+/** The traffic of each route in the last 5 to 10 seconds. It is kept only while a dashboard is open. */
 export class Activity {
   private current: Window;
   private previous: Window;

@@ -14,7 +14,7 @@ const MAX_VIEWERS = 32;
 /** Room for a view with a long route name in it. */
 const MAX_MESSAGE_BYTES = 8 * 1024;
 
-/** For the next master. It is part of the bequest's format. */
+/** Passed to the next master in an upgrade, so its field names must not change. */
 export interface SavedDashboard {
   timeline: SavedTimeline;
   events: LoggedEvent[];
@@ -32,7 +32,7 @@ export class Dashboard {
   });
   private viewers: ViewerSet | null = null;
   private timer: NodeJS.Timeout | undefined;
-  /** Charted during an upgrade, when a WebSocket on its way between workers may be counted by both, or by neither. */
+  /** The count to chart during an upgrade, when a moving WebSocket may be counted by both workers or by neither. */
   private held: { websockets: number | null } | null = null;
 
   constructor(private readonly source: DashboardSource) {}
@@ -47,7 +47,7 @@ export class Dashboard {
     return { timeline, events: RECENT_EVENTS.newestFirst, websockets: this.source.traffic.openWebSockets() };
   }
 
-  /** For a master that an upgrade brings, whether or not the last one left anything. `onUpgraded` must follow. */
+  /** Called in the new master of an upgrade, even if nothing was saved. `onUpgraded` must follow. */
   restore(saved: SavedDashboard | undefined): void {
     this.timeline.restore(saved?.timeline, performance.now(), Date.now());
     this.timer?.refresh();

@@ -15,12 +15,12 @@ import { Viewer } from "./viewer.js";
 
 /** Workers tell their memory and loop delay only when asked. This is as often as a scrape would ask. */
 const VITALS_EVERY_MS = 15_000;
-/** Searches that only keep a page fresh take a hundredth of the master's time at most, however many look. */
+/** Periodic refreshes of searches take at most a hundredth of the master's time, however many viewers there are. */
 const COOLDOWN_FACTOR = 100;
 /** Answers to viewers who keep changing their view take a fifth at most. */
 const ANSWER_COOLDOWN_FACTOR = 4;
 
-/** Those who are looking, and all the work that is done only for them. */
+/** The connected dashboard viewers, and the work that is done only while there are any. */
 export class ViewerSet {
   private readonly viewers = new Set<Viewer>();
   private readonly activity = new Activity(performance.now(), this.source.isError);
@@ -115,7 +115,7 @@ export class ViewerSet {
     this.isSearching = false;
   }
 
-  /** Small tables cost so little that one tick's allowance covers every viewer. */
+  /** Repeats a viewer's search within the time budget. With a small table, one tick's budget covers every viewer. */
   private async refresh(viewer: Viewer): Promise<void> {
     const cooldownFrom = Math.max(this.cooldownUntil, this.tickedAt - STEP_MS);
     this.cooldownUntil = cooldownFrom + (await this.searchFor(viewer)) * COOLDOWN_FACTOR;
@@ -131,7 +131,7 @@ export class ViewerSet {
     await sleep((performance.now() - began) * ANSWER_COOLDOWN_FACTOR);
   }
 
-  /** Returns what it cost. */
+  /** Runs a viewer's search, and returns the milliseconds of work that it took. */
   private async searchFor(viewer: Viewer): Promise<number> {
     const { view } = viewer;
     const measure = new RouteViews(this.source, this.activity).measure(view.sort);

@@ -30,7 +30,7 @@ export interface PortsReport {
   state: "shut" | "opening" | "open";
   /** The ports that it does not hold. */
   unbound: number[];
-  /** The bus has been heard for a whole warm-up, and every worker holds the table. */
+  /** The bus has been connected for a whole warm-up, and every worker has the table. */
   is_warm: boolean;
   has_bus: boolean;
   /** Workers that still hold connections from before `shut`. */

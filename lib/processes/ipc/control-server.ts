@@ -22,7 +22,7 @@ export interface ControlHost {
 }
 
 export class ControlServer extends Server {
-  /** Those whose reply has not begun, and what settles when it has been written. */
+  /** Connections whose reply has not begun, each with a promise that settles once it is written. */
   private readonly unanswered = new Map<Socket, Promise<void>>();
   private readonly streaming = new Set<Socket>();
 
@@ -41,7 +41,7 @@ export class ControlServer extends Server {
     });
   }
 
-  /** Takes no more commands. Those that do not end soon are sent on to the next master. */
+  /** Stops accepting commands. Those that do not finish soon are told to retry with the next master. */
   async yield(): Promise<void> {
     this.close();
     await within(LAST_ANSWERS_MS, Promise.all(this.unanswered.values()));

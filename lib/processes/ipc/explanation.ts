@@ -3,7 +3,7 @@ import type { RequestEvent } from "../../observe/request-event.js";
 import type { Rule } from "../../proxy/filter.js";
 import type { Source } from "../../registry/route.js";
 
-/** A request that nobody sends. */
+/** The request that `explain` asks about. It is never sent. */
 export interface DryRunRequest {
   scheme: "http" | "https";
   method: string;

@@ -23,13 +23,16 @@ export interface BareHandle {
   close(): void;
 }
 
-/** What the keeper holds, in memory only, so that the next master carries on where this one was. */
+/**
+ * The state that the keeper holds in memory for the next master. It crosses between releases, as the field
+ * `inheritance`, so its field names must not change.
+ */
 export interface MasterState {
   /** Of the master that read the settings. One of another release reads them again. */
   release?: string;
   /** With `transport` decided, and `controlGroup` as a number. */
   settings: Settings;
-  /** What the configuration said before that, for a reload to compare with. */
+  /** Those two settings as configured, before they were resolved, for a reload to compare with. */
   asked: Pick<Settings, "transport" | "controlGroup">;
   /** Files of settings that held nothing when they were last read. */
   emptyFiles: string[];
@@ -37,9 +40,9 @@ export interface MasterState {
   /** PEM, for `status.tls_port`. */
   statusIdentity?: { cert: string; key: string };
   tickets: { keys: TicketKeys; rotatedAt: number };
-  /** When the time of the warm-up is up. Null until the router is first ready. */
+  /** When the warm-up time ends, by `monotonicNow`. Null until the router is first ready. */
   warmAt: number | null;
-  /** Set until, after that time, the workers have all that the bus had for the router. */
+  /** True until the warm-up time has ended and the workers have every registration from it. */
   isWarmingUp?: boolean;
   /** The same, for a warm-up that began at `busReachedAt`. */
   awaitsApps?: boolean;
@@ -52,7 +55,7 @@ export interface MasterState {
   drains?: { marks: DrainMark[]; closings: CloseSchedule[] };
 }
 
-/** What a master that is to be upgraded tells the next at the outset. */
+/** What the running master tells the new one at the start of an upgrade. */
 export interface Predecessor {
   version: string;
   pid: number;
@@ -81,13 +84,13 @@ export type ToMaster =
   | { type: "upgrade-failed"; cause: string }
   /** The next master is ready to take over. Answered by `yielded`. */
   | { type: "yield" }
-  /** Answers `take-over`. Null if the last master died first. */
+  /** Answers `take-over` with the previous master's state. Null if that master died first. */
   | { type: "bequest"; letter: PeerMessage | null }
   /** A later master has become ready, and the workers have been superseded. */
   | { type: "superseded" }
   /** `from` is a master's pid. Null says that a former master has gone. */
   | { type: "letter"; from: number; letter: PeerMessage | null }
-  /** What the command is told: the `outcome` of `ready`, with that of `handed-over`. */
+  /** The `upgrade` command's report: the `outcome` of `ready` merged with that of `handed-over`. */
   | { type: "upgraded"; outcome: object }
   /** Fail health checks, and go on serving. */
   | { type: "stopping" }

@@ -18,7 +18,7 @@ export type TunnelOrder =
    * none is closed at once.
    */
   | { type: "dismiss"; route: string; address: string; over: number; quotas?: Record<number, number>; isResumed?: true }
-  /** Withdraws such an order. */
+  /** Cancels a `dismiss` order. */
   | { type: "spare"; route: string; address: string };
 
 /** Why a tunnel stays in its worker. `refused` is for one that could move, and that no newer worker would take. */

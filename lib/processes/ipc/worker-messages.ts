@@ -14,9 +14,8 @@ import type { LogLevel } from "../../base/output.js";
 export const PROTOCOL_VERSION = 7;
 
 /**
- * Sockets that the keeper makes for each generation, and that its master and workers inherit at these numbers.
- * They reach workers whose master has died, and their end tells the keeper when a
- * generation's last process is gone.
+ * Pipes that the keeper makes for each generation, and that its master and workers inherit as these descriptors. They
+ * reach workers whose master has died, and they close when the generation's last process has gone.
  */
 export const enum KeeperPipe {
   /** When the keeper's end closes, do as on `halt`. A worker writes its pid here: at its start, and while it has no master. */
@@ -37,7 +36,7 @@ export type BackendLoads = [address: string, waiting: number][];
 
 export interface WorkerSetup {
   transport: TransportName;
-  /** No other worker needs to hear of its choices. */
+  /** It is the only worker, so it need not report its balancing choices early. */
   isAlone: boolean;
   proxy: ProxySettings;
   tls: (ServerTls & { ticketKeys: TicketKeys }) | null;
@@ -113,7 +112,7 @@ export interface WorkerReport {
 export interface ProcessStats {
   /** Resident, in bytes. */
   memory: number | null;
-  /** The worst of late, in milliseconds. */
+  /** The worst recent event-loop delay, in milliseconds. */
   loopDelay: number;
 }
 

@@ -61,7 +61,7 @@ export class Generation {
       if (this.master.connected) this.master.once("disconnect", afterLastMessage);
       else afterLastMessage();
     });
-    // Node says `close` once the process has exited and all its lines have closed.
+    // Node emits `close` once the process has exited and all its pipes have closed.
     this.master.on("close", () => {
       clearTimeout(this.deadline);
       void this.watchdog.finish(FINAL_FLUSH_MS).then(() => events.gone());

@@ -10,7 +10,7 @@ import type { LogLevel } from "../../base/output.js";
 export interface GenerationsHost {
   releases: Releases;
   argv: string[];
-  /** Those that are not about succession. */
+  /** Called with the messages that `Generations` does not handle itself. */
   message(generation: Generation, message: FromMaster, connection?: Socket): void;
   ready(): void;
   /** No generation has ever been ready, and none will be. */
@@ -55,7 +55,7 @@ export class Generations {
     }
   }
 
-  /** With no master ready, the next one to be ready does it. */
+  /** Passes a signal's request to the master, or queues it until one is ready. */
   ask(what: "reload" | "upgrade"): void {
     this.pendingSignals.add(what);
     this.sendPendingSignals();
@@ -85,7 +85,7 @@ export class Generations {
 
   saveState(generation: Generation, masterState: MasterState): void {
     generation.masterState = masterState;
-    // What new code has read counts only once that code has served.
+    // Settings read by an upgrade's new master are kept only once it is ready.
     if (generation === this.current && !this.isUpgrading(generation)) this.masterState = masterState;
   }
 
@@ -96,7 +96,7 @@ export class Generations {
       this.host.log("error", "the master cannot run", { pid: generation.pid, cause: failure.message });
     }
     if (generation.readyAt !== null) return;
-    // The workers of one that is in charge may have accepted already. They drain when it has died.
+    // The current generation's workers may already hold connections, so kill only the master, and they drain.
     if (generation === this.current) generation.killMaster();
     else generation.end();
   }

@@ -52,7 +52,7 @@ class Keeper {
   private phase: "starting" | "serving" | "stopping" | "draining" | "ending" = "starting";
   private readonly output = new StandardStreams();
   private readonly sockets: Sockets;
-  /** The connections of `stop` commands, whose end tells them that the router is gone. */
+  /** The connections of `stop` commands. They close when this process exits, which is how the commands know. */
   private readonly awaitingExit: Socket[] = [];
   private opened: Promise<void> | null = null;
   private stopSignal: { name: string; at: number } | null = null;

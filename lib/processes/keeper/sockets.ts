@@ -72,7 +72,7 @@ export class Sockets {
     }
   }
 
-  /** Binds each port as soon as whoever has it lets go. */
+  /** Binds each port, retrying until the process that holds it closes it. */
   seekPorts(onBound: (name: PortName, handle: BareHandle) => void): void {
     this.isShut = false;
     this.stopSeeking();

@@ -8,11 +8,11 @@ import type { Generation } from "./generation.js";
 const STEP_MS = 60_000;
 /** An old master that takes longer to yield is frozen. */
 const YIELD_MS = 15_000;
-/** A command gives up on a router that is silent for long. */
+/** The `upgrade` command times out on silence, so it is sent a space this often. */
 const KEEPALIVE_MS = 5000;
 
 export interface UpgradeEvents {
-  /** The new master has not got on in time. */
+  /** The new master has not finished a step in time. */
   overdue(seconds: number): void;
   done(outcome: object): void;
 }

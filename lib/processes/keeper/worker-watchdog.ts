@@ -6,7 +6,7 @@ import { HEARTBEAT_MS } from "../ipc/worker-messages.js";
 const POLL_MS = 20;
 
 interface Watched {
-  /** Tells the worker from a later process with its pid. */
+  /** Distinguishes the worker from a later process with the same pid. */
   startTime: string;
   /** Counted by the keeper's own timer, so that a pause of the whole machine is not taken for a hang. */
   silentChecks: number;
@@ -17,7 +17,7 @@ export class WorkerWatchdog {
   private readonly workers = new Map<number, Watched>();
   private timer?: NodeJS.Timeout;
 
-  /** Reads the pids that workers write on `pipe`. */
+  /** Reads the heartbeats (each a pid) that workers write on `pipe`. */
   listen(pipe: Socket): void {
     let unread = "";
     pipe.on("data", (bytes: Buffer) => {

@@ -20,7 +20,7 @@ export interface KeeperLink {
   upgrade: { predecessor: Predecessor; report: ReloadReport } | null;
   handles: Map<SocketName, BareHandle>;
   listeners: Listeners;
-  /** The keeper holds no port, and seeks none until `open`. */
+  /** The keeper holds no port, and binds none until `open`. */
   isShut: boolean;
   resolveSettings: ResolveSettings;
   send(message: FromMaster, connection?: Socket): void;
@@ -28,7 +28,7 @@ export interface KeeperLink {
   shut(only?: "status"): Promise<void>;
   /** Settles once the predecessor has yielded, or died. */
   takeOver(): Promise<PeerMessage | null>;
-  /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
+  /** Sends `masterState` to the keeper. Settles once the message has been written. */
   saveState(): Promise<void>;
   fail(failure: OperatorError): void;
 }

@@ -29,7 +29,7 @@ export function runMaster(resolveSettings: ResolveSettings): void {
   new Master(resolveSettings).greet();
 }
 
-/** A master's life, from its first word with the keeper to its exit. */
+/** The master process: handles the keeper's messages, starts the `Router`, and exits. */
 class Master {
   private readonly output = new StandardStreams();
   private readonly handles = new Map<SocketName, BareHandle>();
@@ -65,7 +65,7 @@ class Master {
       case "bound":
         return this.onBound(message);
       case "reload":
-        // The outcome is logged, and a signal has nobody to answer.
+        // The outcome is logged. A reload that a signal asked for has no caller to report to.
         return void this.router?.reload().catch(() => {});
       case "upgrade":
         return void this.router?.upgrades.begin().catch(() => {});
@@ -129,11 +129,13 @@ class Master {
     for (const warning of report.warnings) router.log.warn(warning);
     await router.start();
     this.ready = true;
-    // The keeper hears first, so that a signal sent on seeing the line finds a router that drains.
+    // Tell the keeper before logging "ready", so that a stop signal sent on seeing that line gets a graceful drain.
     send({ type: "ready", outcome: router.upgrades.outcome }, undefined, () => router.logReady());
   }
 
-  /** A master that replaces a dead one of its own release goes by what that one had read. */
+  /**
+   * Gets the settings. A master that replaces a dead one of the same release reuses its settings, and reads no files.
+   */
   private async read(
     inherited: MasterState | null,
     isUpgrade: boolean,
@@ -155,7 +157,7 @@ class Master {
     if (this.ready) void this.exit(1);
   }
 
-  /** Workers exit by themselves when the keeper lets go of them, unless they are frozen. */
+  /** Workers exit when the keeper closes its pipes. This also kills any that are frozen. */
   private async halt(): Promise<void> {
     if (this.router) await within(HALT_MS + REAP_MS, this.router.haltWorkers());
     await this.exit(0);

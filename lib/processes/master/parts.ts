@@ -6,12 +6,12 @@ import type { Bus } from "../../registry/bus/bus.js";
 import type { Table } from "../../registry/table.js";
 import type { Workers } from "./workers/workers.js";
 
-/** What a master's duties have to work with. */
+/** The parts of a master that its tasks share. */
 export interface MasterParts {
   /** Asked for each time, since a reload may change them. */
   settings(): Settings;
   masterState: MasterState;
-  /** Settles once the inheritance, as it now stands, is on its way to the keeper. */
+  /** Sends `masterState` to the keeper. Settles once the message has been written. */
   saveState(): Promise<void>;
   table: Table;
   workers: Workers;
@@ -20,7 +20,7 @@ export interface MasterParts {
   occurrences: Occurrences;
 }
 
-/** Something that one master at a time does. It is made before the table is loaded. */
+/** Background work that only the master in charge runs. It is constructed before the table is loaded. */
 export interface MasterTask {
   /** The table is loaded, and no worker has started. */
   start(): void;

@@ -28,13 +28,13 @@ export class Ports {
   private readonly servers = new Map<StatusPortName, Server | TlsServer>();
   private hasYielded = false;
 
-  /** @param isHeld Workers are not to listen until `startAccepting`, so that connections are refused. */
+  /** @param isHeld Workers do not listen until `startAccepting`, so connections are refused. */
   constructor(
     private readonly host: PortsHost,
     private isHeld: boolean,
   ) {}
 
-  /** Those that the router is to have, and has not. */
+  /** The configured ports that are not bound yet. */
   get unbound(): PortName[] {
     const { listeners } = this.host;
     const bound: PortName[] = [...this.proxy.keys(), ...this.servers.keys()];

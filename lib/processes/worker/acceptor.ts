@@ -11,8 +11,8 @@ export interface AcceptorHost {
 }
 
 /**
- * Decides when this worker accepts. The kernel favours one worker of a shared listener, so one that is well above
- * the others steps back. It still glances at the listeners now and then, in case the others are not keeping up.
+ * Decides when this worker accepts. The kernel favours one worker of a shared listener, so a worker that is well above
+ * the others pauses. It still accepts briefly now and then, in case the others are not keeping up.
  */
 export class Acceptor {
   isFull = false;
@@ -57,7 +57,7 @@ export class Acceptor {
   review(): void {
     const wasFull = this.isFull;
     this.isFull = this.shedder.isFull;
-    // While another worker has room, nobody need be closed.
+    // Idle connections are shed only if no other worker has room.
     if (this.isFull && this.ceiling === Infinity && this.listeners.length > 0) {
       this.shedder.makeRoomForClient();
       this.isFull = this.shedder.isFull;

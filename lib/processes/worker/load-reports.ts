@@ -5,14 +5,14 @@ import type { RouteTable } from "../../routing/route-table.js";
 import { clock } from "../../base/clock.js";
 
 /**
- * A limit must not refuse a request on account of another that is long over. So for limits, workers tell each other only
- * of waits that have lasted this long, and tell at once when one of those ends.
+ * For limits, workers report only waits that have lasted this long, and report at once when one ends. Otherwise a
+ * request could be refused because of another that has already finished.
  */
 const LONG_MS = 50;
-/** Before an address, in a report: the figure is of such waits. */
+/** Prefix of an address in a report, which marks a count of such long waits. */
 const LONG = "long ";
 
-/** Tells which backends' loads have changed since they were last told of. */
+/** Tracks which backends' loads have changed since the last report. */
 export class LoadReports {
   /** A backend is added when it is picked, and stays until it has been reported idle. */
   readonly backends = new Set<Backend>();

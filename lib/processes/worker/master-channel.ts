@@ -5,7 +5,7 @@ import { logLine, type LogLevel } from "../../base/output.js";
 const MAX_UNSENT_LOG = 4 * 1024 * 1024;
 const THROTTLE_MS = 10_000;
 
-/** A worker's way to its master, and what it does with its logs when the master is gone. */
+/** A worker's IPC channel to its master. Once the master is gone, log lines go to standard output. */
 export class MasterChannel {
   private unsentLog = 0;
   private readonly throttled = new Map<string, { quietUntil: number; skipped: number }>();
@@ -34,7 +34,7 @@ export class MasterChannel {
     this.send({ type: "access-log", lines }, () => (this.unsentLog -= lines.length));
   }
 
-  /** Logs a message, but the same one only every few seconds. One limit does not hide another. */
+  /** Logs a message at most once every few seconds. Messages about different limits are throttled separately. */
   logThrottled(level: LogLevel, message: string, fields: Record<string, string | number>): void {
     const time = performance.now();
     const key = "limit" in fields ? `${message} ${fields.limit}` : message;

@@ -1,4 +1,4 @@
-// The requests in flight. They all have deadlines, so nothing more is kept to find them.
+// The requests in flight. They are found through their deadlines, so no separate list is kept.
 import { Exchange } from "../../proxy/exchange.js";
 import type { Failure } from "../../proxy/failures.js";
 import type { Proxy } from "../../proxy/proxy.js";

@@ -14,7 +14,7 @@ const SPARE_SHARE = 1 / 32;
 export class Shedder {
   private readonly budget: number;
   private readonly spare: number;
-  /** After a search that fell short, another at once would find no more. */
+  /** After a search that closed too few, wait: another right away would find no more. */
   private readonly cooldownUntil = { clients: 0, links: 0 };
 
   constructor(
@@ -30,7 +30,7 @@ export class Shedder {
     return this.clients.clientCount > 0 && (this.excessClients >= 0 || this.excessLinks >= 0);
   }
 
-  /** Each client must be sure of a descriptor for its backend. */
+  /** Clients may use half the budget, so that each has a descriptor left for its backend. */
   private get excessClients(): number {
     return this.clients.clientCount - this.budget / 2;
   }

@@ -3,7 +3,10 @@ import type { TunnelCounters } from "../../observe/tunnel-counters.js";
 import type { Endpoint } from "../../routing/backend.js";
 import type { Route } from "../../routing/route.js";
 
-/** Until they hear of each other's choices, all workers fill the same gap. So these do not wait for the next report. */
+/**
+ * Handshakes are reported early, since all workers pick the same least-loaded endpoint until they see each other's
+ * counts.
+ */
 const EARLY_REPORT_MS = 20;
 
 interface EndpointLoad {

@@ -41,7 +41,7 @@ const DRAIN_POLL_MS = 20;
 /** After an upgrade, a worker may wait an hour for its last connection. */
 const QUICK_DRAIN_POLLS = 100;
 
-/** Carries traffic by its own copy of the table, and asks nobody anything during a request. */
+/** Proxies traffic with its own copy of the route table. Serving a request needs no message to another process. */
 export class Worker implements Proxy {
   settings: ProxySettings;
   readonly transport: Transport;
@@ -104,7 +104,7 @@ export class Worker implements Proxy {
     });
   }
 
-  /** What can fail comes first. */
+  /** The steps that can throw come first, so that a failure leaves the old settings in place. */
   private configure({ proxy, tls, backendTls, accessLog, tunnels }: WorkerSetup): void {
     if (tls) {
       this.transport.setServerTls(tls, offeredProtocols(proxy));
@@ -126,7 +126,7 @@ export class Worker implements Proxy {
   private reconfigure(setup: WorkerSetup): void {
     try {
       this.configure(setup);
-      // They may have been trusted under authorities that no longer count.
+      // Pooled connections may have been verified against CAs that have now been removed.
       this.upstreams.retireAll();
     } catch (error) {
       this.logs.master.send({ type: "not-reconfigured", message: messageOf(error) });
@@ -191,7 +191,7 @@ export class Worker implements Proxy {
     }
   }
 
-  /** What arrives before this worker is healthy has been running all along, as far as anyone knows. */
+  /** Endpoints that arrive before this worker is healthy are treated as long-running, and get no slow start. */
   private changeTable(changes: TableChange[]): void {
     const arrivedAt = this.isHealthy ? clock.now : -Infinity;
     for (const change of changes) {
@@ -200,7 +200,7 @@ export class Worker implements Proxy {
     }
   }
 
-  /** No question may cost a worker its connections. */
+  /** Answers `explain`. An exception in a dry run must not crash the worker. */
   private answer(id: number, question: DryRunRequest): void {
     try {
       this.logs.master.send({ type: "dry-run-result", id, result: dryRun(this, question) });
@@ -209,7 +209,7 @@ export class Worker implements Proxy {
     }
   }
 
-  /** With no master, nobody will raise this worker's share again, or end a tail. */
+  /** With no master, nothing would raise this worker's share of connections or end a tail, so both are reset. */
   onMasterGone(): void {
     this.feed.setTails([]);
     this.limiter.standAlone();

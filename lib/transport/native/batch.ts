@@ -33,7 +33,7 @@ export const enum Command {
 
 export const enum Layout {
   Record = 4,
-  /** The low bits of a link's id are its slot; the rest tell one tenant of the slot from the next. */
+  /** The low bits of a link's id are its slot. The rest distinguish successive links in that slot. */
   SlotMask = (1 << 21) - 1,
   /** Byte counts travel as a quotient and a remainder of this. */
   CountBase = 1 << 30,
@@ -66,7 +66,7 @@ export function readTunnelSummary(arena: Buffer, start: number, end: number): Tu
   };
 }
 
-/** Commands wait here, in shared memory, until the batch ends. Asking for a write therefore crosses into nothing. */
+/** Queues commands in shared memory until the batch ends, so that a write needs no call into the addon. */
 export class CommandQueue {
   /** The addon reads sockets into the first part, and bytes to write are gathered in the rest. */
   readonly arena = Buffer.allocUnsafeSlow(Layout.ArenaSize);

@@ -8,7 +8,10 @@ export const LONG_READ = 16 * 1024;
 const BYTES_A_TURN = 1024 * 1024;
 const HANDSHAKE_SLICE_MS = 1;
 
-/** libuv reads up to 2 MB from each socket in a turn. Once a turn has had its fill, each gets one read. */
+/**
+ * libuv reads up to 2 MB from each socket in a turn of the loop. Once a turn's budget is spent, each socket gets one
+ * read.
+ */
 export class ReadBudget {
   private spent = 0;
   private readonly resumers: (() => void)[] = [];

@@ -7,7 +7,7 @@ import { HandshakeQueue } from "./fairness.js";
 import { socketBeneath } from "./internals.js";
 import { refusalOf } from "./openssl-errors.js";
 
-/** The front's own deadline covers the handshake. */
+/** The client connection's own deadline covers the handshake, so Node's timeout is set out of reach. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Runs the server's side of TLS handshakes on sockets that are already connected. */

@@ -20,7 +20,7 @@ const SERVING: EndpointState = Object.freeze({
   rests_until: null,
 });
 
-/** For the next master. It is part of the bequest's format. */
+/** Passed to the next master in an upgrade, so its field names must not change. */
 export interface SavedEndpointStates {
   failing: Map<string, EndpointFailure>;
   recovered: Map<string, EndpointFailure>;
@@ -30,12 +30,12 @@ export interface SavedEndpointStates {
 
 /** What the workers have lately seen of each endpoint, by its address. */
 export class EndpointStates {
-  /** Those that have not answered since. */
+  /** Endpoints with no good answer since their latest failure. */
   private readonly failing = new Latest<EndpointFailure>(MAX_REMEMBERED);
   private readonly recovered = new Latest<EndpointFailure>(MAX_REMEMBERED);
   /** Those that fail their health checks, whatever requests say of them. */
   private readonly down = new Map<string, EndpointState>();
-  /** Why the last master had them down. The health checks say which still are. */
+  /** The previous master's reasons for marking addresses down, reused for those that are still down. */
   private formerlyDown = new Map<string, EndpointState>();
   private readonly hangs = new HangDetector();
   private readonly restsByWorker = new Map<number, Map<string, number>>();
@@ -106,7 +106,7 @@ export class EndpointStates {
     return { failing, recovered, down, slowResources: hangs.slowResources };
   }
 
-  /** What has been heard here is newer, and stays. */
+  /** Merges in the previous master's states. States recorded by this master are newer, and win. */
   restore({ failing, recovered, down, slowResources }: SavedEndpointStates): void {
     const isNew = (address: string): boolean => !this.failing.has(address) && !this.recovered.has(address);
     for (const [address, failure] of failing) if (isNew(address)) this.failing.set(address, failure);

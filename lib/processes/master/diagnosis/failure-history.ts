@@ -6,7 +6,7 @@ const MAX_PER_GROUP = 500;
 /** Room is made for many at once, since that takes a walk over every group. */
 const KEPT_AFTER_TRIM = 4500;
 
-/** The latest failures. The route and cause that has the most gives up its oldest first. */
+/** The latest failures. When it is full, the largest group of one route and cause loses its oldest entries first. */
 export class FailureHistory {
   /** The group that has gone longest without a failure first. */
   private readonly groups = new Map<string, RequestEvent[]>();

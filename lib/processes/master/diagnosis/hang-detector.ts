@@ -9,19 +9,23 @@ const MIN_CLIENTS = 3;
 const MIN_SILENCE_MS = 3000;
 /** How long a client that left, or a slow answer, counts. */
 const MEMORY_MS = 300_000;
-/** A long poll's client leaves at about the time at which its answer is due. */
+/**
+ * A wait must exceed the resource's slowest recent answer by this factor, since long polls give up at about that time.
+ */
 const SLOW_ANSWER_MARGIN = 1.5;
 const MAX_ENDPOINTS = 20_000;
 const MAX_RESOURCES = 2000;
 
-/** The clients that have left an endpoint since it last answered. */
+/** The requests that clients have abandoned at an endpoint since it last answered. */
 interface AbandonStreak {
   clients: number;
   longestMs: number;
   began: number;
   firstLeft: number;
   lastLeft: number;
-  /** One asked for a page, or came after another had left. Else they may be long polls that were closed together. */
+  /**
+   * One request was for a page, or began after another was abandoned. Otherwise they may be long polls closed together.
+   */
   isConfirmed: boolean;
 }
 
@@ -29,7 +33,7 @@ export type SlowResources = Map<string, { ms: number; time: number }>;
 
 /** Finds the endpoints that take requests and answer none, though no timeout of the router's has passed. */
 export class HangDetector {
-  /** The longest that each has lately taken to answer. A wait like it is ordinary there. */
+  /** Each resource's slowest recent answer. A similar wait there is not a sign of a hang. */
   readonly slowResources: SlowResources = new Latest(MAX_RESOURCES);
   private readonly answeredAt = new Latest<number>(MAX_ENDPOINTS);
   private readonly streaks = new Latest<AbandonStreak>(MAX_ENDPOINTS);
@@ -50,7 +54,7 @@ export class HangDetector {
     }
   }
 
-  /** Returns the endpoint's trouble, if this shows it to hang. */
+  /** Returns a failure to record for the endpoint, if this request shows that it hangs. */
   onAbandoned({ address, resource, ms, time, isPage }: AbandonedWait): EndpointFailure | null {
     const began = time - ms;
     if ((this.answeredAt.get(address) ?? -Infinity) >= began) return null;

@@ -14,7 +14,7 @@ export interface RequestDiagnosticsHost {
   order(tails: TailOrder[]): void;
 }
 
-/** What workers tell of single requests: the failures of late, what they say of endpoints, and the live tails. */
+/** Collects what workers report about single requests: recent failures, endpoint states and live tails. */
 export class RequestDiagnostics {
   readonly endpoints: EndpointStates;
   private readonly history = new FailureHistory();
@@ -39,7 +39,7 @@ export class RequestDiagnostics {
     for (const event of failures) this.history.add(event);
   }
 
-  /** Returns what ends it. */
+  /** Starts a tail, and returns a function that ends it. */
   tail(filter: RequestFilter, take: (batch: TailBatch) => void): () => void {
     if (this.tails.size >= MAX_TAILS)
       throw new OperatorError(`${MAX_TAILS} tails are running already\nEnd one of them.`);

@@ -15,7 +15,7 @@ export async function serveTail(
 ): Promise<void> {
   if (reader.destroyed) return;
   const { uri, route, requestId, errors } = given;
-  // Every worker is about to run it on every request.
+  // Validate the filter here, since every worker will run it on every request.
   if (![uri, route, requestId].every((part) => part === undefined || typeof part === "string")) {
     throw new UsageError("this is not a filter of router2g's");
   }

@@ -25,7 +25,7 @@ export class InFlightRequests {
   }
 
   async count(route: string, address: string): Promise<RequestCount> {
-    // An old worker's answer to one master can reach the next.
+    // The id includes the pid, since an old worker's answer to one master can reach the next.
     const id = `${process.pid} ${++this.asked}`;
     const awaited = new Set(this.known);
     const answered = latch();

@@ -9,7 +9,7 @@ export interface WorkerWebSockets {
 
 /** Counts WebSockets over all workers, with the handshakes under way, and tells each worker of the others'. */
 export class WebSocketCounts {
-  /** They hear when a route and an address gain their first WebSocket, and when they lose their last. */
+  /** Called when an endpoint gains its first WebSocket, and when it loses its last. */
   readonly listeners: ((key: string, hasAny: boolean) => void)[] = [];
   private readonly byEndpoint = new Map<string, Map<number, WorkerWebSockets>>();
 

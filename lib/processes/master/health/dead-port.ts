@@ -3,7 +3,7 @@ import { codeOf } from "../../../base/errors.js";
 import { connectTo } from "../../../transport/portable/addresses.js";
 import { sourcesFor } from "../../../proxy/upstream/sources.js";
 
-/** A refusal takes one round trip. A command waits no longer for it, and silence counts as no answer either way. */
+/** A refused connection shows within one round trip. A timeout proves nothing, and is not reported. */
 const TIMEOUT_MS = 100;
 const DEAD = new Set(["ECONNREFUSED", "ENOENT", "EHOSTUNREACH", "ENETUNREACH", "EACCES"]);
 
@@ -16,7 +16,7 @@ export async function deadPortError(ips: readonly string[], port: number, source
 async function connectError(ip: string, port: number, source: string | undefined): Promise<string> {
   const socket = connectTo(ip, port, source).on("error", () => {});
   const timeout = new AbortController();
-  // A refusal that came while the master was busy is read before the time counts as up.
+  // Time out only after the event loop has polled, in case the reply came while the master was busy.
   const timer = setTimeout(() => setImmediate(() => timeout.abort()), TIMEOUT_MS);
   try {
     await once(socket, "connect", { signal: timeout.signal });

@@ -16,18 +16,18 @@ const LARGEST_HEAD = 64 * 1024;
 
 export interface CheckOptions {
   endpoint: EndpointSpec;
-  /** Where its host is, best first. */
+  /** The IP addresses of its host, in order of preference. */
   ips: readonly string[];
   sourceAddresses: string[];
   tls: TlsDialler;
-  /** Null only connects. */
+  /** The GET request to send. If null, the check only connects. */
   get: { host: string; path: string } | null;
   timeout: number;
 }
 
 export type CheckResult = { is: "pass" } | { is: "fail" | "unknown"; cause: string };
 
-/** All that one check has opened. */
+/** The sockets that one check has opened. */
 class CheckSockets {
   areClosed = false;
   private readonly open: Socket[] = [];
@@ -42,11 +42,11 @@ class CheckSockets {
   }
 }
 
-/** Asks an endpoint once how it is, on a connection of its own. Never rejects. */
+/** Runs one health check, on a new connection. Never rejects. */
 export async function probe(options: CheckOptions): Promise<CheckResult> {
   const sockets = new CheckSockets();
   let timer: NodeJS.Timeout | undefined;
-  // An answer that came while the master was busy is read before the time counts as up.
+  // Time out only after the event loop has polled, in case the reply came while the master was busy.
   const overdue = new Promise<CheckResult>((resolve) => {
     timer = setTimeout(() => setImmediate(resolve, { is: "fail", cause: "timeout" }), options.timeout);
   });
@@ -71,7 +71,7 @@ async function ask(options: CheckOptions, sockets: CheckSockets): Promise<CheckR
   return status >= 200 && status < 400 ? { is: "pass" } : { is: "fail", cause: `status ${status}` };
 }
 
-/** Tries each address in turn. One that is silent has its share of the time. */
+/** Connects to each address in turn, giving each an equal share of the timeout. */
 async function reach(options: CheckOptions, sockets: CheckSockets): Promise<Socket> {
   const { endpoint, ips, sourceAddresses, tls, timeout } = options;
   let failure: unknown;

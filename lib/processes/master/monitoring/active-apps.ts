@@ -1,7 +1,7 @@
 import { deflateSync } from "node:zlib";
 import type { Counts } from "../../../observe/counters.js";
 
-/** Of the ids in one message, which then fits a server's default limit however badly it compresses. */
+/** The most bytes of app ids in one message. It fits a server's default limit even if it does not compress. */
 const MAX_BYTES = 512 * 1024;
 
 /** The apps that were served since the bus was last told. */

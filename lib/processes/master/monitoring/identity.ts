@@ -3,7 +3,7 @@ import type { Settings } from "../../../config/router-settings.js";
 import type { Listeners } from "../../ipc/control-messages.js";
 import { formatAddress } from "../../../routing/changes.js";
 
-/** Where a collector finds the status server, and what lets it in if the operator allows that to be told. */
+/** The status server's address for a collector, with the credentials if the settings allow announcing them. */
 export function statusAccess(
   { status, proxy }: Settings,
   listeners: Listeners,

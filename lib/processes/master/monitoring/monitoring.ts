@@ -38,7 +38,7 @@ export interface SavedCounts {
   totals: SavedTotals;
 }
 
-/** What the platform's monitors are told: `/metrics`, and `/varz` with its relatives on the bus. */
+/** Produces `/metrics`, `/varz`, and the component messages on the bus. */
 export class Monitoring {
   private readonly startedAt = performance.now();
   private readonly startTime = rubyTime(new Date());
@@ -74,7 +74,7 @@ export class Monitoring {
 
   publishActiveApps(): void {
     const { bus } = this.host;
-    // What a server refuses for its size would be refused for ever.
+    // Drop a message that a connected bus refuses: it is too large, and a retry would fail too.
     if (bus) this.activeApps?.flush((body) => bus.publish("router.active_apps", body) || bus.state === "connected");
   }
 

@@ -1,8 +1,8 @@
 import { NO_ROUTE, OTHER_ROUTES, RouteSeries } from "./route-series.js";
 
-/** How many dropped series are remembered, for each place. */
+/** How many dropped series are remembered for each slot. */
 const DROPPED_PER_SLOT = 4;
-/** With more places than this, the search for gone routes takes a hundredth of the master's time at most. */
+/** With more slots than this, the search for removed routes is limited to a hundredth of the master's time. */
 const FEW_SLOTS = 1000;
 const COOLDOWN_FACTOR = 100;
 
@@ -17,17 +17,16 @@ interface SeriesSlot {
 
 export interface SavedSeries {
   series: RouteSeries[];
-  /** These two are absent from a release that freed no places. */
+  /** A master of an earlier release may not send these two. */
   unscraped?: RouteSeries[];
   dropped?: RouteSeries[];
 }
 
 /**
- * Decides which routes have series of their own. When all places are taken, a route that is gone gives up its own.
- *
- * Each request raises exactly one series in Prometheus's eyes. What a scrape has shown under a route's name is never moved
- * to `(other)`, where `rate()` would count it again, and what no scrape has shown is, so that it is not lost. A route that
- * comes back goes on from its last scraped values: from zero, it could pass them unnoticed between two scrapes.
+ * Decides which routes have their own series in `/metrics`. When all slots are taken, a removed route loses its slot.
+ * Prometheus must count each request once. So counts that were scraped under a route's name never move to `(other)`,
+ * where `rate()` would count them again, while unscraped counts do. A route that returns continues from its last
+ * scraped values, since a reset to zero could go unnoticed between two scrapes.
  */
 export class SeriesTable {
   readonly unrouted = new RouteSeries(NO_ROUTE);
@@ -43,7 +42,7 @@ export class SeriesTable {
     private readonly isInUse: (route: string) => boolean,
   ) {}
 
-  /** Finds places for a report's routes. Call it before `countedUnder`, since it may take a place from one of them. */
+  /** Gives slots to a report's routes. Call it before `countedUnder`, since it may also free a slot. */
   admit(routes: string[]): void {
     const countedIn = ++this.reports;
     const newcomers = new Set<string>();
@@ -127,7 +126,7 @@ export class SeriesTable {
     return slot;
   }
 
-  /** The one that has gone longest without a request comes last. */
+  /** The routes that hold a slot and are no longer in use, with the longest idle last. */
   private findGone(): string[] {
     const began = performance.now();
     if (began < this.nextSearchAt || this.maxRoutes() === 0) return [];

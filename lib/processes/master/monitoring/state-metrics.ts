@@ -1,4 +1,4 @@
-// The part of `/metrics` that tells how the router stands, as opposed to what it has served.
+// The part of `/metrics` that describes the router's state. Traffic is in `traffic-metrics.ts`.
 import type { Validity } from "../../../certificates/dates.js";
 import type { Settings } from "../../../config/router-settings.js";
 import { counter, type Family, gauge, type Sample } from "../../../observe/exposition.js";

@@ -20,19 +20,19 @@ import { type SavedSeries, SeriesTable } from "./series-table.js";
 const SUMS = ["requests", "failures", "retries", "bytesIn", "bytesOut", "closes"] as const;
 type TrafficSums = Record<(typeof SUMS)[number], number>;
 
-/** All the sums, for the next master. It is part of the bequest's format. */
+/** Passed to the next master in an upgrade, so its field names must not change. */
 export interface SavedTraffic extends SavedSeries {
   router: Durations;
   handshakes: number[];
   occurrences: OccurrenceCounts;
-  /** Absent from a release that freed no places, whose series hold it all. */
+  /** A master of an earlier release may not send it. It is then summed from `series`. */
   sums?: TrafficSums;
 }
 
 /** What workers have reported to this master, as `/metrics` shows it. */
 export class TrafficMetrics {
   readonly occurrences = new Occurrences();
-  /** Over all routes, those that have lost their series too. An app's own 5xx is among these failures. */
+  /** Totals over all routes, including those whose series were dropped. An app's own 5xx counts as a failure here. */
   readonly sums: TrafficSums = { requests: 0, failures: 0, retries: 0, bytesIn: 0, bytesOut: 0, closes: 0 };
   private readonly series: SeriesTable;
   private readonly router = new Durations();
@@ -106,7 +106,7 @@ export class TrafficMetrics {
     return sum;
   }
 
-  /** For a scrape, and nothing else: what it returns is taken to have been seen. */
+  /** Call it only for a scrape: it marks the current counts as scraped. */
   families(): Family[] {
     const open = this.openByLabel();
     const routed = this.series.scrape();

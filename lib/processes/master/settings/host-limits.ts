@@ -1,4 +1,4 @@
-// Limits of the machine that do no harm at start, and do under load.
+// Warns at start about system limits that would otherwise show only under load.
 import { readFileSync } from "node:fs";
 import { fileLimit } from "../../../observe/file-limit.js";
 
@@ -24,7 +24,10 @@ function somaxconn(): number {
   }
 }
 
-/** The default backlog asks for all that the kernel gives, so only one that `isGiven` is missed when it is capped. */
+/**
+ * The default backlog is meant to be capped by the kernel, so a cap is reported only if it is low or the backlog
+ * `isGiven`.
+ */
 export function limitWarnings({ files, somaxconn }: HostLimits, backlog: number, isGiven: boolean): string[] {
   const warnings: string[] = [];
   if (files < MIN_FILES) {

@@ -14,9 +14,9 @@ interface ReloaderHost {
   saveState(): Promise<void>;
 }
 
-/** Moves a running router to what its files now say: all of it that needs no restart, or nothing. */
+/** Reloads the settings. It applies every change that needs no restart, or none if any fails. */
 export class Reloader {
-  /** What the workers have been asked to run by, until they have all agreed to. */
+  /** The settings that have been sent to the workers, until all have accepted them. */
   pending: RereadSettings | null = null;
   private latest: Promise<unknown> = Promise.resolve();
   private waiting: Promise<ReloadReport> | null = null;
@@ -29,12 +29,12 @@ export class Reloader {
     private readonly log: ReturnType<typeof createLog>,
   ) {}
 
-  /** Settles when those that have been asked for so far have ended. */
+  /** Settles when every reload requested so far has ended. */
   get idle(): Promise<unknown> {
     return this.latest;
   }
 
-  /** One runs at a time. All who ask meanwhile share the next, which reads the files after they asked. */
+  /** One reload runs at a time. Requests that arrive meanwhile share one later reload, which reads the files again. */
   reload(): Promise<ReloadReport> {
     if (this.waiting) return this.waiting;
     this.waiting = this.latest.then(() => {

@@ -14,10 +14,10 @@ import { rotateTickets } from "./tickets.js";
 /** Reads the flags, variables and files. `running` is null at the first start. Throws `OperatorError`. */
 export type ResolveSettings = (running: Settings | null) => Loaded | Promise<Loaded>;
 
-/** The part of an inheritance that comes of reading the files. */
+/** The part of `MasterState` that comes from the settings files. */
 export type RereadSettings = Pick<MasterState, "release" | "settings" | "asked" | "emptyFiles" | "tls" | "tickets">;
 
-/** What a running router would move to, by what its files now say. It changes nothing. Throws `OperatorError`. */
+/** Reads the settings again and returns the result, without applying it. Throws `OperatorError`. */
 export async function reread(
   current: MasterState,
   resolveSettings: ResolveSettings,
@@ -25,7 +25,7 @@ export async function reread(
 ): Promise<{ next: RereadSettings; report: ReloadReport }> {
   const loaded = await resolveSettings(current.settings);
   const { settings: wanted, given, emptyFiles, warnings } = loaded;
-  // Monitors have learnt it from the bus.
+  // Keep a generated password, since it has been announced to monitors on the bus.
   if (loaded.hasRandomPassword) wanted.status.password = current.settings.status.password ?? wanted.status.password;
   const emptied = emptyFiles.find((file) => !current.emptyFiles.includes(file));
   if (emptied) {
@@ -43,7 +43,7 @@ export async function reread(
   const tls = await loadTls(settings, warnings, given, current.tls);
   await checkSourceAddresses(settings.proxy.sourceAddresses);
   if (settings.accessLog.to === "file") checkAccessLog(settings.accessLog.file);
-  // A resumed session is not asked for its certificate again, so none may outlive the rule that admitted it.
+  // A resumed session is not asked for its certificate again, so new client-certificate rules need new ticket keys.
   const isSameRule = isDeepStrictEqual(tls.server?.clientAuth, current.tls.server?.clientAuth);
   const tickets = isSameRule ? current.tickets : rotateTickets([], Date.now());
   return {

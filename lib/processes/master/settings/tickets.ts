@@ -10,7 +10,7 @@ export function rotateTickets(keys: string[], now: number): Tickets {
   return { keys: [randomBytes(48).toString("base64"), ...keys].slice(0, KEYS_KEPT), rotatedAt: now };
 }
 
-/** Keeps to the schedule that the inherited tickets began, which may have been under another master. */
+/** Rotates the TLS ticket keys. The schedule carries over from the previous master. */
 export class TicketRotation {
   private timer?: NodeJS.Timeout;
 

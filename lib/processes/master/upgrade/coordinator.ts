@@ -24,10 +24,10 @@ export interface UpgradeCoordinatorHost extends MasterParts {
   stopTasks(): Promise<void>;
 }
 
-/** A master's part in upgrades: in the one that brings it, and in the one that replaces it. `docs/architecture.md` has the steps. */
+/** A master's side of two upgrades: the one that starts it, and the one that replaces it. */
 export class UpgradeCoordinator {
   readonly oldWorkers: OldWorkers;
-  /** Null in a master that no upgrade brought. */
+  /** Null unless an upgrade started this master. */
   readonly relay: TableRelay | null;
   /** Set once this master has yielded. */
   former: FormerMaster | null = null;
@@ -44,7 +44,7 @@ export class UpgradeCoordinator {
       new TableRelay(keeper, host.workers, host.table.registry.routes, keeper.upgrade.predecessor.pid);
   }
 
-  /** Runs what would change the settings or the ports behind the next master's back, if and when no upgrade is under way. */
+  /** Runs `action` once no upgrade is under way, since the next master would miss a change of settings or ports. */
   async unlessUpgrading<Result>(action: () => Promise<Result>): Promise<Result> {
     while (this.attempt) await this.attempt.opened;
     return action();
@@ -73,7 +73,7 @@ export class UpgradeCoordinator {
     this.attempt = null;
   }
 
-  /** Leaves everything but its workers to the next master, for good. Settles when the last of them has exited. */
+  /** Hands everything except its workers to the next master. Settles when the last of those workers has exited. */
   async yield(): Promise<void> {
     const { workers, table, bus, monitoring, masterState } = this.host;
     await this.host.stopTasks();
@@ -99,7 +99,10 @@ export class UpgradeCoordinator {
     former.report();
   }
 
-  /** For a new master whose workers have started. Until it has asked the keeper, the old one can go on as it was. */
+  /**
+   * Called in a new master once its workers have started. Up to this call, the upgrade can fail with no effect on the
+   * old master.
+   */
   async takeOver(): Promise<void> {
     const { keeper } = this;
     const { bus, table, workers, monitoring, masterState, log } = this.host;
@@ -120,7 +123,7 @@ export class UpgradeCoordinator {
     await table.takeOver();
   }
 
-  /** This master's half of what the command is told. */
+  /** The new master's part of the `upgrade` command's report. The old master adds the counts of tunnels. */
   get outcome(): UpgradeReport | undefined {
     if (!this.keeper.upgrade) return undefined;
     const { predecessor, report } = this.keeper.upgrade;

@@ -5,7 +5,7 @@ import type { KeeperLink } from "../keeper-link.js";
 import type { Workers } from "../workers/workers.js";
 import { decodePeerMessage, encodePeerMessage } from "./peer-messages.js";
 
-/** What is left to a master that has yielded: to stand between its workers and the master in charge. */
+/** A master that has been replaced. It only relays messages between its workers and the master in charge. */
 export class FormerMaster {
   /** The workers that have yet to say what became of their tunnels. */
   private readonly awaited: Set<number>;
@@ -15,7 +15,10 @@ export class FormerMaster {
     refusal: null,
   };
   private phase: "yielded" | "superseded" | "reported" = "yielded";
-  /** The master whose table the workers have. After a master's death they have missed changes, and take no more. */
+  /**
+   * The pid of the master whose table the workers follow. If a master dies they have missed changes, and are sent no
+   * more.
+   */
   private tableSource = process.pid;
 
   constructor(
@@ -30,7 +33,7 @@ export class FormerMaster {
     workers.broadcast({ type: "recount" });
   }
 
-  /** For each later master, which starts out knowing of no tunnel. */
+  /** Called each time a later master becomes ready. It knows of no tunnels yet, so the workers report theirs again. */
   onSuperseded(): void {
     this.workers.broadcast({ type: "recount" });
     if (this.phase === "yielded") this.phase = "superseded";
@@ -42,7 +45,7 @@ export class FormerMaster {
     sum.moved += moved;
     for (const why of Object.keys(stayed) as StayReason[]) sum.stayed[why] += stayed[why];
     sum.refusal ??= refusal;
-    // The report that follows is of what stayed, and the command's next `status` should show that.
+    // Wait for the worker's next report, so that a `status` after the upgrade shows only the tunnels that stayed.
     void this.workers.sync().then(() => this.settle(pid));
   }
 
@@ -55,7 +58,7 @@ export class FormerMaster {
     this.workers.broadcast(tableMessage(news.changes));
   }
 
-  /** Tells the keeper what is known by now, unless it has been told. */
+  /** Sends the keeper the handover's counts so far. Only the first call does anything. */
   report(): void {
     if (this.phase === "reported") return;
     this.phase = "reported";

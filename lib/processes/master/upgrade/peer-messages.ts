@@ -1,4 +1,4 @@
-// What masters tell each other. They may be of different releases, so each kind of letter has a version.
+// Messages between masters. The two may be of different releases, so each kind of message has a version.
 import { deserialize, serialize } from "node:v8";
 import type { SavedDashboard } from "../../../observe/dashboard/dashboard.js";
 import type { MasterState, PeerMessage } from "../../ipc/keeper-messages.js";
@@ -10,7 +10,7 @@ import type { SavedEndpointStates } from "../diagnosis/endpoint-state.js";
 import type { SavedCounts } from "../monitoring/monitoring.js";
 
 interface PeerMessageBodies {
-  /** From a master that yields, to the next. */
+  /** The state that a master hands to the next in an upgrade. This key is the message's name on the wire. */
   bequest: {
     inheritance: MasterState;
     counts: SavedCounts;
@@ -28,7 +28,7 @@ interface PeerMessageBodies {
   table: { after: number; changes: TableChange[] };
 }
 
-/** Raise one when a field of its letter goes, or changes its meaning. */
+/** Raise a version when a field of that message is removed or changes its meaning. */
 const VERSIONS: Record<keyof PeerMessageBodies, number> = { bequest: 1, report: 1, order: 1, table: 1 };
 
 export function encodePeerMessage<Kind extends keyof PeerMessageBodies>(
@@ -48,7 +48,7 @@ export function decodePeerMessage<Kind extends keyof PeerMessageBodies>(
   try {
     return deserialize(Buffer.from(peerMessage.slice(heading.length), "base64")) as PeerMessageBodies[Kind];
   } catch {
-    // A later Node wrote it.
+    // A later version of Node serialised it.
     return null;
   }
 }

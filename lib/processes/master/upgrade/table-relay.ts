@@ -8,9 +8,12 @@ import { encodePeerMessage } from "./peer-messages.js";
 
 /** Keeps the old workers' tables current, for the requests there that wait for an endpoint or try another. */
 export class TableRelay {
-  /** The former masters that are still running. */
+  /** The pids of the former masters that are still running. */
   private readonly readers = new Set<number>();
-  /** Null once it has been sent. Until this master has the whole table, its changes could undo the last one's. */
+  /**
+   * Changes held back until this master has the whole table, since they could undo the previous master's. Null once
+   * sent.
+   */
   private backlog: TableChange[][] | null = [];
   private isStopped = false;
 

@@ -15,11 +15,11 @@ export class SharedLimits implements MasterTask {
     workers.reportListeners.push((pid, report) => {
       if (report === null) for (const scope of SCOPES) this.relay(pid, scope, this.open[scope].forget(pid), []);
     });
-    // A new worker holds nothing yet, so all is elsewhere.
+    // A new worker has used nothing yet, so it is sent the totals of all workers.
     workers.initialMessages.push(() => SCOPES.map((scope) => this.news(NaN, scope, undefined, [])));
   }
 
-  /** Its workers go on sharing until they exit. */
+  /** Nothing to stop: a replaced master's workers share limits until they exit. */
   stop(): void {}
 
   private relay(from: number, scope: Scope, changed: string[], spent: Figures): void {

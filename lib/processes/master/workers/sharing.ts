@@ -13,7 +13,7 @@ export interface AcceptShare {
 
 const LEAD_FACTOR = 1.1;
 const LEAD_CONNECTIONS = 32;
-/** Ceilings move in steps, so that a connection more or less is not news. */
+/** Ceilings move in steps, so that one connection more or less causes no message. */
 const STEP = 8;
 
 /** Each worker's share of new connections: none may get far ahead of the least loaded one that can take them. */

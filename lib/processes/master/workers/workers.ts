@@ -30,7 +30,7 @@ const RECONFIGURE_MS = 10_000;
 /** How far a worker may fall behind, beyond one whole table, before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
 const SILENCE_CHECK_MS = 500;
-/** A worker with nothing to say reports once a second, and one that is loading says nothing at all. */
+/** The least silence that counts as a hang. An idle worker reports once a second, and a loading one not at all. */
 const SHORTEST_HANG_MS = { running: 2000, loading: 30_000 };
 /** Deaths of one worker before the router has ever been ready, after which the start has failed. */
 const TRIES_AT_START = 3;
@@ -71,12 +71,12 @@ export class Workers {
     order: (tails) => this.broadcast({ type: "tails", tails }),
   });
   deaths = 0;
-  /** Each hears every report, and null after a worker's last. */
+  /** Called with every report, and with null after a worker's last. */
   readonly reportListeners: ((pid: number, report: WorkerReport | null) => void)[] = [];
-  /** Each gives what a new worker is to be told, after the table. */
+  /** Each returns messages to send to a new worker, after the table. */
   readonly initialMessages: (() => Iterable<ToWorker>)[] = [];
   onLimitUsage: (pid: number, usage: LimitUsage) => void = () => {};
-  /** Each hears every broadcast. */
+  /** Called with every broadcast. */
   readonly broadcastListeners: ((message: ToWorker) => void)[] = [];
   private phase: "starting" | "running" | "draining" = "starting";
   private readonly all = new Set<WorkerProcess>();
@@ -194,7 +194,10 @@ export class Workers {
     return answer;
   }
 
-  /** Sends every worker the host's setup again. Returns why one would not have it, and those that have not answered. */
+  /**
+   * Sends every worker the current setup. Returns a worker's reason for rejecting it, if any, and the pids that did not
+   * answer.
+   */
   async reconfigure(): Promise<{ refusal: string | null; silent: number[] }> {
     const workers = [...this.all].filter((worker) => worker.hasSetup);
     const awaited = new Set(workers);

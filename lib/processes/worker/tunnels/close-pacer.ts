@@ -2,7 +2,7 @@ import { endpointKey } from "../../ipc/tunnel-orders.js";
 import type { TunnelKind, TunnelCounters } from "../../../observe/tunnel-counters.js";
 import type { CloseOrder, Tunnels } from "../../../transport/tunnels.js";
 
-/** So few make no storm, and close at once. */
+/** Up to this many WebSockets are closed at once, since so few cause no rush of reconnections. */
 const UNPACED_CLOSES = 5;
 /** How long past its end a plan waits for handshakes that were under way. */
 const LATECOMERS_MS = 60_000;
@@ -11,11 +11,15 @@ const UNLIMITED = 2 ** 31 - 1;
 
 export interface ClosePlan {
   reason: CloseOrder["reason"];
-  /** Whose WebSockets, if not everybody's. */
+  /** The endpoint whose WebSockets are closed. If absent, all are. */
   at?: { route: string; address: string };
-  /** How many, if not all. Sticky ones would only come back, so they are then left alone. */
+  /**
+   * How many to close. If absent, all are. With a quota, sticky ones are left open, since they would only come back.
+   */
   quota?: number;
-  /** Its first closes are past. While tunnels move between workers, each worker may hold a mere handful of many. */
+  /**
+   * An earlier master began it, so nothing is closed at once: during a handover, a worker may hold only a few of many.
+   */
   isResumed?: boolean;
   startsAt: number;
   endsAt: number;
@@ -23,9 +27,9 @@ export interface ClosePlan {
 
 class PlanProgress {
   closed = 0;
-  /** As of the last look. */
+  /** How many were still open at the last tick. */
   left = 0;
-  /** Closes that are due, and the share of the next. */
+  /** Closes that are due, including a fraction of the next. */
   private credit: number;
   private lookedAt: number;
 
@@ -62,7 +66,7 @@ export class ClosePacer {
     private readonly counters: TunnelCounters,
   ) {}
 
-  /** It replaces the plan for the same endpoint. Of two for everybody, the one that ends sooner holds. */
+  /** Replaces any plan for the same endpoint. Of two plans for all endpoints, the one that ends sooner wins. */
   add(plan: ClosePlan, now: number): void {
     const progress = new PlanProgress(plan);
     if (plan.at) this.byEndpoint.set(keyOf(plan.at), progress);

@@ -17,7 +17,7 @@ export interface HandoverReceiverHost {
 
 /** A new worker's side of the handover. */
 export class HandoverReceiver {
-  /** Offers that it has promised to take. */
+  /** Offers that are staged and await the sender's commit. */
   stagedOffers = 0;
   private readonly server: Server;
   private readonly name: string;
@@ -82,7 +82,7 @@ export class HandoverReceiver {
     return staged === tunnels.length ? null : "the new worker is at its file limit, or cannot read the records";
   }
 
-  /** It waits for as long as the giver lives, since only the giver knows whether it has let go. */
+  /** There is no timeout here, since only the sender knows whether it has released the tunnels. */
   private async awaitCommit(wire: JsonLines, ticket: number, { tunnels }: Offer): Promise<boolean> {
     this.stagedOffers++;
     void wire.send({ staged: tunnels.length });

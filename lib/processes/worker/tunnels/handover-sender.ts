@@ -6,7 +6,7 @@ import type { TunnelGroup } from "../../../observe/tunnel-counters.js";
 import type { MovedLabel, TunnelMover } from "../../../transport/tunnels.js";
 import { type ReceiverSocket, type Greeting, HANDOVER, inboxName, listReceivers, JsonLines } from "./handover.js";
 
-/** Their descriptors fit one message. */
+/** The most tunnels whose descriptors fit in one message. */
 const MAX_PER_OFFER = 100;
 /** The longest that tunnels stand still for a worker that does not answer. */
 const ANSWER_MS = 3000;
@@ -22,7 +22,7 @@ interface Receiver {
   ticket: number;
 }
 
-/** An old worker's side of the handover. A tunnel is let go only once a new worker has promised to take it. */
+/** An old worker's side of the handover. It releases a tunnel only after a new worker has staged it. */
 export class HandoverSender {
   moved = 0;
   /** Why the last try left some behind. */
@@ -66,13 +66,15 @@ export class HandoverSender {
     this.isSending = false;
   }
 
-  /** The doors of a dead generation may be left over, even from before a reboot. */
+  /**
+   * Connects to the newest generation that answers. Sockets of dead ones may be left over, even from before a reboot.
+   */
   private async findReceivers(): Promise<Receiver[]> {
     const targets = listReceivers(this.setup.directory).filter(({ generation }) => generation > this.setup.generation);
     const found = (await Promise.all(targets.map((target) => this.connectTo(target).catch(() => [])))).flat();
     const newest = Math.max(...found.map(({ target }) => target.generation));
     for (const { target, wire } of found) if (target.generation < newest) wire.socket.destroy();
-    // Otherwise every old worker would begin with the same one.
+    // Shuffled, or every old worker would start with the same receiver.
     return found.filter(({ target }) => target.generation === newest).sort(() => Math.random() - 0.5);
   }
 

@@ -7,7 +7,7 @@ import type { TunnelGroup } from "../../../observe/tunnel-counters.js";
 
 export const HANDOVER = { format: "router2g-handover", version: 1 };
 
-/** The taker's first line. It names every version that it reads. */
+/** The receiver's first line. It lists every version that it can read. */
 export interface Greeting {
   format: string;
   versions: number[];
@@ -23,7 +23,7 @@ export interface Offer {
 
 export type OfferReply = { staged: number } | { refusal: string };
 
-/** The giver has let go of what was staged. Until this comes, the taker must not touch it. */
+/** The sender has released the staged tunnels. The receiver must not touch them before this arrives. */
 export interface Commit {
   commit: true;
 }
@@ -52,7 +52,7 @@ export function removeReceiver(directory: string, name: string): void {
   try {
     for (const file of [name, inboxName(name)]) rmSync(join(directory, file), { force: true });
   } catch {
-    // Whoever tries it is refused, and goes on to the next.
+    // A leftover socket is harmless: a sender's connection is refused, and it tries the next.
   }
 }
 

@@ -12,7 +12,10 @@ import { HandoverSender } from "./handover-sender.js";
 import { ClosePacer } from "./close-pacer.js";
 import { HandoverReceiver } from "./handover-receiver.js";
 
-/** Before the report. A tunnel that its TLS holds back at one moment may be free at the next. */
+/**
+ * Handover attempts before the result is reported. A tunnel whose TLS state cannot move now may be movable a moment
+ * later.
+ */
 const FIRST_TRIES = 3;
 const LATER_TRIES_EVERY_MS = 500;
 /** The keeper times a drain, and a worker may hear of its start this much later. */
@@ -74,7 +77,7 @@ export class TunnelManager {
     this.pacer.add({ reason, at, quota, isResumed: order.isResumed, startsAt: now, endsAt: now + order.over }, now);
   }
 
-  /** Closes every WebSocket within the drain's time, beginning after `graceMs` milliseconds. */
+  /** Closes every WebSocket within the drain timeout, starting after `graceMs`. */
   drain(graceMs: number, timeout?: number): void {
     this.isDraining = true;
     this.receiver?.close();
