@@ -2,8 +2,10 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
 import { ControlClient } from "#lib/processes/ipc/control-client";
+import { callCommand } from "./command.js";
 import { temporaryDirectory } from "./files.js";
 import { Program, ROUTER2G, runCommand } from "./processes.js";
+import { withQuickStart } from "./quick-start.js";
 import { connect } from "./wire.js";
 
 const DEFAULT_FLAGS = { "--bind": "127.0.0.1", "--port": "0", "--status-port": "0" };
@@ -40,6 +42,7 @@ export class Daemon extends Program {
     wrapper = [],
     allAddresses,
     program = ROUTER2G,
+    env,
     ...spawnOptions
   } = {}) {
     const directory = temporaryDirectory();
@@ -53,7 +56,7 @@ export class Daemon extends Program {
     );
     const flags = ["--config", configFile, "--state-dir", stateDir, ...defaults.flat(), ...args.map(String)];
     const [command, ...rest] = [...wrapper, process.execPath, program, "start", ...flags];
-    super(command, rest, spawnOptions);
+    super(command, rest, { ...spawnOptions, env: withQuickStart(env) });
     Object.assign(this, { directory, configFile, stateDir, certificate, control: new ControlClient(stateDir) });
   }
 
@@ -67,8 +70,13 @@ export class Daemon extends Program {
     return this;
   }
 
-  /** Runs a command against this daemon, as in `daemon.run("route", "add", uri, target)`. */
+  /** Runs a command against this daemon, in this process, as in `daemon.run("route", "add", uri, target)`. */
   run(...args) {
+    return callCommand([...args, "--state-dir", this.stateDir]);
+  }
+
+  /** As `run`, by the real program. */
+  runProgram(...args) {
     return runCommand(args, { env: { ROUTER2G_STATE_DIR: this.stateDir } });
   }
 

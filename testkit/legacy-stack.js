@@ -153,7 +153,7 @@ export function keepVisiting(node) {
   const runs = [];
   let isOn = true;
   const visits = (async () => {
-    for (; isOn; await sleep(5)) {
+    for (; isOn; await sleep(20)) {
       const answer = await node.visit();
       if (answer !== runs.at(-1)) runs.push(answer);
     }

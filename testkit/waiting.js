@@ -38,7 +38,7 @@ export async function eventually(probe, what, patience = PATIENCE) {
     if (result) return result;
     if (Date.now() - began > stretched(patience))
       throw new Error(`gave up waiting for ${typeof what === "function" ? what() : what}`);
-    await new Promise((resolve) => setTimeout(resolve, 10));
+    await new Promise((resolve) => setTimeout(resolve, Math.min(10 + (Date.now() - began) / 10, 50)));
   }
 }
 
