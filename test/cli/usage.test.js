@@ -2,17 +2,22 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { parseStartFlags } from "#lib/cli/parser";
 import { routeTable } from "#lib/cli/status";
 import { VERSION } from "#lib/version";
 import { makeCertificate, Program, ROOT, ROUTER2G, runCommand, temporaryDirectory } from "../../testkit/index.js";
+import { callCommand } from "../../testkit/command.js";
 
 const folder = temporaryDirectory();
-const run = (line) => runCommand(line.split(" ").filter(Boolean), { env: { ROUTER2G_STATE_DIR: folder } });
+process.env.ROUTER2G_STATE_DIR = folder;
+const wordsOf = (line) => line.split(" ").filter(Boolean);
+const run = (line) => callCommand(wordsOf(line));
+const runProgram = (line) => runCommand(wordsOf(line), { env: { ROUTER2G_STATE_DIR: folder } });
 
 t.test("help and version", async (t) => {
-  t.match(await run("--version"), { code: 0, stdout: `${VERSION}\n` });
+  t.match(await runProgram("--version"), { code: 0, stdout: `${VERSION}\n` });
   t.match(await run("--help"), { code: 0, stdout: /start[^]+demo[^]+status[^]+routes[^]+register[^]+stop/ });
-  t.match(await run("start --port 1 --help"), { code: 0, stdout: /--tls-cert/ });
+  t.match(await runProgram("start --port 1 --help"), { code: 0, stdout: /--tls-cert/ });
   t.match(await run("route add -h"), { code: 0, stdout: /route add <uri> <target>/ });
 });
 
@@ -25,12 +30,6 @@ t.test("wrong usage gets status 2, the cause and the mend", async (t) => {
     "route add a.test 3000": /"3000" is not a target/,
     "status --jsno": /Did you mean --json\?/,
     "stop now": /a word too many/,
-    "start --status-pasword hunter2":
-      /^router2g: "--status-pasword" is not a flag of start\nDid you mean --status-password\?\n$/,
-    "start my.yml": /Did you mean --config my.yml\?/,
-    "start --port": /--port needs a value/,
-    "--workers none start": /--workers: "none"/,
-    "demo --port http": /--port: "http"/,
     "register a.test": /--port is missing/,
     "register a.test --port 0": /"0" is not a port/,
     "config cluster --append alternative_processes nginx": /Give --append alternative_processes router2g/,
@@ -38,8 +37,20 @@ t.test("wrong usage gets status 2, the cause and the mend", async (t) => {
     "agent --legacy-start a --legacy-stop b": /the agent has no bus/,
     "config check absent.yml": /no such file/,
   };
-  for (const [line, pattern] of Object.entries(cases)) {
-    const { code, stdout, stderr } = await run(line);
+  // A master reads these.
+  const starts = {
+    "start --status-pasword hunter2":
+      /^router2g: "--status-pasword" is not a flag of start\nDid you mean --status-password\?\n$/,
+    "--workers none start": /--workers: "none"/,
+    "demo --port http": /--port: "http"/,
+  };
+  t.throws(() => parseStartFlags(["start", "my.yml"], "start"), {
+    status: 2,
+    message: /Did you mean --config my.yml\?/,
+  });
+  t.throws(() => parseStartFlags(["start", "--port"], "start"), { status: 2, message: /--port needs a value/ });
+  for (const [line, pattern] of Object.entries({ ...cases, ...starts })) {
+    const { code, stdout, stderr } = await (line in starts ? runProgram : run)(line);
     t.same([code, stdout, stderr.split("\n").length], [2, "", 3], line);
     t.match(stderr, pattern);
   }

@@ -9,6 +9,7 @@ import { clientFrame, closedPort, eachTransport, eventually, HTTP1_FRONTS, KB, l
 import { makeCertificate, MB, noise, Payload, request, serverFrame, startApp, startBus } from "../../testkit/index.js";
 import { startDaemon, startRawBackend, summarize, temporaryDirectory } from "../../testkit/index.js";
 import { routesOf, untilAnswers } from "../../testkit/operator.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 const directory = temporaryDirectory();
 const openssl = (...args) => execFileSync("openssl", args, { stdio: "pipe", encoding: "utf8" });
@@ -217,11 +218,14 @@ async function testTakeover(t, daemon, protocol) {
 eachTransport(t, async (t, transport) => {
   const timeouts = { backend_idle: "2m", connect: "20s" };
 
+  const bus = await startBus(t);
+  const daemon = await startDaemon(t, {
+    transport,
+    settings: { timeouts, backend_tls: { ca: fileOf(AUTHORITIES) } },
+    args: ["--nats", bus.url],
+  });
+
   await t.test("a router with no certificate of its own", async (t) => {
-    const daemon = await startDaemon(t, {
-      transport,
-      settings: { timeouts, backend_tls: { ca: fileOf(AUTHORITIES) } },
-    });
     for (const protocol of PROTOCOLS) {
       await t.test(`${protocol}: good certificates`, (t) => testSuccesses(t, daemon, protocol));
       await t.test(`${protocol}: a port with another's name`, (t) => testTakeover(t, daemon, protocol));
@@ -237,7 +241,7 @@ eachTransport(t, async (t, transport) => {
   });
 
   await t.test("a router with a certificate, static routes and a bus", async (t) => {
-    const [bus, app, plain] = await Promise.all([startBus(t), startTlsApp(t, ALPHA, "alpha"), startApp(t)]);
+    const [app, plain] = await Promise.all([startTlsApp(t, ALPHA, "alpha"), startApp(t)]);
     const targets = [`https://${app.address}`];
     const routes = [
       { uri: "by-address.test", targets },
@@ -246,8 +250,7 @@ eachTransport(t, async (t, transport) => {
       { uri: "cleartext.test", targets: [plain.address], protocol: "http2" },
     ];
     const backendTls = { ca: fileOf(AUTHORITIES), cert: ROUTER.certFile, key: ROUTER.keyFile };
-    const settings = { timeouts, routes, backend_tls: backendTls };
-    const daemon = await startDaemon(t, { transport, settings, args: ["--nats", bus.url] });
+    await reloadWith(daemon, { transport, timeouts, routes, backend_tls: backendTls });
 
     for (const host of ["by-address.test", "named.test"]) t.equal((await post(daemon, host, "hi")).body, "hi");
     t.has(app.seen, [{ httpVersion: "1.1" }, { httpVersion: "2.0", sni: "alpha" }]);

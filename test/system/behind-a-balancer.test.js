@@ -1,22 +1,27 @@
 import { once } from "node:events";
-import { networkInterfaces } from "node:os";
 import { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import tls from "node:tls";
 import t from "tap";
 import { Http2Session } from "../../testkit/http2-client.js";
-import { eachTransport, formatHead, makeCertificate, request, startApp, startDaemon, Wire } from "../../testkit/index.js";
+import {
+  eachTransport,
+  formatHead,
+  makeCertificate,
+  request,
+  startApp,
+  startDaemon,
+  Wire,
+} from "../../testkit/index.js";
 import { within } from "../../testkit/index.js";
 import { BAD_HEADERS, GOOD_HEADERS } from "../../testkit/proxy-headers.js";
+import { filesOf, reloadWith } from "../../testkit/reloading.js";
 
 const BALANCER = "127.0.0.2";
 const PROXY = "127.0.0.3";
 const HSTS = "max-age=3600; includeSubDomains";
 const GET = formatHead("GET / HTTP/1.1", { Host: "app.test" });
 const [HEADER, CLIENT] = GOOD_HEADERS["1, IPv4"];
-const hasIpv6 = Object.values(networkInterfaces())
-  .flat()
-  .some(({ address }) => address === "::1");
 const certificate = makeCertificate();
 const secureContext = tls.createSecureContext({ ca: certificate.ca });
 
@@ -177,30 +182,14 @@ async function testStalls(t, daemon) {
   await Promise.all(checks);
 }
 
+const shared = { proxy_protocol: [`${BALANCER}/32`], trusted_proxies: [PROXY], routes: [`app.test=${app.address}`] };
+
 eachTransport(t, async (t, transport) => {
-  function start(t, settings, args) {
-    const shared = {
-      proxy_protocol: [`${BALANCER}/32`],
-      trusted_proxies: [PROXY],
-      routes: [`app.test=${app.address}`],
-    };
-    return startDaemon(t, { transport, certificate, args, settings: { ...shared, ...settings } });
-  }
+  const daemon = await startDaemon(t, { transport, certificate, settings: shared });
+  await t.test("the PROXY protocol", (t) => testProxyProtocol(t, daemon));
 
-  await t.test("the PROXY protocol", async (t) => testProxyProtocol(t, await start(t)));
-
-  await t.test("a balancer on IPv6", { skip: !hasIpv6 && "this machine has no ::1" }, async (t) => {
-    const daemon = await start(t, { proxy_protocol: ["::1/128"] }, ["--bind", "::1"]);
-    for (const [header, address] of [GOOD_HEADERS["2, IPv6"], GOOD_HEADERS["2, LOCAL"]]) {
-      const wire = await daemon.connect({ host: "::1" });
-      wire.write(header, GET);
-      t.equal((await wire.readMessage()).body, `${address ?? "::1"} http`);
-    }
-  });
-
-  const files = { port: 0, cert: certificate.certFile, key: certificate.keyFile };
-  const steering = { tls: { ...files, redirect: true, hsts: "1h", hsts_subdomains: true } };
-  const daemon = await start(t, { ...steering, timeouts: { request_head: "1s" } });
+  const steering = { port: 0, ...filesOf(certificate), redirect: true, hsts: "1h", hsts_subdomains: true };
+  await reloadWith(daemon, { ...shared, transport, tls: steering, timeouts: { request_head: "1s" } });
   await t.test("the redirect to HTTPS, and HSTS", (t) => testRedirect(t, daemon));
   await t.test("stalls end with the head timeout", (t) => testStalls(t, daemon));
 });

@@ -3,24 +3,31 @@ import { join } from "node:path";
 import t from "tap";
 import { findChromium, NO_CHROMIUM } from "../../scripts/chromium.js";
 import { fitsItsWindow, launch, watchFaults } from "../../testkit/browser.js";
-import { eachTransport, eventually, makeCertificate, spawnCommand, temporaryDirectory } from "../../testkit/index.js";
+import { eventually, makeCertificate, spawnCommand, temporaryDirectory } from "../../testkit/index.js";
 
 const HOST = "chat.localhost";
 const HOSTS = [HOST, "quotes.localhost", "demo.localhost"];
 const WEBSOCKETS = {
-  "by default, the WebSocket takes an HTTP/1.1 connection": [{}, "HTTP/1.1"],
-  "with http2_websockets, it is a stream of the page's connection": [{ http2_websockets: true }, "HTTP/2.0"],
+  "with http2_websockets, the WebSocket is a stream of the page's connection": [{ http2_websockets: true }, "HTTP/2.0"],
+  "by default, it takes an HTTP/1.1 connection": [{}, "HTTP/1.1"],
 };
 
-async function startDemo(t, certificate, settings) {
+async function startDemo(t, certificate) {
   const configFile = join(temporaryDirectory(), "router2g.json");
   const tls = { port: 0, cert: certificate.certFile, key: certificate.keyFile };
-  writeFileSync(configFile, JSON.stringify({ router2g: 1, workers: 1, tls, ...settings }));
+  const write = (settings) => writeFileSync(configFile, JSON.stringify({ router2g: 1, workers: 1, tls, ...settings }));
+  write({});
   const flags = ["--config", configFile, "--port", "0", "--status-port", "0"];
   const demo = spawnCommand(["demo", ...flags], { env: { TMPDIR: temporaryDirectory() } });
   t.teardown(() => demo.close());
   const { listeners } = await demo.waitForLog("ready");
-  return Object.assign(demo, { url: `https://${HOST}:${listeners.https.port}/` });
+  function reload(settings) {
+    const from = demo.logs.length;
+    write(settings);
+    demo.signal("SIGHUP");
+    return demo.waitForLog("reloaded", { from });
+  }
+  return Object.assign(demo, { reload, url: `https://${HOST}:${listeners.https.port}/` });
 }
 
 async function visit(context, { url }) {
@@ -52,36 +59,36 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
   const certificate = makeCertificate({ names: HOSTS });
   const browser = await launch(executablePath, [...HOSTS, "127.0.0.1"], certificate);
   t.teardown(() => browser.close());
-  const context = await browser.newContext();
+  const demo = await startDemo(t, certificate);
+  let context;
 
-  eachTransport(t, async (t, transport) => {
-    for (const [name, [settings, protocol]] of Object.entries(WEBSOCKETS)) {
-      await t.test(name, async (t) => {
-        const demo = await startDemo(t, certificate, { transport, ...settings });
-        const page = await visit(context, demo);
-        t.equal(await page.evaluate(() => performance.getEntriesByType("navigation")[0].nextHopProtocol), "h2");
-        const loaded = await demo.waitForLog({ msg: "request", target: "/" });
-        t.has(loaded, { status: 200, protocol: "HTTP/2.0" });
+  for (const [name, [settings, protocol]] of Object.entries(WEBSOCKETS)) {
+    await t.test(name, async (t) => {
+      await demo.reload(settings);
+      // A new context has new connections, which learn of the setting.
+      await context?.close();
+      context = await browser.newContext();
+      const from = demo.logs.length;
+      const page = await visit(context, demo);
+      t.equal(await page.evaluate(() => performance.getEntriesByType("navigation")[0].nextHopProtocol), "h2");
+      const loaded = await demo.waitForLog({ msg: "request", target: "/" }, { from });
+      t.has(loaded, { status: 200, protocol: "HTTP/2.0" });
 
-        await page.getByLabel("Message", { exact: true }).fill("héllo <b>there</b>");
-        await page.getByRole("button", { name: "Send" }).click();
-        t.equal(await page.locator("li.message p").textContent(), "héllo <b>there</b>", "the app sends it back");
+      await page.getByLabel("Message", { exact: true }).fill("héllo <b>there</b>");
+      await page.getByRole("button", { name: "Send" }).click();
+      t.equal(await page.locator("li.message p").textContent(), "héllo <b>there</b>", "the app sends it back");
 
-        await page.getByRole("button", { name: "Reconnect" }).click();
-        const tunnel = await demo.waitForLog("tunnel");
-        t.has(tunnel, { protocol, ended_by: "client", cause: "complete" });
-        t.match(tunnel.target, /^\/ws\?room=lobby&/);
-        t.equal(tunnel.client === loaded.client, protocol === "HTTP/2.0", "the client's port shows which connection");
-        await page.close();
-      });
-    }
-  });
-
-  let shared;
-  const sharedDemo = () => (shared ??= startDemo(t, certificate, {}));
+      await page.getByRole("button", { name: "Reconnect" }).click();
+      const tunnel = await demo.waitForLog("tunnel", { from });
+      t.has(tunnel, { protocol, ended_by: "client", cause: "complete" });
+      t.match(tunnel.target, /^\/ws\?room=lobby&/);
+      t.equal(tunnel.client === loaded.client, protocol === "HTTP/2.0", "the client's port shows which connection");
+      await page.close();
+    });
+  }
 
   t.test("a page that polls talks to one on a WebSocket, in a room of their own", async (t) => {
-    const { url } = await sharedDemo();
+    const { url } = demo;
     const pages = [await visit(context, { url: `${url}?room=tea` }), await visit(context, { url: `${url}?room=tea` })];
     await pages[0].getByLabel("Transport").selectOption("Long polling");
     await pages[0].waitForURL(/room=tea&by=polling/);
@@ -97,7 +104,6 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
   });
 
   t.test("from the front page, on a phone and by keyboard", async (t) => {
-    const demo = await sharedDemo();
     const front = demo.url.replace("chat", "demo");
     const page = await context.newPage();
     const faults = watchFaults(page);

@@ -13,8 +13,9 @@ import { SavedTable } from "#lib/processes/master/saved-table";
 import { Table } from "#lib/registry/table";
 import { recordingLog } from "../processes/master/recording-log.js";
 import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../../testkit/index.js";
-import { freeze, PATIENCE, request, runCommand, temporaryDirectory } from "../../testkit/index.js";
+import { freeze, PATIENCE, request, temporaryDirectory } from "../../testkit/index.js";
 import { routesOf } from "../../testkit/operator.js";
+import { callCommand } from "../../testkit/command.js";
 
 const ASKING_FOR_REPORTS = JSON.stringify({ protocol: CLUSTER_PROTOCOL, op: "report" });
 
@@ -60,7 +61,7 @@ async function startAgentBus(url, report) {
 
 t.test("a subject that is denied expires nothing, and is heard once it is granted", async (t) => {
   const { bus, reconfigure } = await startConfiguredBus(t, denying("other"));
-  const daemon = await startDaemon(t, { args: ["--nats", limitedUrl(bus), "--route-ttl", "4s"] });
+  const daemon = await startDaemon(t, { args: ["--nats", limitedUrl(bus), "--route-ttl", "2s"] });
   const heartbeats = setInterval(() => bus.publish("router.register", announcement("a.test")).catch(() => {}), 100);
   t.teardown(() => clearInterval(heartbeats));
   await untilRouted(daemon, "a.test");
@@ -150,7 +151,7 @@ t.test("an agent says why its answers do not go out", async (t) => {
 t.test("config cluster says why its requests do not go out", async (t) => {
   const denier = (await startConfiguredBus(t, denying(SUBJECT, "publish"))).bus;
   const narrow = (await startConfiguredBus(t, "max_payload: 32")).bus;
-  const ask = (url) => runCommand(["config", "cluster", "--nats", url]);
+  const ask = (url) => callCommand(["config", "cluster", "--nats", url]);
   t.match(await Promise.all([ask(limitedUrl(denier)), ask(narrow.url)]), [
     { code: 1, stderr: /denies this user router2g\.cluster/ },
     { code: 1, stderr: /^router2g: cannot ask the agents: .* max_payload of 32\nRaise max_payload/ },

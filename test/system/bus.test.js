@@ -1,8 +1,17 @@
 import t from "tap";
-import { eventually, request, startApp, startBus, startDaemon, within } from "../../testkit/index.js";
+import {
+  eventually,
+  request,
+  startApp,
+  startBus,
+  startConfiguredBus,
+  startDaemon,
+  within,
+} from "../../testkit/index.js";
 import { health, routesOf, untilAnswers } from "../../testkit/operator.js";
 
 const EXPIRED = "endpoints expired without a heartbeat";
+const BURST = 10_000;
 const app = await startApp(t);
 const announcement = (uri, fields) => ({ host: app.host, port: app.port, uris: [uri], ...fields });
 
@@ -57,7 +66,7 @@ t.test("on a working bus", async (t) => {
     await untilAnswers(daemon, "brief.test", 503);
   });
 
-  await t.test("a bad message is dropped whole, counted, and logged at a bounded rate", async (t) => {
+  await t.test("a bad message is dropped whole, counted, and logged", async (t) => {
     const routes = await routesOf(daemon);
     const bad = [
       ["{", /not JSON/],
@@ -73,11 +82,24 @@ t.test("on a working bus", async (t) => {
     for (let i = 0; i < 100; i++) await bus.publish("router.unregister", badPort);
     await eventually(async () => (await daemon.status()).bad_bus_messages === 107, "the count");
     t.strictSame(await routesOf(daemon), routes);
-    await daemon.stop();
+    await daemon.waitForLog(({ cause }) => /app holds/.test(cause));
     const lines = daemon.logs.filter(({ msg }) => msg === "dropped a bad bus message");
     bad.forEach(([, cause], index) => t.match(lines[index], { subject: "router.register", cause }));
-    t.ok(lines.length < 30, `${lines.length} lines`);
   });
+
+  await t.test("a burst of routes arrives whole, and is listed whole", async (t) => {
+    const total = Object.keys(await routesOf(daemon)).length + BURST;
+    const client = await bus.connect();
+    for (let i = 1; i <= BURST; i++) client.publish("router.register", JSON.stringify(announcement(`app-${i}.test`)));
+    await within(client.flush(), "the bus");
+    await untilAnswers(daemon, `app-${BURST}.test`, 200);
+    const { body } = await request(daemon.statusPort, { target: "/routes" });
+    t.equal(Object.keys(JSON.parse(body)).length, total);
+    t.equal(Object.keys(await routesOf(daemon)).length, total);
+  });
+
+  await daemon.stop();
+  t.ok(daemon.logs.filter(({ msg }) => msg === "dropped a bad bus message").length < 30, "few of the 107 were logged");
 });
 
 t.test("the bus may be down at start, and go down later; nothing expires meanwhile", async (t) => {
@@ -114,49 +136,34 @@ t.test("the bus may be down at start, and go down later; nothing expires meanwhi
   t.ok(expiry.time - back.time >= 1500, "the clock began again");
   await bus.publish("router.register", announcement("b.test"));
   await untilAnswers(daemon, "b.test", 200);
-});
 
-t.test("a master that was paused expires nothing whose heartbeats were waiting", async (t) => {
-  const bus = await startBus(t);
-  const daemon = await startDaemon(t, { args: ["--nats", bus.url, "--route-ttl", "2s"] });
-  const { master } = await daemon.status();
-  await bus.publish("router.register", { ...announcement(), uris: ["alive.test", "silent.test"] });
-  await untilAnswers(daemon, "alive.test", 200);
-  process.kill(master.pid, "SIGSTOP");
-  const pausedAt = performance.now();
-  await eventually(async () => {
-    await bus.publish("router.register", announcement("alive.test"));
-    return performance.now() - pausedAt > 2000;
-  }, "the TTL to pass");
-  process.kill(master.pid, "SIGCONT");
-  t.match(await daemon.waitForLog(EXPIRED), { endpoints: 1 });
+  await t.test("nor does a master that was paused expire those whose heartbeats were waiting", async (t) => {
+    await bus.publish("router.unregister", announcement("b.test"));
+    const { master } = await daemon.status();
+    await bus.publish("router.register", { ...announcement(), uris: ["alive.test", "silent.test"] });
+    await untilAnswers(daemon, "alive.test", 200);
+    const from = daemon.logs.length;
+    process.kill(master.pid, "SIGSTOP");
+    const pausedAt = performance.now();
+    await eventually(async () => {
+      await bus.publish("router.register", announcement("alive.test"));
+      return performance.now() - pausedAt > 2000;
+    }, "the TTL to pass");
+    process.kill(master.pid, "SIGCONT");
+    t.match(await daemon.waitForLog(EXPIRED, { from }), { endpoints: 1 });
+  });
 });
 
 t.test("credentials in the URL are used, and never shown", async (t) => {
-  const cases = [
-    [["--user", "ops", "--pass", "s3cr@t"], "ops:s3cr%40t", "connected"],
-    [["--auth", "s3cr-token"], "s3cr-token", "connected"],
-    [["--user", "ops", "--pass", "other"], "ops:s3cr", "disconnected"],
-  ];
-  for (const [args, credentials, state] of cases) {
-    const bus = await startBus(t, { args });
-    const daemon = await startDaemon(t, { args: ["--nats", bus.url.replace("//", `//${credentials}@`)] });
-    t.equal((await daemon.status()).bus, state);
-    if (state === "disconnected") await daemon.waitForLog({ cause: "AUTHORIZATION_VIOLATION" });
-    const { stdout, stderr, code } = await daemon.stop();
-    t.equal(code, 0);
-    t.notMatch(stdout + stderr, /s3cr/);
-  }
-});
-
-t.test("a burst of routes arrives whole, and is listed whole", async (t) => {
-  const bus = await startBus(t);
-  const daemon = await startDaemon(t, { args: ["--nats", bus.url] });
-  const client = await bus.connect();
-  for (let i = 0; i < 20_000; i++) client.publish("router.register", JSON.stringify(announcement(`app-${i}.test`)));
-  await within(client.flush(), "the bus");
-  await untilAnswers(daemon, "app-19999.test", 200);
-  const { body } = await request(daemon.statusPort, { target: "/routes" });
-  t.equal(Object.keys(JSON.parse(body)).length, 20_000);
-  t.equal(Object.keys(await routesOf(daemon)).length, 20_000);
+  const demanding = (password) => `authorization { user: ops, password: "${password}" }`;
+  const { bus, reconfigure } = await startConfiguredBus(t, demanding("other"));
+  const urls = ["s3cr-token", "ops:s3cr%40t"].map((credentials) => bus.url.replace("//", `//${credentials}@`));
+  const daemon = await startDaemon(t, { settings: { nats: urls } });
+  t.equal((await daemon.status()).bus, "disconnected");
+  await daemon.waitForLog({ cause: "AUTHORIZATION_VIOLATION" });
+  reconfigure(demanding("s3cr@t"));
+  await daemon.waitForLog("connected to the bus");
+  const { stdout, stderr, code } = await daemon.stop();
+  t.equal(code, 0);
+  t.notMatch(stdout + stderr, /s3cr/);
 });

@@ -18,6 +18,7 @@ import {
   within,
 } from "../../testkit/index.js";
 import { filesOf, reloadWith } from "../../testkit/reloading.js";
+import { GOOD_HEADERS } from "../../testkit/proxy-headers.js";
 
 const VERSIONS = ["TLSv1.2", "TLSv1.3"];
 const HEADER = "x-forwarded-client-cert";
@@ -123,6 +124,8 @@ eachTransport(t, async (t, transport) => {
     t.strictSame(await served({ "default.pem": SERVED.fallback.cert + SERVED.fallback.key }), ["exact", "fallback"]);
     const broken = { "ca.crt": "", "x.pem": stranger.key + SERVED.exact.cert };
     t.strictSame(await served(broken), ["exact", "fallback"], "a bad entry keeps its last good certificate");
+    // The master keeps the last good certificates, whatever the transport.
+    if (transport !== "portable") return;
     t.has(await daemon.run("upgrade"), { code: 0 });
     t.equal(await servedFor("www.shop.test"), "exact", "through an upgrade too");
   });
@@ -262,5 +265,12 @@ eachTransport(t, async (t, transport) => {
       }
     }
     t.has(six.listeners, { http: { address: "::1" }, https: { address: "::1" } });
+
+    await reloadWith(six, { transport, tls: { port: 0, ...filesOf(certificate) }, proxy_protocol: ["::1/128"] });
+    for (const [header, address] of [GOOD_HEADERS["2, IPv6"], GOOD_HEADERS["2, LOCAL"]]) {
+      const wire = await six.connect({ host: "::1" });
+      wire.write(header);
+      t.equal((await visit(wire)).received["x-forwarded-for"], address ?? "::1", "a balancer on IPv6");
+    }
   });
 });

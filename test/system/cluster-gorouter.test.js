@@ -6,6 +6,7 @@ import t from "tap";
 import { GorouterNode } from "../../testkit/gorouter-stand-in.js";
 import { eventually, spawnCommand, startApp, startBus } from "../../testkit/index.js";
 import { keepVisiting, publishApp } from "../../testkit/legacy-stack.js";
+import { callCommand } from "../../testkit/command.js";
 
 /** With the lag, a slow machine cannot make the agent miss the moment at which the stand-in binds. */
 const TIMES = { startDelay: 2000, lag: 1000, drainWait: 300, drainTimeout: 60_000 };
@@ -18,12 +19,13 @@ async function startNode(t, ...flags) {
   await publishApp(bus, "app.test", app);
   const node = await GorouterNode.start(t, bus, "a", TIMES);
   await node.startAgent("--config", "gorouter.yml", ...flags);
+  const words = (flag) => ["config", "cluster", "--nats", bus.url, flag, "alternative_processes", "router2g"];
   const move = (flag) => {
-    const command = spawnCommand(["config", "cluster", "--nats", bus.url, flag, "alternative_processes", "router2g"]);
+    const command = spawnCommand(words(flag));
     t.teardown(() => command.close());
     return command;
   };
-  return { node, move, moved: (flag) => move(flag).exited({ patience: 60_000 }) };
+  return { node, move, moved: (flag) => callCommand(words(flag)) };
 }
 
 async function openStream({ port }) {

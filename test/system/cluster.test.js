@@ -7,6 +7,7 @@ import { askEveryNode } from "#lib/cluster/ask";
 import { ControlClient, NotRunning } from "#lib/processes/ipc/control-client";
 import { eventually, isAlive, runCommand, spawnCommand, startApp, startBus } from "../../testkit/index.js";
 import { keepVisiting, Node, publishApp } from "../../testkit/legacy-stack.js";
+import { callCommand } from "../../testkit/command.js";
 
 const APPEND = ["--append", "alternative_processes", "router2g"];
 const REMOVE = ["--remove", "alternative_processes", "router2g"];
@@ -25,7 +26,7 @@ async function startPlatform(t, names) {
     t.teardown(() => command.close());
     return command;
   };
-  const cluster = (...args) => spawn(...args).exited({ patience: 60_000 });
+  const cluster = (...args) => callCommand(["config", "cluster", "--nats", bus.url, ...args]);
   const survey = async () => askEveryNode(await bus.connect());
   return { bus, app, nodes, spawn, cluster, survey };
 }
@@ -84,7 +85,7 @@ t.test("two nodes go from nginx to router2g and back under load, with no wrong a
 
   const withAgentsBus = await runCommand(["config", "cluster"], { env: { ROUTER2G_STATE_DIR: a.stateDir } });
   t.match(withAgentsBus, { code: 0, stdout: /\[\] \(revision 2\)\n\nNODE.*\na +legacy +healthy +2\nb +legacy/ });
-  const run = (command) => runCommand([command, "--state-dir", a.stateDir]);
+  const run = (command) => callCommand([command, "--state-dir", a.stateDir]);
   t.match(await run("status"), { code: 1, stderr: /the agent of a runs the legacy stack/ });
   t.match(await run("stop"), { code: 0 });
   t.match(await a.agent.exited(), { code: 0 });

@@ -15,6 +15,7 @@ import {
   temporaryDirectory,
 } from "../../testkit/index.js";
 import { reloadWith } from "../../testkit/reloading.js";
+import { callCommand } from "../../testkit/command.js";
 
 t.test("commands against a running router", async (t) => {
   const [one, two] = await Promise.all(["one", "two"].map((name) => startApp(t, { name })));
@@ -36,7 +37,7 @@ t.test("commands against a running router", async (t) => {
   });
 
   await t.test("route add, routes and route remove", async (t) => {
-    t.has(await daemon.run("route", "add", "http://App.test/api/", `http://${one.address}`), {
+    t.has(await daemon.runProgram("route", "add", "http://App.test/api/", `http://${one.address}`), {
       code: 0,
       stdout: `Added app.test/api -> ${one.address}\n`,
     });
@@ -45,7 +46,7 @@ t.test("commands against a running router", async (t) => {
     await daemon.addRoute("app.test/api", two);
 
     const served = await request(daemon.statusPort, { host: "localhost", target: "/routes" });
-    const listed = await json("routes");
+    const listed = JSON.parse((await daemon.runProgram("routes")).stdout);
     t.same(listed, JSON.parse(served.body));
     t.same(listed["app.test/api"].map(({ address }) => address).sort(), [one.address, two.address].sort());
 
@@ -53,7 +54,11 @@ t.test("commands against a running router", async (t) => {
     t.equal(String((await get("app.test", "/api")).body), "two");
     t.match(await daemon.run("route", "remove", "app.test/api"), { code: 0, stdout: two.address });
     t.equal((await get("app.test", "/api")).status, 404);
-    t.match(await daemon.run("route", "remove", "app.test/api"), { code: 1, stdout: /^$/, stderr: /app.test\/api/ });
+    t.match(await daemon.runProgram("route", "remove", "app.test/api"), {
+      code: 1,
+      stdout: /^$/,
+      stderr: /app.test\/api/,
+    });
   });
 
   await t.test("route add warns of a dead port, and tries no forbidden address", async (t) => {
@@ -88,12 +93,12 @@ t.test("commands against a running router", async (t) => {
   await t.test("the router's own file leads a command to it", async (t) => {
     const file = join(daemon.directory, "other.yml");
     writeFileSync(file, "state_dir: state\n");
-    t.equal((await runCommand(["status", "--config", file])).code, 0);
+    t.equal((await callCommand(["status", "--config", file])).code, 0);
   });
 
   await t.test("stop returns when every process has gone", async (t) => {
     const { master, workers } = await daemon.status();
-    t.has(await daemon.run("stop"), { code: 0, stderr: "" });
+    t.has(await daemon.runProgram("stop"), { code: 0, stderr: "" });
     t.same(
       [master, ...workers].filter(({ pid }) => isAlive(pid)),
       [],

@@ -99,15 +99,12 @@ t.test("a running router", async (t) => {
   });
 });
 
-t.test("a group can be let in", async (t) => {
+t.test("a group can be let in, and the state directory may lie deeper than a socket's path can reach", async (t) => {
   const gid = process.getuid() === 0 ? 4242 : process.getgid();
-  const { stateDir } = await startDaemon(t, { settings: { control_group: String(gid) } });
+  const stateDir = join(temporaryDirectory(), "a deep é".repeat(20));
+  const daemon = await startDaemon(t, { stateDir, settings: { control_group: String(gid) } });
   t.strictSame(permissions(stateDir), { mode: 0o710, gid });
   t.strictSame(permissions(join(stateDir, "control.sock")), { mode: 0o660, gid });
-});
-
-t.test("the state directory may lie deeper than a socket's path can reach", async (t) => {
-  const daemon = await startDaemon(t, { stateDir: join(temporaryDirectory(), "a deep é".repeat(20)) });
   t.equal((await daemon.status()).keeper.pid, daemon.pid);
   t.match(await daemon.run("stop"), { code: 0 });
 });

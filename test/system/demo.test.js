@@ -7,12 +7,12 @@ import {
   eventually,
   isAlive,
   request,
-  runCommand,
   spawnCommand,
   startBus,
   temporaryDirectory,
   within,
 } from "../../testkit/index.js";
+import { callCommand } from "../../testkit/command.js";
 
 async function startDemo(t, args = []) {
   const temporary = temporaryDirectory();
@@ -67,7 +67,7 @@ t.test("the demo", async (t) => {
 
   await t.test("prints a state directory that commands find it by", async (t) => {
     const [, stateDir] = /routes --state-dir (.*)/.exec(demo.stdout);
-    const { stdout } = await runCommand(["routes", "--state-dir", stateDir]);
+    const { stdout } = await callCommand(["routes", "--state-dir", stateDir]);
     t.equal(JSON.parse(stdout)["chat.localhost"].length, 2);
   });
 
@@ -105,7 +105,7 @@ t.test("the demo", async (t) => {
 t.test("a state directory that is given is kept, and the apps do not outlive a killed demo", async (t) => {
   const stateDir = temporaryDirectory();
   const demo = await startDemo(t, ["--port", "0", "--status-port", "0", "--state-dir", stateDir]);
-  t.equal((await runCommand(["status", "--state-dir", stateDir])).code, 0);
+  t.equal((await callCommand(["status", "--state-dir", stateDir])).code, 0);
   const processes = descendants(demo.pid);
   demo.signal("SIGKILL");
   await eventually(() => !processes.some(isAlive), "every process to end");
@@ -121,7 +121,7 @@ t.test("with --nats, the apps are registered over the bus for as long as they li
   const stateDir = temporaryDirectory();
   const demo = await startDemo(t, ["--port", "0", "--status-port", "0", "--state-dir", stateDir, "--nats", bus.url]);
   const counts = async () => {
-    const routes = JSON.parse((await runCommand(["routes", "--state-dir", stateDir])).stdout);
+    const routes = JSON.parse((await callCommand(["routes", "--state-dir", stateDir])).stdout);
     return ["chat.localhost", "quotes.localhost"].map((uri) => routes[uri]?.length).join();
   };
 

@@ -14,6 +14,7 @@ import {
 } from "../../testkit/index.js";
 import { parseMetrics } from "../../testkit/metrics.js";
 import { routesOf, untilAnswers } from "../../testkit/operator.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 /** Says how many WebSockets it has when it is signalled. */
 const APP = `
@@ -27,8 +28,8 @@ const APP = `
 const all = (count, value) => Array(count).fill(value);
 t.jobs = 3;
 
-async function startRouter(t, settings, transport) {
-  const daemon = await startDaemon(t, { transport, settings: { workers: 2, warmup: "0s", ...settings } });
+async function startRouter(t, settings) {
+  const daemon = await startDaemon(t, { settings });
   const announce = (command, uri, { host, port }, fields) =>
     daemon.control.call(command, { announcement: { uris: [uri], host, port, ...fields } });
   async function answerers(host, fields) {
@@ -47,7 +48,8 @@ async function startRouter(t, settings, transport) {
 eachTransport(t, async (t, transport) => {
   const bus = await startBus(t);
   let successors;
-  const daemon = await startRouter(t, { nats: bus.url, unregister_grace: "1s", drain_timeout: "1s" }, transport);
+  const settings = { transport, workers: 2, warmup: "0s", nats: bus.url, unregister_grace: "1s", drain_timeout: "1s" };
+  const daemon = await startRouter(t, settings);
   const [a, b] = await Promise.all(["a", "b"].map((name) => startCountingApp(t, { name })));
 
   await t.test("a drained endpoint gets nothing new, and its WebSockets close with 1012", async (t) => {
@@ -124,6 +126,38 @@ eachTransport(t, async (t, transport) => {
   });
 
   t.same(successors.closes, [], "the first drain left the next instance's WebSockets alone");
+
+  await t.test("marks and graces outlive an upgrade", async (t) => {
+    await reloadWith(daemon, { ...settings, unregister_grace: "3s" });
+    const app = await startCountingApp(t);
+    await daemon.addRoute("marked.test", app);
+    await daemon.control.call("drain", { uri: "marked.test", target: app });
+    const crowds = [];
+    for (const uri of ["graced.test", "later.test"]) {
+      await daemon.addRoute(uri, app);
+      crowds.push(await openCrowd(t, daemon, uri, 14));
+    }
+    await daemon.removeRoute("graced.test");
+    t.equal((await daemon.run("upgrade")).code, 0);
+    t.same(await daemon.answerers("marked.test"), [503], "a mark outlives an upgrade");
+    t.match(await daemon.run("drain", "later.test", app.address, "--json"), { code: 0, stdout: '"websockets": 14' });
+    for (const crowd of crowds) await crowd.closed(14);
+    t.same(
+      crowds.flatMap(({ closes }) => closes),
+      all(28, 1012),
+      "so does a grace; and a drain reaches older WebSockets",
+    );
+    if (transport === "portable") return;
+
+    await daemon.addRoute("orphaned.test", app);
+    const orphaned = await openCrowd(t, daemon, "orphaned.test", 14);
+    await daemon.removeRoute("orphaned.test");
+    // It returns once the keeper has been told of all that is pending.
+    await daemon.control.call("drain", { uri: "marked.test", target: app });
+    await daemon.killMaster();
+    await orphaned.closed(14);
+    t.same(orphaned.closes, all(14, 1012), "a grace outlives a master's death");
+  });
 });
 
 t.test("marks, and the rules of a route that was all drained, outlive workers and masters", async (t) => {
@@ -132,7 +166,14 @@ t.test("marks, and the rules of a route that was all drained, outlive workers an
     { uri: "app.test", targets: [a.address, b.address], host: "inside.test" },
     { uri: "alone.test", targets: [a.address], host: "alone.inside.test" },
   ];
-  const daemon = await startRouter(t, { routes, workers: 1, empty_route_time: "1m" });
+  const bus = await startBus(t);
+  const daemon = await startRouter(t, {
+    routes,
+    warmup: "0s",
+    nats: bus.url,
+    empty_route_time: "1m",
+    unregister_grace: "never",
+  });
   for (const uri of ["app.test", "alone.test"]) await daemon.control.call("drain", { uri, target: a });
   t.same(await daemon.answerers("alone.test"), [503], "as a route that has lost its last endpoint");
 
@@ -151,61 +192,30 @@ t.test("marks, and the rules of a route that was all drained, outlive workers an
   });
   t.match(await daemon.run("drain", "app.test", a.address, "--over", "soon"), { code: 2, stderr: /--over/ });
   t.match(await daemon.run("rebalance", "nowhere.test"), { code: 1, stderr: /no route nowhere.test/ });
-});
 
-eachTransport(t, async (t, transport) => {
-  const daemon = await startRouter(t, { unregister_grace: "4s", drain_timeout: "1s" }, transport);
-  const app = await startCountingApp(t);
-  await daemon.addRoute("marked.test", app);
-  await daemon.control.call("drain", { uri: "marked.test", target: app });
-  const crowds = [];
-  for (const uri of ["graced.test", "later.test"]) {
-    await daemon.addRoute(uri, app);
-    crowds.push(await openCrowd(t, daemon, uri, 14));
-  }
-  await daemon.removeRoute("graced.test");
-  t.equal((await daemon.run("upgrade")).code, 0);
-  t.same(await daemon.answerers("marked.test"), [503], "a mark outlives an upgrade");
-  t.match(await daemon.run("drain", "later.test", app.address, "--json"), { code: 0, stdout: '"websockets": 14' });
-  for (const crowd of crowds) await crowd.closed(14);
-  t.same(
-    crowds.flatMap(({ closes }) => closes),
-    all(28, 1012),
-    "so does a grace; and a drain reaches older WebSockets",
+  await t.test(
+    "with no grace to end, only register's own unregister drains, and before it signals its app",
+    async (t) => {
+      const app = await startCountingApp(t);
+      await daemon.announce("register", "kept.test", app);
+      const kept = await openCrowd(t, daemon, "kept.test", 4);
+      await daemon.announce("unregister", "kept.test", app);
+
+      const ways = { "control.test": ["--state-dir", daemon.stateDir], "bus.test": ["--nats", bus.url] };
+      const retire = async ([uri, flags]) => {
+        const command = ["--port", await freePort(), "--drain-timeout", "6s", "--", process.execPath, "-e", APP];
+        const program = spawnCommand(["register", uri, ...flags, ...command]);
+        t.teardown(() => program.close());
+        await eventually(async () => (await routesOf(daemon))[uri], uri);
+        await daemon.status();
+        const crowd = await openCrowd(t, daemon, uri, 4);
+        program.signal("SIGTERM");
+        t.match(await program.exited(), { code: 0, stdout: "signalled with 0" }, uri);
+        await crowd.closed(4);
+        t.same(crowd.closes, all(4, 1012));
+      };
+      await Promise.all(Object.entries(ways).map(retire));
+      t.same(kept.closes, []);
+    },
   );
-  if (transport === "portable") return;
-
-  await daemon.addRoute("orphaned.test", app);
-  const orphaned = await openCrowd(t, daemon, "orphaned.test", 14);
-  await daemon.removeRoute("orphaned.test");
-  // It returns once the keeper has been told of all that is pending.
-  await daemon.control.call("drain", { uri: "marked.test", target: app });
-  await daemon.killMaster();
-  await orphaned.closed(14);
-  t.same(orphaned.closes, all(14, 1012), "a grace outlives a master's death");
-});
-
-t.test("with no grace to end, only register's own unregister drains, and before it signals its app", async (t) => {
-  const bus = await startBus(t);
-  const daemon = await startRouter(t, { nats: bus.url, unregister_grace: "never" });
-  const app = await startCountingApp(t);
-  await daemon.announce("register", "kept.test", app);
-  const kept = await openCrowd(t, daemon, "kept.test", 4);
-  await daemon.announce("unregister", "kept.test", app);
-
-  const ways = { "control.test": ["--state-dir", daemon.stateDir], "bus.test": ["--nats", bus.url] };
-  const retire = async ([uri, flags]) => {
-    const command = ["--port", await freePort(), "--drain-timeout", "6s", "--", process.execPath, "-e", APP];
-    const program = spawnCommand(["register", uri, ...flags, ...command]);
-    t.teardown(() => program.close());
-    await eventually(async () => (await routesOf(daemon))[uri], uri);
-    await daemon.status();
-    const crowd = await openCrowd(t, daemon, uri, 4);
-    program.signal("SIGTERM");
-    t.match(await program.exited(), { code: 0, stdout: "signalled with 0" }, uri);
-    await crowd.closed(4);
-    t.same(crowd.closes, all(4, 1012));
-  };
-  await Promise.all(Object.entries(ways).map(retire));
-  t.same(kept.closes, []);
 });

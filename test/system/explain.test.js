@@ -96,7 +96,7 @@ t.test("it names the rule that stops a request, or that would stop another clien
 });
 
 t.test("a miss has its near misses, and the route that has gone", async (t) => {
-  const { stdout, code } = await daemon.run("explain", "https://shpo.test/x");
+  const { stdout, code } = await daemon.runProgram("explain", "https://shpo.test/x");
   t.equal(code, 0);
   t.match(stdout, /Result +refused with 404, unknown_route[^]*NEAR MISS.*\nshop.test +its host differs by one/);
   await daemon.addRoute("left.test", app);

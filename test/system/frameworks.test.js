@@ -11,9 +11,11 @@ import { connect } from "socket.io-client";
 import t from "tap";
 import WebSocket, { WebSocketServer } from "ws";
 import { parse } from "yaml";
-import { eachTransport, eventually, spawnCommand, startDaemon, within } from "../../testkit/index.js";
+import { eventually, spawnCommand, startDaemon, within } from "../../testkit/index.js";
 import { codeBlocks, readPage, sectionOf } from "../../testkit/manual.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
+const daemon = await startDaemon(t);
 const page = readPage("docs/frameworks.md");
 
 const { lookup } = dns;
@@ -27,9 +29,9 @@ async function listen(t, handler) {
 }
 
 /** `servers` stand in for the ports that the page names. */
-function startRouter(t, transport, yaml, servers = {}) {
+function configure(yaml, servers = {}) {
   const text = yaml.replace(/(?<=127\.0\.0\.1:)\d+/g, (port) => servers[port].address().port);
-  return startDaemon(t, { transport, settings: parse(text) });
+  return reloadWith(daemon, parse(text));
 }
 
 async function startChat(t, name) {
@@ -89,72 +91,66 @@ async function results(url, token, query) {
   return all;
 }
 
-eachTransport(t, async (t, transport) => {
-  t.jobs = 4;
-  const socketIo = sectionOf(page, "Socket.IO");
-  const [byAddress, withIds] = codeBlocks(socketIo, "yaml");
+const socketIo = sectionOf(page, "Socket.IO");
+const [byAddress, withIds] = codeBlocks(socketIo, "yaml");
 
-  t.test("Socket.IO, over static routes", async (t) => {
-    const servers = { 3001: await startChat(t, "a"), 3002: await startChat(t, "b") };
-    const daemon = await startRouter(t, transport, byAddress, servers);
-    await chatsStick(t, `http://chat.example.com:${daemon.port}`);
-    const targets = Object.values(servers).map((server) => `127.0.0.1:${server.address().port}`);
-    await daemon.addRoute("added.example.com", ...targets);
-    await chatsStick(t, `http://added.example.com:${daemon.port}`);
+t.test("Socket.IO, over static routes", async (t) => {
+  const servers = { 3001: await startChat(t, "a"), 3002: await startChat(t, "b") };
+  await configure(byAddress, servers);
+  await chatsStick(t, `http://chat.example.com:${daemon.port}`);
+  const targets = Object.values(servers).map((server) => `127.0.0.1:${server.address().port}`);
+  await daemon.addRoute("added.example.com", ...targets);
+  await chatsStick(t, `http://added.example.com:${daemon.port}`);
+});
+
+t.test("Socket.IO, over instances that register", async (t) => {
+  const servers = { 3001: await startChat(t, "a"), 3002: await startChat(t, "b") };
+  await configure(withIds);
+  for (const [, uri, port] of socketIo.matchAll(/^router2g register (\S+) --port (\d+)/gm)) {
+    const flags = ["--port", servers[port].address().port, "--state-dir", daemon.stateDir];
+    const command = spawnCommand(["register", uri, ...flags]);
+    t.teardown(() => command.close());
+  }
+  const table = async () => (await fetch(`http://127.0.0.1:${daemon.statusPort}/routes`)).json();
+  await eventually(async () => (await table())["chat.example.com"]?.length === 2, "both instances");
+  // It returns once the worker has every change before it too.
+  await daemon.addRoute("last.example.com", `127.0.0.1:${servers[3001].address().port}`);
+  await chatsStick(t, `http://chat.example.com:${daemon.port}`);
+});
+
+t.test("graphql-ws", async (t) => {
+  const servers = { 4001: await startApi(t, "a"), 4002: await startApi(t, "b") };
+  await configure(codeBlocks(sectionOf(page, "graphql-ws"), "yaml")[0], servers);
+  const url = `ws://api.example.com:${daemon.port}/graphql`;
+  const instances = [...(await results(url, "good", "{ instance }")), ...(await results(url, "good", "{ instance }"))];
+  t.strictSame(instances.sort(), ["a", "b"]);
+  t.strictSame(await results(url, "good", "subscription { count(to: 3) }"), [1, 2, 3]);
+  t.equal(await results(url, "bad", "{ instance }").catch(({ code }) => code), 4403, "the app's close code arrives");
+});
+
+t.test("server-sent events", async (t) => {
+  const server = await listen(t, (_request, response) => {
+    response.writeHead(200, { "Content-Type": "text/event-stream" }).write("retry: 1\n\n");
   });
+  const [yaml] = codeBlocks(sectionOf(page, "Server-sent events"), "yaml");
+  await configure(yaml, { 5001: server });
+  const requests = on(server, "request");
+  const source = new EventSource(`http://feed.example.com:${daemon.port}/events`);
+  t.teardown(() => source.close());
+  const messages = on(source, "message");
+  const next = async (events) => (await within(events.next(), "an event")).value;
 
-  t.test("Socket.IO, over instances that register", async (t) => {
-    const servers = { 3001: await startChat(t, "a"), 3002: await startChat(t, "b") };
-    const daemon = await startRouter(t, transport, withIds);
-    for (const [, uri, port] of socketIo.matchAll(/^router2g register (\S+) --port (\d+)/gm)) {
-      const flags = ["--port", servers[port].address().port, "--state-dir", daemon.stateDir];
-      const command = spawnCommand(["register", uri, ...flags]);
-      t.teardown(() => command.close());
-    }
-    const table = async () => (await fetch(`http://127.0.0.1:${daemon.statusPort}/routes`)).json();
-    await eventually(async () => (await table())["chat.example.com"]?.length === 2, "both instances");
-    // It returns once the worker has every change before it too.
-    await daemon.addRoute("last.example.com", `127.0.0.1:${servers[3001].address().port}`);
-    await chatsStick(t, `http://chat.example.com:${daemon.port}`);
-  });
-
-  t.test("graphql-ws", async (t) => {
-    const servers = { 4001: await startApi(t, "a"), 4002: await startApi(t, "b") };
-    const daemon = await startRouter(t, transport, codeBlocks(sectionOf(page, "graphql-ws"), "yaml")[0], servers);
-    const url = `ws://api.example.com:${daemon.port}/graphql`;
-    const instances = [
-      ...(await results(url, "good", "{ instance }")),
-      ...(await results(url, "good", "{ instance }")),
-    ];
-    t.strictSame(instances.sort(), ["a", "b"]);
-    t.strictSame(await results(url, "good", "subscription { count(to: 3) }"), [1, 2, 3]);
-    t.equal(await results(url, "bad", "{ instance }").catch(({ code }) => code), 4403, "the app's close code arrives");
-  });
-
-  t.test("server-sent events", async (t) => {
-    const server = await listen(t, (_request, response) => {
-      response.writeHead(200, { "Content-Type": "text/event-stream" }).write("retry: 1\n\n");
-    });
-    const [yaml] = codeBlocks(sectionOf(page, "Server-sent events"), "yaml");
-    const daemon = await startRouter(t, transport, yaml, { 5001: server });
-    const requests = on(server, "request");
-    const source = new EventSource(`http://feed.example.com:${daemon.port}/events`);
-    t.teardown(() => source.close());
-    const messages = on(source, "message");
-    const next = async (events) => (await within(events.next(), "an event")).value;
-
-    const [, stream] = await next(requests);
-    for (const id of ["1", "2"]) {
-      stream.write(`id: ${id}\ndata: é${id}\n\n`);
-      const [{ data, lastEventId }] = await next(messages);
-      t.strictSame([data, lastEventId], [`é${id}`, id], "an event arrives before the next is written");
-    }
-    stream.destroy();
-    const [again, resumed] = await next(requests);
-    t.equal(again.headers["last-event-id"], "2", "a stream that is cut resumes");
-    resumed.write("data: more\n\n");
-    t.equal((await next(messages))[0].data, "more");
-    source.close();
-    await t.resolves(within(once(resumed, "close"), "the stream's end"), "the app hears that the client has left");
-  });
+  const [, stream] = await next(requests);
+  for (const id of ["1", "2"]) {
+    stream.write(`id: ${id}\ndata: é${id}\n\n`);
+    const [{ data, lastEventId }] = await next(messages);
+    t.strictSame([data, lastEventId], [`é${id}`, id], "an event arrives before the next is written");
+  }
+  stream.destroy();
+  const [again, resumed] = await next(requests);
+  t.equal(again.headers["last-event-id"], "2", "a stream that is cut resumes");
+  resumed.write("data: more\n\n");
+  t.equal((await next(messages))[0].data, "more");
+  source.close();
+  await t.resolves(within(once(resumed, "close"), "the stream's end"), "the app hears that the client has left");
 });

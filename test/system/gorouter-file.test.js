@@ -14,7 +14,6 @@ import {
   startDaemon,
   temporaryDirectory,
 } from "../../testkit/index.js";
-import { eachTransport } from "../../testkit/transports.js";
 
 const LIVENESS = "/is-process-alive-do-not-use-for-loadbalancing";
 const CLIENT = "127.0.0.77";
@@ -58,7 +57,7 @@ async function startOn(t, keys, { settings, ...options } = {}) {
 
 t.jobs = 2;
 
-eachTransport(t, async (t, transport) => {
+t.test("a file for TLS, with limits and a private log", async (t) => {
   const { daemon, get, accessLog } = await startOn(
     t,
     {
@@ -67,7 +66,6 @@ eachTransport(t, async (t, transport) => {
       logging: { disable_log_source_ip: true, disable_log_forwarded_for: true },
     },
     {
-      transport,
       settings: {
         trusted_proxies: "none",
         health_checks: { interval: "100ms", path: "/up" },

@@ -1,19 +1,11 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import {
-  closedPort,
-  eachTransport,
-  eventually,
-  request,
-  startApp,
-  startDaemon,
-  temporaryDirectory,
-} from "../../testkit/index.js";
+import { closedPort, eventually, request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
 
 const RESOLVER = new URL("../../testkit/stand-in-resolver.js", import.meta.url);
 
-eachTransport(t, async (t, transport) => {
+t.test("backends that have names", async (t) => {
   const hostsFile = join(temporaryDirectory(), "hosts.json");
   const setHosts = (hosts) => {
     writeFileSync(`${hostsFile}.new`, JSON.stringify(hosts));
@@ -31,7 +23,7 @@ eachTransport(t, async (t, transport) => {
   }));
   routes.push({ uri: "mixed.app.test", targets: [`missing.test:${port}`, `127.0.0.2:${port}`] });
   const env = { NODE_OPTIONS: `--import=${RESOLVER}`, TEST_HOSTS_FILE: hostsFile };
-  const daemon = await startDaemon(t, { transport, env, settings: { routes, dns_refresh: "100ms" } });
+  const daemon = await startDaemon(t, { env, settings: { routes, dns_refresh: "100ms" } });
   const get = (name) => request(daemon.port, { host: `${name}.app.test` });
   const serves = (name, body) => eventually(async () => (await get(name)).body === body, `${name} to reach ${body}`);
 

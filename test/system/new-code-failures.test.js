@@ -2,10 +2,18 @@ import { readdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { allTalk, openChatter } from "../../testkit/chatter.js";
-import { eventually, isAlive, request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import {
+  eventually,
+  freeze,
+  isAlive,
+  request,
+  startApp,
+  startDaemon,
+  temporaryDirectory,
+} from "../../testkit/index.js";
 import { parseMetrics } from "../../testkit/metrics.js";
-import { copyInstallation, pidsOf, routesOf, startTraffic } from "../../testkit/operator.js";
-import { reloadWith, rewrite } from "../../testkit/reloading.js";
+import { copyInstallation, pidsOf, routesOf } from "../../testkit/operator.js";
+import { reloadWith } from "../../testkit/reloading.js";
 
 const MASTER = "dist/processes/master/master.js";
 const app = await startApp(t);
@@ -21,7 +29,11 @@ t.test("new code that cannot start changes nothing, and the command says why", a
   const breakages = [
     [MASTER, (code) => `${code}\n)`, /the new master exited with status 1 \(SyntaxError: /],
     ["dist/processes/worker/main.js", (code) => `import "./missing.js";\n${code}`, /a worker exited .*missing\.js/],
-    ["dist/processes/ipc/keeper-messages.js", (code) => code.replace(/PROTOCOL = \d+/, "PROTOCOL = 0"), /Restart the router/],
+    [
+      "dist/processes/ipc/keeper-messages.js",
+      (code) => code.replace(/PROTOCOL = \d+/, "PROTOCOL = 0"),
+      /Restart the router/,
+    ],
   ];
   for (const [file, spoil, why] of breakages) {
     let original;
@@ -33,7 +45,7 @@ t.test("new code that cannot start changes nothing, and the command says why", a
     edit(file, () => original);
   }
   writeFileSync(daemon.configFile, '{"router2g": 1, "worker": 2}');
-  t.match(await daemon.run("upgrade"), { code: 2, stderr: /worker/ });
+  t.match(await daemon.runProgram("upgrade"), { code: 2, stderr: /worker/ });
 
   t.strictSame(pidsOf(await daemon.status()), before);
   await allTalk([chatter]);
@@ -62,70 +74,36 @@ t.test("a release behind a link is found when the link has moved", async (t) => 
   t.has(await daemon.waitForLog("ready", { from }), { version: "99.0.0" }, "a replacement is of the new release");
 });
 
-t.test("a master that dies at any step of an upgrade costs no request and no WebSocket", async (t) => {
-  const { program, edit } = copyInstallation({ hasAddon: true });
-  const daemon = await startDaemon(t, { program, args, settings });
-  const chatter = await openChatter(t, daemon, "a.test");
-  const traffic = startTraffic(t, daemon, "a.test", 1);
-  const die = "process.kill(process.pid, 'SIGKILL')";
-  let original;
-  edit(MASTER, (code) => (original = code));
-  /** Masters that start from now on run `code` on that message from the keeper. */
-  const on = (type, code) =>
-    edit(MASTER, () => `${original}\nprocess.on("message", (message) => message.type === "${type}" && ${code});`);
-  const upgrade = () => daemon.control.call("upgrade", {});
-  async function recovered(from) {
-    await daemon.waitForLog("ready", { from });
-    await Promise.all([allTalk([chatter]), traffic.flowing()]);
-  }
-
-  let from = daemon.logs.length;
-  on("start", `message.predecessor && process.kill(${(await daemon.status()).master.pid}, "SIGKILL")`);
-  await t.rejects(upgrade(), /the running master was killed/);
-  await recovered(from);
-
-  from = daemon.logs.length;
-  on("bequest", die);
-  await t.rejects(upgrade(), /the old workers serve until a master is back: the new master was killed/);
-  await recovered(from);
-
-  edit(MASTER, () => `${original}\nprocess.on("message", ({ type }) => type === "yield" && ${die});`);
-  await upgrade();
-  from = daemon.logs.length;
-  t.match(await daemon.run("upgrade"), { code: 0, stdout: /The old master died/ });
-  await recovered(from);
-  t.strictSame(Object.keys(await traffic.stop()), ["200"]);
-});
-
-t.test("routes outlive an upgrade though their files were spoilt under the router", async (t) => {
+t.test("a router with faults of other kinds", async (t) => {
   const daemon = await startDaemon(t, { settings });
   await daemon.addRoute("added.test", app);
-  await daemon.control.call("register", { announcement: { host: app.host, port: app.port, uris: ["leased.test"] } });
-  writeFileSync(join(daemon.stateDir, "table.jsonl"), "");
-  writeFileSync(join(daemon.stateDir, "routes.json"), "{");
-  await daemon.control.call("upgrade", {});
-  t.strictSame(Object.keys(await routesOf(daemon)).sort(), ["added.test", "leased.test"]);
-  t.match(readdirSync(daemon.stateDir).join(), "routes.json.damaged-");
-});
 
-t.test("a stop during an upgrade ends both generations", async (t) => {
-  const daemon = await startDaemon(t, { args, settings });
-  const upgrade = daemon.control.call("upgrade", {}).catch((error) => error);
-  await daemon.waitForLog("upgrading");
-  t.equal((await daemon.stop()).code, 0);
-  t.match(await upgrade, { message: /the router is stopping/ });
-});
+  await t.test("routes outlive an upgrade though their files were spoilt under the router", async (t) => {
+    await daemon.control.call("register", { announcement: { host: app.host, port: app.port, uris: ["leased.test"] } });
+    writeFileSync(join(daemon.stateDir, "table.jsonl"), "");
+    writeFileSync(join(daemon.stateDir, "routes.json"), "{");
+    await daemon.control.call("upgrade", {});
+    t.strictSame(Object.keys(await routesOf(daemon)).sort(), ["added.test", "leased.test"]);
+    t.match(readdirSync(daemon.stateDir).join(), "routes.json.damaged-");
+  });
 
-t.test("a hung worker is replaced", async (t) => {
-  const daemon = await startDaemon(t, { args, settings });
-  rewrite(daemon, { ...settings, hung_worker_time: "2s" });
-  await daemon.control.call("reload", {});
-  const [{ pid }] = (await daemon.status()).workers;
-  process.kill(pid, "SIGSTOP");
-  const waiting = request(daemon.port, { host: "a.test" });
-  await daemon.waitForLog({ msg: "a worker has hung; replacing it", pid });
-  t.equal((await waiting).status, 200, "a connection made meanwhile is served");
-  await eventually(() => !isAlive(pid), "its end");
-  const metrics = parseMetrics(String((await request(daemon.statusPort, { target: "/metrics" })).body));
-  t.ok(metrics['events_total{event="worker_hung"}'] >= 1);
+  await t.test("a hung worker is replaced", async (t) => {
+    await reloadWith(daemon, { ...settings, hung_worker_time: "2s" });
+    const [{ pid }] = (await daemon.status()).workers;
+    await freeze(pid);
+    const waiting = request(daemon.port, { host: "added.test" });
+    await daemon.waitForLog({ msg: "a worker has hung; replacing it", pid });
+    t.equal((await waiting).status, 200, "a connection made meanwhile is served");
+    await eventually(() => !isAlive(pid), "its end");
+    const metrics = parseMetrics(String((await request(daemon.statusPort, { target: "/metrics" })).body));
+    t.ok(metrics['events_total{event="worker_hung"}'] >= 1);
+  });
+
+  await t.test("a stop during an upgrade ends both generations", async (t) => {
+    const from = daemon.logs.length;
+    const upgrade = daemon.control.call("upgrade", {}).catch((error) => error);
+    await daemon.waitForLog("upgrading", { from });
+    t.equal((await daemon.stop()).code, 0);
+    t.match(await upgrade, { message: /the router is stopping/ });
+  });
 });

@@ -46,9 +46,9 @@ function checkLines(t, daemon, expected) {
   }
 }
 
-eachTransport(t, async (t, transport) => {
+t.test("on a running router", async (t) => {
   const settings = { http2_websockets: true, drain_timeout: "300ms" };
-  const daemon = await startDaemon(t, { transport, certificate, settings });
+  const daemon = await startDaemon(t, { certificate, settings });
   const newStage = (t, front = HTTP1_FRONTS[0]) => new Stage(t, t, daemon, front);
   const drain = (t, { host }, { address }, ...flags) => {
     const command = spawnCommand(["drain", host, address, "--state-dir", daemon.stateDir, ...flags]);
@@ -65,7 +65,7 @@ eachTransport(t, async (t, transport) => {
     client.write("b");
     peer.write(`${HEAD}ha`);
     await client.readHead();
-    const { code, stdout } = await drain(t, stage, backend, "--over", "0s", "--json").exited();
+    const { code, stdout } = await daemon.run("drain", stage.host, backend.address, "--over", "0s", "--json");
     t.has({ code, ...JSON.parse(stdout) }, { code: 0, requests: 1, requests_left: 1 });
     t.notOk(draining.result, "the first still waits");
     peer.write("lf");
@@ -76,7 +76,7 @@ eachTransport(t, async (t, transport) => {
     const stage = newStage(t);
     const { client, peer, backend } = await openRawTunnel(stage);
     await daemon.removeRoute(stage.host);
-    const outcome = await drain(t, stage, backend, "--over", "100ms").exited();
+    const outcome = await daemon.run("drain", stage.host, backend.address, "--over", "100ms");
     t.match(outcome, { code: 0, stdout: /, with 1 request still in flight\n$/ });
     const announcement = { uris: [stage.host.toUpperCase()], host: backend.host, port: backend.port };
     const count = () => new ControlAnnouncer(daemon.control).countOpen(announcement);

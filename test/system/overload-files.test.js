@@ -14,6 +14,7 @@ import {
   WEBSOCKET_OFFER,
 } from "../../testkit/index.js";
 import { parseMetrics } from "../../testkit/metrics.js";
+import { filesOf, reloadWith } from "../../testkit/reloading.js";
 
 const FILES = 200;
 /** Two descriptors each, after those that a worker keeps for itself. */
@@ -21,14 +22,6 @@ const MOST_CLIENTS = (FILES - 64) / 2;
 const host = "app.test";
 const timeouts = { request_head: "5m", backend_idle: "5m" };
 const certificate = makeCertificate();
-
-async function start(t, transport, { files = FILES, ...settings } = {}) {
-  const wrapper = ["prlimit", `--nofile=${files}`];
-  const daemon = await startDaemon(t, { transport, certificate, wrapper, settings: { timeouts, ...settings } });
-  const app = await startApp(t);
-  await daemon.addRoute(host, app);
-  return daemon;
-}
 
 /** Connections that send `text` and never close. `closed` counts those that the router has. */
 function crowd(t, port, count, text) {
@@ -80,21 +73,31 @@ const statusOf = async (daemon, name = host) => (await request(daemon.port, { ho
 
 t.jobs = 2;
 eachTransport(t, async (t, transport) => {
-  t.jobs = 2;
+  const wrapper = ["prlimit", `--nofile=${FILES}`];
+  const daemon = await startDaemon(t, { transport, certificate, wrapper, settings: { timeouts } });
+  let shedBefore;
+  const newlyShed = async () => (await shedCount(daemon)) - shedBefore;
+
+  // Each case starts with no client, and with an app that has no pooled connection.
+  t.beforeEach(async (t) => {
+    await eventually(async () => (await daemon.status()).workers[0].connections === 0, "the last case's clients to go");
+    const app = await startApp(t);
+    await daemon.addRoute(host, app);
+    t.teardown(() => daemon.removeRoute(host, app));
+    shedBefore = await shedCount(daemon);
+  });
 
   t.test("heads that dribble make way, and work in hand is never shed", async (t) => {
-    const daemon = await start(t, transport);
     const checkWork = await beginWork(t, daemon);
     dribble(t, daemon.port, 2 * MOST_CLIENTS, "GET / HTTP/1.1\r\nX-Slow: ");
     dribble(t, daemon.tlsPort, MOST_CLIENTS, "\x16\x03\x01\x30\x00");
     await daemon.waitForLog("closing idle connections near the file limit");
     for (let i = 0; i < 3; i++) t.equal(await statusOf(daemon), 200);
     await checkWork();
-    t.ok((await shedCount(daemon)) >= MOST_CLIENTS);
+    t.ok((await newlyShed()) >= MOST_CLIENTS);
   });
 
   t.test("idle clients of every front go before an unfinished head, though it is older", async (t) => {
-    const daemon = await start(t, transport);
     const slow = await daemon.connect();
     t.teardown(() => slow.close());
     slow.write(`GET / HTTP/1.1\r\nHost: ${host}\r\n`);
@@ -110,18 +113,17 @@ eachTransport(t, async (t, transport) => {
     const since = Date.now();
     await eventually(() => Date.now() - since > 1000, "them to have been quiet");
     const backend = await startRawBackend(t);
-    await daemon.addRoute("busy.test", backend);
+    await daemon.addRoute("crowded.test", backend);
     const busy = MOST_CLIENTS - 6;
-    crowd(t, daemon.port, busy, formatHead("GET / HTTP/1.1", { Host: "busy.test" }));
+    crowd(t, daemon.port, busy, formatHead("GET / HTTP/1.1", { Host: "crowded.test" }));
     for (let i = 0; i < busy; i++) await backend.accept();
     await eventually(() => idle.closed >= 4, "idle clients to be closed");
-    t.ok((await shedCount(daemon)) >= 4 + FRONTS.length);
+    t.ok((await newlyShed()) >= 4 + FRONTS.length);
     slow.write("\r\n");
     t.equal((await slow.readMessage()).status, 200);
   });
 
   t.test("pooled connections make way for those that are needed", async (t) => {
-    const daemon = await start(t, transport);
     const wires = await Promise.all(Array.from({ length: 40 }, () => daemon.connect()));
     t.teardown(() => wires.forEach((wire) => wire.close()));
     const session = await FRONTS.find(({ protocol }) => protocol.startsWith("HTTP/2")).connect(daemon);
@@ -136,21 +138,19 @@ eachTransport(t, async (t, transport) => {
       const statuses = await Promise.all(calls.map(async (call) => (await call.response()).status));
       t.strictSame([...new Set(statuses)], [200]);
     }
-    t.ok((await shedCount(daemon)) > 0);
+    t.ok((await newlyShed()) > 0);
   });
 
   t.test("refused clients that never hang up do not keep their descriptors", async (t) => {
-    const daemon = await start(t, transport);
     dribble(t, daemon.port, 2 * FILES, "not HTTP\r\n\r\n");
-    await daemon.waitForLog("closing idle connections near the file limit");
+    await eventually(async () => (await newlyShed()) > 0, "some to be shed");
     t.equal(await statusOf(daemon), 200);
   });
 
   t.test("a worker that is full of work leaves newcomers waiting, and then takes them", async (t) => {
-    const daemon = await start(t, transport);
     const backend = await startRawBackend(t);
-    await daemon.addRoute("busy.test", backend);
-    const busy = crowd(t, daemon.port, MOST_CLIENTS, formatHead("GET / HTTP/1.1", { Host: "busy.test" }));
+    await daemon.addRoute("full.test", backend);
+    const busy = crowd(t, daemon.port, MOST_CLIENTS, formatHead("GET / HTTP/1.1", { Host: "full.test" }));
     for (let i = 0; i < MOST_CLIENTS; i++) await backend.accept();
     await eventually(async () => (await metricsOf(daemon))['worker_full{worker="0"}'] === 1, "the worker to be full");
     const newcomer = statusOf(daemon);
@@ -160,7 +160,12 @@ eachTransport(t, async (t, transport) => {
   });
 
   t.test("an app that floods and one that never answers leave room for a third", async (t) => {
-    const daemon = await start(t, transport, { limits: { route_connections: 20 } });
+    await reloadWith(daemon, {
+      transport,
+      tls: { port: 0, ...filesOf(certificate) },
+      timeouts,
+      limits: { route_connections: 20 },
+    });
     const endless = (_request, response) => {
       const piece = Buffer.alloc(64 * 1024);
       const pour = () => response.write(piece, (error) => error || setImmediate(pour));

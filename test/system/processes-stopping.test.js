@@ -32,6 +32,8 @@ async function startBusy(t, { args = [], ...options } = {}) {
   return { daemon, pids, client, finish };
 }
 
+t.jobs = 3;
+
 eachTransport(t, async (t, transport) => {
   const { daemon, pids, finish } = await startBusy(t, { transport, settings: { workers: 2 } });
   daemon.signal("SIGTERM");
@@ -45,9 +47,10 @@ eachTransport(t, async (t, transport) => {
 });
 
 t.test("a signal to the whole group is the keeper's alone", async (t) => {
-  for (const signal of ["SIGINT", "SIGUSR1"]) {
+  const rounds = { SIGINT: { SIGHUP: "reloaded", SIGUSR2: "upgraded" }, SIGUSR1: {} };
+  for (const [signal, earlier] of Object.entries(rounds)) {
     const { daemon, finish } = await startBusy(t);
-    for (const [other, line] of Object.entries({ SIGHUP: "reloaded", SIGUSR2: "upgraded" })) {
+    for (const [other, line] of Object.entries(earlier)) {
       process.kill(-daemon.pid, other);
       await daemon.waitForLog(line);
     }

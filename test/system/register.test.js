@@ -15,6 +15,7 @@ import {
   temporaryDirectory,
   within,
 } from "../../testkit/index.js";
+import { routesOf } from "../../testkit/operator.js";
 
 /** Holds each response to /slow open until SIGUSR2, and dies of SIGTERM on the spot. */
 const APP = `
@@ -128,7 +129,7 @@ t.test("over the control socket it waits for a router, and outlasts its restarts
   process.kill((await first.status()).master.pid, "SIGKILL");
   await first.waitForLog("the master died");
   await eventually(
-    async () => (await first.run("routes")).stdout.includes("a.test"),
+    async () => "a.test" in (await routesOf(first).catch(() => ({}))),
     "the new master to know the route",
   );
   await first.stop();

@@ -66,7 +66,7 @@ eachTransport(t, async (t, transport) => {
     const sessions = await Promise.all([HTTP2_FRONT, SPDY_FRONT].map((front) => front.connect(daemon)));
     const answerOn = async (session) => (await session.send({ host: "app.test" }).response()).body;
     for (const session of sessions) t.equal(await answerOn(session), "blue");
-    const traffic = startTraffic(t, daemon, "app.test", 4);
+    const traffic = startTraffic(t, daemon, "app.test", 2);
 
     install(second);
     const rotated = [green, blue, green].map((app, index) => ({ app, file: `${log}.${index}` }));
@@ -159,7 +159,7 @@ t.test("as an operator uses it", async (t) => {
     const { listeners } = await daemon.status();
     const status = { user: "ops", password: "hunter2" };
     rewrite(daemon, { tls: { ...base.tls, port: 1, redirect: true }, workers: 3, route_ttl: "9s", status });
-    t.has(await daemon.run("reload"), {
+    t.has(await daemon.runProgram("reload"), {
       code: 0,
       stdout: "Reloaded. Changed: tls.redirect, status.user, status.password, routes\n",
       stderr: "router2g: warning: not applied until a restart: workers, route_ttl, bus.announce_interval, tls.port\n",

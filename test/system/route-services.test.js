@@ -205,7 +205,7 @@ t.test("a request that waits on its way back counts once, and passes for no othe
   t.equal((await holder).body, "app");
   t.equal((await returning.readMessage()).body, "app");
 
-  await platform.configure({ route_services, timeouts: { next_endpoint: "10s" } });
+  await platform.configure({ route_services, timeouts: { next_endpoint: "2s" } });
   await platform.register("w.test/api", app, guarded);
   await platform.unregister("w.test/api", app);
   const { status, body } = await fetch("w.test", { target: "/api", ...signed("http://w.test/api") });

@@ -42,10 +42,7 @@ async function comesFromEachSource(t, transport) {
     const refusal = new RegExp(`source_addresses has ${address}, which is not an address of this machine`);
     await t.rejects(reloadWith(daemon, { source_addresses: [SOURCES[0], address] }), refusal);
   }
-  t.match(await daemon.run("start", "--config", daemon.configFile, "--state-dir", `${daemon.stateDir}2`), {
-    code: 2,
-    stderr: /source_addresses has 0.0.0.0/,
-  });
+
   await reloadWith(daemon, { ...settings, source_addresses: [] });
   t.strictSame(await seen(), Array(4).fill("127.0.0.1"));
 }

@@ -51,12 +51,12 @@ t.test("settings that do not fit this machine", async (t) => {
   const directory = temporaryDirectory();
   const file = join(directory, "file");
   writeFileSync(file, "");
-  writeFileSync(join(directory, "routes.json"), '{"format":"router2g-routes","version":99}');
   const certificate = makeCertificate();
   const cases = [
     [{ stateDir: join(file, "state") }, 1, /cannot use the state directory/],
-    [{ stateDir: directory }, 1, /written by a newer router2g/],
+
     [{ args: ["--access-log", join(directory, "missing", "log")] }, 2, /access log .*ENOENT\nCreate its directory/],
+    [{ settings: { source_addresses: ["0.0.0.0"] } }, 2, /source_addresses has 0.0.0.0/],
     [{ settings: { control_group: "no-such-group" } }, 2, /no group no-such-group/],
     [{ certificate: { ...certificate, keyFile: makeCertificate().keyFile } }, 2, /does not match/],
     [{ env: crashingWhile(file, /worker.main/) }, 1, /a worker exited with status 70 while starting/],

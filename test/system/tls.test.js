@@ -10,6 +10,7 @@ import {
   startApp,
   startDaemon,
 } from "../../testkit/index.js";
+import { filesOf, reloadWith } from "../../testkit/reloading.js";
 
 const VERSIONS = ["TLSv1.2", "TLSv1.3"];
 const KINDS = {
@@ -44,7 +45,7 @@ async function assertServes(t, daemon, options, message = "serves") {
 }
 
 eachTransport(t, async (t, transport) => {
-  const [daemon, stranger] = await Promise.all([startRouter(t, transport), startRouter(t, transport)]);
+  const daemon = await startRouter(t, transport);
 
   for (const { kind, servername, ca, cert } of CERTIFICATES) {
     t.test(kind, async (t) => {
@@ -131,9 +132,26 @@ eachTransport(t, async (t, transport) => {
       t.ok(wire.socket.isSessionReused(), version);
     }
 
-    for (const version of VERSIONS) {
-      const wire = await assertServes(t, stranger, { ...only(version), session: sessions[version] });
-      t.notOk(wire.socket.isSessionReused(), "another router falls back to a full handshake");
+    async function assertFullHandshakes(router, message) {
+      for (const version of VERSIONS) {
+        const wire = await assertServes(t, router, { ...only(version), session: sessions[version] });
+        t.notOk(wire.socket.isSessionReused(), message);
+      }
     }
+    // The master makes the keys, whatever the transport.
+    if (transport === "portable")
+      await assertFullHandshakes(await startRouter(t, transport), "but not on another router");
+
+    const tls = { port: 0, ...filesOf(CERTIFICATES[0]), ticket_rotation: "100ms" };
+    await reloadWith(daemon, { transport, tls, log_level: "debug" });
+    for (const version of VERSIONS) {
+      const wire = await assertServes(t, daemon, only(version));
+      sessions[version] = await eventually(() => wire.session, "a session ticket");
+    }
+    const since = Date.now();
+    const rotations = () => daemon.logs.filter(({ msg, time }) => msg === "rotated the ticket keys" && time > since);
+    await eventually(() => rotations().length >= 2, "two rotations");
+    await daemon.status();
+    await assertFullHandshakes(daemon, "nor once its key has been rotated out");
   });
 });

@@ -33,13 +33,16 @@ eachTransport(t, async (t, transport) => {
     const free = await openCrowd(t, daemon, "pin.test", 4, { comesBack: true });
     await register(b);
     const pinned = await openCrowd(t, daemon, "pin.test", 20, { headers: { Cookie: "JSESSIONID=1; __VCAP_ID__=a" } });
-    t.match((await daemon.run("rebalance", "pin.test", "--over", "0s")).stdout, /24 +20 +4\n/);
+    t.match((await daemon.runProgram("rebalance", "pin.test", "--over", "0s")).stdout, /24 +20 +4\n/);
     await eventually(() => b.open() === 4, "the free ones to move");
     t.same([free.closes.length, pinned.closes.length], [4, 0]);
     await daemon.status();
     await openCrowd(t, daemon, "pin.test", 8);
     t.same([a.open(), b.open()], [20, 12], "every worker knows of all the others' WebSockets");
   });
+
+  // The rest is the same code on both transports.
+  if (transport !== "portable") return;
 
   await t.test("a rebalance ends when one of its endpoints leaves or is drained", async (t) => {
     const [a, b] = await startApps(t, "a", "b");
