@@ -1,4 +1,4 @@
-// The router runs on the settings that docs/frameworks.md shows. Only the apps' ports are replaced.
+// The router runs on the settings that docs/protocols.md shows. Only the apps' ports are replaced.
 import dns from "node:dns";
 import { on, once } from "node:events";
 import { createServer } from "node:http";
@@ -16,7 +16,7 @@ import { codeBlocks, readPage, sectionOf } from "../../testkit/manual.js";
 import { reloadWith } from "../../testkit/reloading.js";
 
 const daemon = await startDaemon(t);
-const page = readPage("docs/frameworks.md");
+const page = readPage("docs/protocols.md");
 
 const { lookup } = dns;
 dns.lookup = (_name, ...rest) => lookup("127.0.0.1", ...rest);
