@@ -1,3 +1,6 @@
+/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
+export const REPEATED_SIGINT_MS = 200;
+
 const LEVELS: Record<number, [label: string, colour: number]> = {
   20: ["DEBUG", 90],
   30: ["INFO ", 32],
@@ -10,6 +13,10 @@ const UNSAFE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
 export function escapeControls(text: string): string {
   return text.replace(UNSAFE, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function escapeLines(text: string): string {
+  return text.split("\n").map(escapeControls).join("\n");
 }
 
 /** Turns lines of pino's JSON into lines for a person. */

@@ -43,7 +43,7 @@ export async function agent(flags: Flags): Promise<void> {
     throw new UsageError("the agent needs a fixed port\nGive the one that the legacy stack serves, with --port.");
 
   const node = lastOf(flags, "node") ?? `${hostname()}:${port}`;
-  const { nodeName } = await import("../cluster/messages.js");
+  const { nodeName } = await import("../registry/cluster/messages.js");
   if (!nodeName.safeParse(node).success) {
     throw new UsageError(`--node: ${quote(node)} is not a name\nGive up to 255 ASCII characters, with no space.`);
   }

@@ -21,7 +21,7 @@ import { showRoutes, showStatus } from "./status.js";
 import { tail } from "./tail.js";
 import { upgrade } from "./upgrade.js";
 
-interface Command {
+interface CliCommand {
   /** The words that name it. */
   name: string;
   summary: string;
@@ -48,7 +48,7 @@ function launchedElsewhere(): never {
   throw usage("put the command before its flags");
 }
 
-const COMMANDS: Command[] = [
+const COMMANDS: CliCommand[] = [
   {
     name: "start",
     summary: "Run the router in the foreground",
@@ -263,7 +263,7 @@ function addCommands(parser: Argv, prefix: string): Argv {
   });
 }
 
-function addCommand(parser: Argv, word: string, command: Command): void {
+function addCommand(parser: Argv, word: string, command: CliCommand): void {
   const { name, summary, positionals = {}, options, takesCommand, example } = command;
   const bare = (notation: string): string => notation.replace(/\W/g, "");
   const synopsis = [...Object.keys(positionals), ...(takesCommand ? ["--port N [-- COMMAND]"] : [])];

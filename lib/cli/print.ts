@@ -1,9 +1,5 @@
 import { OperatorError, messageOf } from "../base/errors.js";
-import { escapeControls } from "../base/terminal.js";
-
-function escapeLines(text: string): string {
-  return text.split("\n").map(escapeControls).join("\n");
-}
+import { escapeControls, escapeLines } from "../base/terminal.js";
 
 export function print(text: string): void {
   process.stdout.write(`${escapeLines(text)}\n`);

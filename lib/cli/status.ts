@@ -43,7 +43,7 @@ function withTrouble(routes: RouteListing, troubled: TroubledEndpoint[]): object
 }
 
 function statusText(status: RouterStatus): string {
-  const { version, transport, io_uring, bus, routes, listeners, master, workers, old_workers: old = [] } = status;
+  const { version, transport, io_uring, bus, routes, listeners, master, workers, old_workers: old } = status;
   const ports = Object.entries(listeners).flatMap(([name, at]: [string, BoundAddress | null]) =>
     at ? [`${name} ${formatAddress(at.address, at.port)}`] : [],
   );

@@ -8,7 +8,7 @@ import { type BusDialler, type BusTrouble, troubleOf } from "../registry/bus/dia
 import { RECONNECT_MS } from "../registry/bus/options.js";
 import { keepSubscribed } from "../registry/bus/subscription.js";
 import { BoundedWarning, type Log } from "../base/log.js";
-import { decode, type NodeReport, type AgentRequest, requestSchema, SUBJECT } from "./messages.js";
+import { decode, type NodeReport, type AgentRequest, requestSchema, SUBJECT } from "../registry/cluster/messages.js";
 
 export interface AgentBusHost {
   node: string;

@@ -4,7 +4,7 @@ import type { BusDialler } from "../registry/bus/dialler.js";
 import { Backoff } from "../processes/ipc/children.js";
 import type { Log } from "../base/log.js";
 import { AgentBus } from "./agent-bus.js";
-import { askEveryNode, type Survey } from "./ask.js";
+import { askEveryNode, type Survey } from "../registry/cluster/survey.js";
 import type { LocalRouter } from "./local-router.js";
 import { ClusterLock, Lease } from "./lock.js";
 import {
@@ -14,8 +14,8 @@ import {
   type NodeReport,
   type AgentRequest,
   type Stack,
-} from "./messages.js";
-import { learn, type NodeState, settleOn, today, wantedStack } from "./setting.js";
+} from "../registry/cluster/messages.js";
+import { learn, type NodeState, settleOn, today, wantedStack } from "../registry/cluster/setting.js";
 import { Stacks } from "./stacks.js";
 import type { StacksHost } from "./stacks-host.js";
 import type { NodeStore } from "./store.js";

@@ -2,8 +2,8 @@
 import { randomUUID } from "node:crypto";
 import type { NatsConnection } from "nats";
 import { OperatorError } from "../base/errors.js";
-import { askNode, type Survey, surveyOf, tellNodes } from "./ask.js";
-import type { LockHolder, NodeReport } from "./messages.js";
+import { askNode, type Survey, surveyOf, tellNodes } from "../registry/cluster/survey.js";
+import type { LockHolder, NodeReport } from "../registry/cluster/messages.js";
 
 /** How long a command that has died keeps others out. */
 export const LEASE_MS = 5000;

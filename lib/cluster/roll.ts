@@ -5,9 +5,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { NatsConnection } from "nats";
 import { OperatorError } from "../base/errors.js";
 import { nearest, quote } from "../config/wording.js";
-import { askNode, type Survey } from "./ask.js";
-import type { LockHolder, SwitchOutcome, NodeReport, ClusterSetting, Stack } from "./messages.js";
-import { mergeKnown } from "./setting.js";
+import { askNode, type Survey } from "../registry/cluster/survey.js";
+import type { LockHolder, SwitchOutcome, NodeReport, ClusterSetting, Stack } from "../registry/cluster/messages.js";
+import { mergeKnown } from "../registry/cluster/setting.js";
 
 const POLL_MS = 100;
 /** Long enough for the bus to fail over. */

@@ -4,6 +4,7 @@ import type { Socket } from "node:net";
 import { join } from "node:path";
 import { diskAdvice } from "../base/disk-advice.js";
 import { codeOf, OperatorError, messageOf } from "../base/errors.js";
+import { REPEATED_SIGINT_MS } from "../base/terminal.js";
 import { BusDialler } from "../registry/bus/dialler.js";
 import type { Settings } from "../config/router-settings.js";
 import { ControlServer } from "../processes/ipc/control-server.js";
@@ -16,13 +17,11 @@ import { Agent } from "./agent.js";
 import { LegacyRunner, type LegacyCommands } from "./legacy.js";
 import { type LegacyPorts, proxyPorts } from "./legacy-ports.js";
 import { LocalRouter, type RouterProgram } from "./local-router.js";
-import { describeStack } from "./messages.js";
+import { describeStack } from "../registry/cluster/messages.js";
 import { firstListening, portProbe } from "./probe.js";
 import { NodeStore } from "./store.js";
 
 const FLUSH_MS = 300;
-/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
-const ECHO_MS = 200;
 
 export interface AgentOptions {
   node: string;
@@ -85,7 +84,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     }
     // A drain script repeats SIGUSR1 until the process has gone.
     if (name === "SIGUSR1") return;
-    if (name === "SIGINT" && performance.now() - firstSignalAt < ECHO_MS) return;
+    if (name === "SIGINT" && performance.now() - firstSignalAt < REPEATED_SIGINT_MS) return;
     // To a keeper, two signals mean at once.
     router.signal("SIGTERM");
     router.signal("SIGINT");

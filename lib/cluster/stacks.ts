@@ -3,7 +3,7 @@ import { OperatorError, messageOf } from "../base/errors.js";
 import { formatDuration } from "../config/units.js";
 import type { PortsReport } from "../processes/ipc/control-messages.js";
 import { LegacyStack } from "./legacy-stack.js";
-import { describeStack, type SwitchOutcome, type NodeReport, type Stack } from "./messages.js";
+import { describeStack, type SwitchOutcome, type NodeReport, type Stack } from "../registry/cluster/messages.js";
 import { awaitHealth, errorOf, until } from "./polling.js";
 import { GapMeter, type ProbeResult } from "./probe.js";
 import type { StacksHost } from "./stacks-host.js";

@@ -5,8 +5,8 @@ import { z } from "zod";
 import { codeOf, OperatorError } from "../base/errors.js";
 import { replaceFile } from "../base/replace-file.js";
 import type { Log } from "../base/log.js";
-import { decode, exceptionSchema, knownSchema, settingSchema } from "./messages.js";
-import { FIRST_STATE, type NodeState } from "./setting.js";
+import { decode, exceptionSchema, knownSchema, settingSchema } from "../registry/cluster/messages.js";
+import { FIRST_STATE, type NodeState } from "../registry/cluster/setting.js";
 
 const FORMAT = { format: "router2g-cluster", version: 1 };
 const formatSchema = z.object({ format: z.literal(FORMAT.format), version: z.number().int().min(1) });

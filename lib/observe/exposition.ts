@@ -12,7 +12,7 @@ const PREFIX = "router2g_";
 export type Labels = Record<string, string>;
 export type Sample = [labels: Labels, value: number];
 
-export interface Family {
+export interface MetricFamily {
   name: string;
   help: string;
   type: "counter" | "gauge" | "histogram";
@@ -36,8 +36,8 @@ export class Durations {
 }
 
 const simple =
-  (type: Family["type"]) =>
-  (name: string, help: string, samples: Sample[] | number): Family => {
+  (type: MetricFamily["type"]) =>
+  (name: string, help: string, samples: Sample[] | number): MetricFamily => {
     const all: Sample[] = typeof samples === "number" ? [[{}, samples]] : samples;
     return { name: PREFIX + name, help, type, values: all.map(([labels, value]) => ({ labels, value })) };
   };
@@ -47,7 +47,7 @@ export const gauge = simple("gauge");
 
 const LIMITS = [...BOUNDS_MS.map((ms) => String(ms / 1000)), "+Inf"];
 
-export function histogram(name: string, help: string, series: [Labels, Durations][]): Family {
+export function histogram(name: string, help: string, series: [Labels, Durations][]): MetricFamily {
   const [bucket, sum, count] = ["bucket", "sum", "count"].map((suffix) => `${PREFIX}${name}_${suffix}`);
   const values = series.flatMap(([labels, { counts, milliseconds }]) => {
     let total = 0;
@@ -65,7 +65,7 @@ export function histogram(name: string, help: string, series: [Labels, Durations
 }
 
 /** One family at a time, with a turn of the event loop after each. */
-export async function* render(families: Family[]): AsyncGenerator<string> {
+export async function* render(families: MetricFamily[]): AsyncGenerator<string> {
   const registry = new Registry();
   for (const family of families) {
     registry.registerMetric({ name: family.name, get: () => family } as unknown as Prometheus.Metric);

@@ -1,5 +1,5 @@
 import { hostKey, inKeySpelling } from "../routing/route-key.js";
-import type { Party, Phase } from "./request-record.js";
+import type { EndedBy, Phase } from "./request-record.js";
 
 /** One ending, as `tail --json` prints it. Its text is bounded in length, and holds no control characters. */
 export interface RequestEvent {
@@ -24,7 +24,7 @@ export interface RequestEvent {
   /** Of the last attempt: until it had a connection, and from then until the response's head. */
   connect_ms: number | null;
   response_ms: number | null;
-  ended_by: Party;
+  ended_by: EndedBy;
   phase: Phase;
   /** As in the access log, so an app's own 500 is `complete`. */
   cause: string;

@@ -4,7 +4,7 @@ import type { RequestHead } from "../protocols/http/message.js";
 import type { Endpoint } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 
-export type Party = "client" | "backend" | "router";
+export type EndedBy = "client" | "backend" | "router";
 export type Phase = "request" | "connect" | "wait" | "response" | "tunnel";
 
 export interface AttemptsRecord {
@@ -44,7 +44,7 @@ export interface RequestRecord {
 }
 
 export interface Ending {
-  endedBy: Party;
+  endedBy: EndedBy;
   phase: Phase;
   cause: string;
   detail: string;

@@ -1,10 +1,10 @@
-import type { Party } from "../observe/request-record.js";
+import type { EndedBy } from "../observe/request-record.js";
 
 export interface Outcome {
   status: number;
   /** For a status that has no registered one. */
   reason?: string;
-  endedBy: Party;
+  endedBy: EndedBy;
   /** The value of `X-Cf-RouterError`. */
   code?: string;
   /** What follows the status in the body, if there is a body. It may hold `{host}` and `{detail}`. */

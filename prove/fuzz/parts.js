@@ -19,7 +19,7 @@ export const GUIDES = {
   http: ["protocols/http/", "protocols/http1/"],
   frames: ["protocols/websocket/"],
   proxy: ["protocols/proxy-header"],
-  bus: ["registry/", "routing/", "cluster/messages", "cluster/setting"],
+  bus: ["registry/", "routing/"],
   table: ["registry/", "routing/route-key"],
   "handover-lines": ["processes/worker/tunnels/"],
   spdy: ["protocols/spdy/", "proxy/downstream/spdy-", ...BEHIND_STREAMS],

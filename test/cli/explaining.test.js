@@ -5,8 +5,10 @@ import { readQuestion } from "#lib/cli/explain";
 import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
 import { limitWarnings } from "#lib/processes/master/settings/host-limits";
 import { nearMisses } from "#lib/processes/master/diagnosis/near-misses";
+import redirect from "#lib/filters/redirect";
+import { FilterChains } from "#lib/proxy/filter-chains";
 import { RouteTable } from "#lib/routing/route-table";
-import { rehearse } from "#lib/processes/worker/dry-run";
+import { dryRun } from "#lib/processes/worker/dry-run";
 import { Program, ROUTER2G, runCommand } from "../../testkit/processes.js";
 
 t.test("a URL is read as a client would send it", async (t) => {
@@ -24,11 +26,12 @@ t.test("a redirect is named, with its setting", async (t) => {
   const table = new RouteTable();
   table.apply({ op: "put", routes: ["a.test"], endpoint: { host: "127.0.0.1", port: 1 } });
   const proxy = { table, guards: null, settings: { ...DEFAULT_PROXY_SETTINGS, httpsRedirectPort: 8443 } };
-  t.match(rehearse(proxy, readQuestion({ url: "a.test/x" })), {
+  proxy.filters = new FilterChains([redirect(proxy)]);
+  t.match(dryRun(proxy, readQuestion({ url: "a.test/x" })), {
     verdict: { action: "redirect", status: 301, location: "https://a.test:8443/x" },
     rules: [{ setting: "tls.redirect", stops: true }],
   });
-  t.equal(rehearse(proxy, readQuestion({ url: "https://a.test/x" })).verdict.action, "forward");
+  t.equal(dryRun(proxy, readQuestion({ url: "https://a.test/x" })).verdict.action, "forward");
 });
 
 t.test("near misses", async (t) => {

@@ -1,7 +1,7 @@
 import t from "tap";
-import { askEveryNode } from "#lib/cluster/ask";
+import { askEveryNode } from "#lib/registry/cluster/survey";
 import { ClusterLock, Lease } from "#lib/cluster/lock";
-import { FIRST_STATE, today } from "#lib/cluster/setting";
+import { FIRST_STATE, today } from "#lib/registry/cluster/setting";
 import { startBus } from "../../testkit/index.js";
 
 const bus = await startBus(t);

@@ -2,10 +2,10 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import t from "tap";
-import { surveyOf } from "#lib/cluster/ask";
+import { surveyOf } from "#lib/registry/cluster/survey";
 import { Lease, LEASE_MS } from "#lib/cluster/lock";
 import { chooseNodes, nextSetting } from "#lib/cluster/roll";
-import { FIRST_STATE, learn, mergeKnown, settleOn, today, wantedStack } from "#lib/cluster/setting";
+import { FIRST_STATE, learn, mergeKnown, settleOn, today, wantedStack } from "#lib/registry/cluster/setting";
 import { NodeStore } from "#lib/cluster/store";
 import { temporaryDirectory } from "../../testkit/files.js";
 

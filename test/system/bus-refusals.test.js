@@ -6,7 +6,7 @@ import { createInbox } from "nats";
 import t from "tap";
 import { BusDialler } from "#lib/registry/bus/dialler";
 import { AgentBus } from "#lib/cluster/agent-bus";
-import { CLUSTER_PROTOCOL, SUBJECT } from "#lib/cluster/messages";
+import { CLUSTER_PROTOCOL, SUBJECT } from "#lib/registry/cluster/messages";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Bus } from "#lib/registry/bus/bus";
 import { SavedTable } from "#lib/processes/master/saved-table";
@@ -98,7 +98,7 @@ t.test("saved routes lapse while heartbeats are denied, as they do in an outage"
   t.same([bus.state, await bus.caughtUp(), table.registry.routes.size], ["connected", false, 1]);
 
   const impatient = () => ({ ...settings, savedRoutesTtl: 1 });
-  const saved = new SavedTable({ bus, table, log, settings: impatient, occurrences: { add() {} }, inheritance: {} });
+  const saved = new SavedTable({ bus, table, log, settings: impatient, occurrences: { add() {} }, masterState: {} });
   saved.start();
   t.teardown(() => saved.stop());
   await t.resolves(eventually(() => table.registry.routes.size === 0, "the saved route to go"));

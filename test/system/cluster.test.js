@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import WebSocket from "ws";
-import { askEveryNode } from "#lib/cluster/ask";
+import { askEveryNode } from "#lib/registry/cluster/survey";
 import { ControlClient, NotRunning } from "#lib/processes/ipc/control-client";
 import { eventually, isAlive, runCommand, spawnCommand, startApp, startBus } from "../../testkit/index.js";
 import { keepVisiting, Node, publishApp } from "../../testkit/legacy-stack.js";

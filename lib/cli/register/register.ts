@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { OperatorError, UsageError } from "../../base/errors.js";
+import { REPEATED_SIGINT_MS } from "../../base/terminal.js";
 import { type BusSettings, DEFAULT_SETTINGS, type RouteTarget } from "../../config/router-settings.js";
 import { ControlClient } from "../../processes/ipc/control-client.js";
 import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
@@ -32,8 +33,6 @@ const PROBE_INTERVAL = { up: 1000, down: 100 };
 const SILENCES_BEFORE_DOWN = 3;
 /** Listing a busy machine's connections is slow, so the pause is a multiple of the time that the last count took. */
 const COUNT_PAUSE = { least: 100, most: 5000, perCount: 20 };
-/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
-const ECHO_TIME = 200;
 
 export async function runRegister(options: RegisterOptions): Promise<never> {
   const { uris, port, protocol, nats, command } = options;
@@ -88,7 +87,7 @@ function onStopSignals(stop: () => void): void {
     const isFirst = firstAt === undefined;
     firstAt ??= performance.now();
     if (isFirst) return stop();
-    const isEcho = name === "SIGINT" && performance.now() - firstAt < ECHO_TIME;
+    const isEcho = name === "SIGINT" && performance.now() - firstAt < REPEATED_SIGINT_MS;
     if (!isEcho && name !== "SIGHUP" && name !== "SIGUSR1") process.exit(0);
   };
   for (const name of ["SIGTERM", "SIGINT", "SIGUSR1", "SIGHUP"] as const) process.on(name, onSignal);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { NatsConnection } from "nats";
 import { BusDialler } from "../../registry/bus/dialler.js";
 import type { BusAccess } from "../../registry/bus/options.js";
-import { askEveryNode, type Survey } from "../../cluster/ask.js";
+import { askEveryNode, type Survey } from "../../registry/cluster/survey.js";
 import type { Cluster, NodeRow } from "./protocol.js";
 
 const ASK_EVERY_MS = 10_000;

@@ -97,10 +97,10 @@ function asUrl(text: string): { address: string; leadsTo(key: string): boolean }
   };
 }
 
-/** The first `size` of what it is offered. */
+/** Keeps the first `size` routes in sort order, out of all that it is offered. */
 class TopRoutes {
   private readonly entries: RankedRoute[] = [];
-  /** What comes after this one is out of the running. */
+  /** Entries that sort after this one cannot be among the first `size`. */
   private cutoff: RankedRoute | undefined;
   private readonly compare: (a: RankedRoute, b: RankedRoute) => number;
 

@@ -10,7 +10,7 @@ const LONGEST_REPORT_MS = 1500;
 
 const COUNTS = ["requests", "errors", "clientErrors"] as const;
 
-class Step {
+class TimelineStep {
   requests = 0;
   errors = 0;
   clientErrors = 0;
@@ -20,7 +20,7 @@ class Step {
 export interface SavedTimeline {
   points: Point[];
   /** The step under way, and when it began by the time of day. */
-  step: Pick<Step, "requests" | "errors" | "clientErrors"> & { began: number };
+  step: Pick<TimelineStep, "requests" | "errors" | "clientErrors"> & { began: number };
 }
 
 /** The last quarter of an hour, second by second. It is told the time, on a clock that never jumps. */
@@ -29,7 +29,7 @@ export class Timeline {
   length = 0;
   private points: Point[] = [];
   /** The step under way, and those after it. */
-  private readonly steps: Step[] = [];
+  private readonly steps: TimelineStep[] = [];
   private readonly reportedAt = new Map<number, number>();
 
   constructor(
@@ -45,7 +45,7 @@ export class Timeline {
     let room = Math.max(this.stepBegan + STEP_MS - now, 0);
     for (let step = 0, left = 1; left > 0; step++, room = STEP_MS) {
       const share = span === 0 ? left : Math.min(room / span, left);
-      if (share > 0) addShare((this.steps[step] ??= new Step()), counts, share, this.isError);
+      if (share > 0) addShare((this.steps[step] ??= new TimelineStep()), counts, share, this.isError);
       left -= share;
     }
   }
@@ -56,7 +56,7 @@ export class Timeline {
 
   /** Ends the step under way. `at` is the time of day. */
   advance(now: number, at: number, websockets: number | null): void {
-    const { requests, errors, clientErrors, latencies } = this.steps.shift() ?? new Step();
+    const { requests, errors, clientErrors, latencies } = this.steps.shift() ?? new TimelineStep();
     const seconds = Math.max(now - this.stepBegan, STEP_MS) / 1000;
     const latency = (percent: number): number | null => {
       const ms = latencies.percentile(percent);
@@ -88,7 +88,7 @@ export class Timeline {
     this.points = saved?.points ?? [];
     this.length += this.points.length;
     this.stepBegan = now - Math.max(at - (saved?.step.began ?? at), 0);
-    if (saved) for (const name of COUNTS) (this.steps[0] ??= new Step())[name] += saved.step[name];
+    if (saved) for (const name of COUNTS) (this.steps[0] ??= new TimelineStep())[name] += saved.step[name];
   }
 
   /** What has come since `length` was `seen`. */
@@ -97,7 +97,7 @@ export class Timeline {
   }
 }
 
-function addShare(step: Step, { rows, causes }: Counts, share: number, isError: IsError): void {
+function addShare(step: TimelineStep, { rows, causes }: Counts, share: number, isError: IsError): void {
   for (let at = 0; at < rows.length; at += Column.Width) {
     const status = rows[at + Column.Status];
     const requests = rows[at + Column.Requests] * share;

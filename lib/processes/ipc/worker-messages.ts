@@ -98,8 +98,8 @@ export interface WorkerReport {
   full: boolean;
   /** Those that changed since the last report. */
   loads: BackendLoads;
-  /** The same. */
-  webSockets?: WebSocketCount[];
+  /** Also only those that changed. */
+  webSockets: WebSocketCount[];
   /** Answers `count-requests`. */
   requests?: { id: string; count: number };
   /** What was served since the last report, if anything was. */

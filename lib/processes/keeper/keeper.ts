@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { OperatorError, messageOf } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
-import { escapeControls } from "../../base/terminal.js";
+import { escapeLines, REPEATED_SIGINT_MS } from "../../base/terminal.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import {
   type BareHandle,
@@ -35,8 +35,6 @@ export interface KeeperOptions {
 const FLUSH_MS = 300;
 /** How long a master has to pass on the order to drain, before the keeper tells its workers itself. */
 const RELAY_MS = 1000;
-/** One Ctrl-C arrives twice under a parent that forwards signals, as npm does. */
-const ECHO_MS = 200;
 
 /** Runs the router in this process, and exits the process when the router has stopped. */
 export function runKeeper(options: KeeperOptions): void {
@@ -78,7 +76,7 @@ class Keeper {
     const first = this.stopSignal;
     this.stopSignal ??= { name, at: performance.now() };
     if (!first) return this.stop(name);
-    if (name === "SIGINT" && first.name === name && performance.now() - first.at < ECHO_MS) return;
+    if (name === "SIGINT" && first.name === name && performance.now() - first.at < REPEATED_SIGINT_MS) return;
     this.log("warn", "stopping at once", { signal: name });
     this.end();
   }
@@ -221,7 +219,7 @@ class Keeper {
       this.log("warn", "cannot remove the lock; it will not hinder the next start", { cause: messageOf(error) });
     }
     if (this.failure) {
-      this.output.writeError(`router2g: ${this.failure.message.split("\n").map(escapeControls).join("\n")}`);
+      this.output.writeError(`router2g: ${escapeLines(this.failure.message)}`);
     } else this.log("info", "stopped");
     await this.output.flush(FLUSH_MS);
     process.exit(this.failure?.status ?? 0);

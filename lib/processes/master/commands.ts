@@ -141,7 +141,7 @@ export class Commands {
     return { ttl_ms: ttl, heartbeat_ms: heartbeatInterval(ttl) };
   }
 
-  /** Waits until the workers route by all that has changed so far. */
+  /** Waits until the workers have applied every route change so far. */
   private async settle(): Promise<void> {
     this.table.flush();
     await this.workers.sync();

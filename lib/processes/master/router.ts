@@ -43,11 +43,11 @@ import { UpgradeCoordinator } from "./upgrade/coordinator.js";
 import { Warmup } from "./warmup.js";
 import { Workers } from "./workers/workers.js";
 
-/** With no time to wait out, a start waits this long for the router to catch up before it says that it is ready. */
+/** With no warm-up time left, a start waits at most this long for queued registrations before it reports ready. */
 const CATCH_UP_MS = 3000;
 const GENERATION = Math.floor(monotonicNow());
 
-/** A master at work: the table, the bus, the workers, and the two servers that tell of them. */
+/** Wires up a master's parts: the route table, the bus, the workers, and the status and control servers. */
 export class Router {
   readonly log: ReturnType<typeof createLog>;
   readonly upgrades: UpgradeCoordinator;
@@ -69,7 +69,7 @@ export class Router {
   private sweeper?: NodeJS.Timeout;
   private portsMoved: Promise<unknown> = Promise.resolve();
   private isMonitored = false;
-  /** For the probes that this master accepted just before it left its ports to the next. */
+  /** The health to report to probes that were accepted just before the ports passed to the next master. */
   private healthAtHandover: Health | null = null;
 
   constructor(
@@ -182,7 +182,7 @@ export class Router {
     setInterval(() => this.warnOfDates(), DAY);
     const warmAt = (masterState.warmAt ??= monotonicNow() + settings.warmup);
     void this.keeper.saveState();
-    // Workers hear first, so that no probe fails once `/health` has passed.
+    // Tell the workers first, so that no probe of a proxy port fails once `/health` has passed.
     const tellWorkers = (): void => void (this.phase !== "stopping" && this.workers.setHealth(warmAt));
     if (!masterState.isWarmingUp) tellWorkers();
     const warm = this.warmup.run(warmAt, tellWorkers);
@@ -259,7 +259,7 @@ export class Router {
     const wasAnyPort = this.keeper.listeners[name]?.port === 0;
     Object.assign(this.keeper.listeners, listeners);
     if (wasAnyPort && this.phase === "ready") {
-      // What was worked out from the port's number has to be worked out again.
+      // The port's number is known only now, so recompute what depends on it.
       this.guardStatusPorts();
       this.table.apply(this.keeper.masterState.settings);
       void this.workers.reconfigure();
@@ -297,7 +297,7 @@ export class Router {
     return this.workers.halt();
   }
 
-  /** Monitors are told of the status port, which has to be this router's by then. */
+  /** Monitoring announces the status port, so it waits until that port is bound. */
   private startMonitoring(): void {
     if (this.isMonitored || this.ports.unbound.includes("status")) return;
     this.isMonitored = true;

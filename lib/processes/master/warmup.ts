@@ -7,21 +7,21 @@ import { RESOLVE_MS } from "../../registry/table.js";
 
 /** A reload can change `warmup`, so no wait for it is longer than this. */
 const LONGEST_SLEEP_MS = 250;
-/** A round that took no longer than this met no backlog. */
+/** A catch-up round as quick as this means that no messages were queued. */
 const QUICK_ROUND_MS = 100;
 /** A worker that takes longer is frozen, and must not keep the others out of service. */
 const WORKERS_MS = 30_000;
-/** Time for the bus to take back a router that it has cut off as a slow consumer. */
+/** Time to reconnect after the bus has dropped the router as a slow consumer. */
 const RECONNECT_MS = 1000;
 /** A bus that keeps dropping the router must not keep it out of service for longer than one that is down. */
 const MAX_RESTARTS = 3;
 
 /**
- * Says when the router has heard from the apps. The time of `warmup` is for them to publish. It is over only when
- * what they published in that time has also been read, and has reached the workers.
+ * Decides when the warm-up is over: apps have had the time of `warmup` to register, and all that they published in that
+ * time has been read and has reached the workers.
  */
 export class Warmup {
-  /** The connection to the bus on which a whole warm-up has been heard, as `Bus.connects` counts them. */
+  /** The value of `Bus.connects` for the connection that last stayed up through a whole warm-up. */
   private warmedOnConnect = 0;
   private connectedAt = 0;
   private registrationsDone: Promise<void> = Promise.resolve();
@@ -55,7 +55,7 @@ export class Warmup {
     if (masterState.isWarmingUp) {
       await this.warmUp(warmAt);
       if (this.isStopped) return;
-      // Workers hear first, so that no probe fails once `/health` has passed.
+      // Tell the workers first, so that no probe of a proxy port fails once `/health` has passed.
       onOver();
       await workers.sync();
       masterState.isWarmingUp = false;
@@ -96,7 +96,10 @@ export class Warmup {
     await this.parts.saveState();
   }
 
-  /** False if the bus did not answer. A publisher can be behind as well, so a slow round that brought routes is repeated. */
+  /**
+   * Waits until the bus's queued messages have reached the workers. False if the bus did not answer. Publishers may
+   * have a queue too, so a slow round that added routes is repeated.
+   */
   private async catchUp(): Promise<boolean> {
     const { bus, table, workers } = this.parts;
     for (;;) {

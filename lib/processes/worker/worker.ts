@@ -301,7 +301,7 @@ export class Worker implements Proxy {
     const report = this.takeReport(hasCounts, hasTraffic);
     const last = this.lastReport;
     const isSame = report.connections === last?.connections && report.tunnels === last.tunnels && !report.loads.length;
-    const hasNews = report.counts !== null || report.feed !== null || Boolean(report.webSockets?.length);
+    const hasNews = report.counts !== null || report.feed !== null || report.webSockets.length > 0;
     if (isSame && !hasNews && !isUrgent && this.skippedReports++ < QUIET_REPORTS_SKIPPED) return;
     this.sendReport(report);
   }

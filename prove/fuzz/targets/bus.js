@@ -1,8 +1,8 @@
 // An input is a script of messages. A step's letter stands for the subject, and the rest is the body.
 import assert from "node:assert/strict";
-import { surveyOf } from "#lib/cluster/ask";
-import { decode, knownSchema, reportSchema, requestSchema, settingSchema } from "#lib/cluster/messages";
-import { FIRST_STATE, learn } from "#lib/cluster/setting";
+import { surveyOf } from "#lib/registry/cluster/survey";
+import { decode, knownSchema, reportSchema, requestSchema, settingSchema } from "#lib/registry/cluster/messages";
+import { FIRST_STATE, learn } from "#lib/registry/cluster/setting";
 import { BadMessage, readAnnouncement, readWithdrawal } from "#lib/registry/announcement";
 import { MESSAGE, MESSAGE_VALUES, MESSAGE_WORDS, Registrar, ROUTE_TTL, STATUS_PORT, TLS_FIELDS } from "./registrar.js";
 import { SEPARATOR, stepsOf } from "./script.js";

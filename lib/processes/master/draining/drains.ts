@@ -32,16 +32,16 @@ export class Drains implements MasterTask {
   private readonly requests: InFlightRequests;
   private readonly rebalances: Rebalances;
   private readonly active = new Map<string, ActiveDrain>();
-  /** Those with no WebSocket that the master knows of. Most stay so, and cost no timer and no message. */
+  /** Schedules for endpoints with no known WebSocket. Most stay that way, and need no timer or message. */
   private readonly dormant = new Latest<CloseSchedule>(MAX_DORMANT);
   private inherited: CloseSchedule[] = [];
-  /** Those of the marks that were last remembered. */
+  /** The routes that had a drained endpoint when the state was last saved. */
   private markedRoutes = new Set<string>();
   private countsCompleteAt = Infinity;
   private saveTimer: NodeJS.Timeout | undefined;
-  /** Those that have just lost their last WebSocket, as far as the workers have said. */
+  /** Endpoints whose last WebSocket has just closed, according to the workers' reports. */
   private readonly emptied = new Set<string>();
-  /** In an upgrade the table changes before `start` has read the inheritance. */
+  /** In an upgrade the table changes before `start` has read the saved drains. */
   private isStarted = false;
   private isStopped = false;
 
@@ -202,13 +202,13 @@ export class Drains implements MasterTask {
     const { closing } = active;
     this.logOnce(closing, "unregister");
     active.isOrdered = true;
-    // Or a client could come straight back to the same endpoint.
+    // Send the table's changes first, or a closed client could reconnect to the same endpoint.
     this.parts.table.flush();
     this.parts.workers.broadcast(orderFor(closing));
     active.timer = setTimeout(() => this.order(active), timeLeft(closing) + REPEAT_MS).unref();
   }
 
-  /** An old worker can say that a WebSocket has left before the new one says that it has come. */
+  /** A count of zero is confirmed before use: in a handover, the old worker may report before the new one does. */
   private onEmptied(key: string): void {
     if (!this.active.has(key)) return;
     if (this.emptied.size === 0) setImmediate(() => void this.confirmEmptied());

@@ -22,7 +22,10 @@ export class Rebalances {
     return plan;
   }
 
-  /** Without one of its endpoints the plan is wrong: clients would be closed only to come back to the same place. */
+  /**
+   * Cancels a rebalance that includes this endpoint, since closed clients would only return to the endpoints that they
+   * left.
+   */
   onOutOfService(route: string, address: string): void {
     const { addresses } = this.byRoute.get(route) ?? {};
     if (!addresses?.includes(address)) return;

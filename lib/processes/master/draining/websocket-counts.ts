@@ -40,7 +40,7 @@ export class WebSocketCounts {
     );
   }
 
-  private take(pid: number, counts: WebSocketCount[] = []): void {
+  private take(pid: number, counts: WebSocketCount[]): void {
     const steps: WebSocketDeltas = [];
     for (const [key, open, sticky] of counts) {
       const byWorker = this.byEndpoint.get(key) ?? new Map<number, WorkerWebSockets>();

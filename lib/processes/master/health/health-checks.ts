@@ -12,23 +12,23 @@ const IDLE_TICK_MS = 250;
 /** With more addresses than these allow, a round takes longer than the interval. */
 const MAX_PER_TICK = 25;
 const MAX_AT_ONCE = 256;
-/** How many of the addresses that are down the next master is told of, and how soon. */
+/** How many down addresses are saved for the next master, and how soon after a change. */
 const MAX_SAVED = 10_000;
 const SAVE_MS = 500;
 
 interface CheckedAddress {
   readonly address: string;
-  /** Each route that leads there, and what it says of the endpoint. */
+  /** The routes that use this address, each with its endpoint's details. */
   readonly routes: Map<string, EndpointSpec>;
-  /** The one of them that checks go by. */
+  /** The route whose host and endpoint details the checks use. */
   route: string;
-  /** Verdicts in a row that differ from its state. */
+  /** Consecutive results that disagree with the address's current state. */
   streak: number;
-  /** The check that is under way. A verdict of any other is about an earlier registration. */
+  /** The check in flight. The result of any other belongs to an earlier registration, and is ignored. */
   check: Promise<CheckResult> | null;
 }
 
-/** Asks each address in turn how it is, and tells the workers of those that are down. */
+/** Runs active health checks on each address in turn, and tells the workers which are down. */
 export class HealthChecks implements MasterTask {
   /** Null while checks are off. */
   private targets: Map<string, CheckedAddress> | null = null;
@@ -133,7 +133,7 @@ export class HealthChecks implements MasterTask {
   private startAfresh(target: CheckedAddress): void {
     target.streak = 0;
     target.check = null;
-    // Later, so as not to come between the changes that workers must get together.
+    // Deferred, so that it does not split a batch of changes that workers must apply together.
     if (this.parts.table.isDown(target.address)) queueMicrotask(() => this.setDown(target.address, false));
   }
 
@@ -190,7 +190,7 @@ export class HealthChecks implements MasterTask {
     void this.parts.saveState();
   }
 
-  /** What the app would see in a request for the route. */
+  /** The `Host` that the app would get in a real request for the route. */
   private hostFor({ route, address }: CheckedAddress): string {
     const host = this.parts.table.registry.routes.get(route)?.options.rules?.host ?? route.split("/")[0];
     if (host === "*") return isUnixSocket(address) ? "localhost" : address;

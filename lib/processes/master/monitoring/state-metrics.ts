@@ -1,7 +1,7 @@
 // The part of `/metrics` that describes the router's state. Traffic is in `traffic-metrics.ts`.
 import type { Validity } from "../../../certificates/dates.js";
 import type { Settings } from "../../../config/router-settings.js";
-import { counter, type Family, gauge, type Sample } from "../../../observe/exposition.js";
+import { counter, type MetricFamily, gauge, type Sample } from "../../../observe/exposition.js";
 import { VERSION } from "../../../version.js";
 import type { Bus } from "../../../registry/bus/bus.js";
 import type { TableSize } from "./table-size.js";
@@ -17,7 +17,12 @@ export interface RouterState {
   countedSince: number;
 }
 
-export function stateFamilies(state: RouterState, settings: Settings, table: TableSize, bus: Bus | null): Family[] {
+export function stateFamilies(
+  state: RouterState,
+  settings: Settings,
+  table: TableSize,
+  bus: Bus | null,
+): MetricFamily[] {
   return [
     gauge("build_info", "The release and the transport.", [[{ version: VERSION, transport: settings.transport }, 1]]),
     gauge("master_start_time_seconds", "When the counters began, since 1970.", state.countedSince / 1000),
@@ -39,7 +44,7 @@ function expiries(certificates: Validity[]): Sample[] {
   return Array.from(ends, ([file, to]) => [{ file }, to / 1000]);
 }
 
-function busFamilies({ state, connects, badMessages }: Bus): Family[] {
+function busFamilies({ state, connects, badMessages }: Bus): MetricFamily[] {
   return [
     gauge("bus_connected", "1 if the bus is connected.", Number(state === "connected")),
     counter("bus_connects_total", "Connections made to the bus, the first among them.", connects),
@@ -47,7 +52,7 @@ function busFamilies({ state, connects, badMessages }: Bus): Family[] {
   ];
 }
 
-function workerFamilies({ serving, deaths }: RouterState["workers"]): Family[] {
+function workerFamilies({ serving, deaths }: RouterState["workers"]): MetricFamily[] {
   const each = (read: (worker: WorkerProcess) => number | null): Sample[] =>
     serving.flatMap((worker): Sample[] => {
       const value = read(worker);

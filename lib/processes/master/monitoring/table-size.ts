@@ -3,18 +3,18 @@ import type { Binding } from "../../../registry/route.js";
 
 export interface TableSize {
   routes: number;
-  /** Of a route and an endpoint. */
+  /** Pairs of a route and an endpoint. */
   pairs: number;
   addresses: number;
   /** The latest registration or heartbeat, by `performance.now()`. */
   renewedAt: number;
 }
 
-/** The count of a larger table is reused, so that monitors take at most a fiftieth of the master's time. */
+/** Above this many pairs the result is cached, so that counting takes at most a fiftieth of the master's time. */
 const SMALL_TABLE = 10_000;
 const COOLDOWN_FACTOR = 50;
 
-/** Measures the table when asked, which costs registrations nothing. */
+/** Counts the route table on demand, so that registrations pay nothing for it. */
 export class TableSizeCache {
   private size: TableSize = { routes: 0, pairs: 0, addresses: 0, renewedAt: performance.now() };
   private goodUntil = 0;

@@ -6,10 +6,13 @@ import type { Registration } from "../../../registry/announcement.js";
 import type { Registry } from "../../../registry/registry.js";
 import { unpackTags } from "../../../registry/tags.js";
 
-/** Some publishers tag each instance with its own id. Past this many values, new ones wait for gone or idle ones to go. */
+/**
+ * Some publishers tag each instance with its own id. At this many tag values, new ones are ignored until unused ones
+ * are dropped.
+ */
 const MAX_TAG_VALUES = 1000;
 const IDLE_TICKS = 15 * TICKS_A_MINUTE;
-/** A value that more endpoints have had is taken to be shared, and goes only when it is idle. */
+/** A tag value seen on more endpoints than this is assumed to be shared, and is dropped only when idle. */
 const MAX_TAGGED_ENDPOINTS = 16;
 /** The 2012 rates are those of the last ten seconds or so. */
 const RATE_TICKS = 3;
@@ -19,7 +22,7 @@ const NO_METERS: Meter[] = [];
 const BAD_REQUEST = /^(?:unknown_route|empty_host|invalid_cf_\w+_instance_header)$/;
 const BAD_GATEWAY = /^endpoint_failure/;
 
-/** The sums that only grow. Rates, percentiles and tags begin anew under the next master. */
+/** The totals that pass to the next master. Rates, percentiles and tags start again from zero. */
 export type SavedTotals = Pick<Totals, "badRequests" | "badGateways"> & Pick<Meter, "requests" | "responses">;
 
 /** The sum of all that workers have reported to this master. */

@@ -3,7 +3,7 @@ import { unpackBound, Span } from "../../../observe/bounds.js";
 import {
   counter,
   Durations,
-  type Family,
+  type MetricFamily,
   gauge,
   histogram,
   type Labels,
@@ -107,7 +107,7 @@ export class TrafficMetrics {
   }
 
   /** Call it only for a scrape: it marks the current counts as scraped. */
-  families(): Family[] {
+  families(): MetricFamily[] {
     const open = this.openByLabel();
     const routed = this.series.scrape();
     const all = [this.series.unrouted, ...routed];

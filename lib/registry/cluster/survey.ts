@@ -1,6 +1,6 @@
 import { createInbox, type NatsConnection } from "nats";
-import { OperatorError } from "../base/errors.js";
-import { whyTooLarge } from "../registry/bus/client.js";
+import { OperatorError } from "../../base/errors.js";
+import { whyTooLarge } from "../bus/client.js";
 import {
   CLUSTER_PROTOCOL,
   decode,
