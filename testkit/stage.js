@@ -1,15 +1,21 @@
 import { closedPort, startApp, startRawBackend } from "./backends.js";
 import { makeCertificate } from "./certificates.js";
-import { spawnDaemon } from "./daemon.js";
 import { switchingProtocols } from "./frames.js";
 import { FEATURES, FRONTS, HTTP1_FRONTS } from "./fronts.js";
+import { HTTP2_CLEARTEXT_FRONT } from "./http2-client.js";
 import { formatHead } from "./messages.js";
+import { SPDY_FRONT } from "./spdy-client.js";
 import { eachTransport, TRANSPORTS } from "./transports.js";
+
+/** For cases about what happens behind the router: a connection and a stream, with no handshake to pay for. */
+export const CLEARTEXT_FRONTS = [HTTP1_FRONTS[0], HTTP2_CLEARTEXT_FRONT];
+/** For cases about what a message says, on which TLS has no bearing. */
+export const PROTOCOL_FRONTS = [...CLEARTEXT_FRONTS, SPDY_FRONT];
 
 let hostsNamed = 0;
 let certificate;
 
-/** What one case works with: a daemon that it shares, a front, and a host name of its own. */
+/** What one case works with: a daemon or in-process router that it shares, a front, and a host name of its own. */
 export class Stage {
   host = `case${++hostsNamed}.test`;
   #t;
@@ -121,24 +127,25 @@ export class Stage {
 }
 
 /**
- * Runs cases on both transports, with one daemon for each. A case is `name: async (t, stage) => {}`.
+ * Runs cases on both transports, with one router in this process for each. A case is `name: async (t, stage) => {}`.
  * Those in `everyFront` use only the front-neutral client; those in `http1` may write HTTP/1 themselves.
- * `fronts` replaces the fronts that `everyFront` runs on.
- * With `together` the two transports run side by side, and with `concurrently` their cases do as well. The cases of
- * `afterwards` begin when the others are done on both.
+ * `fronts` replaces the fronts that they run on.
+ * For cases that spend their time waiting, `together` runs the two transports side by side, and `concurrently` their
+ * cases as well.
  */
 export function runCases(
   t,
-  { settings, fronts = FRONTS, concurrently = false, together = concurrently, afterwards = {}, ...cases },
+  { settings, fronts = FRONTS, concurrently = false, together = concurrently, everyFront = {}, http1 = {} },
 ) {
   if (together) t.jobs = TRANSPORTS.length;
-  const firstRounds = [];
   eachTransport(t, async (suite, transport) => {
+    // Most of those who import this file need none of the router's code.
+    const { startRouter } = await import("./in-process-router.js");
     certificate ??= makeCertificate();
     // Cases that expect a pooled connection must find it however slow the machine is.
     const timeouts = { backend_idle: "2m", ...settings?.timeouts };
     const options = { transport, certificate, settings: { http2_websockets: true, ...settings, timeouts } };
-    const daemon = spawnDaemon(suite, options);
+    const router = await startRouter(suite, options);
 
     if (concurrently) suite.jobs = 64;
     const schedule = (fronts, table) =>
@@ -146,23 +153,12 @@ export function runCases(
         Object.entries(table)
           .filter(([, body]) => !body.needs?.some((feature) => front.lacks.includes(feature)))
           .map(([name, body]) =>
-            suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, daemon, front))),
+            suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, router, front))),
           ),
       );
-    const run = ({ everyFront = {}, http1 = {} }) =>
-      Promise.all([...schedule(fronts, everyFront), ...schedule(HTTP1_FRONTS, http1)]);
-    const firstRound = daemon.ready().then(async () => {
-      daemon.workerPids = (await daemon.status()).workers.map(({ pid }) => pid);
-      await run(cases);
-    });
-    firstRounds.push(firstRound);
-    await firstRound;
-    await Promise.allSettled(firstRounds);
-    await run(afterwards);
-
-    const pids = (await daemon.status()).workers.map(({ pid }) => pid);
-    suite.same(pids, daemon.workerPids, "no worker died");
-    const errors = daemon.logs.filter(({ level }) => level >= 50);
+    const http1Fronts = fronts.filter((front) => HTTP1_FRONTS.includes(front));
+    await Promise.all([...schedule(fronts, everyFront), ...schedule(http1Fronts, http1)]);
+    const errors = router.logs.filter(({ level }) => level >= 50);
     suite.same(errors, [], "the router logged no fault of its own");
   });
 }

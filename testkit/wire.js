@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { readlinkSync } from "node:fs";
 import { STATUS_CODES } from "node:http";
 import net from "node:net";
 import tls from "node:tls";
@@ -19,6 +20,13 @@ export function resetSocket(socket, tcp = socket._parent ?? socket) {
   socket.destroy();
 }
 
+const wired = new Set();
+
+/** The sockets of this process's open wires, each as `socket:[inode]`. */
+export function wireSockets() {
+  return [...wired].filter((tcp) => !tcp.destroyed).map((tcp) => readlinkSync(`/proc/self/fd/${tcp._handle.fd}`));
+}
+
 /** One end of a connection, driven step by step. Text is Latin-1: a character a byte. */
 export class Wire {
   /** How the peer ended its side: undefined until it has, then "fin" or "reset". */
@@ -32,6 +40,7 @@ export class Wire {
     this.socket = socket;
     this.#tcp = tcp;
     tcp.setNoDelay(true);
+    if (tcp instanceof net.Socket) wired.add(tcp.on("close", () => wired.delete(tcp)));
     socket.on("data", (piece) => {
       this.bytesReceived += piece.length;
       this.#pieces.push(piece);

@@ -4,5 +4,9 @@ const actions: (() => void)[] = [];
 
 /** All of a process's regular work shares one timer, so that an idle one wakes as seldom as it can. */
 export function onEveryTick(action: () => void): void {
-  if (actions.push(action) === 1) setInterval(() => actions.forEach((one) => one()), TICK_MS).unref();
+  if (actions.push(action) === 1) setInterval(tick, TICK_MS).unref();
+}
+
+export function tick(): void {
+  for (const action of actions) action();
 }

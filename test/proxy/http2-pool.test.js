@@ -6,8 +6,18 @@ import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
 import { FRAME, frame, SETTING, uint32 } from "../../testkit/http2-frames.js";
 import { announce, begin, CARRIERS, echo, http2App, identity, rawHttp2Backend } from "../../testkit/http2-stage.js";
 import { settings, times } from "../../testkit/http2-stage.js";
-import { casesFrom, CUT_SHORT, KB, listen, MB, noise, runCases, startApp, startRawBackend } from "../../testkit/index.js";
-import { routesOf } from "../../testkit/operator.js";
+import {
+  casesFrom,
+  CUT_SHORT,
+  KB,
+  listen,
+  MB,
+  noise,
+  runCases,
+  startApp,
+  startRawBackend,
+} from "../../testkit/index.js";
+import { timeoutsOf, timesOut } from "../../testkit/clock.js";
 
 const { NGHTTP2_CANCEL: CANCEL, NGHTTP2_REFUSED_STREAM: REFUSED, NGHTTP2_INTERNAL_ERROR: INTERNAL } = constants;
 
@@ -129,7 +139,7 @@ const pooling = {
     const { status } = await (await stage.connect()).openWebSocket({ host: stage.host }).response();
     t.equal(status, 525);
     await stage.logged({ status });
-    t.equal((await routesOf(stage.daemon))[stage.host]?.length, 1);
+    t.equal((await stage.daemon.control.call("routes", {}))[stage.host]?.length, 1);
     t.equal((await stage.fetch()).body, "here");
   },
 
@@ -166,18 +176,18 @@ const timeouts = {
     const { call, stream } = await begin(t, stage);
     stream.respond("done");
     t.equal((await call.response()).body, "done");
-    await stream.peer.closed();
+    await timesOut(t, stream.peer.closed());
   },
 
   "a backend that sends no settings is timed as a connection": async (t, stage) => {
     const backend = await announce(stage, await startRawBackend(t));
-    t.equal((await stage.fetch()).fields.get("router2g-limit"), "timeouts.connect");
+    t.equal((await timesOut(t, stage.fetch())).fields.get("router2g-limit"), "timeouts.connect");
     t.ok(await (await backend.accept()).ended());
   },
 
   "so is a TLS handshake that stalls": async (t, stage) => {
     const backend = await announce(stage, { ...(await startRawBackend(t)), serverName: identity.serverName });
-    t.equal((await stage.fetch()).fields.get("router2g-limit"), "timeouts.connect");
+    t.equal((await timesOut(t, stage.fetch())).fields.get("router2g-limit"), "timeouts.connect");
     t.ok(await (await backend.accept()).ended());
   },
 
@@ -189,7 +199,7 @@ const timeouts = {
     await upload.write("more");
     const call = await stage.send();
     const stream = await backend.accept();
-    t.equal((await call.response()).status, 504);
+    t.equal((await timesOut(t, call.response())).status, 504);
     t.equal(await stream.wasReset(), CANCEL);
     await stage.send();
     t.not((await backend.accept()).peer, stream.peer);
@@ -198,7 +208,7 @@ const timeouts = {
   "a gap in a body cuts it": async (t, stage) => {
     const { call, stream } = await begin(t, stage);
     stream.send(stream.head(200), stream.data("part"));
-    await t.rejects(call.response(), CUT_SHORT);
+    await t.rejects(timesOut(t, call.response()), CUT_SHORT);
     t.equal(await stream.wasReset(), CANCEL);
   },
 };
@@ -213,7 +223,6 @@ runCases(t, {
 
 runCases(t, {
   fronts,
-  concurrently: true,
-  settings: { ...settings, timeouts: { connect: "1s", response: "1s", backend_idle: "200ms" } },
+  settings: { ...settings, timeouts: timeoutsOf("connect", "response", "backend_idle") },
   everyFront: timeouts,
 });

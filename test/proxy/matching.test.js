@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, formatHead, runCases, startApp } from "../../testkit/index.js";
+import { casesFrom, formatHead, PROTOCOL_FRONTS, runCases, startApp } from "../../testkit/index.js";
 
 const UNCHANGED_TARGETS = [
   "/projects/team%2Frepo",
@@ -157,7 +157,7 @@ const everyFront = {
 
   async "a backend may have a name"(t, stage) {
     const app = await startApp(t);
-    await stage.route(`localhost:${app.port}`);
+    await stage.route({ host: "localhost", port: app.port });
     t.equal((await stage.fetch()).body, "app");
     t.equal(app.requests[0].headers.host, stage.host);
   },
@@ -189,4 +189,4 @@ const http1 = {
   },
 };
 
-runCases(t, { together: true, everyFront, http1 });
+runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });

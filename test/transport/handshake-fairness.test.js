@@ -18,7 +18,6 @@ async function recordHello(t) {
 
 runCases(t, {
   settings: { timeouts: { request_head: "5m" } },
-  together: true,
   http1: {
     async "a tunnel's message overtakes the handshakes that came before it"(t, stage) {
       const { daemon } = stage;
@@ -27,16 +26,14 @@ runCases(t, {
       const sockets = Array.from({ length: STORM }, () => connect(daemon.tlsPort, "127.0.0.1").on("error", () => {}));
       t.teardown(() => sockets.forEach((socket) => socket.destroy()));
       await Promise.all(sockets.map((socket) => once(socket, "connect")));
-      const holds = (count) => async () => (await daemon.status()).workers[0].connections === count;
+      const holds = (count) => () => daemon.worker.clients.clientCount === count;
       await eventually(holds(STORM + 1), "all to be accepted");
 
-      const [pid] = daemon.workerPids;
-      process.kill(pid, "SIGSTOP");
       let answered = 0;
       const answers = sockets.map((socket) => once(socket, "data").then(() => answered++));
-      await Promise.all(sockets.map((socket) => new Promise((resolve) => socket.write(hello, resolve))));
-      await client.write("\x81\x80mask");
-      process.kill(pid, "SIGCONT");
+      // The router shares this thread, so it finds all of these waiting at once.
+      for (const socket of sockets) socket.write(hello);
+      client.write("\x81\x80mask");
       await peer.read(6);
       t.ok(answered < STORM / 2, `${answered} were answered first`);
       await within(Promise.all(answers), "every handshake to be answered");

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, CUT_SHORT, formatHead, KB, runCases } from "../../testkit/index.js";
+import { casesFrom, CUT_SHORT, formatHead, KB, PROTOCOL_FRONTS, runCases } from "../../testkit/index.js";
 
 const CHUNKED = { "Transfer-Encoding": "chunked" };
 
@@ -141,5 +141,5 @@ t.test("the default limits", async (t) => {
 
 t.test("limits from the settings", async (t) => {
   const limits = { request_head: 3000, request_fields: 20, response_head: 100_000 };
-  runCases(t, { settings: { limits }, ...casesFor(limits) });
+  runCases(t, { fronts: PROTOCOL_FRONTS, settings: { limits }, ...casesFor(limits) });
 });

@@ -4,7 +4,17 @@ import http from "node:http";
 import { join } from "node:path";
 import { constants, gunzipSync } from "node:zlib";
 import t from "tap";
-import { casesFrom, CUT_SHORT, KB, MB, needing, noise, runCases, startApp } from "../../testkit/index.js";
+import {
+  casesFrom,
+  CUT_SHORT,
+  KB,
+  MB,
+  needing,
+  noise,
+  PROTOCOL_FRONTS,
+  runCases,
+  startApp,
+} from "../../testkit/index.js";
 import { startRawBackend, temporaryDirectory } from "../../testkit/index.js";
 
 const directory = temporaryDirectory();
@@ -273,8 +283,8 @@ const http1 = {
     t.strictSame([fields.get("etag"), fields.get("vary")], ['W/"1"', "Accept-Encoding"]);
   },
 
-  async "status says that io_uring is off"(t, stage) {
-    t.equal((await stage.daemon.status()).io_uring, false);
+  async "io_uring is off"(t, stage) {
+    t.notOk(stage.daemon.worker.transport.usesIoUring);
   },
 
   async "a route has its own timeout"(t, stage) {
@@ -287,4 +297,4 @@ const http1 = {
   },
 };
 
-runCases(t, { settings, everyFront, http1, concurrently: true });
+runCases(t, { fronts: PROTOCOL_FRONTS, settings, everyFront, http1 });

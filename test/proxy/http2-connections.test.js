@@ -16,11 +16,10 @@ import {
   KB,
   makeCertificate,
   MB,
-  openSockets,
   runCases,
-  startDaemon,
   startRawBackend,
 } from "../../testkit/index.js";
+import { startRouter } from "../../testkit/in-process-router.js";
 
 const { NGHTTP2_NO_ERROR, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -224,20 +223,18 @@ t.test("beginnings and floods", async (t) => {
     body(t, Object.assign(stage, { front: HTTP2_CLEARTEXT_FRONT })),
   );
   const everyFront = { ...beginnings, ...inTheClear, ...limits, ...heavyUse };
-  runCases(t, { settings: { limits: LIMITS }, fronts: [HTTP2_FRONT], together: true, everyFront });
+  runCases(t, { settings: { limits: LIMITS }, fronts: [HTTP2_FRONT], everyFront });
 });
 
 const certificate = makeCertificate();
 
 eachTransport(t, async (t, transport) => {
-  t.jobs = 2;
   t.test("with the default settings", async (t) => {
-    const daemon = await startDaemon(t, { transport, certificate });
+    const daemon = await startRouter(t, { transport, certificate });
     const backend = await startRawBackend(t);
     await daemon.addRoute("app.test", backend);
     const request = { host: "app.test" };
-    const [{ pid }] = (await daemon.status()).workers;
-    const socketsAtFirst = openSockets(pid).length;
+    const socketsAtFirst = daemon.sockets().length;
 
     await t.test("the preface may come a byte at a time, and what only starts like it is HTTP/1", async (t) => {
       const wire = await daemon.connect();
@@ -289,7 +286,7 @@ eachTransport(t, async (t, transport) => {
       }
       await Promise.all(backend.connections.map((peer) => peer.ended()));
       for (const session of sessions) await session.wire.ended().then(() => session.close());
-      await eventually(() => openSockets(pid).length === socketsAtFirst, "the worker's sockets to close");
+      await eventually(() => daemon.sockets().length === socketsAtFirst, "the worker's sockets to close");
       const lines = () => daemon.logs.filter(({ host }) => host === request.host).length;
       await eventually(() => lines() >= endings.length * 3, "a line for each exchange");
       t.equal(lines(), endings.length * 3);
@@ -318,7 +315,7 @@ eachTransport(t, async (t, transport) => {
       await mute.readSome();
       const running = await reach(busy, backend, request);
       busy.wire.pause();
-      daemon.signal("SIGTERM");
+      const stopped = daemon.stop();
       t.has(await idle.goAway(), { code: NGHTTP2_NO_ERROR });
       // As if it had crossed the GOAWAY on the wire.
       const crossing = await reach(busy, backend, request);
@@ -332,12 +329,12 @@ eachTransport(t, async (t, transport) => {
       t.equal(await busy.wire.ended(), "fin");
       t.equal(await mute.ended(), "fin", "a client that answers no PING is not waited for");
       for (const client of [busy, idle, mute]) client.close();
-      t.has(await daemon.exited(), { code: 0 });
+      await t.resolves(stopped);
     });
   });
 
   t.test("http2: false", async (t) => {
-    const daemon = await startDaemon(t, { transport, certificate, settings: { http2: false } });
+    const daemon = await startRouter(t, { transport, certificate, settings: { http2: false } });
     const { socket } = await daemon.connectTls({ ALPNProtocols: ["h2", "http/1.1"] });
     t.equal(socket.alpnProtocol, "http/1.1");
     const wire = await daemon.connect();

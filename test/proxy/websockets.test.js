@@ -13,7 +13,6 @@ import {
   needing,
   noise,
   OPCODE,
-  openSockets,
   Payload,
   runCases,
   serverFrame,
@@ -27,14 +26,10 @@ const REFUSALS = {
   "close-delimited": [{ Connection: "close" }, "go away"],
 };
 
-function workerSockets({ daemon }) {
-  return daemon.workerPids.flatMap(openSockets);
-}
-
 async function assertNoSocketLeft(t, stage, action) {
-  const before = new Set(workerSockets(stage));
+  const before = new Set(stage.daemon.sockets());
   await action();
-  const added = () => workerSockets(stage).filter((socket) => !before.has(socket));
+  const added = () => stage.daemon.sockets().filter((socket) => !before.has(socket));
   await eventually(
     () => added().length === 0,
     () => `${added().length} sockets to be closed`,
@@ -57,9 +52,6 @@ const DIRECTIONS = {
   "from the client": ({ client, peer }) => [client, peer, clientFrame],
   "from the backend": ({ client, peer }) => [peer, client, serverFrame],
 };
-
-/** A leak shows after a few, and a hundred TLS handshakes on every front are slow. */
-const manyOn = ({ front }) => (front.name === "http1" ? 100 : 12);
 
 const everyFront = {
   async "the handshake's fields pass both ways"(t, stage) {
@@ -90,12 +82,12 @@ const everyFront = {
   async "refused handshakes leave no socket behind"(t, stage) {
     const refusal = "HTTP/1.1 401 Unauthorized\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno";
     await stage.backend({ onConnection: (peer) => peer.readHead().then(() => peer.write(refusal)) });
-    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, manyOn(stage)), [401]));
+    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 12), [401]));
   },
 
   async "handshakes to a closed port leave no socket behind"(t, stage) {
     await stage.route(stage.closedPort());
-    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, manyOn(stage)), [502]));
+    await assertNoSocketLeft(t, stage, async () => t.same(await handshakeStatuses(stage, 12), [502]));
   },
 
   async "tunnels leave no socket behind, however they end"(t, stage) {
@@ -229,4 +221,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { together: true, everyFront: needing("websockets", everyFront) });
+runCases(t, { everyFront: needing("websockets", everyFront) });

@@ -1,23 +1,21 @@
 import { constants } from "node:http2";
-import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
 import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../testkit/http2-cases.js";
 import { FRAME, frame, uint32 } from "../../testkit/http2-frames.js";
 import { casesFrom, chunk, CUT_SHORT, HTTP2_FRONT, KB, lastChunk, MB, noise, runCases } from "../../testkit/index.js";
+import { elapseUntil, repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../testkit/clock.js";
 
 const { NGHTTP2_NO_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
-const TIMEOUT = 2000;
 const PAST = TIMEOUT * 1.5;
 
-// Time is the subject of these, so they do sleep.
 const deadlines = {
   async "408 for a head that stops"(t, stage) {
     const session = await stage.connect();
     await assertServes(t, session);
     const call = session.newCall();
     session.write(frame(FRAME.headers, 0, call.id, blockFor(session, NOWHERE)));
-    assertLimit(t, await call.response(), 408, "timeouts.request_head");
+    assertLimit(t, await timesOut(t, call.response()), 408, "timeouts.request_head");
     t.ok(await session.wire.ended());
   },
 
@@ -26,14 +24,13 @@ const deadlines = {
     // The client's acknowledgement of SETTINGS would break in too.
     await session.ping();
     session.write(frame(FRAME.headers, 0, 1, "\x82"), frame(FRAME.continuation, 0, 3, "\x87"));
-    t.has(await session.goAway(), { lastStream: 0, text: "timeouts.request_head" });
+    t.has(await timesOut(t, session.goAway()), { lastStream: 0, text: "timeouts.request_head" });
   },
 
   ...casesFrom("GOAWAY for a connection that is idle after requests:", [0, 1], async (t, stage, count) => {
     const session = await stage.connect();
     if (count > 0) await assertServes(t, session);
-    const pinging = setInterval(() => session.write(frame(FRAME.ping, 0, 0, "8 bytes.")), 200);
-    t.teardown(() => clearInterval(pinging));
+    await repeatFor(PAST, () => session.write(frame(FRAME.ping, 0, 0, "8 bytes.")));
     t.has(await session.goAway(), { code: NGHTTP2_NO_ERROR, lastStream: count });
     t.ok(await session.wire.ended());
   }),
@@ -46,14 +43,13 @@ const deadlines = {
       const session = await stage.connect({ window: KB });
       const [shut, other] = [await reach(session, backend, stage), await reach(session, backend, stage)];
       shut.call.holdWindow();
-      const start = performance.now();
       shut.peer.respond(200, {}, Buffer.alloc(size));
       other.peer.write(CHUNKED);
-      const ticking = setInterval(() => other.peer.write(chunk("x".repeat(600))), 100);
-      t.teardown(() => clearInterval(ticking));
+      const talk = () => other.peer.write(chunk("x".repeat(600)));
+      await repeatFor(TIMEOUT * 0.8, talk);
+      t.equal(shut.call.resetCode, undefined, "not before its time");
+      await repeatFor(TIMEOUT * 2, talk);
       t.not(await shut.call.wasReset(), NGHTTP2_NO_ERROR);
-      t.ok(performance.now() - start > TIMEOUT * 0.85, "not before its time");
-      clearInterval(ticking);
       other.peer.write(lastChunk());
       t.match((await other.call.response()).body, /^x+$/);
     },
@@ -67,7 +63,7 @@ const deadlines = {
     const open = (size) => session.write(frame(FRAME.windowUpdate, 0, call.id, uint32(size)));
     call.holdWindow();
     peer.respond(200, {}, body);
-    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
+    await repeatFor(PAST, () => open(10));
     open(body.length);
     call.openWindow();
     t.ok((await call.response()).body === body);
@@ -79,7 +75,7 @@ const deadlines = {
     const open = (size) => session.write(frame(FRAME.windowUpdate, 0, 0, uint32(size)));
     const ends = [await reach(session, backend, stage), await reach(session, backend, stage)];
     for (const { peer } of ends) peer.respond(200, {}, Buffer.alloc(200 * KB));
-    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([open(10), sleep(300)]);
+    await repeatFor(PAST, () => open(10));
     open(MB);
     for (const { call } of ends) t.equal((await call.response()).body.length, 200 * KB);
   },
@@ -88,7 +84,7 @@ const deadlines = {
     const backend = await stage.backend();
     const { call, peer } = await reach(await stage.connect({ connectionWindow: 0 }), backend, stage);
     peer.write(CHUNKED, chunk(Buffer.alloc(200 * KB)));
-    await t.rejects(call.response(), CUT_SHORT);
+    await t.rejects(timesOut(t, call.response()), CUT_SHORT);
     t.has(await stage.logged(), { cause: "client_not_reading" });
   },
 
@@ -101,6 +97,7 @@ const deadlines = {
     await call.head();
     await session.ping();
     peer.write(lastChunk());
+    await elapseUntil(() => call.hasEnded || call.resetCode);
     await session.until(() => call.hasEnded || call.resetCode, "the stream to end");
     t.not(call.resetCode, NGHTTP2_NO_ERROR);
   },
@@ -108,6 +105,7 @@ const deadlines = {
   async "an upload that was refused is told to stop, after the whole response"(t, stage) {
     const call = await stage.send({ method: "PUT", length: 50 * MB });
     t.equal((await call.response()).status, 404);
+    await elapseUntil(() => call.resetCode !== undefined);
     t.equal(await call.wasReset(), NGHTTP2_NO_ERROR);
   },
 
@@ -115,11 +113,11 @@ const deadlines = {
     const { call, peer, received } = await stage.begin({ method: "PUT", streaming: true });
     peer.respond(202, {}, Buffer.alloc(60 * KB));
     await call.response();
-    for (let waited = 0; waited < PAST; waited += 300) await Promise.all([call.write("x"), sleep(300)]);
+    await repeatFor(PAST, () => call.write("x"));
     call.end();
-    t.equal(await peer.body(received).rest(), "x".repeat(PAST / 300));
+    t.equal(await peer.body(received).rest(), "x".repeat(15));
   },
 };
 
-const timeouts = Object.fromEntries(["request_head", "client", "client_idle"].map((name) => [name, `${TIMEOUT}ms`]));
-runCases(t, { settings: { timeouts }, fronts: [HTTP2_FRONT], concurrently: true, everyFront: deadlines });
+const timeouts = timeoutsOf("request_head", "client", "client_idle");
+runCases(t, { settings: { timeouts }, fronts: [HTTP2_FRONT], everyFront: deadlines });

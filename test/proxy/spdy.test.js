@@ -12,12 +12,12 @@ import {
   noise,
   runCases,
   startApp,
-  startDaemon,
   startRawBackend,
   within,
 } from "../../testkit/index.js";
 import { SPDY_FRONT } from "../../testkit/spdy-client.js";
 import { control, data, FIN, GO_AWAY, RESET, SETTING, TYPE } from "../../testkit/spdy-frames.js";
+import { startRouter } from "../../testkit/in-process-router.js";
 
 const certificate = makeCertificate();
 const spdy = parseInt(process.versions.node) < 24 ? (await import("spdy")).default : null;
@@ -247,12 +247,12 @@ runCases(t, { fronts: [SPDY_FRONT], everyFront: { ...realClients, ...fields, ...
 
 eachTransport(t, async (t, transport) => {
   await t.test("stopping sends GOAWAY, refuses new streams and finishes the others", async (t) => {
-    const [daemon, backend] = await Promise.all([startDaemon(t, { transport, certificate }), startRawBackend(t)]);
+    const [daemon, backend] = await Promise.all([startRouter(t, { transport, certificate }), startRawBackend(t)]);
     await daemon.addRoute("a.test", backend);
     const [busy, idle] = await Promise.all([SPDY_FRONT.connect(daemon), SPDY_FRONT.connect(daemon)]);
     const call = busy.send({ host: "a.test" });
     const [peer] = await Promise.all([backend.accept(), idle.ping()]);
-    daemon.signal("SIGTERM");
+    const stopped = daemon.stop();
     t.same(await idle.goAway(), { lastStream: 0, code: GO_AWAY.ok });
     t.same(await busy.goAway(), { lastStream: call.id, code: GO_AWAY.ok });
     t.equal(await busy.send({ host: "a.test" }).wasReset(), RESET.refused);
@@ -262,12 +262,12 @@ eachTransport(t, async (t, transport) => {
       await session.wire.ended();
       session.close();
     }
-    t.has(await daemon.exited(), { code: 0 });
+    await t.resolves(stopped);
   });
 
   await t.test("--no-spdy leaves a client with HTTP/1.1", async (t) => {
     const [daemon, app] = await Promise.all([
-      startDaemon(t, { transport, certificate, args: ["--no-spdy"] }),
+      startRouter(t, { transport, certificate, flags: { "no-spdy": true } }),
       startApp(t),
     ]);
     await daemon.addRoute("a.test", app);

@@ -1,3 +1,4 @@
+import engine from "spdy-transport";
 import t from "tap";
 import {
   casesFrom,
@@ -10,10 +11,11 @@ import {
   noise,
   runCases,
   startApp,
-  startDaemon,
 } from "../../testkit/index.js";
 import { SPDY_FRONT } from "../../testkit/spdy-client.js";
 import { control, controlHead, data, GO_AWAY, RESET, SETTING, TYPE } from "../../testkit/spdy-frames.js";
+import { startRouter } from "../../testkit/in-process-router.js";
+import { repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../testkit/clock.js";
 
 const STREAMS = 4;
 const CONTROL_FRAMES = 100;
@@ -146,8 +148,7 @@ runCases(t, {
 
 runCases(t, {
   fronts: [SPDY_FRONT],
-  settings: { timeouts: { request_head: "1500ms", client: "1500ms" } },
-  concurrently: true,
+  settings: { timeouts: timeoutsOf("request_head", "client") },
   everyFront: {
     "a head that dribbles gets 408, though another stream is open": async (t, stage) => {
       const { session } = await stage.begin();
@@ -155,36 +156,51 @@ runCases(t, {
       const frame = session.opening(call.id, [["filler", noise(KB)]]);
       let at = 12;
       session.write(frame.subarray(0, at));
-      const dribble = setInterval(() => session.write(frame.subarray(at, ++at)), 100);
-      t.teardown(() => clearInterval(dribble));
+      await repeatFor(TIMEOUT * 1.1, () => session.write(frame.subarray(at, ++at)));
       await assertRefused(t, call, 408, "timeouts.request_head");
       await assertEnded(t, session);
     },
 
     "a client that waits for a 100 gets 408": async (t, stage) => {
       const { call } = await stage.begin({ method: "PUT", fields: { Expect: "100-continue" }, length: 4 });
-      await assertRefused(t, call, 408, "timeouts.client");
+      await timesOut(t, assertRefused(t, call, 408, "timeouts.client"));
     },
 
     "a stream whose window opens a little at a time is served": async (t, stage) => {
       await stage.app({ name: "x".repeat(20) });
       const session = await stage.connect({ window: 1, acknowledges: false });
       const call = session.send(stage);
-      const trickle = setInterval(() => session.write(control(TYPE.windowUpdate, 0, call.id, 1)), 100);
-      t.teardown(() => clearInterval(trickle));
+      await call.head();
+      await repeatFor(TIMEOUT * 2, () => session.write(control(TYPE.windowUpdate, 0, call.id, 1)));
       t.has(await call.response(), { body: "x".repeat(20) });
     },
 
     "a stream whose window stays shut is reset": async (t, stage) => {
       await stage.app();
       const session = await stage.connect({ window: 1, acknowledges: false });
-      t.equal(await session.send(stage).wasReset(), RESET.internal);
+      const call = session.send(stage);
+      await call.head();
+      t.equal(await timesOut(t, call.wasReset()), RESET.internal);
     },
   },
 });
 
+/** No input is known to make the engine throw, so certain frames are made to, until the test `t` ends. */
+function plant(t, prototype, method, isTriggered) {
+  const original = prototype[method];
+  prototype[method] = function (...args) {
+    if (isTriggered(...args)) throw new Error(`planted in ${method}`);
+    return original.apply(this, args);
+  };
+  t.teardown(() => (prototype[method] = original));
+}
+
 eachTransport(t, async (t, transport) => {
-  const env = { NODE_OPTIONS: `--import=${new URL("../../testkit/faulty-spdy-engine.js", import.meta.url)}` };
+  const { parser, framer: Framer } = engine.protocol.spdy;
+  plant(t, Object.getPrototypeOf(parser.create({})), "onGoawayFrame", () => true);
+  plant(t, Framer.prototype, "responseFrame", ({ headers }) => headers.includes("x-explode"));
+  plant(t, Framer.prototype, "headersFrame", () => true);
+  plant(t, Framer.prototype, "windowUpdateFrame", ({ id }) => id !== 0);
   const settings = { limits: { spdy_connections: 2 } };
   const handler = (request, response) => {
     if (request.url === "/head") response.setHeader("x-explode", "now");
@@ -192,7 +208,7 @@ eachTransport(t, async (t, transport) => {
     request.resume().on("end", () => response.write("fine", () => response.end()));
   };
   const [daemon, app] = await Promise.all([
-    startDaemon(t, { transport, certificate, settings, env }),
+    startRouter(t, { transport, certificate, settings }),
     startApp(t, { handler }),
   ]);
   await daemon.addRoute("a.test", app);

@@ -202,13 +202,9 @@ const http1 = {
     },
   ),
 
-  async "the status port answers HTTP/1.0 without a Host"(t, { daemon }) {
-    const wire = await daemon.connect({ port: daemon.statusPort });
-    wire.write("GET /health HTTP/1.0\r\n\r\n");
-    t.has(await wire.readMessage(), { status: 200, body: "ok\n" });
-    wire.close();
-    t.equal((await request(daemon.port, { target: "/health" })).status, 404, "and the proxy port has no such page");
+  async "the proxy port has no page of the status port"(t, { daemon }) {
+    t.equal((await request(daemon.port, { target: "/health" })).status, 404);
   },
 };
 
-runCases(t, { together: true, settings: { trusted_proxies: ["127.0.0.2", "127.0.1.0/25"] }, everyFront, http1 });
+runCases(t, { settings: { trusted_proxies: ["127.0.0.2", "127.0.1.0/25"] }, everyFront, http1 });

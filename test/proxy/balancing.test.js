@@ -1,5 +1,15 @@
 import t from "tap";
-import { casesFrom, eventually, KB, MB, needing, noise, runCases, startApp } from "../../testkit/index.js";
+import {
+  casesFrom,
+  CLEARTEXT_FRONTS,
+  eventually,
+  KB,
+  MB,
+  needing,
+  noise,
+  runCases,
+  startApp,
+} from "../../testkit/index.js";
 
 async function startApps(stage, names) {
   const apps = [];
@@ -210,10 +220,12 @@ const shortRest = {
   },
 };
 
-t.test("round-robin", async (t) => runCases(t, { settings: { rest: "10m" }, everyFront: roundRobin }));
+t.test("round-robin", async (t) =>
+  runCases(t, { fronts: CLEARTEXT_FRONTS, settings: { rest: "10m" }, everyFront: roundRobin }),
+);
 t.test("least-connection", async (t) =>
-  runCases(t, { settings: { balancing: "least-connection" }, everyFront: leastConnection }),
+  runCases(t, { fronts: CLEARTEXT_FRONTS, settings: { balancing: "least-connection" }, everyFront: leastConnection }),
 );
 t.test("attempts and rest", async (t) =>
-  runCases(t, { settings: { attempts: 1, rest: "500ms" }, everyFront: shortRest }),
+  runCases(t, { fronts: CLEARTEXT_FRONTS, settings: { attempts: 1, rest: "500ms" }, everyFront: shortRest }),
 );

@@ -416,6 +416,5 @@ const curl = casesFrom("curl", CURL_MODES, async (t, stage, [scheme, mode, versi
 
 runCases(t, {
   fronts: [HTTP2_FRONT],
-  concurrently: true,
   everyFront: { ...requests, ...resets, ...responses, ...curl },
 });

@@ -1,5 +1,14 @@
 import t from "tap";
-import { casesFrom, chunk, CUT_SHORT, formatHead, lastChunk, needing, runCases } from "../../testkit/index.js";
+import {
+  casesFrom,
+  chunk,
+  CUT_SHORT,
+  formatHead,
+  lastChunk,
+  needing,
+  PROTOCOL_FRONTS,
+  runCases,
+} from "../../testkit/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -406,4 +415,4 @@ const http1 = {
   },
 };
 
-runCases(t, { together: true, everyFront, http1 });
+runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });

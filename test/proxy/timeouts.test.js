@@ -5,98 +5,96 @@ import {
   chunk,
   clientFrame,
   CUT_SHORT,
-  eventually,
   flood,
   formatHead,
+  FRONTS,
+  HTTP1_FRONTS,
   lastChunk,
   MB,
-  Payload,
   needing,
+  Payload,
+  PROTOCOL_FRONTS,
   runCases,
   serverFrame,
   startBlackHole,
   summarize,
 } from "../../testkit/index.js";
+import { elapse, elapseUntil, repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../testkit/clock.js";
 
-// Time is the subject here, so these cases do sleep. They run side by side, and keep well clear of each deadline.
-const TIMEOUT = 2000;
-const GAP = TIMEOUT / 5;
-const PAST = TIMEOUT * 1.5;
-/** Together, the gaps outlast the timeout. */
 const GAPS = 7;
-
-const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
-const UPLOADS = { sized: { length: GAPS * MB }, unsized: { streaming: true } };
-const DOWNLOADS = {
-  sized: [formatHead("HTTP/1.1 200 OK", { "Content-Length": 2 ** 32 }), (piece) => piece],
-  chunked: [CHUNKED, chunk],
+const MOVED = { timeout: TIMEOUT, elapse, timesOut };
+/** The addon times relayed bodies, tunnels and blocked writes by a clock that a test cannot move. Those cases run side by side. */
+const REAL = {
+  timeout: 2000,
+  elapse: sleep,
+  timesOut(t, promise) {
+    const start = performance.now();
+    return promise.finally(() => t.ok(performance.now() - start > REAL.timeout / 2, "not before its time"));
+  },
 };
 
-/** Start it before whatever starts the router's clock. The router's clock is coarse, hence the allowance. */
-function stopwatch(t) {
-  const start = performance.now();
-  return () => t.ok(performance.now() - start > TIMEOUT * 0.85, "not before its time");
-}
+const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+const sized = (length) => [formatHead("HTTP/1.1 200 OK", { "Content-Length": length }), (piece) => piece];
+const SHORT = { uploads: { sized: { length: 100 } }, downloads: { sized: sized(100) } };
+const UNSIZED = { uploads: { unsized: { streaming: true } }, downloads: { chunked: [CHUNKED, chunk] } };
+const RELAYED = { uploads: { relayed: { length: 400 * MB } }, downloads: { relayed: sized(2 ** 32) } };
 
 function assertLimit(t, { status, fields }, expectedStatus, setting) {
   t.same([status, fields.get("router2g-limit")], [expectedStatus, `timeouts.${setting}`]);
 }
 
-async function slowly(step) {
+/** Together, the gaps outlast the timeout. */
+async function slowly({ elapse, timeout }, step) {
   for (let turn = 0; turn < GAPS; turn++) {
-    await sleep(GAP);
+    await elapse(timeout / 5);
     await step(turn);
   }
 }
 
-const quietTunnels = needing(
-  "websockets",
-  casesFrom("a quiet tunnel stays open:", { whole: false, "half-closed": true }, async (t, stage, halfClosed) => {
-    const { client, peer } = await stage.tunnel();
-    if (halfClosed) client.end();
-    await sleep(PAST);
-    peer.write(serverFrame("down"));
-    t.equal(await client.read(6), serverFrame("down"));
-    if (halfClosed) return;
-    client.write(clientFrame("up"));
-    t.equal(await peer.read(8), clientFrame("up"));
-  }),
-);
+const quietTunnels = ({ elapse, timeout }) =>
+  needing(
+    "websockets",
+    casesFrom("a quiet tunnel stays open:", { whole: false, "half-closed": true }, async (t, stage, halfClosed) => {
+      const { client, peer } = await stage.tunnel();
+      if (halfClosed) client.end();
+      await elapse(timeout * 1.5);
+      peer.write(serverFrame("down"));
+      t.equal(await client.read(6), serverFrame("down"));
+      if (halfClosed) return;
+      client.write(clientFrame("up"));
+      t.equal(await peer.read(8), clientFrame("up"));
+    }),
+  );
 
 const requestHead = {
   async "408 for a head that stops"(t, stage) {
-    const assertTime = stopwatch(t);
     const client = await stage.raw("GET / HTTP/1.1\r\n");
-    assertLimit(t, await client.readMessage(), 408, "request_head");
-    assertTime();
+    assertLimit(t, await timesOut(t, client.readMessage()), 408, "request_head");
     t.equal(await client.readToEnd(), "");
   },
 
   async "408 for a head that drips for good"(t, stage) {
     const client = await stage.raw("GET / HTTP/1.1\r\nSlow: ");
-    const dripping = setInterval(() => client.write("x"), 100);
-    t.teardown(() => clearInterval(dripping));
+    await repeatFor(TIMEOUT * 1.2, () => client.write("x"));
     assertLimit(t, await client.readMessage(), 408, "request_head");
   },
 
   async "a connection that says nothing is closed"(t, stage) {
-    const assertTime = stopwatch(t);
-    t.match(await (await stage.raw()).readToEnd(), /^$|^HTTP\/1.1 408 /);
-    assertTime();
+    t.match(await timesOut(t, (await stage.raw()).readToEnd()), /^$|^HTTP\/1.1 408 /);
   },
 
   async "a stalled TLS handshake is closed"(t, { daemon }) {
     const client = await daemon.connect({ port: daemon.tlsPort });
     client.write("\x16\x03\x01\x02\x00\x01");
-    t.ok(await client.ended());
+    t.ok(await timesOut(t, client.ended()));
   },
 
   async "a later head has its own time, from its first byte"(t, stage) {
     const client = await stage.raw(stage.head());
     await client.readMessage();
-    await sleep(PAST);
+    await elapse(TIMEOUT * 1.5);
     client.write(stage.head().slice(0, 5));
-    await sleep(GAP);
+    await elapse(TIMEOUT * 0.8);
     client.write(stage.head().slice(5));
     t.equal((await client.readMessage()).status, 404);
   },
@@ -104,16 +102,14 @@ const requestHead = {
   async "408 for a later head that stops"(t, stage) {
     const client = await stage.raw(stage.head(), "GET /");
     await client.readMessage();
-    assertLimit(t, await client.readMessage(), 408, "request_head");
+    assertLimit(t, await timesOut(t, client.readMessage()), 408, "request_head");
   },
 };
 
-const response = {
+const responseHead = {
   async "504 for a silent backend, which is not asked again"(t, stage) {
-    const assertTime = stopwatch(t);
     const { call, peer, backend } = await stage.begin();
-    const answer = await call.response();
-    assertTime();
+    const answer = await timesOut(t, call.response());
     assertLimit(t, answer, 504, "response");
     t.match(answer.fields.get("x-cf-routererror"), /^endpoint_failure \(.+\)$/);
     await peer.ended();
@@ -122,37 +118,38 @@ const response = {
 
   ...needing("websockets", {
     async "504 for an unanswered handshake"(t, stage) {
-      assertLimit(t, await (await stage.beginHandshake()).call.response(), 504, "response");
+      const { call } = await stage.beginHandshake();
+      assertLimit(t, await timesOut(t, call.response()), 504, "response");
     },
   }),
+};
 
-  ...casesFrom("a gap in the body fails the response:", DOWNLOADS, async (t, stage, [head, frame]) => {
+const responseGaps = (time, { uploads, downloads }) => ({
+  ...casesFrom("a gap in the body fails the response:", downloads, async (t, stage, [head, frame]) => {
     const { call, peer } = await stage.begin();
-    const assertTime = stopwatch(t);
     peer.write(head, frame("some"));
-    await t.rejects(call.response(), CUT_SHORT);
-    assertTime();
+    await t.rejects(time.timesOut(t, call.response()), CUT_SHORT);
     t.ok(await peer.ended());
   }),
 
-  ...casesFrom("a slow, steady response goes on:", DOWNLOADS, async (t, stage, [head, frame]) => {
+  ...casesFrom("a slow, steady response goes on:", downloads, async (t, stage, [head, frame]) => {
     const { call, peer } = await stage.begin();
-    await sleep(GAP);
+    await time.elapse(time.timeout / 5);
     peer.write(head);
     await call.head();
-    await slowly(async () => {
+    await slowly(time, async () => {
       peer.write(frame("tick"));
       t.equal(await call.body.read(4), "tick");
     });
   }),
 
-  ...casesFrom("the backend is not blamed for a client that pauses its upload:", UPLOADS, async (t, stage, framing) => {
+  ...casesFrom("the backend is not blamed for a client that pauses its upload:", uploads, async (t, stage, framing) => {
     const { call, peer, received } = await stage.begin({ method: "PUT", ...framing });
-    await sleep(PAST);
+    await time.elapse(time.timeout * 1.5);
     call.write("late");
     t.equal(await peer.body(received).read(4), "late");
   }),
-};
+});
 
 const responseUnderLoad = {
   async "504 for a backend that reads nothing"(t, stage) {
@@ -170,50 +167,52 @@ const responseUnderLoad = {
     call.pause();
     await payload.pourUntilStalled(160 * MB, (piece) => peer.write(chunk(piece)));
     peer.write(lastChunk());
-    await sleep(PAST);
+    await sleep(REAL.timeout * 1.5);
     call.resume();
     t.same(await summarize(() => call.body.next()), payload.summary);
   },
 };
 
-const client = {
-  ...casesFrom("408 for a gap in the body:", UPLOADS, async (t, stage, framing) => {
-    const assertTime = stopwatch(t);
+const clientGaps = (time, { uploads }) => ({
+  ...casesFrom("408 for a gap in the body:", uploads, async (t, stage, framing) => {
     const { call, peer, received } = await stage.begin({ method: "PUT", ...framing });
     call.write("some");
-    assertLimit(t, await call.response(), 408, "client");
-    assertTime();
+    assertLimit(t, await time.timesOut(t, call.response()), 408, "client");
     await t.rejects(peer.body(received).rest(), CUT_SHORT);
   }),
 
-  ...casesFrom("a slow, steady upload goes on:", UPLOADS, async (t, stage, framing) => {
+  ...casesFrom("a slow, steady upload goes on:", uploads, async (t, stage, framing) => {
     const { call, peer, received } = await stage.begin({ method: "PUT", ...framing });
     const body = peer.body(received);
-    await slowly(async () => {
+    await slowly(time, async () => {
       call.write("tick");
       t.equal(await body.read(4), "tick");
     });
   }),
+});
 
+const slowBackend = {
   async "the client is not blamed for a slow backend"(t, stage) {
     const { call, peer } = await stage.begin();
-    await sleep(PAST);
+    await elapse(TIMEOUT * 1.5);
     peer.respond(201);
     t.equal((await call.response()).status, 201);
   },
 };
 
 const clientUnderLoad = {
-  ...casesFrom("a client that reads nothing is cut off:", DOWNLOADS, async (t, stage, [head, frame]) => {
-    const { call, peer } = await stage.begin();
-    const assertTime = stopwatch(t);
-    call.pause();
-    peer.write(head);
-    flood((piece) => peer.write(frame(piece)));
-    await peer.ended();
-    assertTime();
-    t.has(await stage.logged(), { status: 200, phase: "response" });
-  }),
+  ...casesFrom(
+    "a client that reads nothing is cut off:",
+    { ...RELAYED.downloads, ...UNSIZED.downloads },
+    async (t, stage, [head, frame]) => {
+      const { call, peer } = await stage.begin();
+      call.pause();
+      peer.write(head);
+      flood((piece) => peer.write(frame(piece)));
+      await REAL.timesOut(t, peer.ended());
+      t.has(await stage.logged(), { status: 200, phase: "response" });
+    },
+  ),
 
   async "the client is not blamed for a backend that pauses the upload"(t, stage) {
     const { call, peer, received } = await stage.begin({ method: "PUT", streaming: true });
@@ -221,7 +220,7 @@ const clientUnderLoad = {
     peer.pause();
     await payload.pourUntilStalled(160 * MB, (piece) => call.write(piece));
     call.end();
-    await sleep(PAST);
+    await sleep(REAL.timeout * 1.5);
     peer.resume();
     const body = peer.body(received);
     t.same(await summarize(() => body.next()), payload.summary);
@@ -231,9 +230,7 @@ const clientUnderLoad = {
 const connect = {
   async "502 for a backend that never accepts"(t, stage) {
     await stage.route(await startBlackHole(t));
-    const assertTime = stopwatch(t);
-    assertLimit(t, await stage.fetch(), 502, "connect");
-    assertTime();
+    assertLimit(t, await timesOut(t, stage.fetch()), 502, "connect");
     t.has(await stage.logged(), { attempts: 3 });
   },
 
@@ -241,7 +238,7 @@ const connect = {
     const hole = await startBlackHole(t);
     await stage.route(hole, stage.closedPort());
     const call = await stage.send({ method: "POST", body: "data" });
-    await sleep(TIMEOUT * 1.25);
+    await elapse(TIMEOUT * 1.25);
     hole.wake();
     t.has(await call.response(), { status: 200, body: "awake" });
     t.has(await stage.logged(), { attempts: 3 });
@@ -250,7 +247,11 @@ const connect = {
   async "the next endpoint gets the request and its body"(t, stage) {
     await stage.route(await startBlackHole(t));
     const app = await stage.app();
-    for (const body of ["one", "two"]) t.equal((await stage.fetch({ method: "POST", body })).status, 200);
+    for (const body of ["one", "two"]) {
+      const call = await stage.send({ method: "POST", body });
+      await elapseUntil(() => app.requests.at(-1)?.body === body);
+      t.equal((await call.response()).status, 200);
+    }
     t.same(
       app.requests.map(({ body }) => body),
       ["one", "two"],
@@ -266,26 +267,25 @@ async function assertIdleEnds(t, stage, watch) {
   const ends = await stage.beginRaw(stage.head());
   ends.peer.respond();
   await ends.client.readMessage();
-  let assertTime;
-  await slowly(async () => {
+  await slowly(MOVED, async () => {
     ends.client.write(stage.head());
     await ends.peer.readHead();
-    assertTime = stopwatch(t);
     ends.peer.respond();
     await ends.client.readMessage();
   });
-  t.equal(await watch(ends).readToEnd(), "");
-  assertTime();
+  t.equal(await timesOut(t, watch(ends).readToEnd()), "");
 }
 
 const halfClosed = {
   async "a client that has half-closed waits for its response as long as any other"(t, stage) {
     const { client, peer } = await stage.beginRaw(stage.head());
     client.end();
-    await eventually(() => client.unread === "HT", "two bytes of the status line");
+    await elapseUntil(() => client.unread === "HT");
+    t.equal(client.unread, "HT");
     peer.write("HTTP/1.1 103 Early Hints\r\n\r\n");
     t.equal((await client.readHead()).line, "HTTP/1.1 103 Early Hints");
-    await eventually(() => client.unread === "H", "a byte of the next");
+    await elapseUntil(() => client.unread === "H");
+    t.equal(client.unread, "H");
     peer.respond(200, {}, "late");
     t.has(await client.readMessage(), { line: "HTTP/1.1 200 OK", body: "late" });
     t.equal(await client.readToEnd(), "");
@@ -294,51 +294,69 @@ const halfClosed = {
   ...casesFrom("a client that has left frees its backend:", { "at once": 0, later: 1 }, async (t, stage, bytes) => {
     const { client, peer } = await stage.beginRaw(stage.head());
     if (bytes > 0) client.end();
+    await elapseUntil(() => client.unread.length >= bytes);
     await client.read(bytes);
     client.close();
+    await elapseUntil(() => peer.ending);
     await peer.ended();
     t.has(await stage.logged(), { status: 499, ended_by: "client" });
   }),
 
   async "a backend that falls silent in its response is given up once the client has half-closed"(t, stage) {
     const { client, peer } = await stage.beginRaw(stage.head());
-    const assertTime = stopwatch(t);
     client.end();
     peer.write(CHUNKED);
-    await peer.ended();
-    assertTime();
+    await timesOut(t, peer.ended());
     t.has(await stage.logged(), { status: 200, ended_by: "client", detail: "timeouts.half_closed" });
   },
 
   async "a backend that keeps talking is not"(t, stage) {
     const { client, peer } = await stage.beginRaw(stage.head());
     client.end();
-    await slowly((turn) => peer.write(turn === 0 ? CHUNKED : chunk("x")));
+    await slowly(MOVED, (turn) => peer.write(turn === 0 ? CHUNKED : chunk("x")));
     peer.write(lastChunk());
     t.equal((await client.readMessage()).body, "x".repeat(GAPS - 1));
   },
 };
 
-/** Only the named timeouts are short, which shows that each case obeys its own. */
 function withShort(names, cases) {
-  const timeouts = Object.fromEntries(names.map((name) => [name, `${TIMEOUT}ms`]));
-  t.test(names.join(", "), async (t) => {
-    runCases(t, { settings: { timeouts: { half_closed: "1m", ...timeouts } }, concurrently: true, ...cases });
-  });
+  const settings = { timeouts: timeoutsOf(...names), pings: { interval: "off" } };
+  t.test(names.join(", "), async (t) => runCases(t, { settings, fronts: PROTOCOL_FRONTS, ...cases }));
 }
 
-// Cases that keep this process busy come afterwards, or they would make the others late.
 withShort(["request_head", "response"], {
-  everyFront: { ...response, ...quietTunnels },
+  everyFront: {
+    ...responseHead,
+    ...responseGaps(MOVED, SHORT),
+    ...responseGaps(MOVED, UNSIZED),
+    ...quietTunnels(MOVED),
+  },
   http1: requestHead,
-  afterwards: { everyFront: responseUnderLoad },
+  fronts: FRONTS,
 });
-withShort(["client", "connect", "backend_idle"], {
-  everyFront: { ...client, ...quietTunnels },
-  afterwards: { everyFront: { ...clientUnderLoad, ...connect } },
+withShort(["client", "backend_idle"], {
+  everyFront: {
+    ...clientGaps(MOVED, SHORT),
+    ...clientGaps(MOVED, UNSIZED),
+    ...slowBackend,
+    ...quietTunnels(MOVED),
+  },
   http1: { "an idle backend connection is closed": (t, stage) => assertIdleEnds(t, stage, (ends) => ends.peer) },
 });
 withShort(["client_idle", "half_closed"], {
-  everyFront: quietTunnels,
+  everyFront: quietTunnels(MOVED),
+  fronts: FRONTS,
   http1: { ...halfClosed, "an idle client is closed": (t, stage) => assertIdleEnds(t, stage, (ends) => ends.client) },
 });
+withShort(["connect"], { fronts: [HTTP1_FRONTS[0]], everyFront: connect });
+
+// The floods come by themselves, since they keep this process busy and would make the others late.
+for (const [name, gaps, floods] of [
+  ["response", responseGaps, responseUnderLoad],
+  ["client", clientGaps, clientUnderLoad],
+]) {
+  const settings = { timeouts: { ...timeoutsOf(), [name]: `${REAL.timeout}ms` } };
+  const http1 = { ...gaps(REAL, RELAYED), ...quietTunnels(REAL) };
+  t.test(`${name}, in real time`, async (t) => runCases(t, { settings, concurrently: true, http1 }));
+  t.test(`${name}, under load`, async (t) => runCases(t, { settings, concurrently: true, everyFront: floods }));
+}

@@ -2,6 +2,7 @@ import t from "tap";
 import {
   casesFrom,
   chunk,
+  CLEARTEXT_FRONTS,
   CUT_SHORT,
   formatHead,
   KB,
@@ -115,90 +116,6 @@ const everyFront = {
     },
   ),
 
-  async "backend connections are pooled across clients"(t, stage) {
-    const { backend, peer } = await pooled(stage);
-    for (const target of ["/second", "/third"]) {
-      const call = await stage.send({ target });
-      t.equal((await peer.readHead()).target, target);
-      peer.respond(200, {}, target);
-      t.equal((await call.response()).body, target);
-    }
-    t.equal(backend.connections.length, 1);
-  },
-
-  ...casesFrom("a pooled connection closes under it, and it is retried:", RETRIED, async (t, stage, request) => {
-    const { backend, peer } = await pooled(stage);
-    const call = await stage.send({ target: "/again", ...request });
-    const first = await peer.readHead();
-    peer.close();
-    const fresh = await backend.accept();
-    const second = await fresh.readHead();
-    t.equal(second.line, first.line);
-    const names = ({ fields }) => fields.pairs.map(([name]) => name);
-    t.same(names(second), names(first), "no field is added twice");
-    t.equal(second.fields.get("x-vcap-request-id"), first.fields.get("x-vcap-request-id"));
-    fresh.respond(201);
-    t.equal((await call.response()).status, 201);
-  }),
-
-  async "a pooled connection is reset under a GET, which is retried"(t, stage) {
-    const { backend, peer } = await pooled(stage);
-    const call = await stage.send();
-    await peer.readHead();
-    // What a kernel sends when the request meets a socket that was just closed.
-    peer.reset();
-    const fresh = await backend.accept();
-    await fresh.readHead();
-    fresh.respond(201);
-    t.equal((await call.response()).status, 201);
-  },
-
-  ...casesFrom(
-    "the backend reads it and closes, and it is never sent again:",
-    NOT_RETRIED,
-    async (t, stage, request) => {
-      const { backend, peer } = await pooled(stage);
-      const call = await stage.send(request);
-      await peer.readMessage();
-      peer.close();
-      t.equal((await call.response()).status, 502);
-      await assertFreshConnection(t, stage, backend);
-    },
-  ),
-
-  async "a GET is not retried once its response has begun"(t, stage) {
-    const { backend, peer } = await pooled(stage);
-    const call = await stage.send();
-    await peer.readHead();
-    peer.end("HTTP/1.1 2");
-    t.equal((await call.response()).status, 502);
-    await assertFreshConnection(t, stage, backend);
-  },
-
-  ...casesFrom(
-    "a pooled connection is dropped when its backend",
-    { closes: "", "speaks unasked": "HTTP/1.1 408 Idle\r\n\r\n" },
-    async (t, stage, words) => {
-      const { backend, peer } = await pooled(stage);
-      if (words) peer.write(words);
-      else peer.end();
-      await peer.ended();
-      await assertFreshConnection(t, stage, backend);
-    },
-  ),
-
-  ...casesFrom("a backend connection is not reused after", NOT_REUSED, async (t, stage, response) => {
-    const { backend, session, call, peer } = await stage.begin();
-    peer.write(response);
-    t.has(await call.response(), { status: 200, body: "ok" });
-    const next = session.send({ host: stage.host });
-    const fresh = await backend.accept();
-    await fresh.readHead();
-    fresh.respond(201);
-    t.equal((await next.response()).status, 201, "the client's own connection goes on");
-    t.equal(await peer.readToEnd(), "");
-  }),
-
   ...casesFrom(
     "a 401 during a 50 MB upload arrives whole:",
     { sized: { length: 50 * MB }, unsized: { streaming: true } },
@@ -284,4 +201,91 @@ const everyFront = {
   },
 };
 
-runCases(t, { together: true, everyFront });
+const pooling = {
+  async "backend connections are pooled across clients"(t, stage) {
+    const { backend, peer } = await pooled(stage);
+    for (const target of ["/second", "/third"]) {
+      const call = await stage.send({ target });
+      t.equal((await peer.readHead()).target, target);
+      peer.respond(200, {}, target);
+      t.equal((await call.response()).body, target);
+    }
+    t.equal(backend.connections.length, 1);
+  },
+
+  ...casesFrom("a pooled connection closes under it, and it is retried:", RETRIED, async (t, stage, request) => {
+    const { backend, peer } = await pooled(stage);
+    const call = await stage.send({ target: "/again", ...request });
+    const first = await peer.readHead();
+    peer.close();
+    const fresh = await backend.accept();
+    const second = await fresh.readHead();
+    t.equal(second.line, first.line);
+    const names = ({ fields }) => fields.pairs.map(([name]) => name);
+    t.same(names(second), names(first), "no field is added twice");
+    t.equal(second.fields.get("x-vcap-request-id"), first.fields.get("x-vcap-request-id"));
+    fresh.respond(201);
+    t.equal((await call.response()).status, 201);
+  }),
+
+  async "a pooled connection is reset under a GET, which is retried"(t, stage) {
+    const { backend, peer } = await pooled(stage);
+    const call = await stage.send();
+    await peer.readHead();
+    // What a kernel sends when the request meets a socket that was just closed.
+    peer.reset();
+    const fresh = await backend.accept();
+    await fresh.readHead();
+    fresh.respond(201);
+    t.equal((await call.response()).status, 201);
+  },
+
+  ...casesFrom(
+    "the backend reads it and closes, and it is never sent again:",
+    NOT_RETRIED,
+    async (t, stage, request) => {
+      const { backend, peer } = await pooled(stage);
+      const call = await stage.send(request);
+      await peer.readMessage();
+      peer.close();
+      t.equal((await call.response()).status, 502);
+      await assertFreshConnection(t, stage, backend);
+    },
+  ),
+
+  async "a GET is not retried once its response has begun"(t, stage) {
+    const { backend, peer } = await pooled(stage);
+    const call = await stage.send();
+    await peer.readHead();
+    peer.end("HTTP/1.1 2");
+    t.equal((await call.response()).status, 502);
+    await assertFreshConnection(t, stage, backend);
+  },
+
+  ...casesFrom(
+    "a pooled connection is dropped when its backend",
+    { closes: "", "speaks unasked": "HTTP/1.1 408 Idle\r\n\r\n" },
+    async (t, stage, words) => {
+      const { backend, peer } = await pooled(stage);
+      if (words) peer.write(words);
+      else peer.end();
+      await peer.ended();
+      await assertFreshConnection(t, stage, backend);
+    },
+  ),
+
+  ...casesFrom("a backend connection is not reused after", NOT_REUSED, async (t, stage, response) => {
+    const { backend, session, call, peer } = await stage.begin();
+    peer.write(response);
+    t.has(await call.response(), { status: 200, body: "ok" });
+    const next = session.send({ host: stage.host });
+    const fresh = await backend.accept();
+    await fresh.readHead();
+    fresh.respond(201);
+    t.equal((await next.response()).status, 201, "the client's own connection goes on");
+    t.equal(await peer.readToEnd(), "");
+  }),
+};
+
+t.test("endings", async (t) => runCases(t, { together: true, everyFront }));
+t.test("the pool", async (t) => runCases(t, { fronts: CLEARTEXT_FRONTS, everyFront: pooling }));

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, needing, runCases, startApp } from "../../testkit/index.js";
+import { casesFrom, needing, PROTOCOL_FRONTS, runCases, startApp } from "../../testkit/index.js";
 
 const BAD_GATEWAY = "502 Bad Gateway: Registered endpoint failed to handle the request.\n";
 
@@ -110,4 +110,4 @@ const http1 = casesFrom("empty_host:", WITHOUT_HOST, async (t, stage, text) => {
   });
 });
 
-runCases(t, { together: true, everyFront, http1 });
+runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });

@@ -2,10 +2,10 @@
 import t from "tap";
 import { probe } from "#lib/processes/master/health/probe";
 import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
-import { register, startHttp2App } from "../../testkit/http2-backends.js";
+import { startHttp2App } from "../../testkit/http2-backends.js";
 import { FRAME, frame } from "../../testkit/http2-frames.js";
 import { begin, settings } from "../../testkit/http2-stage.js";
-import { makeCertificate, PATIENCE, runCases, startDaemon } from "../../testkit/index.js";
+import { PATIENCE, runCases } from "../../testkit/index.js";
 
 /** The engine's own limit is 1,000 for the life of a connection. */
 const EMPTY_FRAMES = 1100;
@@ -13,7 +13,6 @@ const emptyFrames = (id) => Array.from({ length: EMPTY_FRAMES }, () => frame(FRA
 
 runCases(t, {
   fronts: [HTTP2_CLEARTEXT_FRONT],
-  together: true,
   settings: { ...settings, limits: { control_frames: 2 * EMPTY_FRAMES } },
   everyFront: {
     async "a backend's empty DATA frames do not add up to the end of its connection"(t, stage) {
@@ -50,19 +49,6 @@ runCases(t, {
       await t.resolves(session.wire.ended());
     },
   },
-});
-
-t.test("a health check that gets 421 from a name that no URL can hold is only a failed check", async (t) => {
-  const serverName = "app.0";
-  const { cert, key, caFile } = makeCertificate({ names: [serverName] });
-  const checks = { interval: "100ms", path: "/", failures: 1 };
-  const daemon = await startDaemon(t, { settings: { health_checks: checks, backend_tls: { ca: caFile } } });
-  const misdirected = (_request, response) => response.writeHead(421).end();
-  const app = await startHttp2App(t, misdirected, { identity: { cert, key, serverName } });
-  await register(daemon, "app.test", app, { protocol: "http2" });
-  t.has(await daemon.waitForLog(({ level, cause }) => level >= 50 || cause?.startsWith("status")), {
-    cause: "status 421",
-  });
 });
 
 t.test("a health check takes an answer with more fields than the engine's usual 128", async (t) => {

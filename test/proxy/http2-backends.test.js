@@ -3,7 +3,17 @@ import t from "tap";
 import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
 import { FRAME, frame, uint32 } from "../../testkit/http2-frames.js";
 import { begin, CARRIERS, echo, http2App, rawHttp2Backend, settings } from "../../testkit/http2-stage.js";
-import { casesFrom, CUT_SHORT, HTTP1_FRONTS, KB, MB, noise, Payload, runCases, summarize } from "../../testkit/index.js";
+import {
+  casesFrom,
+  CUT_SHORT,
+  HTTP1_FRONTS,
+  KB,
+  MB,
+  noise,
+  Payload,
+  runCases,
+  summarize,
+} from "../../testkit/index.js";
 
 const { NGHTTP2_CANCEL: CANCEL, NGHTTP2_REFUSED_STREAM: REFUSED, NGHTTP2_INTERNAL_ERROR: INTERNAL } = constants;
 

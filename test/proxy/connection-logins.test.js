@@ -149,4 +149,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { together: true, everyFront, http1 });
+runCases(t, { everyFront, http1 });

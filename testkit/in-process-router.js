@@ -1,0 +1,166 @@
+import { copyFileSync, realpathSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { _createServerHandle } from "node:net";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { createSecureContext } from "node:tls";
+import { createLog } from "#lib/base/log";
+import { loadSettings } from "#lib/config/load";
+import { proxySettings } from "#lib/config/router-settings";
+import { tableMessage } from "#lib/processes/ipc/worker-messages";
+import { Commands } from "#lib/processes/master/commands";
+import { preflight } from "#lib/processes/master/settings/preflight";
+import { Logs } from "#lib/processes/worker/logs";
+import { MasterLine } from "#lib/processes/worker/master-line";
+import { Worker } from "#lib/processes/worker/worker";
+import { Table } from "#lib/registry/table";
+import { ROOT, temporaryDirectory } from "./files.js";
+import { openSockets } from "./processes.js";
+import { TRANSPORTS } from "./transports.js";
+import { Changes, within } from "./waiting.js";
+import { connect, wireSockets } from "./wire.js";
+
+/** The addon has one reactor for each thread. A copy of the library under another name has its own. */
+function loadAnotherAddon(directory) {
+  const [original, copy] = [realpathSync(join(ROOT, "native", "router2g.node")), join(directory, "router2g.node")];
+  const require = createRequire(import.meta.url);
+  copyFileSync(original, copy);
+  require(copy);
+  require.cache[original] = require.cache[copy];
+}
+
+/**
+ * A real `Worker` in the test's own process, with real sockets, the real settings loader and the real registry. It has
+ * the members of a `Daemon` that need no master: no status port, bus, reload, health check or route expiry.
+ */
+class InProcessRouter {
+  stdout = "";
+  logs = [];
+  listeners = {};
+  /** How often the worker has reported each of the events that `/metrics` counts. */
+  occurrences = {};
+  control = { call: (command, request) => this.#call(command, request) };
+  #changes = new Changes();
+  #commands;
+  #context;
+  #session;
+
+  async start({ settings: keys, transport, certificate, flags }) {
+    this.certificate = certificate;
+    const directory = temporaryDirectory();
+    if (transport !== "portable" && !TRANSPORTS[0].skip) loadAnotherAddon(directory);
+    const config = join(directory, "router2g.json");
+    const tlsKeys = certificate && { port: 0, cert: certificate.certFile, key: certificate.keyFile };
+    writeFileSync(config, JSON.stringify({ router2g: 1, workers: 1, transport, tls: tlsKeys, ...keys }));
+    const { masterState } = await preflight(loadSettings({ config, "state-dir": directory, ...flags }, {}));
+    const { settings, tls, tickets } = masterState;
+
+    const handles = (tls.server ? ["http", "https"] : ["http"]).map((name) => {
+      const handle = _createServerHandle("127.0.0.1", 0, 4);
+      handle.getsockname((this.listeners[name] = {}));
+      return [name, handle];
+    });
+    this.port = this.listeners.http.port;
+    this.tlsPort = this.listeners.https?.port;
+
+    const write = (lines) => this.#onLines(lines);
+    const log = createLog({ write }, settings.logLevel);
+    const table = new Table(settings, log, (changes) => this.worker.apply(tableMessage(changes)));
+    // Each change would otherwise write and sync the whole file.
+    table.added.save = (entries) => (table.added.entries = entries);
+    const send = ({ type, route, endpoint, cause, report }) => {
+      if (type === "evict") setImmediate(() => table.evict(route, endpoint, cause));
+      for (const [name, count] of Object.entries(report?.counts?.occurrences ?? {})) {
+        this.occurrences[name] = (this.occurrences[name] ?? 0) + count;
+      }
+    };
+    const setup = {
+      transport: settings.transport,
+      isAlone: true,
+      proxy: proxySettings(settings, this.tlsPort),
+      tls: tls.server && { ...tls.server, ticketKeys: tickets.keys },
+      backendTls: tls.backend,
+      accessLog: settings.accessLog,
+      tunnels: { directory: join(directory, "handover"), generation: 0, drainTimeout: settings.drainTimeout },
+    };
+    const master = Object.assign(new MasterLine(write), { send });
+    this.worker = new Worker(setup, Object.assign(new Logs(), { master }));
+    this.#commands = new Commands(settings, table, { sync() {} }, null, log);
+
+    await table.load(false);
+    for (const changes of table.whole()) this.worker.apply(tableMessage(changes));
+    this.worker.apply({ type: "health", healthyFrom: 0 });
+    this.worker.apply({ type: "share", ceiling: null, alwaysAccepts: true });
+    for (const [name, handle] of handles) await this.worker.listen(name, handle, settings.backlog);
+    return this;
+  }
+
+  #onLines(lines) {
+    this.stdout += lines;
+    for (const line of lines.split("\n")) if (line.startsWith("{")) this.logs.push(JSON.parse(line));
+    this.#changes.notify();
+  }
+
+  async #call(command, request) {
+    const answer = await this.#commands.answer({ command, ...request });
+    return JSON.parse(typeof answer === "string" ? answer : await text(answer));
+  }
+
+  /** Brings `occurrences` up to date. */
+  sync() {
+    this.worker.apply({ type: "sync", id: 0 });
+  }
+
+  /** This process's sockets, less the test's own wires. */
+  sockets() {
+    const wires = new Set(wireSockets());
+    return openSockets(process.pid).filter((socket) => !wires.has(socket));
+  }
+
+  /** A target is anything with `host` and `port`. */
+  async addRoute(uri, ...targets) {
+    for (const { host, port } of targets) await this.#call("route-add", { uri, target: { host, port } });
+  }
+
+  async removeRoute(uri, target) {
+    await this.#call("route-remove", { uri, target: target && { host: target.host, port: target.port } });
+  }
+
+  /** The first log line, past or future, that fits `wanted`: a `msg`, an object of fields, or a predicate. */
+  waitForLog(wanted, { from = 0 } = {}) {
+    const fields = Object.entries(typeof wanted === "string" ? { msg: wanted } : wanted);
+    const fits = typeof wanted === "function" ? wanted : (line) => fields.every(([key, value]) => line[key] === value);
+    const describe = () => `the log line ${JSON.stringify(wanted) ?? wanted}\n${this.stdout.slice(-1500)}`;
+    // The access log keeps its lines for a moment, to write them together.
+    const flushing = setInterval(() => this.worker.accessLog?.flush(), 2);
+    const find = () => this.logs.find((line, index) => index >= from && fits(line));
+    return this.#changes.until(find, describe).finally(() => clearInterval(flushing));
+  }
+
+  connect(options) {
+    return connect({ port: this.port, ...options });
+  }
+
+  async connectTls({ localAddress, ALPNProtocols } = {}) {
+    const secureContext = (this.#context ??= createSecureContext({ ca: this.certificate.ca }));
+    // A resumed session spares both ends the signatures.
+    const tls = { secureContext, session: this.#session, servername: "localhost", ALPNProtocols };
+    const wire = await connect({ port: this.tlsPort, localAddress, tls });
+    wire.socket.on("session", (session) => (this.#session = session));
+    return wire;
+  }
+
+  /** Drains the worker as a stop does, and resolves when its last connection has ended. */
+  stop() {
+    this.worker.tunnelManager.drain(0);
+    this.worker.drain("stop");
+    return within(this.worker.drained(), "the worker to drain");
+  }
+}
+
+/** Takes `settings`, `transport` and `certificate` as `startDaemon` does, and parsed `flags`. It ends with the test `t`. */
+export async function startRouter(t, options) {
+  const router = await new InProcessRouter().start(options);
+  t.teardown(() => router.worker.cutAll());
+  return router;
+}
