@@ -54,7 +54,7 @@ const messagesOf = (pieces) =>
 
 /** A byte of the records stands for a tunnel. */
 const taking = { adopted: [], failures: [] };
-const taker = new HandoverReceiver(
+const receiver = new HandoverReceiver(
   {
     openInbox() {},
     stage: (_ticket, records) => records.length,
@@ -92,7 +92,7 @@ async function take(pieces) {
   for (let at = 0; isOffer(messages[at]) && messages[at + 1]?.commit === true; at += 2) {
     committed.push(messages[at].tunnels.map(({ route, note }) => ({ group: route, note })));
   }
-  assert.deepEqual([taking.adopted, taker.promises], [[...committed, []], 0]);
+  assert.deepEqual([taking.adopted, receiver.stagedOffers], [[...committed, []], 0]);
 }
 
 /** The addon takes it as 32 bits. */
@@ -104,7 +104,7 @@ writeFileSync(join(directory, "2-1"), "");
  * It lets go of just the tunnels that the other side has promised to take, and leaves no socket open.
  * @param {string[]} pieces
  */
-async function give(pieces) {
+async function offerAll(pieces) {
   const settled = [];
   const mover = {
     count: () => ({ movable: OFFERS }),
@@ -113,8 +113,8 @@ async function give(pieces) {
     settlePacked: (areTaken) => settled.push(areTaken),
   };
   dialled = new Line(pieces);
-  const giver = new HandoverSender(mover, { directory, generation: 1 }, { placeOf: () => TUNNEL, onLeft() {} });
-  await giver.give(true);
+  const sender = new HandoverSender(mover, { directory, generation: 1 }, { describeGroup: () => TUNNEL, onLeft() {} });
+  await sender.offerAll(true);
 
   const [greeting, ...answers] = messagesOf(pieces);
   const { format, versions, ticket } = greeting ?? {};
@@ -122,12 +122,12 @@ async function give(pieces) {
   let promised = 0;
   while (isHeir && isTicket(ticket) && promised < OFFERS && answers[promised]?.staged === 1) promised++;
   const commits = dialled.written.filter(({ commit }) => commit).length;
-  assert.deepEqual([giver.moved, commits, settled.filter(Boolean).length], [promised, promised, promised]);
-  assert.ok(promised === OFFERS || typeof giver.refusal === "string", "tunnels stay behind with no cause in words");
+  assert.deepEqual([sender.moved, commits, settled.filter(Boolean).length], [promised, promised, promised]);
+  assert.ok(promised === OFFERS || typeof sender.refusal === "string", "tunnels stay behind with no cause in words");
   assert.ok(dialled.destroyed || dialled.writableEnded, "a socket is left open");
 }
 
-const SIDES = { T: take, G: give };
+const SIDES = { T: take, G: offerAll };
 const GREETING = { format: "router2g-handover", versions: [1], ticket: 1 };
 const OFFER = { version: 1, tunnels: [TUNNEL], records: "AA==" };
 
