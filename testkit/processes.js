@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { ROOT } from "./files.js";
 import { Changes, eventually } from "./waiting.js";
+import { withQuickStart } from "./quick-start.js";
 
 export const ROUTER2G = join(ROOT, "bin", "router2g");
 
@@ -145,8 +146,8 @@ export class Program {
 }
 
 /** Starts `router2g ARGS` and leaves it running. */
-export function spawnCommand(args, options) {
-  return new Program(process.execPath, [ROUTER2G, ...args.map(String)], options);
+export function spawnCommand(args, { env, ...options } = {}) {
+  return new Program(process.execPath, [ROUTER2G, ...args.map(String)], { ...options, env: withQuickStart(env) });
 }
 
 /** Runs `router2g ARGS` to its end, and returns `{ code, signal, stdout, stderr }`. */

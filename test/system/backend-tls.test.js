@@ -268,8 +268,8 @@ eachTransport(t, async (t, transport) => {
       server_cert_domain_san: "x.apps.test",
     });
     await untilAnswers(daemon, "old.test", 503);
-    await daemon.waitForLog({ route: "old.test", cause: "backend_name_mismatch" });
-    t.strictSame(await addressesOf(daemon, "old.test"), [], "an endpoint from the bus leaves");
+    await eventually(async () => (await addressesOf(daemon, "old.test")).length === 0, "the bus's endpoint to leave");
+    await daemon.waitForLog({ msg: "removed a TLS endpoint that failed", cause: "backend_name_mismatch" });
     t.strictSame(await addressesOf(daemon, "wrong.test"), [app.address], "a static one stays");
 
     for (const protocol of PROTOCOLS) {
