@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { describeDefault, FIELDS, variableName } from "#lib/config/fields";
+import { describeDefault, DECLARATIONS, variableName } from "#lib/config/declarations";
 import { FILE_VERSION } from "#lib/config/own-file";
 import { withoutLinks } from "./markdown.js";
 import { ROOT } from "./project.js";
@@ -58,7 +58,7 @@ function orUnset(schema) {
 
 export function configSchema() {
   const properties = { router2g: { description: "The version of this file's format.", const: FILE_VERSION } };
-  for (const setting of FIELDS) {
+  for (const setting of DECLARATIONS) {
     const { key, kind, help, default: value, defaultText } = setting;
     const [name, section] = key.split(".").reverse();
     if (section) properties[section] ??= { type: ["object", "null"], properties: {}, additionalProperties: false };
@@ -104,8 +104,8 @@ function settingRow(setting) {
 
 export function settingsPage() {
   const columns = ["Key", "Default", "Meaning", "Variable, flag", "Applied by"];
-  const sections = [...new Set(FIELDS.map(({ section }) => section))].map((heading) =>
-    table(heading, columns, FIELDS.filter(({ section }) => section === heading).map(settingRow)),
+  const sections = [...new Set(DECLARATIONS.map(({ section }) => section))].map((heading) =>
+    table(heading, columns, DECLARATIONS.filter(({ section }) => section === heading).map(settingRow)),
   );
   const routeKeys = Object.entries(configSchema().properties.routes.items.properties);
   const routeRows = routeKeys.map(([key, { description }]) => [`\`${key}\``, description]);

@@ -2,7 +2,7 @@ import type { Argv, Options } from "yargs";
 // The package's main ES module wraps help text in the middle of words.
 import yargs from "yargs/yargs";
 import { UsageError } from "../base/errors.js";
-import { FIELDS, flagHelp, isSwitch } from "../config/fields.js";
+import { DECLARATIONS, flagHelp, isSwitch } from "../config/declarations.js";
 import type { Flags } from "../config/layers.js";
 import { nearest, quote } from "../config/wording.js";
 import { VERSION } from "../version.js";
@@ -30,7 +30,9 @@ export const CONFIG_FORMAT: OptionSet = {
 export const START_OPTIONS: OptionSet = {
   config: textOption("YAML or JSON file of settings; repeatable, later ones win"),
   ...CONFIG_FORMAT,
-  ...Object.fromEntries(FIELDS.flatMap((one) => (one.flag ? [[one.flag, startOption(one.flag, flagHelp(one))]] : []))),
+  ...Object.fromEntries(
+    DECLARATIONS.flatMap((one) => (one.flag ? [[one.flag, startOption(one.flag, flagHelp(one))]] : [])),
+  ),
 };
 
 export function createParser(argv: string[]): Argv {

@@ -1,4 +1,3 @@
-import type { TlsSettings } from "./router-settings.js";
 import { type Cipher, CIPHERS } from "./tls-settings.js";
 import { quote } from "./wording.js";
 
@@ -8,7 +7,7 @@ export function cipherCalled(typed: string): Cipher | undefined {
 
 /** The suites to serve, best first. A version that the list leaves out is not turned off, but keeps all of its. */
 export function chooseCiphers(
-  { ciphers, minVersion }: TlsSettings,
+  { ciphers, minVersion }: { ciphers: string[]; minVersion: Cipher["version"] },
   warnings: string[],
   origin = "tls.ciphers",
 ): Cipher[] {

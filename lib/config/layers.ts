@@ -1,5 +1,5 @@
 import { UsageError } from "../base/errors.js";
-import { FIELDS, isSwitch, variableName } from "./fields.js";
+import { DECLARATIONS, isSwitch, variableName } from "./declarations.js";
 import type { Kind } from "./kinds.js";
 import type { Setting } from "./settings/setting.js";
 import { nearest, printable } from "./wording.js";
@@ -35,9 +35,9 @@ export function readValue<T>(
   throw new UsageError(`${typeof origin === "string" ? origin : origin(path)}: ${issue.message}`);
 }
 
-export function flagLayer(flags: Flags, fields = FIELDS): Layer {
+export function flagLayer(flags: Flags, declarations = DECLARATIONS): Layer {
   const layer: Layer = new Map();
-  for (const { key, kind, flag } of fields) {
+  for (const { key, kind, flag } of declarations) {
     if (!flag || flags[flag] === undefined) continue;
     const given = [flags[flag]].flat();
     const origin = `--${flag}`;
@@ -52,15 +52,15 @@ export function variablesOf({ key, flag }: Setting): string[] {
   return (flag && !isSwitch(flag) ? [key, flag] : [key]).map(variableName);
 }
 
-export function variableLayer(env: NodeJS.ProcessEnv, fields = FIELDS): Layer {
+export function variableLayer(env: NodeJS.ProcessEnv, declarations = DECLARATIONS): Layer {
   const layer: Layer = new Map();
-  for (const field of fields) {
-    const origin = variablesOf(field).find((name) => env[name]);
+  for (const declared of declarations) {
+    const origin = variablesOf(declared).find((name) => env[name]);
     if (!origin || (origin.endsWith("_PORT") && SERVICE_LINK.test(env[origin] ?? ""))) continue;
-    if (field.kind.isSection) {
-      throw new UsageError(`${origin}: a variable cannot hold a section\nSet ${field.key} in a --config file.`);
+    if (declared.kind.isSection) {
+      throw new UsageError(`${origin}: a variable cannot hold a section\nSet ${declared.key} in a --config file.`);
     }
-    layer.set(field.key, { value: readValue(field.kind, env[origin], origin), origin });
+    layer.set(declared.key, { value: readValue(declared.kind, env[origin], origin), origin });
   }
   return layer;
 }
@@ -68,7 +68,11 @@ export function variableLayer(env: NodeJS.ProcessEnv, fields = FIELDS): Layer {
 /** Other programs set variables with this prefix too, so only a near miss is worth a word. */
 export function misspeltVariables(env: NodeJS.ProcessEnv): string[] {
   const prefix = variableName("");
-  const known = ["CONFIG", "CONFIG_FORMAT", ...FIELDS.flatMap(variablesOf).map((name) => name.slice(prefix.length))];
+  const known = [
+    "CONFIG",
+    "CONFIG_FORMAT",
+    ...DECLARATIONS.flatMap(variablesOf).map((name) => name.slice(prefix.length)),
+  ];
   return Object.keys(env).flatMap((name) => {
     const rest = name.slice(prefix.length);
     if (!name.startsWith(prefix) || known.includes(rest) || /SERVICE_|PORT_\d/.test(rest)) return [];

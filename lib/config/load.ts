@@ -1,7 +1,7 @@
 import { delimiter } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { checkSettings } from "./checks.js";
-import { defaultValues, FIELDS, putAt, type Tree, valueAt } from "./fields.js";
+import { defaultValues, DECLARATIONS, putAt, type Tree, valueAt } from "./declarations.js";
 import { configFormat, readFiles } from "./files.js";
 import {
   flagLayer,
@@ -57,20 +57,20 @@ export function givenSettings<K extends keyof Settings>(
   env: NodeJS.ProcessEnv,
   ...names: K[]
 ): Partial<Pick<Settings, K>> {
-  const fields = FIELDS.filter(({ path }) => names.includes(path[0] as K));
+  const declarations = DECLARATIONS.filter(({ path }) => names.includes(path[0] as K));
   const { defaults, layers } = readFiles(configFiles(flags, env), configFormat(flags, env));
-  const given = merge([...defaults, ...layers, variableLayer(env, fields), flagLayer(flags, fields)]);
+  const given = merge([...defaults, ...layers, variableLayer(env, declarations), flagLayer(flags, declarations)]);
   const settings: Tree = {};
-  for (const { key, path } of fields) putAt(settings, path, given.get(key)?.value);
+  for (const { key, path } of declarations) putAt(settings, path, given.get(key)?.value);
   return settings as Partial<Pick<Settings, K>>;
 }
 
 /** The settings as a file would hold them, with secrets masked. */
 export function describeSettings(settings: Settings): Tree {
   const described: Tree = { router2g: FILE_VERSION };
-  for (const field of FIELDS) {
-    const value = valueAt(settings, field.path) ?? null;
-    putAt(described, field.key.split("."), value === null ? null : field.kind.show(value));
+  for (const declared of DECLARATIONS) {
+    const value = valueAt(settings, declared.path) ?? null;
+    putAt(described, declared.key.split("."), value === null ? null : declared.kind.show(value));
   }
   if (!settings.tls && isDeepStrictEqual(settings.https, DEFAULT_SETTINGS.https)) described.tls = null;
   return described;
@@ -92,7 +92,7 @@ function merge(layers: Layer[]): Layer {
 
 function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.ProcessEnv): Settings {
   const settings: Settings = structuredClone({ ...defaultValues(env), proxy: DEFAULT_SETTINGS.proxy, ...defaults });
-  for (const { key, path } of FIELDS) if (given.has(key)) putAt(settings, path, given.get(key)?.value);
+  for (const { key, path } of DECLARATIONS) if (given.has(key)) putAt(settings, path, given.get(key)?.value);
   const { tls, backendTls, bus, status, routeTtl } = settings;
   if (tls && (tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
   else settings.tls = null;

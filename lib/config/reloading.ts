@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { FIELDS, putAt, valueAt } from "./fields.js";
+import { DECLARATIONS, putAt, valueAt } from "./declarations.js";
 import type { Settings } from "./router-settings.js";
 
 export interface ReloadPlan {
@@ -18,7 +18,7 @@ export function planReload(running: Settings, asked: Settings, isUpgrade = false
     settings.https = running.https;
     plan.needsRestart.push("tls");
   }
-  for (const { key, path, default: fallback, appliedBy = "reload" } of FIELDS) {
+  for (const { key, path, default: fallback, appliedBy = "reload" } of DECLARATIONS) {
     const [before, after] = [valueAt(running, path), valueAt(settings, path)];
     // An earlier release lacks the settings that have come since. One that is left at its default is no change.
     const isNew = before === undefined;

@@ -1,5 +1,5 @@
 // The keeper and workers import only types from here: the values bring zod with them.
-import { type DeclaredValues, defaultValues } from "./fields.js";
+import { type DeclaredValues, defaultValues } from "./declarations.js";
 import { localAddress } from "./local-address.js";
 import { DEFAULT_PROXY_SETTINGS, type ProxySettings } from "./settings.js";
 

@@ -1,6 +1,6 @@
 // Workers import only types from here: the values bring zod with them.
 import type { Guard } from "../routing/guards.js";
-import { type DeclaredValues, defaultValues } from "./fields.js";
+import { type DeclaredValues, defaultValues } from "./declarations.js";
 
 export { EXTRA_LOG_FIELDS } from "./settings/logging.js";
 export type { ErrorPages } from "./values.js";

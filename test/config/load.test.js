@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import t from "tap";
 import { parseStartFlags, START_OPTIONS } from "#lib/cli/parser";
 import { usableCores } from "#lib/config/cores";
-import { FIELDS, isSwitch, variableName } from "#lib/config/fields";
+import { DECLARATIONS, isSwitch, variableName } from "#lib/config/declarations";
 import { readFiles } from "#lib/config/files";
 import { flagLayer, variableLayer } from "#lib/config/layers";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
@@ -42,7 +42,7 @@ t.test("what is printed reads back the same", async (t) => {
 });
 
 t.test("every setting is read alike from its key, its variable and its flag, and from what is printed", async (t) => {
-  for (const { key, kind, flag, help } of FIELDS.filter(({ kind }) => !kind.isSection)) {
+  for (const { key, kind, flag, help } of DECLARATIONS.filter(({ kind }) => !kind.isSection)) {
     const inFile = (value) => readFiles([save(JSON.stringify({ router2g: 1, [key]: value }))]).layers[0].get(key).value;
     const texts = [...SAMPLES, ...codeSpans(help)]
       .map(String)
@@ -63,10 +63,13 @@ t.test("every setting is read alike from its key, its variable and its flag, and
 });
 
 t.test("no two settings share a name or a place", async (t) => {
-  for (const names of [FIELDS.flatMap(({ flag }) => flag ?? []), FIELDS.map(({ key }) => variableName(key))]) {
+  for (const names of [
+    DECLARATIONS.flatMap(({ flag }) => flag ?? []),
+    DECLARATIONS.map(({ key }) => variableName(key)),
+  ]) {
     t.equal(new Set(names).size, names.length);
   }
-  t.equal(new Set(FIELDS.map(({ path }) => path.join("."))).size, FIELDS.length);
+  t.equal(new Set(DECLARATIONS.map(({ path }) => path.join("."))).size, DECLARATIONS.length);
 });
 
 t.test("--help gives a flag's first sentence and its default", async (t) => {

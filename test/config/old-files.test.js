@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import t from "tap";
-import { FIELD_BY_KEY } from "#lib/config/fields";
+import { DECLARATION_BY_KEY } from "#lib/config/declarations";
 import { OLD_FORMATS } from "#lib/config/legacy/formats";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
 import { loadTls } from "#lib/certificates/load-tls";
@@ -417,7 +417,7 @@ t.test("every old key leads to a setting that exists, and is in the manual", asy
   const manual = readFileSync(join(ROOT, "docs/migrating.md"), "utf8");
   const rules = Object.values(OLD_FORMATS).flatMap(({ keys }) => Object.entries(keys));
   t.same(
-    rules.filter(([, rule]) => typeof rule === "string" && !FIELD_BY_KEY.has(rule)),
+    rules.filter(([, rule]) => typeof rule === "string" && !DECLARATION_BY_KEY.has(rule)),
     [],
   );
   t.same(

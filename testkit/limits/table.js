@@ -1,4 +1,4 @@
-import { FIELDS } from "#lib/config/fields";
+import { DECLARATIONS } from "#lib/config/declarations";
 import { BACKENDS } from "./backends.js";
 import { BUS } from "./bus.js";
 import { COUNTS } from "./counts.js";
@@ -28,5 +28,5 @@ export function settingsWithoutCase() {
       .flatMap(({ covers = [] }) => covers),
   );
   const isLimit = (key) => /^(limits|timeouts)\.|^(bus|metrics)\.max_/.test(key);
-  return FIELDS.map(({ key }) => key).filter((key) => isLimit(key) && !covered.has(key));
+  return DECLARATIONS.map(({ key }) => key).filter((key) => isLimit(key) && !covered.has(key));
 }

@@ -1,6 +1,6 @@
 import { UsageError } from "../../base/errors.js";
 import { lineAt, plainValue, runOnKey, type SettingsFile } from "../document.js";
-import { FIELD_BY_KEY } from "../fields.js";
+import { DECLARATION_BY_KEY } from "../declarations.js";
 import { type Kind, onOrOff } from "../kinds.js";
 import { type Layer, readValue } from "../layers.js";
 import { isOwnKey } from "../own-file.js";
@@ -57,9 +57,9 @@ function refuseUnknownRestrictions({ unknown }: Translation): void {
 }
 
 function kindOf(setting: string): Kind<unknown> {
-  const field = FIELD_BY_KEY.get(setting);
-  if (!field) throw new Error(`${setting} is not a setting`);
-  return field.kind;
+  const declared = DECLARATION_BY_KEY.get(setting);
+  if (!declared) throw new Error(`${setting} is not a setting`);
+  return declared.kind;
 }
 
 function placeOf({ file, line }: OldKey): string {

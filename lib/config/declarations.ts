@@ -39,7 +39,7 @@ type Intersection<Union> = (Union extends unknown ? (one: Union) => void : never
 /** The values of all the sections, merged into one tree. */
 export type DeclaredValues = Values<Intersection<(typeof SECTIONS)[keyof typeof SECTIONS]>>;
 
-export interface PlacedSetting extends Setting {
+export interface Declaration extends Setting {
   section: string;
   /** Where its value is in `Settings`. */
   path: string[];
@@ -47,13 +47,13 @@ export interface PlacedSetting extends Setting {
 
 export type Tree = Record<string, unknown>;
 
-function settingsIn(tree: object, section: string, path: string[] = []): PlacedSetting[] {
+function settingsIn(tree: object, section: string, path: string[] = []): Declaration[] {
   if ("key" in tree && typeof tree.key === "string") return [{ ...(tree as Setting), section, path }];
   return Object.entries(tree).flatMap(([name, branch]) => settingsIn(branch as object, section, [...path, name]));
 }
 
-export const FIELDS = Object.entries(SECTIONS).flatMap(([section, tree]) => settingsIn(tree, section));
-export const FIELD_BY_KEY = new Map(FIELDS.map((one) => [one.key, one]));
+export const DECLARATIONS = Object.entries(SECTIONS).flatMap(([section, tree]) => settingsIn(tree, section));
+export const DECLARATION_BY_KEY = new Map(DECLARATIONS.map((one) => [one.key, one]));
 
 /** Undefined if the tree has no such place. */
 export function valueAt(tree: object, path: string[]): unknown {
@@ -68,7 +68,7 @@ export function putAt(tree: object, [step, ...rest]: string[], value: unknown): 
 /** Without `env`, the defaults that depend on the machine are left out. */
 export function defaultValues(env?: NodeJS.ProcessEnv): DeclaredValues {
   const values = {};
-  for (const { path, default: value } of FIELDS) {
+  for (const { path, default: value } of DECLARATIONS) {
     if (typeof value !== "function") putAt(values, path, value);
     else if (env) putAt(values, path, (value as (env: NodeJS.ProcessEnv) => unknown)(env));
   }
