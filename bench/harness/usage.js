@@ -10,7 +10,7 @@ const SATURATED = 0.85;
  * @param {string} path
  * @returns {string} empty if the process or thread has ended
  */
-function readProc(path) {
+export function readProc(path) {
   try {
     return readFileSync(`/proc/${path}`, "utf8");
   } catch (error) {

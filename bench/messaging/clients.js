@@ -13,7 +13,7 @@ const PRICE = 101.25;
  * @property {number} next the number of the topic's next message
  * @property {number} length of a message's text
  * @property {() => import("./wire.js").Route} route
- * @property {import("./stamps.js").Tally} tally
+ * @property {import("./stamps.js").Counters} counters
  * @property {() => void} onSettled called when it listens, or has failed to
  */
 
@@ -24,11 +24,11 @@ class Client {
   /** @param {Seat} seat */
   constructor(seat) {
     this.seat = seat;
-    this.inbox = new Inbox(seat.tally, { stream: seat.topic, next: seat.next, length: seat.length });
+    this.inbox = new Inbox(seat.counters, { stream: seat.topic, next: seat.next, length: seat.length });
   }
 
   fail = (fault) => {
-    this.seat.tally.fail(fault);
+    this.seat.counters.fail(fault);
     this.seat.onSettled();
   };
 
@@ -121,7 +121,7 @@ class PollingChatter extends Chatter {
 
 class Trader extends Client {
   #socket = new WebSocketClient(this.seat.route(), "/ws", (text) => this.#read(text), this.fail);
-  #replies = new Inbox(this.seat.tally, { stream: this.seat.index, next: 0, length: this.seat.length });
+  #replies = new Inbox(this.seat.counters, { stream: this.seat.index, next: 0, length: this.seat.length });
   #asked = 0;
 
   #read(text) {

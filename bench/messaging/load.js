@@ -1,4 +1,4 @@
-// One load process of a crowd (crowd.js). It takes an order as a line of JSON, and answers with one.
+// One load process of a pool (client-pool.js). It takes an order as a line of JSON, and answers with one.
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import hdr from "hdr-histogram-js";
@@ -12,7 +12,7 @@ const CONNECTIONS_PER_SOURCE = 2000;
 const STRIDE = 104_729;
 const CHECK_MS = 2;
 
-/** @type {import("./crowd.js").Plan & {place: number}} */
+/** @type {import("./client-pool.js").Plan & {place: number}} */
 const plan = JSON.parse(process.argv[2]);
 /** By index; those of other processes are holes. Client N is the speaker of topic N. */
 const clients = [];
@@ -22,7 +22,7 @@ let said = new Array(plan.topics).fill(0);
 let joined = 0;
 let connections = 0;
 
-const tally = {
+const counters = {
   latencies: hdr.build({ highestTrackableValue: 600e6 }),
   awaited: 0,
   lastArrival: 0,
@@ -82,7 +82,7 @@ async function pace({ start, count, perSecond }, act) {
 
 function speak(topic, due) {
   clients[topic].say(stamp(topic, said[topic]++, due, plan.length));
-  tally.awaited += listeners[topic];
+  counters.awaited += listeners[topic];
 }
 
 const ORDERS = {
@@ -99,13 +99,13 @@ const ORDERS = {
         const seat = { index, topic, topicName: `BENCH.${topic}`, next: said[topic], length: plan.length };
         listeners[topic]++;
         await new Promise(
-          (onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, route, tally, onSettled })),
+          (onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, route, counters, onSettled })),
         );
         unsettled--;
       }
     };
     for (let lane = 0; lane < CONNECTING_AT_ONCE; lane++) admit();
-    if (await runDown(() => unsettled)) tally.fail("never joined", unsettled);
+    if (await runDown(() => unsettled)) counters.fail("never joined", unsettled);
     return {};
   },
 
@@ -118,7 +118,7 @@ const ORDERS = {
     await pace(schedule, (turn, due) => {
       const client = clients[(turn * STRIDE) % joined];
       if (!client) return;
-      tally.awaited++;
+      counters.awaited++;
       client.ask(due);
     });
     return { said };
@@ -136,13 +136,13 @@ const ORDERS = {
 
   /** Waits for all that any process said, and reports on the phase. */
   async settle({ said: saidByAll }) {
-    saidByAll.forEach((count, topic) => (tally.awaited += (count - said[topic]) * listeners[topic]));
+    saidByAll.forEach((count, topic) => (counters.awaited += (count - said[topic]) * listeners[topic]));
     said = saidByAll;
-    if ((await runDown(() => tally.awaited)) > 0) tally.fail("lost", tally.awaited);
-    const { latencies, lastArrival, errors } = tally;
+    if ((await runDown(() => counters.awaited)) > 0) counters.fail("lost", counters.awaited);
+    const { latencies, lastArrival, errors } = counters;
     const report = { latencies: hdr.encodeIntoCompressedBase64(latencies), lastArrival, errors };
     latencies.reset();
-    Object.assign(tally, { awaited: 0, errors: {} });
+    Object.assign(counters, { awaited: 0, errors: {} });
     return report;
   },
 };

@@ -25,7 +25,7 @@ export function stamp(stream, number, due, length) {
 }
 
 /**
- * @typedef {object} Tally
+ * @typedef {object} Counters
  * @property {(due: number) => void} deliver
  * @property {(fault: string) => void} spoil for a message that came, but wrong
  * @property {(fault: string) => void} fail
@@ -39,11 +39,11 @@ export class Inbox {
   #lastFrom = {};
 
   /**
-   * @param {Tally} tally
+   * @param {Counters} counters
    * @param {{stream: number, next: number, length: number}} expected
    */
-  constructor(tally, { stream, next, length }) {
-    Object.assign(this, { tally, stream, next, length });
+  constructor(counters, { stream, next, length }) {
+    Object.assign(this, { counters, stream, next, length });
   }
 
   /**
@@ -51,19 +51,19 @@ export class Inbox {
    * @param {string} instance
    */
   accept(text, instance) {
-    if (typeof text !== "string") return this.tally.spoil("wrong content");
+    if (typeof text !== "string") return this.counters.spoil("wrong content");
     const number = parseInt(text);
     const due = parseInt(text.slice(text.indexOf(" ") + 1));
-    if (text !== stamp(this.stream, number, due, this.length)) return this.tally.spoil("wrong content");
-    if (number < this.next || this.#early?.has(number)) return this.tally.fail("repeated");
+    if (text !== stamp(this.stream, number, due, this.length)) return this.counters.spoil("wrong content");
+    if (number < this.next || this.#early?.has(number)) return this.counters.fail("repeated");
 
     if (number > this.next) (this.#early ??= new Set()).add(number);
     else
       do this.next++;
       while (this.#early?.delete(this.next));
 
-    if (number < this.#lastFrom[instance]) return this.tally.spoil("out of order");
+    if (number < this.#lastFrom[instance]) return this.counters.spoil("out of order");
     this.#lastFrom[instance] = number;
-    this.tally.deliver(due);
+    this.counters.deliver(due);
   }
 }

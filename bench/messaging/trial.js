@@ -1,4 +1,4 @@
-// What fanout and pubsub do alike: start an example app behind each contender in turn, and measure a crowd's phases.
+// What fanout and pubsub do alike: start an example app behind each contender in turn, and measure a pool's phases.
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { CONTENDERS, installContenders } from "../contenders/index.js";
@@ -8,7 +8,7 @@ import { inTurn } from "../harness/statistics.js";
 import { Testbed } from "../harness/testbed.js";
 import { fromNpm, ROOT } from "../harness/tools.js";
 import { limitOf, memoryOf, microsecondsBetween, threadTimes } from "../harness/usage.js";
-import { Crowd } from "./crowd.js";
+import { ClientPool } from "./client-pool.js";
 
 /** These leave room under a limit of 20,000 open files for connections that spread unevenly. */
 const CLIENTS_PER_WORKER = 6500;
@@ -40,10 +40,10 @@ export const DEFAULT_CONTENDERS = {
 /** @typedef {Sample & {contender: string, round: number, series: string, clients: number, phase: string}} Result */
 
 /**
- * A crowd that grows in steps, and goes through the same phases at each.
+ * A pool that grows in steps, and goes through the same phases at each.
  * @typedef {object} Series
  * @property {string} name
- * @property {Pick<import("./crowd.js").Plan, "kind" | "topics" | "length">} plan
+ * @property {Pick<import("./client-pool.js").Plan, "kind" | "topics" | "length">} plan
  * @property {number[]} sizes
  */
 
@@ -51,7 +51,7 @@ export const DEFAULT_CONTENDERS = {
  * @typedef {object} Trial
  * @property {string[]} app its file under examples/, and its flags
  * @property {Series[]} series
- * @property {Record<string, import("./crowd.js").Phase>} phases
+ * @property {Record<string, import("./client-pool.js").Phase>} phases
  * @property {number} warmup unmeasured seconds of each phase at a series' first size
  * @property {number} rounds
  * @property {number} [repeatUpTo] larger sizes take long to connect, and run in the first round only
@@ -86,7 +86,7 @@ function limitFor({ proxy, load, backend }, processes) {
 
 /**
  * @param {Record<"proxy" | "load" | "backend", number[]>} pids
- * @param {() => Promise<import("./crowd.js").Delivery>} run
+ * @param {() => Promise<import("./client-pool.js").Delivery>} run
  * @returns {Promise<Sample>}
  */
 async function measure(pids, run) {
@@ -111,18 +111,18 @@ async function measure(pids, run) {
 }
 
 /**
- * @param {Crowd} crowd
+ * @param {ClientPool} pool
  * @param {Series} series
  * @param {Trial} trial
  * @param {() => Parameters<typeof measure>[0]} pids
  * @returns {AsyncGenerator<Sample & {series: string, clients: number, phase: string}>}
  */
-async function* runSeries(crowd, { name, sizes }, { phases, warmup }, pids) {
+async function* runSeries(pool, { name, sizes }, { phases, warmup }, pids) {
   for (const clients of sizes) {
-    await crowd.growTo(clients);
+    await pool.growTo(clients);
     for (const [phaseName, phase] of Object.entries(phases)) {
-      if (clients === sizes[0]) await crowd.warmUp({ ...phase, seconds: warmup });
-      yield { series: name, clients, phase: phaseName, ...(await measure(pids(), () => crowd.run(phase))) };
+      if (clients === sizes[0]) await pool.warmUp({ ...phase, seconds: warmup });
+      yield { series: name, clients, phase: phaseName, ...(await measure(pids(), () => pool.run(phase))) };
     }
   }
 }
@@ -150,13 +150,13 @@ export async function runTrial(contenders, trial) {
     for (const series of trial.series) {
       progress(`[round ${round + 1}/${trial.rounds}] ${proxy.name}: ${series.name}`);
       const plan = { ...series.plan, processes, addresses, host, patienceMs: PATIENCE_MS };
-      const crowd = new Crowd(plan, (name, command) => testbed.launch(name, command));
-      const pids = () => ({ proxy: proxy.pids(), load: crowd.pids(), backend: testbed.backendPids() });
+      const pool = new ClientPool(plan, (name, command) => testbed.launch(name, command));
+      const pids = () => ({ proxy: proxy.pids(), load: pool.pids(), backend: testbed.backendPids() });
       const sizes = series.sizes.filter((size) => round === 0 || size <= (trial.repeatUpTo ?? Infinity));
-      for await (const sample of runSeries(crowd, { ...series, sizes }, trial, pids)) {
+      for await (const sample of runSeries(pool, { ...series, sizes }, trial, pids)) {
         results.push({ contender, round, ...sample });
       }
-      await crowd.stop();
+      await pool.stop();
     }
   }
   for (let round = 0; round < trial.rounds; round++) {

@@ -80,7 +80,7 @@ function measureTopRate() {
 }
 
 /** The open WebSockets of one proxy, in groups that each have a load generator and a source address. */
-class Crowd {
+class IdleClients {
   /** @type {{load: import("../harness/load.js").Load, connections: number}[]} */
   #groups = [];
   #testbed;
@@ -128,7 +128,7 @@ class Crowd {
   }
 
   /** A message on every connection shows that each was still held. */
-  async callRoll() {
+  async checkAll() {
     for (const load of this.loads) await load.run("once");
   }
 }
@@ -143,20 +143,20 @@ function runSeries(id, points, workers) {
   const most = mostOf(points);
   const measure = async (testbed) => {
     const proxy = await testbed.startProxy(id, { connections: most + SPARE_CONNECTIONS, workers, pinned: false });
-    const crowd = new Crowd(testbed, proxy);
+    const clients = new IdleClients(testbed, proxy);
     const results = [];
     for (const point of points) {
-      const failedBefore = crowd.failed;
-      await crowd.growTo(point.connections);
-      const { result, shares, limit } = await withShares(testbed, proxy, crowd.loads, () => crowd.chatter(point));
+      const failedBefore = clients.failed;
+      await clients.growTo(point.connections);
+      const { result, shares, limit } = await withShares(testbed, proxy, clients.loads, () => clients.chatter(point));
       const { pss, rss } = proxy.pids().length > 0 ? memoryOf(proxy.pids()) : {};
-      if (point === points.at(-1)) await crowd.callRoll();
+      if (point === points.at(-1)) await clients.checkAll();
       const memory = pss === undefined ? {} : { pssMB: pss / 1024, rssMB: rss / 1024 };
-      results.push({ id, ...point, ...result, ...memory, shares, limit, failed: crowd.failed - failedBefore });
+      results.push({ id, ...point, ...result, ...memory, shares, limit, failed: clients.failed - failedBefore });
       const use = pss === undefined ? "" : `: ${figure(memory.pssMB)} MB, ${figure(shares.proxy)} cores`;
       progress(`  ${proxy.name}, ${describe(point)}${use}`);
     }
-    return { results, errors: crowd.loads.flatMap((load) => load.describeErrors(proxy.name)) };
+    return { results, errors: clients.loads.flatMap((load) => load.describeErrors(proxy.name)) };
   };
   return Testbed.use(measure, { backends: Math.ceil(most / STEP) });
 }

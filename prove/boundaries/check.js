@@ -6,7 +6,7 @@ import { startDaemon } from "../../testkit/daemon.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { FRONTS } from "../../testkit/fronts.js";
 import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
-import { Dice } from "../dice.js";
+import { Random } from "../random.js";
 import { loggedFaults } from "../logged-faults.js";
 import { Scope } from "../../testkit/scope.js";
 import { converseInHttp1 } from "./http1-client.js";
@@ -46,13 +46,13 @@ const TABLES = {
  * @param {number} number
  */
 async function converse({ daemon, hosts, verdict }, seed, number) {
-  const [name, dice] = [`c${number}`, new Dice(seed).fork(number)];
+  const [name, random] = [`c${number}`, new Random(seed).fork(number)];
   const front = FRONTS_IN_TURN[number % FRONTS_IN_TURN.length];
   const localAddress = `127.${1 + (number >> 14)}.${(number >> 7) & 127}.${1 + (number & 127)}`;
   try {
     const conversation = front.open
-      ? await converseInHttp1(dice, await front.open(daemon, { localAddress }), hosts, name)
-      : await converseInStreams(dice, await front.connect(daemon, { localAddress }), hosts, name);
+      ? await converseInHttp1(random, await front.open(daemon, { localAddress }), hosts, name)
+      : await converseInStreams(random, await front.connect(daemon, { localAddress }), hosts, name);
     verdict.note({ name, front: front.name, address: localAddress }, conversation);
   } catch (error) {
     verdict.errors.push(`${name}, ${front.name}: ${error.message.slice(0, 300)}`);

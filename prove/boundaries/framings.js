@@ -1,6 +1,6 @@
 // The ways, right and wrong, to put a body behind an HTTP/1.1 head. They serve requests and responses alike.
 
-/** @typedef {import("../dice.js").Dice} Dice */
+/** @typedef {import("../random.js").Random} Random */
 /** @typedef {{lines: string, wire: string}} Framed The fields that announce a body, and the body as it is sent. */
 
 const CHUNKED = "Transfer-Encoding: chunked\r\n";
@@ -66,30 +66,30 @@ function fill(template, number) {
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string} text
  * @param {number} most
  * @returns {string[]} up to `most` pieces, none of them empty
  */
-export function cut(dice, text, most) {
-  const places = Array.from({ length: dice.below(most) }, () => dice.below(text.length + 1)).sort((a, b) => a - b);
+export function cut(random, text, most) {
+  const places = Array.from({ length: random.below(most) }, () => random.below(text.length + 1)).sort((a, b) => a - b);
   return [0, ...places].map((from, index) => text.slice(from, places[index])).filter((piece) => piece !== "");
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string} body
  * @param {{size?: string, chunkEnd?: string, end?: string}} [flaws] for one chunk, or for what follows the last
  * @returns {string}
  */
-function chunks(dice, body, { size, chunkEnd, end } = {}) {
-  const pieces = cut(dice, body, 4);
-  const flawed = dice.below(pieces.length || 1);
+function chunks(random, body, { size, chunkEnd, end } = {}) {
+  const pieces = cut(random, body, 4);
+  const flawed = random.below(pieces.length || 1);
   const framed = pieces.map((piece, index) => {
-    const line = (index === flawed ? size : undefined) ?? dice.pick(GOOD_SIZES);
+    const line = (index === flawed ? size : undefined) ?? random.pick(GOOD_SIZES);
     return fill(line, piece.length.toString(16)) + piece + ((index === flawed ? chunkEnd : undefined) ?? "\r\n");
   });
-  return framed.join("") + (end ?? `${fill(dice.pick(GOOD_SIZES), 0)}${dice.pick(GOOD_TRAILERS)}\r\n`);
+  return framed.join("") + (end ?? `${fill(random.pick(GOOD_SIZES), 0)}${random.pick(GOOD_TRAILERS)}\r\n`);
 }
 
 /**
@@ -102,37 +102,40 @@ function announce(template, wire, length = wire.length) {
   return { lines: `${fill(template, length)}\r\n`, wire };
 }
 
-/** @type {Record<string, (dice: Dice, body: string) => Framed>} */
+/** @type {Record<string, (random: Random, body: string) => Framed>} */
 export const VALID_FRAMINGS = {
-  sized: (dice, body) => announce(dice.pick(GOOD_LENGTHS), body),
-  chunked: (dice, body) => announce(dice.pick(GOOD_CODINGS), chunks(dice, body)),
+  sized: (random, body) => announce(random.pick(GOOD_LENGTHS), body),
+  chunked: (random, body) => announce(random.pick(GOOD_CODINGS), chunks(random, body)),
 };
 
-/** @type {Record<string, (dice: Dice, body: string) => Framed>} */
+/** @type {Record<string, (random: Random, body: string) => Framed>} */
 export const MUTATED_FRAMINGS = {
-  "length field": (dice, body) => announce(dice.pick(BAD_LENGTHS), body),
-  "coding field": (dice, body) => announce(dice.pick(BAD_CODINGS), chunks(dice, body)),
-  "chunk size": (dice, body) => ({ lines: CHUNKED, wire: chunks(dice, body, { size: dice.pick(BAD_SIZES) }) }),
-  "chunk end": (dice, body) => ({ lines: CHUNKED, wire: chunks(dice, body, { chunkEnd: dice.pick(BAD_CHUNK_ENDS) }) }),
-  "last chunk or trailers": (dice, body) => ({
+  "length field": (random, body) => announce(random.pick(BAD_LENGTHS), body),
+  "coding field": (random, body) => announce(random.pick(BAD_CODINGS), chunks(random, body)),
+  "chunk size": (random, body) => ({ lines: CHUNKED, wire: chunks(random, body, { size: random.pick(BAD_SIZES) }) }),
+  "chunk end": (random, body) => ({
     lines: CHUNKED,
-    wire: chunks(dice, body, { end: dice.pick(BAD_ENDS) }),
+    wire: chunks(random, body, { chunkEnd: random.pick(BAD_CHUNK_ENDS) }),
   }),
-  "surplus bytes": (dice, body) => {
-    const surplus = dice.pick([1, 2, body.indexOf("\r\n\r\n") + 4, body.length]);
+  "last chunk or trailers": (random, body) => ({
+    lines: CHUNKED,
+    wire: chunks(random, body, { end: random.pick(BAD_ENDS) }),
+  }),
+  "surplus bytes": (random, body) => {
+    const surplus = random.pick([1, 2, body.indexOf("\r\n\r\n") + 4, body.length]);
     return announce(GOOD_LENGTHS[0], body, Math.max(body.length - surplus, 0));
   },
-  "missing bytes": (dice, body) => announce(GOOD_LENGTHS[0], body, body.length + dice.pick([1, 2, 30, 40_000])),
+  "missing bytes": (random, body) => announce(GOOD_LENGTHS[0], body, body.length + random.pick([1, 2, 30, 40_000])),
 };
 
 /**
  * Replaces, adds or removes a byte or two near either end, where the framing is.
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string} message
  * @returns {string}
  */
-export function damage(dice, message) {
-  const depth = dice.below(Math.min(message.length, 200));
-  const at = dice.oneIn(4) ? message.length - 1 - (depth % 12) : depth;
-  return message.slice(0, at) + dice.pick(ODD_BYTES) + message.slice(at + dice.below(2));
+export function damage(random, message) {
+  const depth = random.below(Math.min(message.length, 200));
+  const at = random.oneIn(4) ? message.length - 1 - (depth % 12) : depth;
+  return message.slice(0, at) + random.pick(ODD_BYTES) + message.slice(at + random.below(2));
 }

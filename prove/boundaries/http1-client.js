@@ -5,7 +5,7 @@ import { readRequests, readResponse } from "./reference.js";
 import { draftRequest } from "./requests.js";
 import { dawdle, sendPieces } from "./sending.js";
 
-/** @typedef {import("../dice.js").Dice} Dice */
+/** @typedef {import("../random.js").Random} Random */
 /** @typedef {import("./verdict.js").Conversation} Conversation */
 
 const ODD_FIELDS = [
@@ -23,23 +23,23 @@ const MOST_REQUESTS = 30;
 const MUTATIONS = [...Object.keys(MUTATED_FRAMINGS), "a byte", "a byte", "odd fields", "odd fields", "HTTP/1.0"];
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string[]} hosts
  * @param {string} token
  * @returns {{kind: string, text: string}}
  */
-function writeRequest(dice, hosts, token) {
-  const kind = dice.oneIn(4) ? dice.pick(MUTATIONS) : "valid";
-  const { method, host, target, fields, body } = draftRequest(dice, hosts, token, kind in MUTATED_FRAMINGS);
-  const frame = MUTATED_FRAMINGS[kind] ?? dice.pick(Object.values(VALID_FRAMINGS));
-  const { lines, wire } = body === null ? { lines: "", wire: "" } : frame(dice, body);
+function writeRequest(random, hosts, token) {
+  const kind = random.oneIn(4) ? random.pick(MUTATIONS) : "valid";
+  const { method, host, target, fields, body } = draftRequest(random, hosts, token, kind in MUTATED_FRAMINGS);
+  const frame = MUTATED_FRAMINGS[kind] ?? random.pick(Object.values(VALID_FRAMINGS));
+  const { lines, wire } = body === null ? { lines: "", wire: "" } : frame(random, body);
   const version = kind === "HTTP/1.0" ? kind : "HTTP/1.1";
-  const start = `${dice.oneIn(20) ? "\r\n" : ""}${method} ${dice.oneIn(20) ? `http://${host}` : ""}${target} ${version}`;
+  const start = `${random.oneIn(20) ? "\r\n" : ""}${method} ${random.oneIn(20) ? `http://${host}` : ""}${target} ${version}`;
   const all = { Host: host, ...Object.fromEntries(fields) };
-  if (kind === "odd fields") Object.assign(all, dice.pick(ODD_FIELDS));
-  if (kind === "HTTP/1.0" && !dice.oneIn(4)) all.Connection = "keep-alive";
+  if (kind === "odd fields") Object.assign(all, random.pick(ODD_FIELDS));
+  if (kind === "HTTP/1.0" && !random.oneIn(4)) all.Connection = "keep-alive";
   const text = `${formatHead(start, all).slice(0, -2)}${lines}\r\n${wire}`;
-  return { kind, text: kind === "a byte" ? damage(dice, text) : text };
+  return { kind, text: kind === "a byte" ? damage(random, text) : text };
 }
 
 /**
@@ -57,15 +57,15 @@ function shortened(texts) {
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string[]} texts
  * @returns {string[]} cut anywhere, or at the ends of heads and requests, or not at all
  */
-function piecesOf(dice, texts) {
-  if (dice.oneIn(2)) return cut(dice, texts.join(""), 8);
+function piecesOf(random, texts) {
+  if (random.oneIn(2)) return cut(random, texts.join(""), 8);
   return texts.flatMap((text) => {
-    const headEnd = text.indexOf("\r\n\r\n") + 4 - dice.below(3);
-    return dice.oneIn(2) ? [text] : [text.slice(0, headEnd), ...cut(dice, text.slice(headEnd), 3)];
+    const headEnd = text.indexOf("\r\n\r\n") + 4 - random.below(3);
+    return random.oneIn(2) ? [text] : [text.slice(0, headEnd), ...cut(random, text.slice(headEnd), 3)];
   });
 }
 
@@ -86,30 +86,30 @@ function readResponses(text, methods) {
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {import("../../testkit/wire.js").Wire} wire
  * @param {string[]} hosts
  * @param {string} name
  * @returns {Promise<Conversation>}
  */
-export async function converseInHttp1(dice, wire, hosts, name) {
-  const written = Array.from({ length: 1 + dice.below(6) }, (_, index) =>
-    writeRequest(dice, hosts, `${name}-${index}`),
+export async function converseInHttp1(random, wire, hosts, name) {
+  const written = Array.from({ length: 1 + random.below(6) }, (_, index) =>
+    writeRequest(random, hosts, `${name}-${index}`),
   );
   const texts = shortened(written.map(({ text }) => text));
-  const pieces = piecesOf(dice, texts);
-  const leaves = dice.oneIn(10);
-  if (leaves) pieces.length = 1 + dice.below(pieces.length);
+  const pieces = piecesOf(random, texts);
+  const leaves = random.oneIn(10);
+  if (leaves) pieces.length = 1 + random.below(pieces.length);
   const sent = pieces.join("");
   const requests = readRequests(sent);
   const [, refusedMethod] = /^[\r\n]*([^ ]*)/.exec(sent.slice(requests.at(-1)?.end));
 
-  if (dice.oneIn(6)) {
+  if (random.oneIn(6)) {
     wire.pause();
-    setTimeout(() => wire.resume(), dice.below(60));
+    setTimeout(() => wire.resume(), random.below(60));
   }
-  await sendPieces(dice, wire, pieces);
-  await dawdle(dice);
+  await sendPieces(random, wire, pieces);
+  await dawdle(random);
   if (leaves) wire.reset();
   else wire.end();
   const received = await wire.readToEnd().finally(() => wire.close());

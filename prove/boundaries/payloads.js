@@ -5,12 +5,12 @@ import { createHash } from "node:crypto";
 export const SIZES = [0, 1, 16, 1024, 8192];
 
 /**
- * @param {import("../dice.js").Dice} dice
+ * @param {import("../random.js").Random} random
  * @returns {number}
  */
-export function pickSize(dice) {
-  if (dice.oneIn(8)) return dice.oneIn(12) ? 8192 : 1024;
-  return dice.pick([0, 1, 1, 1, 16]);
+export function pickSize(random) {
+  if (random.oneIn(8)) return random.oneIn(12) ? 8192 : 1024;
+  return random.pick([0, 1, 1, 1, 16]);
 }
 
 /**

@@ -17,21 +17,21 @@ const METHODS = ["GET", "GET", "POST", "POST", "POST", "PUT", "HEAD", "DELETE", 
  */
 
 /**
- * @param {import("../dice.js").Dice} dice
+ * @param {import("../random.js").Random} random
  * @param {string[]} hosts
  * @param {string} token which no other request of the run has
  * @param {boolean} needsBody
  * @returns {Draft}
  */
-export function draftRequest(dice, hosts, token, needsBody) {
-  const [method, host] = [dice.pick(METHODS), dice.pick(hosts)];
-  const hasBody = needsBody || method.startsWith("P") || dice.oneIn(4);
-  const body = hasBody ? decoyRequest(host, token).repeat(pickSize(dice) || Number(needsBody)) : null;
+export function draftRequest(random, hosts, token, needsBody) {
+  const [method, host] = [random.pick(METHODS), random.pick(hosts)];
+  const hasBody = needsBody || method.startsWith("P") || random.oneIn(4);
+  const body = hasBody ? decoyRequest(host, token).repeat(pickSize(random) || Number(needsBody)) : null;
   const fields = [
-    ["x-manner", dice.pick(MANNERS)],
-    ["x-size", String(pickSize(dice))],
+    ["x-manner", random.pick(MANNERS)],
+    ["x-size", String(pickSize(random))],
   ];
-  if (dice.oneIn(hasBody ? 6 : 30)) fields.push(["expect", "100-continue"]);
-  if (dice.oneIn(12)) fields.push(["te", "trailers"]);
+  if (random.oneIn(hasBody ? 6 : 30)) fields.push(["expect", "100-continue"]);
+  if (random.oneIn(12)) fields.push(["te", "trailers"]);
   return { method, host, target: `/${token}`, fields, body };
 }

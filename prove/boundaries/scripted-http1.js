@@ -2,7 +2,7 @@
 import net from "node:net";
 import { listen } from "../../testkit/backends.js";
 import { Wire } from "../../testkit/wire.js";
-import { Dice } from "../dice.js";
+import { Random } from "../random.js";
 import { cut, damage, MUTATED_FRAMINGS, VALID_FRAMINGS } from "./framings.js";
 import { decoyResponse, detach, digest, pickSize } from "./payloads.js";
 import { readAppResponse, readRequest } from "./reference.js";
@@ -25,41 +25,41 @@ const BODILESS_STARTS = ["HTTP/1.1 204 Empty", "HTTP/1.1 304 Same"];
 const INTERIM_STARTS = ["HTTP/1.1 100 Continue", "HTTP/1.1 103 Hints", "HTTP/1.1 199 Other"];
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string} id
  * @param {string} method
  * @returns {Script}
  */
-function writeResponse(dice, id, method) {
-  const kind = dice.oneIn(2) ? dice.pick(MUTATIONS) : "valid";
+function writeResponse(random, id, method) {
+  const kind = random.oneIn(2) ? random.pick(MUTATIONS) : "valid";
   const decoy = decoyResponse(id);
-  const body = decoy.repeat(pickSize(dice) || Number(kind !== "valid"));
+  const body = decoy.repeat(pickSize(random) || Number(kind !== "valid"));
   const head = (start, lines = "") => `${start}\r\nX-Script: ${id}\r\n${lines}\r\n`;
-  const { lines, wire } = (MUTATED_FRAMINGS[kind] ?? dice.pick(Object.values(VALID_FRAMINGS)))(dice, body);
-  const interim = dice.oneIn(5) ? head(dice.pick(INTERIM_STARTS)).repeat(1 + dice.below(3)) : "";
+  const { lines, wire } = (MUTATED_FRAMINGS[kind] ?? random.pick(Object.values(VALID_FRAMINGS)))(random, body);
+  const interim = random.oneIn(5) ? head(random.pick(INTERIM_STARTS)).repeat(1 + random.below(3)) : "";
   const content = method === "HEAD" && kind === "valid" ? "" : wire;
-  const usual = interim + head(dice.pick(STARTS), lines) + content;
+  const usual = interim + head(random.pick(STARTS), lines) + content;
   const script = (text, isSpent = false) => ({ kind, text, isSpent });
   const decoyLength = `Content-Length: ${decoy.length}\r\n`;
 
-  if (kind === "a byte") return script(damage(dice, usual));
+  if (kind === "a byte") return script(damage(random, usual));
   if (kind === "a second response") return script(usual + decoy);
-  if (kind === "cut short") return script(usual.slice(0, dice.below(usual.length)));
-  if (kind === "a body where none belongs") return script(head(dice.pick(BODILESS_STARTS), lines) + wire);
+  if (kind === "cut short") return script(usual.slice(0, random.below(usual.length)));
+  if (kind === "a body where none belongs") return script(head(random.pick(BODILESS_STARTS), lines) + wire);
   if (kind === "a late body where none belongs") {
-    return script(head(dice.pick(BODILESS_STARTS), decoyLength), method !== "HEAD");
+    return script(head(random.pick(BODILESS_STARTS), decoyLength), method !== "HEAD");
   }
   if (kind === "a length on an interim response") {
     // Its sender takes what follows for its body, and has the final response still to send.
     const inner = head("HTTP/1.1 200 OK", "Content-Length: 0\r\n");
-    return script(head(dice.pick(INTERIM_STARTS), `Content-Length: ${inner.length}\r\n`) + inner, true);
+    return script(head(random.pick(INTERIM_STARTS), `Content-Length: ${inner.length}\r\n`) + inner, true);
   }
   if (kind === "a switch that was not offered") return script(head("HTTP/1.1 101 Go", "Upgrade: other\r\n") + decoy);
-  if (kind !== "valid" || !dice.oneIn(3)) return script(usual);
+  if (kind !== "valid" || !random.oneIn(3)) return script(usual);
   return script(
-    dice.pick([
-      interim + head(dice.pick(BODILESS_STARTS)),
-      head(dice.pick(["HTTP/1.1 200 OK", "HTTP/1.0 200 OK"])) + (method === "HEAD" ? "" : body),
+    random.pick([
+      interim + head(random.pick(BODILESS_STARTS)),
+      head(random.pick(["HTTP/1.1 200 OK", "HTTP/1.0 200 OK"])) + (method === "HEAD" ? "" : body),
       head("HTTP/1.1 200 OK", `${lines}Connection: close\r\n`) + content,
     ]),
   );
@@ -67,13 +67,13 @@ function writeResponse(dice, id, method) {
 
 /**
  * A surplus that comes in a later read than the response's last byte cannot be told from the next response.
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string} text
  * @param {number} end where the response ends
  * @returns {string[]}
  */
-function piecesOf(dice, text, end) {
-  const pieces = cut(dice, text.slice(0, end), 4);
+function piecesOf(random, text, end) {
+  const pieces = cut(random, text.slice(0, end), 4);
   return [...pieces.slice(0, -1), (pieces.at(-1) ?? "") + text.slice(end)];
 }
 
@@ -81,7 +81,7 @@ function piecesOf(dice, text, end) {
 class Connection {
   /** What has come of the request that is being read. */
   #text = "";
-  /** @type {{sighting: Sighting, dice: Dice, isEarly: boolean, isAnswered: boolean} | null} */
+  /** @type {{sighting: Sighting, random: Random, isEarly: boolean, isAnswered: boolean} | null} */
   #turn = null;
   /** @type {string | null} why the router must not use it again */
   #spentBy = null;
@@ -121,25 +121,25 @@ class Connection {
   #begin({ method, target, list }) {
     const sighting = { id: `${list("x-vcap-request-id")}`, method: detach(method), target: detach(target) };
     this.#sightings.push(sighting);
-    const dice = new Dice(this.#stage.seed).fork(target);
-    return { sighting, dice, isEarly: dice.oneIn(6), isAnswered: false };
+    const random = new Random(this.#stage.seed).fork(target);
+    return { sighting, random, isEarly: random.oneIn(6), isAnswered: false };
   }
 
   /**
-   * @param {{sighting: Sighting, dice: Dice, isAnswered: boolean}} turn
+   * @param {{sighting: Sighting, random: Random, isAnswered: boolean}} turn
    * @param {import("./reference.js").Request} request
    */
   async #answer(turn, request) {
-    const { sighting, dice } = turn;
+    const { sighting, random } = turn;
     turn.isAnswered = true;
-    const { kind, text, isSpent } = writeResponse(dice, sighting.id, request.method);
+    const { kind, text, isSpent } = writeResponse(random, sighting.id, request.method);
     const response = readAppResponse(text, request.method);
     const { status, body, isWhole, end = text.length } = response ?? {};
     this.#stage.verdict.scripts.set(sighting.id, { kind: `HTTP/1.1: ${kind}`, status, body, isWhole });
     if (isSpent || !response || response.isLast || end < text.length) this.#spentBy = `${kind} for ${sighting.target}`;
     else if (request.list("upgrade").length > 0) this.#spentBy = "a refused upgrade";
-    await sendPieces(dice, this.#wire, piecesOf(dice, text, end));
-    if (!isWhole && dice.oneIn(3)) this.#wire.reset();
+    await sendPieces(random, this.#wire, piecesOf(random, text, end));
+    if (!isWhole && random.oneIn(3)) this.#wire.reset();
     else if (!isWhole || response.endsAtClose) this.#wire.end();
   }
 

@@ -2,7 +2,7 @@
 import { constants } from "node:http2";
 import { startRawHttp2Backend } from "../../testkit/http2-backends.js";
 import { fieldBlock, FRAME, frame, headFrames, SETTING, uint32 } from "../../testkit/http2-frames.js";
-import { Dice } from "../dice.js";
+import { Random } from "../random.js";
 import { cut } from "./framings.js";
 import { decoyResponse, digest } from "./payloads.js";
 import { sendPieces } from "./sending.js";
@@ -24,65 +24,65 @@ import { BAD_FIELDS, badTrailers, BREAKS } from "./stream-flaws.js";
 const WINDOW = 2 ** 30;
 const RESET_CODES = [constants.NGHTTP2_NO_ERROR, constants.NGHTTP2_CANCEL, constants.NGHTTP2_INTERNAL_ERROR];
 
-/** @type {Record<string, (dice: Dice, decoy: string, plan: Plan) => Partial<Plan>>} */
+/** @type {Record<string, (random: Random, decoy: string, plan: Plan) => Partial<Plan>>} */
 const MUTATIONS = {
   ...Object.fromEntries(
     Object.entries(BAD_FIELDS).map(([kind, make]) => [
       kind,
-      (dice, decoy) => ({ badField: make(dice, decoy), isMalformed: true }),
+      (random, decoy) => ({ badField: make(random, decoy), isMalformed: true }),
     ]),
   ),
-  "surplus bytes": (dice, decoy, { body }) => ({ length: body.length - dice.pick([1, decoy.length, body.length]) }),
-  "missing bytes": (dice, _decoy, { body }) => ({
-    length: body.length + dice.pick([1, 30, 40_000]),
-    body: dice.pick([body, ""]),
+  "surplus bytes": (random, decoy, { body }) => ({ length: body.length - random.pick([1, decoy.length, body.length]) }),
+  "missing bytes": (random, _decoy, { body }) => ({
+    length: body.length + random.pick([1, 30, 40_000]),
+    body: random.pick([body, ""]),
   }),
-  "pseudo-header": (dice, decoy) => ({
-    status: dice.pick(["101", "20", "2000", "200 OK", `200${dice.pick(BREAKS)}${decoy}`]),
+  "pseudo-header": (random, decoy) => ({
+    status: random.pick(["101", "20", "2000", "200 OK", `200${random.pick(BREAKS)}${decoy}`]),
     isMalformed: true,
   }),
-  "last chunk or trailers": (dice, decoy) => ({ trailers: badTrailers(dice, decoy), neverEnds: true }),
-  "a body where none belongs": (dice) => ({ status: dice.pick(["204", "304"]) }),
+  "last chunk or trailers": (random, decoy) => ({ trailers: badTrailers(random, decoy), neverEnds: true }),
+  "a body where none belongs": (random) => ({ status: random.pick(["204", "304"]) }),
   "a second response": () => ({ repeats: true }),
-  "cut short": (dice) => ({ resetCode: dice.pick(RESET_CODES), neverEnds: true }),
+  "cut short": (random) => ({ resetCode: random.pick(RESET_CODES), neverEnds: true }),
 };
 
 /**
  * Its bodies are small, since it does not count the router's windows.
- * @param {Dice} dice
+ * @param {Random} random
  * @param {string} id
  * @param {string} method
  * @returns {Plan & {kind: string}}
  */
-function planResponse(dice, id, method) {
-  const kind = dice.oneIn(2) ? dice.pick(Object.keys(MUTATIONS)) : "valid";
+function planResponse(random, id, method) {
+  const kind = random.oneIn(2) ? random.pick(Object.keys(MUTATIONS)) : "valid";
   const decoy = decoyResponse(id);
-  const body = decoy.repeat(dice.pick([Number(kind !== "valid"), 1, 16]));
+  const body = decoy.repeat(random.pick([Number(kind !== "valid"), 1, 16]));
   const plan = {
-    status: dice.pick(["200", "200", "200", "403", "500"]),
+    status: random.pick(["200", "200", "200", "403", "500"]),
     body: method === "HEAD" && kind === "valid" ? "" : body,
-    length: dice.pick([undefined, body.length]),
-    trailers: dice.oneIn(4) ? { sum: id } : undefined,
+    length: random.pick([undefined, body.length]),
+    trailers: random.oneIn(4) ? { sum: id } : undefined,
   };
-  return { kind, ...plan, ...MUTATIONS[kind]?.(dice, decoy, plan) };
+  return { kind, ...plan, ...MUTATIONS[kind]?.(random, decoy, plan) };
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {object} stream the raw backend's
  * @param {string} id
  * @param {Plan} plan
  * @returns {Buffer[]}
  */
-function framesOf(dice, stream, id, { status, body, length, badField, trailers, resetCode, repeats }) {
+function framesOf(random, stream, id, { status, body, length, badField, trailers, resetCode, repeats }) {
   const pairs = [[":status", status], ["x-script", id], ...(badField ? [badField] : [])];
   if (length !== undefined) pairs.push(["content-length", String(length)]);
-  if (dice.oneIn(trailers ? 2 : 10)) pairs.push(["trailer", "sum"]);
-  const pieces = [...cut(dice, body.slice(0, length), 3), body.slice(length ?? Infinity)].filter(Boolean);
+  if (random.oneIn(trailers ? 2 : 10)) pairs.push(["trailer", "sum"]);
+  const pieces = [...cut(random, body.slice(0, length), 3), body.slice(length ?? Infinity)].filter(Boolean);
   const last = resetCode !== undefined ? stream.reset(resetCode) : trailers && stream.tail(trailers);
-  const endsEarly = !last && dice.oneIn(2);
+  const endsEarly = !last && random.oneIn(2);
   return [
-    ...(dice.oneIn(5) ? [stream.head(dice.pick([100, 103]), { "x-script": id })] : []),
+    ...(random.oneIn(5) ? [stream.head(random.pick([100, 103]), { "x-script": id })] : []),
     headFrames(stream.id, fieldBlock(pairs), endsEarly && pieces.length === 0),
     ...pieces.map((piece, index) => stream.data(piece, endsEarly && index === pieces.length - 1)),
     ...(endsEarly ? [] : [last ?? stream.data("", true)]),
@@ -98,16 +98,16 @@ function framesOf(dice, stream, id, { status, body, length, badField, trailers, 
 export async function startScriptedHttp2(scope, { seed, verdict }) {
   const sightings = [];
 
-  const answer = (stream, dice, { id, method }) => {
-    const plan = planResponse(dice, id, method);
+  const answer = (stream, random, { id, method }) => {
+    const plan = planResponse(random, id, method);
     const { kind, status, body, length, isMalformed, neverEnds } = plan;
     // Once the stated bytes have gone, an HTTP/1.1 client has the whole response, whatever the stream does next.
     const isWhole = length === undefined ? !neverEnds : length <= body.length;
     const allowed = isMalformed ? {} : { status: Number(status), body: body.slice(0, length), isWhole };
     verdict.scripts.set(id, { kind: `HTTP/2: ${kind}`, ...allowed });
-    const frames = framesOf(dice, stream, id, plan);
+    const frames = framesOf(random, stream, id, plan);
     const write = async (piece) => (stream.send(piece), stream.resetCode === undefined);
-    return sendPieces(dice, { write }, dice.oneIn(2) ? frames : [Buffer.concat(frames)]);
+    return sendPieces(random, { write }, random.oneIn(2) ? frames : [Buffer.concat(frames)]);
   };
 
   const serve = async (stream) => {
@@ -115,15 +115,15 @@ export async function startScriptedHttp2(scope, { seed, verdict }) {
     const sighting = { id, method, target };
     sightings.push(sighting);
     if (stream.id === 1) stream.send(frame(FRAME.windowUpdate, 0, 0, uint32(WINDOW)));
-    const dice = new Dice(seed).fork(target);
-    const isEarly = dice.oneIn(6);
-    if (isEarly) await answer(stream, dice, sighting);
+    const random = new Random(seed).fork(target);
+    const isEarly = random.oneIn(6);
+    if (isEarly) await answer(stream, random, sighting);
     const isReset = isEarly && verdict.scripts.get(id).kind.endsWith("cut short");
     await stream.until(({ hasEnded, resetCode, peer }) => isReset || hasEnded || resetCode >= 0 || peer.isClosed);
     if (stream.body !== "") stream.send(frame(FRAME.windowUpdate, 0, 0, uint32(stream.body.length)));
     if (stream.hasEnded) sighting.digest = digest(stream.body);
     stream.body = "";
-    if (stream.hasEnded && !isEarly) await answer(stream, dice, sighting);
+    if (stream.hasEnded && !isEarly) await answer(stream, random, sighting);
   };
 
   const onStream = (stream) =>

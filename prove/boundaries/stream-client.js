@@ -7,7 +7,7 @@ import { draftRequest } from "./requests.js";
 import { dawdle, sendPieces } from "./sending.js";
 import { BAD_FIELDS, badTrailers, BREAKS } from "./stream-flaws.js";
 
-/** @typedef {import("../dice.js").Dice} Dice */
+/** @typedef {import("../random.js").Random} Random */
 
 /**
  * @typedef {object} Plan
@@ -20,48 +20,55 @@ import { BAD_FIELDS, badTrailers, BREAKS } from "./stream-flaws.js";
  * @property {boolean} [cancels]
  */
 
-/** @type {Record<string, (dice: Dice, plan: Plan, decoy: string) => Partial<Plan>>} */
+/** @type {Record<string, (random: Random, plan: Plan, decoy: string) => Partial<Plan>>} */
 const MUTATIONS = {
   ...Object.fromEntries(
     Object.entries(BAD_FIELDS).map(([kind, make]) => [
       kind,
-      (dice, { pairs }, decoy) => ({ pairs: [...pairs, make(dice, decoy)], isMalformed: true }),
+      (random, { pairs }, decoy) => ({ pairs: [...pairs, make(random, decoy)], isMalformed: true }),
     ]),
   ),
-  "surplus bytes": (dice, { body }, decoy) => ({
-    length: body.length - dice.pick([1, decoy.length, body.length]),
+  "surplus bytes": (random, { body }, decoy) => ({
+    length: body.length - random.pick([1, decoy.length, body.length]),
   }),
-  "missing bytes": (dice, { body }) => ({
-    length: body.length + dice.pick([1, 30, 40_000]),
-    body: dice.oneIn(3) ? null : body,
+  "missing bytes": (random, { body }) => ({
+    length: body.length + random.pick([1, 30, 40_000]),
+    body: random.oneIn(3) ? null : body,
   }),
-  "pseudo-header": (dice, { pairs }, decoy) => {
-    const name = dice.pick([":method", ":path", ":path", pairs.find(([own]) => /^:(host|authority)$/.test(own))[0]]);
-    const tail = dice.pick([" /a", " HTTP/1.1", "\ta", "\0", `${dice.pick(BREAKS)}a: b`, ` HTTP/1.1\r\n\r\n${decoy}`]);
-    const spoil = (pair) => (dice.oneIn(6) ? [pair, pair] : [[name, pair[1] + tail]]);
+  "pseudo-header": (random, { pairs }, decoy) => {
+    const name = random.pick([":method", ":path", ":path", pairs.find(([own]) => /^:(host|authority)$/.test(own))[0]]);
+    const tail = random.pick([
+      " /a",
+      " HTTP/1.1",
+      "\ta",
+      "\0",
+      `${random.pick(BREAKS)}a: b`,
+      ` HTTP/1.1\r\n\r\n${decoy}`,
+    ]);
+    const spoil = (pair) => (random.oneIn(6) ? [pair, pair] : [[name, pair[1] + tail]]);
     return { pairs: pairs.flatMap((pair) => (pair[0] === name ? spoil(pair) : [pair])), isMalformed: true };
   },
-  "last chunk or trailers": (dice, _plan, decoy) => ({ trailers: badTrailers(dice, decoy), neverEnds: true }),
+  "last chunk or trailers": (random, _plan, decoy) => ({ trailers: badTrailers(random, decoy), neverEnds: true }),
   "cancelled stream": () => ({ cancels: true }),
 };
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {import("../../testkit/stream-session.js").StreamSession} session
  * @param {string[]} hosts
  * @param {string} token
  * @returns {Plan & {kind: string, method: string, target: string}}
  */
-function planStream(dice, session, hosts, token) {
-  const kind = dice.oneIn(4) ? dice.pick(Object.keys(MUTATIONS)) : "valid";
-  const { method, host, target, fields, body } = draftRequest(dice, hosts, token, kind !== "valid");
+function planStream(random, session, hosts, token) {
+  const kind = random.oneIn(4) ? random.pick(Object.keys(MUTATIONS)) : "valid";
+  const { method, host, target, fields, body } = draftRequest(random, hosts, token, kind !== "valid");
   const plan = {
     pairs: [...session.pairsFor({ method, host, target }), ...fields],
     body,
-    length: dice.oneIn(2) ? body?.length : undefined,
-    trailers: dice.oneIn(5) ? { sum: "1", "x-vcap-request-id": "smuggled" } : undefined,
+    length: random.oneIn(2) ? body?.length : undefined,
+    trailers: random.oneIn(5) ? { sum: "1", "x-vcap-request-id": "smuggled" } : undefined,
   };
-  return { kind, method, target, ...plan, ...MUTATIONS[kind]?.(dice, plan, decoyRequest(host, token)) };
+  return { kind, method, target, ...plan, ...MUTATIONS[kind]?.(random, plan, decoyRequest(host, token)) };
 }
 
 /**
@@ -76,14 +83,14 @@ function allowedOf({ method, target, body, length, isMalformed, neverEnds, cance
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {import("../../testkit/stream-call.js").StreamCall} call
  * @param {Plan} plan
  */
-async function sendBody(dice, call, { body, length, trailers, cancels }) {
-  const pieces = [...cut(dice, body.slice(0, length), 4), body.slice(length ?? Infinity)].filter(Boolean);
-  await sendPieces(dice, call, pieces);
-  await dawdle(dice);
+async function sendBody(random, call, { body, length, trailers, cancels }) {
+  const pieces = [...cut(random, body.slice(0, length), 4), body.slice(length ?? Infinity)].filter(Boolean);
+  await sendPieces(random, call, pieces);
+  await dawdle(random);
   if (cancels) call.cancel();
   else await call.end(trailers);
 }
@@ -108,26 +115,26 @@ async function readAnswer(call) {
 }
 
 /**
- * @param {Dice} dice
+ * @param {Random} random
  * @param {import("../../testkit/stream-session.js").StreamSession} session
  * @param {string[]} hosts
  * @param {string} name
  * @returns {Promise<import("./verdict.js").Conversation>}
  */
-export async function converseInStreams(dice, session, hosts, name) {
-  const count = 1 + dice.below(8);
-  const plans = Array.from({ length: count }, (_, index) => planStream(dice, session, hosts, `${name}-${index}`));
-  const leaves = dice.oneIn(15);
+export async function converseInStreams(random, session, hosts, name) {
+  const count = 1 + random.below(8);
+  const plans = Array.from({ length: count }, (_, index) => planStream(random, session, hosts, `${name}-${index}`));
+  const leaves = random.oneIn(15);
   const answers = plans.map((plan, index) => {
     const { pairs, length, body } = plan;
     // A HEAD whose method has been spoilt is none.
     const [, method] = pairs.find(([name]) => name === ":method");
     const stated = length === undefined ? [] : [["content-length", String(length)]];
     const call = session.open([...pairs, ...stated], { method, ends: body === null });
-    if (body !== null) sendBody(dice.fork(index), call, plan);
+    if (body !== null) sendBody(random.fork(index), call, plan);
     return readAnswer(call);
   });
-  if (leaves) dawdle(dice).then(() => session.wire.reset());
+  if (leaves) dawdle(random).then(() => session.wire.reset());
   const read = await Promise.all(answers).finally(() => session.close());
 
   const asked = plans.map((plan) => ({ kind: plan.kind, request: allowedOf(plan) }));

@@ -10,17 +10,22 @@ const HOP_FIELDS = [
   ["keep-alive", "1"],
 ];
 
-/** @type {Record<string, (dice: import("../dice.js").Dice, decoy: string) => [string, string]>} */
+/** @type {Record<string, (random: import("../random.js").Random, decoy: string) => [string, string]>} */
 export const BAD_FIELDS = {
-  "length field": (dice) => ["content-length", dice.pick(BAD_LENGTHS)],
-  "coding field": (dice) => dice.pick(HOP_FIELDS),
-  "field name": (dice) => [dice.pick([...BAD_NAMES, `a: b${dice.pick(BREAKS)}transfer-encoding`]), "chunked"],
-  "field value": (dice, decoy) => [
-    dice.pick(["a", "cookie", "host"]),
-    `b${dice.pick(BREAKS)}${dice.pick(["transfer-encoding: chunked", "content-length: 0", decoy])}`,
+  "length field": (random) => ["content-length", random.pick(BAD_LENGTHS)],
+  "coding field": (random) => random.pick(HOP_FIELDS),
+  "field name": (random) => [random.pick([...BAD_NAMES, `a: b${random.pick(BREAKS)}transfer-encoding`]), "chunked"],
+  "field value": (random, decoy) => [
+    random.pick(["a", "cookie", "host"]),
+    `b${random.pick(BREAKS)}${random.pick(["transfer-encoding: chunked", "content-length: 0", decoy])}`,
   ],
 };
 
-/** @type {(dice: import("../dice.js").Dice, decoy: string) => Record<string, string>} */
-export const badTrailers = (dice, decoy) =>
-  dice.pick([{ sum: `1${dice.pick(BREAKS)}${decoy}` }, { "a b": "1" }, { ":path": "/smuggled" }, { ":status": "299" }]);
+/** @type {(random: import("../random.js").Random, decoy: string) => Record<string, string>} */
+export const badTrailers = (random, decoy) =>
+  random.pick([
+    { sum: `1${random.pick(BREAKS)}${decoy}` },
+    { "a b": "1" },
+    { ":path": "/smuggled" },
+    { ":status": "299" },
+  ]);

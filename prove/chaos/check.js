@@ -8,13 +8,13 @@ import { MB } from "../../testkit/payloads.js";
 import { isAlive } from "../../testkit/processes.js";
 import { eventually } from "../../testkit/waiting.js";
 import { isClientAddress } from "../load/connection.js";
-import { Dice } from "../dice.js";
-import { describe, firstErrors, Ledger } from "../load/ledger.js";
+import { Random } from "../random.js";
+import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
 import { bePatient, complaintsOf, PARTS, startPlatform, untilRegistered, VERSIONS, WORKERS } from "../load/platform.js";
 import { Scope } from "../../testkit/scope.js";
 import { makeLogDisk, readLog } from "./log-disk.js";
-import { Saboteur } from "./saboteur.js";
+import { FaultInjector } from "./fault-injector.js";
 import { HUNG_SECONDS, STEPS, TTL_SECONDS } from "./steps.js";
 import { causeOf, wasTurnedAway } from "./verdict.js";
 
@@ -37,13 +37,13 @@ async function startBusNodes(scope) {
 
 /** One router's run. */
 class Chaos {
-  ledger = new Ledger();
+  outcomes = new Outcomes();
   /** @type {{name: string, began: number, second: number, held: number, lost: number}[]} */
   steps = [];
   errors = [];
   turnedAway = 0;
   tornLines = 0;
-  #scene;
+  #context;
 
   /**
    * @param {string} transport
@@ -56,8 +56,8 @@ class Chaos {
 
   /** @param {Scope} scope */
   async run(scope) {
-    const { platform, dice } = (this.#scene = await this.#setScene(scope));
-    const load = new Load({ platform, ledger: this.ledger, dice: dice.fork("load") }, PACE).start();
+    const { platform, random } = (this.#context = await this.#setScene(scope));
+    const load = new Load({ platform, outcomes: this.outcomes, random: random.fork("load") }, PACE).start();
     const noteError = (error) => this.errors.push(`at "${this.steps.at(-1)?.name ?? "the start"}": ${error.message}`);
     await this.#takeSteps().catch(noteError);
     await load.stop().catch(noteError);
@@ -80,30 +80,30 @@ class Chaos {
       wrapper: disk.wrapper,
     });
     disk.attach(platform.daemon);
-    const saboteur = new Saboteur(platform.daemon, [...platform.apps, ...nodes]);
-    return { platform, nodes, disk, saboteur, dice: new Dice(seed).fork(this.transport) };
+    const injector = new FaultInjector(platform.daemon, [...platform.apps, ...nodes]);
+    return { platform, nodes, disk, injector, random: new Random(seed).fork(this.transport) };
   }
 
   async #takeSteps() {
     const { stepCount, seconds } = this.size;
-    const { saboteur, dice } = this.#scene;
+    const { injector, random } = this.#context;
     const began = performance.now();
     const elapsed = () => (performance.now() - began) / 1000;
     let status = await this.#untilRecovered();
     for (let deck = []; seconds ? elapsed() < seconds : this.steps.length < stepCount;) {
-      if (deck.length === 0) deck = dice.shuffle(Object.keys(STEPS));
+      if (deck.length === 0) deck = random.shuffle(Object.keys(STEPS));
       const name = deck.pop();
       this.steps.push({ name, began: performance.now(), second: Math.round(elapsed()), held: 0, lost: 0 });
-      saboteur.step = this.steps.length - 1;
+      injector.step = this.steps.length - 1;
       progress(`${this.transport}, ${Math.round(elapsed())} s: ${name}`);
-      await STEPS[name]({ ...this.#scene, status, dice: dice.fork(this.steps.length) });
+      await STEPS[name]({ ...this.#context, status, random: random.fork(this.steps.length) });
       status = await this.#untilRecovered();
     }
   }
 
   /** @returns {Promise<object>} the status, once the router is whole again and traffic flows */
   async #untilRecovered() {
-    const { daemon } = this.#scene.platform;
+    const { daemon } = this.#context.platform;
     const wholeStatus = async () => {
       await delay(100);
       const status = await daemon.status().catch(() => undefined);
@@ -112,13 +112,13 @@ class Chaos {
     };
     await eventually(wholeStatus, "the router to have its workers and the bus");
     await untilRegistered(daemon);
-    const goal = this.ledger.count("request, whole") + REQUESTS_BETWEEN;
-    await eventually(() => this.ledger.count("request, whole") >= goal, "requests to flow");
+    const goal = this.outcomes.count("request, whole") + REQUESTS_BETWEEN;
+    await eventually(() => this.outcomes.count("request, whole") >= goal, "requests to flow");
     return daemon.status();
   }
 
   async #untilOneGeneration() {
-    const processes = () => pidsInGroup(this.#scene.platform.daemon.pid).length;
+    const processes = () => pidsInGroup(this.#context.platform.daemon.pid).length;
     await eventually(
       () => processes() === WORKERS + 2,
       () => `old generations to leave: ${processes()} processes are left`,
@@ -126,15 +126,15 @@ class Chaos {
   }
 
   #judge() {
-    const { platform, saboteur, disk } = this.#scene;
+    const { platform, injector, disk } = this.#context;
     const { entries, torn } = readLog(disk);
-    for (const { step, clients = [] } of saboteur.deaths) {
+    for (const { step, clients = [] } of injector.deaths) {
       this.steps[step].held += [...clients].filter(isClientAddress).length;
     }
-    this.errors.push(...complaintsOf(platform, saboteur.killed));
-    for (const failure of this.ledger.failures) {
+    this.errors.push(...complaintsOf(platform, injector.killed));
+    for (const failure of this.outcomes.failures) {
       const entry = entries.get(failure.id);
-      const death = causeOf(failure, saboteur.deaths, entry);
+      const death = causeOf(failure, injector.deaths, entry);
       if (death) this.steps[death.step].lost++;
       else if (wasTurnedAway(failure, entry)) this.turnedAway++;
       else {
@@ -149,23 +149,23 @@ class Chaos {
 }
 
 /** @type {(chaos: Chaos) => {title: string, rows: string[][]}[]} */
-function tablesOf({ transport, steps, ledger }) {
+function tablesOf({ transport, steps, outcomes }) {
   const head = ["Step", "Second", "Clients of killed workers", "Failures through a killed process"];
   const rows = steps.map(({ name, second, held, lost }) => [name, ...[second, held, lost].map(whole)]);
   return [
     { title: `Steps on the ${transport} transport`, rows: [head, ...rows] },
-    { title: `Traffic on the ${transport} transport`, rows: ledger.rows() },
+    { title: `Traffic on the ${transport} transport`, rows: outcomes.rows() },
   ];
 }
 
 /** @type {(chaos: Chaos) => string} */
-function summaryOf({ transport, steps, ledger, turnedAway, tornLines, diskMethod }) {
+function summaryOf({ transport, steps, outcomes, turnedAway, tornLines, diskMethod }) {
   const lost = steps.reduce((sum, step) => sum + step.lost, 0);
   return (
-    `On the ${transport} transport, in ${steps.length} steps: ${whole(ledger.count("request"))} requests, ` +
-    `${whole(ledger.count("WebSocket"))} WebSockets and ${whole(ledger.messages)} messages went as planned. ` +
+    `On the ${transport} transport, in ${steps.length} steps: ${whole(outcomes.count("request"))} requests, ` +
+    `${whole(outcomes.count("WebSocket"))} WebSockets and ${whole(outcomes.messages)} messages went as planned. ` +
     `Failures through a killed process: ${whole(lost)}. Streams refused unread by GOAWAY: ${turnedAway}. ` +
-    `Other failures: ${whole(ledger.failures.length - lost - turnedAway)}. ` +
+    `Other failures: ${whole(outcomes.failures.length - lost - turnedAway)}. ` +
     `The log's disk was ${diskMethod}, and ${tornLines} of its lines were torn.`
   );
 }
@@ -182,7 +182,7 @@ export const check = {
       notes: runs.map(summaryOf),
       versions: VERSIONS,
       errors: runs.flatMap(({ transport, errors }) => firstErrors(transport, errors)),
-      data: Object.fromEntries(runs.map(({ transport, steps, ledger }) => [transport, { steps, ...ledger }])),
+      data: Object.fromEntries(runs.map(({ transport, steps, outcomes }) => [transport, { steps, ...outcomes }])),
     };
   },
 };

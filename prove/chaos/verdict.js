@@ -1,8 +1,8 @@
 /**
- * @param {import("../load/ledger.js").FailedVisit} failure
- * @param {import("./saboteur.js").Death[]} deaths
+ * @param {import("../load/outcomes.js").FailedVisit} failure
+ * @param {import("./fault-injector.js").Death[]} deaths
  * @param {{backend?: string} | undefined} entry its line in the access log, which names the app of a 502
- * @returns {import("./saboteur.js").Death | undefined} that of the process through which it was in flight
+ * @returns {import("./fault-injector.js").Death | undefined} that of the process through which it was in flight
  */
 export function causeOf({ isCut, client, app, began, ended }, deaths, entry) {
   if (!isCut) return undefined;
@@ -14,6 +14,6 @@ export function causeOf({ isCut, client, app, began, ended }, deaths, entry) {
 
 /**
  * A stream that crosses a retiring worker's GOAWAY has not failed: the protocol tells its client to send it again.
- * @type {(failure: import("../load/ledger.js").FailedVisit, entry?: {backend?: string}) => boolean}
+ * @type {(failure: import("../load/outcomes.js").FailedVisit, entry?: {backend?: string}) => boolean}
  */
 export const wasTurnedAway = ({ isCut, isRefused }, entry) => Boolean(isCut && isRefused && !entry?.backend);

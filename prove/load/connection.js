@@ -1,7 +1,7 @@
 import { constants } from "node:http2";
 import { RESET } from "../../testkit/spdy-frames.js";
 import { Wrong } from "./content.js";
-import { cut } from "./ledger.js";
+import { cut } from "./outcomes.js";
 
 const REFUSED = { http2: constants.NGHTTP2_REFUSED_STREAM, spdy: RESET.refused };
 let opened = 0;
@@ -19,16 +19,16 @@ export const isClientAddress = (address) => Number(address.split(".")[1]) >= 64;
 export class Connection {
   address = nextAddress();
   #isSpent = false;
-  #ledger;
+  #outcomes;
 
   /**
    * @param {object} front
-   * @param {import("./ledger.js").Ledger} ledger
+   * @param {import("./outcomes.js").Outcomes} outcomes
    */
-  constructor(front, ledger) {
+  constructor(front, outcomes) {
     this.front = front;
     this.isMultiplexed = front.protocol !== "HTTP/1.1";
-    this.#ledger = ledger;
+    this.#outcomes = outcomes;
   }
 
   get isUsable() {
@@ -46,16 +46,16 @@ export class Connection {
     });
   }
 
-  /** @type {(kind: string, plan: object | undefined, work: (visit: import("./ledger.js").Visit) => Promise<void>) => Promise<boolean>} */
+  /** @type {(kind: string, plan: object | undefined, work: (visit: import("./outcomes.js").Visit) => Promise<void>) => Promise<boolean>} */
   async visit(kind, plan, work) {
-    const hasPassed = await this.#ledger.record({ front: this.front.name, kind, client: this.address, plan }, work);
+    const hasPassed = await this.#outcomes.record({ front: this.front.name, kind, client: this.address, plan }, work);
     if (!hasPassed) this.spend();
     return hasPassed;
   }
 
   /**
    * Waits for a response's head, and notes who sent it.
-   * @type {(visit: import("./ledger.js").Visit, call: object) => Promise<{status: number, fields: object}>}
+   * @type {(visit: import("./outcomes.js").Visit, call: object) => Promise<{status: number, fields: object}>}
    */
   async headOf(visit, call) {
     const head = await call.head().catch((error) => {

@@ -9,8 +9,8 @@ import { holdWebSocket } from "./websockets.js";
 /**
  * @typedef {object} Actor
  * @property {import("./platform.js").Platform} platform
- * @property {import("./ledger.js").Ledger} ledger
- * @property {import("../dice.js").Dice} dice
+ * @property {import("./outcomes.js").Outcomes} outcomes
+ * @property {import("../random.js").Random} random
  */
 
 const WEBSOCKET_FRONTS = FRONTS.filter(({ lacks }) => !lacks.includes("websockets"));
@@ -54,7 +54,7 @@ export class Load {
     }
     this.#repeat(1, async (actor) => {
       await passRoute(actor, host);
-      await delay(actor.dice.between(0, 200));
+      await delay(actor.random.between(0, 200));
     });
     this.#repeat(1, (actor) => this.#flap(actor, host));
     return this;
@@ -70,7 +70,7 @@ export class Load {
   /** @type {(actors: number, step: (actor: Actor, index: number) => Promise<void>) => void} */
   #repeat(actors, step) {
     for (let index = 0; index < actors; index++) {
-      const actor = { ...this.#actor, dice: this.#actor.dice.fork(this.#loops.length) };
+      const actor = { ...this.#actor, random: this.#actor.random.fork(this.#loops.length) };
       const loop = async () => {
         while (this.#isRunning) await step(actor, index);
       };
@@ -80,43 +80,43 @@ export class Load {
   }
 
   /** @type {(actor: Actor, front: object, use: (connection: Connection) => Promise<boolean>) => Promise<void>} */
-  async #connected({ platform, ledger, dice }, front, use) {
-    const connection = new Connection(front, ledger);
-    const byReset = dice.chance(0.3);
+  async #connected({ platform, outcomes, random }, front, use) {
+    const connection = new Connection(front, outcomes);
+    const byReset = random.chance(0.3);
     if (await connection.open(platform.daemon)) connection.close((await use(connection)) && byReset);
-    await delay(dice.between(20, 200));
+    await delay(random.between(20, 200));
   }
 
   /** @type {(actor: Actor, front: object) => Promise<void>} */
   #browse(actor, front) {
     return this.#connected(actor, front, async (connection) => {
-      const lane = async (dice) => {
-        for (let left = dice.between(1, 25); left > 0 && connection.isUsable && this.#isRunning; left--) {
-          await makeRequest(actor.ledger, connection, planRequest(dice, connection));
-          await delay(dice.between(0, 250));
+      const lane = async (random) => {
+        for (let left = random.between(1, 25); left > 0 && connection.isUsable && this.#isRunning; left--) {
+          await makeRequest(actor.outcomes, connection, planRequest(random, connection));
+          await delay(random.between(0, 250));
         }
       };
       const lanes = connection.isMultiplexed ? VISITORS : 1;
-      await Promise.all(Array.from({ length: lanes }, () => lane(actor.dice.fork(actor.dice.fraction()))));
+      await Promise.all(Array.from({ length: lanes }, () => lane(actor.random.fork(actor.random.fraction()))));
       return true;
     });
   }
 
-  /** @type {(actor: Actor, front: object, script: (talk: import("./websockets.js").Talk) => Promise<void>) => Promise<void>} */
+  /** @type {(actor: Actor, front: object, script: (talk: import("./websockets.js").EchoClient) => Promise<void>) => Promise<void>} */
   #talk(actor, front, script) {
     return this.#connected(actor, front, (connection) => holdWebSocket(actor, connection, script).then(() => false));
   }
 
   /** @type {(actor: Actor, front: object) => Promise<void>} */
   #talkBriefly(actor, front) {
-    return this.#talk(actor, front, (talk) => talk.exchange(actor.dice.between(1, 50), actor.dice.between(0, 300)));
+    return this.#talk(actor, front, (talk) => talk.exchange(actor.random.between(1, 50), actor.random.between(0, 300)));
   }
 
   /** @type {(actor: Actor, front: object) => Promise<void>} so seldom that the router pings */
   #talkSeldom(actor, front) {
     return this.#talk(actor, front, async (talk) => {
       for (let left = 5; left > 0 && this.#isRunning; left--) {
-        await delay(actor.dice.between(1000, 3500));
+        await delay(actor.random.between(1000, 3500));
         await talk.exchange(3, 0);
       }
     });
@@ -124,12 +124,12 @@ export class Load {
 
   /** @type {(actor: Actor, front: object, isLong: boolean) => Promise<void>} */
   #talkBusily(actor, front, isLong) {
-    const { dice } = actor;
+    const { random } = actor;
     return this.#talk(actor, front, async (talk) => {
-      const end = performance.now() + (isLong ? this.#lifetime : dice.between(1000, 20_000));
+      const end = performance.now() + (isLong ? this.#lifetime : random.between(1000, 20_000));
       while (this.#isRunning && performance.now() < end) {
-        if (dice.chance(0.004)) await talk.flood(dice.between(200, 1500));
-        await talk.exchange(this.#takeMessagesDue(), dice.between(0, 2 * TALK_PAUSE_MS));
+        if (random.chance(0.004)) await talk.flood(random.between(200, 1500));
+        await talk.exchange(this.#takeMessagesDue(), random.between(0, 2 * TALK_PAUSE_MS));
       }
     });
   }
@@ -143,11 +143,11 @@ export class Load {
   }
 
   /** @type {(actor: Actor, app: import("./apps.js").App) => Promise<void>} */
-  async #flap({ platform: { publisher }, dice }, app) {
-    const registration = app.registration(dice.pick(KINDS));
+  async #flap({ platform: { publisher }, random }, app) {
+    const registration = app.registration(random.pick(KINDS));
     publisher.unregister(registration);
-    await delay(dice.between(0, 500));
+    await delay(random.between(0, 500));
     publisher.register(registration);
-    await delay(dice.between(0, 500));
+    await delay(random.between(0, 500));
   }
 }

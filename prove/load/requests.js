@@ -3,7 +3,7 @@ import { KB, MB } from "../../testkit/payloads.js";
 import { KINDS } from "./apps.js";
 import { expectStatus, targetOf } from "./connection.js";
 import { BodyCheck, downloadOf, LONGEST_BODY, uploadOf, Wrong } from "./content.js";
-import { cut, isCut } from "./ledger.js";
+import { cut, isCut } from "./outcomes.js";
 
 /**
  * @typedef {object} Plan
@@ -34,11 +34,11 @@ const ENDINGS = [
   [2, "app half-closes"],
 ];
 
-/** @type {(dice: import("../dice.js").Dice, connection: Connection) => Plan} */
-export function planRequest(dice, { isMultiplexed }) {
-  const kind = dice.pick(KINDS);
-  const someLength = () => dice.between(2, dice.weigh(LONGEST));
-  let ending = dice.weigh(ENDINGS);
+/** @type {(random: import("../random.js").Random, connection: Connection) => Plan} */
+export function planRequest(random, { isMultiplexed }) {
+  const kind = random.pick(KINDS);
+  const someLength = () => random.between(2, random.weigh(LONGEST));
+  let ending = random.weigh(ENDINGS);
   if (ending === "client half-closes" && isMultiplexed) ending = "whole";
   if (ending === "app half-closes" && kind === "http2") ending = "app resets";
   // Only a stated length shows that a stream of `node:http2` was cut, and nothing shows it of a body that ends at a close.
@@ -46,17 +46,17 @@ export function planRequest(dice, { isMultiplexed }) {
   const unsized = kind === "http2" && isCutByApp ? [] : ["chunked"];
   return {
     host: `${kind}.test`,
-    up: ending === "client resets its upload" || dice.chance(0.35) ? someLength() : 0,
+    up: ending === "client resets its upload" || random.chance(0.35) ? someLength() : 0,
     down: someLength(),
-    isUploadSized: dice.chance(0.5),
-    framing: kind !== "http2" && !isCutByApp && dice.chance(0.04) ? "close" : dice.pick(["sized", ...unsized]),
-    pause: dice.chance(0.3) ? dice.between(1, 400) : 0,
+    isUploadSized: random.chance(0.5),
+    framing: kind !== "http2" && !isCutByApp && random.chance(0.04) ? "close" : random.pick(["sized", ...unsized]),
+    pause: random.chance(0.3) ? random.between(1, 400) : 0,
     ending,
   };
 }
 
-/** @type {(ledger: import("./ledger.js").Ledger, connection: Connection, plan: Plan) => Promise<boolean>} */
-export function makeRequest(ledger, connection, plan) {
+/** @type {(outcomes: import("./outcomes.js").Outcomes, connection: Connection, plan: Plan) => Promise<boolean>} */
+export function makeRequest(outcomes, connection, plan) {
   if (plan.ending !== "whole" && !connection.isMultiplexed) connection.spend();
   return connection.visit(`request, ${plan.ending}`, plan, async (visit) => {
     const call = await send(connection, visit.id, plan);
@@ -74,7 +74,7 @@ export function makeRequest(ledger, connection, plan) {
     // The router cannot tell this kind of body's end from its sender's death.
     if (plan.framing === "close" && !download.isWhole) throw cut("a body that ends at a close was short");
     download.end();
-    ledger.bodyBytes += plan.up + plan.down;
+    outcomes.bodyBytes += plan.up + plan.down;
   });
 }
 
@@ -106,7 +106,7 @@ async function readSlowly(call, { down, pause }, download) {
 
 /**
  * The app gives up. The client must get a 502, or the right bytes and then a cut.
- * @type {(connection: Connection, visit: import("./ledger.js").Visit, call: object) => Promise<void>}
+ * @type {(connection: Connection, visit: import("./outcomes.js").Visit, call: object) => Promise<void>}
  */
 async function expectCut(connection, visit, call) {
   try {

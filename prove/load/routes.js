@@ -13,8 +13,8 @@ let routesMade = 0;
  * @param {import("./apps.js").App} app the only one that may answer
  * @returns {Promise<"served" | "expired" | "absent" | undefined>} nothing if the request failed
  */
-async function stateOf({ platform, ledger }, host, app) {
-  const connection = new Connection(HTTP1_FRONTS[0], ledger);
+async function stateOf({ platform, outcomes }, host, app) {
+  const connection = new Connection(HTTP1_FRONTS[0], outcomes);
   if (!(await connection.open(platform.daemon))) return undefined;
   const plan = { host, up: 0, down: 100, framing: "sized" };
   let answer;
@@ -40,10 +40,10 @@ async function stateOf({ platform, ledger }, host, app) {
  * @param {import("./apps.js").App} app
  */
 export async function passRoute(actor, app) {
-  const { platform, ledger, dice } = actor;
+  const { platform, outcomes, random } = actor;
   const host = `passing-${routesMade++}.test`;
-  const registration = { ...app.registration(dice.pick(["plain", "http2"]), host), stale_threshold_in_seconds: 3 };
-  const expires = dice.chance(0.1);
+  const registration = { ...app.registration(random.pick(["plain", "http2"]), host), stale_threshold_in_seconds: 3 };
+  const expires = random.chance(0.1);
   const until = async (...wanted) => {
     const deadline = performance.now() + PATIENCE;
     for (;;) {
@@ -53,7 +53,7 @@ export async function passRoute(actor, app) {
       await delay(POLL_MS);
     }
   };
-  await ledger.record(
+  await outcomes.record(
     { front: "bus", kind: `route, ${expires ? "expired" : "unregistered"}`, client: "" },
     async () => {
       platform.publisher.register(registration);
@@ -61,7 +61,7 @@ export async function passRoute(actor, app) {
       if (expires) platform.publisher.abandon(registration);
       else platform.publisher.unregister(registration);
       const leftAt = performance.now();
-      if ((await until("absent", "expired")) === "expired" && !expires) ledger.missedUnregisters.push(leftAt);
+      if ((await until("absent", "expired")) === "expired" && !expires) outcomes.missedUnregisters.push(leftAt);
     },
   );
 }

@@ -5,7 +5,7 @@ import { connect } from "../../testkit/wire.js";
 import { expectStatus, targetOf } from "./connection.js";
 import { Wrong } from "./content.js";
 import { FrameReader, FrameWriter } from "../../testkit/load/frames.js";
-import { cut } from "./ledger.js";
+import { cut } from "./outcomes.js";
 import { HEADER_LENGTH, LONGEST_MESSAGE, MessageCheck, MessageWriter } from "../../testkit/load/messages.js";
 
 const NORMAL_CLOSURE = Buffer.from([0x03, 0xe8]);
@@ -13,27 +13,27 @@ const NORMAL_CLOSURE = Buffer.from([0x03, 0xe8]);
 const FLOOD = 40;
 
 /** A client's end of one WebSocket. The app echoes every message. */
-export class Talk {
+export class EchoClient {
   #wire;
-  #dice;
+  #random;
   #frames = new FrameWriter("client");
   #sent;
   #echoes;
   #reader;
-  #ledger;
+  #outcomes;
   #isClosing = false;
   #isClosed = false;
 
   /**
    * @param {import("../../testkit/wire.js").Wire} wire
    * @param {number} id
-   * @param {import("../dice.js").Dice} dice
-   * @param {import("./ledger.js").Ledger} ledger
+   * @param {import("../random.js").Random} random
+   * @param {import("./outcomes.js").Outcomes} outcomes
    */
-  constructor(wire, id, dice, ledger) {
+  constructor(wire, id, random, outcomes) {
     this.#wire = wire;
-    this.#dice = dice;
-    this.#ledger = ledger;
+    this.#random = random;
+    this.#outcomes = outcomes;
     this.#sent = new MessageWriter(id);
     this.#echoes = new MessageCheck(id);
     this.#reader = new FrameReader("client", (...frame) => this.#onFrame(...frame));
@@ -45,7 +45,7 @@ export class Talk {
    */
   async exchange(count, pause) {
     const bytes = this.#compose(count).take();
-    const middle = this.#dice.between(0, bytes.length);
+    const middle = this.#random.between(0, bytes.length);
     void this.#wire.write(bytes.subarray(0, middle));
     await delay(pause);
     void this.#wire.write(bytes.subarray(middle));
@@ -97,20 +97,20 @@ export class Talk {
 
   /** @type {(count: number) => FrameWriter} */
   #compose(count) {
-    const dice = this.#dice;
-    const oddOne = dice.between(0, count - 1);
+    const random = this.#random;
+    const oddOne = random.between(0, count - 1);
     for (let index = 0; index < count; index++) {
       if (index !== oddOne) this.#sent.addTo(this.#frames, HEADER_LENGTH + ((index + oddOne) % 37));
       else {
-        const longest = dice.weigh([
+        const longest = random.weigh([
           [70, 300],
           [26, 20_000],
           [4, LONGEST_MESSAGE],
         ]);
         this.#sent.addTo(
           this.#frames,
-          dice.between(HEADER_LENGTH, longest),
-          dice.chance(0.5) ? dice.between(2, 20) : 1,
+          random.between(HEADER_LENGTH, longest),
+          random.chance(0.5) ? random.between(2, 20) : 1,
         );
       }
     }
@@ -133,7 +133,7 @@ export class Talk {
     if (!piece) return false;
     const before = this.#echoes.count;
     this.#reader.add(piece);
-    this.#ledger.messages += this.#echoes.count - before;
+    this.#outcomes.messages += this.#echoes.count - before;
     return true;
   }
 
@@ -164,7 +164,7 @@ export class Talk {
   }
 }
 
-/** @type {Record<string, (talk: Talk, askApp: () => Promise<number>) => Promise<void>>} */
+/** @type {Record<string, (talk: EchoClient, askApp: () => Promise<number>) => Promise<void>>} */
 const ENDINGS = {
   closed: (talk) => talk.close(),
   "client half-closes": (talk) => talk.halfClose(),
@@ -195,16 +195,16 @@ async function messagesHeardBy({ address, ports }, id) {
  * Opens a WebSocket, lets `script` talk on it, and ends it in one of the ways that there are.
  * @param {import("./load.js").Actor} actor
  * @param {import("./connection.js").Connection} connection
- * @param {(talk: Talk) => Promise<void>} script
+ * @param {(talk: EchoClient) => Promise<void>} script
  * @returns {Promise<boolean>}
  */
-export function holdWebSocket({ platform, ledger, dice }, connection, script) {
-  const ending = dice.pick(["closed", ...Object.keys(ENDINGS)]);
-  const plan = { host: dice.chance(0.25) ? "tls.test" : "plain.test", willAsk: ending === "app half-closes" };
+export function holdWebSocket({ platform, outcomes, random }, connection, script) {
+  const ending = random.pick(["closed", ...Object.keys(ENDINGS)]);
+  const plan = { host: random.chance(0.25) ? "tls.test" : "plain.test", willAsk: ending === "app half-closes" };
   return connection.visit(`WebSocket, ${ending}`, plan, async (visit) => {
     const call = connection.session.openWebSocket({ host: plan.host, target: targetOf(visit.id, plan) });
     expectStatus(await connection.headOf(visit, call), connection.isMultiplexed ? 200 : 101);
-    const talk = new Talk(await call.tunnel(), visit.id, dice, ledger);
+    const talk = new EchoClient(await call.tunnel(), visit.id, random, outcomes);
     await script(talk);
     const app = platform.apps.find(({ address }) => address === visit.app);
     await ENDINGS[ending](talk, () => messagesHeardBy(app, visit.id));

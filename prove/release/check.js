@@ -12,9 +12,9 @@ import { routesOf } from "../../testkit/operator.js";
 import { eventually } from "../../testkit/waiting.js";
 import { readLog } from "../chaos/log-disk.js";
 import { wasTurnedAway } from "../chaos/verdict.js";
-import { Dice } from "../dice.js";
+import { Random } from "../random.js";
 import { Connection } from "../load/connection.js";
-import { describe, firstErrors, Ledger } from "../load/ledger.js";
+import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
 import { bePatient, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
 import { holdWebSocket } from "../load/websockets.js";
@@ -33,7 +33,7 @@ const QUIET_ROUTES = ["bus.quiet.test", "added.quiet.test", "lease.quiet.test"];
 
 /** One router, from the release to the present code. */
 class ReleaseUpgrade {
-  ledger = new Ledger();
+  outcomes = new Outcomes();
   errors = [];
   rows = [];
   #killed = new Set();
@@ -68,7 +68,7 @@ class ReleaseUpgrade {
   async run(scope) {
     const { transport, seed } = this.options;
     await this.#startRelease(scope);
-    const actor = { platform: this.#platform, ledger: this.ledger, dice: new Dice(seed).fork(transport) };
+    const actor = { platform: this.#platform, outcomes: this.outcomes, random: new Random(seed).fork(transport) };
     const load = new Load(actor, PACE).start();
     const held = this.#holdWebSockets(actor);
     const noteError = (error) => this.errors.push(`at "${this.rows.at(-1)?.[0] ?? "the start"}": ${error.message}`);
@@ -117,15 +117,16 @@ class ReleaseUpgrade {
     const fronts = HTTP1_FRONTS.flatMap((front) => Array(this.options.held).fill(front));
     this.#rounds = fronts.map(() => 0);
     const hold = async (front, index) => {
-      const dice = actor.dice.fork(`held ${index}`);
-      const connection = new Connection(front, this.ledger);
+      const random = actor.random.fork(`held ${index}`);
+      const connection = new Connection(front, this.outcomes);
       if (await connection.open(actor.platform.daemon)) {
-        await holdWebSocket({ ...actor, dice }, connection, async (talk) => {
-          for (; this.#isHolding; this.#rounds[index]++) await talk.exchange(dice.between(1, 20), dice.between(0, 200));
+        await holdWebSocket({ ...actor, random }, connection, async (talk) => {
+          for (; this.#isHolding; this.#rounds[index]++)
+            await talk.exchange(random.between(1, 20), random.between(0, 200));
         });
         connection.close(false);
       }
-      // Its failure is in the ledger, and nothing is to wait for it.
+      // Its failure is in the outcomes, and nothing is to wait for it.
       this.#rounds[index] = Infinity;
     };
     return Promise.all(fronts.map(hold));
@@ -184,8 +185,8 @@ class ReleaseUpgrade {
   }
 
   async #untilTraffic() {
-    const goal = this.ledger.count("request, whole") + REQUESTS_BETWEEN;
-    await eventually(() => this.ledger.count("request, whole") >= goal, "requests to flow");
+    const goal = this.outcomes.count("request, whole") + REQUESTS_BETWEEN;
+    await eventually(() => this.outcomes.count("request, whole") >= goal, "requests to flow");
     await this.#untilTrafficOnHeld();
   }
 
@@ -200,19 +201,19 @@ class ReleaseUpgrade {
 
   #judge() {
     const { entries, torn } = readLog({ readable: this.#accessLog });
-    const failures = this.ledger.failures.filter((failure) => !wasTurnedAway(failure, entries.get(failure.id)));
+    const failures = this.outcomes.failures.filter((failure) => !wasTurnedAway(failure, entries.get(failure.id)));
     this.errors.push(...complaintsOf(this.#platform, this.#killed), ...failures.map(describe));
-    const missed = this.ledger.missedUnregisters.filter((sentAt) => sentAt < this.#killedAt - UNREAD_MS);
+    const missed = this.outcomes.missedUnregisters.filter((sentAt) => sentAt < this.#killedAt - UNREAD_MS);
     if (missed.length > 0) this.errors.push(`${missed.length} unregisters were missed while a master ran`);
     this.errors.push(...torn.map((line) => `the access log has a torn line: ${line.slice(0, 200)}`));
   }
 }
 
 /** @type {(run: ReleaseUpgrade) => string} */
-const summaryOf = ({ options, ledger }) =>
-  `On the ${options.transport} transport, ${whole(ledger.count("request"))} requests, ` +
-  `${whole(ledger.count("WebSocket"))} WebSockets and ${whole(ledger.messages)} messages went as planned. ` +
-  `Unregisters that no master heard: ${ledger.missedUnregisters.length}. ` +
+const summaryOf = ({ options, outcomes }) =>
+  `On the ${options.transport} transport, ${whole(outcomes.count("request"))} requests, ` +
+  `${whole(outcomes.count("WebSocket"))} WebSockets and ${whole(outcomes.messages)} messages went as planned. ` +
+  `Unregisters that no master heard: ${outcomes.missedUnregisters.length}. ` +
   `${2 * options.held} of the WebSockets were held open through every step.`;
 
 /** @type {import("../checks.js").Check} */

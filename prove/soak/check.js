@@ -1,5 +1,5 @@
 import { whole } from "../../bench/harness/report.js";
-import { firstErrors } from "../load/ledger.js";
+import { firstErrors } from "../load/outcomes.js";
 import { bePatient, PARTS, VERSIONS } from "../load/platform.js";
 import { Soak } from "./soak.js";
 import { ALLOWANCE } from "./verdict.js";
@@ -11,7 +11,7 @@ const MESSAGES = { tiny: 1e7, usual: 1e8, full: 1e9 };
 const MEASURES = Object.keys(ALLOWANCE);
 
 /** @type {(soak: Soak) => {title: string, rows: string[][]}[]} */
-function tablesOf({ transport, ledger, samples }) {
+function tablesOf({ transport, outcomes, samples }) {
   const inMiB = (size) => (size === undefined ? "–" : (size / 1024).toFixed(1));
   const cellOf = (reading) => [reading.descriptors, ...MEASURES.map((measure) => inMiB(reading[measure]))].join(" / ");
   const head = ["When", "Second", "Messages", ...Object.keys(samples[0]?.readings ?? {})];
@@ -20,18 +20,18 @@ function tablesOf({ transport, ledger, samples }) {
     ...Object.values(readings).map(cellOf),
   ]);
   return [
-    { title: `Traffic on the ${transport} transport`, rows: ledger.rows() },
+    { title: `Traffic on the ${transport} transport`, rows: outcomes.rows() },
     { title: `Descriptors / MiB of ${MEASURES.join(" / ")}, on the ${transport} transport`, rows: [head, ...rows] },
   ];
 }
 
 /** @type {(soak: Soak) => string} */
-function summaryOf({ transport, ledger }) {
+function summaryOf({ transport, outcomes }) {
   return (
-    `On the ${transport} transport: ${whole(ledger.messages)} messages, each checked on the way there and on the way back, ` +
-    `in ${whole(ledger.count("WebSocket"))} WebSockets; ${whole(ledger.count("request"))} requests with ` +
-    `${whole(Math.round(ledger.bodyBytes / 2 ** 20))} MiB of bodies; ${whole(ledger.count("route"))} routes that came and went; ` +
-    `${whole(ledger.failures.length)} failures.`
+    `On the ${transport} transport: ${whole(outcomes.messages)} messages, each checked on the way there and on the way back, ` +
+    `in ${whole(outcomes.count("WebSocket"))} WebSockets; ${whole(outcomes.count("request"))} requests with ` +
+    `${whole(Math.round(outcomes.bodyBytes / 2 ** 20))} MiB of bodies; ${whole(outcomes.count("route"))} routes that came and went; ` +
+    `${whole(outcomes.failures.length)} failures.`
   );
 }
 
@@ -59,7 +59,7 @@ export const check = {
       notes: [...soaks.map(summaryOf), allowanceOf(soaks[0])],
       versions: VERSIONS,
       errors: soaks.flatMap(({ transport, errors }) => firstErrors(transport, errors)),
-      data: Object.fromEntries(soaks.map(({ transport, ledger, samples }) => [transport, { ...ledger, samples }])),
+      data: Object.fromEntries(soaks.map(({ transport, outcomes, samples }) => [transport, { ...outcomes, samples }])),
     };
   },
 };

@@ -6,8 +6,8 @@ import { whole } from "../../bench/harness/report.js";
 import { startBus } from "../../testkit/bus.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { eventually } from "../../testkit/waiting.js";
-import { Dice } from "../dice.js";
-import { describe, Ledger } from "../load/ledger.js";
+import { Random } from "../random.js";
+import { describe, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
 import { complaintsOf, startPlatform } from "../load/platform.js";
 import { Gauge } from "./gauge.js";
@@ -28,7 +28,7 @@ const SETTLING_MS = 60_000;
 
 /** One router's soak. */
 export class Soak {
-  ledger = new Ledger((failure) => progress(`${this.transport}: ${describe(failure)}`));
+  outcomes = new Outcomes((failure) => progress(`${this.transport}: ${describe(failure)}`));
   gauge = new Gauge();
   /** @type {Sample[]} */
   samples = [];
@@ -49,7 +49,7 @@ export class Soak {
 
   /** @param {import("../../testkit/scope.js").Scope} scope */
   async run(scope) {
-    const { transport, ledger, gauge } = this;
+    const { transport, outcomes, gauge } = this;
     const nats = [(await startBus(scope)).url];
     const settings = { access_log: this.#accessLog, hung_worker_time: "5m" };
     this.#platform = await startPlatform(scope, { transport, nats, settings, env: gauge.env });
@@ -57,7 +57,7 @@ export class Soak {
     const timer = setInterval(() => this.#tell("so far"), PROGRESS_MS);
     await this.#soak().catch((error) => this.errors.push(error.message));
     clearInterval(timer);
-    this.errors.unshift(...complaintsOf(this.#platform), ...ledger.failures.map(describe));
+    this.errors.unshift(...complaintsOf(this.#platform), ...outcomes.failures.map(describe));
   }
 
   async #soak() {
@@ -75,20 +75,20 @@ export class Soak {
   }
 
   get #isBroken() {
-    return this.ledger.failures.length >= MOST_FAILURES;
+    return this.outcomes.failures.length >= MOST_FAILURES;
   }
 
   /** @type {(name: string, firstStage: number, lastStage: number) => Promise<void>} */
   async #underLoad(name, firstStage, lastStage) {
-    const { ledger } = this;
+    const { outcomes } = this;
     const { seconds, goal, seed } = this.size;
-    const actor = { platform: this.#platform, ledger, dice: new Dice(seed).fork(name) };
+    const actor = { platform: this.#platform, outcomes, random: new Random(seed).fork(name) };
     const load = new Load(actor, { rate: (HEADROOM * goal) / seconds, lifetime: Infinity }).start();
     const began = this.#elapsed;
     try {
       for (let stage = firstStage; stage <= lastStage && !this.#isBroken; stage++) {
         const end = began + (seconds * (stage - firstStage + 1)) / STAGES;
-        const isDone = () => this.#elapsed >= end && ledger.messages >= (goal * stage) / STAGES;
+        const isDone = () => this.#elapsed >= end && outcomes.messages >= (goal * stage) / STAGES;
         while (!isDone() && !this.#isBroken) await delay(100);
         await this.#sample("under load");
       }
@@ -99,7 +99,7 @@ export class Soak {
 
   /** @type {(name: string) => Promise<Sample>} */
   async #sample(name) {
-    const { messages } = this.ledger;
+    const { messages } = this.outcomes;
     const sample = { name, seconds: Math.round(this.#elapsed), messages, readings: await this.gauge.read() };
     this.samples.push(sample);
     truncateSync(this.#accessLog);
@@ -118,10 +118,10 @@ export class Soak {
 
   /** @param {string} when */
   #tell(when) {
-    const { transport, ledger, size } = this;
+    const { transport, outcomes, size } = this;
     progress(
-      `${transport}, ${Math.round(this.#elapsed)} s, ${when}: ${whole(ledger.messages)} of ${whole(size.goal)} messages, ` +
-        `${whole(ledger.count("request"))} requests, ${ledger.failures.length} failures`,
+      `${transport}, ${Math.round(this.#elapsed)} s, ${when}: ${whole(outcomes.messages)} of ${whole(size.goal)} messages, ` +
+        `${whole(outcomes.count("request"))} requests, ${outcomes.failures.length} failures`,
     );
   }
 }

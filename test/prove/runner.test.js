@@ -1,6 +1,6 @@
 import t from "tap";
 import { SUMMARIES } from "../../prove/checks.js";
-import { Dice } from "../../prove/dice.js";
+import { Random } from "../../prove/random.js";
 import { parseOptions } from "../../prove/options.js";
 import { Scope } from "../../testkit/scope.js";
 
@@ -32,11 +32,11 @@ t.test("a scope ends what was started, last first, also after a failure", async 
   t.same(ended, ["router", "bus"]);
 });
 
-t.test("dice repeat themselves, and a fork does not depend on earlier throws", async (t) => {
-  const throws = (dice) => Array.from({ length: 600 }, () => dice.between(1, 6));
-  const used = new Dice(7);
-  t.same(throws(used), throws(new Dice(7)));
-  t.notSame(throws(new Dice(8)), throws(new Dice(7)));
-  t.same(throws(used.fork("a")), throws(new Dice(7).fork("a")));
+t.test("a seed repeats its sequence, and a fork does not depend on earlier draws", async (t) => {
+  const throws = (random) => Array.from({ length: 600 }, () => random.between(1, 6));
+  const used = new Random(7);
+  t.same(throws(used), throws(new Random(7)));
+  t.notSame(throws(new Random(8)), throws(new Random(7)));
+  t.same(throws(used.fork("a")), throws(new Random(7).fork("a")));
   t.same([...new Set(throws(used))].sort(), [1, 2, 3, 4, 5, 6]);
 });

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { openSync, readdirSync, readFileSync, writeFileSync, writevSync } from "node:fs";
 import { join } from "node:path";
-import { Dice } from "../../dice.js";
+import { Random } from "../../random.js";
 import { GUIDES } from "../parts.js";
 import { Coverage } from "./coverage.js";
 import { Mutator } from "./mutator.js";
@@ -83,7 +83,7 @@ process.on("disconnect", () => process.exit(1));
 const kept = readdirSync(corpusFolder).map((name) => readFileSync(join(corpusFolder, name), "latin1"));
 for (const text of [...target.seeds, ...kept]) await tryInput(text, true);
 
-const mutator = new Mutator(target, corpus, new Dice(seed));
+const mutator = new Mutator(target, corpus, new Random(seed));
 for (let spent = 0, reportedAt = 0; spent < seconds && corpus.length > 0; spent = cpuSeconds() - began) {
   for (let left = RUNS_PER_LOOK; left > 0; left--) await tryInput(mutator.next());
   if (spent < reportedAt + 1) continue;

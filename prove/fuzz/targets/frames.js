@@ -134,8 +134,8 @@ const ACTIONS = {
 
 /** @param {Buffer} input */
 function run(input) {
-  const [steps, dice] = [stepsOf(input, ACTIONS), diceOf(input)];
-  const [whole, inPieces] = [(text) => [text], (text) => cut(text, dice)].map((cutter) => {
+  const [steps, random] = [stepsOf(input, ACTIONS), diceOf(input)];
+  const [whole, inPieces] = [(text) => [text], (text) => cut(text, random)].map((cutter) => {
     const peers = new Peers(cutter);
     for (const [letter, rest] of steps) ACTIONS[letter](peers, rest);
     return peers.judge();

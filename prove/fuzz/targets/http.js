@@ -26,43 +26,43 @@ const asModelled = (messages, startOf) =>
 /**
  * @param {() => import("#lib/protocols/http1/parser").Parser} makeParser
  * @param {string} wire
- * @param {import("../../dice.js").Dice} dice
+ * @param {import("../../random.js").Random} random
  * @returns {object[]} the messages
  */
-function parseWholeAndCut(makeParser, wire, dice) {
+function parseWholeAndCut(makeParser, wire, random) {
   const whole = parseAll(makeParser(), [wire]);
-  assert.deepEqual(parseAll(makeParser(), cut(wire, dice)), whole);
+  assert.deepEqual(parseAll(makeParser(), cut(wire, random)), whole);
   if (whole.failure !== null) assertNamed(whole.failure);
   return whole.messages;
 }
 
-/** @typedef {(wire: string, limits: {head: number, fields: number}, dice: import("../../dice.js").Dice) => void} Reader */
+/** @typedef {(wire: string, limits: {head: number, fields: number}, random: import("../../random.js").Random) => void} Reader */
 
 /** @type {Reader} */
-function requests(wire, limits, dice) {
-  const messages = parseWholeAndCut(() => new RequestParser(limits.head, limits.fields), wire, dice);
+function requests(wire, limits, random) {
+  const messages = parseWholeAndCut(() => new RequestParser(limits.head, limits.fields), wire, random);
   const startOf = ({ method, target, host, keepAlive }) => [method, target, host, keepAlive];
   assert.deepEqual(asModelled(messages, startOf), new Model(wire, limits).requests());
   for (const { upgrade, body } of messages) {
     assert.doesNotMatch(upgrade ?? "", /(^|, )(h2c?|http|tls)(\/|,|$)/i);
     if (body !== "") assert.doesNotMatch(upgrade ?? "", /(^|, )websocket(,|$)/i);
   }
-  if (messages[0]?.trailers) assertRewritten(messages[0], dice);
+  if (messages[0]?.trailers) assertRewritten(messages[0], random);
 }
 
 /**
  * What the router writes of a body must read back as that body.
  * @param {{bodyLength: number, body: string, trailers: string[][]}} request
- * @param {import("../../dice.js").Dice} dice
+ * @param {import("../../random.js").Random} random
  */
-function assertRewritten({ bodyLength, body, trailers }, dice) {
+function assertRewritten({ bodyLength, body, trailers }, random) {
   let wire = "";
   const writer = new BodyWriter({
     write: (bytes, start, end) => (wire += bytes.toString("latin1", start, end)),
     writeText: (text) => (wire += text),
   });
   wire = `PUT / HTTP/1.1\r\n${writer.begin(bodyLength, true)}\r\n`;
-  for (const piece of ["", ...cut(body, dice)]) writer.write(Buffer.from(piece, "latin1"), 0, piece.length);
+  for (const piece of ["", ...cut(body, random)]) writer.write(Buffer.from(piece, "latin1"), 0, piece.length);
   writer.end(trailers.map(([name, value]) => `${name}: ${value}\r\n`).join(""));
   const model = new Model(wire, NO_LIMITS);
   const [read] = model.requests();
@@ -73,8 +73,12 @@ function assertRewritten({ bodyLength, body, trailers }, dice) {
  * @param {boolean} answersHead
  * @returns {Reader}
  */
-const responses = (answersHead) => (wire, limits, dice) => {
-  const messages = parseWholeAndCut(() => Object.assign(new ResponseParser(limits.head), { answersHead }), wire, dice);
+const responses = (answersHead) => (wire, limits, random) => {
+  const messages = parseWholeAndCut(
+    () => Object.assign(new ResponseParser(limits.head), { answersHead }),
+    wire,
+    random,
+  );
   const modelled = new Model(wire, { ...limits, fields: Infinity }).responses(answersHead);
   assert.deepEqual(
     asModelled(messages, ({ status, reason }) => [status, trim(reason)]),

@@ -2,15 +2,7 @@
 import assert from "node:assert/strict";
 import { Http2Connection } from "#lib/proxy/downstream/http2-connection";
 import { FrameWatcher } from "#lib/protocols/http2/frame-watcher";
-import {
-  fieldBlock,
-  FLAG,
-  FRAME,
-  frame,
-  MAX_PAYLOAD,
-  PREFACE,
-  settingsFrame,
-} from "../../../testkit/http2-frames.js";
+import { fieldBlock, FLAG, FRAME, frame, MAX_PAYLOAD, PREFACE, settingsFrame } from "../../../testkit/http2-frames.js";
 import { cut, diceOf } from "./cutting.js";
 import { Http2Judge } from "./http2-judge.js";
 import { SEPARATOR } from "./script.js";
@@ -57,12 +49,12 @@ const ACTIONS = {
 
 /** @param {Buffer} input */
 async function run(input) {
-  const [dice, judge] = [diceOf(input), new Http2Judge()];
-  const stage = new Stage(dice, judge, Http2Connection);
+  const [random, judge] = [diceOf(input), new Http2Judge()];
+  const stage = new Stage(random, judge, Http2Connection);
   stage.send(Buffer.concat([bytesOf(PREFACE), settingsFrame()]));
   await stage.play(input, ACTIONS);
   judge.conclude();
-  if (dice.below(4) === 0) assert.deepEqual(watch(cut(stage.sent, dice)), watch([stage.sent]));
+  if (random.below(4) === 0) assert.deepEqual(watch(cut(stage.sent, random)), watch([stage.sent]));
 }
 
 const head = (method) => `:method=${method}|:path=/|:authority=a.test|:scheme=https`;

@@ -55,11 +55,11 @@ const ACTIONS = {
 
 /** @param {Buffer} input */
 async function run(input) {
-  const dice = diceOf(input);
-  const protocol = dice.pick(["SPDY/3.1", "SPDY/3"]);
-  const stage = new SpdyStage(dice, new SpdyJudge(protocol), SpdyConnection, protocol);
+  const random = diceOf(input);
+  const protocol = random.pick(["SPDY/3.1", "SPDY/3"]);
+  const stage = new SpdyStage(random, new SpdyJudge(protocol), SpdyConnection, protocol);
   await stage.play(input, ACTIONS);
-  if (dice.below(4) === 0) assert.deepEqual(readFrames(cut(stage.sent, dice)), readFrames([stage.sent]));
+  if (random.below(4) === 0) assert.deepEqual(readFrames(cut(stage.sent, random)), readFrames([stage.sent]));
 }
 
 const head = (method) => `:method=${method}|:path=/|:version=HTTP/1.1|:host=a.test|:scheme=https`;

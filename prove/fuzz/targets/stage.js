@@ -54,13 +54,13 @@ export class Stage {
   link = new MemoryLink((text) => this.onOutput(text));
 
   /**
-   * @param {import("../../dice.js").Dice} dice
+   * @param {import("../../random.js").Random} random
    * @param {{ fromClient?(bytes: Buffer): void, fromRouter(bytes: Buffer): void }} judge
    * @param {new (...parts: unknown[]) => { drain(): void }} Connection
    * @param {string} [protocol]
    */
-  constructor(dice, judge, Connection, protocol) {
-    current = Object.assign(this, { dice, judge });
+  constructor(random, judge, Connection, protocol) {
+    current = Object.assign(this, { random, judge });
     const client = new Client("192.0.2.2", 1, "https", false, null, "auto");
     this.connection = new Connection(worker.clients, this.link, client, clock.now + 10_000, protocol);
   }
@@ -70,7 +70,7 @@ export class Stage {
     try {
       for (const [letter, step] of stepsOf(input, actions).slice(0, MOST_STEPS)) {
         actions[letter](this, step);
-        if (letter === "T" || this.dice.below(4) > 0) await turn();
+        if (letter === "T" || this.random.below(4) > 0) await turn();
         this.assertHeldBack();
       }
       await turn();
@@ -103,7 +103,7 @@ export class Stage {
     const text = bytes.toString("latin1");
     this.sent += text;
     this.judge.fromClient?.(bytes);
-    this.link.send(cutUp(text, this.dice));
+    this.link.send(cutUp(text, this.random));
   }
 
   /** The step's first byte counts back from the newest stream. */
@@ -178,7 +178,7 @@ export const STAGE_ACTIONS = {
   a: (stage, step) => stage.answer(step),
   b(stage, step) {
     const link = stage.backend(step);
-    if (link) Object.assign(link, { hasStrayed: true }).send(cut(step.slice(1), stage.dice));
+    if (link) Object.assign(link, { hasStrayed: true }).send(cut(step.slice(1), stage.random));
   },
   p: (stage, step) => stage.backend(step)?.toggleReading(),
   e: (stage, step) => stage.backend(step)?.send([null]),

@@ -54,15 +54,15 @@ async function replay([first, ...later]) {
 
 /**
  * @param {string} text
- * @param {import("../../dice.js").Dice} dice
+ * @param {import("../../random.js").Random} random
  */
-async function journal(text, dice) {
+async function journal(text, random) {
   const whole = await replay([text]);
   if (whole === null) return;
   const { registrar, counts } = whole;
   assert.deepEqual(counts.slice(0, 2), [text.lastIndexOf("\n") + 1, text.split("\n").length - 2]);
   const headerEnd = text.indexOf("\n") + 1;
-  const cut = headerEnd + dice.below(text.length - headerEnd);
+  const cut = headerEnd + random.below(text.length - headerEnd);
   const growing = await replay([text.slice(0, cut), text.slice(cut)]);
   assert.deepEqual([growing.counts, growing.registrar.view()], [counts, registrar.view()]);
 
@@ -94,10 +94,10 @@ function addedRoutes(text) {
   assert.deepEqual(again.all, added.all);
 }
 
-/** @type {Record<string, (text: string, dice: import("../../dice.js").Dice) => unknown>} */
+/** @type {Record<string, (text: string, random: import("../../random.js").Random) => unknown>} */
 const READERS = {
   J: journal,
-  j: (text, dice) => journal(HEADER + text, dice),
+  j: (text, random) => journal(HEADER + text, random),
   R: addedRoutes,
 };
 

@@ -3,7 +3,7 @@ import t from "tap";
 import { WebSocketServer } from "ws";
 import { MeasuredProgram } from "../../../bench/harness/program.js";
 import { fromNpm } from "../../../bench/harness/tools.js";
-import { Crowd } from "../../../bench/messaging/crowd.js";
+import { ClientPool } from "../../../bench/messaging/client-pool.js";
 import { Inbox, stamp } from "../../../bench/messaging/stamps.js";
 
 function verdicts(arrivals) {
@@ -24,7 +24,7 @@ t.test("an inbox checks content and order", async (t) => {
   t.strictSame(new Set(verdicts(wrong.map((text) => [text]))), new Set(["wrong content"]));
 });
 
-t.test("a crowd counts what an app drops, repeats and changes", async (t) => {
+t.test("a pool counts what an app drops, repeats and changes", async (t) => {
   const app = new WebSocketServer({ host: "127.0.0.1", port: 0 });
   t.teardown(() => app.close());
   await once(app, "listening");
@@ -40,9 +40,9 @@ t.test("a crowd counts what an app drops, repeats and changes", async (t) => {
   await fromNpm();
   const where = { addresses: [`127.0.0.1:${app.address().port}`], host: "localhost" };
   const plan = { ...where, kind: "websocket", topics: 2, length: 100, processes: 2, patienceMs: 2500 };
-  const crowd = new Crowd(plan, (name, command) => new MeasuredProgram(name, command));
-  t.teardown(() => crowd.stop());
-  await crowd.growTo(2);
-  const { delivered, errors } = await crowd.run({ order: "broadcast", rate: 160, seconds: 1 / 16 });
+  const pool = new ClientPool(plan, (name, command) => new MeasuredProgram(name, command));
+  t.teardown(() => pool.stop());
+  await pool.growTo(2);
+  const { delivered, errors } = await pool.run({ order: "broadcast", rate: 160, seconds: 1 / 16 });
   t.strictSame({ delivered, errors }, { delivered: 6, errors: { repeated: 2, "wrong content": 2, lost: 2 } });
 });

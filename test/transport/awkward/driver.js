@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import tls from "node:tls";
 import { CIPHERS } from "#lib/config/tls-settings";
 import { openTransport } from "#lib/transport/open-transport";
-import { Dice } from "../../../prove/dice.js";
+import { Random } from "../../../prove/random.js";
 import { makeCertificate } from "../../../testkit/certificates.js";
 import { temporaryDirectory } from "../../../testkit/files.js";
 import { eventually } from "../../../testkit/waiting.js";
@@ -110,7 +110,7 @@ async function playScene(stage, number, moment, act, dice) {
  * sides, TLS, and what is pending. Resolves to `{ scenes, complaints }`.
  */
 export async function drive(stage, { seed, rounds }) {
-  const dice = new Dice(seed);
+  const dice = new Random(seed);
   const moments = MOMENTS.filter((moment) => stage.transport.mover || !moment.moves);
   const round = moments.flatMap((moment) => Object.keys(moment.acts).map((act) => [moment, act]));
   const descriptors = countDescriptors();

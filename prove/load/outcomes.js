@@ -25,7 +25,7 @@ export const isCut = (error) => CUT_CODES.has(error.code);
 export const cut = (message) => Object.assign(new Error(message), CUT_SHORT);
 
 /** What the clients of one router did, and how it went. */
-export class Ledger {
+export class Outcomes {
   /** WebSocket messages that an app checked, and whose echo the client checked. */
   messages = 0;
   bodyBytes = 0;

@@ -4,8 +4,8 @@ const hashOf = (text) => {
   return hash;
 };
 
-/** Repeatable choices. Each actor has dice of its own, so that its choices do not depend on the others' timing. */
-export class Dice {
+/** Repeatable choices. Each actor has a generator of its own, so that its choices do not depend on the others' timing. */
+export class Random {
   #name;
   #state;
 
@@ -15,9 +15,9 @@ export class Dice {
     this.#state = hashOf(this.#name);
   }
 
-  /** @type {(name: string | number) => Dice} The same name gives the same dice, whatever has been thrown. */
+  /** @type {(name: string | number) => Random} The same name gives the same sequence, whatever has been drawn. */
   fork(name) {
-    return new Dice(`${this.#name}/${name}`);
+    return new Random(`${this.#name}/${name}`);
   }
 
   /** @returns {number} from 0 to just under 1: a counter, mixed by MurmurHash3's last step */

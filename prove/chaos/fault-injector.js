@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { liveGroupOf, pidsInGroup } from "../../bench/harness/usage.js";
+import { liveGroupOf, pidsInGroup, readProc } from "../../bench/harness/usage.js";
 import { isAlive } from "../../testkit/processes.js";
 import { eventually } from "../../testkit/waiting.js";
 import { peersOf } from "./holdings.js";
@@ -14,17 +13,8 @@ import { peersOf } from "./holdings.js";
  * @property {number} [until] when the app was seen to be gone
  */
 
-/** @type {(pid: number, file: string) => string} empty if the process has gone */
-function readProc(pid, file) {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "latin1");
-  } catch {
-    return "";
-  }
-}
-
 /** Freezes and kills, and keeps the record of what each victim held. */
-export class Saboteur {
+export class FaultInjector {
   /** @type {Death[]} */
   deaths = [];
   /** The router's processes whose death was meant. */
@@ -44,14 +34,14 @@ export class Saboteur {
 
   /** @returns {number[]} of every generation, whether they serve yet or not */
   get workers() {
-    return pidsInGroup(this.#daemon.pid).filter((pid) => readProc(pid, "cmdline").includes("/worker/main.js"));
+    return pidsInGroup(this.#daemon.pid).filter((pid) => readProc(`${pid}/cmdline`).includes("/worker/main.js"));
   }
 
   /** @type {(pid: number, meanwhile: () => Promise<unknown>) => Promise<void>} */
   async freeze(pid, meanwhile) {
     this.#signal(pid, "SIGSTOP");
     try {
-      await eventually(() => !isAlive(pid) || /\) T /.test(readProc(pid, "stat")), `process ${pid} to freeze`);
+      await eventually(() => !isAlive(pid) || /\) T /.test(readProc(`${pid}/stat`)), `process ${pid} to freeze`);
       await meanwhile();
     } finally {
       this.#signal(pid, "SIGCONT");
@@ -108,7 +98,7 @@ export class Saboteur {
 
   /** @type {(pid: number, name: string) => void} An old worker may leave at any moment, and its pid go to a stranger. */
   #signal(pid, name) {
-    const group = liveGroupOf(readProc(pid, "stat"));
+    const group = liveGroupOf(readProc(`${pid}/stat`));
     if (!this.#leaders.some((leader) => leader.pid === group)) return;
     try {
       process.kill(pid, name);

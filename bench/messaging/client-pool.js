@@ -33,7 +33,7 @@ const LEAD_MICROSECONDS = 5000;
  */
 
 /** The clients of one app, spread over several load processes. */
-export class Crowd {
+export class ClientPool {
   #plan;
   #programs;
   #size = 0;
