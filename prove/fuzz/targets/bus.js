@@ -18,7 +18,7 @@ class Listener extends Registrar {
 
   /** Only `BadMessage` may refuse a message, and then nothing has changed. */
   hear(body, act) {
-    const facts = this.journal.length;
+    const entries = this.journal.length;
     let message;
     try {
       message = JSON.parse(body.toString());
@@ -29,7 +29,7 @@ class Listener extends Registrar {
       act(message);
     } catch (error) {
       if (!(error instanceof BadMessage)) throw error;
-      assert.equal(this.journal.length, facts);
+      assert.equal(this.journal.length, entries);
       assert.ok(error.message.length < 1000 && !/[\r\n]/.test(error.message), "a refusal is not one short line");
     }
   }
@@ -46,9 +46,9 @@ class Listener extends Registrar {
       const life = source === "bus" && endpoint.tls ? Infinity : Math.min(ttl * 1000 || Infinity, ROUTE_TTL);
       for (const route of announcement.routes) this.expiries.set(`${source} ${route} ${address}`, this.now + life);
 
-      const facts = this.journal.length;
+      const entries = this.journal.length;
       this.registry.register(source, readAnnouncement(message, MAX_NAMES), this.now, body);
-      assert.equal(this.journal.length, facts, "a heartbeat changed something");
+      assert.equal(this.journal.length, entries, "a heartbeat changed something");
       const withdrawal = readWithdrawal(message, MAX_NAMES);
       assert.deepEqual([withdrawal.routes, withdrawal.address], [announcement.routes, address]);
     });
@@ -67,7 +67,7 @@ class Listener extends Registrar {
   wait(seconds) {
     this.now += seconds * 1000;
     for (const source of ["bus", "lease"]) this.registry.expire(source, this.now);
-    for (const [claim, at] of this.expiries) if (at <= this.now) this.expiries.delete(claim);
+    for (const [binding, at] of this.expiries) if (at <= this.now) this.expiries.delete(binding);
   }
 
   /** What an agent accepts, it must be able to pass on. */
@@ -80,13 +80,13 @@ class Listener extends Registrar {
   }
 
   judge() {
-    const held = this.claims().map(
+    const held = this.bindings().map(
       ({ source, route, registration }) => `${source} ${route.key} ${registration.address}`,
     );
     assert.deepEqual(held.sort(), [...this.expiries.keys()].sort());
     this.assertWorkersAgree();
     this.assertRestoredBy(this.journal);
-    this.assertRestoredBy(this.registry.facts());
+    this.assertRestoredBy(this.registry.journalEntries());
     this.assertEmptiesCleanly();
     if (this.reports.length > 0) this.judgeCluster();
   }

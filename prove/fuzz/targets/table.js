@@ -27,10 +27,10 @@ function expectNewerFormat(error) {
 async function replay([first, ...later]) {
   writeFileSync(journalFile, first, "latin1");
   const [reader, registrar, faults] = [new JournalReader(journalFile), new Registrar(), []];
-  // The reader would count a fact that fails halfway as a damaged line.
-  const restore = (fact) => {
+  // The reader would count an entry that fails halfway as a damaged line.
+  const restore = (entry) => {
     try {
-      registrar.registry.restore(fact, 0);
+      registrar.registry.restore(entry, 0);
     } catch (error) {
       faults.push(error);
     }
@@ -68,7 +68,7 @@ async function journal(text, random) {
 
   registrar.registry.review("all");
   registrar.assertWorkersAgree();
-  registrar.assertRestoredBy(registrar.registry.facts());
+  registrar.assertRestoredBy(registrar.registry.journalEntries());
   registrar.assertEmptiesCleanly();
 }
 
