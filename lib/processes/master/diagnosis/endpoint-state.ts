@@ -3,7 +3,7 @@ import type { AbandonedWait } from "../../../observe/long-waits.js";
 import { isFailure } from "../../../observe/request-event.js";
 import type { FeedReport, EndpointFailure } from "../../../observe/request-feed.js";
 import { Column, type Counts, NONE } from "../../../observe/counters.js";
-import { Latest } from "../../../registry/latest.js";
+import { BoundedMap } from "../../../base/bounded-map.js";
 import { HangDetector, isAnswer, NOT_ANSWERING, type SlowResources } from "./hang-detector.js";
 
 export type { EndpointState };
@@ -31,8 +31,8 @@ export interface SavedEndpointStates {
 /** What the workers have lately seen of each endpoint, by its address. */
 export class EndpointStates {
   /** Endpoints with no good answer since their latest failure. */
-  private readonly failing = new Latest<EndpointFailure>(MAX_REMEMBERED);
-  private readonly recovered = new Latest<EndpointFailure>(MAX_REMEMBERED);
+  private readonly failing = new BoundedMap<EndpointFailure>(MAX_REMEMBERED);
+  private readonly recovered = new BoundedMap<EndpointFailure>(MAX_REMEMBERED);
   /** Those that fail their health checks, whatever requests say of them. */
   private readonly down = new Map<string, EndpointState>();
   /** The previous master's reasons for marking addresses down, reused for those that are still down. */

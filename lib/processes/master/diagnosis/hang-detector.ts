@@ -1,7 +1,7 @@
 import type { AbandonedWait } from "../../../observe/long-waits.js";
 import type { EndpointFailure } from "../../../observe/request-feed.js";
 import { Column, type Counts, NONE } from "../../../observe/counters.js";
-import { Latest } from "../../../registry/latest.js";
+import { BoundedMap } from "../../../base/bounded-map.js";
 
 export const NOT_ANSWERING = "not_answering";
 
@@ -34,9 +34,9 @@ export type SlowResources = Map<string, { ms: number; time: number }>;
 /** Finds the endpoints that take requests and answer none, though no timeout of the router's has passed. */
 export class HangDetector {
   /** Each resource's slowest recent answer. A similar wait there is not a sign of a hang. */
-  readonly slowResources: SlowResources = new Latest(MAX_RESOURCES);
-  private readonly answeredAt = new Latest<number>(MAX_ENDPOINTS);
-  private readonly streaks = new Latest<AbandonStreak>(MAX_ENDPOINTS);
+  readonly slowResources: SlowResources = new BoundedMap(MAX_RESOURCES);
+  private readonly answeredAt = new BoundedMap<number>(MAX_ENDPOINTS);
+  private readonly streaks = new BoundedMap<AbandonStreak>(MAX_ENDPOINTS);
 
   onCounts({ endpoints, rows, slowAnswers = [] }: Counts, time: number): void {
     const hasAnswered = new Uint8Array(endpoints.length);

@@ -3,7 +3,7 @@ import { OperatorError } from "../../../base/errors.js";
 import { monotonicNow } from "../../../base/monotonic.js";
 import type { ControlCalls, RebalancePlan } from "../../ipc/control-messages.js";
 import { type CloseSchedule, endpointKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
-import { Latest } from "../../../registry/latest.js";
+import { BoundedMap } from "../../../base/bounded-map.js";
 import { formatAddress, type TableChange } from "../../../routing/changes.js";
 import { inKeySpelling } from "../../../routing/route-key.js";
 import type { MasterTask, MasterParts } from "../parts.js";
@@ -33,7 +33,7 @@ export class Drains implements MasterTask {
   private readonly rebalances: Rebalances;
   private readonly active = new Map<string, ActiveDrain>();
   /** Schedules for endpoints with no known WebSocket. Most stay that way, and need no timer or message. */
-  private readonly dormant = new Latest<CloseSchedule>(MAX_DORMANT);
+  private readonly dormant = new BoundedMap<CloseSchedule>(MAX_DORMANT);
   private inherited: CloseSchedule[] = [];
   /** The routes that had a drained endpoint when the state was last saved. */
   private markedRoutes = new Set<string>();

@@ -1,5 +1,5 @@
 /** A map that forgets the keys which were set longest ago. */
-export class Latest<Value> extends Map<string, Value> {
+export class BoundedMap<Value> extends Map<string, Value> {
   constructor(private readonly most: number) {
     super();
   }
