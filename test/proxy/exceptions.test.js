@@ -38,7 +38,7 @@ eachTransport(t, async (t, transport) => {
   const complaints = [];
   const logs = {
     openAccessLog: () => null,
-    master: { send() {}, complain: (...call) => complaints.push(call[2].error) },
+    master: { send() {}, logThrottled: (...call) => complaints.push(call[2].error) },
   };
   const worker = new Worker(
     {

@@ -33,7 +33,7 @@ const worker = new Worker(
     backendTls: { ca: null, identity: null },
     accessLog: { to: "off" },
   },
-  { openAccessLog: () => null, master: { send() {}, complain() {} } },
+  { openAccessLog: () => null, master: { send() {}, logThrottled() {} } },
 );
 worker.reportException = (error) => current.faults.push(error);
 worker.transport.connect = (_address, _port, handler) => current.dial(handler);
