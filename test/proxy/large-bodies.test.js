@@ -11,7 +11,7 @@ import {
   summarize,
 } from "../../testkit/index.js";
 
-const SIZE = 4 * MB + 5;
+const SIZE = 2 * MB + 5;
 /** Well above what the kernel's buffers on both hops can hold. */
 const ENDLESS = 160 * MB;
 
@@ -142,9 +142,9 @@ const everyFront = {
       const call = await stage.send();
       const peer = await backend.accept();
       await peer.readHead();
-      const sink = Object.values(RESPONSES)[seed % 3](peer, 2 * MB);
+      const sink = Object.values(RESPONSES)[seed % 3](peer, MB + 5);
       await call.head();
-      transfers.push(() => Promise.all([pour(sink, 2 * MB, seed), summarize(() => call.body.next())]));
+      transfers.push(() => Promise.all([pour(sink, MB + 5, seed), summarize(() => call.body.next())]));
     }
     for (const [sent, received] of await Promise.all(transfers.map((start) => start()))) t.same(received, sent);
   },

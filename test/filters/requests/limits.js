@@ -1,6 +1,6 @@
 import t from "tap";
-import { eachTransport, needing, runCases, startApp, PROTOCOL_FRONTS } from "../../testkit/index.js";
-import { startRouter } from "../../testkit/in-process-router.js";
+import { eachTransport, needing, runCases, startApp, PROTOCOL_FRONTS } from "../../../testkit/index.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
 import {
   ask,
   connect,
@@ -10,8 +10,8 @@ import {
   untilRefused,
   untilServed,
   visit,
-} from "../../testkit/limit-clients.js";
-import { GOOD_HEADERS } from "../../testkit/proxy-headers.js";
+} from "../../../testkit/limit-clients.js";
+import { GOOD_HEADERS } from "../../../testkit/proxy-headers.js";
 
 const BALANCER = "127.0.0.2";
 const PROXY_PEER = "127.0.0.3";

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, chunk, KB, lastChunk, MB, Payload, runCases } from "../../testkit/index.js";
+import { casesFrom, chunk, KB, lastChunk, MB, Payload, runCases } from "../../../testkit/index.js";
 
 /** Answers with the request's target and body. */
 function echo(request, response) {

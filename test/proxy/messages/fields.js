@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, KB, request, runCases } from "../../testkit/index.js";
+import { casesFrom, KB, request, runCases } from "../../../testkit/index.js";
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 const CLAIMS = {

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, formatHead, PROTOCOL_FRONTS, runCases, startApp } from "../../testkit/index.js";
+import { casesFrom, formatHead, PROTOCOL_FRONTS, runCases, startApp } from "../../../testkit/index.js";
 
 const UNCHANGED_TARGETS = [
   "/projects/team%2Frepo",

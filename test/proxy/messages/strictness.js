@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, CUT_SHORT, PROTOCOL_FRONTS, runCases } from "../../testkit/index.js";
+import { casesFrom, CUT_SHORT, PROTOCOL_FRONTS, runCases } from "../../../testkit/index.js";
 
 // In these tables `HOST` stands for the case's host.
 const get = (lines) => `GET / HTTP/1.1\r\nHost: HOST\r\n${lines}\r\n\r\n`;

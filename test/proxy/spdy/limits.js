@@ -11,11 +11,11 @@ import {
   noise,
   runCases,
   startApp,
-} from "../../testkit/index.js";
-import { SPDY_FRONT } from "../../testkit/spdy-client.js";
-import { control, controlHead, data, GO_AWAY, RESET, SETTING, TYPE } from "../../testkit/spdy-frames.js";
-import { startRouter } from "../../testkit/in-process-router.js";
-import { repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../testkit/clock.js";
+} from "../../../testkit/index.js";
+import { SPDY_FRONT } from "../../../testkit/spdy-client.js";
+import { control, controlHead, data, GO_AWAY, RESET, SETTING, TYPE } from "../../../testkit/spdy-frames.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
+import { repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../../testkit/clock.js";
 
 const STREAMS = 4;
 const CONTROL_FRAMES = 100;

@@ -3,8 +3,17 @@ import { once } from "node:events";
 import http2, { constants } from "node:http2";
 import { buffer } from "node:stream/consumers";
 import t from "tap";
-import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../testkit/http2-cases.js";
-import { FLAG, FRAME, frame, headFrames, PREFACE, SETTING, settingsFrame, uint32 } from "../../testkit/http2-frames.js";
+import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../../testkit/http2-cases.js";
+import {
+  FLAG,
+  FRAME,
+  frame,
+  headFrames,
+  PREFACE,
+  SETTING,
+  settingsFrame,
+  uint32,
+} from "../../../testkit/http2-frames.js";
 import {
   assertOpen,
   casesFrom,
@@ -18,8 +27,8 @@ import {
   MB,
   runCases,
   startRawBackend,
-} from "../../testkit/index.js";
-import { startRouter } from "../../testkit/in-process-router.js";
+} from "../../../testkit/index.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
 
 const { NGHTTP2_NO_ERROR, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";

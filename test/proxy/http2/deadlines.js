@@ -1,9 +1,19 @@
 import { constants } from "node:http2";
 import t from "tap";
-import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../testkit/http2-cases.js";
-import { FRAME, frame, uint32 } from "../../testkit/http2-frames.js";
-import { casesFrom, chunk, CUT_SHORT, HTTP2_FRONT, KB, lastChunk, MB, noise, runCases } from "../../testkit/index.js";
-import { elapseUntil, repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../testkit/clock.js";
+import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../../testkit/http2-cases.js";
+import { FRAME, frame, uint32 } from "../../../testkit/http2-frames.js";
+import {
+  casesFrom,
+  chunk,
+  CUT_SHORT,
+  HTTP2_FRONT,
+  KB,
+  lastChunk,
+  MB,
+  noise,
+  runCases,
+} from "../../../testkit/index.js";
+import { elapseUntil, repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../../testkit/clock.js";
 
 const { NGHTTP2_NO_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, CUT_SHORT, formatHead, KB, PROTOCOL_FRONTS, runCases } from "../../testkit/index.js";
+import { casesFrom, CUT_SHORT, formatHead, KB, PROTOCOL_FRONTS, runCases } from "../../../testkit/index.js";
 
 const CHUNKED = { "Transfer-Encoding": "chunked" };
 

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, needing, PROTOCOL_FRONTS, runCases, startApp } from "../../testkit/index.js";
+import { casesFrom, needing, PROTOCOL_FRONTS, runCases, startApp } from "../../../testkit/index.js";
 
 const BAD_GATEWAY = "502 Bad Gateway: Registered endpoint failed to handle the request.\n";
 

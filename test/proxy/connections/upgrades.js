@@ -12,7 +12,7 @@ import {
   runCases,
   switchingProtocols,
   WEBSOCKET_OFFER,
-} from "../../testkit/index.js";
+} from "../../../testkit/index.js";
 
 const UPGRADES = {
   "a token list": { Connection: "keep-alive, Upgrade" },

@@ -1,11 +1,11 @@
 // Where `node:http2` does what one would not expect.
 import t from "tap";
 import { probe } from "#lib/processes/master/health/probe";
-import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
-import { startHttp2App } from "../../testkit/http2-backends.js";
-import { FRAME, frame } from "../../testkit/http2-frames.js";
-import { begin, settings } from "../../testkit/http2-stage.js";
-import { PATIENCE, runCases } from "../../testkit/index.js";
+import { HTTP2_CLEARTEXT_FRONT } from "../../../testkit/http2-client.js";
+import { startHttp2App } from "../../../testkit/http2-backends.js";
+import { FRAME, frame } from "../../../testkit/http2-frames.js";
+import { begin, settings } from "../../../testkit/http2-stage.js";
+import { PATIENCE, runCases } from "../../../testkit/index.js";
 
 /** The engine's own limit is 1,000 for the life of a connection. */
 const EMPTY_FRAMES = 1100;

@@ -12,8 +12,8 @@ import {
   request,
   runCases,
   serverFrame,
-} from "../../testkit/index.js";
-import { startRouter } from "../../testkit/in-process-router.js";
+} from "../../../testkit/index.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 

@@ -2,10 +2,10 @@ import { constants } from "node:http2";
 import { createServer } from "node:https";
 import t from "tap";
 import { WebSocketServer } from "ws";
-import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
-import { FRAME, frame, SETTING, uint32 } from "../../testkit/http2-frames.js";
-import { announce, begin, CARRIERS, echo, http2App, identity, rawHttp2Backend } from "../../testkit/http2-stage.js";
-import { settings, times } from "../../testkit/http2-stage.js";
+import { HTTP2_CLEARTEXT_FRONT } from "../../../testkit/http2-client.js";
+import { FRAME, frame, SETTING, uint32 } from "../../../testkit/http2-frames.js";
+import { announce, begin, CARRIERS, echo, http2App, identity, rawHttp2Backend } from "../../../testkit/http2-stage.js";
+import { settings, times } from "../../../testkit/http2-stage.js";
 import {
   casesFrom,
   CUT_SHORT,
@@ -16,8 +16,8 @@ import {
   runCases,
   startApp,
   startRawBackend,
-} from "../../testkit/index.js";
-import { timeoutsOf, timesOut } from "../../testkit/clock.js";
+} from "../../../testkit/index.js";
+import { timeoutsOf, timesOut } from "../../../testkit/clock.js";
 
 const { NGHTTP2_CANCEL: CANCEL, NGHTTP2_REFUSED_STREAM: REFUSED, NGHTTP2_INTERNAL_ERROR: INTERNAL } = constants;
 

@@ -1,7 +1,7 @@
 // NTLM and Negotiate log in a connection, and not a request.
 import { constants } from "node:http2";
 import t from "tap";
-import { casesFrom, HTTP2_FRONT, KB, noise, runCases, switchingProtocols } from "../../testkit/index.js";
+import { casesFrom, HTTP2_FRONT, KB, noise, runCases, switchingProtocols } from "../../../testkit/index.js";
 
 /** As IIS does: a challenge and its answer must come on one connection, which is that user's from then on. */
 function loginApp(stage, options) {

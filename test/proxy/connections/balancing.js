@@ -9,7 +9,7 @@ import {
   noise,
   runCases,
   startApp,
-} from "../../testkit/index.js";
+} from "../../../testkit/index.js";
 
 async function startApps(stage, names) {
   const apps = [];

@@ -1,6 +1,6 @@
 import t from "tap";
-import { register, startHttp2App } from "../../testkit/http2-backends.js";
-import { startRouter } from "../../testkit/in-process-router.js";
+import { register, startHttp2App } from "../../../testkit/http2-backends.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
 import {
   closedPort,
   eventually,
@@ -14,8 +14,8 @@ import {
   runCases,
   startApp,
   startRawBackend,
-} from "../../testkit/index.js";
-import { untilAnswers } from "../../testkit/operator.js";
+} from "../../../testkit/index.js";
+import { untilAnswers } from "../../../testkit/operator.js";
 
 function waited(daemon) {
   daemon.sync();

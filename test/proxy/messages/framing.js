@@ -8,7 +8,7 @@ import {
   needing,
   PROTOCOL_FRONTS,
   runCases,
-} from "../../testkit/index.js";
+} from "../../../testkit/index.js";
 
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const CONTINUE = "HTTP/1.1 100 Continue\r\n\r\n";

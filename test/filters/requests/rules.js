@@ -14,8 +14,8 @@ import {
   PROTOCOL_FRONTS,
   runCases,
   startApp,
-} from "../../testkit/index.js";
-import { startRawBackend, temporaryDirectory } from "../../testkit/index.js";
+} from "../../../testkit/index.js";
+import { startRawBackend, temporaryDirectory } from "../../../testkit/index.js";
 
 const directory = temporaryDirectory();
 writeFileSync(

@@ -18,7 +18,7 @@ import {
   serverFrame,
   summarize,
   switchingProtocols,
-} from "../../testkit/index.js";
+} from "../../../testkit/index.js";
 
 const REFUSALS = {
   sized: [{ "Content-Length": 7 }, "go away"],

@@ -1,8 +1,8 @@
 import { constants } from "node:http2";
 import t from "tap";
-import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
-import { FRAME, frame, uint32 } from "../../testkit/http2-frames.js";
-import { begin, CARRIERS, echo, http2App, rawHttp2Backend, settings } from "../../testkit/http2-stage.js";
+import { HTTP2_CLEARTEXT_FRONT } from "../../../testkit/http2-client.js";
+import { FRAME, frame, uint32 } from "../../../testkit/http2-frames.js";
+import { begin, CARRIERS, echo, http2App, rawHttp2Backend, settings } from "../../../testkit/http2-stage.js";
 import {
   casesFrom,
   CUT_SHORT,
@@ -13,7 +13,7 @@ import {
   Payload,
   runCases,
   summarize,
-} from "../../testkit/index.js";
+} from "../../../testkit/index.js";
 
 const { NGHTTP2_CANCEL: CANCEL, NGHTTP2_REFUSED_STREAM: REFUSED, NGHTTP2_INTERNAL_ERROR: INTERNAL } = constants;
 

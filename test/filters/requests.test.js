@@ -1,0 +1,5 @@
+// These share a process, since loading and warming up the router costs more than most of them. Each also runs alone.
+import "./requests/rules.js";
+import "./requests/access-log.js";
+import "./requests/limits.js";
+import "./requests/wait.js";
