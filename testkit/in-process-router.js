@@ -11,7 +11,7 @@ import { tableMessage } from "#lib/processes/ipc/worker-messages";
 import { Commands } from "#lib/processes/master/commands";
 import { preflight } from "#lib/processes/master/settings/preflight";
 import { Logs } from "#lib/processes/worker/logs";
-import { MasterLine } from "#lib/processes/worker/master-line";
+import { MasterChannel } from "#lib/processes/worker/master-channel";
 import { Worker } from "#lib/processes/worker/worker";
 import { Table } from "#lib/registry/table";
 import { ROOT, temporaryDirectory } from "./files.js";
@@ -83,7 +83,7 @@ class InProcessRouter {
       accessLog: settings.accessLog,
       tunnels: { directory: join(directory, "handover"), generation: 0, drainTimeout: settings.drainTimeout },
     };
-    const master = Object.assign(new MasterLine(write), { send });
+    const master = Object.assign(new MasterChannel(write), { send });
     this.worker = new Worker(setup, Object.assign(new Logs(), { master }));
     this.#commands = new Commands(settings, table, { sync() {} }, null, log);
 
