@@ -4,6 +4,7 @@ import t from "tap";
 import { findChromium, NO_CHROMIUM } from "../../scripts/chromium.js";
 import { fitsItsWindow, launch, watchFaults } from "../../testkit/browser.js";
 import { eventually, makeCertificate, spawnCommand, temporaryDirectory } from "../../testkit/index.js";
+import { testDashboardPage } from "./dashboard-page.js";
 
 const HOST = "chat.localhost";
 const HOSTS = [HOST, "quotes.localhost", "demo.localhost"];
@@ -52,13 +53,7 @@ async function priceMoves(page, symbol) {
   await eventually(async () => (await price.textContent()) !== before, `the price of ${symbol} to move`);
 }
 
-const executablePath = findChromium();
-if (!executablePath) console.error(`SKIPPED the browser's tests: ${NO_CHROMIUM}`);
-
-t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath && NO_CHROMIUM }, async (t) => {
-  const certificate = makeCertificate({ names: HOSTS });
-  const browser = await launch(executablePath, [...HOSTS, "127.0.0.1"], certificate);
-  t.teardown(() => browser.close());
+async function testDemoPages(t, browser, certificate) {
   const demo = await startDemo(t, certificate);
   let context;
 
@@ -173,4 +168,15 @@ t.test("Chromium loads the demo over HTTP/2, and chats", { skip: !executablePath
     t.strictSame(faults, [], "no script fails, and nothing is sought elsewhere");
     await page.close();
   });
+}
+
+const executablePath = findChromium();
+if (!executablePath) console.error(`SKIPPED the browser's tests: ${NO_CHROMIUM}`);
+
+t.test("in Chromium", { skip: !executablePath && NO_CHROMIUM }, async (t) => {
+  const certificate = makeCertificate({ names: HOSTS });
+  const browser = await launch(executablePath, [...HOSTS, "127.0.0.1"], certificate);
+  t.teardown(() => browser.close());
+  await t.test("the demo, over HTTP/2", (t) => testDemoPages(t, browser, certificate));
+  await t.test("the dashboard", (t) => testDashboardPage(t, browser));
 });

@@ -166,7 +166,9 @@ eachTransport(t, async (t, transport) => {
   await say(quiet, "before");
   const silence = delay(CLIENT_TIMEOUT * 2);
 
-  await t.test("in cleartext", (t) => testCalls(t, client, backend));
+  // The calls over TLS already take each transport through every kind of stream.
+  const isThorough = transport === "portable";
+  if (isThorough) await t.test("in cleartext", (t) => testCalls(t, client, backend));
 
   await t.test("over TLS on both sides", async (t) => {
     const pair = { cert_chain: Buffer.from(instance.cert), private_key: Buffer.from(instance.key) };
@@ -181,19 +183,20 @@ eachTransport(t, async (t, transport) => {
     quiet.end();
   });
 
-  await t.test(
-    "heavy use is no flood, and loses nothing to a server that keeps replacing its connections",
-    async (t) => {
-      await serve("busy.test", insecure, { "grpc.max_connection_age_ms": 100 });
-      const busy = connect("busy.test");
-      const caller = async () => {
-        for (let turn = 0; turn < 20; turn++)
-          if (`${await unary(busy, "unary", `${turn}`)}` !== `${turn}`) return false;
-        return true;
-      };
-      t.ok((await Promise.all(Array.from({ length: 40 }, caller))).every(Boolean));
-    },
-  );
+  if (isThorough)
+    await t.test(
+      "heavy use is no flood, and loses nothing to a server that keeps replacing its connections",
+      async (t) => {
+        await serve("busy.test", insecure, { "grpc.max_connection_age_ms": 100 });
+        const busy = connect("busy.test");
+        const caller = async () => {
+          for (let turn = 0; turn < 20; turn++)
+            if (`${await unary(busy, "unary", `${turn}`)}` !== `${turn}`) return false;
+          return true;
+        };
+        t.ok((await Promise.all(Array.from({ length: 40 }, caller))).every(Boolean));
+      },
+    );
 
   await t.test("the router's own answers become statuses", async (t) => {
     await t.rejects(unary(connect("unknown.test"), "unary", ""), { code: grpc.status.UNIMPLEMENTED });

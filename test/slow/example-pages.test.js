@@ -3,7 +3,7 @@ import { connect, createServer } from "node:net";
 import t from "tap";
 import { findChromium, NO_CHROMIUM } from "../../scripts/chromium.js";
 import { fitsItsWindow, launch, watchFaults } from "../../testkit/browser.js";
-import { startApp, startPair, visit } from "./support.js";
+import { startApp, startPair, visit } from "../examples/support.js";
 
 /** Stands where the router would, so that a test can choose the instance, lose bytes, and cut the page off. */
 async function startRelay(t, target) {
