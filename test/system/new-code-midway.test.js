@@ -1,15 +1,15 @@
 // What is under way when an upgrade comes goes on after it.
 import t from "tap";
 import { openCrowd, startCountingApp } from "../../testkit/crowd.js";
-import { eachTransport, eventually, request, startApp, startDaemon } from "../../testkit/index.js";
+import { eventually, request, startApp, startDaemon } from "../../testkit/index.js";
 import { routesOf } from "../../testkit/operator.js";
 import { spawnCommand } from "../../testkit/processes.js";
 
 const all = (count, value) => Array(count).fill(value);
 t.jobs = 3;
 
-async function startRouter(t, settings, transport) {
-  const daemon = await startDaemon(t, { transport, settings: { warmup: 0, ...settings } });
+async function startRouter(t, settings) {
+  const daemon = await startDaemon(t, { settings: { warmup: 0, ...settings } });
   const announce = (command, uri, { host, port }, fields) =>
     daemon.control.call(command, { announcement: { uris: [uri], host, port, ...fields } });
   const answer = async (host) => {
@@ -19,14 +19,15 @@ async function startRouter(t, settings, transport) {
   return Object.assign(daemon, { announce, answer, upgrade: () => daemon.control.call("upgrade", {}) });
 }
 
-eachTransport(t, async (t, transport) => {
+t.test("drains, graces, limits and waiting requests go on through two upgrades", async (t) => {
   const settings = {
     unregister_grace: "1h",
     timeouts: { next_endpoint: "2m", request_head: "2m" },
     limits: { route_connections: 20 },
     workers: 1,
   };
-  const daemon = await startRouter(t, settings, transport);
+  const daemon = await startRouter(t, settings);
+  const { transport } = await daemon.status();
   const [a, b] = await Promise.all(["a", "b"].map((name) => startCountingApp(t, { name })));
   const [newcomer, unused] = await Promise.all([daemon.connect(), daemon.connect()]);
   const crowds = {};

@@ -2,7 +2,6 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import {
-  eachTransport,
   eventually,
   isAlive,
   makeCertificate,
@@ -25,10 +24,9 @@ import {
 
 const CLIENTS = 2;
 
-eachTransport(t, async (t, transport) => {
+t.test("a router whose processes are killed", async (t) => {
   const [app, slow, bus] = await Promise.all([startApp(t), startRawBackend(t), startBus(t)]);
   const daemon = await startDaemon(t, {
-    transport,
     certificate: makeCertificate(),
     settings: { workers: 2, access_log: "off", warmup: 0 },
     args: ["--nats", bus.url, "--route", `slow.test=${slow.address}`],
@@ -92,8 +90,8 @@ eachTransport(t, async (t, transport) => {
     process.kill(pids.at(-1), "SIGSTOP");
     daemon.signal("SIGKILL");
     await eventually(() => !pids.some(isAlive), "every process to end");
-    if (transport !== "portable") return;
-    const next = await startDaemon(t, { transport, stateDir: daemon.stateDir });
+
+    const next = await startDaemon(t, { stateDir: daemon.stateDir });
     t.equal((await request(next.port, { host: "added.test" })).status, 200);
   });
 });

@@ -1,13 +1,13 @@
 import t from "tap";
 import { openCrowd, startCountingApp } from "../../testkit/crowd.js";
-import { eachTransport, eventually, isAlive, request, startDaemon, startRawBackend } from "../../testkit/index.js";
+import { eventually, isAlive, request, startDaemon, startRawBackend } from "../../testkit/index.js";
 import { parseMetrics } from "../../testkit/metrics.js";
 
 const startApps = (t, ...names) => Promise.all(names.map((name) => startCountingApp(t, { name })));
 t.jobs = 3;
 
-eachTransport(t, async (t, transport) => {
-  const daemon = await startDaemon(t, { transport, settings: { workers: 2 } });
+t.test("WebSockets over two workers", async (t) => {
+  const daemon = await startDaemon(t, { settings: { workers: 2 } });
 
   await t.test("when one endpoint with 200 becomes two, a rebalance moves half", async (t) => {
     const [a, b] = await startApps(t, "a", "b");
@@ -40,9 +40,6 @@ eachTransport(t, async (t, transport) => {
     await openCrowd(t, daemon, "pin.test", 8);
     t.same([a.open(), b.open()], [20, 12], "every worker knows of all the others' WebSockets");
   });
-
-  // The rest is the same code on both transports.
-  if (transport !== "portable") return;
 
   await t.test("a rebalance ends when one of its endpoints leaves or is drained", async (t) => {
     const [a, b] = await startApps(t, "a", "b");
