@@ -17,7 +17,7 @@ import { Table } from "#lib/registry/table";
 import { ROOT, temporaryDirectory } from "./files.js";
 import { openSockets } from "./processes.js";
 import { TRANSPORTS } from "./transports.js";
-import { Changes, within } from "./waiting.js";
+import { Changes, eventually, within } from "./waiting.js";
 import { connect, wireSockets } from "./wire.js";
 
 /** The addon has one reactor for each thread. A copy of the library under another name has its own. */
@@ -111,10 +111,18 @@ class InProcessRouter {
     this.worker.apply({ type: "sync", id: 0 });
   }
 
-  /** This process's sockets, less the test's own wires. */
-  sockets() {
-    const wires = new Set(wireSockets());
-    return openSockets(process.pid).filter((socket) => !wires.has(socket));
+  /** Returns a function that waits until each socket that the router opens from now on has been closed. */
+  watchSockets() {
+    const before = openSockets(process.pid);
+    const added = () => {
+      const others = new Set([...before, ...wireSockets()]);
+      return openSockets(process.pid).filter((socket) => !others.has(socket));
+    };
+    return () =>
+      eventually(
+        () => added().length === 0,
+        () => `${added().length} sockets to be closed`,
+      );
   }
 
   /** A target is anything with `host` and `port`. */

@@ -5,7 +5,6 @@ import {
   casesFrom,
   chunk,
   clientFrame,
-  eventually,
   formatHead,
   KB,
   lastChunk,
@@ -27,14 +26,9 @@ const REFUSALS = {
 };
 
 async function assertNoSocketLeft(t, stage, action) {
-  const before = new Set(stage.daemon.sockets());
+  const allClosed = stage.daemon.watchSockets();
   await action();
-  const added = () => stage.daemon.sockets().filter((socket) => !before.has(socket));
-  await eventually(
-    () => added().length === 0,
-    () => `${added().length} sockets to be closed`,
-  );
-  t.pass("no socket is left behind");
+  await t.resolves(allClosed(), "no socket is left behind");
 }
 
 async function handshakeStatuses(stage, count) {

@@ -243,7 +243,7 @@ eachTransport(t, async (t, transport) => {
     const backend = await startRawBackend(t);
     await daemon.addRoute("app.test", backend);
     const request = { host: "app.test" };
-    const socketsAtFirst = daemon.sockets().length;
+    const allClosed = daemon.watchSockets();
 
     await t.test("the preface may come a byte at a time, and what only starts like it is HTTP/1", async (t) => {
       const wire = await daemon.connect();
@@ -295,7 +295,7 @@ eachTransport(t, async (t, transport) => {
       }
       await Promise.all(backend.connections.map((peer) => peer.ended()));
       for (const session of sessions) await session.wire.ended().then(() => session.close());
-      await eventually(() => daemon.sockets().length === socketsAtFirst, "the worker's sockets to close");
+      await allClosed();
       const lines = () => daemon.logs.filter(({ host }) => host === request.host).length;
       await eventually(() => lines() >= endings.length * 3, "a line for each exchange");
       t.equal(lines(), endings.length * 3);
