@@ -1,6 +1,6 @@
 import t from "tap";
 import { allTalk, openChatter } from "../../testkit/chatter.js";
-import { request, startApp, startDaemon } from "../../testkit/index.js";
+import { startApp, startDaemon } from "../../testkit/index.js";
 import { copyInstallation, startTraffic } from "../../testkit/operator.js";
 
 const MASTER = "dist/processes/master/master.js";
