@@ -11,7 +11,7 @@ export default (proxy: Proxy): Filter => ({
   isOn: (options) => options !== null && proxy.settings.httpsRedirectPort !== null,
 
   onRequest(context) {
-    if (mayStay(context)) return;
+    if (isExempt(context)) return;
     const { method, host, target } = context.request;
     const port = proxy.settings.httpsRedirectPort;
     const location = `https://${withoutPort(host)}${port === 443 ? "" : `:${port}`}${target === "*" ? "" : target}`;
@@ -22,9 +22,9 @@ export default (proxy: Proxy): Filter => ({
   },
 
   describe: (context) =>
-    mayStay(context) ? [] : [{ setting: "tls.redirect", does: "sends plain HTTP to HTTPS", stops: true }],
+    isExempt(context) ? [] : [{ setting: "tls.redirect", does: "sends plain HTTP to HTTPS", stops: true }],
 });
 
-function mayStay({ request, client }: RequestContext): boolean {
+function isExempt({ request, client }: RequestContext): boolean {
   return client.isSecure(request) || ACME_CHALLENGE.test(request.target);
 }

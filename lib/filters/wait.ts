@@ -12,7 +12,7 @@ import { expectedUntil, isRefusal, noteRefusal } from "./wait/refusals.js";
 import { QueuedRequest, RequestQueue } from "./wait/request-queue.js";
 
 /** For the log, since `no_endpoints` has other grounds too. */
-const WAITED_IN_VAIN = "timeouts.next_endpoint";
+const WAIT_EXPIRED = "timeouts.next_endpoint";
 
 export default (proxy: Proxy): Filter => {
   const queue = new RequestQueue(proxy);
@@ -31,11 +31,11 @@ export default (proxy: Proxy): Filter => {
   function afterWait({ request, client }: RequestContext): FilterResult {
     const match = matchRoute(proxy, request, client);
     return match instanceof Refusal && match.failure === "unknown_route"
-      ? new Refusal("no_endpoints", WAITED_IN_VAIN)
+      ? new Refusal("no_endpoints", WAIT_EXPIRED)
       : ROUTE_AGAIN;
   }
 
-  /** Gives nothing if the request has no time left to wait, or there is no room. */
+  /** Returns `undefined` if the request has no time left to wait, or there is no room. */
   function enqueue(context: RequestContext, route: Route, refuser: Backend | null, until = Infinity): FilterResult {
     const request = queuedRequestOf(context);
     const deadline = Math.min(request.deadlineFor(refuser), until);
@@ -60,7 +60,7 @@ export default (proxy: Proxy): Filter => {
           result = proxy.limiter.admitToRoute(context, route.key);
         result ??= enqueue(context, route, null);
       }
-      return result ?? new Refusal("no_endpoints", queued.get(context)?.hasWaited ? WAITED_IN_VAIN : "");
+      return result ?? new Refusal("no_endpoints", queued.get(context)?.hasWaited ? WAIT_EXPIRED : "");
     },
 
     onConnectFailure(context, plan, { failure, detail, endpoint, isLast }) {

@@ -26,7 +26,7 @@ export interface Filter {
   describe?(context: RequestContext, plan: UpstreamPlan): Iterable<Rule>;
 }
 
-/** Nothing goes on to the next filter, a refusal or a response answers, and a suspension stops until it is resumed. */
+/** `undefined` passes the request on. A refusal or a response answers it. A suspension holds it until it is resumed. */
 export type FilterResult = undefined | Refusal | OwnResponse | Suspension | typeof ROUTE_AGAIN;
 
 /** Matches the request again, and runs that route's chain from its start. */

@@ -6,7 +6,7 @@ import { Refusal } from "./failures.js";
 import { instanceTarget } from "./instance-target.js";
 import type { Proxy } from "./proxy.js";
 
-/** Stands in the plan of a request that matches none. */
+/** The placeholder in the plan of a request that matches no route. */
 export const NO_ROUTE = new Route("", []);
 
 export function matchRoute({ table, settings }: Proxy, request: RequestHead, client: Client): Route | Refusal {

@@ -35,7 +35,7 @@ export interface Withdrawal {
 /** Its message names the field at fault, and quotes nothing that could be a secret. */
 export class BadMessage extends UsageError {}
 
-type Fields = Record<string, unknown>;
+type JsonObject = Record<string, unknown>;
 
 /** Is told of a bad URI that is left out of a list that has good ones. Without it, the message is refused. */
 type OnBadUri = (fault: BadMessage) => void;
@@ -111,8 +111,8 @@ export function readWithdrawal(body: unknown, maxNames: number, usesTlsPort = tr
 /** Reads a static route's URI and target. Only these may catch all, or lead to a Unix socket. Throws `BadMessage`. */
 export function staticAnnouncement(uri: unknown, target: unknown): Announcement {
   const routes = [readRoute(uri, true)];
-  const { host, port, tls, serverName } = (target ?? {}) as Fields;
-  const protocol = readProtocol((target ?? {}) as Fields);
+  const { host, port, tls, serverName } = (target ?? {}) as JsonObject;
+  const protocol = readProtocol((target ?? {}) as JsonObject);
   if (typeof host !== "string" || !isUnixSocket(host)) {
     const location = tls ? { tls_port: port, server_cert_domain_san: serverName } : { port };
     return { ...readAnnouncement({ uris: [], host, protocol, ...location }, 0), routes };
@@ -192,20 +192,20 @@ function isAbsent(value: unknown): boolean {
   return value === undefined || value === null || value === "";
 }
 
-function readObject(value: unknown, what: string): Fields {
-  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Fields;
+function readObject(value: unknown, what: string): JsonObject {
+  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as JsonObject;
   throw new BadMessage(`${what} is not a JSON object`);
 }
 
 /** gorouter takes a key in any letter case, and the last of two that differ only so. */
-function readFields(value: unknown, what: string): Fields {
+function readFields(value: unknown, what: string): JsonObject {
   const fields = readObject(value, what);
   for (const name in fields) if (MAY_HAVE_CAPITAL.test(name)) return withLowerCaseKeys(fields);
   return fields;
 }
 
-function withLowerCaseKeys(fields: Fields): Fields {
-  const lowered = Object.create(null) as Fields;
+function withLowerCaseKeys(fields: JsonObject): JsonObject {
+  const lowered = Object.create(null) as JsonObject;
   for (const [name, value] of Object.entries(fields)) {
     // By way of upper case, since Go also takes a long s for an s.
     const key = name.toUpperCase().toLowerCase();
@@ -215,7 +215,7 @@ function withLowerCaseKeys(fields: Fields): Fields {
 }
 
 /** Any part of a policy counts, however it is written: to refuse the message would leave an earlier, open one in force. */
-function readPolicyScope(options: Fields): string | undefined {
+function readPolicyScope(options: JsonObject): string | undefined {
   for (const name in options) {
     if (!name.startsWith("route_polic") || isAbsent(options[name])) continue;
     const scope = options.route_policy_scope;
@@ -224,7 +224,7 @@ function readPolicyScope(options: Fields): string | undefined {
   return undefined;
 }
 
-function readLocation(fields: Fields, usesTlsPort: boolean): { host: string; port: number; secure: boolean } {
+function readLocation(fields: JsonObject, usesTlsPort: boolean): { host: string; port: number; secure: boolean } {
   const plain = readPort(fields, "port");
   const secure = usesTlsPort ? readPort(fields, "tls_port") : 0;
   if (plain === 0 && !usesTlsPort) throw new BadMessage("there is no port, and bus.backend_tls is off");
@@ -243,7 +243,7 @@ function readHost(value: unknown): string {
   throw new BadMessage("host is neither an IP address nor a name");
 }
 
-function readPort(fields: Fields, name: string): number {
+function readPort(fields: JsonObject, name: string): number {
   const port = readNumber(fields[name]);
   if (Number.isInteger(port) && port >= 0 && port <= 65_535) return port;
   throw new BadMessage(`${name} is not a number from 1 to 65535`);
@@ -261,7 +261,7 @@ function readNumber(value: unknown): number {
   return typeof value === "string" && /^\d+$/.test(value) ? Number(value) : NaN;
 }
 
-function readLabel(fields: Fields, name: string): string | undefined {
+function readLabel(fields: JsonObject, name: string): string | undefined {
   const value = fields[name];
   if (isAbsent(value)) return undefined;
   if (typeof value === "number") return String(value);
@@ -269,13 +269,13 @@ function readLabel(fields: Fields, name: string): string | undefined {
   throw new BadMessage(`${name} is neither a number nor text of at most ${MAX_ID} characters`);
 }
 
-function readId(fields: Fields, name: string): string | undefined {
+function readId(fields: JsonObject, name: string): string | undefined {
   const id = readLabel(fields, name);
   if (id === undefined || HEADER_SAFE.test(id)) return id;
   throw new BadMessage(`${name} holds characters that a header cannot carry`);
 }
 
-function readProtocol({ protocol }: Fields): unknown {
+function readProtocol({ protocol }: JsonObject): unknown {
   if (isAbsent(protocol) || protocol === "http1" || protocol === "http2") return protocol;
   throw new BadMessage("protocol is neither http1 nor http2");
 }

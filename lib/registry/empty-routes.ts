@@ -1,7 +1,7 @@
 import type { TableChange } from "../routing/changes.js";
 import type { JournalEntry } from "./journal-entry.js";
 import type { RouteMap } from "./route-map.js";
-import { type Downtime, type Loss, LOSSES, type Reservation, type RouteRecord } from "./route.js";
+import { type Downtime, type LossCause, LOSSES, type Reservation, type RouteRecord } from "./route.js";
 
 /** A publisher can make up names at any rate. Past this many in one queue, the oldest ends early. */
 const MOST_QUEUED = 100_000;
@@ -16,13 +16,16 @@ type Queue = Map<RouteRecord, Downtime>;
  */
 export class EmptyRoutes {
   /** In milliseconds; 0 skips the state. `awaited` is the first part of `empty`. A reservation lasts as its cause says. */
-  durations: Record<"awaited" | "empty" | Loss, number> = { awaited: 0, empty: 0, expired: 0, evicted: 0 };
+  durations: Record<"awaited" | "empty" | LossCause, number> = { awaited: 0, empty: 0, expired: 0, evicted: 0 };
   /** False while the journal is replayed, since what that empties was emptied long ago. */
   isRunning = false;
   private awaited: Queue = new Map();
   private empty: Queue = new Map();
   private readonly departed: Queue = new Map();
-  private readonly reserved: Record<Loss, Map<RouteRecord, Reservation>> = { expired: new Map(), evicted: new Map() };
+  private readonly reserved: Record<LossCause, Map<RouteRecord, Reservation>> = {
+    expired: new Map(),
+    evicted: new Map(),
+  };
 
   constructor(
     private readonly routes: RouteMap,
@@ -49,7 +52,7 @@ export class EmptyRoutes {
   }
 
   /** Its last endpoint in service has gone or been drained: by `loss`, if nobody asked for that. */
-  onOutOfService(route: RouteRecord, loss?: Loss): void {
+  onOutOfService(route: RouteRecord, loss?: LossCause): void {
     const downtime = downtimeOf(route);
     downtime.isDrained = !route.empty;
     if (this.isRunning) {

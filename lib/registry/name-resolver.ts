@@ -13,7 +13,7 @@ export type Lookup = (name: string) => Promise<string[]>;
 
 export type Resolution = Extract<TableChange, { op: "resolve" }>;
 
-interface Entry {
+interface ResolvedName {
   readonly name: string;
   uses: number;
   /** All that the resolver gave. */
@@ -33,9 +33,9 @@ async function systemLookup(name: string): Promise<string[]> {
 
 /** Keeps the addresses of backends' and route services' names current, so that no request waits for a resolver. */
 export class NameResolver {
-  private readonly entries = new Map<string, Entry>();
-  private readonly firstTries = new Set<Entry>();
-  private readonly refreshes = new Set<Entry>();
+  private readonly entries = new Map<string, ResolvedName>();
+  private readonly firstTries = new Set<ResolvedName>();
+  private readonly refreshes = new Set<ResolvedName>();
   private readonly unresolved: BoundedWarning;
   private readonly forbidden: BoundedWarning;
   private isForbidden: (address: string) => boolean = () => false;
@@ -65,7 +65,7 @@ export class NameResolver {
   use(name: string): void {
     const known = this.entries.get(name);
     if (known) return void known.uses++;
-    const entry: Entry = { name, uses: 1, found: [], addresses: [], failure: null, answered: latch() };
+    const entry: ResolvedName = { name, uses: 1, found: [], addresses: [], failure: null, answered: latch() };
     this.entries.set(name, entry);
     this.firstTries.add(entry);
     this.pump();
@@ -118,7 +118,7 @@ export class NameResolver {
     }
   }
 
-  private async resolve(entry: Entry): Promise<void> {
+  private async resolve(entry: ResolvedName): Promise<void> {
     this.running++;
     const answer = await this.lookup(entry.name).catch((error: unknown) => codeOf(error) ?? "unknown");
     this.running--;
@@ -126,7 +126,7 @@ export class NameResolver {
     this.pump();
   }
 
-  private onAnswer(entry: Entry, answer: string[] | string): void {
+  private onAnswer(entry: ResolvedName, answer: string[] | string): void {
     const failure = typeof answer === "string" ? answer : null;
     if (failure && failure !== entry.failure) this.unresolved.warn({ name: entry.name, cause: failure });
     const isNewFailure = failure !== entry.failure;
@@ -142,7 +142,7 @@ export class NameResolver {
     }, pause).unref();
   }
 
-  private publish(entry: Entry, found: string[]): void {
+  private publish(entry: ResolvedName, found: string[]): void {
     const addresses = found.filter((address) => !this.isForbidden(address));
     const isChange = !sameAddresses(addresses, entry.addresses);
     if (addresses.length < found.length && (isChange || !sameAddresses(found, entry.found))) {

@@ -11,7 +11,7 @@ import {
   type Binding,
   isLive,
   type LiveSource,
-  type Loss,
+  type LossCause,
   NO_OPTIONS,
   type RouteRecord,
   type Source,
@@ -170,7 +170,7 @@ export class Registry {
   }
 
   /** Returns how many endpoints that was. */
-  dropUnconfirmed(isUnfit: (binding: Binding, confirmedAt: number) => boolean, loss?: Loss): number {
+  dropUnconfirmed(isUnfit: (binding: Binding, confirmedAt: number) => boolean, loss?: LossCause): number {
     const before = this.unconfirmed.size;
     this.unconfirmed.forEach((confirmedAt, binding) => isUnfit(binding, confirmedAt) && this.release(binding, loss));
     return before - this.unconfirmed.size;
@@ -335,7 +335,7 @@ export class Registry {
     return (this.unconfirmed.size > 0 && this.unconfirmed.delete(binding)) || isChanged;
   }
 
-  private release(binding: Binding, loss?: Loss): void {
+  private release(binding: Binding, loss?: LossCause): void {
     const { route, source } = binding;
     const { address, endpoint, policyScope } = binding.registration;
     const routes = [route.key];

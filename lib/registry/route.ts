@@ -26,12 +26,12 @@ export const NO_OPTIONS: RouteOptions = Object.freeze({});
 
 /** How a route lost its last endpoint, when nobody asked for that. */
 export const LOSSES = ["expired", "evicted"] as const;
-export type Loss = (typeof LOSSES)[number];
+export type LossCause = (typeof LOSSES)[number];
 
 /** A URI is kept for an app that has gone without saying so. */
 export interface Reservation {
   route: string;
-  cause: Loss;
+  cause: LossCause;
   /** In milliseconds since 1970, so that it keeps its meaning through a reboot. */
   at: number;
 }

@@ -18,7 +18,7 @@ import { type EndpointSpec, formatAddress, type TableChange, type BoundAddress }
 import { AddedRoutes } from "./store/added-routes.js";
 import { Journal } from "./store/journal.js";
 import { NameResolver, type Resolution } from "./name-resolver.js";
-import { type Keeper, UnsavedChanges } from "./store/unsaved-changes.js";
+import { type ChangeStore, UnsavedChanges } from "./store/unsaved-changes.js";
 
 /** How long anything waits for a name's first answer. */
 export const RESOLVE_MS = 3000;
@@ -65,7 +65,7 @@ export class Table {
     private readonly settings: Settings,
     private readonly log: Log,
     private readonly publish: (changes: TableChange[]) => void,
-    keeper: Keeper = { masterState: {}, saveState: () => Promise.resolve() },
+    keeper: ChangeStore = { masterState: {}, saveState: () => Promise.resolve() },
   ) {
     this.names = new NameResolver(settings.dnsRefresh, (change) => this.onResolved(change), log);
     const policies = new BoundedWarning(log, "a route has a route policy, which is not implemented, and answers 403");

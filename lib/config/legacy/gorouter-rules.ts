@@ -8,7 +8,7 @@ import { DEFAULT_PROXY_SETTINGS, EXTRA_LOG_FIELDS } from "../settings.js";
 import { pem } from "../tls-kinds.js";
 import { parseDuration } from "../units.js";
 import { isNegative, LONGEST_WAIT, millisecondsOf, sectionsReader } from "./rules.js";
-import type { Rule, Translation } from "./translation.js";
+import type { KeyRule, Translation } from "./translation.js";
 
 const MOST_ATTEMPTS = 100;
 
@@ -32,7 +32,7 @@ const readServers = sectionsReader("a NATS server", "{hostname, port}", (folder)
 }));
 
 /** For a key whose 0, or less, asks for the default. */
-export function unlessZero(setting: string): Rule {
+export function unlessZero(setting: string): KeyRule {
   return (old, key) => {
     if (!isNegative(old, key) && parseDuration(String(old.raw(key))) !== 0) old.copy(key, setting);
   };
@@ -128,7 +128,7 @@ export function endpointTimeout(old: Translation, key: string): void {
 }
 
 /** 0 leaves the limit to endpoint_timeout, and less means none. */
-export function protocolTimeout(setting: string): Rule {
+export function protocolTimeout(setting: string): KeyRule {
   return (old, key) => {
     const limit = millisecondsOf(old, key);
     if (limit === 0 && !isNegative(old, key)) return;
@@ -160,7 +160,7 @@ export function idleConnections(old: Translation, key: string): void {
 }
 
 /** The releases whose templates could write 0 took it for no limit. */
-export function attempts(setting: string): Rule {
+export function attempts(setting: string): KeyRule {
   return (old, key) => {
     const asked = old.read(key, integer(0, 1_000_000));
     old.copy(key, setting, String(Math.min(asked || MOST_ATTEMPTS, MOST_ATTEMPTS)));

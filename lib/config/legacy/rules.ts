@@ -5,7 +5,7 @@ import { duration } from "../kinds.js";
 import { cipherNames } from "../tls-kinds.js";
 import { nearest, quote } from "../wording.js";
 import { isSet } from "./old-keys.js";
-import type { Rule, Translation } from "./translation.js";
+import type { KeyRule, Translation } from "./translation.js";
 
 /** What stands for no time limit in a setting that must have one. */
 export const LONGEST_WAIT = "24d";
@@ -13,17 +13,17 @@ export const LONGEST_WAIT = "24d";
 export const EVERY_ADDRESS = ["0.0.0.0/0", "::/0"];
 
 /** The rule of a key that another's rule reads. */
-export const readElsewhere: Rule = () => {};
+export const readElsewhere: KeyRule = () => {};
 
-export function ignored(reason: string, ...keys: string[]): Record<string, Rule> {
-  return Object.fromEntries(keys.map((key): [string, Rule] => [key, (old) => old.ignore(key, reason)]));
+export function ignored(reason: string, ...keys: string[]): Record<string, KeyRule> {
+  return Object.fromEntries(keys.map((key): [string, KeyRule] => [key, (old) => old.ignore(key, reason)]));
 }
 
 const LOG_LEVELS = new Map(
   Object.entries({ all: "debug", debug2: "debug", debug1: "debug", warning: "warn", fatal: "error", off: "error" }),
 );
 
-export const logLevel: Rule = (old, key) => {
+export const logLevel: KeyRule = (old, key) => {
   old.copy(key, "log_level", LOG_LEVELS.get(String(old.raw(key)).toLowerCase()));
 };
 
@@ -37,25 +37,25 @@ export function millisecondsOf(old: Translation, key: string): number {
 }
 
 /** For keys that keep somebody out in a way that router2g cannot. */
-export function refused(complaint: string, ...keys: string[]): Record<string, Rule> {
-  const rule: Rule = (old, key) => {
+export function refused(complaint: string, ...keys: string[]): Record<string, KeyRule> {
+  const rule: KeyRule = (old, key) => {
     if (isSet(old.raw(key))) old.refuse(key, complaint);
   };
   return Object.fromEntries(keys.map((key) => [key, rule]));
 }
 
 /** For a time limit where 0 means none. */
-export function timeLimit(...settings: string[]): Rule {
+export function timeLimit(...settings: string[]): KeyRule {
   return (old, key) => {
     for (const setting of settings) old.copy(key, setting, millisecondsOf(old, key) === 0 ? LONGEST_WAIT : undefined);
   };
 }
 
-export function opposite(setting: string): Rule {
+export function opposite(setting: string): KeyRule {
   return (old, key) => old.copy(key, setting, String(!old.isOn(key)));
 }
 
-export function whenOn(setting: string, value: string | string[]): Rule {
+export function whenOn(setting: string, value: string | string[]): KeyRule {
   return (old, key) => {
     if (old.isOn(key)) old.copy(key, setting, value);
   };
@@ -90,7 +90,7 @@ export function sectionsReader<Shape extends z.ZodRawShape>(
 }
 
 /** A list that would be an error in a file of ours must not keep an old one from running. */
-export const ciphers: Rule = (old, key) => {
+export const ciphers: KeyRule = (old, key) => {
   if (old.read(key, cipherNames).some(cipherCalled)) old.copy(key, "tls.ciphers");
   else old.ignore(key, "it names no suite that router2g has, so those of docs/tls.md are served");
 };

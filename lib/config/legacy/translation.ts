@@ -8,12 +8,12 @@ import { nearest, oneOf, quote } from "../wording.js";
 import { isSection, isSet, keysIn, type OldKey, type Vocabulary } from "./old-keys.js";
 
 /** The setting that takes a key's value as it is, or what to do instead. It is not run for a key with no value. */
-export type Rule = string | ((old: Translation, key: string) => void);
+export type KeyRule = string | ((old: Translation, key: string) => void);
 
 export interface OldFormat extends Vocabulary {
   /** As in "a key of …". */
   title: string;
-  keys: Record<string, Rule>;
+  keys: Record<string, KeyRule>;
   /** Each switch, and the keys that count only while it is on. */
   switches: Record<string, string[]>;
   /** What that router did where its file says nothing, as a file of ours would say it. */

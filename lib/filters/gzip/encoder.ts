@@ -40,13 +40,13 @@ export class GzipEncoder implements BodyEncoder {
   write(bytes: Buffer, start: number, end: number): boolean {
     this.waiting.push(Buffer.copyBytesFrom(bytes, start, end - start));
     this.waitingBytes += end - start;
-    this.wake();
+    this.scheduleFeed();
     return !this.isFull;
   }
 
   end(whenDone: () => void): void {
     this.whenDone = whenDone;
-    this.wake();
+    this.scheduleFeed();
   }
 
   close(): void {
@@ -56,7 +56,7 @@ export class GzipEncoder implements BodyEncoder {
     this.gzip.destroy();
   }
 
-  private wake(): void {
+  private scheduleFeed(): void {
     if (!this.isBusy) setImmediate(() => this.tell(() => this.feed()));
     this.isBusy = true;
   }

@@ -18,7 +18,7 @@ export function noteRefusal(backend: Backend, wait: number): void {
   backend.refusedAt = clock.now;
 }
 
-/** Until when a request that was refused may wait. That is past unless all that could serve it refuse too. */
+/** The deadline of a request whose connection was refused. It may wait only if all its endpoints refuse connections. */
 export function expectedUntil(plan: UpstreamPlan, endpoint: Endpoint, wait: number): number {
   let latest = endpoint.backend.refusingSince ?? -Infinity;
   for (const other of plan.route.endpoints) {

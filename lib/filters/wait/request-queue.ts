@@ -18,10 +18,10 @@ const BATCH_MS = 20;
 /** How late the master may be in saying that a route is no longer waited for. */
 const MASTER_GRACE_MS = 3000;
 
-/** One request's wait. It may be queued several times, but has its time only once. */
+/** One request's wait. It may be queued several times, and all of them share one deadline. */
 export class QueuedRequest {
   readonly bytes: number;
-  /** Null while it is in none. */
+  /** Null while it is not queued. */
   queue: RouteQueue | null = null;
   hasWaited = false;
   /** It has left the queue, and is to be routed again. */

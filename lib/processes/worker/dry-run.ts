@@ -22,7 +22,7 @@ export function dryRun(proxy: Proxy, question: DryRunRequest): DryRun {
   if (parser.next(head, 0, head.length) !== Step.Head) {
     const match = proxy.table.match(host, target);
     const route = match === "ambiguous" ? null : (match?.key ?? null);
-    return { verdict: refusalVerdict(new Refusal(parser.failure), host), route, rules: [] };
+    return { verdict: refusalAction(new Refusal(parser.failure), host), route, rules: [] };
   }
   clock.update();
   const client = new Client(from, 0, scheme, new AddressList(trustedProxies).includes(from), null, forwardedProto);
@@ -45,7 +45,7 @@ class DryRequest extends RequestState implements ServedRequest {
   }
 
   answer(answer: Refusal | OwnResponse): void {
-    if (answer instanceof Refusal) return void (this.verdict = refusalVerdict(answer, this.request.host));
+    if (answer instanceof Refusal) return void (this.verdict = refusalAction(answer, this.request.host));
     const { status, lines } = answer;
     const location = findValue(lines, "location");
     this.verdict = location === null ? { action: "probe", status } : { action: "redirect", status, location };
@@ -60,7 +60,7 @@ class DryRequest extends RequestState implements ServedRequest {
   }
 }
 
-function refusalVerdict({ failure, detail }: Refusal, host: string): DryRunAction {
+function refusalAction({ failure, detail }: Refusal, host: string): DryRunAction {
   const outcome: Outcome = FAILURES[failure];
   const message = `${messageOf(outcome, host, detail) ?? ""}${outcome.limit ? ` See ${outcome.limit}.` : ""}`.trim();
   return { action: "refuse", status: outcome.status, cause: failure, message };

@@ -1,7 +1,7 @@
 import type { FieldLines } from "../http/fields.js";
 import { BodyLength } from "../http/message.js";
 
-export interface Output {
+export interface BodyOutput {
   write(bytes: Buffer, start: number, end: number): void;
   writeText(text: string): void;
 }
@@ -11,7 +11,7 @@ export class BodyWriter {
   private isChunked = false;
   private chunkOwed = 0;
 
-  constructor(private readonly output: Output) {}
+  constructor(private readonly output: BodyOutput) {}
 
   /** Returns the field that announces the body, if one does. */
   begin(length: number, mayChunk: boolean): FieldLines {

@@ -1,6 +1,6 @@
 import transport, { type ControlFrame } from "spdy-transport";
 import { BlockInflater } from "./compression.js";
-import { FIN, FRAME_HEAD_LENGTH, Frame, MAX_31_BITS, ProtocolError, VERSION } from "./protocol.js";
+import { FIN, FRAME_HEAD_LENGTH, SpdyFrame, MAX_31_BITS, ProtocolError, VERSION } from "./protocol.js";
 
 const ID_LENGTH = 4;
 const SYN_STREAM_PREFIX = 10;
@@ -13,13 +13,13 @@ const INITIAL_WINDOW_SIZE = 7;
 /** The flag of a setting that the client only hands back. */
 const PERSISTED = 0x02;
 
-export interface FrameEvents {
+export interface SpdyFrameEvents {
   /** At each frame's head. `id` is known only for DATA. */
-  onFrame(type: Frame, id: number, length: number): void;
+  onFrame(type: SpdyFrame, id: number, length: number): void;
   /** A piece of a DATA frame, as soon as it comes. */
   onData(id: number, bytes: Buffer, isLast: boolean): void;
   /** The block is inflated, or null if it is over the limit. Nothing can be read after that. */
-  onHeaderBlock(type: Frame, id: number, flags: number, block: Buffer | null): void;
+  onHeaderBlock(type: SpdyFrame, id: number, flags: number, block: Buffer | null): void;
   onInitialWindow(size: number): void;
   onControl(frame: ControlFrame): void;
 }
@@ -33,7 +33,7 @@ export class FrameReader {
   private readonly inflater = new BlockInflater();
   private readonly head = Buffer.alloc(FRAME_HEAD_LENGTH);
   private headLength = 0;
-  private type: Frame = Frame.Data;
+  private type: SpdyFrame = SpdyFrame.Data;
   private id = 0;
   private flags = 0;
   private length = 0;
@@ -44,13 +44,13 @@ export class FrameReader {
   private isStopped = false;
 
   constructor(
-    private readonly events: FrameEvents,
+    private readonly events: SpdyFrameEvents,
     private readonly maxBlock: number,
   ) {}
 
   /** The stream that an unfinished SYN_STREAM is to open, or 0. */
   get openingStream(): number {
-    const isKnown = this.type === Frame.SynStream && this.position >= ID_LENGTH;
+    const isKnown = this.type === SpdyFrame.SynStream && this.position >= ID_LENGTH;
     return isKnown && this.payload !== null ? this.payload.readUInt32BE(0) & MAX_31_BITS : 0;
   }
 
@@ -77,13 +77,13 @@ export class FrameReader {
     const isControl = head[0] >= 0x80;
     if (isControl && (head.readUInt16BE(0) & 0x7fff) !== VERSION) throw new ProtocolError("not version 3");
     this.headLength = this.position = 0;
-    this.type = isControl ? head.readUInt16BE(2) : Frame.Data;
+    this.type = isControl ? head.readUInt16BE(2) : SpdyFrame.Data;
     this.id = isControl ? 0 : head.readUInt32BE(0);
     this.flags = head[4];
     this.length = head.readUIntBE(5, 3);
-    if (this.type === Frame.SynReply) throw new ProtocolError("a reply from a client");
+    if (this.type === SpdyFrame.SynReply) throw new ProtocolError("a reply from a client");
     if (!isControl && (this.id === 0 || this.flags > FIN)) throw new ProtocolError("malformed DATA");
-    if (this.type === Frame.SynStream || this.type === Frame.Headers) {
+    if (this.type === SpdyFrame.SynStream || this.type === SpdyFrame.Headers) {
       this.isOversized = this.length > this.maxBlock + COMPRESSION_SLACK;
       // Only the stream's id is waited for, to say whose head it was.
       if (this.isOversized) this.length = ID_LENGTH;
@@ -97,15 +97,15 @@ export class FrameReader {
   private readPayload(piece: Buffer): void {
     const offset = this.position;
     const isWhole = (this.position += piece.length) === this.length;
-    if (this.type === Frame.Data) return this.events.onData(this.id, piece, isWhole && this.flags === FIN);
+    if (this.type === SpdyFrame.Data) return this.events.onData(this.id, piece, isWhole && this.flags === FIN);
     if (!isKnown(this.type)) return;
     if (offset > 0 || !isWhole) piece.copy((this.payload ??= Buffer.allocUnsafe(this.length)), offset);
     if (!isWhole) return;
     const payload = this.payload ?? piece;
     this.payload = null;
-    if (this.type === Frame.SynStream) this.readBlock(payload, SYN_STREAM_PREFIX);
-    else if (this.type === Frame.Headers) this.readBlock(payload, ID_LENGTH);
-    else if (this.type === Frame.Settings) this.readSettings(payload);
+    if (this.type === SpdyFrame.SynStream) this.readBlock(payload, SYN_STREAM_PREFIX);
+    else if (this.type === SpdyFrame.Headers) this.readBlock(payload, ID_LENGTH);
+    else if (this.type === SpdyFrame.Settings) this.readSettings(payload);
     else this.readControl(payload);
   }
 
@@ -131,7 +131,8 @@ export class FrameReader {
 
   private readControl(payload: Buffer): void {
     const { parser, type, flags } = this;
-    if (payload.length !== (type === Frame.Ping ? 4 : 8)) throw new ProtocolError("a control frame's length is wrong");
+    if (payload.length !== (type === SpdyFrame.Ping ? 4 : 8))
+      throw new ProtocolError("a control frame's length is wrong");
     parser.buffer.push(payload);
     const body = parser.buffer.clone(payload.length);
     parser.buffer.skip(payload.length);
@@ -143,6 +144,9 @@ export class FrameReader {
 }
 
 /** Others are skipped, as the protocol asks. Among them is the engine's own, by which a client may claim an address. */
-function isKnown(type: Frame): boolean {
-  return (type >= Frame.SynStream && type <= Frame.Settings) || (type >= Frame.Ping && type <= Frame.WindowUpdate);
+function isKnown(type: SpdyFrame): boolean {
+  return (
+    (type >= SpdyFrame.SynStream && type <= SpdyFrame.Settings) ||
+    (type >= SpdyFrame.Ping && type <= SpdyFrame.WindowUpdate)
+  );
 }

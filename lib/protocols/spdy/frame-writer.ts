@@ -2,7 +2,7 @@ import transport, { type Framer, type GoAwayCode, type ResetCode } from "spdy-tr
 import { storeBlock } from "./compression.js";
 import { FIN, FRAME_HEAD_LENGTH, VERSION } from "./protocol.js";
 
-export interface Output {
+export interface FrameOutput {
   /** `done` is called when more may be sent. */
   send(bytes: Buffer, done: () => void): void;
   onSent(): void;
@@ -19,7 +19,7 @@ export class FrameWriter {
   private isSending = false;
   private isClosed = false;
 
-  constructor(private readonly output: Output) {
+  constructor(private readonly output: FrameOutput) {
     let blocks = 0;
     // These two are the framer's only ways to a later tick, where nothing could catch what it throws.
     this.framer.schedule = ({ chunks }) => chunks.forEach((chunk) => this.enqueue(chunk));

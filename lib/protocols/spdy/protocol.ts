@@ -8,7 +8,7 @@ export const UNIDIRECTIONAL = 0x02;
 export const MAX_31_BITS = 0x7fffffff;
 export const INITIAL_WINDOW = 64 * 1024;
 
-export const enum Frame {
+export const enum SpdyFrame {
   Data = -1,
   SynStream = 1,
   SynReply = 2,

@@ -7,7 +7,7 @@ import { ScriptTunnels } from "../../transport/script-tunnels.js";
 import type { TunnelLabel } from "../../transport/tunnels.js";
 
 /** How long a connection that is over its client's limit has to send the request that will be refused. */
-export const OVER_LIMIT_PATIENCE_MS = 2000;
+export const OVER_LIMIT_TIMEOUT_MS = 2000;
 
 /** "Before a request" is a handshake or a head that is unfinished, or not begun. */
 export type Idleness = "between requests" | "before a request";

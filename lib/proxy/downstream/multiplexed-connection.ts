@@ -8,7 +8,7 @@ import {
   type ClientConnection,
   type ClientConnections,
   type Idleness,
-  OVER_LIMIT_PATIENCE_MS,
+  OVER_LIMIT_TIMEOUT_MS,
 } from "./client-connections.js";
 
 /** The allowance of frames that do no work fills up again in this time. */
@@ -77,8 +77,8 @@ export abstract class MultiplexedConnection implements ClientConnection, DuplexO
   }
 
   protected updateDeadline(): void {
-    const patience = this.client.isOverLimit ? OVER_LIMIT_PATIENCE_MS : this.clients.proxy.settings.timeouts.clientIdle;
-    this.deadline = this.streams.size > 0 ? Infinity : clock.now + patience;
+    const timeout = this.client.isOverLimit ? OVER_LIMIT_TIMEOUT_MS : this.clients.proxy.settings.timeouts.clientIdle;
+    this.deadline = this.streams.size > 0 ? Infinity : clock.now + timeout;
   }
 
   /** Charges for a frame that costs the router something and does no work. Returns whether it is within the limit. */

@@ -11,7 +11,7 @@ import {
   type ClientConnection,
   type DrainReason,
   type ClientConnections,
-  OVER_LIMIT_PATIENCE_MS,
+  OVER_LIMIT_TIMEOUT_MS,
 } from "./client-connections.js";
 import { Http1Downstream } from "./http1-downstream.js";
 import { Http2Connection } from "./http2-connection.js";
@@ -65,13 +65,13 @@ export class NewConnection extends NoopHandler implements ClientConnection {
     if (this.expect !== Expect.ProxyHeader) this.takeSlot();
   }
 
-  /** One that finds none may yet be a health probe, and must otherwise be told why it is refused. */
+  /** A connection over the limit is still read: it may be a health probe, and otherwise gets a response that says why. */
   private takeSlot(): void {
     const { proxy, trustedProxies } = this.clients;
     if (!proxy.limiter.connections.client.isLimited || trustedProxies.includes(this.address)) return;
     this.slot = proxy.limiter.admitConnection(this.address);
     this.isOverLimit = this.slot === null;
-    if (this.isOverLimit) this.deadline = Math.min(this.deadline, clock.now + OVER_LIMIT_PATIENCE_MS);
+    if (this.isOverLimit) this.deadline = Math.min(this.deadline, clock.now + OVER_LIMIT_TIMEOUT_MS);
   }
 
   private get afterProxyHeader(): Expect {
@@ -86,7 +86,7 @@ export class NewConnection extends NoopHandler implements ClientConnection {
     if (this.expect === Expect.ProxyHeader) start += this.readProxyHeader(bytes.subarray(start, end));
     if (start === end) return;
     if (this.expect === Expect.Handshake) this.beginTls(bytes, start, end);
-    else this.chooseFront(bytes, start, end)?.onData(bytes, start, end);
+    else this.chooseDownstream(bytes, start, end)?.onData(bytes, start, end);
   }
 
   /** Returns how many of the bytes it has dealt with. */
@@ -115,7 +115,7 @@ export class NewConnection extends NoopHandler implements ClientConnection {
   }
 
   /** Returns what takes the link's bytes from now on, or null if that is not yet known or the link is closed. */
-  private chooseFront(bytes: Buffer, start: number, end: number): LinkHandler | null {
+  private chooseDownstream(bytes: Buffer, start: number, end: number): LinkHandler | null {
     const { clients, link, deadline } = this;
     this.certificate = this.scheme === "https" ? link.peerCertificate() : null;
     // A resumed session skips the checks, and could be resumed again and again past its certificate's end.

@@ -2,12 +2,12 @@ import type { ControlFrame, GoAwayCode, ResetCode } from "spdy-transport";
 import type { Client } from "../client.js";
 import { FAILURES } from "../failures.js";
 import { errorResponse, NO_CIRCUMSTANCES } from "../own-response.js";
-import { FrameReader, type FrameEvents } from "../../protocols/spdy/frame-reader.js";
-import { FrameWriter, type Output } from "../../protocols/spdy/frame-writer.js";
+import { FrameReader, type SpdyFrameEvents } from "../../protocols/spdy/frame-reader.js";
+import { FrameWriter, type FrameOutput } from "../../protocols/spdy/frame-writer.js";
 import { encodeResponse } from "../../protocols/spdy/header-block.js";
 import {
   FIN,
-  Frame,
+  SpdyFrame,
   INITIAL_WINDOW,
   MAX_31_BITS,
   ProtocolError,
@@ -29,11 +29,11 @@ const MAX_BACKLOG = 256 * 1024;
 export type SpdyProtocol = "SPDY/3.1" | "SPDY/3";
 
 /** A client connection that speaks SPDY. */
-export class SpdyConnection extends MultiplexedConnection implements FrameEvents, Output {
+export class SpdyConnection extends MultiplexedConnection implements SpdyFrameEvents, FrameOutput {
   private readonly reader = new FrameReader(this, this.clients.proxy.settings.limits.requestHead);
   private readonly writer = new FrameWriter(this);
   private readonly scheduler: Scheduler;
-  private readonly fronts = new Map<number, SpdyDownstream>();
+  private readonly downstreams = new Map<number, SpdyDownstream>();
   private readonly maxStreams = this.clients.proxy.settings.limits.streams;
   private initialWindow = INITIAL_WINDOW;
   private unacknowledged = 0;
@@ -77,20 +77,20 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
     return 0;
   }
 
-  onFrame(type: Frame, id: number, length: number): void {
-    if (type === Frame.Data && length > 0 && this.fronts.has(id)) return this.earnByUpload(length);
+  onFrame(type: SpdyFrame, id: number, length: number): void {
+    if (type === SpdyFrame.Data && length > 0 && this.downstreams.has(id)) return this.earnByUpload(length);
     if (!this.spend()) return this.passLimit("limits.control_frames");
-    if (type === Frame.Data && id > this.lastSeen) this.writer.reset(id, "INVALID_STREAM");
-    if (type !== Frame.SynStream && type !== Frame.Headers) return;
+    if (type === SpdyFrame.Data && id > this.lastSeen) this.writer.reset(id, "INVALID_STREAM");
+    if (type !== SpdyFrame.SynStream && type !== SpdyFrame.Headers) return;
     this.isInHead = true;
     this.deadline = clock.now + this.clients.proxy.settings.timeouts.requestHead;
   }
 
-  onHeaderBlock(type: Frame, id: number, flags: number, block: Buffer | null): void {
+  onHeaderBlock(type: SpdyFrame, id: number, flags: number, block: Buffer | null): void {
     this.isInHead = false;
     this.updateDeadline();
-    if (block === null) return this.refuseHead(type === Frame.SynStream ? id : 0, "head_too_large");
-    if (type === Frame.SynStream) return this.open(id, flags, block);
+    if (block === null) return this.refuseHead(type === SpdyFrame.SynStream ? id : 0, "head_too_large");
+    if (type === SpdyFrame.SynStream) return this.open(id, flags, block);
     const downstream = this.receiver(id);
     downstream?.onTrailerBlock(block);
     if (flags & FIN) downstream?.stream.receive(block.subarray(0, 0), true);
@@ -100,12 +100,12 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
     if (!this.isNew(id)) throw new ProtocolError("a stream's id is out of order");
     this.lastSeen = id;
     if (flags & UNIDIRECTIONAL) return this.writer.reset(id, "PROTOCOL_ERROR");
-    const isPastLimit = this.fronts.size >= this.maxStreams;
+    const isPastLimit = this.downstreams.size >= this.maxStreams;
     if (isPastLimit) this.warnOfStreamLimit();
     if (this.isGoingAway || isPastLimit) return this.writer.reset(id, "REFUSED_STREAM");
     this.lastAccepted = id;
     const downstream = new SpdyDownstream(this, new SpdyStream(id, this.initialWindow, this.writer, this.scheduler));
-    this.fronts.set(id, downstream);
+    this.downstreams.set(id, downstream);
     downstream.begin(block, (flags & FIN) !== 0);
   }
 
@@ -127,7 +127,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
 
   /** The downstream of a stream on which the client may still send. */
   private receiver(id: number): SpdyDownstream | null {
-    const downstream = this.fronts.get(id);
+    const downstream = this.downstreams.get(id);
     if (downstream === undefined || downstream.stream.destroyed) return null;
     if (!downstream.stream.hasClientEnded) return downstream;
     this.resetForFault(downstream, "STREAM_CLOSED");
@@ -140,13 +140,13 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   }
 
   onControl(frame: ControlFrame): void {
-    if (frame.type === "RST") this.fronts.get(frame.id)?.onClosed("client_reset");
+    if (frame.type === "RST") this.downstreams.get(frame.id)?.onClosed("client_reset");
     else if (frame.type === "PING" && !frame.ack) this.writer.ping(frame.opaque);
     else if (frame.type === "WINDOW_UPDATE") this.onWindowUpdate(frame.id, frame.delta & MAX_31_BITS);
   }
 
   private onWindowUpdate(id: number, delta: number): void {
-    const downstream = this.fronts.get(id);
+    const downstream = this.downstreams.get(id);
     if (downstream !== undefined) this.widen(downstream, delta);
     if (id !== 0 || this.protocol === "SPDY/3") return;
     if ((this.scheduler.window += delta) > MAX_31_BITS) throw new ProtocolError("a window is too large");
@@ -156,7 +156,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
   onInitialWindow(size: number): void {
     const delta = size - this.initialWindow;
     this.initialWindow = size;
-    for (const downstream of this.fronts.values()) this.widen(downstream, delta);
+    for (const downstream of this.downstreams.values()) this.widen(downstream, delta);
   }
 
   private widen(downstream: SpdyDownstream, delta: number): void {
@@ -176,7 +176,7 @@ export class SpdyConnection extends MultiplexedConnection implements FrameEvents
 
   override remove(downstream: OpenStream): void {
     super.remove(downstream);
-    this.fronts.delete((downstream as SpdyDownstream).stream.id);
+    this.downstreams.delete((downstream as SpdyDownstream).stream.id);
   }
 
   protected override updateDeadline(): void {

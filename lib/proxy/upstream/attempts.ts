@@ -30,7 +30,7 @@ export class Attempts implements AttemptsRecord {
   private isWaiting = false;
   private isLimited = false;
   /** The route on which a handshake is counted. */
-  private shakingOn: Route | null = null;
+  private handshakeRoute: Route | null = null;
 
   private constructor(
     private readonly proxy: Proxy,
@@ -65,7 +65,7 @@ export class Attempts implements AttemptsRecord {
     this.isLimited = this.proxy.settings.limits.endpointRequests > 0;
     if (this.isLimited) this.proxy.loads.begin(this);
     if (isWebSocket(this.plan))
-      this.proxy.webSockets.countHandshake((this.shakingOn = this.plan.route), this.endpoint, 1);
+      this.proxy.webSockets.countHandshake((this.handshakeRoute = this.plan.route), this.endpoint, 1);
   }
 
   onConnected(upstream: Upstream): void {
@@ -84,7 +84,7 @@ export class Attempts implements AttemptsRecord {
     this.isWaiting = false;
     this.endpoint.backend.waiting--;
     if (this.isLimited) this.proxy.loads.end(this);
-    if (this.shakingOn !== null) this.proxy.webSockets.countHandshake(this.shakingOn, this.endpoint, -1);
+    if (this.handshakeRoute !== null) this.proxy.webSockets.countHandshake(this.handshakeRoute, this.endpoint, -1);
   }
 
   /** Takes note of a failure, and moves to the endpoint to try next, if there is one. `onLeaving` is called first. */
@@ -125,7 +125,7 @@ export class Attempts implements AttemptsRecord {
   private blame(failure: Failure, state: RetryDecision["endpoint"]): void {
     const { backend, spec } = this.endpoint;
     const { request, route } = this.plan;
-    // Otherwise any client could unseat a backend that speaks only HTTP/2, by asking it for an upgrade or a login.
+    // Otherwise any client could get a backend that speaks only HTTP/2 marked as failed, by asking for an upgrade or a login.
     if (spec.protocol === "http2" && needsOwnConnection(request) && REFUSALS_OF_HTTP1.has(failure)) return;
     if (state === "failing" || state === "unreachable") backend.restsUntil = clock.now + this.proxy.settings.rest;
     if (spec.tls && (state === "unreachable" || state === "displaced")) this.proxy.evict(route.key, spec, failure);
@@ -148,9 +148,9 @@ function pick(
   if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
   const byLoad = (route.options.balancing ?? settings.balancing) === "least-connection";
   const isFirst = tried.length === 0;
-  const isLasting = isWebSocket(plan);
-  const load = isLasting ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
-  const choose = isLasting || settings.slowStart === 0 ? chooseAny : chooseWarmFirst;
+  const isTunnel = isWebSocket(plan);
+  const load = isTunnel ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
+  const choose = isTunnel || settings.slowStart === 0 ? chooseAny : chooseWarmFirst;
 
   let endpoint = isFirst && pin !== null ? route.find(pin.label, pin.value, fits) : null;
   if (endpoint === null && pin?.isBinding) return null;

@@ -86,11 +86,11 @@ export class Http2Session implements DuplexOwner, FrameEvents {
 
   onStreamAborted(openedAt: number): void {
     // A host that vanished says nothing, and a steady flow of requests would keep its connection from ever idling out.
-    const mayBeDead = this.heardAt <= openedAt && clock.now - openedAt >= this.patience;
+    const mayBeDead = this.heardAt <= openedAt && clock.now - openedAt >= this.silenceLimit;
     if (++this.aborts === MAX_ABORTS || mayBeDead) this.retire();
   }
 
-  private get patience(): number {
+  private get silenceLimit(): number {
     const { connect, response } = this.proxy.settings.timeouts;
     return Math.min(connect, response);
   }

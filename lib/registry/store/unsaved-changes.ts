@@ -7,7 +7,7 @@ const MOST_CHARACTERS = 1024 * 1024;
 /** The removals that the journal lacks, as lines of it; "lost" if there were too many. */
 export type Unsaved = { lines: string } | "lost" | null;
 
-export interface Keeper {
+export interface ChangeStore {
   readonly masterState: { unsaved?: Unsaved };
   /** Settles once the inheritance is on its way. */
   saveState(): Promise<void>;
@@ -25,7 +25,7 @@ export class UnsavedChanges {
   private isSending = false;
   private hasNews = false;
 
-  constructor(private readonly keeper: Keeper) {}
+  constructor(private readonly keeper: ChangeStore) {}
 
   /** The journal on the disk is not safe to use by itself. */
   get exist(): boolean {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { SpdyConnection } from "#lib/proxy/downstream/spdy-connection";
 import { FrameReader } from "#lib/protocols/spdy/frame-reader";
-import { Frame, ProtocolError } from "#lib/protocols/spdy/protocol";
+import { SpdyFrame, ProtocolError } from "#lib/protocols/spdy/protocol";
 import { Compression, control, data, plainBlock, TYPE } from "../../../testkit/spdy-frames.js";
 import { cut, diceOf } from "./cutting.js";
 import { SEPARATOR } from "./script.js";
@@ -24,7 +24,7 @@ class SpdyStage extends Stage {
  */
 function readFrames(pieces) {
   const events = [];
-  const onFrame = (type, ...rest) => events.push([type, ...rest, ...(type === Frame.Data ? ["", false] : [])]);
+  const onFrame = (type, ...rest) => events.push([type, ...rest, ...(type === SpdyFrame.Data ? ["", false] : [])]);
   const onData = (_id, bytes, isLast) => events.at(-1).splice(3, 2, events.at(-1)[3] + bytes.latin1Slice(), isLast);
   const note = (...event) => events.push(event);
   const listeners = { onFrame, onData, onHeaderBlock: note, onInitialWindow: note, onControl: note };
