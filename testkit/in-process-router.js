@@ -88,7 +88,7 @@ class InProcessRouter {
     this.#commands = new Commands(settings, table, { sync() {} }, null, log);
 
     await table.load(false);
-    for (const changes of table.whole()) this.worker.apply(tableMessage(changes));
+    for (const changes of table.snapshot()) this.worker.apply(tableMessage(changes));
     this.worker.apply({ type: "health", healthyFrom: 0 });
     this.worker.apply({ type: "share", ceiling: null, alwaysAccepts: true });
     for (const [name, handle] of handles) await this.worker.listen(name, handle, settings.backlog);

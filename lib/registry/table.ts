@@ -280,7 +280,7 @@ export class Table {
   }
 
   /** All of it, for a new worker that is sent every change after this call. */
-  *whole(): Generator<TableChange[]> {
+  *snapshot(): Generator<TableChange[]> {
     this.flush();
     yield* inBatches(this.registry.table((route, address) => this.drained.has(route, address)));
     yield* inBatches(this.names.table());

@@ -208,7 +208,7 @@ t.test("a successor follows a rewrite, takes added and empty routes, and alone w
 
   const routes = ["added.test", "busy.test", "heard.test", "kept.test"];
   t.strictSame([heir.routes(), (await start(stateDir, {}, true)).routes()], [routes, routes]);
-  const empty = [...heir.table.whole()].flat().filter(({ state }) => state === "empty");
+  const empty = [...heir.table.snapshot()].flat().filter(({ state }) => state === "empty");
   t.strictSame(empty.map(({ route }) => route).sort(), ["empty.test", "gone.test", "removed.test"]);
   t.notOk(
     heir.changes.some((change) => change.routes?.includes("kept.test")),

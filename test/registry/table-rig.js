@@ -24,7 +24,7 @@ export function makeMaster(stateDir, settings, keeper) {
 
   function newWorker() {
     const worker = new RouteTable();
-    for (const change of [...table.whole()].flat()) worker.apply(change);
+    for (const change of [...table.snapshot()].flat()) worker.apply(change);
     return worker;
   }
 

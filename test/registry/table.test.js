@@ -65,7 +65,7 @@ t.test("a journal that has outgrown the table is rewritten, losing nothing that 
   register("c.test");
   table.flush();
   const heir = await open(stateDir, true);
-  t.strictSame([...heir.table.whole()], [...table.whole()]);
+  t.strictSame([...heir.table.snapshot()], [...table.snapshot()]);
   t.equal(heir.routes().length, 3);
 });
 
@@ -140,7 +140,7 @@ t.test("no batch leaves a worker with a route that lacks its rules or its servic
   const message = { ...targets[0], uris, route_service_url: "https://10.0.0.2/" };
   table.registry.register("bus", readAnnouncement(message, Infinity), 0);
   table.flush();
-  for (const stream of [batches, [...table.whole()]]) {
+  for (const stream of [batches, [...table.snapshot()]]) {
     const guarded = new Set();
     const bare = stream.flatMap((batch) => {
       for (const { route, options } of batch) if (options?.rules ?? options?.routeServiceUrl) guarded.add(route);
@@ -172,14 +172,14 @@ t.test(
     const empty = { op: "state", route: "a.test", state: "empty" };
     const leave = () => table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:80" });
     leave();
-    t.strictSame([news().at(-1), [...table.whole()]], [empty, [[empty]]]);
+    t.strictSame([news().at(-1), [...table.snapshot()]], [empty, [[empty]]]);
     register("a.test");
-    t.match([...table.whole()], [[{ op: "put" }]]);
-    t.equal([...table.whole()].flat().length, 1);
+    t.match([...table.snapshot()], [[{ op: "put" }]]);
+    t.equal([...table.snapshot()].flat().length, 1);
     leave();
     table.apply({ ...DEFAULT_SETTINGS, emptyRouteTime: 1 });
     await eventually(() => news().some(({ state }) => state === "gone"), "the route to go");
-    t.strictSame([...table.whole()], []);
+    t.strictSame([...table.snapshot()], []);
   },
 );
 
@@ -239,7 +239,7 @@ t.test("routes that come and go under new names leave a bounded number behind", 
 
 t.test("a forbidden route service shuts its route, for as long as it is forbidden", async (t) => {
   const { table, register, log } = await open(temporaryDirectory(), false, { forbiddenBackends: ["127.0.9.0/24"] });
-  const service = () => [...table.whole()].flat().find(({ op }) => op === "options").options.routeServiceUrl;
+  const service = () => [...table.snapshot()].flat().find(({ op }) => op === "options").options.routeServiceUrl;
   register("a.test", { port: 81 });
   for (let beat = 0; beat < 2; beat++) register("a.test", { route_service_url: "https://0x7f.0.9.1/" });
   t.equal(service(), "https://(forbidden)/");

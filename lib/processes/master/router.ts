@@ -101,7 +101,7 @@ export class Router {
       listeners: keeper.listeners,
       log: this.log,
       setup: () => this.workerSetup(),
-      table: () => this.table.whole(),
+      table: () => this.table.snapshot(),
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
       counted: (pid, counts) => [this.monitoring, this.dashboard].forEach((reader) => reader.add(pid, counts)),
       gone: (pid) => [this.monitoring, this.dashboard].forEach((reader) => reader.forgetWorker(pid)),

@@ -53,7 +53,7 @@ t.test(
         () => table.drained.release(routes[0], address),
       ])();
       const fresh = new RouteTable();
-      for (const batch of table.whole()) for (const change of batch) fresh.apply(change);
+      for (const batch of table.snapshot()) for (const change of batch) fresh.apply(change);
       for (const uri of URIS) {
         const route = table.registry.routes.get(uri);
         const addresses = Array.from(route?.endpoints() ?? [], ({ registration }) => registration.address);
