@@ -1,3 +1,4 @@
+// What the table of limits (test/system/limit-table.test.js) does not show.
 import t from "tap";
 import { casesFrom, CUT_SHORT, formatHead, KB, PROTOCOL_FRONTS, runCases } from "../../../testkit/index.js";
 
@@ -37,16 +38,9 @@ function casesFor(limits) {
       t.equal((await stage.fetch()).status, 200);
     },
 
-    async "a response head at the limit passes"(t, stage) {
-      const { call, peer } = await stage.begin();
-      peer.write(responseHead(limits.response_head));
-      t.equal((await call.response()).status, 200);
-    },
-
     ...casesFrom(
       "502 for a response head",
       {
-        "one byte past the limit": responseHead(limits.response_head + 1),
         "of 200 KB": responseHead(200 * KB),
         "that never ends": responseHead(limits.response_head + 100).trimEnd(),
       },
@@ -81,20 +75,8 @@ function casesFor(limits) {
       for (let turn = 0; turn < 3; turn++) t.equal((await client.readMessage()).status, 200);
     },
 
-    "431 for a request head one byte past the limit": (t, stage) =>
-      assertRefused(t, stage, requestHead(stage, limits.request_head + 1), 431, "limits.request_head"),
-
     "431 for a request head that never ends": (t, stage) =>
       assertRefused(t, stage, requestHead(stage, limits.request_head + 100).trimEnd(), 431, "limits.request_head"),
-
-    "414 when the target alone is too long": (t, stage) =>
-      assertRefused(
-        t,
-        stage,
-        stage.head(`GET /${"t".repeat(limits.request_head)} HTTP/1.1`),
-        414,
-        "limits.request_head",
-      ),
 
     async "a target that only just fits passes"(t, stage) {
       const target = "/".padEnd(limits.request_head - stage.head("GET  HTTP/1.1").length, "t");
