@@ -8,7 +8,7 @@ import { filesUnder, ROOT } from "./project.js";
 /** A test waits for about half of its time. */
 const FILES_AT_ONCE = Math.min(2 * availableParallelism(), 16);
 /** These race the router's clock, so they come first, with a core each. */
-const TIMED_FILES = /timeouts|deadlines|fences/;
+const TIMED_FILES = /timeouts/;
 /** It only ends a hang. A build from git, beside three other files, takes over four minutes on two slow cores. */
 const FILE_LIMIT_SECONDS = 600;
 /** So that tap's own timeout, which names the case, comes first. */

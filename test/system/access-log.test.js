@@ -5,7 +5,6 @@ import {
   eventually,
   formatHead,
   KB,
-  MB,
   request,
   spawnDaemon,
   startApp,

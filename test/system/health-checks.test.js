@@ -11,7 +11,7 @@ const { closedPort, eventually, listen, makeCertificate, request, startApp, star
 const DOWN = "an endpoint failed its health checks";
 const UP = "an endpoint passes its health checks again";
 
-const certificate = makeCertificate({ names: ["app.internal"] });
+const certificate = makeCertificate({ names: ["app.internal", "app.0"] });
 const checks = { interval: "100ms", timeout: "1s", path: "/up?x", failures: 2, successes: 2 };
 const daemon = await startDaemon(t, { settings: { health_checks: checks, backend_tls: { ca: certificate.caFile } } });
 
@@ -43,6 +43,16 @@ async function reload(health_checks) {
   writeFileSync(daemon.configFile, JSON.stringify({ ...configuration, health_checks }));
   await daemon.control.call("reload", {});
 }
+
+t.test("a 421 from a name that no URL can hold is only a failed check", async (t) => {
+  const identity = { cert: certificate.cert, key: certificate.key, serverName: "app.0" };
+  const app = await startHttp2App(t, (_request, response) => response.writeHead(421).end(), { identity });
+  await register(daemon, "misdirected.test", app, { protocol: "http2" });
+  const line = await daemon.waitForLog(({ level, address }) => level >= 50 || address === app.address);
+  t.has(line, { msg: DOWN, cause: "status 421" });
+  const announcement = { host: app.host, port: 1, tls_port: app.port, uris: ["misdirected.test"] };
+  await daemon.control.call("unregister", { announcement });
+});
 
 t.test("an endpoint that fails is passed over until it passes, or is registered as another", async (t) => {
   const [sick, well] = [patient("sick"), patient("well")];
@@ -100,7 +110,8 @@ t.test("endpoints are reached as traffic reaches them", async (t) => {
     all.map(({ checks }) => checks[0]),
     ["tls.test", "h2.test", "h2c.test", "health-check.named.test", "unix.test"],
   );
-  const mismatch = "the certificate is for 'DNS:app.internal, IP Address:127.0.0.1', not for 'other.internal'";
+  const mismatch =
+    "the certificate is for 'DNS:app.internal, DNS:app.0, IP Address:127.0.0.1', not for 'other.internal'";
   t.has(await daemon.waitForLog({ msg: DOWN, address: impostor.address }), { cause: mismatch });
   t.match((await daemon.run("explain", "http://impostor.test")).stdout, mismatch);
   const routes = await routesOf(daemon);
