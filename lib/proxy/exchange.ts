@@ -131,17 +131,17 @@ export class Exchange extends RequestState {
   onUpstreamFailure(failure: Failure, detail = ""): void {
     const { attempts, upstream, phase, requestBody } = this as Exchange & { attempts: Attempts };
     const { endpoint, plan } = attempts;
-    const { feed } = this.proxy;
+    const { feed, filters } = this.proxy;
     const ending = { endedBy: FAILURES[failure].endedBy, phase, cause: failure, detail };
     const retry = attempts.advance(failure, upstream, requestBody.canBeSentWhole, () =>
       feed.note("attempt", this, ending),
     );
-    if (this.state > State.Waiting) return this.fail(failure, detail);
+    if (this.state > State.Waiting || (retry === null && upstream !== null)) return this.fail(failure, detail);
     this.releaseUpstream();
     let result: FilterResult;
     if (upstream === null) {
       const facts = { failure, detail, endpoint, isLast: retry === null && requestBody.canBeSentWhole };
-      for (const filter of this.filters.all) result ??= filter.onConnectFailure?.(this, plan, facts);
+      for (const filter of filters.of(this.route).all) result ??= filter.onConnectFailure?.(this, plan, facts);
     }
     if (retry !== null) this.attempt(attempts, retry !== "same");
     else carryOut(result, this, () => this.fail(failure, detail));

@@ -2,7 +2,6 @@ import { NO_FIELDS, type FieldLines, type Fields } from "../protocols/http/field
 import type { RequestHead } from "../protocols/http/message.js";
 import type { Route } from "../routing/route.js";
 import type { Client } from "./client.js";
-import type { FilterChain } from "./filter-chains.js";
 import type { OutgoingResponse } from "./filter.js";
 import { withOwnLines } from "./header-rules.js";
 import type { Proxy } from "./proxy.js";
@@ -18,7 +17,6 @@ export class RequestState {
   firstRoute: Route | null = null;
   plan: UpstreamPlan | null = null;
   attempts: Attempts | null = null;
-  filters: FilterChain;
   sentLines: FieldLines = "";
   status = 0;
   routerError = "";
@@ -34,9 +32,7 @@ export class RequestState {
     readonly request: RequestHead,
     readonly startedAt: number,
     readonly isDryRun = false,
-  ) {
-    this.filters = proxy.filters.of(null);
-  }
+  ) {}
 
   onEnd(cleanUp: () => void): void {
     (this.cleanUps ??= []).push(cleanUp);
@@ -55,7 +51,8 @@ export class RequestState {
   ): OutgoingResponse {
     lines = withOwnLines(lines, appFields ?? NO_FIELDS, this.requestId);
     const response = { head, lines, appFields, isRequestWhole, createEncoder: null };
-    for (const filter of this.filters.response) filter.onResponse?.(this, response);
+    // Looked up again, since a reload or a change of the route's options may have come after the request.
+    for (const filter of this.proxy.filters.of(this.route).response) filter.onResponse?.(this, response);
     return response;
   }
 }

@@ -1,6 +1,5 @@
 // A request's way from its head to an endpoint. `Exchange` takes it on from there.
 import { Refusal } from "./failures.js";
-import type { FilterChain } from "./filter-chains.js";
 import { type FilterHost, runFilters } from "./filter.js";
 import { matchRoute, NO_ROUTE } from "./match-route.js";
 import type { Proxy } from "./proxy.js";
@@ -9,7 +8,6 @@ import { UpstreamPlan } from "./upstream-plan.js";
 /** An `Exchange`, or the dry run of `explain`. */
 export interface ServedRequest extends FilterHost {
   readonly proxy: Proxy;
-  filters: FilterChain;
   forward(plan: UpstreamPlan): void;
 }
 
@@ -18,11 +16,11 @@ export function serve(served: ServedRequest): void {
   const match = matchRoute(proxy, request, client);
   served.route = match instanceof Refusal ? null : match;
   served.firstRoute ??= served.route;
-  served.filters = proxy.filters.of(served.route);
+  const filters = proxy.filters.of(served.route).request;
   served.plan = new UpstreamPlan(served.route ?? NO_ROUTE, request, proxy.settings);
 
   // Some filters, such as the limits on clients, also hold for a request that has no route.
-  runFilters(served.filters.request, served, served.plan, match instanceof Refusal ? refuseWith(match) : forward);
+  runFilters(filters, served, served.plan, match instanceof Refusal ? refuseWith(match) : forward);
 }
 
 function forward(served: ServedRequest, plan: UpstreamPlan): void {

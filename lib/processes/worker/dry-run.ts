@@ -30,7 +30,7 @@ export function dryRun(proxy: Proxy, question: DryRunRequest): DryRun {
   serve(dry);
   // Every filter describes itself, those after the one that answered too, and by the plan as it was before any of them.
   const plan = new UpstreamPlan(dry.firstRoute ?? NO_ROUTE, dry.request, proxy.settings);
-  const rules = dry.filters.all.flatMap((filter) => [...(filter.describe?.(dry, plan) ?? [])]);
+  const rules = proxy.filters.of(dry.firstRoute).all.flatMap((filter) => [...(filter.describe?.(dry, plan) ?? [])]);
   return { verdict: dry.verdict, route: dry.firstRoute?.key ?? null, rules };
 }
 

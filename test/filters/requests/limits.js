@@ -122,4 +122,17 @@ eachTransport(t, async (t, transport) => {
     socket.reset();
     await untilServed(() => ask(kept, from("2001:db8::2")));
   });
+
+  await t.test("a denied client that is over its rate learns nothing of the route", async (t) => {
+    const [denied, allowed] = [newAddress(), newAddress()];
+    const routes = [{ uri: host, targets: (await startApp(t)).address, response_headers: { add: { "X-Route": "1" } } }];
+    const settings = { limits: { client_rate: 1 }, access: { deny: [denied] }, routes };
+    const daemon = await startRouter(t, { transport, settings });
+    const refusalOf = async (address) => {
+      const { status, fields } = (await untilRefused(() => visit(daemon, address))).response;
+      return [status, fields.get("x-route") === "1"];
+    };
+    t.strictSame(await refusalOf(denied), [429, false]);
+    t.strictSame(await refusalOf(allowed), [429, true]);
+  });
 });

@@ -15,7 +15,8 @@ import {
   runCases,
   startApp,
 } from "../../../testkit/index.js";
-import { startRawBackend, temporaryDirectory } from "../../../testkit/index.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
+import { eachTransport, formatHead, startRawBackend, temporaryDirectory } from "../../../testkit/index.js";
 
 const directory = temporaryDirectory();
 writeFileSync(
@@ -298,3 +299,21 @@ const http1 = {
 };
 
 runCases(t, { fronts: PROTOCOL_FRONTS, settings, everyFront, http1 });
+
+eachTransport(t, async (t, transport) => {
+  await t.test("a response gets the rules that its route gained while the app was at work", async (t) => {
+    const backend = await startRawBackend(t);
+    const routes = [to("edited.test", { response_headers: { add: { "X-Late": "yes" } } })];
+    const router = await startRouter(t, { transport, settings: { routes } });
+    await router.addRoute("late.test", backend);
+    const client = await router.connect();
+    t.teardown(() => client.close());
+    client.write(formatHead("GET / HTTP/1.1", { Host: "late.test" }));
+    const peer = await backend.accept();
+    await peer.readHead();
+    const { table } = router.worker;
+    table.apply({ op: "options", route: "late.test", options: table.match("edited.test", "/").options });
+    peer.respond();
+    t.equal((await client.readMessage()).fields.get("x-late"), "yes");
+  });
+});
