@@ -39,6 +39,7 @@ t.test("a failure names the log, and holds none of the command's output", async 
 
 t.test("a command that hangs is ended with its children", async (t) => {
   await t.rejects(run("sleep 60", { timeout: 20 }), /did not return within 20ms/);
+  writeFileSync(logFile, "");
   const stop = new AbortController();
   const hanging = run("sleep 60 & echo $!; wait", { signal: stop.signal });
   const child = await eventually(lastPid, "the child");

@@ -92,6 +92,7 @@ t.test("saved routes lapse while heartbeats are denied, as they do in an outage"
   const lines = [
     { format: "router2g-table", version: 1 },
     { op: "put", source: "bus", message: announcement("a.test") },
+    { op: "confirmed", source: "bus", at: Date.now() },
   ];
   writeFileSync(join(stateDir, "table.jsonl"), lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
   const { settings, log, table, bus } = await startMaster(t, limitedUrl(server), stateDir);
