@@ -22,6 +22,7 @@ const EXPIRED = "route service request expired";
 export default (proxy: Proxy): Filter => ({
   isOn(options) {
     const { routeServices } = proxy.settings;
+    // Chains are built anew when the settings change, which is the time to make the keys.
     prepareKeys(routeServices);
     return options !== null && (options.routeServiceUrl !== undefined || routeServices.strict);
   },

@@ -13,7 +13,9 @@ const SPAN = "b7ad6b7169203331";
 function trace(settings, sent) {
   const lines = formatHead("", sent).slice(2, -2);
   const made = new Trace(new Fields(lines, 0, lines.length, [], 0), settings, FRESH);
-  const text = (withoutNames(lines, made.replaced) + made.added).replace(/\b[\da-f]{16}\b/g, (id) => (id === SPAN ? id : "NEW"));
+  const text = (withoutNames(lines, made.replaced) + made.added).replace(/\b[\da-f]{16}\b/g, (id) =>
+    id === SPAN ? id : "NEW",
+  );
   const { pairs } = parseHead(`GET / HTTP/1.1\r\n${text.trimEnd()}`).fields;
   t.equal(new Set(pairs.map(([name]) => name.toLowerCase())).size, pairs.length, "no field is doubled");
   return [made.requestId, Object.fromEntries(pairs)];

@@ -1,6 +1,15 @@
 import { NO_FIELDS, type Fields } from "../http/fields.js";
 import { connectionOptions, declaredLength, keepsAlive } from "./framing.js";
-import { Byte, TOKEN, VERSION_LENGTH, isLineEnd, readVersion, skipTarget, skipToken, splitList } from "../http/grammar.js";
+import {
+  Byte,
+  TOKEN,
+  VERSION_LENGTH,
+  isLineEnd,
+  readVersion,
+  skipTarget,
+  skipToken,
+  splitList,
+} from "../http/grammar.js";
 import { Field } from "../http/known-fields.js";
 import { BodyLength, hasContent, type ParseFailure, type RequestHead } from "../http/message.js";
 import { Parser } from "./parser.js";
