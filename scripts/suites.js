@@ -63,8 +63,11 @@ export function digest(output, ok) {
 /** The test files under a folder, with those first that are likely to take longest, so that none ends the run alone. */
 export function testFiles(folder = "test") {
   const rank = (file) => Number(/^test\/(?:system|slow|package)\//.test(file));
-  const size = (file) => statSync(join(ROOT, file)).size;
-  return filesUnder(folder)
+  const files = filesUnder(folder);
+  // A test file may keep its cases in a folder of the same name.
+  const parts = (file) => [file, ...files.filter((part) => part.startsWith(file.replace(".test.js", "/")))];
+  const size = (file) => parts(file).reduce((sum, part) => sum + statSync(join(ROOT, part)).size, 0);
+  return files
     .filter((file) => file.endsWith(".test.js"))
     .sort((one, other) => rank(other) - rank(one) || size(other) - size(one));
 }
