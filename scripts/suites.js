@@ -62,7 +62,7 @@ export function digest(output, ok) {
 
 /** The test files under a folder, with those first that are likely to take longest, so that none ends the run alone. */
 export function testFiles(folder = "test") {
-  const rank = (file) => Number(/^test\/(?:system|slow|package)\//.test(file));
+  const rank = (file) => Number(/^test\/(?:system|slow|package|bench)\//.test(file));
   const files = filesUnder(folder);
   // A test file may keep its cases in a folder of the same name.
   const parts = (file) => [file, ...files.filter((part) => part.startsWith(file.replace(".test.js", "/")))];
