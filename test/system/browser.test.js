@@ -74,8 +74,9 @@ async function testDemoPages(t, browser, certificate) {
       t.equal(await page.locator("li.message p").textContent(), "héllo <b>there</b>", "the app sends it back");
 
       await page.getByRole("button", { name: "Reconnect" }).click();
-      const tunnel = await demo.waitForLog("tunnel", { from });
-      t.has(tunnel, { protocol, ended_by: "client", cause: "complete" });
+      // By protocol, since the line for the earlier page's last tunnel may come late.
+      const tunnel = await demo.waitForLog({ msg: "tunnel", protocol }, { from });
+      t.has(tunnel, { ended_by: "client", cause: "complete" });
       t.match(tunnel.target, /^\/ws\?room=lobby&/);
       t.equal(tunnel.client === loaded.client, protocol === "HTTP/2.0", "the client's port shows which connection");
       await page.close();
