@@ -1,4 +1,4 @@
-import { Program } from "./processes.js";
+import { freeze, Program } from "./processes.js";
 import { connect } from "./wire.js";
 
 const LISTEN_AND_STOP = `
@@ -14,6 +14,8 @@ export async function startBlackHole(t) {
   const wake = () => listener.signal("SIGCONT");
   t.teardown(() => listener.close());
   const port = Number((await listener.waitForOutput(/port (\d+)/))[1]);
+  // It says its port before it stops, and a SIGCONT between the two would be lost.
+  await freeze(listener.pid);
   // Linux queues one more than the backlog.
   await connect({ port });
   await connect({ port });
