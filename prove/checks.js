@@ -10,8 +10,8 @@
 /** In the order in which they run when none is named: the short ones first. */
 export const SUMMARIES = {
   audit: "known vulnerabilities in the packages and the crates",
-  h2spec: "h2spec against the HTTP/2 front, beside nginx, HAProxy and bare node:http2",
-  boundaries: "valid and mutated messages from every front to three kinds of backend",
+  h2spec: "h2spec against the HTTP/2 downstream, beside nginx, HAProxy and bare node:http2",
+  boundaries: "valid and mutated messages from every downstream to three kinds of backend",
   autobahn: "the Autobahn WebSocket suite, with and without the router",
   limits: "each limit from both sides, and cost at ten times the usual sizes",
   memcheck: "the addon under valgrind, with links closed at awkward moments",
@@ -19,7 +19,7 @@ export const SUMMARIES = {
   release: "a live upgrade from the last release, built from git, under checked load",
   chaos: "kills, freezes, reloads, upgrades and a full disk under checked load",
   soak: "long mixed traffic, then descriptors and memory",
-  fuzz: "every parser written here, and the SPDY front",
+  fuzz: "every parser written here, and the SPDY downstream",
 };
 
 /**

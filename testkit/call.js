@@ -1,4 +1,4 @@
-/** What the calls of `fronts.js` share. A subclass has `nextHead()`, which gives each head that it reads to `noteHead`. */
+/** What the calls of `downstreams.js` share. A subclass has `nextHead()`, which gives each head that it reads to `noteHead`. */
 export class Call {
   interim = [];
   #final;

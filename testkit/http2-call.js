@@ -18,7 +18,7 @@ function checkedFields(pairs) {
   return new Fields(pairs);
 }
 
-/** One stream, as a call of `fronts.js`. A response that RFC 9113 §8 calls malformed makes it throw. */
+/** One stream, as a call of `downstreams.js`. A response that RFC 9113 §8 calls malformed makes it throw. */
 export class Http2Call extends StreamCall {
   #hasFinal = false;
   #trailers = [];

@@ -104,17 +104,17 @@ export class Http2Session extends StreamSession {
   }
 }
 
-function http2Front(name, scheme, open) {
+function http2Downstream(name, scheme, open) {
   const connect = async (daemon, { localAddress, ...windows } = {}) =>
     new Http2Session(await open(daemon, { localAddress }), scheme, windows);
   return { name, protocol: "HTTP/2.0", scheme, lacks: [], connect };
 }
 
-export const HTTP2_FRONT = http2Front("http2", "https", (daemon, options) =>
+export const HTTP2_DOWNSTREAM = http2Downstream("http2", "https", (daemon, options) =>
   daemon.connectTls({ ...options, ALPNProtocols: ["h2"] }),
 );
 
-/** It differs only in how a connection begins, so it is not among the `FRONTS` that run every case. */
-export const HTTP2_CLEARTEXT_FRONT = http2Front("http2 by prior knowledge", "http", (daemon, options) =>
+/** It differs only in how a connection begins, so it is not among the `DOWNSTREAMS` that run every case. */
+export const HTTP2_CLEARTEXT_DOWNSTREAM = http2Downstream("http2 by prior knowledge", "http", (daemon, options) =>
   daemon.connect(options),
 );

@@ -5,7 +5,7 @@ export * from "./certificates.js";
 export * from "./daemon.js";
 export * from "./files.js";
 export * from "./frames.js";
-export * from "./fronts.js";
+export * from "./downstreams.js";
 export * from "./http2-client.js";
 export * from "./messages.js";
 export * from "./payloads.js";

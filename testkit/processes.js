@@ -83,7 +83,7 @@ export class Program {
     return `\n${this.stdout.slice(-1500)}${this.stderr.slice(-1500)}`;
   }
 
-  #waitFor(probe, what, patience) {
+  #waitFor(probe, what, timeout) {
     return this.#changes.until(
       () => {
         const found = probe();
@@ -93,7 +93,7 @@ export class Program {
         return found;
       },
       () => what + this.#lastOutput(),
-      patience,
+      timeout,
     );
   }
 
@@ -101,7 +101,7 @@ export class Program {
    * The first log line, past or future, that fits `wanted`: a `msg`, an object of fields, or a predicate.
    * To ignore the past, pass `from: program.logs.length` as it was before the action.
    */
-  waitForLog(wanted, { from = 0, patience } = {}) {
+  waitForLog(wanted, { from = 0, timeout } = {}) {
     const fields = typeof wanted === "string" ? { msg: wanted } : wanted;
     const isPredicate = typeof wanted === "function";
     const fits = isPredicate ? wanted : (line) => Object.entries(fields).every(([key, value]) => line[key] === value);
@@ -109,18 +109,18 @@ export class Program {
     const probe = () => {
       for (; next < this.logs.length; next++) if (fits(this.logs[next])) return this.logs[next];
     };
-    return this.#waitFor(probe, `the log line ${isPredicate ? wanted : JSON.stringify(fields)}`, patience);
+    return this.#waitFor(probe, `the log line ${isPredicate ? wanted : JSON.stringify(fields)}`, timeout);
   }
 
   /** The first match of `pattern` in the whole lines of either stream. */
-  waitForOutput(pattern, { patience } = {}) {
+  waitForOutput(pattern, { timeout } = {}) {
     const probe = () => pattern.exec(this.stdout) ?? pattern.exec(this.stderr) ?? undefined;
-    return this.#waitFor(probe, `output like ${pattern}`, patience);
+    return this.#waitFor(probe, `output like ${pattern}`, timeout);
   }
 
   /** Waits until it has exited and its output is complete. */
-  async exited({ patience } = {}) {
-    await this.#waitFor(() => (this.isClosed ? true : undefined), "its exit", patience);
+  async exited({ timeout } = {}) {
+    await this.#waitFor(() => (this.isClosed ? true : undefined), "its exit", timeout);
     return { ...this.result, stdout: this.stdout, stderr: this.stderr };
   }
 

@@ -21,7 +21,7 @@ function checkedFields(pairs) {
   return new Fields(pairs.flatMap(([name, values]) => values.split("\0").map((value) => [name, value])));
 }
 
-/** One SPDY stream, as a call of `fronts.js`. A malformed response makes it throw. */
+/** One SPDY stream, as a call of `downstreams.js`. A malformed response makes it throw. */
 export class SpdyCall extends StreamCall {
   #hasReply = false;
   #trailers = [];

@@ -87,7 +87,7 @@ export class SpdySession extends StreamSession {
   }
 }
 
-export const SPDY_FRONT = {
+export const SPDY_DOWNSTREAM = {
   name: "spdy",
   protocol: "SPDY/3.1",
   scheme: "https",

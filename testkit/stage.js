@@ -1,31 +1,31 @@
 import { closedPort, startApp, startRawBackend } from "./backends.js";
 import { makeCertificate } from "./certificates.js";
 import { switchingProtocols } from "./frames.js";
-import { FEATURES, FRONTS, HTTP1_FRONTS } from "./fronts.js";
-import { HTTP2_CLEARTEXT_FRONT } from "./http2-client.js";
+import { FEATURES, DOWNSTREAMS, HTTP1_DOWNSTREAMS } from "./downstreams.js";
+import { HTTP2_CLEARTEXT_DOWNSTREAM } from "./http2-client.js";
 import { formatHead } from "./messages.js";
-import { SPDY_FRONT } from "./spdy-client.js";
+import { SPDY_DOWNSTREAM } from "./spdy-client.js";
 import { eachTransport, TRANSPORTS } from "./transports.js";
 
 /** For cases about what happens behind the router: a connection and a stream, with no handshake to pay for. */
-export const CLEARTEXT_FRONTS = [HTTP1_FRONTS[0], HTTP2_CLEARTEXT_FRONT];
+export const CLEARTEXT_DOWNSTREAMS = [HTTP1_DOWNSTREAMS[0], HTTP2_CLEARTEXT_DOWNSTREAM];
 /** For cases about what a message says, on which TLS has no bearing. */
-export const PROTOCOL_FRONTS = [...CLEARTEXT_FRONTS, SPDY_FRONT];
+export const PROTOCOL_DOWNSTREAMS = [...CLEARTEXT_DOWNSTREAMS, SPDY_DOWNSTREAM];
 
 let hostsNamed = 0;
 let certificate;
 
-/** What one case works with: a daemon or in-process router that it shares, a front, and a host name of its own. */
+/** What one case works with: a daemon or in-process router that it shares, a downstream, and a host name of its own. */
 export class Stage {
   host = `case${++hostsNamed}.test`;
   #t;
   #suite;
 
-  constructor(t, suite, daemon, front) {
+  constructor(t, suite, daemon, downstream) {
     this.#t = t;
     this.#suite = suite;
     this.daemon = daemon;
-    this.front = front;
+    this.downstream = downstream;
   }
 
   route(...targets) {
@@ -57,7 +57,7 @@ export class Stage {
   }
 
   async connect(options) {
-    return this.#own(await this.front.connect(this.daemon, options));
+    return this.#own(await this.downstream.connect(this.daemon, options));
   }
 
   /** Begins a request on a connection of its own. */
@@ -103,9 +103,9 @@ export class Stage {
     return { client: await call.tunnel(), peer, backend };
   }
 
-  /** A raw connection, on a front that speaks HTTP/1. Sends `parts`, if there are any. */
+  /** A raw connection, on a downstream that speaks HTTP/1. Sends `parts`, if there are any. */
   async raw(...parts) {
-    const wire = this.#own(await this.front.open(this.daemon));
+    const wire = this.#own(await this.downstream.open(this.daemon));
     if (parts.length > 0) wire.write(...parts);
     return wire;
   }
@@ -128,14 +128,21 @@ export class Stage {
 
 /**
  * Runs cases on both transports, with one router in this process for each. A case is `name: async (t, stage) => {}`.
- * Those in `everyFront` use only the front-neutral client; those in `http1` may write HTTP/1 themselves.
- * `fronts` replaces the fronts that they run on.
+ * Those in `everyDownstream` use only the downstream-neutral client; those in `http1` may write HTTP/1 themselves.
+ * `downstreams` replaces the downstreams that they run on.
  * For cases that spend their time waiting, `together` runs the two transports side by side, and `concurrently` their
  * cases as well.
  */
 export function runCases(
   t,
-  { settings, fronts = FRONTS, concurrently = false, together = concurrently, everyFront = {}, http1 = {} },
+  {
+    settings,
+    downstreams = DOWNSTREAMS,
+    concurrently = false,
+    together = concurrently,
+    everyDownstream = {},
+    http1 = {},
+  },
 ) {
   if (together) t.jobs = TRANSPORTS.length;
   eachTransport(t, async (suite, transport) => {
@@ -148,22 +155,22 @@ export function runCases(
     const router = await startRouter(suite, options);
 
     if (concurrently) suite.jobs = 64;
-    const schedule = (fronts, table) =>
-      fronts.flatMap((front) =>
+    const schedule = (downstreams, table) =>
+      downstreams.flatMap((downstream) =>
         Object.entries(table)
-          .filter(([, body]) => !body.needs?.some((feature) => front.lacks.includes(feature)))
+          .filter(([, body]) => !body.needs?.some((feature) => downstream.lacks.includes(feature)))
           .map(([name, body]) =>
-            suite.test(`${front.name}: ${name}`, (t) => body(t, new Stage(t, suite, router, front))),
+            suite.test(`${downstream.name}: ${name}`, (t) => body(t, new Stage(t, suite, router, downstream))),
           ),
       );
-    const http1Fronts = fronts.filter((front) => HTTP1_FRONTS.includes(front));
-    await Promise.all([...schedule(fronts, everyFront), ...schedule(http1Fronts, http1)]);
+    const http1Downstreams = downstreams.filter((downstream) => HTTP1_DOWNSTREAMS.includes(downstream));
+    await Promise.all([...schedule(downstreams, everyDownstream), ...schedule(http1Downstreams, http1)]);
     const errors = router.logs.filter(({ level }) => level >= 50);
     suite.same(errors, [], "the router logged no fault of its own");
   });
 }
 
-/** The same cases, to run only on fronts that have `feature`. */
+/** The same cases, to run only on downstreams that have `feature`. */
 export function needing(feature, cases) {
   if (!FEATURES.includes(feature)) throw new Error(`${feature} is not one of ${FEATURES.join(", ")}`);
   const mark = (body) => Object.assign((t, stage) => body(t, stage), { needs: [...(body.needs ?? []), feature] });

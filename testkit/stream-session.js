@@ -1,7 +1,7 @@
 import { Changes } from "./waiting.js";
 
 /**
- * A session of `fronts.js` that carries many streams, with the means to send any frame and to see what the router says
+ * A session of `downstreams.js` that carries many streams, with the means to send any frame and to see what the router says
  * of the connection. A subclass gives `open` and `pairsFor`, and hands its reader of frames to `readWith`.
  */
 export class StreamSession {

@@ -1,6 +1,6 @@
 // The process that holds the clients of a deploy scenario. Its argument is a Plan, as JSON.
 import { setTimeout as sleep } from "node:timers/promises";
-import { openWebSocket, PATIENCE_MS } from "../../testkit/load/dial.js";
+import { openWebSocket, TIMEOUT_MS } from "../../testkit/load/dial.js";
 import { serveCommands } from "../harness/commands.js";
 import { Counters } from "../../testkit/load/peer.js";
 import { holdsWithin } from "./waiting.js";
@@ -73,7 +73,7 @@ async function awaitAnswers() {
   const marks = [...peers].filter(({ isSlow }) => !isSlow).map((peer) => ({ peer, sent: peer.sent }));
   const silent = () => marks.filter(({ peer, sent }) => peers.has(peer) && peer.answered <= sent);
   // Each end waits up to twice `everyMs` before it speaks.
-  await holdsWithin(() => silent().length === 0, 4 * everyMs + PATIENCE_MS);
+  await holdsWithin(() => silent().length === 0, 4 * everyMs + TIMEOUT_MS);
   silent().forEach(({ peer }) => counters.fail(`a WebSocket fell silent (${peer.script.manner})`));
 }
 

@@ -14,7 +14,7 @@ const LEAD_MICROSECONDS = 5000;
  * @property {number} processes
  * @property {string[]} addresses
  * @property {string} host
- * @property {number} patienceMs how long nothing may arrive before the rest counts as lost
+ * @property {number} timeoutMs how long nothing may arrive before the rest counts as lost
  */
 
 /**

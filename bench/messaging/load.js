@@ -60,7 +60,7 @@ function route() {
  */
 async function runDown(remaining) {
   let [last, since] = [Infinity, now()];
-  while (remaining() > 0 && now() - since < plan.patienceMs * 1000) {
+  while (remaining() > 0 && now() - since < plan.timeoutMs * 1000) {
     if (remaining() !== last) [last, since] = [remaining(), now()];
     await sleep(CHECK_MS);
   }

@@ -16,7 +16,7 @@ const CLIENTS_PER_PROCESS = 12_500;
 const SPARE_CONNECTIONS = 500;
 /** Over the load, the proxy, the app and the kernel, with the hungriest proxy. */
 const MB_PER_CLIENT = 0.15;
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 
 export const DEFAULT_CONTENDERS = {
   quick: ["native", "nginx", "direct"],
@@ -149,7 +149,7 @@ export async function runTrial(contenders, trial) {
     const { addresses, host } = proxy.site;
     for (const series of trial.series) {
       progress(`[round ${round + 1}/${trial.rounds}] ${proxy.name}: ${series.name}`);
-      const plan = { ...series.plan, processes, addresses, host, patienceMs: PATIENCE_MS };
+      const plan = { ...series.plan, processes, addresses, host, timeoutMs: TIMEOUT_MS };
       const pool = new ClientPool(plan, (name, command) => testbed.launch(name, command));
       const pids = () => ({ proxy: proxy.pids(), load: pool.pids(), backend: testbed.backendPids() });
       const sizes = series.sizes.filter((size) => round === 0 || size <= (trial.repeatUpTo ?? Infinity));

@@ -70,9 +70,9 @@ class Series {
     await tell(this.clients, "awaitAnswers");
   }
 
-  /** @param {number} patienceMs */
-  async untilOldAreGone(patienceMs) {
-    await holdsWithin(() => !this.#replaced.some(isAlive), patienceMs);
+  /** @param {number} timeoutMs */
+  async untilOldAreGone(timeoutMs) {
+    await holdsWithin(() => !this.#replaced.some(isAlive), timeoutMs);
     return new Set(this.#replaced.filter(isAlive)).size;
   }
 

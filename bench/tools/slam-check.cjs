@@ -1,7 +1,7 @@
 // Loaded into each of slam's workers, which take any closed connection for a success and never give up on an open one.
 const net = require("node:net");
 
-const PATIENCE_MS = Number(process.env.BENCH_PATIENCE_MS);
+const TIMEOUT_MS = Number(process.env.BENCH_TIMEOUT_MS);
 const PAGE = Buffer.from(process.env.BENCH_PAGE);
 
 const totals = { transactions: 0, replies: 0, right: 0, responseMs: 0 };
@@ -32,7 +32,7 @@ net.createConnection = (...args) => {
   const started = performance.now();
   const chunks = [];
   const socket = createConnection(...args);
-  socket.setTimeout(PATIENCE_MS, () => socket.destroy(new Error(`no reply for ${PATIENCE_MS} ms`)));
+  socket.setTimeout(TIMEOUT_MS, () => socket.destroy(new Error(`no reply for ${TIMEOUT_MS} ms`)));
   socket.on("data", (chunk) => chunks.push(chunk));
   socket.on("error", (error) => socket.readableEnded || count(error.code ?? error.message));
   socket.on("end", () => {

@@ -7,7 +7,7 @@ import { BENCH, fromNpm } from "../harness/tools.js";
 import { microsecondsBetween, threadTimes } from "../harness/usage.js";
 
 /** How long a connection may hang before it counts as failed. */
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 /** Neither tool has a flag for the Host, so the proxy routes its own address. */
 const HOST = "127.0.0.1";
 
@@ -47,7 +47,7 @@ export function checkPortReuse(connections) {
 export class Stage {
   /** @type {import("../harness/testbed.js").Proxy} */
   proxy;
-  patienceMs = PATIENCE_MS;
+  timeoutMs = TIMEOUT_MS;
   #testbed;
   /** @type {import("../harness/program.js").MeasuredProgram} */
   #app;
@@ -81,7 +81,7 @@ export class Stage {
     const countsBefore = await this.#counts();
     const before = { proxy: threadTimes(pids.proxy), backend: threadTimes(pids.backend) };
     const command = [process.execPath, join(BENCH, `tools/${tool}.js`), ...args.map(String), this.#withHost(url)];
-    const settings = { BENCH_PATIENCE_MS: this.patienceMs, BENCH_ADDRESS: bareHostOf(url) };
+    const settings = { BENCH_TIMEOUT_MS: this.timeoutMs, BENCH_ADDRESS: bareHostOf(url) };
     const program = this.#testbed.launch(tool, command, { env: { ...settings, ...env } });
     const line = await program.nextLine((text) => text.startsWith('{"observed"'));
     const { microseconds, ...observed } = JSON.parse(line).observed;

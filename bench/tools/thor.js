@@ -1,16 +1,16 @@
 // thor, observed. It takes thor's own arguments.
 import { Observer } from "./observer.js";
 
-const PATIENCE_MS = Number(process.env.BENCH_PATIENCE_MS);
+const TIMEOUT_MS = Number(process.env.BENCH_TIMEOUT_MS);
 
 const observer = new Observer();
 const totals = { opened: 0, handshakeMs: 0, echoed: 0, latencyMs: 0, wrong: 0 };
 
 // thor has no timeout: it would wait for ever on a connection that hangs.
 const watchdog = setTimeout(() => {
-  observer.fail(`thor heard nothing for ${PATIENCE_MS} ms`);
+  observer.fail(`thor heard nothing for ${TIMEOUT_MS} ms`);
   process.exit(1);
-}, PATIENCE_MS);
+}, TIMEOUT_MS);
 
 function onMessage(message) {
   watchdog.refresh();

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { dirname } from "node:path";
 
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
 /** @typedef {{name: string, advisory: string}} Finding */
 
@@ -24,10 +24,10 @@ export class NoAnswer extends Error {}
  */
 function ask(command, args, cwd) {
   return new Promise((resolve) => {
-    execFile(command, args, { cwd, timeout: PATIENCE_MS, maxBuffer: 1 << 26 }, (error, stdout, stderr) => {
+    execFile(command, args, { cwd, timeout: TIMEOUT_MS, maxBuffer: 1 << 26 }, (error, stdout, stderr) => {
       let complaint = stderr.trim().split("\n")[0] || "it gave no report";
       if (error?.code === "ENOENT") complaint = `${command} is not installed`;
-      if (error?.killed) complaint = `it gave no report in ${PATIENCE_MS / 1000} s`;
+      if (error?.killed) complaint = `it gave no report in ${TIMEOUT_MS / 1000} s`;
       try {
         resolve({ report: JSON.parse(stdout), complaint });
       } catch {

@@ -5,7 +5,7 @@ import random
 from autobahntestsuite import case, fuzzing, wstest
 from twisted.internet import reactor
 
-PING_PATIENCE_SECONDS = 5
+PING_TIMEOUT_SECONDS = 5
 
 with open("spec.json") as spec:
     PLAN = json.load(spec)["plan"]
@@ -17,7 +17,7 @@ class PingedClient(Client):
     """Most cases are over before the router could ping, so each waits for a ping before it begins."""
 
     def onOpen(self):
-        self.beginning = reactor.callLater(PING_PATIENCE_SECONDS, Client.onOpen, self)
+        self.beginning = reactor.callLater(PING_TIMEOUT_SECONDS, Client.onOpen, self)
 
     def onPing(self, payload):
         if self.beginning.active():

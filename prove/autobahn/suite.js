@@ -31,7 +31,7 @@ const PYTHON = join(FOLDER, "python");
 const DRIVER = fileURLToPath(new URL("driver.py", import.meta.url));
 const PASSES = ["OK", "NON-STRICT", "INFORMATIONAL"];
 const PING = 9;
-const PATIENCE_MS = 2 * 60 * 60 * 1000;
+const TIMEOUT_MS = 2 * 60 * 60 * 1000;
 /** In seconds. The suite's own, of 1 to 5, would judge how busy the machine is. */
 const TIMEOUTS = { openHandshakeTimeout: 30, closeHandshakeTimeout: 10, serverConnectionDropTimeout: 10 };
 
@@ -71,7 +71,7 @@ export async function runSuite(url, { cases, ...plan }, folder) {
   writeFileSync(join(folder, "spec.json"), JSON.stringify(spec));
   const args = ["-s", DRIVER, "--mode", "fuzzingclient", "--spec", "spec.json"];
   const wstest = new Program(join(PYTHON, "bin/python"), args, { cwd: folder });
-  const { code, stdout, stderr } = await wstest.exited({ patience: PATIENCE_MS }).finally(() => wstest.killGroup());
+  const { code, stdout, stderr } = await wstest.exited({ timeout: TIMEOUT_MS }).finally(() => wstest.killGroup());
   const lastWords = (stderr.trim() || stdout.trim()).split("\n").at(-1);
   if (code !== 0) throw new Failure(`wstest failed: ${lastWords}`);
 

@@ -4,8 +4,8 @@ import { progress } from "../../bench/harness/progress.js";
 import { makeCertificate } from "../../testkit/certificates.js";
 import { startDaemon } from "../../testkit/daemon.js";
 import { temporaryDirectory } from "../../testkit/files.js";
-import { FRONTS } from "../../testkit/fronts.js";
-import { HTTP2_CLEARTEXT_FRONT } from "../../testkit/http2-client.js";
+import { DOWNSTREAMS } from "../../testkit/downstreams.js";
+import { HTTP2_CLEARTEXT_DOWNSTREAM } from "../../testkit/http2-client.js";
 import { Random } from "../random.js";
 import { loggedFaults } from "../logged-faults.js";
 import { Scope } from "../../testkit/scope.js";
@@ -30,10 +30,10 @@ const BACKENDS = {
   "scripted-h2": startScriptedHttp2,
 };
 /** Plain HTTP/1.1 has two turns, since only it is spliced. */
-const FRONTS_IN_TURN = [FRONTS[0], ...FRONTS, HTTP2_CLEARTEXT_FRONT];
+const DOWNSTREAMS_IN_TURN = [DOWNSTREAMS[0], ...DOWNSTREAMS, HTTP2_CLEARTEXT_DOWNSTREAM];
 const REQUEST_FATES = ["Accepted", "Refused", "Broken off", "Not reached"];
 const TABLES = {
-  front: ["Requests by front", REQUEST_FATES],
+  downstream: ["Requests by downstream", REQUEST_FATES],
   request: ["Requests by mutation", REQUEST_FATES],
   response: ["Scripted responses by mutation", ["Accepted", "Refused", "Broken off"]],
   backend: ["Requests by backend", ["Logged", "Saw", "Bodies compared", "Could not read"]],
@@ -47,15 +47,15 @@ const TABLES = {
  */
 async function converse({ daemon, hosts, verdict }, seed, number) {
   const [name, random] = [`c${number}`, new Random(seed).fork(number)];
-  const front = FRONTS_IN_TURN[number % FRONTS_IN_TURN.length];
+  const downstream = DOWNSTREAMS_IN_TURN[number % DOWNSTREAMS_IN_TURN.length];
   const localAddress = `127.${1 + (number >> 14)}.${(number >> 7) & 127}.${1 + (number & 127)}`;
   try {
-    const conversation = front.open
-      ? await converseInHttp1(random, await front.open(daemon, { localAddress }), hosts, name)
-      : await converseInStreams(random, await front.connect(daemon, { localAddress }), hosts, name);
-    verdict.note({ name, front: front.name, address: localAddress }, conversation);
+    const conversation = downstream.open
+      ? await converseInHttp1(random, await downstream.open(daemon, { localAddress }), hosts, name)
+      : await converseInStreams(random, await downstream.connect(daemon, { localAddress }), hosts, name);
+    verdict.note({ name, downstream: downstream.name, address: localAddress }, conversation);
   } catch (error) {
-    verdict.errors.push(`${name}, ${front.name}: ${error.message.slice(0, 300)}`);
+    verdict.errors.push(`${name}, ${downstream.name}: ${error.message.slice(0, 300)}`);
   }
 }
 
@@ -107,8 +107,8 @@ async function tryTransport(transport, { seed, size, seconds, only, out }, scope
   );
   verdict.conclude(lines, accounts);
   verdict.errors.push(...loggedFaults("the router", daemon));
-  for (const [front, { Accepted, Refused }] of verdict.counts.get("front") ?? []) {
-    if (!Accepted || !Refused) verdict.errors.push(`${front} did not both accept and refuse requests`);
+  for (const [downstream, { Accepted, Refused }] of verdict.counts.get("downstream") ?? []) {
+    if (!Accepted || !Refused) verdict.errors.push(`${downstream} did not both accept and refuse requests`);
   }
   for (const { name } of backends) {
     if (!verdict.counts.get("backend")?.get(name)?.["Bodies compared"]) verdict.errors.push(`${name} read no request`);

@@ -51,11 +51,11 @@ export class Verdict {
 
   /**
    * Judges what needs the bodies, and keeps the rest for `conclude`.
-   * @param {{name: string, front: string, address: string}} client
+   * @param {{name: string, downstream: string, address: string}} client
    * @param {Conversation} conversation
    */
-  note({ name, front, address }, { isOrdered, hasLeft, asked, requests, responses, received, rest }) {
-    const complain = (what) => this.errors.push(`${name}, ${front}: ${what}`);
+  note({ name, downstream, address }, { isOrdered, hasLeft, asked, requests, responses, received, rest }) {
+    const complain = (what) => this.errors.push(`${name}, ${downstream}: ${what}`);
     const isCutOff = hasLeft || responses.at(-1)?.isLast !== true;
     if (rest !== "" && !(isCutOff && "HTTP/1.1 ".startsWith(rest.slice(0, 9)))) complain(`stray bytes ${show(rest)}`);
     const answers = responses.map((response, index) => {
@@ -67,7 +67,7 @@ export class Verdict {
       return { id, status: response.status, isWhole: response.isWhole };
     });
     this.#conversations.set(address, {
-      ...{ front, complain, isOrdered, hasLeft, answers, lines: [] },
+      ...{ downstream, complain, isOrdered, hasLeft, answers, lines: [] },
       ids: new Set(
         received
           .match(ID)
@@ -131,7 +131,7 @@ export class Verdict {
    * @param {object} conversation
    * @param {Map<string, {line: object, request?: object}>} passed by id, what the log says went to a backend
    */
-  #judgeClient({ front, complain, isOrdered, hasLeft, answers, lines, ids, kinds, requests }, passed) {
+  #judgeClient({ downstream, complain, isOrdered, hasLeft, answers, lines, ids, kinds, requests }, passed) {
     const lineOf = [];
     for (const [turn, line] of lines.entries()) {
       ids.delete(line.request_id);
@@ -159,7 +159,7 @@ export class Verdict {
     for (const [turn, { kind, index }] of kinds.entries()) {
       const line = lineOf[isOrdered && index === -1 && kinds[turn - 1]?.index !== -1 ? turn : index];
       const fate = fateOf(line, answers[index], { isOrdered, hasLeft, kind });
-      this.#count("front", front, fate);
+      this.#count("downstream", downstream, fate);
       this.#count("request", kind, fate);
     }
   }

@@ -11,7 +11,15 @@ import { isClientAddress } from "../load/connection.js";
 import { Random } from "../random.js";
 import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
-import { bePatient, complaintsOf, PARTS, startPlatform, untilRegistered, VERSIONS, WORKERS } from "../load/platform.js";
+import {
+  lengthenTimeouts,
+  complaintsOf,
+  PARTS,
+  startPlatform,
+  untilRegistered,
+  VERSIONS,
+  WORKERS,
+} from "../load/platform.js";
 import { Scope } from "../../testkit/scope.js";
 import { makeLogDisk, readLog } from "./log-disk.js";
 import { FaultInjector } from "./fault-injector.js";
@@ -174,7 +182,7 @@ function summaryOf({ transport, steps, outcomes, turnedAway, tornLines, diskMeth
 export const check = {
   parts: PARTS,
   async run({ size, seed, seconds, only = PARTS }, scope) {
-    bePatient(scope);
+    lengthenTimeouts(scope);
     const runs = only.map((transport) => new Chaos(transport, { seed, seconds, stepCount: STEP_COUNT[size] }));
     for (const chaos of runs) await Scope.use((scope) => chaos.run(scope));
     return {

@@ -20,7 +20,7 @@ const FOLDER = join(TOOLS, "h2spec");
 const PACKAGE = `github.com/summerwind/h2spec/cmd/h2spec@v${VERSION}+incompatible`;
 /** Twice its own, for a busy machine. It takes any close for a pass, so this must stay below every server's timeouts. */
 const TIMEOUT_SECONDS = 4;
-const PATIENCE_MS = 2 * CASES * TIMEOUT_SECONDS * 1000;
+const TIMEOUT_MS = 2 * CASES * TIMEOUT_SECONDS * 1000;
 const TEST_CASE = /<testcase package="(.*?)" classname="(.*?)".*?>(.*?)<\/testcase>/gs;
 
 export async function installSuite() {
@@ -59,7 +59,7 @@ export async function runSuite(port, isTls, stem) {
   const flags = ["--host", "127.0.0.1", "--port", port, "--timeout", TIMEOUT_SECONDS, "--junit-report", report];
   const tls = isTls ? ["--tls", "--insecure"] : [];
   const h2spec = new Program(join(FOLDER, "h2spec"), [...flags.map(String), ...tls, "--verbose"]);
-  const { stdout, stderr } = await h2spec.exited({ patience: PATIENCE_MS }).finally(() => h2spec.killGroup());
+  const { stdout, stderr } = await h2spec.exited({ timeout: TIMEOUT_MS }).finally(() => h2spec.killGroup());
   writeFileSync(`${stem}.log`, stdout + stderr);
   // It exits with 1 both when a case fails and when it cannot connect.
   const results = /^\d+ tests, /m.test(stdout) ? parseReport(readFileSync(report, "utf8")) : [];

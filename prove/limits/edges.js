@@ -56,10 +56,10 @@ function excessesOf({ title, past, far }, { time = 0, memory = CAPS.far.memory }
 }
 
 /** @returns {Promise<{title: string, errors: string[], past?: object, far?: object}>} */
-async function tryEdge(daemon, edge, front) {
-  const result = { title: `${edge.name}${edge.fronts ? `, ${front.name}` : ""}`, errors: [] };
+async function tryEdge(daemon, edge, downstream) {
+  const result = { title: `${edge.name}${edge.downstreams ? `, ${downstream.name}` : ""}`, errors: [] };
   await daemon.configure(edge);
-  const run = (work) => inStep(daemon, edge, front, work);
+  const run = (work) => inStep(daemon, edge, downstream, work);
   for (const [side, attempt] of Object.entries({ under: tryUnder, past: tryPast, far: tryFar })) {
     try {
       result[side] = await attempt(run, edge, daemon);
@@ -76,8 +76,8 @@ async function tryGroup(scope, transport, edges, size) {
   const results = [];
   const some = (all) => (size === "tiny" ? all.slice(0, 1) : all);
   for (const edge of some(edges)) {
-    for (const front of some(edge.fronts ?? [PLAIN])) {
-      const result = await tryEdge(daemon, edge, front);
+    for (const downstream of some(edge.downstreams ?? [PLAIN])) {
+      const result = await tryEdge(daemon, edge, downstream);
       if (size !== "tiny") result.errors.push(...excessesOf(result, edge));
       progress(`${transport}: ${result.errors.join("\n  ") || result.title}`);
       results.push(result);

@@ -105,10 +105,10 @@ function onUpgrade(request, socket, early) {
 }
 
 /** The router alone decides when a connection has been idle too long. */
-const PATIENT = { keepAliveTimeout: 0, headersTimeout: 0, requestTimeout: 0, noDelay: true };
+const NO_TIMEOUTS = { keepAliveTimeout: 0, headersTimeout: 0, requestTimeout: 0, noDelay: true };
 const servers = {
-  plain: http.createServer(PATIENT, onRequest).on("upgrade", onUpgrade),
-  tls: https.createServer({ ...PATIENT, cert, key }, onRequest).on("upgrade", onUpgrade),
+  plain: http.createServer(NO_TIMEOUTS, onRequest).on("upgrade", onUpgrade),
+  tls: https.createServer({ ...NO_TIMEOUTS, cert, key }, onRequest).on("upgrade", onUpgrade),
   http2: http2.createServer({ maxSessionMemory: 1000 }, onRequest),
 };
 for (const [kind, server] of Object.entries(servers)) {

@@ -15,19 +15,19 @@ function nextAddress() {
 /** @type {(address: string) => boolean} */
 export const isClientAddress = (address) => Number(address.split(".")[1]) >= 64;
 
-/** A client's connection to the router, by one of the fronts of `testkit/fronts.js`. */
+/** A client's connection to the router, by one of the downstreams of `testkit/downstreams.js`. */
 export class Connection {
   address = nextAddress();
   #isSpent = false;
   #outcomes;
 
   /**
-   * @param {object} front
+   * @param {object} downstream
    * @param {import("./outcomes.js").Outcomes} outcomes
    */
-  constructor(front, outcomes) {
-    this.front = front;
-    this.isMultiplexed = front.protocol !== "HTTP/1.1";
+  constructor(downstream, outcomes) {
+    this.downstream = downstream;
+    this.isMultiplexed = downstream.protocol !== "HTTP/1.1";
     this.#outcomes = outcomes;
   }
 
@@ -42,13 +42,16 @@ export class Connection {
       connectTls: async (options) => (this.wire = await daemon.connectTls(options)),
     };
     return this.visit("connection", undefined, async () => {
-      this.session = await this.front.connect(door, { localAddress: this.address });
+      this.session = await this.downstream.connect(door, { localAddress: this.address });
     });
   }
 
   /** @type {(kind: string, plan: object | undefined, work: (visit: import("./outcomes.js").Visit) => Promise<void>) => Promise<boolean>} */
   async visit(kind, plan, work) {
-    const hasPassed = await this.#outcomes.record({ front: this.front.name, kind, client: this.address, plan }, work);
+    const hasPassed = await this.#outcomes.record(
+      { downstream: this.downstream.name, kind, client: this.address, plan },
+      work,
+    );
     if (!hasPassed) this.spend();
     return hasPassed;
   }
@@ -60,7 +63,7 @@ export class Connection {
   async headOf(visit, call) {
     const head = await call.head().catch((error) => {
       const { goAways = [] } = this.session;
-      const isReset = call.resetCode !== undefined && call.resetCode === REFUSED[this.front.name];
+      const isReset = call.resetCode !== undefined && call.resetCode === REFUSED[this.downstream.name];
       visit.isRefused = goAways.some(({ lastStream }) => isReset || lastStream < call.id);
       throw error;
     });

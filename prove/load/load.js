@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { FRONTS } from "../../testkit/fronts.js";
+import { DOWNSTREAMS } from "../../testkit/downstreams.js";
 import { KINDS } from "./apps.js";
 import { Connection } from "./connection.js";
 import { makeRequest, planRequest } from "./requests.js";
@@ -13,8 +13,8 @@ import { holdWebSocket } from "./websockets.js";
  * @property {import("../random.js").Random} random
  */
 
-const WEBSOCKET_FRONTS = FRONTS.filter(({ lacks }) => !lacks.includes("websockets"));
-/** For each front. They are streams, three to a connection, where the front has streams. */
+const WEBSOCKET_DOWNSTREAMS = DOWNSTREAMS.filter(({ lacks }) => !lacks.includes("websockets"));
+/** For each downstream. They are streams, three to a connection, where the downstream has streams. */
 const VISITORS = 3;
 const TALKERS = 2;
 const MOST_IN_A_WRITE = 50_000;
@@ -44,13 +44,13 @@ export class Load {
   /** The first app serves the passing routes, and comes and goes on the steady ones. */
   start() {
     const [host] = this.#actor.platform.apps;
-    for (const front of FRONTS) {
-      this.#repeat(front.protocol === "HTTP/1.1" ? VISITORS : 1, (actor) => this.#browse(actor, front));
+    for (const downstream of DOWNSTREAMS) {
+      this.#repeat(downstream.protocol === "HTTP/1.1" ? VISITORS : 1, (actor) => this.#browse(actor, downstream));
     }
-    for (const front of WEBSOCKET_FRONTS) {
-      this.#repeat(1, (actor) => this.#talkBriefly(actor, front));
-      this.#repeat(1, (actor) => this.#talkSeldom(actor, front));
-      this.#repeat(TALKERS, (actor, index) => this.#talkBusily(actor, front, index === 0));
+    for (const downstream of WEBSOCKET_DOWNSTREAMS) {
+      this.#repeat(1, (actor) => this.#talkBriefly(actor, downstream));
+      this.#repeat(1, (actor) => this.#talkSeldom(actor, downstream));
+      this.#repeat(TALKERS, (actor, index) => this.#talkBusily(actor, downstream, index === 0));
     }
     this.#repeat(1, async (actor) => {
       await passRoute(actor, host);
@@ -79,17 +79,17 @@ export class Load {
     }
   }
 
-  /** @type {(actor: Actor, front: object, use: (connection: Connection) => Promise<boolean>) => Promise<void>} */
-  async #connected({ platform, outcomes, random }, front, use) {
-    const connection = new Connection(front, outcomes);
+  /** @type {(actor: Actor, downstream: object, use: (connection: Connection) => Promise<boolean>) => Promise<void>} */
+  async #connected({ platform, outcomes, random }, downstream, use) {
+    const connection = new Connection(downstream, outcomes);
     const byReset = random.chance(0.3);
     if (await connection.open(platform.daemon)) connection.close((await use(connection)) && byReset);
     await delay(random.between(20, 200));
   }
 
-  /** @type {(actor: Actor, front: object) => Promise<void>} */
-  #browse(actor, front) {
-    return this.#connected(actor, front, async (connection) => {
+  /** @type {(actor: Actor, downstream: object) => Promise<void>} */
+  #browse(actor, downstream) {
+    return this.#connected(actor, downstream, async (connection) => {
       const lane = async (random) => {
         for (let left = random.between(1, 25); left > 0 && connection.isUsable && this.#isRunning; left--) {
           await makeRequest(actor.outcomes, connection, planRequest(random, connection));
@@ -102,19 +102,23 @@ export class Load {
     });
   }
 
-  /** @type {(actor: Actor, front: object, script: (talk: import("./websockets.js").EchoClient) => Promise<void>) => Promise<void>} */
-  #talk(actor, front, script) {
-    return this.#connected(actor, front, (connection) => holdWebSocket(actor, connection, script).then(() => false));
+  /** @type {(actor: Actor, downstream: object, script: (talk: import("./websockets.js").EchoClient) => Promise<void>) => Promise<void>} */
+  #talk(actor, downstream, script) {
+    return this.#connected(actor, downstream, (connection) =>
+      holdWebSocket(actor, connection, script).then(() => false),
+    );
   }
 
-  /** @type {(actor: Actor, front: object) => Promise<void>} */
-  #talkBriefly(actor, front) {
-    return this.#talk(actor, front, (talk) => talk.exchange(actor.random.between(1, 50), actor.random.between(0, 300)));
+  /** @type {(actor: Actor, downstream: object) => Promise<void>} */
+  #talkBriefly(actor, downstream) {
+    return this.#talk(actor, downstream, (talk) =>
+      talk.exchange(actor.random.between(1, 50), actor.random.between(0, 300)),
+    );
   }
 
-  /** @type {(actor: Actor, front: object) => Promise<void>} so seldom that the router pings */
-  #talkSeldom(actor, front) {
-    return this.#talk(actor, front, async (talk) => {
+  /** @type {(actor: Actor, downstream: object) => Promise<void>} so seldom that the router pings */
+  #talkSeldom(actor, downstream) {
+    return this.#talk(actor, downstream, async (talk) => {
       for (let left = 5; left > 0 && this.#isRunning; left--) {
         await delay(actor.random.between(1000, 3500));
         await talk.exchange(3, 0);
@@ -122,10 +126,10 @@ export class Load {
     });
   }
 
-  /** @type {(actor: Actor, front: object, isLong: boolean) => Promise<void>} */
-  #talkBusily(actor, front, isLong) {
+  /** @type {(actor: Actor, downstream: object, isLong: boolean) => Promise<void>} */
+  #talkBusily(actor, downstream, isLong) {
     const { random } = actor;
-    return this.#talk(actor, front, async (talk) => {
+    return this.#talk(actor, downstream, async (talk) => {
       const end = performance.now() + (isLong ? this.#lifetime : random.between(1000, 20_000));
       while (this.#isRunning && performance.now() < end) {
         if (random.chance(0.004)) await talk.flood(random.between(200, 1500));

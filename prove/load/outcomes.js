@@ -8,7 +8,7 @@ const MOST_ERRORS = 20;
  * One request, one WebSocket, or the opening of one connection.
  * @typedef {object} Visit
  * @property {number} id
- * @property {string} front
+ * @property {string} downstream
  * @property {string} kind
  * @property {string} client the address of its connection, which no other connection has
  * @property {number} began
@@ -29,7 +29,7 @@ export class Outcomes {
   /** WebSocket messages that an app checked, and whose echo the client checked. */
   messages = 0;
   bodyBytes = 0;
-  /** @type {Record<string, Record<string, number>>} visits that went as planned, by kind and front */
+  /** @type {Record<string, Record<string, number>>} visits that went as planned, by kind and downstream */
   passed = {};
   /** @type {FailedVisit[]} */
   failures = [];
@@ -44,7 +44,7 @@ export class Outcomes {
   }
 
   /**
-   * @param {Pick<Visit, "front" | "kind" | "client" | "plan">} details
+   * @param {Pick<Visit, "downstream" | "kind" | "client" | "plan">} details
    * @param {(visit: Visit) => Promise<void>} work
    * @returns {Promise<boolean>} whether it went as planned
    */
@@ -58,7 +58,7 @@ export class Outcomes {
       return false;
     }
     const counts = (this.passed[visit.kind] ??= {});
-    counts[visit.front] = (counts[visit.front] ?? 0) + 1;
+    counts[visit.downstream] = (counts[visit.downstream] ?? 0) + 1;
     return true;
   }
 
@@ -70,15 +70,15 @@ export class Outcomes {
 
   /** @returns {string[][]} */
   rows() {
-    const fronts = [...new Set(Object.values(this.passed).flatMap(Object.keys))].sort();
-    const rowOf = (kind) => [kind, ...fronts.map((front) => whole(this.passed[kind][front] ?? 0))];
-    return [["Went as planned", ...fronts], ...Object.keys(this.passed).sort().map(rowOf)];
+    const downstreams = [...new Set(Object.values(this.passed).flatMap(Object.keys))].sort();
+    const rowOf = (kind) => [kind, ...downstreams.map((downstream) => whole(this.passed[kind][downstream] ?? 0))];
+    return [["Went as planned", ...downstreams], ...Object.keys(this.passed).sort().map(rowOf)];
   }
 }
 
 /** @type {(failure: FailedVisit) => string} */
-export function describe({ id, kind, front, client, plan, problem }) {
-  return `visit ${id} (${kind}; ${front} from ${client}; ${JSON.stringify(plan ?? {})}): ${problem.slice(0, 200)}`;
+export function describe({ id, kind, downstream, client, plan, problem }) {
+  return `visit ${id} (${kind}; ${downstream} from ${client}; ${JSON.stringify(plan ?? {})}): ${problem.slice(0, 200)}`;
 }
 
 /** @type {(part: string, errors: string[]) => string[]} */

@@ -4,7 +4,7 @@ import { makeCertificate } from "../../testkit/certificates.js";
 import { startDaemon } from "../../testkit/daemon.js";
 import { routesOf } from "../../testkit/operator.js";
 import { TRANSPORTS } from "../../testkit/transports.js";
-import { eventually, setPatience } from "../../testkit/waiting.js";
+import { eventually, setDefaultTimeout } from "../../testkit/waiting.js";
 import { loggedFaults } from "../logged-faults.js";
 import { App, KINDS } from "./apps.js";
 import { Publisher } from "./publisher.js";
@@ -28,7 +28,7 @@ const SETTINGS = {
 };
 
 /** @type {(scope: import("../../testkit/scope.js").Scope) => void} Clients give up before any of those deadlines can end a stall. */
-export const bePatient = (scope) => setPatience(scope, 90_000);
+export const lengthenTimeouts = (scope) => setDefaultTimeout(scope, 90_000);
 
 /**
  * @typedef {object} Platform

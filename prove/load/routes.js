@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { HTTP1_FRONTS } from "../../testkit/fronts.js";
-import { PATIENCE } from "../../testkit/waiting.js";
+import { HTTP1_DOWNSTREAMS } from "../../testkit/downstreams.js";
+import { DEFAULT_TIMEOUT } from "../../testkit/waiting.js";
 import { Connection, expectStatus, targetOf } from "./connection.js";
 import { BodyCheck, downloadOf, Wrong } from "./content.js";
 
@@ -14,7 +14,7 @@ let routesMade = 0;
  * @returns {Promise<"served" | "expired" | "absent" | undefined>} nothing if the request failed
  */
 async function stateOf({ platform, outcomes }, host, app) {
-  const connection = new Connection(HTTP1_FRONTS[0], outcomes);
+  const connection = new Connection(HTTP1_DOWNSTREAMS[0], outcomes);
   if (!(await connection.open(platform.daemon))) return undefined;
   const plan = { host, up: 0, down: 100, framing: "sized" };
   let answer;
@@ -45,7 +45,7 @@ export async function passRoute(actor, app) {
   const registration = { ...app.registration(random.pick(["plain", "http2"]), host), stale_threshold_in_seconds: 3 };
   const expires = random.chance(0.1);
   const until = async (...wanted) => {
-    const deadline = performance.now() + PATIENCE;
+    const deadline = performance.now() + DEFAULT_TIMEOUT;
     for (;;) {
       const state = await stateOf(actor, host, app);
       if (wanted.includes(state)) return state;
@@ -54,7 +54,7 @@ export async function passRoute(actor, app) {
     }
   };
   await outcomes.record(
-    { front: "bus", kind: `route, ${expires ? "expired" : "unregistered"}`, client: "" },
+    { downstream: "bus", kind: `route, ${expires ? "expired" : "unregistered"}`, client: "" },
     async () => {
       platform.publisher.register(registration);
       await until("served");

@@ -7,7 +7,7 @@ import { pidsInGroup } from "../../bench/harness/usage.js";
 import { ROOT } from "../../scripts/project.js";
 import { startBus } from "../../testkit/bus.js";
 import { temporaryDirectory } from "../../testkit/files.js";
-import { HTTP1_FRONTS } from "../../testkit/fronts.js";
+import { HTTP1_DOWNSTREAMS } from "../../testkit/downstreams.js";
 import { routesOf } from "../../testkit/operator.js";
 import { eventually } from "../../testkit/waiting.js";
 import { readLog } from "../chaos/log-disk.js";
@@ -16,7 +16,7 @@ import { Random } from "../random.js";
 import { Connection } from "../load/connection.js";
 import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
-import { bePatient, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
+import { lengthenTimeouts, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
 import { holdWebSocket } from "../load/websockets.js";
 import { Scope } from "../../testkit/scope.js";
 import { buildRelease, RELEASE } from "./build.js";
@@ -114,11 +114,11 @@ class ReleaseUpgrade {
 
   /** @param {import("../load/load.js").Actor} actor */
   #holdWebSockets(actor) {
-    const fronts = HTTP1_FRONTS.flatMap((front) => Array(this.options.held).fill(front));
-    this.#rounds = fronts.map(() => 0);
-    const hold = async (front, index) => {
+    const downstreams = HTTP1_DOWNSTREAMS.flatMap((downstream) => Array(this.options.held).fill(downstream));
+    this.#rounds = downstreams.map(() => 0);
+    const hold = async (downstream, index) => {
       const random = actor.random.fork(`held ${index}`);
-      const connection = new Connection(front, this.outcomes);
+      const connection = new Connection(downstream, this.outcomes);
       if (await connection.open(actor.platform.daemon)) {
         await holdWebSocket({ ...actor, random }, connection, async (talk) => {
           for (; this.#isHolding; this.#rounds[index]++)
@@ -129,7 +129,7 @@ class ReleaseUpgrade {
       // Its failure is in the outcomes, and nothing is to wait for it.
       this.#rounds[index] = Infinity;
     };
-    return Promise.all(fronts.map(hold));
+    return Promise.all(downstreams.map(hold));
   }
 
   async #takeSteps() {
@@ -220,7 +220,7 @@ const summaryOf = ({ options, outcomes }) =>
 export const check = {
   parts: PARTS,
   async run({ size, seed, only = PARTS }, scope) {
-    bePatient(scope);
+    lengthenTimeouts(scope);
     const release = buildRelease();
     const runs = only.map((transport) => new ReleaseUpgrade({ transport, release, seed, held: HELD_WEBSOCKETS[size] }));
     for (const run of runs) await Scope.use((scope) => run.run(scope));

@@ -1,6 +1,6 @@
 import { whole } from "../../bench/harness/report.js";
 import { firstErrors } from "../load/outcomes.js";
-import { bePatient, PARTS, VERSIONS } from "../load/platform.js";
+import { lengthenTimeouts, PARTS, VERSIONS } from "../load/platform.js";
 import { Soak } from "./soak.js";
 import { ALLOWANCE } from "./verdict.js";
 
@@ -49,7 +49,7 @@ function allowanceOf({ gauge, size }) {
 export const check = {
   parts: PARTS,
   async run({ size, seed, only = PARTS, seconds = size === "tiny" ? TINY_SECONDS : USUAL_SECONDS }, scope) {
-    bePatient(scope);
+    lengthenTimeouts(scope);
     const goal = Math.ceil((MESSAGES[size] * seconds) / USUAL_SECONDS);
     const judgesMemory = size !== "tiny";
     const soaks = only.map((transport) => new Soak(transport, { seconds, goal, seed, judgesMemory }));

@@ -7,7 +7,7 @@ import t from "tap";
 import { LogSink } from "#lib/base/log-sink";
 import { ROOT, temporaryDirectory } from "../../testkit/files.js";
 import { Program } from "../../testkit/processes.js";
-import { eventually, PATIENCE } from "../../testkit/waiting.js";
+import { eventually, DEFAULT_TIMEOUT } from "../../testkit/waiting.js";
 
 const line = (number) => `${number} ${"é".repeat(number % 97 === 0 ? 3000 : 50)}\n`;
 
@@ -23,7 +23,7 @@ t.test("writes a file in order", async (t) => {
   const sink = new LogSink(openSync(file, "a"), t.fail);
   const lines = Array.from({ length: 1000 }, (_, number) => line(number));
   for (const text of lines) sink.write(text);
-  t.equal(await sink.flush(PATIENCE), true);
+  t.equal(await sink.flush(DEFAULT_TIMEOUT), true);
   t.equal(readFileSync(file, "utf8"), lines.join(""));
 });
 
@@ -49,7 +49,7 @@ t.test("drops whole lines for a slow reader, accounts for each, and recovers", a
   let text = "";
   const input = new Socket({ fd: reader, writable: false }).setEncoding("utf8").on("data", (data) => (text += data));
   t.teardown(() => input.destroy());
-  t.equal(await sink.flush(PATIENCE), true);
+  t.equal(await sink.flush(DEFAULT_TIMEOUT), true);
   sink.write(line(5000));
   await eventually(() => text.endsWith(line(5000)) && troubles.length === 2, "the last line and the second report");
   const received = text.split(/(?<=\n)/);
@@ -79,7 +79,7 @@ t.test("a disk that fills in the middle of a line tears neither it nor another w
       appendFileSync(process.argv[1], '"another"\\n');
     });
     sink.write('"the first"\\n"the second"\\n"the third"\\n');
-    await sink.flush(${PATIENCE});`;
+    await sink.flush(${DEFAULT_TIMEOUT});`;
   const program = new Program(process.execPath, ["--input-type=module", "-e", script, file], { cwd: ROOT });
   t.teardown(() => program.close());
   t.has(await program.exited(), { code: 0, stderr: "" });

@@ -12,14 +12,14 @@ import {
   isAlive,
   listen,
   makeCertificate,
-  PATIENCE,
+  DEFAULT_TIMEOUT,
   startRawBackend,
   temporaryDirectory,
 } from "../../testkit/index.js";
 
 const directory = temporaryDirectory();
 const logFile = join(directory, "legacy.log");
-const run = (start, { timeout = PATIENCE, signal, log = logFile } = {}) =>
+const run = (start, { timeout = DEFAULT_TIMEOUT, signal, log = logFile } = {}) =>
   new LegacyRunner({ start }, timeout, log).run("start", signal);
 const lastPid = () => Number(/(\d+)\n$/.exec(readFileSync(logFile, "utf8"))?.[1]);
 

@@ -7,7 +7,7 @@ import { Program, request, ROOT, startApp, temporaryDirectory, TRANSPORTS, withi
 export const NEEDS_ADDON = { skip: TRANSPORTS[0].skip };
 
 /** For npm and the compilers, on a machine that is running other tests. */
-const BUILD_PATIENCE = 560_000;
+const BUILD_TIMEOUT = 560_000;
 const NOT_SOURCES = /^(?:node_modules|dist|target|prebuilt|test|bench|\.git|\.tap|\.tools)$|\.(?:node|tgz)$/;
 const NPM_SETTINGS = {
   npm_config_prefer_offline: "true",
@@ -60,7 +60,7 @@ export function spawnIn(t, cwd, [command, ...args], env) {
 }
 
 export function runIn(t, cwd, command, env) {
-  return spawnIn(t, cwd, command, env).exited({ patience: BUILD_PATIENCE });
+  return spawnIn(t, cwd, command, env).exited({ timeout: BUILD_TIMEOUT });
 }
 
 export async function mustRun(t, cwd, command, env) {

@@ -58,7 +58,7 @@ async function assertStallsAndRecovers(t, sink, reader, body) {
   t.same(await summarize(next), payload.summary, "and nothing is lost");
 }
 
-const everyFront = {
+const everyDownstream = {
   ...casesFrom("a download arrives intact:", RESPONSES, async (t, stage, begin) => {
     const { session, call, peer, backend } = await stage.begin();
     const sink = begin(peer, SIZE);
@@ -218,4 +218,4 @@ const http1 = {
   },
 };
 
-runCases(t, { together: true, everyFront, http1 });
+runCases(t, { together: true, everyDownstream, http1 });

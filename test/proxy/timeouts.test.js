@@ -7,13 +7,13 @@ import {
   CUT_SHORT,
   flood,
   formatHead,
-  FRONTS,
-  HTTP1_FRONTS,
+  DOWNSTREAMS,
+  HTTP1_DOWNSTREAMS,
   lastChunk,
   MB,
   needing,
   Payload,
-  PROTOCOL_FRONTS,
+  PROTOCOL_DOWNSTREAMS,
   runCases,
   serverFrame,
   startBlackHole,
@@ -321,21 +321,21 @@ const halfClosed = {
 
 function withShort(names, cases) {
   const settings = { timeouts: timeoutsOf(...names), pings: { interval: "off" } };
-  t.test(names.join(", "), async (t) => runCases(t, { settings, fronts: PROTOCOL_FRONTS, ...cases }));
+  t.test(names.join(", "), async (t) => runCases(t, { settings, downstreams: PROTOCOL_DOWNSTREAMS, ...cases }));
 }
 
 withShort(["request_head", "response"], {
-  everyFront: {
+  everyDownstream: {
     ...responseHead,
     ...responseGaps(MOVED, SHORT),
     ...responseGaps(MOVED, UNSIZED),
     ...quietTunnels(MOVED),
   },
   http1: requestHead,
-  fronts: FRONTS,
+  downstreams: DOWNSTREAMS,
 });
 withShort(["client", "backend_idle"], {
-  everyFront: {
+  everyDownstream: {
     ...clientGaps(MOVED, SHORT),
     ...clientGaps(MOVED, UNSIZED),
     ...slowBackend,
@@ -344,11 +344,11 @@ withShort(["client", "backend_idle"], {
   http1: { "an idle backend connection is closed": (t, stage) => assertIdleEnds(t, stage, (ends) => ends.peer) },
 });
 withShort(["client_idle", "half_closed"], {
-  everyFront: quietTunnels(MOVED),
-  fronts: FRONTS,
+  everyDownstream: quietTunnels(MOVED),
+  downstreams: DOWNSTREAMS,
   http1: { ...halfClosed, "an idle client is closed": (t, stage) => assertIdleEnds(t, stage, (ends) => ends.client) },
 });
-withShort(["connect"], { fronts: [HTTP1_FRONTS[0]], everyFront: connect });
+withShort(["connect"], { downstreams: [HTTP1_DOWNSTREAMS[0]], everyDownstream: connect });
 
 // The floods come by themselves, since they keep this process busy and would make the others late.
 for (const [name, gaps, floods] of [
@@ -358,5 +358,5 @@ for (const [name, gaps, floods] of [
   const settings = { timeouts: { ...timeoutsOf(), [name]: `${REAL.timeout}ms` } };
   const http1 = { ...gaps(REAL, RELAYED), ...quietTunnels(REAL) };
   t.test(`${name}, in real time`, async (t) => runCases(t, { settings, concurrently: true, http1 }));
-  t.test(`${name}, under load`, async (t) => runCases(t, { settings, concurrently: true, everyFront: floods }));
+  t.test(`${name}, under load`, async (t) => runCases(t, { settings, concurrently: true, everyDownstream: floods }));
 }

@@ -5,7 +5,15 @@ import { join } from "node:path";
 import t from "tap";
 import { WebSocketServer } from "ws";
 import { register } from "../../testkit/http2-backends.js";
-import { clientFrame, closedPort, eachTransport, eventually, HTTP1_FRONTS, KB, listen } from "../../testkit/index.js";
+import {
+  clientFrame,
+  closedPort,
+  eachTransport,
+  eventually,
+  HTTP1_DOWNSTREAMS,
+  KB,
+  listen,
+} from "../../testkit/index.js";
 import { makeCertificate, MB, noise, Payload, request, serverFrame, startApp, startBus } from "../../testkit/index.js";
 import { startDaemon, startRawBackend, summarize, temporaryDirectory } from "../../testkit/index.js";
 import { routesOf, untilAnswers } from "../../testkit/operator.js";
@@ -171,7 +179,7 @@ async function testSuccesses(t, daemon, protocol) {
   }
 
   const host = await routeTo(daemon, protocol, await startTlsApp(t, ALPHA, "alpha"));
-  const session = await HTTP1_FRONTS[0].connect(daemon);
+  const session = await HTTP1_DOWNSTREAMS[0].connect(daemon);
   const call = session.send({ host, method: "POST", length: 4 * MB });
   const sent = new Payload().pour(4 * MB, (piece) => call.write(piece));
   await call.head();
@@ -288,7 +296,7 @@ eachTransport(t, async (t, transport) => {
       const calls = [];
       for (const protocol of PROTOCOLS) {
         const host = await routeTo(daemon, protocol, await startTlsApp(t, BETA, "beta"));
-        const call = (await HTTP1_FRONTS[0].connect(daemon)).send({ host, method: "POST", streaming: true });
+        const call = (await HTTP1_DOWNSTREAMS[0].connect(daemon)).send({ host, method: "POST", streaming: true });
         await call.write("busy");
         await call.head();
         calls.push([host, call]);

@@ -13,7 +13,7 @@ import { SavedTable } from "#lib/processes/master/saved-table";
 import { Table } from "#lib/registry/table";
 import { recordingLog } from "../processes/master/recording-log.js";
 import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../../testkit/index.js";
-import { freeze, PATIENCE, request, temporaryDirectory } from "../../testkit/index.js";
+import { freeze, DEFAULT_TIMEOUT, request, temporaryDirectory } from "../../testkit/index.js";
 import { routesOf } from "../../testkit/operator.js";
 import { callCommand } from "../../testkit/command.js";
 
@@ -129,7 +129,7 @@ t.test("an agent answers once it may", async (t) => {
 
   reconfigure(denying("other"));
   await eventually(() => log.lines.at(-1).msg === "the agent is on the bus", "the grant");
-  const reply = await (await bus.connect()).request(SUBJECT, ASKING_FOR_REPORTS, { timeout: PATIENCE });
+  const reply = await (await bus.connect()).request(SUBJECT, ASKING_FOR_REPORTS, { timeout: DEFAULT_TIMEOUT });
   t.same(reply.json(), { node: "a" });
 });
 

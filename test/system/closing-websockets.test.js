@@ -3,11 +3,11 @@ import t from "tap";
 import WebSocket, { WebSocketServer } from "ws";
 import { eachTransport, eventually, makeCertificate, OPCODE, request, startDaemon } from "../../testkit/index.js";
 import { clientFrame, startRawBackend, switchingProtocols, within } from "../../testkit/index.js";
-import { FRONTS } from "../../testkit/fronts.js";
+import { DOWNSTREAMS } from "../../testkit/downstreams.js";
 import { parseMetrics } from "../../testkit/metrics.js";
 import { closeFrame, readFrame } from "../transport/tunnel-rig.js";
 
-const TUNNEL_FRONTS = FRONTS.filter(({ lacks }) => !lacks.includes("websockets"));
+const TUNNEL_DOWNSTREAMS = DOWNSTREAMS.filter(({ lacks }) => !lacks.includes("websockets"));
 const certificate = makeCertificate();
 t.jobs = 2;
 
@@ -26,8 +26,8 @@ eachTransport(t, async (t, transport) => {
   await daemon.addRoute("app.test", `127.0.0.1:${app.address().port}`);
   await daemon.addRoute("raw.test", raw);
 
-  async function openRaw(t, front) {
-    const session = await front.connect(daemon);
+  async function openRaw(t, downstream) {
+    const session = await downstream.connect(daemon);
     t.teardown(() => session.close());
     const call = session.openWebSocket({ host: "raw.test" });
     const peer = await raw.accept();
@@ -42,9 +42,10 @@ eachTransport(t, async (t, transport) => {
   const closes = sockets.map((socket) => once(socket, "close").then(([code]) => code));
   await within(Promise.all(sockets.map((socket) => once(socket, "ping"))), "pings");
 
-  await t.test("on every front a dead client is found, and shows in the log and the metrics", async (t) => {
+  await t.test("on every downstream a dead client is found, and shows in the log and the metrics", async (t) => {
     const [mute, dead] = [[], []];
-    for (const list of [mute, dead]) for (const front of TUNNEL_FRONTS) list.push(await openRaw(t, front));
+    for (const list of [mute, dead])
+      for (const downstream of TUNNEL_DOWNSTREAMS) list.push(await openRaw(t, downstream));
     for (const { client } of dead)
       client.write(clientFrame((await readFrame(client)).payload, { opcode: OPCODE.pong }));
     for (const { client, peer } of dead) {
@@ -68,7 +69,7 @@ eachTransport(t, async (t, transport) => {
   await t.test("a stop closes every WebSocket with 1001 to both sides, a few at a time, and exits 0", async (t) => {
     const { client, peer } = await openRaw(
       t,
-      TUNNEL_FRONTS.findLast(({ name }) => /2/.test(name)),
+      TUNNEL_DOWNSTREAMS.findLast(({ name }) => /2/.test(name)),
     );
     const stopped = daemon.stop();
     await Promise.race(closes);

@@ -15,9 +15,9 @@ eachTransport(t, async (t, transport) => {
   for (const edge of QUICK) {
     await daemon.configure(edge);
     const past = async (step) => assertSays(await edge.past(step), edge.says);
-    for (const front of edge.fronts ?? [PLAIN]) {
-      await t.resolves(inStep(daemon, edge, front, edge.under), `${edge.name}, ${front.name}: at the limit`);
-      await t.resolves(inStep(daemon, edge, front, past), `${edge.name}, ${front.name}: just past it`);
+    for (const downstream of edge.downstreams ?? [PLAIN]) {
+      await t.resolves(inStep(daemon, edge, downstream, edge.under), `${edge.name}, ${downstream.name}: at the limit`);
+      await t.resolves(inStep(daemon, edge, downstream, past), `${edge.name}, ${downstream.name}: just past it`);
     }
   }
   const faults = daemon.logs.filter(({ level, msg }) => level >= 50 && !/reload/.test(msg));

@@ -8,7 +8,7 @@ import {
   closedPort,
   eachTransport,
   eventually,
-  FRONTS,
+  DOWNSTREAMS,
   makeCertificate,
   OPCODE,
   request,
@@ -28,7 +28,7 @@ const bus = await startBus(t);
 const app = await startApp(t, {
   handler: (request, response) => request.resume().on("end", () => response.writeHead(+request.url.slice(1)).end("hi")),
 });
-const TUNNEL_FRONTS = FRONTS.filter(({ name }) => name === "http1" || name === "http2");
+const TUNNEL_DOWNSTREAMS = DOWNSTREAMS.filter(({ name }) => name === "http1" || name === "http2");
 
 async function watch(t, transport) {
   const settings = { workers: 2, http2_websockets: true, metrics: { max_routes: 3 }, nats: bus.url, warmup: "0s" };
@@ -66,8 +66,8 @@ async function watch(t, transport) {
   const backend = await startRawBackend(t);
   await daemon.addRoute("ws.test", backend);
   const tunnels = [];
-  for (const front of TUNNEL_FRONTS) {
-    const session = await front.connect(daemon);
+  for (const downstream of TUNNEL_DOWNSTREAMS) {
+    const session = await downstream.connect(daemon);
     t.teardown(() => session.close());
     const call = session.openWebSocket({ host: "ws.test" });
     const peer = await backend.accept();
@@ -103,7 +103,7 @@ async function watch(t, transport) {
 
   await daemon.addRoute("ws.test", backend);
   await daemon.addRoute("late.test", backend);
-  const session = await TUNNEL_FRONTS[0].connect(daemon);
+  const session = await TUNNEL_DOWNSTREAMS[0].connect(daemon);
   t.teardown(() => session.close());
   const call = session.openWebSocket({ host: "late.test" });
   const peer = await backend.accept();

@@ -1,6 +1,6 @@
 import t from "tap";
 import { allTalk, openChatter } from "../../testkit/chatter.js";
-import { FRONTS } from "../../testkit/fronts.js";
+import { DOWNSTREAMS } from "../../testkit/downstreams.js";
 import { eachTransport, eventually, isAlive, makeCertificate, request, startApp } from "../../testkit/index.js";
 import { connect, startBus, startDaemon, startRawBackend } from "../../testkit/index.js";
 import { parseMetrics } from "../../testkit/metrics.js";
@@ -98,7 +98,7 @@ eachTransport(t, async (t, transport) => {
     ...(await times(6, () => openChatter(t, daemon, "a.test", {}))),
   ];
   const older = await times(2, () => openChatter(t, daemon, "a.test", { maxVersion: "TLSv1.2" }));
-  const session = await FRONTS.findLast(({ name }) => /2/.test(name)).connect(daemon);
+  const session = await DOWNSTREAMS.findLast(({ name }) => /2/.test(name)).connect(daemon);
   t.teardown(() => session.close());
   await session.openWebSocket({ host: "a.test" }).tunnel();
   const openWebSockets = async () => (await metricsOf(daemon))['websockets_open{route="a.test"}'];

@@ -1,34 +1,34 @@
 // What becomes of requests in flight when their endpoint is drained, or their worker leaves.
 import t from "tap";
 import { ControlAnnouncer } from "#lib/cli/register/control-announcer";
-import { eachTransport, eventually, FRONTS, HTTP1_FRONTS, makeCertificate } from "../../testkit/index.js";
+import { eachTransport, eventually, DOWNSTREAMS, HTTP1_DOWNSTREAMS, makeCertificate } from "../../testkit/index.js";
 import { spawnCommand, Stage, startDaemon } from "../../testkit/index.js";
 
 const certificate = makeCertificate();
 const HEAD = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n";
 t.jobs = 2;
 
-/** Opens a request of each kind on each front, and returns what their access lines must hold once they are cut. */
-async function openOfEachKind(t, daemon, fronts, tunnelCause) {
+/** Opens a request of each kind on each downstream, and returns what their access lines must hold once they are cut. */
+async function openOfEachKind(t, daemon, downstreams, tunnelCause) {
   const expected = [];
-  const open = async (front, fields, begin) => {
-    const stage = new Stage(t, t, daemon, front);
+  const open = async (downstream, fields, begin) => {
+    const stage = new Stage(t, t, daemon, downstream);
     await begin(stage);
     expected.push({ host: stage.host, ended_by: "router", ...fields });
   };
   const cut = { cause: "drain_timeout" };
-  for (const front of fronts) {
-    await open(front, { ...cut, status: 499 }, (stage) => stage.begin());
-    await open(front, { ...cut, status: 200 }, async (stage) => {
+  for (const downstream of downstreams) {
+    await open(downstream, { ...cut, status: 499 }, (stage) => stage.begin());
+    await open(downstream, { ...cut, status: 200 }, async (stage) => {
       const { call, peer } = await stage.begin();
       peer.write(`${HEAD}ha`);
       await call.head();
     });
-    if (tunnelCause && !front.lacks.includes("websockets")) {
-      await open(front, { cause: tunnelCause, close_code: 1001 }, (stage) => stage.tunnel());
+    if (tunnelCause && !downstream.lacks.includes("websockets")) {
+      await open(downstream, { cause: tunnelCause, close_code: 1001 }, (stage) => stage.tunnel());
     }
   }
-  if (tunnelCause) await open(fronts[0], { cause: tunnelCause, close_code: null }, openRawTunnel);
+  if (tunnelCause) await open(downstreams[0], { cause: tunnelCause, close_code: null }, openRawTunnel);
   return expected;
 }
 
@@ -49,7 +49,7 @@ function checkLines(t, daemon, expected) {
 t.test("on a running router", async (t) => {
   const settings = { http2_websockets: true, drain_timeout: "300ms" };
   const daemon = await startDaemon(t, { certificate, settings });
-  const newStage = (t, front = HTTP1_FRONTS[0]) => new Stage(t, t, daemon, front);
+  const newStage = (t, downstream = HTTP1_DOWNSTREAMS[0]) => new Stage(t, t, daemon, downstream);
   const drain = (t, { host }, { address }, ...flags) => {
     const command = spawnCommand(["drain", host, address, "--state-dir", daemon.stateDir, ...flags]);
     t.teardown(() => command.close());
@@ -86,7 +86,7 @@ t.test("on a running router", async (t) => {
   });
 
   await t.test("what is cut when the router gives up its ports has its line", async (t) => {
-    const expected = await openOfEachKind(t, daemon, [HTTP1_FRONTS[0]], "closed_for_stop");
+    const expected = await openOfEachKind(t, daemon, [HTTP1_DOWNSTREAMS[0]], "closed_for_stop");
     await daemon.control.call("ports", { action: "shut" });
     await eventually(async () => (await daemon.control.call("ports", { action: "look" })).draining === 0, "the end");
     for (const { host } of expected) await daemon.waitForLog({ host });
@@ -97,7 +97,7 @@ t.test("on a running router", async (t) => {
 eachTransport(t, async (t, transport) => {
   const settings = { http2_websockets: true, drain_timeout: "300ms" };
   const daemon = await startDaemon(t, { transport, certificate, settings });
-  const expected = await openOfEachKind(t, daemon, FRONTS, "closed_for_stop");
+  const expected = await openOfEachKind(t, daemon, DOWNSTREAMS, "closed_for_stop");
   t.match(await daemon.stop(), { code: 0, stderr: /^$/ });
   checkLines(t, daemon, expected);
 });

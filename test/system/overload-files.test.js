@@ -4,7 +4,7 @@ import {
   eachTransport,
   eventually,
   formatHead,
-  FRONTS,
+  DOWNSTREAMS,
   makeCertificate,
   request,
   startApp,
@@ -97,19 +97,19 @@ eachTransport(t, async (t, transport) => {
     t.ok((await newlyShed()) >= MOST_CLIENTS);
   });
 
-  t.test("idle clients of every front go before an unfinished head, though it is older", async (t) => {
+  t.test("idle clients of every downstream go before an unfinished head, though it is older", async (t) => {
     const slow = await daemon.connect();
     t.teardown(() => slow.close());
     slow.write(`GET / HTTP/1.1\r\nHost: ${host}\r\n`);
-    for (const front of FRONTS) {
-      const session = await front.connect(daemon);
+    for (const downstream of DOWNSTREAMS) {
+      const session = await downstream.connect(daemon);
       t.teardown(() => session.close());
       await session.send({ host }).response();
     }
     // Only a connection that has been quiet for a moment is shed, and no event says when that is.
     const idle = crowd(t, daemon.port, 8, formatHead("GET / HTTP/1.1", { Host: host }));
     const held = async () => (await daemon.status()).workers[0].connections;
-    await eventually(async () => (await held()) === 9 + FRONTS.length, "the idle clients");
+    await eventually(async () => (await held()) === 9 + DOWNSTREAMS.length, "the idle clients");
     const since = Date.now();
     await eventually(() => Date.now() - since > 1000, "them to have been quiet");
     const backend = await startRawBackend(t);
@@ -118,7 +118,7 @@ eachTransport(t, async (t, transport) => {
     crowd(t, daemon.port, busy, formatHead("GET / HTTP/1.1", { Host: "crowded.test" }));
     for (let i = 0; i < busy; i++) await backend.accept();
     await eventually(() => idle.closed >= 4, "idle clients to be closed");
-    t.ok((await newlyShed()) >= 4 + FRONTS.length);
+    t.ok((await newlyShed()) >= 4 + DOWNSTREAMS.length);
     slow.write("\r\n");
     t.equal((await slow.readMessage()).status, 200);
   });
@@ -126,7 +126,7 @@ eachTransport(t, async (t, transport) => {
   t.test("pooled connections make way for those that are needed", async (t) => {
     const wires = await Promise.all(Array.from({ length: 40 }, () => daemon.connect()));
     t.teardown(() => wires.forEach((wire) => wire.close()));
-    const session = await FRONTS.find(({ protocol }) => protocol.startsWith("HTTP/2")).connect(daemon);
+    const session = await DOWNSTREAMS.find(({ protocol }) => protocol.startsWith("HTTP/2")).connect(daemon);
     t.teardown(() => session.close());
     for (let round = 0; round < 6; round++) {
       const backend = await startRawBackend(t);

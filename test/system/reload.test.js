@@ -18,10 +18,10 @@ import {
   temporaryDirectory,
   within,
 } from "../../testkit/index.js";
-import { HTTP2_FRONT } from "../../testkit/http2-client.js";
+import { HTTP2_DOWNSTREAM } from "../../testkit/http2-client.js";
 import { pidsOf, routesOf, startTraffic } from "../../testkit/operator.js";
 import { filesOf, reloadWith, rewrite } from "../../testkit/reloading.js";
-import { SPDY_FRONT } from "../../testkit/spdy-client.js";
+import { SPDY_DOWNSTREAM } from "../../testkit/spdy-client.js";
 
 const GET = formatHead("GET / HTTP/1.1", { Host: "app.test" });
 const [first, second] = [makeCertificate(), makeCertificate()];
@@ -63,7 +63,9 @@ eachTransport(t, async (t, transport) => {
       headers: { Host: "app.test" },
     });
     await within(once(webSocket, "open"), "a WebSocket");
-    const sessions = await Promise.all([HTTP2_FRONT, SPDY_FRONT].map((front) => front.connect(daemon)));
+    const sessions = await Promise.all(
+      [HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM].map((downstream) => downstream.connect(daemon)),
+    );
     const answerOn = async (session) => (await session.send({ host: "app.test" }).response()).body;
     for (const session of sessions) t.equal(await answerOn(session), "blue");
     const traffic = startTraffic(t, daemon, "app.test", 2);

@@ -16,7 +16,7 @@ import {
   startDaemon,
   within,
 } from "../../testkit/index.js";
-import { SPDY_FRONT } from "../../testkit/spdy-client.js";
+import { SPDY_DOWNSTREAM } from "../../testkit/spdy-client.js";
 
 const certificate = makeCertificate();
 
@@ -74,7 +74,7 @@ eachTransport(t, async (t, transport) => {
   });
 
   await t.test("SPDY", async (t) => {
-    const session = await SPDY_FRONT.connect(daemon);
+    const session = await SPDY_DOWNSTREAM.connect(daemon);
     const call = session.send({ host: "app.test", method: "POST", body: noise(MB) });
     t.has(await call.response(), { status: 200, body: "app" });
     t.ok(app.requests.at(-1).body === noise(MB));

@@ -5,7 +5,7 @@ import { networkInterfaces } from "node:os";
 import t from "tap";
 import { sourcesFor } from "#lib/proxy/upstream/sources";
 import { register, startHttp2App } from "../../testkit/http2-backends.js";
-import { HTTP2_FRONT } from "../../testkit/http2-client.js";
+import { HTTP2_DOWNSTREAM } from "../../testkit/http2-client.js";
 import { listen, makeCertificate, request, startApp, startDaemon, startRawBackend } from "../../testkit/index.js";
 import { reloadWith } from "../../testkit/reloading.js";
 import { eachTransport } from "../../testkit/transports.js";
@@ -49,7 +49,7 @@ async function comesFromEachSource(t, transport) {
 
 async function runsOutOfDescriptors(t, transport) {
   const daemon = await startDaemon(t, { transport, certificate: makeCertificate() });
-  const [app, session] = await Promise.all([startApp(t), HTTP2_FRONT.connect(daemon)]);
+  const [app, session] = await Promise.all([startApp(t), HTTP2_DOWNSTREAM.connect(daemon)]);
   t.teardown(() => session.close());
   await daemon.addRoute("a.test", app);
   t.equal((await session.send({ host: "other.test" }).response()).status, 404);
@@ -73,7 +73,7 @@ async function runsOutOfPorts(t, transport) {
   writeFileSync(PORT_RANGE, "32768 60999");
   const settings = { source_addresses: ["::1", ...SOURCES] };
   const daemon = await startDaemon(t, { transport, settings, certificate: makeCertificate() });
-  const [backend, session] = await Promise.all([startRawBackend(t), HTTP2_FRONT.connect(daemon)]);
+  const [backend, session] = await Promise.all([startRawBackend(t), HTTP2_DOWNSTREAM.connect(daemon)]);
   t.teardown(() => session.close());
   // Nothing listens at the name's IPv6 address, if it has one, and that must not be held against the app.
   await daemon.addRoute("a.test", { ...backend, host: "localhost" });

@@ -7,7 +7,7 @@ import { closeFrame, framesOf, openTunnel, readFrame } from "./tunnel-rig.js";
 import { openRig } from "./rig.js";
 
 const NO_PINGS = { interval: 0, timeout: 1 };
-const PATIENT = { interval: 1, timeout: 600_000 };
+const LONG_TIMEOUT = { interval: 1, timeout: 600_000 };
 const STRICT = { interval: 1, timeout: 100 };
 const FLOOD = serverFrame(Buffer.alloc(24 * 1024 * 1024));
 
@@ -60,7 +60,7 @@ eachTransport(t, async (t, name) => {
       backend.write(frame.slice(0, 3));
       await client.read(3);
       tunnels.takePings();
-      tunnels.setPings({ ...PATIENT, timeout: 800 });
+      tunnels.setPings({ ...LONG_TIMEOUT, timeout: 800 });
       await eventually(() => tunnels.takePings() > 0, "a ping to be due");
       tunnels.setPings(NO_PINGS);
       backend.write(frame.slice(3), serverFrame("next"));

@@ -6,7 +6,7 @@ import { register, startRawHttp2Backend } from "../http2-backends.js";
 import { FRAME, frame, SETTING, uint32 } from "../http2-frames.js";
 import { eventually, formatHead, startRawBackend } from "../index.js";
 import { many } from "../many.js";
-import { assertServed, atMost, HTTP2_FRONT, KIB, MOMENT_MS } from "./edge.js";
+import { assertServed, atMost, HTTP2_DOWNSTREAM, KIB, MOMENT_MS } from "./edge.js";
 
 const ATTEMPTS = 3;
 const IDLE = 4;
@@ -156,7 +156,7 @@ export const BACKENDS = [
   }),
   atMost(32, {
     name: "interim responses of 31 KiB",
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     says: "502, too many interim responses",
     prepare: (step) => step.daemon.removeRoute(step.host),
     isQuick: false,

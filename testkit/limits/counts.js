@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
 import { eventually } from "../index.js";
 import { listOf, many } from "../many.js";
-import { assertSays, assertServed, atMost, FRONTS, KIB, refusalOf } from "./edge.js";
+import { assertSays, assertServed, atMost, DOWNSTREAMS, KIB, refusalOf } from "./edge.js";
 
 const AT_ONCE = 4;
 const RATE = 5;
@@ -66,7 +66,7 @@ const atOnce = (key, status) =>
     name: key.replace("_", "'s "),
     covers: [`limits.${key}`],
     settings: { limits: { [key]: AT_ONCE } },
-    fronts: key === "client_connections" ? FRONTS : undefined,
+    downstreams: key === "client_connections" ? DOWNSTREAMS : undefined,
     says: `${status} limits.${key}`,
     // More would measure TLS handshakes.
     farthest: 25 * AT_ONCE,

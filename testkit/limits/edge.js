@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { FRONTS, HTTP1_FRONTS, HTTP2_FRONT } from "../index.js";
-import { SPDY_FRONT } from "../spdy-client.js";
+import { DOWNSTREAMS, HTTP1_DOWNSTREAMS, HTTP2_DOWNSTREAM } from "../index.js";
+import { SPDY_DOWNSTREAM } from "../spdy-client.js";
 
 /** @typedef {import("./step.js").Step} Step */
 
@@ -10,7 +10,7 @@ import { SPDY_FRONT } from "../spdy-client.js";
  * @property {string} name
  * @property {string[]} [covers] the settings that it is a case of
  * @property {object} [settings] those that differ from the defaults
- * @property {object[]} [fronts] plain HTTP/1.1 alone, unless given
+ * @property {object[]} [downstreams] plain HTTP/1.1 alone, unless given
  * @property {(step: Step) => Promise<unknown>} [prepare] runs before each step, and is not measured
  * @property {(step: Step) => Promise<unknown>} under
  * @property {(step: Step) => Promise<string>} past returns what the router said
@@ -29,9 +29,9 @@ export const IN_TIME = 0.8;
 /** Long enough for what the router is going to do at once. */
 export const MOMENT_MS = 300;
 
-export const [PLAIN] = HTTP1_FRONTS;
-export const MULTIPLEXED = [HTTP2_FRONT, SPDY_FRONT];
-export { FRONTS, HTTP1_FRONTS, HTTP2_FRONT, SPDY_FRONT };
+export const [PLAIN] = HTTP1_DOWNSTREAMS;
+export const MULTIPLEXED = [HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM];
+export { DOWNSTREAMS, HTTP1_DOWNSTREAMS, HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM };
 
 /** @param {{status: number}} response */
 export function assertServed({ status }) {

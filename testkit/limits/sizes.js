@@ -4,7 +4,7 @@ import { fieldBlock, headFrames, hpackString } from "../http2-frames.js";
 import { formatHead } from "../index.js";
 import { plainBlock } from "../spdy-frames.js";
 import { numberedFields } from "../many.js";
-import { atMost, FRONTS, HTTP1_FRONTS, HTTP2_FRONT, KIB, refusalOf, SPDY_FRONT } from "./edge.js";
+import { atMost, DOWNSTREAMS, HTTP1_DOWNSTREAMS, HTTP2_DOWNSTREAM, KIB, refusalOf, SPDY_DOWNSTREAM } from "./edge.js";
 
 const HEAD = 64 * KIB;
 const BODY = 1024 * KIB;
@@ -61,11 +61,11 @@ async function repeatedField(step, size) {
 
 /** @type {import("./edge.js").Edge[]} */
 export const SIZES = [
-  atMost(HEAD, { ...requestHead, name: "a request's head", fronts: HTTP1_FRONTS, attempt: rawHead }),
+  atMost(HEAD, { ...requestHead, name: "a request's head", downstreams: HTTP1_DOWNSTREAMS, attempt: rawHead }),
   atMost(HEAD, {
     ...requestHead,
     name: "a request's head",
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     async attempt(step, size) {
       // This client does not compress, so its block is longer than the same head in HTTP/1.1.
       const session = await step.connect();
@@ -76,7 +76,7 @@ export const SIZES = [
   atMost(HEAD, {
     ...requestHead,
     name: "a request's head",
-    fronts: [SPDY_FRONT],
+    downstreams: [SPDY_DOWNSTREAM],
     async attempt(step, size) {
       const session = await step.connect();
       const block = sized(size, (pad) => plainBlock(session.pairsFor({ host: step.host, fields: { pad } })));
@@ -87,13 +87,13 @@ export const SIZES = [
     ...requestHead,
     name: "a compressed head under a high limit, in KiB",
     settings: { limits: { request_head: "1MiB", request_fields: 4096 } },
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     attempt: async (step, size) => refusalOf(await step.ask({ fields: numberedFields(size, "p".repeat(KIB - 6)) })),
   }),
   atMost(64 * KIB, {
     name: "one field under a high limit",
     settings: { limits: { request_head: "1MiB" } },
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     says: "GOAWAY",
     async attempt(step, size) {
       const call = await step.send({ fields: { pad: "p".repeat(size) } });
@@ -104,7 +104,7 @@ export const SIZES = [
   atMost(HEAD / KIB - 1, {
     ...requestHead,
     name: "a head that swells when decoded, in KiB",
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     attempt: repeatedField,
   }),
   atMost(HEAD, {
@@ -129,7 +129,7 @@ export const SIZES = [
     covers: ["limits.request_fields"],
     // Or a hundred times the fields would meet this limit first.
     settings: { limits: { request_head: "1MiB" } },
-    fronts: HTTP1_FRONTS,
+    downstreams: HTTP1_DOWNSTREAMS,
     says: "431 limits.request_fields",
     attempt: manyFields,
   }),
@@ -137,11 +137,11 @@ export const SIZES = [
     name: "a request's fields",
     covers: ["limits.request_fields"],
     settings: { limits: { request_fields: 32 } },
-    fronts: [HTTP2_FRONT, SPDY_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM],
     says: "431 limits.request_fields",
     attempt: manyFields,
   }),
-  atMost(HEAD, { ...responseHead, name: "a response's head", fronts: FRONTS }),
+  atMost(HEAD, { ...responseHead, name: "a response's head", downstreams: DOWNSTREAMS }),
   atMost(100_000, {
     ...responseHead,
     name: "a response's head, as set",
@@ -170,7 +170,7 @@ export const SIZES = [
       name: `a body of ${streaming ? "unknown" : "stated"} length`,
       covers: ["limits.request_body"],
       settings: { limits: { request_body: BODY } },
-      fronts: FRONTS,
+      downstreams: DOWNSTREAMS,
       says: "413 limits.request_body",
       attempt: (step, size) => sendBody(step, size, streaming),
     }),

@@ -31,10 +31,10 @@ export async function startRouter(scope, transport) {
 }
 
 /** Runs `work` in a new step, and then waits until the router has closed all its connections. */
-export async function inStep(daemon, edge, front, work) {
+export async function inStep(daemon, edge, downstream, work) {
   try {
     return await Scope.use(async (scope) => {
-      const step = new Step(scope, daemon, front);
+      const step = new Step(scope, daemon, downstream);
       await step.open();
       await edge.prepare?.(step);
       return await work(step);
@@ -53,10 +53,10 @@ export class Step extends Stage {
   /**
    * @param {import("../scope.js").Scope} scope
    * @param {import("../daemon.js").Daemon} daemon with its `bus`, and the `settings` that it runs by
-   * @param {object} front
+   * @param {object} downstream
    */
-  constructor(scope, daemon, front) {
-    super(scope, scope, daemon, front);
+  constructor(scope, daemon, downstream) {
+    super(scope, scope, daemon, downstream);
     this.scope = scope;
     this.firstLine = daemon.logs.length;
   }

@@ -5,7 +5,16 @@ import { setTimeout as delay } from "node:timers/promises";
 import { fieldBlock, FLAG, FRAME, frame } from "../http2-frames.js";
 import { control, data, RESET, TYPE } from "../spdy-frames.js";
 import { listOf, many } from "../many.js";
-import { assertSays, assertServed, FAR, HTTP2_FRONT, KIB, MOMENT_MS, MULTIPLEXED, SPDY_FRONT } from "./edge.js";
+import {
+  assertSays,
+  assertServed,
+  FAR,
+  HTTP2_DOWNSTREAM,
+  KIB,
+  MOMENT_MS,
+  MULTIPLEXED,
+  SPDY_DOWNSTREAM,
+} from "./edge.js";
 
 const STREAMS = 128;
 const ALLOWANCE = 1000 + STREAMS;
@@ -17,7 +26,7 @@ const SPDY_CONNECTIONS = 5;
 const WINDOW = 256 * KIB;
 const CANCELS = 1000;
 
-const isSpdy = ({ front }) => front === SPDY_FRONT;
+const isSpdy = ({ downstream }) => downstream === SPDY_DOWNSTREAM;
 const passed = (limit) => ({ msg: "closed a connection that passed a limit", limit });
 
 async function openStreams(step, count) {
@@ -102,7 +111,7 @@ async function leaveUnread(step, size) {
 const CANCELLING = {
   name: "cancelled streams, on Node 20",
   settings: { limits: { control_frames: 1_000_000 } },
-  fronts: [HTTP2_FRONT],
+  downstreams: [HTTP2_DOWNSTREAM],
   says: "GOAWAY",
   under: async (step) => assertServed(await (await cancelStreams(step, CANCELS)).send(step).head()),
   past: async (step) => `GOAWAY with code ${(await (await cancelStreams(step, CANCELS + 100)).goAway()).code}`,
@@ -114,7 +123,7 @@ export const STREAM_LIMITS = [
   {
     name: "streams at once",
     covers: ["limits.streams"],
-    fronts: MULTIPLEXED,
+    downstreams: MULTIPLEXED,
     says: "REFUSED_STREAM",
     warning: { msg: "refused a stream at a limit", limit: "limits.streams" },
     async under(step) {
@@ -135,7 +144,7 @@ export const STREAM_LIMITS = [
   {
     name: "frames that do no work",
     covers: ["limits.control_frames"],
-    fronts: MULTIPLEXED,
+    downstreams: MULTIPLEXED,
     says: "GOAWAY",
     warning: passed("limits.control_frames"),
     under: async (step) => (await sendIdleFrames(step, ALLOWANCE - GREETINGS)).ping(),
@@ -145,7 +154,7 @@ export const STREAM_LIMITS = [
   {
     name: "CONTINUATION frames",
     isQuick: true,
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     says: "GOAWAY limits.control_frames",
     under: async (step) => assertServed(await (await sendContinuations(step, 8)).head()),
     past: async (step) => `GOAWAY ${(await (await sendContinuations(step, 9)).session.goAway()).text}`,
@@ -155,7 +164,7 @@ export const STREAM_LIMITS = [
     name: "SPDY connections",
     covers: ["limits.spdy_connections"],
     settings: { limits: { spdy_connections: SPDY_CONNECTIONS }, timeouts: { request_head: "5m" } },
-    fronts: [SPDY_FRONT],
+    downstreams: [SPDY_DOWNSTREAM],
     says: "GOAWAY to 1",
     warning: passed("limits.spdy_connections"),
     under: async (step) => assert.ok((await openSpdy(step, SPDY_CONNECTIONS)).every(Boolean), "one was refused"),
@@ -168,7 +177,7 @@ export const STREAM_LIMITS = [
   {
     name: "a stream's window",
     settings: { timeouts: { next_endpoint: "1m" } },
-    fronts: [SPDY_FRONT],
+    downstreams: [SPDY_DOWNSTREAM],
     says: "FLOW_CONTROL_ERROR",
     prepare: (step) => step.daemon.removeRoute(step.host),
     async under(step) {
@@ -188,7 +197,7 @@ export const STREAM_LIMITS = [
   {
     name: "a stream's window",
     settings: { timeouts: { next_endpoint: "1m" } },
-    fronts: [HTTP2_FRONT],
+    downstreams: [HTTP2_DOWNSTREAM],
     says: "held back",
     prepare: (step) => step.daemon.removeRoute(step.host),
     under: async (step) => assertSays(await offerAhead(step, WINDOW), "taken"),
@@ -198,7 +207,7 @@ export const STREAM_LIMITS = [
   {
     name: "unread replies",
     settings: { limits: { response_head: "1MiB" } },
-    fronts: [SPDY_FRONT],
+    downstreams: [SPDY_DOWNSTREAM],
     says: "not read",
     under: async (step) => assertSays(await leaveUnread(step, 224 * KIB), "read on"),
     // The kernel takes some megabytes first.

@@ -8,7 +8,17 @@ import { fieldBlock, headFrames } from "../http2-frames.js";
 import { clientFrame, eventually, listen, OPCODE, startBlackHole } from "../index.js";
 import { readFrame } from "../../test/transport/tunnel-rig.js";
 import { many } from "../many.js";
-import { assertSays, assertServed, FAR, FRONTS, HTTP2_FRONT, IN_TIME, PLAIN, refusalOf, SPDY_FRONT } from "./edge.js";
+import {
+  assertSays,
+  assertServed,
+  FAR,
+  DOWNSTREAMS,
+  HTTP2_DOWNSTREAM,
+  IN_TIME,
+  PLAIN,
+  refusalOf,
+  SPDY_DOWNSTREAM,
+} from "./edge.js";
 
 const TIME = 1000;
 const ATTEMPTS = 3;
@@ -64,7 +74,7 @@ async function loggedEnd(step) {
 }
 
 async function beginHead(step) {
-  if (step.front === PLAIN) {
+  if (step.downstream === PLAIN) {
     const client = await step.raw(step.head().slice(0, -1));
     return waitOf({ head: () => client.readHead(), response: () => client.readHead() }, () => client.write("\n"));
   }
@@ -74,7 +84,9 @@ async function beginHead(step) {
   const call = session.newCall({ ends: true });
   const pairs = session.pairsFor(step);
   const bytes =
-    step.front === SPDY_FRONT ? session.opening(call.id, pairs) : headFrames(call.id, fieldBlock(pairs), true);
+    step.downstream === SPDY_DOWNSTREAM
+      ? session.opening(call.id, pairs)
+      : headFrames(call.id, fieldBlock(pairs), true);
   session.write(bytes.subarray(0, -1));
   return waitOf(call, () => session.write(bytes.subarray(-1)));
 }
@@ -101,7 +113,7 @@ const slowTls = {
 export const TIMEOUTS = [
   timeout("request_head", {
     name: "a slow head",
-    fronts: [PLAIN, HTTP2_FRONT, SPDY_FRONT],
+    downstreams: [PLAIN, HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM],
     says: "408 timeouts.request_head",
     // Their handshakes count against the same time.
     atOnce: 20,
@@ -109,7 +121,7 @@ export const TIMEOUTS = [
   }),
   timeout("client", {
     name: "a gap in a body",
-    fronts: [PLAIN, HTTP2_FRONT, SPDY_FRONT],
+    downstreams: [PLAIN, HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM],
     says: "408 timeouts.client",
     async begin(step) {
       const call = await step.send({ method: "PUT", length: 1 });
@@ -145,7 +157,7 @@ export const TIMEOUTS = [
   }),
   timeout("client_idle", {
     name: "an idle client",
-    fronts: FRONTS.slice(1),
+    downstreams: DOWNSTREAMS.slice(1),
     says: "closed",
     async begin(step) {
       const session = await step.connect();
@@ -181,10 +193,10 @@ export const TIMEOUTS = [
     },
     begin: async (step) => waitOf(await step.send()),
   }),
-  ...Object.entries({ attempt_http1: PLAIN, attempt_http2: HTTP2_FRONT }).map(([key, front]) =>
+  ...Object.entries({ attempt_http1: PLAIN, attempt_http2: HTTP2_DOWNSTREAM }).map(([key, downstream]) =>
     timeout(key, {
-      name: `a slow attempt for a client of ${front.protocol}`,
-      fronts: [front],
+      name: `a slow attempt for a client of ${downstream.protocol}`,
+      downstreams: [downstream],
       says: "504 timeouts.attempt",
       begin: async (step) => waitOf(await step.send({ target: "/hold" }), () => step.release()),
     }),

@@ -4,7 +4,7 @@ import { WebSocket } from "ws";
 import { SplitWriter } from "./split-writer.js";
 import { DEFLATE, Peer } from "./peer.js";
 
-export const PATIENCE_MS = 30_000;
+export const TIMEOUT_MS = 30_000;
 
 /** @typedef {{host: string, port: number, tlsPort?: number, ca?: string}} Address With no `tlsPort`, all is plain. */
 
@@ -39,7 +39,7 @@ export function openWebSocket(address, script, counters) {
     perMessageDeflate: script.manner === "compressed" && DEFLATE,
   });
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => socket.terminate(), PATIENCE_MS);
+    const timer = setTimeout(() => socket.terminate(), TIMEOUT_MS);
     socket.on("error", (error) => {
       clearTimeout(timer);
       reject(error);

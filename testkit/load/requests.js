@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { Agent, request } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { dial, openWebSocket, PATIENCE_MS } from "./dial.js";
+import { dial, openWebSocket, TIMEOUT_MS } from "./dial.js";
 import { Counters } from "./peer.js";
 
 const LONGEST_BODY = 4096;
@@ -16,7 +16,7 @@ const LONGEST_BODY = 4096;
  */
 async function post({ host }, agent) {
   const body = randomBytes(1 + randomInt(LONGEST_BODY));
-  const sent = request({ host, method: "POST", path: "/echo", agent, signal: AbortSignal.timeout(PATIENCE_MS) });
+  const sent = request({ host, method: "POST", path: "/echo", agent, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const [response] = await once(sent.on("error", () => {}).end(body), "response");
   const echo = await buffer(response);
   if (response.statusCode !== 200) throw new Error(`status ${response.statusCode}`);
@@ -29,9 +29,9 @@ async function post({ host }, agent) {
  */
 async function useWebSocket(address, id) {
   const counters = new Counters();
-  const peer = await openWebSocket(address, { id, manner: "ordinary", everyMs: PATIENCE_MS }, counters);
+  const peer = await openWebSocket(address, { id, manner: "ordinary", everyMs: TIMEOUT_MS }, counters);
   peer.finish();
-  if (await Promise.race([peer.ended, sleep(PATIENCE_MS, false, { ref: false })])) return;
+  if (await Promise.race([peer.ended, sleep(TIMEOUT_MS, false, { ref: false })])) return;
   const [code] = Object.keys(counters.closes);
   throw new Error(Object.keys(counters.faults)[0] ?? (code ? `closed with ${code}` : "no answer"));
 }

@@ -5,7 +5,7 @@ import { anotherAddress } from "../../../testkit/addresses.js";
 import { many, numberedFields } from "../../../testkit/many.js";
 import { Meter } from "../meter.js";
 
-const PATIENCE = 180_000;
+const DEFAULT_TIMEOUT = 180_000;
 /** Messages on their way at a time, far fewer than would make the router a slow consumer. */
 const PUBLISHED_AT_ONCE = 1000;
 
@@ -72,7 +72,7 @@ export class Rig {
       for (const message of messages.slice(at, at + PUBLISHED_AT_ONCE)) {
         this.publisher.publish(`router.${verb}`, Buffer.from(JSON.stringify(message)));
       }
-      await this.publisher.request("router.greet", undefined, { timeout: PATIENCE });
+      await this.publisher.request("router.greet", undefined, { timeout: DEFAULT_TIMEOUT });
     }
     assert.equal((await this.daemon.status()).bad_bus_messages, 0);
   }
@@ -83,16 +83,16 @@ export class Rig {
    */
   until(isSo) {
     const look = async () => isSo(await this.daemon.status()) || new Promise((done) => setTimeout(done, 250, false));
-    return eventually(look, `${isSo}`, PATIENCE);
+    return eventually(look, `${isSo}`, DEFAULT_TIMEOUT);
   }
 
   /**
-   * @param {object} front
+   * @param {object} downstream
    * @param {number} count
    * @param {(index: number) => object} requestOf
    */
-  async send(front, count, requestOf) {
-    const session = await front.connect(this.daemon);
+  async send(downstream, count, requestOf) {
+    const session = await downstream.connect(this.daemon);
     await many(count, (index) => served(session, requestOf(index)), 1).finally(() => session.close());
   }
 }

@@ -1,9 +1,9 @@
 // Many routes, and many endpoints on one route.
 import assert from "node:assert/strict";
-import { HTTP1_FRONTS } from "../../../testkit/index.js";
+import { HTTP1_DOWNSTREAMS } from "../../../testkit/index.js";
 import { listOf, many } from "../../../testkit/many.js";
 
-const [PLAIN] = HTTP1_FRONTS;
+const [PLAIN] = HTTP1_DOWNSTREAMS;
 const REQUESTS = 400;
 /** It has no factor in common with `REQUESTS`. */
 const STRIDE = 163;

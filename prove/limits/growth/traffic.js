@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { clientFrame, FRONTS, HTTP1_FRONTS, temporaryDirectory } from "../../../testkit/index.js";
+import { clientFrame, DOWNSTREAMS, HTTP1_DOWNSTREAMS, temporaryDirectory } from "../../../testkit/index.js";
 import { listOf, many, numberedFields } from "../../../testkit/many.js";
 import { served } from "./rig.js";
 
-const [PLAIN, SECURE] = HTTP1_FRONTS;
+const [PLAIN, SECURE] = HTTP1_DOWNSTREAMS;
 const HOST = "app.test";
 const HEADS = 20;
 const HANDSHAKES = 100;
@@ -21,12 +21,14 @@ export const FIELDS = {
   async round(rig, size, step) {
     await rig.daemon.addRoute(HOST, rig.app);
     const fields = numberedFields(size);
-    const heads = (name, front, request) =>
-      step(`${name}, ${front.name}`, HEADS * size, () => rig.send(front, HEADS, () => ({ host: HOST, ...request })));
-    for (const front of FRONTS.filter((front) => front !== SECURE)) {
-      await heads("in a request", front, { fields });
-      await heads("in a response", front, { target: `/fields/${size}` });
-      await heads("cookies", front, { fields: { Cookie: listOf(size, (index) => `c${index}=1`) } });
+    const heads = (name, downstream, request) =>
+      step(`${name}, ${downstream.name}`, HEADS * size, () =>
+        rig.send(downstream, HEADS, () => ({ host: HOST, ...request })),
+      );
+    for (const downstream of DOWNSTREAMS.filter((downstream) => downstream !== SECURE)) {
+      await heads("in a request", downstream, { fields });
+      await heads("in a response", downstream, { target: `/fields/${size}` });
+      await heads("cookies", downstream, { fields: { Cookie: listOf(size, (index) => `c${index}=1`) } });
     }
     await heads("named by Connection", PLAIN, { fields: { ...fields, Connection: Object.keys(fields).join() } });
   },

@@ -8,7 +8,7 @@ import {
   MB,
   needing,
   noise,
-  PROTOCOL_FRONTS,
+  PROTOCOL_DOWNSTREAMS,
   request,
   runCases,
   serverFrame,
@@ -55,7 +55,7 @@ async function assertFailureLogged(t, stage, expected) {
   t.match(line.cause, /^(?!complete$)\w+$/);
 }
 
-const everyFront = {
+const everyDownstream = {
   ...casesFrom("a complete exchange of", { "a few bytes": 5, megabytes: 2 * MB }, async (t, stage, size) => {
     const before = Date.now();
     const { call, peer, received, backend } = await stage.begin({ method: "PUT", target: "/a?b=c", body: noise(size) });
@@ -68,7 +68,7 @@ const everyFront = {
       msg: "request",
       method: "PUT",
       target: "/a?b=c",
-      protocol: stage.front.protocol,
+      protocol: stage.downstream.protocol,
       status: 201,
       bytes_in: size,
       bytes_out: size + 2,
@@ -159,7 +159,7 @@ const http1 = {
   },
 };
 
-t.test("what a line says", async (t) => runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 }));
+t.test("what a line says", async (t) => runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, everyDownstream, http1 }));
 
 t.test("a request that reaches no backend is logged with its trace and its true forwarding fields", async (t) => {
   const log = { format: "gorouter" };

@@ -1,5 +1,5 @@
 import t from "tap";
-import { eachTransport, needing, runCases, startApp, PROTOCOL_FRONTS } from "../../../testkit/index.js";
+import { eachTransport, needing, runCases, startApp, PROTOCOL_DOWNSTREAMS } from "../../../testkit/index.js";
 import { startRouter } from "../../../testkit/in-process-router.js";
 import {
   ask,
@@ -23,8 +23,8 @@ const refused = (status, limit) => [status, `limits.${limit}`, "1"];
 t.test("connections", async (t) =>
   runCases(t, {
     settings: { limits: { client_connections: 2, route_connections: 1 } },
-    fronts: PROTOCOL_FRONTS,
-    everyFront: {
+    downstreams: PROTOCOL_DOWNSTREAMS,
+    everyDownstream: {
       async "a client's third connection gets 429, until one of the others ends"(t, stage) {
         const localAddress = newAddress();
         await stage.app();
@@ -75,8 +75,8 @@ t.test("connections", async (t) =>
 t.test("rates", async (t) =>
   runCases(t, {
     settings: { limits: { client_rate: 1, client_burst: 3, route_rate: 2, route_burst: 5 } },
-    fronts: PROTOCOL_FRONTS,
-    everyFront: {
+    downstreams: PROTOCOL_DOWNSTREAMS,
+    everyDownstream: {
       async "a client has its burst, on known routes or not, and probes are free"(t, stage) {
         const session = await stage.connect({ localAddress: newAddress() });
         const send = (fields) => session.send({ host: stage.host, fields }).response();

@@ -11,7 +11,7 @@ import {
   MB,
   needing,
   noise,
-  PROTOCOL_FRONTS,
+  PROTOCOL_DOWNSTREAMS,
   runCases,
   startApp,
 } from "../../../testkit/index.js";
@@ -107,7 +107,7 @@ const LEFT_ALONE = {
   "for a short body": { body: "short" },
 };
 
-const everyFront = {
+const everyDownstream = {
   async "a route strips its prefix and sets Host"(t, stage) {
     const forged = { "X-Forwarded-Prefix": "/forged", "X-Forwarded-Host": "forged.test" };
     t.has(await seen(stage, "/API/a%2Fb?q=/api", { fields: forged }), {
@@ -134,7 +134,7 @@ const everyFront = {
     t.strictSame([sent["x-user"], sent.x_user], ["anon", undefined]);
     t.strictSame(
       [sent.cookie, sent["x-real-ip"], sent.told],
-      [undefined, "127.0.0.1", `Ã©{{host}}, ${stage.front.scheme}://rules.test`],
+      [undefined, "127.0.0.1", `Ã©{{host}}, ${stage.downstream.scheme}://rules.test`],
     );
   },
 
@@ -298,7 +298,7 @@ const http1 = {
   },
 };
 
-runCases(t, { fronts: PROTOCOL_FRONTS, settings, everyFront, http1 });
+runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, settings, everyDownstream, http1 });
 
 eachTransport(t, async (t, transport) => {
   await t.test("a response gets the rules that its route gained while the app was at work", async (t) => {

@@ -4,12 +4,12 @@ import { startRouter } from "../../../testkit/in-process-router.js";
 import {
   closedPort,
   eventually,
-  HTTP2_FRONT,
+  HTTP2_DOWNSTREAM,
   KB,
   makeCertificate,
   needing,
   noise,
-  PROTOCOL_FRONTS,
+  PROTOCOL_DOWNSTREAMS,
   request,
   runCases,
   startApp,
@@ -57,9 +57,9 @@ const across = (title, body) =>
   );
 
 runCases(t, {
-  fronts: PROTOCOL_FRONTS,
+  downstreams: PROTOCOL_DOWNSTREAMS,
   settings: { timeouts: { next_endpoint: "2m", half_closed: "200ms" } },
-  everyFront: {
+  everyDownstream: {
     ...across("requests wait, and clients leave,", async (t, stage, bringBack) => {
       const bodies = [5, 300 * KB].map((length) => noise(length, length));
       const [reset, closed] = await Promise.all([stage.connect(), stage.connect()]);
@@ -107,7 +107,7 @@ runCases(t, {
 t.test("what a wait must not change, and its bound", async (t) => {
   const settings = { timeouts: { next_endpoint: "2m" }, limits: { request_body: 1000, streams: 1000 } };
   const daemon = await startRouter(t, { settings, certificate: makeCertificate() });
-  const session = await HTTP2_FRONT.connect(daemon);
+  const session = await HTTP2_DOWNSTREAM.connect(daemon);
   t.teardown(() => session.close());
   const [root, api] = await Promise.all([startApp(t, { name: "root" }), startApp(t, { name: "api" })]);
   const send = (request) => parked(daemon, 1, () => session.send(request));

@@ -85,7 +85,7 @@ t.test("those that arrive under a plan are paced by it, until it is withdrawn", 
   t.ok(closes.length <= 52);
 });
 
-t.test("a stop waits out its patience, and is not held up by a longer drain", async (t) => {
+t.test("a stop waits out its timeout, and is not held up by a longer drain", async (t) => {
   const { open, add, runUntil, closes } = stage();
   open(100);
   add({ reason: "stop", startsAt: 1000, endsAt: 2000 });

@@ -1,7 +1,7 @@
 import t from "tap";
 import {
   casesFrom,
-  CLEARTEXT_FRONTS,
+  CLEARTEXT_DOWNSTREAMS,
   eventually,
   KB,
   MB,
@@ -221,11 +221,19 @@ const shortRest = {
 };
 
 t.test("round-robin", async (t) =>
-  runCases(t, { fronts: CLEARTEXT_FRONTS, settings: { rest: "10m" }, everyFront: roundRobin }),
+  runCases(t, { downstreams: CLEARTEXT_DOWNSTREAMS, settings: { rest: "10m" }, everyDownstream: roundRobin }),
 );
 t.test("least-connection", async (t) =>
-  runCases(t, { fronts: CLEARTEXT_FRONTS, settings: { balancing: "least-connection" }, everyFront: leastConnection }),
+  runCases(t, {
+    downstreams: CLEARTEXT_DOWNSTREAMS,
+    settings: { balancing: "least-connection" },
+    everyDownstream: leastConnection,
+  }),
 );
 t.test("attempts and rest", async (t) =>
-  runCases(t, { fronts: CLEARTEXT_FRONTS, settings: { attempts: 1, rest: "500ms" }, everyFront: shortRest }),
+  runCases(t, {
+    downstreams: CLEARTEXT_DOWNSTREAMS,
+    settings: { attempts: 1, rest: "500ms" },
+    everyDownstream: shortRest,
+  }),
 );

@@ -1,7 +1,7 @@
 // NTLM and Negotiate log in a connection, and not a request.
 import { constants } from "node:http2";
 import t from "tap";
-import { casesFrom, HTTP2_FRONT, KB, noise, runCases, switchingProtocols } from "../../../testkit/index.js";
+import { casesFrom, HTTP2_DOWNSTREAM, KB, noise, runCases, switchingProtocols } from "../../../testkit/index.js";
 
 /** As IIS does: a challenge and its answer must come on one connection, which is that user's from then on. */
 function loginApp(stage, options) {
@@ -136,11 +136,11 @@ const http1 = {
   },
 };
 
-const everyFront = {
+const everyDownstream = {
   async "a login in one step reaches no other client"(t, stage) {
     await loginApp(stage);
     const call = await stage.send(as("Negotiate ticket ann"));
-    if (stage.front !== HTTP2_FRONT) t.equal((await call.response()).body, "ann");
+    if (stage.downstream !== HTTP2_DOWNSTREAM) t.equal((await call.response()).body, "ann");
     else {
       t.equal(await call.wasReset(), constants.NGHTTP2_HTTP_1_1_REQUIRED);
       t.has(await stage.logged(), { cause: "http_1_1_required", attempts: 0 });
@@ -149,4 +149,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { everyFront, http1 });
+runCases(t, { everyDownstream, http1 });

@@ -2,7 +2,7 @@ import t from "tap";
 import {
   casesFrom,
   chunk,
-  CLEARTEXT_FRONTS,
+  CLEARTEXT_DOWNSTREAMS,
   CUT_SHORT,
   formatHead,
   KB,
@@ -70,7 +70,7 @@ const NOT_REUSED = {
   "a second response": "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nokHTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n",
 };
 
-const everyFront = {
+const everyDownstream = {
   ...casesFrom("the backend is freed when the client", { cancels: true, closes: false }, async (t, stage, cancels) => {
     const { session, call, peer } = await stage.begin();
     peer.write(CHUNKED, chunk("tick"));
@@ -287,5 +287,5 @@ const pooling = {
   }),
 };
 
-t.test("endings", async (t) => runCases(t, { together: true, everyFront }));
-t.test("the pool", async (t) => runCases(t, { fronts: CLEARTEXT_FRONTS, everyFront: pooling }));
+t.test("endings", async (t) => runCases(t, { together: true, everyDownstream }));
+t.test("the pool", async (t) => runCases(t, { downstreams: CLEARTEXT_DOWNSTREAMS, everyDownstream: pooling }));

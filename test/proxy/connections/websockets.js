@@ -47,7 +47,7 @@ const DIRECTIONS = {
   "from the backend": ({ client, peer }) => [peer, client, serverFrame],
 };
 
-const everyFront = {
+const everyDownstream = {
   async "the handshake's fields pass both ways"(t, stage) {
     const offer = { "Sec-WebSocket-Protocol": "chat, v2", "Sec-WebSocket-Extensions": "permessage-deflate" };
     const { call, peer, received } = await stage.beginHandshake({ target: "/room?id=1", fields: offer });
@@ -94,7 +94,7 @@ const everyFront = {
       (first, second) => [first.reset(), second.reset()],
     ];
     // A connection that carries tunnels as streams outlives them, so it is there from the start.
-    const shared = stage.front.open ? null : await stage.connect();
+    const shared = stage.downstream.open ? null : await stage.connect();
     await shared?.send({ host: "nowhere.test" }).response();
     await assertNoSocketLeft(t, stage, async () => {
       for (const end of endings) {
@@ -215,4 +215,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { everyFront: needing("websockets", everyFront) });
+runCases(t, { everyDownstream: needing("websockets", everyDownstream) });

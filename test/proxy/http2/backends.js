@@ -1,12 +1,12 @@
 import { constants } from "node:http2";
 import t from "tap";
-import { HTTP2_CLEARTEXT_FRONT } from "../../../testkit/http2-client.js";
+import { HTTP2_CLEARTEXT_DOWNSTREAM } from "../../../testkit/http2-client.js";
 import { FRAME, frame, uint32 } from "../../../testkit/http2-frames.js";
 import { begin, CARRIERS, echo, http2App, rawHttp2Backend, settings } from "../../../testkit/http2-stage.js";
 import {
   casesFrom,
   CUT_SHORT,
-  HTTP1_FRONTS,
+  HTTP1_DOWNSTREAMS,
   KB,
   MB,
   noise,
@@ -273,7 +273,7 @@ const pace = {
 };
 
 runCases(t, {
-  fronts: [HTTP1_FRONTS[0], HTTP2_CLEARTEXT_FRONT],
+  downstreams: [HTTP1_DOWNSTREAMS[0], HTTP2_CLEARTEXT_DOWNSTREAM],
   settings: { ...settings, timeouts: { connect: "20s" } },
-  everyFront: { ...messages, ...endings, ...pace },
+  everyDownstream: { ...messages, ...endings, ...pace },
 });

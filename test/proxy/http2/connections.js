@@ -20,8 +20,8 @@ import {
   chunk,
   eachTransport,
   eventually,
-  HTTP2_CLEARTEXT_FRONT,
-  HTTP2_FRONT,
+  HTTP2_CLEARTEXT_DOWNSTREAM,
+  HTTP2_DOWNSTREAM,
   KB,
   makeCertificate,
   MB,
@@ -55,7 +55,10 @@ const FLOODS = {
 const beginnings = {
   async "a request and a WebSocket share a connection"(t, stage) {
     const { session, call, peer, received } = await stage.begin({ method: "POST", body: "data" });
-    t.same([await peer.body(received).rest(), received.fields.get("x-forwarded-proto")], ["data", stage.front.scheme]);
+    t.same(
+      [await peer.body(received).rest(), received.fields.get("x-forwarded-proto")],
+      ["data", stage.downstream.scheme],
+    );
     peer.respond(201, { Connection: "close" }, "made");
     t.has(await call.response(), { status: 201, body: "made" });
     t.has(await stage.logged(), { protocol: "HTTP/2.0" });
@@ -207,7 +210,7 @@ const heavyUse = {
     const page = Buffer.alloc(20 * KB);
     await stage.app({ handler: (request, response) => request.resume().on("end", () => response.end(page)) });
     const { certificate, listeners } = stage.daemon;
-    const { scheme } = stage.front;
+    const { scheme } = stage.downstream;
     const options = { ca: certificate.ca, settings: { initialWindowSize: 4 * KB } };
     const client = http2.connect(`${scheme}://127.0.0.1:${listeners[scheme].port}`, options);
     t.teardown(() => client.destroy());
@@ -229,10 +232,10 @@ const heavyUse = {
 
 t.test("beginnings and floods", async (t) => {
   const inTheClear = casesFrom("by prior knowledge,", beginnings, (t, stage, body) =>
-    body(t, Object.assign(stage, { front: HTTP2_CLEARTEXT_FRONT })),
+    body(t, Object.assign(stage, { downstream: HTTP2_CLEARTEXT_DOWNSTREAM })),
   );
-  const everyFront = { ...beginnings, ...inTheClear, ...limits, ...heavyUse };
-  runCases(t, { settings: { limits: LIMITS }, fronts: [HTTP2_FRONT], everyFront });
+  const everyDownstream = { ...beginnings, ...inTheClear, ...limits, ...heavyUse };
+  runCases(t, { settings: { limits: LIMITS }, downstreams: [HTTP2_DOWNSTREAM], everyDownstream });
 });
 
 const certificate = makeCertificate();
@@ -265,7 +268,7 @@ eachTransport(t, async (t, transport) => {
     });
 
     await t.test("WebSockets are neither offered nor taken", async (t) => {
-      const session = await HTTP2_FRONT.connect(daemon);
+      const session = await HTTP2_DOWNSTREAM.connect(daemon);
       t.equal(await session.openWebSocket(request).wasReset(), NGHTTP2_PROTOCOL_ERROR);
       t.notOk(session.settings[SETTING.extendedConnect]);
       t.equal(backend.connections.length, 0);
@@ -283,7 +286,7 @@ eachTransport(t, async (t, transport) => {
       ];
       const sessions = [];
       for (const end of endings) {
-        const session = await HTTP2_FRONT.connect(daemon, { window: KB });
+        const session = await HTTP2_DOWNSTREAM.connect(daemon, { window: KB });
         await reach(session, backend, request);
         await reach(session, backend, { ...request, method: "PUT", streaming: true });
         const { call, peer } = await reach(session, backend, request);
@@ -302,7 +305,7 @@ eachTransport(t, async (t, transport) => {
     });
 
     await t.test("thousands of cancelled requests cost no other its response", async (t) => {
-      const session = await HTTP2_FRONT.connect(daemon);
+      const session = await HTTP2_DOWNSTREAM.connect(daemon);
       const { call, peer } = await reach(session, backend, request);
       // On Node 20 the engine has a limit of its own, and its GOAWAY asks for a new connection.
       for (let round = 0; round < 15 && session.goAways.length === 0; round++) {
@@ -317,7 +320,7 @@ eachTransport(t, async (t, transport) => {
     });
 
     await t.test("a stop sends GOAWAY, and loses no request that was on its way", async (t) => {
-      const [busy, idle] = await Promise.all(times(2, () => HTTP2_FRONT.connect(daemon)));
+      const [busy, idle] = await Promise.all(times(2, () => HTTP2_DOWNSTREAM.connect(daemon)));
       await assertServes(t, idle);
       const mute = await daemon.connect();
       mute.write(PREFACE, settingsFrame());

@@ -6,7 +6,7 @@ import {
   casesFrom,
   chunk,
   CUT_SHORT,
-  HTTP2_FRONT,
+  HTTP2_DOWNSTREAM,
   KB,
   lastChunk,
   MB,
@@ -130,4 +130,4 @@ const deadlines = {
 };
 
 const timeouts = timeoutsOf("request_head", "client", "client_idle");
-runCases(t, { settings: { timeouts }, fronts: [HTTP2_FRONT], everyFront: deadlines });
+runCases(t, { settings: { timeouts }, downstreams: [HTTP2_DOWNSTREAM], everyDownstream: deadlines });

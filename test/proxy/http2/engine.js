@@ -1,20 +1,20 @@
 // Where `node:http2` does what one would not expect.
 import t from "tap";
 import { probe } from "#lib/processes/master/health/probe";
-import { HTTP2_CLEARTEXT_FRONT } from "../../../testkit/http2-client.js";
+import { HTTP2_CLEARTEXT_DOWNSTREAM } from "../../../testkit/http2-client.js";
 import { startHttp2App } from "../../../testkit/http2-backends.js";
 import { FRAME, frame } from "../../../testkit/http2-frames.js";
 import { begin, settings } from "../../../testkit/http2-stage.js";
-import { PATIENCE, runCases } from "../../../testkit/index.js";
+import { DEFAULT_TIMEOUT, runCases } from "../../../testkit/index.js";
 
 /** The engine's own limit is 1,000 for the life of a connection. */
 const EMPTY_FRAMES = 1100;
 const emptyFrames = (id) => Array.from({ length: EMPTY_FRAMES }, () => frame(FRAME.data, 0, id));
 
 runCases(t, {
-  fronts: [HTTP2_CLEARTEXT_FRONT],
+  downstreams: [HTTP2_CLEARTEXT_DOWNSTREAM],
   settings: { ...settings, limits: { control_frames: 2 * EMPTY_FRAMES } },
-  everyFront: {
+  everyDownstream: {
     async "a backend's empty DATA frames do not add up to the end of its connection"(t, stage) {
       const { call, stream } = await begin(t, stage);
       stream.send(stream.head(200), ...emptyFrames(stream.id), stream.data("whole", true));
@@ -56,5 +56,7 @@ t.test("a health check takes an answer with more fields than the engine's usual 
   const app = await startHttp2App(t, (_request, response) => response.writeHead(200, fields).end());
   const endpoint = { host: app.host, port: app.port, protocol: "http2" };
   const get = { host: "app.test", path: "/" };
-  t.same(await probe({ endpoint, ips: [app.host], sourceAddresses: [], get, timeout: PATIENCE }), { is: "pass" });
+  t.same(await probe({ endpoint, ips: [app.host], sourceAddresses: [], get, timeout: DEFAULT_TIMEOUT }), {
+    is: "pass",
+  });
 });

@@ -2,7 +2,7 @@ import { constants } from "node:http2";
 import { createServer } from "node:https";
 import t from "tap";
 import { WebSocketServer } from "ws";
-import { HTTP2_CLEARTEXT_FRONT } from "../../../testkit/http2-client.js";
+import { HTTP2_CLEARTEXT_DOWNSTREAM } from "../../../testkit/http2-client.js";
 import { FRAME, frame, SETTING, uint32 } from "../../../testkit/http2-frames.js";
 import { announce, begin, CARRIERS, echo, http2App, identity, rawHttp2Backend } from "../../../testkit/http2-stage.js";
 import { settings, times } from "../../../testkit/http2-stage.js";
@@ -213,16 +213,16 @@ const timeouts = {
   },
 };
 
-const fronts = [HTTP2_CLEARTEXT_FRONT];
+const downstreams = [HTTP2_CLEARTEXT_DOWNSTREAM];
 
 runCases(t, {
-  fronts,
+  downstreams,
   settings: { ...settings, timeouts: { connect: "20s" } },
-  everyFront: { ...retries, ...pooling },
+  everyDownstream: { ...retries, ...pooling },
 });
 
 runCases(t, {
-  fronts,
+  downstreams,
   settings: { ...settings, timeouts: timeoutsOf("connect", "response", "backend_idle") },
-  everyFront: timeouts,
+  everyDownstream: timeouts,
 });

@@ -1,4 +1,4 @@
-// What only HTTP/2 has. All that it shares with the other fronts is in their common tables.
+// What only HTTP/2 has. All that it shares with the other downstreams is in their common tables.
 import { readFileSync, writeFileSync } from "node:fs";
 import { constants } from "node:http2";
 import { join } from "node:path";
@@ -10,7 +10,7 @@ import {
   chunk,
   CUT_SHORT,
   formatHead,
-  HTTP2_FRONT,
+  HTTP2_DOWNSTREAM,
   KB,
   lastChunk,
   noise,
@@ -415,6 +415,6 @@ const curl = casesFrom("curl", CURL_MODES, async (t, stage, [scheme, mode, versi
 });
 
 runCases(t, {
-  fronts: [HTTP2_FRONT],
-  everyFront: { ...requests, ...resets, ...responses, ...curl },
+  downstreams: [HTTP2_DOWNSTREAM],
+  everyDownstream: { ...requests, ...resets, ...responses, ...curl },
 });

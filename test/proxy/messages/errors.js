@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, needing, PROTOCOL_FRONTS, runCases, startApp } from "../../../testkit/index.js";
+import { casesFrom, needing, PROTOCOL_DOWNSTREAMS, runCases, startApp } from "../../../testkit/index.js";
 
 const BAD_GATEWAY = "502 Bad Gateway: Registered endpoint failed to handle the request.\n";
 
@@ -31,7 +31,7 @@ const WITHOUT_HOST = {
   "no Host in HTTP/1.0": "GET / HTTP/1.0\r\n\r\n",
 };
 
-const everyFront = {
+const everyDownstream = {
   async "no route"(t, stage) {
     const host = `${stage.host.toUpperCase()}:8080`;
     assertError(t, await stage.fetch({ host, target: "/path?query" }), unknownRoute(host));
@@ -110,4 +110,4 @@ const http1 = casesFrom("empty_host:", WITHOUT_HOST, async (t, stage, text) => {
   });
 });
 
-runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });
+runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, everyDownstream, http1 });

@@ -36,7 +36,7 @@ const VALUES = {
   "12 KB": "c".repeat(12 * KB),
 };
 
-const everyFront = {
+const everyDownstream = {
   async "repeated fields stay apart and in order"(t, stage) {
     const { call, peer, received } = await stage.begin({ fields: { "X-Step": ["2", "1", "3"] } });
     t.same(received.fields.all("x-step"), ["2", "1", "3"]);
@@ -103,8 +103,8 @@ const everyFront = {
     const app = await stage.app();
     const session = await stage.connect({ localAddress: TRUSTED[0] });
     const fields = { "X-Vcap-Request-Id": "chosen" };
-    // Ids are made 256 at a time, for all fronts alike, so one front is enough to cross from one batch to the next.
-    const count = stage.front.name === "http1" ? 300 : 10;
+    // Ids are made 256 at a time, for all downstreams alike, so one downstream is enough to cross from one batch to the next.
+    const count = stage.downstream.name === "http1" ? 300 : 10;
     for (let sent = 0; sent < count; sent++) await session.send({ host: stage.host, fields }).response();
     const ids = app.requests.map(({ headers }) => headers["x-vcap-request-id"]);
     t.same(
@@ -120,7 +120,7 @@ const everyFront = {
     const { backend, received } = await stage.begin({ fields: spoofed });
     const { fields } = received;
     t.same(forwardingNames(fields), ["x-forwarded-for", "x-forwarded-proto"]);
-    t.same([fields.get("x-forwarded-for"), fields.get("x-forwarded-proto")], ["127.0.0.1", stage.front.scheme]);
+    t.same([fields.get("x-forwarded-for"), fields.get("x-forwarded-proto")], ["127.0.0.1", stage.downstream.scheme]);
     t.same([fields.get("host"), fields.get("x-cf-instanceid")], [stage.host, backend.address]);
     t.notOk(fields.get("x-cf-applicationid") || fields.get("x-cf-instanceindex"), "a client cannot name the app");
     const start = Number(fields.get("x-request-start"));
@@ -140,7 +140,7 @@ const everyFront = {
       [],
     );
     t.same(forwardingNames(fields), ["x-forwarded-for", "x-forwarded-proto"]);
-    t.same([fields.get("x-forwarded-for"), fields.get("x-forwarded-proto")], [address, stage.front.scheme]);
+    t.same([fields.get("x-forwarded-for"), fields.get("x-forwarded-proto")], [address, stage.downstream.scheme]);
   }),
 
   ...casesFrom("forwarding fields are believed from", TRUSTED, async (t, stage, address) => {
@@ -152,7 +152,7 @@ const everyFront = {
   async "a listed proxy's repeated X-Forwarded-For becomes one list"(t, stage) {
     const fields = await forwarded(stage, { "X-Forwarded-For": ["203.0.113.1", "203.0.113.2"] }, TRUSTED[0]);
     t.same(fields.all("x-forwarded-for"), [`203.0.113.1, 203.0.113.2, ${TRUSTED[0]}`]);
-    t.equal(fields.get("x-forwarded-proto"), stage.front.scheme);
+    t.equal(fields.get("x-forwarded-proto"), stage.downstream.scheme);
   },
 };
 
@@ -207,4 +207,4 @@ const http1 = {
   },
 };
 
-runCases(t, { settings: { trusted_proxies: ["127.0.0.2", "127.0.1.0/25"] }, everyFront, http1 });
+runCases(t, { settings: { trusted_proxies: ["127.0.0.2", "127.0.1.0/25"] }, everyDownstream, http1 });

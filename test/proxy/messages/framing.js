@@ -6,7 +6,7 @@ import {
   formatHead,
   lastChunk,
   needing,
-  PROTOCOL_FRONTS,
+  PROTOCOL_DOWNSTREAMS,
   runCases,
 } from "../../../testkit/index.js";
 
@@ -83,7 +83,7 @@ const MENDED = {
   "a length beside chunking": `${CHUNKED.slice(0, -2)}Note: a b\r\nContent-Length: 2\r\n\r\n5\r\nhello\r\n0\r\n\r\n`,
 };
 
-const everyFront = {
+const everyDownstream = {
   ...needing("interim", {
     async "Expect: 100-continue gets the 100, then the backend's own status"(t, stage) {
       const { session, call, peer, received } = await stage.begin(EXPECTING);
@@ -275,7 +275,7 @@ const everyFront = {
           next.end();
           const request = await peer.readMessage();
           t.same([request.method, request.body], [method, body]);
-          const mayHaveNone = streaming && body === "" && stage.front.protocol !== "HTTP/1.1";
+          const mayHaveNone = streaming && body === "" && stage.downstream.protocol !== "HTTP/1.1";
           t.ok(framingFields(request).length === 1 || (mayHaveNone && framingFields(request).length === 0));
           peer.respond();
           await next.response();
@@ -314,7 +314,7 @@ const everyFront = {
     async (t, stage, [method, length]) => {
       const { session, call, peer, received } = await stage.begin({ method });
       t.same([received.fields.get("content-length"), received.fields.get("transfer-encoding")], [length, undefined]);
-      if (stage.front.protocol === "HTTP/1.1") return;
+      if (stage.downstream.protocol === "HTTP/1.1") return;
       peer.respond();
       await call.response();
       // In one write, so that no pause of this process can come between the two frames.
@@ -356,8 +356,8 @@ const everyFront = {
     }
     const { body, trailers, interim } = await call.response();
     t.equal(body, "one0123456789");
-    if (!stage.front.lacks.includes("interim")) t.equal(interim.length, 1);
-    if (!stage.front.lacks.includes("trailers")) t.equal(trailers.get("sum"), "1");
+    if (!stage.downstream.lacks.includes("interim")) t.equal(interim.length, 1);
+    if (!stage.downstream.lacks.includes("trailers")) t.equal(trailers.get("sum"), "1");
   },
 };
 
@@ -415,4 +415,4 @@ const http1 = {
   },
 };
 
-runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });
+runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, everyDownstream, http1 });

@@ -1,6 +1,6 @@
 // What the table of limits (test/system/limit-table.test.js) does not show.
 import t from "tap";
-import { casesFrom, CUT_SHORT, formatHead, KB, PROTOCOL_FRONTS, runCases } from "../../../testkit/index.js";
+import { casesFrom, CUT_SHORT, formatHead, KB, PROTOCOL_DOWNSTREAMS, runCases } from "../../../testkit/index.js";
 
 const CHUNKED = { "Transfer-Encoding": "chunked" };
 
@@ -31,7 +31,7 @@ function casesFor(limits) {
   const requestHead = (stage, size) => padded(size, (pad) => stage.head("GET / HTTP/1.1", pad));
   const responseHead = (size) => padded(size, (pad) => formatHead("HTTP/1.1 200 OK", { "Content-Length": 0, ...pad }));
 
-  const everyFront = {
+  const everyDownstream = {
     async "a 200 KB request head gets 431"(t, stage) {
       await stage.app();
       assertLimit(t, await stage.fetch({ fields: { Cookie: "c".repeat(200 * KB) } }), 431, "limits.request_head");
@@ -114,7 +114,7 @@ function casesFor(limits) {
     ),
   };
 
-  return { everyFront, http1 };
+  return { everyDownstream, http1 };
 }
 
 t.test("the default limits", async (t) => {
@@ -123,5 +123,5 @@ t.test("the default limits", async (t) => {
 
 t.test("limits from the settings", async (t) => {
   const limits = { request_head: 3000, request_fields: 20, response_head: 100_000 };
-  runCases(t, { fronts: PROTOCOL_FRONTS, settings: { limits }, ...casesFor(limits) });
+  runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, settings: { limits }, ...casesFor(limits) });
 });

@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, formatHead, PROTOCOL_FRONTS, runCases, startApp } from "../../../testkit/index.js";
+import { casesFrom, formatHead, PROTOCOL_DOWNSTREAMS, runCases, startApp } from "../../../testkit/index.js";
 
 const UNCHANGED_TARGETS = [
   "/projects/team%2Frepo",
@@ -30,7 +30,7 @@ async function assertMatches(t, stage, uris, expected) {
   }
 }
 
-const everyFront = {
+const everyDownstream = {
   ...casesFrom("the backend gets the target as it was sent:", UNCHANGED_TARGETS, async (t, stage, target) => {
     t.equal((await stage.begin({ target })).received.target, target);
   }),
@@ -189,4 +189,4 @@ const http1 = {
   },
 };
 
-runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });
+runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, everyDownstream, http1 });

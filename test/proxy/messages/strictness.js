@@ -1,5 +1,5 @@
 import t from "tap";
-import { casesFrom, CUT_SHORT, PROTOCOL_FRONTS, runCases } from "../../../testkit/index.js";
+import { casesFrom, CUT_SHORT, PROTOCOL_DOWNSTREAMS, runCases } from "../../../testkit/index.js";
 
 // In these tables `HOST` stands for the case's host.
 const get = (lines) => `GET / HTTP/1.1\r\nHost: HOST\r\n${lines}\r\n\r\n`;
@@ -163,7 +163,7 @@ const http1 = {
   },
 };
 
-const everyFront = {
+const everyDownstream = {
   async "a HEAD with a bad host is refused without a body"(t, stage) {
     const call = await stage.send({ method: "HEAD", host: "a,b" });
     const { status, fields, body } = await call.response();
@@ -173,4 +173,4 @@ const everyFront = {
   },
 };
 
-runCases(t, { fronts: PROTOCOL_FRONTS, everyFront, http1 });
+runCases(t, { downstreams: PROTOCOL_DOWNSTREAMS, everyDownstream, http1 });

@@ -12,7 +12,7 @@ import {
   runCases,
   startApp,
 } from "../../../testkit/index.js";
-import { SPDY_FRONT } from "../../../testkit/spdy-client.js";
+import { SPDY_DOWNSTREAM } from "../../../testkit/spdy-client.js";
 import { control, controlHead, data, GO_AWAY, RESET, SETTING, TYPE } from "../../../testkit/spdy-frames.js";
 import { startRouter } from "../../../testkit/in-process-router.js";
 import { repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../../testkit/clock.js";
@@ -141,15 +141,15 @@ const streams = {
 };
 
 runCases(t, {
-  fronts: [SPDY_FRONT],
+  downstreams: [SPDY_DOWNSTREAM],
   settings: { limits: { streams: STREAMS, control_frames: CONTROL_FRAMES } },
-  everyFront: { ...sizes, ...faults, ...floods, ...streams },
+  everyDownstream: { ...sizes, ...faults, ...floods, ...streams },
 });
 
 runCases(t, {
-  fronts: [SPDY_FRONT],
+  downstreams: [SPDY_DOWNSTREAM],
   settings: { timeouts: timeoutsOf("request_head", "client") },
-  everyFront: {
+  everyDownstream: {
     "a head that dribbles gets 408, though another stream is open": async (t, stage) => {
       const { session } = await stage.begin();
       const call = session.newCall();
@@ -212,7 +212,7 @@ eachTransport(t, async (t, transport) => {
     startApp(t, { handler }),
   ]);
   await daemon.addRoute("a.test", app);
-  const bystander = await SPDY_FRONT.connect(daemon);
+  const bystander = await SPDY_DOWNSTREAM.connect(daemon);
   t.teardown(() => bystander.close());
 
   const triggers = {
@@ -226,7 +226,7 @@ eachTransport(t, async (t, transport) => {
   };
   for (const [method, trigger] of Object.entries(triggers)) {
     await t.test(`an exception in the engine's ${method} ends only its connection`, async (t) => {
-      const session = await SPDY_FRONT.connect(daemon);
+      const session = await SPDY_DOWNSTREAM.connect(daemon);
       await t.rejects(trigger(session).response(), CUT_SHORT);
       await session.wire.ended();
       session.close();
@@ -236,16 +236,16 @@ eachTransport(t, async (t, transport) => {
   t.match(await daemon.waitForLog({ level: 50 }), { error: /planted in onGoawayFrame/ });
 
   await t.test("a connection over the cap is sent away, until another has closed", async (t) => {
-    const second = await SPDY_FRONT.connect(daemon);
+    const second = await SPDY_DOWNSTREAM.connect(daemon);
     await second.ping();
-    const third = await SPDY_FRONT.connect(daemon);
+    const third = await SPDY_DOWNSTREAM.connect(daemon);
     t.same(await third.goAway(), { lastStream: 0, code: GO_AWAY.ok });
     await third.wire.ended();
     await daemon.waitForLog({ level: 40, limit: "limits.spdy_connections" });
     third.close();
     second.close();
     const isServed = async () => {
-      const session = await SPDY_FRONT.connect(daemon);
+      const session = await SPDY_DOWNSTREAM.connect(daemon);
       const call = session.send({ host: "a.test" });
       return call
         .response()

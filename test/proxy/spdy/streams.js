@@ -15,7 +15,7 @@ import {
   startRawBackend,
   within,
 } from "../../../testkit/index.js";
-import { SPDY_FRONT } from "../../../testkit/spdy-client.js";
+import { SPDY_DOWNSTREAM } from "../../../testkit/spdy-client.js";
 import { control, data, FIN, GO_AWAY, RESET, SETTING, TYPE } from "../../../testkit/spdy-frames.js";
 import { startRouter } from "../../../testkit/in-process-router.js";
 
@@ -243,13 +243,16 @@ const resets = {
   },
 };
 
-runCases(t, { fronts: [SPDY_FRONT], everyFront: { ...realClients, ...fields, ...flowControl, ...resets } });
+runCases(t, {
+  downstreams: [SPDY_DOWNSTREAM],
+  everyDownstream: { ...realClients, ...fields, ...flowControl, ...resets },
+});
 
 eachTransport(t, async (t, transport) => {
   await t.test("stopping sends GOAWAY, refuses new streams and finishes the others", async (t) => {
     const [daemon, backend] = await Promise.all([startRouter(t, { transport, certificate }), startRawBackend(t)]);
     await daemon.addRoute("a.test", backend);
-    const [busy, idle] = await Promise.all([SPDY_FRONT.connect(daemon), SPDY_FRONT.connect(daemon)]);
+    const [busy, idle] = await Promise.all([SPDY_DOWNSTREAM.connect(daemon), SPDY_DOWNSTREAM.connect(daemon)]);
     const call = busy.send({ host: "a.test" });
     const [peer] = await Promise.all([backend.accept(), idle.ping()]);
     const stopped = daemon.stop();

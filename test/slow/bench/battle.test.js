@@ -50,7 +50,7 @@ t.test("what thor overlooks is counted", async (t) => {
     ]);
     t.same(new Set(hosts), new Set(["app.bench.test"]));
 
-    stage.patienceMs = 300;
+    stage.timeoutMs = 300;
     t.match(await runThor(stage, { connections: 1 }), { failed: 1, errors: ["1 × thor heard nothing for 300 ms"] });
   });
 });

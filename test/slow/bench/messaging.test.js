@@ -39,7 +39,7 @@ t.test("a pool counts what an app drops, repeats and changes", async (t) => {
 
   await fromNpm();
   const where = { addresses: [`127.0.0.1:${app.address().port}`], host: "localhost" };
-  const plan = { ...where, kind: "websocket", topics: 2, length: 100, processes: 2, patienceMs: 2500 };
+  const plan = { ...where, kind: "websocket", topics: 2, length: 100, processes: 2, timeoutMs: 2500 };
   const pool = new ClientPool(plan, (name, command) => new MeasuredProgram(name, command));
   t.teardown(() => pool.stop());
   await pool.growTo(2);

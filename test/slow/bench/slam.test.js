@@ -8,10 +8,10 @@ import { runTiny } from "../../bench/tiny-run.js";
 t.jobs = 3;
 
 /** One second of slam against a proxy that gives every request to `answer`. */
-function slamAt(answer, patienceMs = 60_000) {
+function slamAt(answer, timeoutMs = 60_000) {
   const server = createServer((socket) => socket.on("error", () => {}).once("data", () => answer(socket)));
   return withFaultyProxy("shop", server, (stage) => {
-    stage.patienceMs = patienceMs;
+    stage.timeoutMs = timeoutMs;
     return runSlam(stage, { path: "/static", clients: 1, seconds: 1 });
   });
 }

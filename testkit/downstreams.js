@@ -1,7 +1,7 @@
 /**
  * The protocols that a client can speak to the router, behind one interface, so that one table of cases drives all.
  *
- * A front is `{ name, protocol, scheme, lacks, connect(daemon, { localAddress }) }`, and `connect` gives a session:
+ * A downstream is `{ name, protocol, scheme, lacks, connect(daemon, { localAddress }) }`, and `connect` gives a session:
  *
  *   session.send({ method, host, target, fields, body, length, streaming })   a call
  *   session.openWebSocket({ host, target, fields, early })                    a call with `tunnel()`
@@ -23,9 +23,9 @@
  */
 import { Call } from "./call.js";
 import { WEBSOCKET_OFFER } from "./frames.js";
-import { HTTP2_FRONT } from "./http2-client.js";
+import { HTTP2_DOWNSTREAM } from "./http2-client.js";
 import { chunk, formatHead, lastChunk } from "./messages.js";
-import { SPDY_FRONT } from "./spdy-client.js";
+import { SPDY_DOWNSTREAM } from "./spdy-client.js";
 
 export const FEATURES = ["interim", "trailers", "websockets"];
 
@@ -92,15 +92,15 @@ class Http1Session {
   }
 }
 
-function http1Front(name, scheme, open) {
+function http1Downstream(name, scheme, open) {
   const connect = async (daemon, options) => new Http1Session(await open(daemon, options));
   return { name, protocol: "HTTP/1.1", scheme, lacks: [], open, connect };
 }
 
 /** These also have `open`, which gives a raw connection for cases about the syntax of HTTP/1. */
-export const HTTP1_FRONTS = [
-  http1Front("http1", "http", (daemon, options) => daemon.connect(options)),
-  http1Front("http1 over TLS", "https", (daemon, options) => daemon.connectTls(options)),
+export const HTTP1_DOWNSTREAMS = [
+  http1Downstream("http1", "http", (daemon, options) => daemon.connect(options)),
+  http1Downstream("http1 over TLS", "https", (daemon, options) => daemon.connectTls(options)),
 ];
 
-export const FRONTS = [...HTTP1_FRONTS, HTTP2_FRONT, SPDY_FRONT];
+export const DOWNSTREAMS = [...HTTP1_DOWNSTREAMS, HTTP2_DOWNSTREAM, SPDY_DOWNSTREAM];
