@@ -6,7 +6,7 @@ import { startDaemon } from "../../testkit/daemon.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { DOWNSTREAMS } from "../../testkit/downstreams.js";
 import { HTTP2_CLEARTEXT_DOWNSTREAM } from "../../testkit/http2-client.js";
-import { Random } from "../random.js";
+import { Random } from "../../testkit/random.js";
 import { loggedFaults } from "../logged-faults.js";
 import { Scope } from "../../testkit/scope.js";
 import { converseInHttp1 } from "./http1-client.js";

@@ -1,6 +1,6 @@
 // The ways, right and wrong, to put a body behind an HTTP/1.1 head. They serve requests and responses alike.
 
-/** @typedef {import("../random.js").Random} Random */
+/** @typedef {import("../../testkit/random.js").Random} Random */
 /** @typedef {{lines: string, wire: string}} Framed The fields that announce a body, and the body as it is sent. */
 
 const CHUNKED = "Transfer-Encoding: chunked\r\n";

@@ -5,7 +5,7 @@ import { readRequests, readResponse } from "./reference.js";
 import { draftRequest } from "./requests.js";
 import { dawdle, sendPieces } from "./sending.js";
 
-/** @typedef {import("../random.js").Random} Random */
+/** @typedef {import("../../testkit/random.js").Random} Random */
 /** @typedef {import("./verdict.js").Conversation} Conversation */
 
 const ODD_FIELDS = [

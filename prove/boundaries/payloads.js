@@ -5,7 +5,7 @@ import { createHash } from "node:crypto";
 export const SIZES = [0, 1, 16, 1024, 8192];
 
 /**
- * @param {import("../random.js").Random} random
+ * @param {import("../../testkit/random.js").Random} random
  * @returns {number}
  */
 export function pickSize(random) {

@@ -17,7 +17,7 @@ const METHODS = ["GET", "GET", "POST", "POST", "POST", "PUT", "HEAD", "DELETE", 
  */
 
 /**
- * @param {import("../random.js").Random} random
+ * @param {import("../../testkit/random.js").Random} random
  * @param {string[]} hosts
  * @param {string} token which no other request of the run has
  * @param {boolean} needsBody

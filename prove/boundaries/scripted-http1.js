@@ -2,7 +2,7 @@
 import net from "node:net";
 import { listen } from "../../testkit/backends.js";
 import { Wire } from "../../testkit/wire.js";
-import { Random } from "../random.js";
+import { Random } from "../../testkit/random.js";
 import { cut, damage, MUTATED_FRAMINGS, VALID_FRAMINGS } from "./framings.js";
 import { decoyResponse, detach, digest, pickSize } from "./payloads.js";
 import { readAppResponse, readRequest } from "./reference.js";

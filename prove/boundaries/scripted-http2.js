@@ -2,7 +2,7 @@
 import { constants } from "node:http2";
 import { startRawHttp2Backend } from "../../testkit/http2-backends.js";
 import { fieldBlock, FRAME, frame, headFrames, SETTING, uint32 } from "../../testkit/http2-frames.js";
-import { Random } from "../random.js";
+import { Random } from "../../testkit/random.js";
 import { cut } from "./framings.js";
 import { decoyResponse, digest } from "./payloads.js";
 import { sendPieces } from "./sending.js";

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 
 /**
  * Varies what the other end finds in one read. No verdict depends on these pauses.
- * @param {import("../random.js").Random} random
+ * @param {import("../../testkit/random.js").Random} random
  * @returns {Promise<void>}
  */
 export function dawdle(random) {
@@ -10,7 +10,7 @@ export function dawdle(random) {
 }
 
 /**
- * @param {import("../random.js").Random} random
+ * @param {import("../../testkit/random.js").Random} random
  * @param {{write(piece: string): Promise<boolean>}} sink
  * @param {string[]} pieces
  */

@@ -7,7 +7,7 @@ import { draftRequest } from "./requests.js";
 import { dawdle, sendPieces } from "./sending.js";
 import { BAD_FIELDS, badTrailers, BREAKS } from "./stream-flaws.js";
 
-/** @typedef {import("../random.js").Random} Random */
+/** @typedef {import("../../testkit/random.js").Random} Random */
 
 /**
  * @typedef {object} Plan

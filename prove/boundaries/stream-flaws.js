@@ -10,7 +10,7 @@ const HOP_FIELDS = [
   ["keep-alive", "1"],
 ];
 
-/** @type {Record<string, (random: import("../random.js").Random, decoy: string) => [string, string]>} */
+/** @type {Record<string, (random: import("../../testkit/random.js").Random, decoy: string) => [string, string]>} */
 export const BAD_FIELDS = {
   "length field": (random) => ["content-length", random.pick(BAD_LENGTHS)],
   "coding field": (random) => random.pick(HOP_FIELDS),
@@ -21,7 +21,7 @@ export const BAD_FIELDS = {
   ],
 };
 
-/** @type {(random: import("../random.js").Random, decoy: string) => Record<string, string>} */
+/** @type {(random: import("../../testkit/random.js").Random, decoy: string) => Record<string, string>} */
 export const badTrailers = (random, decoy) =>
   random.pick([
     { sum: `1${random.pick(BREAKS)}${decoy}` },

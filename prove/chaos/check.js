@@ -8,7 +8,7 @@ import { MB } from "../../testkit/payloads.js";
 import { isAlive } from "../../testkit/processes.js";
 import { eventually } from "../../testkit/waiting.js";
 import { isClientAddress } from "../load/connection.js";
-import { Random } from "../random.js";
+import { Random } from "../../testkit/random.js";
 import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
 import {

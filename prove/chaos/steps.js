@@ -12,7 +12,7 @@ export const TTL_SECONDS = 5;
  * @property {import("./fault-injector.js").FaultInjector} injector
  * @property {import("./log-disk.js").LogDisk} disk
  * @property {object[]} nodes of the bus
- * @property {import("../random.js").Random} random
+ * @property {import("../../testkit/random.js").Random} random
  * @property {{master: {pid: number}, workers: {pid: number}[]}} status as the step begins
  */
 

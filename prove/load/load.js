@@ -10,7 +10,7 @@ import { holdWebSocket } from "./websockets.js";
  * @typedef {object} Actor
  * @property {import("./platform.js").Platform} platform
  * @property {import("./outcomes.js").Outcomes} outcomes
- * @property {import("../random.js").Random} random
+ * @property {import("../../testkit/random.js").Random} random
  */
 
 const WEBSOCKET_DOWNSTREAMS = DOWNSTREAMS.filter(({ lacks }) => !lacks.includes("websockets"));

@@ -34,7 +34,7 @@ const ENDINGS = [
   [2, "app half-closes"],
 ];
 
-/** @type {(random: import("../random.js").Random, connection: Connection) => Plan} */
+/** @type {(random: import("../../testkit/random.js").Random, connection: Connection) => Plan} */
 export function planRequest(random, { isMultiplexed }) {
   const kind = random.pick(KINDS);
   const someLength = () => random.between(2, random.weigh(LONGEST));

@@ -27,7 +27,7 @@ export class EchoClient {
   /**
    * @param {import("../../testkit/wire.js").Wire} wire
    * @param {number} id
-   * @param {import("../random.js").Random} random
+   * @param {import("../../testkit/random.js").Random} random
    * @param {import("./outcomes.js").Outcomes} outcomes
    */
   constructor(wire, id, random, outcomes) {

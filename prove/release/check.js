@@ -12,7 +12,7 @@ import { routesOf } from "../../testkit/operator.js";
 import { eventually } from "../../testkit/waiting.js";
 import { readLog } from "../chaos/log-disk.js";
 import { wasTurnedAway } from "../chaos/verdict.js";
-import { Random } from "../random.js";
+import { Random } from "../../testkit/random.js";
 import { Connection } from "../load/connection.js";
 import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";

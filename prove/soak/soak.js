@@ -6,7 +6,7 @@ import { whole } from "../../bench/harness/report.js";
 import { startBus } from "../../testkit/bus.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { eventually } from "../../testkit/waiting.js";
-import { Random } from "../random.js";
+import { Random } from "../../testkit/random.js";
 import { describe, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
 import { complaintsOf, startPlatform } from "../load/platform.js";

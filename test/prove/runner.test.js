@@ -1,6 +1,6 @@
 import t from "tap";
 import { SUMMARIES } from "../../prove/checks.js";
-import { Random } from "../../prove/random.js";
+import { Random } from "../../testkit/random.js";
 import { parseOptions } from "../../prove/options.js";
 import { Scope } from "../../testkit/scope.js";
 

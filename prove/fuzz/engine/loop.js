@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { openSync, readdirSync, readFileSync, writeFileSync, writevSync } from "node:fs";
 import { join } from "node:path";
-import { Random } from "../../random.js";
+import { Random } from "../../../testkit/random.js";
 import { GUIDES } from "../parts.js";
 import { Coverage } from "./coverage.js";
 import { Mutator } from "./mutator.js";

@@ -7,7 +7,7 @@ export class Mutator {
   /**
    * @param {import("../parts.js").Target} target
    * @param {string[]} corpus
-   * @param {import("../../random.js").Random} random
+   * @param {import("../../../testkit/random.js").Random} random
    */
   constructor(target, corpus, random) {
     Object.assign(this, { target, corpus, random });

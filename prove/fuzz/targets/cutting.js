@@ -1,4 +1,4 @@
-import { Random } from "../../random.js";
+import { Random } from "../../../testkit/random.js";
 
 /**
  * For a target's own choices, so that an input always runs the same way.

@@ -26,7 +26,7 @@ const asModelled = (messages, startOf) =>
 /**
  * @param {() => import("#lib/protocols/http1/parser").Parser} makeParser
  * @param {string} wire
- * @param {import("../../random.js").Random} random
+ * @param {import("../../../testkit/random.js").Random} random
  * @returns {object[]} the messages
  */
 function parseWholeAndCut(makeParser, wire, random) {
@@ -36,7 +36,7 @@ function parseWholeAndCut(makeParser, wire, random) {
   return whole.messages;
 }
 
-/** @typedef {(wire: string, limits: {head: number, fields: number}, random: import("../../random.js").Random) => void} Reader */
+/** @typedef {(wire: string, limits: {head: number, fields: number}, random: import("../../../testkit/random.js").Random) => void} Reader */
 
 /** @type {Reader} */
 function requests(wire, limits, random) {
@@ -53,7 +53,7 @@ function requests(wire, limits, random) {
 /**
  * What the router writes of a body must read back as that body.
  * @param {{bodyLength: number, body: string, trailers: string[][]}} request
- * @param {import("../../random.js").Random} random
+ * @param {import("../../../testkit/random.js").Random} random
  */
 function assertRewritten({ bodyLength, body, trailers }, random) {
   let wire = "";

@@ -54,7 +54,7 @@ export class Stage {
   link = new MemoryLink((text) => this.onOutput(text));
 
   /**
-   * @param {import("../../random.js").Random} random
+   * @param {import("../../../testkit/random.js").Random} random
    * @param {{ fromClient?(bytes: Buffer): void, fromRouter(bytes: Buffer): void }} judge
    * @param {new (...parts: unknown[]) => { drain(): void }} Connection
    * @param {string} [protocol]

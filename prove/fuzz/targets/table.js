@@ -54,7 +54,7 @@ async function replay([first, ...later]) {
 
 /**
  * @param {string} text
- * @param {import("../../random.js").Random} random
+ * @param {import("../../../testkit/random.js").Random} random
  */
 async function journal(text, random) {
   const whole = await replay([text]);
@@ -94,7 +94,7 @@ function addedRoutes(text) {
   assert.deepEqual(again.all, added.all);
 }
 
-/** @type {Record<string, (text: string, random: import("../../random.js").Random) => unknown>} */
+/** @type {Record<string, (text: string, random: import("../../../testkit/random.js").Random) => unknown>} */
 const READERS = {
   J: journal,
   j: (text, random) => journal(HEADER + text, random),

@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import tls from "node:tls";
 import { CIPHERS } from "#lib/config/tls-settings";
 import { openTransport } from "#lib/transport/open-transport";
-import { Random } from "../../../prove/random.js";
+import { Random } from "../../../testkit/random.js";
 import { makeCertificate } from "../../../testkit/certificates.js";
 import { temporaryDirectory } from "../../../testkit/files.js";
 import { eventually } from "../../../testkit/waiting.js";
