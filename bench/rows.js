@@ -2,9 +2,12 @@
  * A row of the cost scenario.
  * @typedef {object} Row
  * @property {string} title
- * @property {"cpu" | "memory"} measure
- * @property {import("./harness/load.js").Plan} plan in a memory row, `--tunnels` sets the connections
- * @property {{accessLog?: boolean, manyRoutes?: boolean}} [site] how the proxies differ from their usual set-up
+ * @property {"cpu" | "memory" | "speed"} measure
+ * @property {import("./harness/load.js").Plan} plan in a memory row, `--tunnels` sets the streams in all
+ * @property {import("./harness/load.js").Plan} [overHttp2] the same work, which a second `native` does in the same rounds
+ * @property {{accessLog?: boolean, manyRoutes?: boolean, isGrpc?: boolean}} [site] how the proxies differ from their
+ *   usual set-up
+ * @property {import("./harness/testbed.js").Site["tuning"]} [tuning] for the peers
  * @property {string[]} [contenders] those that can take part, if not all
  * @property {string} [why] the others cannot
  * @property {string[]} [guests] those that join this row in a quick run
@@ -13,9 +16,17 @@
 // The peers' configurations have a section for each of these paths, tuned for it.
 const REQUEST = { workload: "get", path: "/small", bytes: 64, connections: 64 };
 const MULTIPLEXED = { ...REQUEST, tls: true, connections: 16, streams: 8 };
+const HTTP2 = { ...MULTIPLEXED, protocol: "h2" };
+const BROWSER = { ...HTTP2, workload: "browse" };
 const DOWNLOAD = { workload: "get", path: "/large", bytes: 1 << 20, connections: 8 };
+const HTTP2_DOWNLOAD = { ...HTTP2, ...DOWNLOAD, connections: 4, streams: 2 };
+const HTTP2_UPLOAD = { ...HTTP2_DOWNLOAD, workload: "post" };
 const ROUND_TRIP = { workload: "echo", path: "/socket", bytes: 100, connections: 100 };
 const CONNECT = { workload: "connect", path: "/socket", bytes: 100, connections: 32 };
+
+const ROUTER2G = ["native", "native-watched", "baseline", "portable"];
+const WITH_HTTP2 = { contenders: [...ROUTER2G, "nginx", "haproxy", "caddy", "two-hop", "target"], why: "no HTTP/2" };
+const SET_UP = { contenders: [...ROUTER2G, "nginx", "haproxy"], why: "not set up for it" };
 
 /** @type {Record<string, Row>} */
 export const ROWS = {
@@ -33,26 +44,60 @@ export const ROWS = {
     plan: REQUEST,
     site: { manyRoutes: true },
   },
-  h2: {
-    title: "HTTP/2 request over TLS, µs",
+  h2: { title: "HTTP/2 request over TLS, µs", measure: "cpu", plan: HTTP2, ...WITH_HTTP2, guests: ["caddy"] },
+  "h2-browser": { title: "HTTP/2 request with a browser's fields, µs", measure: "cpu", plan: BROWSER, ...WITH_HTTP2 },
+  grpc: {
+    title: "gRPC unary call, µs",
     measure: "cpu",
-    plan: { ...MULTIPLEXED, protocol: "h2" },
-    contenders: ["native", "native-watched", "baseline", "portable", "nginx", "haproxy", "caddy", "two-hop", "target"],
-    why: "no HTTP/2",
-    guests: ["caddy"],
+    plan: { ...HTTP2, workload: "grpc", path: "/bench.Echo/Unary" },
+    site: { isGrpc: true },
+    ...SET_UP,
   },
   spdy: {
     title: "SPDY/3.1 request over TLS, µs",
     measure: "cpu",
     plan: { ...MULTIPLEXED, protocol: "spdy/3.1" },
-    contenders: ["native", "native-watched", "baseline", "portable"],
+    overHttp2: HTTP2,
+    contenders: ROUTER2G,
     why: "no SPDY",
   },
   download: { title: "1 MB download, µs", measure: "cpu", plan: DOWNLOAD },
+  "h2-download": {
+    title: "1 MB download over HTTP/2, µs",
+    measure: "cpu",
+    plan: HTTP2_DOWNLOAD,
+    ...WITH_HTTP2,
+  },
+  "h2-upload": {
+    title: "1 MB upload over HTTP/2, µs",
+    measure: "cpu",
+    plan: HTTP2_UPLOAD,
+    tuning: "upload",
+    ...WITH_HTTP2,
+  },
   ws: { title: "WebSocket round trip, µs", measure: "cpu", plan: ROUND_TRIP },
   "ws-tls": { title: "WebSocket round trip over TLS, µs", measure: "cpu", plan: { ...ROUND_TRIP, tls: true } },
   connect: { title: "Connect, upgrade, close, µs", measure: "cpu", plan: CONNECT },
   "connect-tls": { title: "Connect, upgrade, close over TLS, µs", measure: "cpu", plan: { ...CONNECT, tls: true } },
   idle: { title: "Idle tunnel, KB", measure: "memory", plan: ROUND_TRIP },
   "idle-tls": { title: "Idle tunnel over TLS, KB", measure: "memory", plan: { ...ROUND_TRIP, tls: true } },
+  "h2-idle": {
+    title: "Idle HTTP/2 connection, KB",
+    measure: "memory",
+    plan: { ...BROWSER, streams: 1 },
+    ...WITH_HTTP2,
+  },
+  "h2-stalled": {
+    title: "HTTP/2 connection with 128 stalled streams, KB",
+    measure: "memory",
+    plan: { ...HTTP2_DOWNLOAD, workload: "stall", path: "/stalled", streams: 128, timeoutMs: 50_000 },
+    ...SET_UP,
+  },
+  "h2-distant": {
+    title: "8 MiB upload over HTTP/2 with a 100 ms round trip, MB/s",
+    measure: "speed",
+    plan: { ...HTTP2_UPLOAD, bytes: 8 << 20, connections: 1, streams: 1, roundTripMs: 100, timeoutMs: 50_000 },
+    tuning: "distant",
+    ...SET_UP,
+  },
 };

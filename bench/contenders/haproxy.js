@@ -13,6 +13,11 @@ const SUITE = "trixie";
 const CURRENT = 3.2;
 /** Its manual asks for a close-spread-time below hard-stop-after. */
 const SPREAD_SHARE = 0.9;
+/** These halve what an upload over HTTP/2 costs. A download costs least with the defaults. */
+const TUNINGS = {
+  upload: { bufferSize: 256 << 10, window: 256 << 10 },
+  distant: { bufferSize: 256 << 10, window: 8 << 20 },
+};
 
 /** @type {Promise<string[]> | undefined} */
 let located;
@@ -64,7 +69,8 @@ export const haproxyWith = ({ isUpgradable = false, drainMs } = {}) => ({
     writeFileSync(join(site.folder, "routes.map"), hosts.map((host) => `${host} app\n`).join(""));
     const layout = layoutOf(site);
     const stopping = { isUpgradable, drainMs, spreadMs: Math.round(drainMs * SPREAD_SHARE) };
-    const file = writeConfiguration("haproxy.cfg", { ...site, ...layout, ...stopping, oneRoute: !site.routes });
+    const values = { ...site, ...layout, ...stopping, ...TUNINGS[site.tuning], oneRoute: !site.routes };
+    const file = writeConfiguration("haproxy.cfg", values);
     // HAProxy opens no log file itself.
     const redirect = site.accessLog ? ["sh", "-c", 'exec "$@" >>"$0"', site.accessLog] : [];
     const command = [...redirect, ...(await (isUpgradable ? masterWorker(site.folder) : locate())), "-db", "-f", file];

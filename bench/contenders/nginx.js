@@ -5,6 +5,9 @@ import { idleRoutes } from "./idle-routes.js";
 import { shareOfWorker } from "./processes.js";
 import { writeConfiguration } from "./template.js";
 
+/** What a stream may upload ahead of the backend, for each tuning. */
+const WINDOWS = { upload: "256k", distant: "8m" };
+
 /** @returns {Promise<string>} */
 async function program() {
   return process.env.BENCH_NGINX ?? join(await fromCondaForge("nginx"), "sbin/nginx");
@@ -35,6 +38,7 @@ export const nginxWith = ({ isUpgradable = false, drainMs } = {}) => ({
       daemon: isUpgradable ? "on" : "off",
       // nginx closes idle connections once fewer than a sixteenth of its slots are free.
       slots: Math.ceil(shareOfWorker(site) * 2.15),
+      window: WINDOWS[site.tuning],
       upstream: site.routes ? "$endpoint" : "app",
       reuseport: site.workers > 1 ? " reuseport" : "",
       log: site.accessLog ? `"${site.accessLog}" fields buffer=64k flush=1s` : "off",

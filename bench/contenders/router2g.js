@@ -38,11 +38,12 @@ export function router2g(transport, { flags = [], config, program = ROUTER, isWa
         "state-dir": site.folder,
         "access-log": site.accessLog ?? "off",
       };
-      if (config) {
+      const grpcRoutes = site.isGrpc && { routes: [{ uri: site.host, targets: site.backends, protocol: "http2" }] };
+      if (config || grpcRoutes) {
         settings.config = join(site.folder, "router2g.json");
-        writeFileSync(settings.config, JSON.stringify({ router2g: 1, ...config }));
+        writeFileSync(settings.config, JSON.stringify({ router2g: 1, ...config, ...grpcRoutes }));
       }
-      const routes = site.backends.flatMap((backend) => ["--route", `${site.host}=${backend}`]);
+      const routes = grpcRoutes ? [] : site.backends.flatMap((backend) => ["--route", `${site.host}=${backend}`]);
       const ownFlags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
       const bus = site.routes > 0 && (await startBus(testbed));
       if (bus) ownFlags.push(...bus.flags);

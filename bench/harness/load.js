@@ -3,13 +3,14 @@ import { createRequire } from "node:module";
 /**
  * What the load generator does; traffic/src/workloads.rs has the meanings.
  * @typedef {object} Plan
- * @property {"get" | "post" | "stall" | "echo" | "connect"} workload
+ * @property {"get" | "browse" | "grpc" | "post" | "stall" | "echo" | "connect"} workload
  * @property {string} path
  * @property {number} bytes
  * @property {number} connections
  * @property {boolean} [tls]
  * @property {"h2" | "spdy/3.1"} [protocol] if not HTTP/1.1
  * @property {number} [streams] open at once on each connection of such a protocol
+ * @property {number} [roundTripMs] added to the link between the load and the proxy
  * @property {boolean} [chunked]
  * @property {string[]} [hosts]
  * @property {number} [pauseMs]
@@ -58,7 +59,7 @@ export class Load {
   }
 
   /**
-   * @param {number | "once"} length seconds, or one operation on each connection
+   * @param {number | "once" | "connect"} length seconds, one operation on each connection, or only its handshakes
    * @returns {Promise<Burst>}
    */
   async run(length) {

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { describePids, recordWorker } from "./profile.js";
 import { progress } from "./progress.js";
 import { inTurn, summarise, toAndFro } from "./statistics.js";
 import { Testbed } from "./testbed.js";
@@ -13,10 +14,13 @@ const IDLE_SPELL_MS = 100;
 /** How long a proxy is left alone before its memory is read. */
 const SETTLE_MS = 300;
 export const SPARE_CONNECTIONS = 200;
+/** Stalled replies wait in the kernel too, whose memory for TCP is limited. */
+const MOST_STALLED_STREAMS = 4096;
+const STALLED_BACKEND_FLAGS = ["--send-buffer", "32768"];
 
 /**
  * @typedef {object} Measurement
- * @property {(number | undefined)[]} rounds µs of CPU per operation, or KB per tunnel; a gap for a round that was lost
+ * @property {(number | undefined)[]} rounds µs of CPU per operation, KB per connection or MB/s; a gap for a lost round
  * @property {import("./statistics.js").Summary} [cost] of those
  * @property {number} [overall] all the CPU time since the warm-up, over all the operations
  * @property {number} [betweenRounds] the share of that time that was spent with no load
@@ -139,19 +143,19 @@ class Turns {
  * CPU per operation of each proxy, in many short interleaved rounds.
  * @param {Testbed} testbed
  * @param {import("./testbed.js").Proxy[]} proxies those that will be compared should be neighbours
- * @param {import("./load.js").Plan} plan
+ * @param {import("./load.js").Plan | import("./load.js").Plan[]} plan one for all, or one for each
  * @param {import("./options.js").Options} options
  * @returns {Promise<Measurement[]>} in the order of `proxies`
  */
-export async function compareCpu(testbed, proxies, plan, { rounds, seconds, warmup, profile }) {
-  const entrants = proxies.map((proxy) => new Turns(testbed, proxy, plan));
+export async function compareCpu(testbed, proxies, plan, { rounds, seconds, warmup, profile, perf }) {
+  const entrants = proxies.map((proxy, place) => new Turns(testbed, proxy, Array.isArray(plan) ? plan[place] : plan));
   for (const turns of entrants) await turns.warmUp(turns.proxy.jit ? warmup : Math.min(warmup, WARMUP_WITHOUT_JIT));
   // The first to be warmed up have let their backend connections go by now.
   for (const turns of entrants) await turns.warmUp(LEAD_IN);
   for (let round = 0; round < (profile ? 1 : rounds); round++) {
     for (const turns of toAndFro(entrants, round)) {
       if (profile) progress(`Holding the load on ${turns.proxy.name} for ${profile} s: ${describePids(turns.proxy)}`);
-      await turns.take(profile ?? seconds);
+      await Promise.all([turns.take(profile ?? seconds), perf && recordWorker(turns.proxy, profile, perf)]);
     }
   }
   for (const turns of entrants) turns.endPause();
@@ -159,26 +163,19 @@ export async function compareCpu(testbed, proxies, plan, { rounds, seconds, warm
   return entrants.map((turns) => turns.result());
 }
 
-/**
- * @param {import("./testbed.js").Proxy} proxy
- * @returns {string} its pids, and which of them is the worker
- */
-function describePids(proxy) {
-  const pids = proxy.pids();
-  const timeOf = (pid) => microsecondsBetween(new Map(), threadTimes([pid]));
-  const [busiest] = pids.toSorted((a, b) => timeOf(b) - timeOf(a));
-  return `pids ${pids.join(",")}, busiest ${busiest}`;
-}
+/** @typedef {{sample: number, load: import("./load.js").Load}} Round */
 
 /**
  * @param {import("../contenders/index.js").Contender} contender
  * @param {import("./load.js").Plan} plan
- * @param {number} [profile] seconds to hold the tunnels for
- * @returns {Promise<{perTunnel: number, load: import("./load.js").Load}>}
+ * @param {number} [profile] seconds to hold the connections for
+ * @returns {Promise<Round>} KB per connection
  */
 function memoryRound(contender, plan, profile) {
-  return Testbed.use(async (testbed) => {
-    const proxy = await testbed.startProxy(contender, { connections: plan.connections + SPARE_CONNECTIONS });
+  const measure = async (testbed) => {
+    // Each stream takes a connection to the backend.
+    const connections = plan.connections * (plan.streams ?? 1) + SPARE_CONNECTIONS;
+    const proxy = await testbed.startProxy(contender, { connections });
     const load = testbed.startLoad(proxy, plan);
     await sleep(SETTLE_MS);
     const before = memoryOf(proxy.pids());
@@ -186,29 +183,44 @@ function memoryRound(contender, plan, profile) {
     await sleep(SETTLE_MS);
     const after = memoryOf(proxy.pids());
     if (profile) {
-      progress(`Holding the tunnels of ${proxy.name} for ${profile} s: ${describePids(proxy)}`);
+      progress(`Holding the connections of ${proxy.name} for ${profile} s: ${describePids(proxy)}`);
       await sleep(profile * 1000);
     }
-    // A second message shows that every tunnel was still held.
+    // A second operation shows that every connection was still held, and reads stalled replies to their ends.
     await load.run("once");
-    return { perTunnel: (after.pss - before.pss) / plan.connections, load };
+    return { sample: (after.pss - before.pss) / plan.connections, load };
+  };
+  return Testbed.use(measure, { flags: plan.workload === "stall" ? STALLED_BACKEND_FLAGS : [] });
+}
+
+/**
+ * @param {import("../contenders/index.js").Contender} contender
+ * @param {import("./load.js").Plan} plan
+ * @param {import("./testbed.js").Site["tuning"]} tuning
+ * @returns {Promise<Round>} MB/s of the first body on a new connection, whose windows have had no time to grow
+ */
+function speedRound(contender, plan, tuning) {
+  return Testbed.use(async (testbed) => {
+    const load = testbed.startLoad(await testbed.startProxy(contender, { tuning }), plan);
+    await load.run("connect");
+    const { operations, seconds } = await load.run("once");
+    return { sample: (operations * plan.bytes) / 1e6 / seconds, load };
   });
 }
 
 /**
- * Memory per idle tunnel of each contender, from a fresh start in every round. One runs at a time, since processes
- * that share a library would change each other's PSS.
+ * One contender runs at a time, since processes that share a library would change each other's PSS.
  * @param {import("../contenders/index.js").Contender[]} contenders
- * @param {import("./load.js").Plan} plan
- * @param {import("./options.js").Options} options
+ * @param {number} rounds
+ * @param {(contender: import("../contenders/index.js").Contender) => Promise<Round>} measure
  * @returns {Promise<Measurement[]>} in the order of `contenders`
  */
-export async function compareMemory(contenders, plan, { memoryRounds, profile }) {
+async function compareAlone(contenders, rounds, measure) {
   const entrants = contenders.map((contender) => ({ contender, samples: [], failed: 0, errors: [] }));
-  for (let round = 0; round < (profile ? 1 : memoryRounds); round++) {
+  for (let round = 0; round < rounds; round++) {
     for (const entrant of inTurn(entrants, round)) {
-      const { perTunnel, load } = await memoryRound(entrant.contender, plan, profile);
-      entrant.samples.push(load.failed === 0 ? perTunnel : undefined);
+      const { sample, load } = await measure(entrant.contender);
+      entrant.samples.push(load.failed === 0 ? sample : undefined);
       entrant.failed += load.failed;
       entrant.errors.push(...load.describeErrors(entrant.contender.name));
     }
@@ -219,4 +231,28 @@ export async function compareMemory(contenders, plan, { memoryRounds, profile })
     failed,
     errors,
   }));
+}
+
+/**
+ * Memory per connection of each contender, from a fresh start in every round.
+ * @param {import("../contenders/index.js").Contender[]} contenders
+ * @param {import("./load.js").Plan} plan
+ * @param {import("./options.js").Options} options
+ * @returns {Promise<Measurement[]>} in the order of `contenders`
+ */
+export function compareMemory(contenders, plan, { tunnels, memoryRounds, profile }) {
+  const streams = plan.workload === "stall" ? Math.min(tunnels, MOST_STALLED_STREAMS) : tunnels;
+  const sized = { ...plan, connections: Math.ceil(streams / (plan.streams ?? 1)) };
+  return compareAlone(contenders, profile ? 1 : memoryRounds, (contender) => memoryRound(contender, sized, profile));
+}
+
+/**
+ * The speed of one body through each contender, from a fresh start in every round.
+ * @param {import("../contenders/index.js").Contender[]} contenders
+ * @param {Pick<import("../rows.js").Row, "plan" | "tuning">} row
+ * @param {import("./options.js").Options} options
+ * @returns {Promise<Measurement[]>} in the order of `contenders`
+ */
+export function compareSpeed(contenders, { plan, tuning }, { memoryRounds }) {
+  return compareAlone(contenders, memoryRounds, (contender) => speedRound(contender, plan, tuning));
 }

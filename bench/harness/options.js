@@ -27,18 +27,27 @@ import { APPS } from "./serve.js";
  * @property {number} [peersTls]
  * @property {number} [serve]
  * @property {number} [profile]
+ * @property {string} [perf]
  */
 
 /** The defaults are for a tiny, a quick and a full run. */
 const NUMBERS = {
   rounds: { describe: "Interleaved rounds of each CPU measurement", defaults: [2, 10, 26], whole: true },
-  "memory-rounds": { describe: "Rounds of each memory row", defaults: [1, 1, 3], whole: true },
+  "memory-rounds": {
+    describe: "Rounds of each memory row, and of the distant upload",
+    defaults: [1, 1, 3],
+    whole: true,
+  },
   seconds: { describe: "Length of such a round", defaults: [0.02, 0.05, 0.05] },
   warmup: {
     describe: "Seconds of load before the first round, for a contender with a JIT",
     defaults: [0.02, 1.5, 2.5],
   },
-  tunnels: { describe: "Idle tunnels in the memory rows", defaults: [50, 3000, 9000], whole: true },
+  tunnels: {
+    describe: "Tunnels, connections or stalled streams in the memory rows",
+    defaults: [50, 3000, 9000],
+    whole: true,
+  },
   routes: { describe: "Routes in a large table", defaults: [100, 200_000, 200_000], whole: true },
   gigabytes: { describe: "Size of a body in the streams scenario", defaults: [0.002, 5, 5] },
   websockets: { describe: "WebSockets in deploy, upgrades and rolling", defaults: [40, 1000, 5000], whole: true },
@@ -87,6 +96,12 @@ export function parseOptions(args) {
     .option("full", { type: "boolean", describe: "Every size, with more rounds" })
     .option("tiny", { type: "boolean", describe: "Only show that a scenario works", conflicts: "full" })
     .option("out", { type: "string", requiresArg: true, describe: "The folder for the results" })
+    .option("perf", {
+      type: "string",
+      requiresArg: true,
+      describe: "With --profile, write perf's record of each contender's worker to this folder",
+      implies: "profile",
+    })
     .option("target", {
       type: "string",
       requiresArg: true,
@@ -139,7 +154,7 @@ export function parseOptions(args) {
     rows: chooseFrom("row", flags.rows ?? (flags.tiny ? TINY_ROWS : Object.keys(ROWS)), ROWS),
     contenders: target ? ["target"] : chooseFrom("contender", flags.contenders ?? Object.keys(NAMEABLE), NAMEABLE),
     contendersNamed: flags.contenders !== undefined || target !== undefined,
-    ...{ size, target, out: [flags.out].flat().at(-1) },
+    ...{ size, target, out: [flags.out].flat().at(-1), perf: [flags.perf].flat().at(-1) },
     ...Object.fromEntries(numbers),
   };
 }

@@ -27,6 +27,8 @@ export const HOST = "app.bench.test";
  * @property {number} workers
  * @property {string} [accessLog] the file to log requests to
  * @property {number} routes how many other hosts it must know, which get no traffic
+ * @property {boolean} [isGrpc] whether its backends are gRPC servers, which speak HTTP/2 without TLS
+ * @property {"upload" | "distant"} [tuning] the HTTP/2 traffic that a peer sets its buffers and windows for
  * @property {(command: string[], env?: object) => MeasuredProgram} launch
  */
 
@@ -148,12 +150,12 @@ export class Testbed {
   /**
    * @param {import("../contenders/index.js").Contender | string} entrant a contender, or its id
    * @param {{connections?: number, workers?: number, pinned?: boolean, accessLog?: boolean, host?: string,
-   *   routes?: number}} [options]
+   *   routes?: number, isGrpc?: boolean, tuning?: Site["tuning"]}} [options]
    * @returns {Promise<Proxy>}
    */
   async startProxy(
     entrant,
-    { connections = 1000, workers = 1, pinned = true, accessLog, host = HOST, routes = 0 } = {},
+    { connections = 1000, workers = 1, pinned = true, accessLog, host = HOST, routes = 0, isGrpc, tuning } = {},
   ) {
     const contender = typeof entrant === "string" ? CONTENDERS[entrant] : entrant;
     const [port, tlsPort] = await freePorts(2);
@@ -161,7 +163,7 @@ export class Testbed {
     const folder = mkdtempSync(join(this.folder, "site-"));
     const programs = [];
     const site = {
-      ...{ host, port, tlsPort, connections, workers, routes, folder, ...this.certificate },
+      ...{ host, port, tlsPort, connections, workers, routes, isGrpc, tuning, folder, ...this.certificate },
       cores: pinned ? 1 : availableParallelism(),
       addresses: [`127.0.0.1:${port}`],
       tlsAddresses: [`127.0.0.1:${tlsPort}`],

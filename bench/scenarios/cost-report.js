@@ -4,11 +4,15 @@ import { pairedRatio } from "../harness/statistics.js";
 
 /** @typedef {import("./cost.js").MeasuredRow} MeasuredRow */
 
+/** Among a row's results, those of `native` doing the same work over HTTP/2. */
+export const OVER_HTTP2 = "native-h2";
+
 const RIVALS = ["nginx", "haproxy"];
 const OTHER_RATIOS = {
   baseline: { title: "Native over baseline", own: "native", other: "baseline" },
   watched: { title: "Watched over native", own: "native-watched", other: "native" },
   caddy: { title: "Native over Caddy", own: "native", other: "caddy" },
+  http2: { title: "Over native's HTTP/2", own: "native", other: OVER_HTTP2 },
   portable: { title: "Portable over http-proxy", own: "portable", other: "http-proxy" },
 };
 
@@ -91,10 +95,10 @@ function chartsOf(rows, ids) {
   };
   const compared = rows.filter(({ ratio }) => ratio);
   const requests = rows.filter(({ id }) => id === "http" || id === "http-tls");
-  const tunnels = rows.filter(({ measure }) => measure === "memory");
+  const tunnels = rows.filter(({ id }) => id === "idle" || id === "idle-tls");
   return [
     {
-      ...{ name: "ratios", title: "CPU per operation and memory per tunnel. Lower is better" },
+      ...{ name: "ratios", title: "CPU per operation and memory per connection. Lower is better" },
       yLabel: "Times the better of nginx and HAProxy, with the 95% confidence interval of CPU",
       ...bars(compared, ["native", ...RIVALS], relativeCostOf),
     },
@@ -124,16 +128,20 @@ function describeAbsences(planned) {
  */
 export function presentCosts(rows, ids, planned) {
   const measured = ids.filter((id) => !CONTENDERS[id].unmeasured);
-  const costs = rows
-    .filter(({ results }) => measured.some((id) => results[id]))
-    .map((row) => [row.title, ...measured.map((id) => withSpread(row.results[id]?.cost)), errorsIn(row)]);
+  const cellsOf = (row) => measured.map((id) => row.absent[id] ?? withSpread(row.results[id]?.cost));
+  const figuresOf = (...measures) => [
+    ["Workload", ...measured.map(nameOf), "Errors"],
+    ...rows
+      .filter(({ measure, results }) => measures.includes(measure) && measured.some((id) => results[id]))
+      .map((row) => [row.title, ...cellsOf(row), errorsIn(row)]),
+  ];
   const paces = rows
     .filter(({ measure }) => measure === "cpu")
     .map((row) => [bareTitle(row), ...ids.map((id) => describePace(row.results[id])), errorsIn(row)]);
   const tables = [
     {
-      title: "CPU per operation and memory per tunnel: the median, and the range over the rounds. Lower is better.",
-      rows: [["Workload", ...measured.map(nameOf), "Errors"], ...costs],
+      title: "CPU per operation and memory per connection: the median, and the range over the rounds. Lower is better.",
+      rows: figuresOf("cpu", "memory"),
     },
     ratioTable(rows),
     {
@@ -141,6 +149,7 @@ export function presentCosts(rows, ids, planned) {
         "Operations a second, how much of its core the proxy used, and what was the limit where the proxy was not.",
       rows: [["Workload", ...ids.map(nameOf), "Errors"], ...paces],
     },
+    { title: "Speed over a long link. Higher is better.", rows: figuresOf("speed") },
   ];
   return { tables, charts: chartsOf(rows, measured), notes: describeAbsences(planned) };
 }

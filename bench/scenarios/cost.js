@@ -2,12 +2,13 @@ import { readFileSync } from "node:fs";
 import { CONTENDERS, entrants, installContenders } from "../contenders/index.js";
 import { Failure } from "../harness/failure.js";
 import { checkRoom } from "../harness/machine.js";
-import { compareCpu, compareMemory, SPARE_CONNECTIONS } from "../harness/measure.js";
+import { compareCpu, compareMemory, compareSpeed, SPARE_CONNECTIONS } from "../harness/measure.js";
+import { nameCompiledCode } from "../harness/profile.js";
 import { progress } from "../harness/progress.js";
 import { figure, withInterval } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
 import { ROWS } from "../rows.js";
-import { presentCosts, ratiosOf } from "./cost-report.js";
+import { OVER_HTTP2, presentCosts, ratiosOf } from "./cost-report.js";
 
 const BASELINE = CONTENDERS.baseline ? ["baseline"] : [];
 const DEFAULTS = {
@@ -84,29 +85,41 @@ async function checkLog(proxy, measurement) {
  * @param {string[]} ids
  * @param {import("../rows.js").Row} row
  * @param {import("../harness/options.js").Options} options
- * @returns {Promise<import("../harness/measure.js").Measurement[]>}
+ * @returns {Promise<MeasuredRow["results"]>}
  */
-function measure(ids, { measure, plan, site = {} }, options) {
-  if (measure === "memory") {
-    return compareMemory(
-      ids.map((id) => CONTENDERS[id]),
-      { ...plan, connections: options.tunnels },
-      options,
-    );
-  }
-  return Testbed.use(async (testbed) => {
-    const setUp = { accessLog: site.accessLog, routes: site.manyRoutes ? options.routes : 0 };
-    const proxies = [];
-    for (const id of ids) proxies.push(await testbed.startProxy(id, setUp));
-    const measurements = await compareCpu(testbed, proxies, plan, options);
-    if (site.accessLog) await Promise.all(proxies.map((proxy, place) => checkLog(proxy, measurements[place])));
-    return measurements;
-  });
+async function measure(ids, row, options) {
+  if (row.measure === "cpu") return Testbed.use((testbed) => measureCpu(testbed, ids, row, options));
+  const contenders = ids.map((id) => CONTENDERS[id]);
+  const isMemory = row.measure === "memory";
+  const measured = isMemory ? compareMemory(contenders, row.plan, options) : compareSpeed(contenders, row, options);
+  return byId(ids, await measured);
 }
+
+/**
+ * @param {Testbed} testbed
+ * @param {string[]} ids
+ * @param {import("../rows.js").Row} row
+ * @param {import("../harness/options.js").Options} options
+ * @returns {Promise<MeasuredRow["results"]>}
+ */
+async function measureCpu(testbed, ids, { plan, overHttp2, site = {}, tuning }, options) {
+  const { accessLog, isGrpc, manyRoutes } = site;
+  const setUp = { accessLog, isGrpc, tuning, routes: manyRoutes ? options.routes : 0 };
+  const lineUp = ids.flatMap((id) => (id === "native" && overHttp2 ? [id, OVER_HTTP2] : id));
+  const contenders = { ...CONTENDERS, [OVER_HTTP2]: { ...CONTENDERS.native, name: "router2g native over HTTP/2" } };
+  const proxies = [];
+  for (const id of lineUp) proxies.push(await testbed.startProxy(contenders[id], setUp));
+  const plans = lineUp.map((id) => (id === OVER_HTTP2 ? overHttp2 : plan));
+  const measurements = await compareCpu(testbed, proxies, plans, options);
+  if (accessLog) await Promise.all(proxies.map((proxy, place) => checkLog(proxy, measurements[place])));
+  return byId(lineUp, measurements);
+}
+
+const byId = (ids, measurements) => Object.fromEntries(ids.map((id, place) => [id, measurements[place]]));
 
 /** @type {import("./index.js").Scenario} */
 export const cost = {
-  summary: "CPU per operation and memory per idle tunnel",
+  summary: "CPU per operation, memory per connection, and the speed of a distant upload",
 
   async run(options) {
     const planned = options.rows.map((id) => {
@@ -120,13 +133,14 @@ export const cost = {
     }
     const everyone = Object.keys(CONTENDERS).filter((id) => runnable.some(({ ids }) => ids.includes(id)));
     const versions = await installContenders(everyone);
+    if (options.perf) nameCompiledCode();
     const rows = [];
     for (const { ids, ...row } of runnable) {
       progress(`[${rows.length + 1}/${runnable.length}] ${row.title}`);
-      const measurements = await measure(ids, row, options);
-      const results = Object.fromEntries(ids.map((id, place) => [id, measurements[place]]));
-      rows.push({ ...row, results, ...ratiosOf(results) });
-      const costs = ids.map((id) => `${id} ${figure(results[id].cost?.median)}`);
+      const results = await measure(ids, row, options);
+      // A speed is no cost, so it has no place among the ratios.
+      rows.push({ ...row, results, ...ratiosOf(row.measure === "speed" ? {} : results) });
+      const costs = Object.entries(results).map(([id, { cost }]) => `${id} ${figure(cost?.median)}`);
       progress(`  ${costs.join(", ")}; ratio ${withInterval(rows.at(-1).ratio)}`);
     }
     const errors = rows.flatMap(({ id, results }) =>

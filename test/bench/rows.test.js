@@ -4,7 +4,7 @@ import { encodePlan } from "../../bench/harness/load.js";
 import { parseOptions } from "../../bench/harness/options.js";
 import { summarise } from "../../bench/harness/statistics.js";
 import { ROWS } from "../../bench/rows.js";
-import { ratiosOf } from "../../bench/scenarios/cost-report.js";
+import { presentCosts, ratiosOf } from "../../bench/scenarios/cost-report.js";
 import { entrantsOf } from "../../bench/scenarios/cost.js";
 
 t.test("rows name only contenders that exist", async (t) => {
@@ -29,6 +29,25 @@ t.test("the better peer is chosen for the row, not for each round", async (t) =>
   const results = Object.entries(rounds).map(([id, costs]) => [id, { rounds: costs, cost: summarise(costs) }]);
   const { rival, ratio, otherRatios } = ratiosOf(Object.fromEntries(results));
   t.strictSame([rival, ratio.samples, otherRatios.baseline.median], ["haproxy", [0.5, 0.5, 0.5], 1.25]);
+});
+
+t.test("a table says why a peer is absent, and keeps speeds apart from costs", async (t) => {
+  const measured = (id, figures, absent = {}) => {
+    const entries = Object.entries(figures).map(([who, one]) => [
+      who,
+      { rounds: [one], cost: summarise([one]), failed: 0 },
+    ]);
+    const results = Object.fromEntries(entries);
+    return { id, ...ROWS[id], absent, results, ...ratiosOf(id === "spdy" ? results : {}) };
+  };
+  const rows = [
+    measured("spdy", { native: 30, "native-h2": 20 }, { nginx: "no SPDY" }),
+    measured("h2-distant", { native: 20, nginx: 40 }),
+  ];
+  const [costs, ratios, , speeds] = presentCosts(rows, ["native", "nginx"], rows).tables.map((table) => table.rows);
+  t.strictSame(costs.slice(1), [[ROWS.spdy.title, "30.0", "no SPDY", "0"]]);
+  t.equal(ratios[1][ratios[0].indexOf("Over native's HTTP/2")], "1.50×");
+  t.strictSame(speeds.slice(1), [[ROWS["h2-distant"].title, "20.0", "40.0", "0"]]);
 });
 
 t.test("only a SPDY plan carries the header dictionary", async (t) => {

@@ -2,11 +2,13 @@
 //!
 //! `GET …/N` answers with N bytes, chunked when the target ends in `?chunked`. `POST …/N` answers 200 if its body
 //! was the right N bytes. An upgrade becomes a WebSocket echo. A GET under `/slow/` is answered after 50 ms.
+//! A connection that starts with HTTP/2's preface is served gRPC.
 
 use crate::body::{self, Framing};
 use crate::delay::Delay;
 use crate::websocket::{self, Frame};
 use crate::wire::{Wire, field};
+use crate::{browser, grpc};
 use std::{io, process, thread};
 use tokio::net::TcpSocket;
 
@@ -20,6 +22,7 @@ enum Request {
     Download { length: u64, chunked: bool, slow: bool },
     Upload { length: u64, framing: Framing },
     Upgrade { accept: String },
+    Http2,
     Refused { reason: String },
 }
 
@@ -29,9 +32,18 @@ pub struct Settings {
     port: u16,
     /// No proxy of the benchmark's stands in front, so the forwarding fields are not insisted on.
     direct: bool,
+    /// Bytes, or the kernel's choice if 0. Thousands of stalled replies would use up the kernel's memory for TCP.
+    send_buffer: u16,
 }
 
 impl Settings {
+    /// Why a request with these fields is refused, if it is.
+    pub fn objection<'a>(self, field: impl Fn(&str) -> Option<&'a [u8]>) -> Option<String> {
+        let required: &[&str] = if self.direct { &[] } else { &REQUIRED_FIELDS };
+        let name = required.iter().find(|name| field(name).is_none_or(<[u8]>::is_empty))?;
+        Some(format!("the backend got no {name}"))
+    }
+
     pub fn parse(flags: &[String]) -> io::Result<Self> {
         let mut settings = Self::default();
         let mut words = flags.iter();
@@ -42,6 +54,7 @@ impl Settings {
             };
             match flag.as_str() {
                 "--direct" => settings.direct = true,
+                "--send-buffer" => settings.send_buffer = number()?,
                 "--port" => settings.port = number()?,
                 _ => return Err(io::Error::other(format!("the backend has no flag {flag}"))),
             }
@@ -55,8 +68,11 @@ pub async fn serve(settings: Settings) -> io::Result<()> {
     // Lets a fixed port be taken again while its last connections are in TIME_WAIT.
     socket.set_reuseaddr(settings.port != 0)?;
     socket.bind(([127, 0, 0, 1], settings.port).into())?;
-    // Accepted sockets inherit this.
+    // Accepted sockets inherit these.
     socket.set_nodelay(true)?;
+    if settings.send_buffer != 0 {
+        socket.set_send_buffer_size(settings.send_buffer.into())?;
+    }
     let listener = socket.listen(4096)?;
     println!("{}", serde_json::json!({ "port": listener.local_addr()?.port() }));
     thread::spawn(|| {
@@ -86,13 +102,17 @@ async fn converse(mut wire: Wire, settings: Settings, delay: Delay) -> io::Resul
                 Err(error) => return refuse(wire, &error.to_string()).await,
             },
             Request::Upgrade { accept } => return echo(wire, &accept).await,
+            Request::Http2 => return Box::pin(grpc::serve(wire.into_stream(), settings)).await,
             Request::Refused { reason } => return refuse(wire, &reason).await,
         }
     }
 }
 
 fn parse_request(bytes: &[u8], settings: Settings) -> io::Result<Option<(usize, Request)>> {
-    let mut fields = [httparse::EMPTY_HEADER; 24];
+    if bytes.starts_with(b"PRI ") {
+        return Ok(Some((0, Request::Http2)));
+    }
+    let mut fields = [httparse::EMPTY_HEADER; 32];
     let mut head = httparse::Request::new(&mut fields);
     match head.parse(bytes).map_err(io::Error::other)? {
         httparse::Status::Complete(used) => Ok(Some((used, interpret(&head, settings)?))),
@@ -101,16 +121,17 @@ fn parse_request(bytes: &[u8], settings: Settings) -> io::Result<Option<(usize, 
 }
 
 fn interpret(head: &httparse::Request, settings: Settings) -> io::Result<Request> {
-    if !settings.direct
-        && let Some(name) = REQUIRED_FIELDS.iter().find(|name| field(head.headers, name).is_none_or(<[u8]>::is_empty))
-    {
-        return Ok(Request::Refused { reason: format!("the backend got no {name}") });
+    if let Some(reason) = settings.objection(|name| field(head.headers, name)) {
+        return Ok(Request::Refused { reason });
     }
     if let (Some(_), Some(key)) = (field(head.headers, "upgrade"), field(head.headers, "sec-websocket-key")) {
         return Ok(Request::Upgrade { accept: websocket::accept_value(key) });
     }
     let target = head.path.unwrap_or_default();
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    if let Some(name) = browser::altered_field(path, head.headers) {
+        return Ok(Request::Refused { reason: format!("the backend did not get the browser's {name}") });
+    }
     let Some(length) = path.rsplit('/').next().and_then(|last| last.parse().ok()) else {
         return Ok(Request::Refused { reason: "the path does not end in a length".into() });
     };

@@ -5,6 +5,7 @@
 //! |------------------------------|------------------------------------------------------------------------|
 //! | `SECONDS`                    | every connection or stream, as fast as its replies come                |
 //! | `once`                       | one operation on each, a few at a time                                 |
+//! | `connect`                    | only the handshakes of each HTTP/2 or SPDY connection                  |
 //! | `times N`                    | N operations on each, all at once                                      |
 //! | `paced RATE SECONDS [BYTES]` | RATE a second in all; BYTES changes the length of WebSocket messages   |
 
@@ -57,6 +58,7 @@ impl Tally {
 enum End {
     At(Instant),
     After(u64),
+    Connected,
 }
 
 pub fn obey(runtime: &Runtime, plan: Plan) -> io::Result<()> {
@@ -70,6 +72,7 @@ pub fn obey(runtime: &Runtime, plan: Plan) -> io::Result<()> {
             |end, at_a_time| (runtime.block_on(burst(&plan, &mut clients, end, at_a_time)), json!({}));
         let (tally, mut report) = match *command.split(' ').collect::<Vec<_>>() {
             ["once"] => closed_loop(End::After(1), ONCE_AT_A_TIME),
+            ["connect"] => closed_loop(End::Connected, ONCE_AT_A_TIME),
             ["times", count] => closed_loop(End::After(number(count)?), all),
             [seconds] => closed_loop(End::At(began + parse_seconds(seconds)?), all),
             ["paced", rate, seconds, ref bytes @ ..] if bytes.len() <= 1 => {
@@ -122,11 +125,15 @@ async fn repeat(plan: &Plan, client: &mut Client, end: End) -> Tally {
     let (mut tally, mut attempts) = (Tally::default(), 0);
     loop {
         let began = Instant::now();
-        let outcome = client.operate_in_time().await;
+        let outcome = match end {
+            End::Connected => Box::pin(client.connect_in_time()).await,
+            _ => client.operate_in_time().await,
+        };
         let ended = Instant::now();
         let pause = if tally.count(outcome, ended - began) { plan.pause } else { PAUSE_AFTER_ERROR };
         attempts += 1;
         match end {
+            End::Connected => return tally,
             End::At(time) if ended >= time => return tally,
             End::After(count) if attempts >= count => return tally,
             _ if pause.is_zero() => {}

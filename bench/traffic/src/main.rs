@@ -6,8 +6,12 @@
 mod alarm;
 mod backend;
 mod body;
+mod browser;
 mod delay;
 mod dial;
+mod distance;
+mod grpc;
+mod hpack;
 mod http2;
 mod load;
 mod multiplex;
@@ -38,6 +42,8 @@ fn run() -> io::Result<()> {
     match arguments.as_slice() {
         [role, flags @ ..] if role == "backend" => runtime.block_on(backend::serve(backend::Settings::parse(flags)?)),
         [role, plan] if role == "load" => load::obey(&runtime, workloads::Plan::parse(plan)?),
-        _ => Err(io::Error::other("usage: traffic backend [--direct] [--port N] | traffic load PLAN")),
+        _ => {
+            Err(io::Error::other("usage: traffic backend [--direct] [--port N] [--send-buffer N] | traffic load PLAN"))
+        }
     }
 }

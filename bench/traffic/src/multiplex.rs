@@ -5,8 +5,9 @@ use crate::{http2, spdy};
 use std::io;
 use tokio::sync::Mutex;
 
-/// The receive window of a connection and of each stream. Large, as a browser's is.
-pub const WINDOW: u32 = 1 << 23;
+/// Chrome's receive windows.
+pub const STREAM_WINDOW: u32 = 6 << 20;
+pub const CONNECTION_WINDOW: u32 = 15 << 20;
 
 pub enum Protocol {
     Http2,
@@ -22,17 +23,34 @@ impl Protocol {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// A GET with five fields. SPDY carries no other kind.
+    Get,
+    /// A GET with a browser's fields.
+    Browse,
+    Post,
+    Grpc,
+    /// So many GETs, whose windows stay shut until the next operation.
+    Stall(usize),
+}
+
 /// The request that every stream of a connection makes.
 #[derive(Clone)]
-pub struct Get {
+pub struct Call {
+    pub kind: Kind,
     pub host: String,
-    pub target: String,
-    /// Of the reply's body.
+    pub path: String,
+    /// Of a POST's body, of both gRPC messages, or else of the reply's body.
     pub length: u64,
     pub proxied: bool,
 }
 
-impl Get {
+impl Call {
+    pub fn target(&self) -> String {
+        format!("{}/{}", self.path, self.length)
+    }
+
     pub fn check_head<'a>(proxied: bool, status: &[u8], field: impl Fn(&str) -> Option<&'a [u8]>) -> io::Result<()> {
         if status != b"200" {
             let cause = field("x-refused").or(field("x-cf-routererror")).unwrap_or(b"no cause given");
@@ -43,20 +61,20 @@ impl Get {
 }
 
 #[derive(Clone)]
-enum Session {
+pub enum Session {
     Http2(http2::Session),
     Spdy(spdy::Session),
 }
 
 pub struct Link {
-    get: Get,
+    call: Call,
     /// Absent before the first operation and after a failed one.
     session: Mutex<Option<Session>>,
 }
 
 impl Link {
-    pub fn new(get: Get) -> Self {
-        Self { get, session: Mutex::default() }
+    pub fn new(call: Call) -> Self {
+        Self { call, session: Mutex::default() }
     }
 
     /// One request and its reply. `connect` is awaited only if there is no connection.
@@ -65,12 +83,8 @@ impl Link {
         protocol: &Protocol,
         connect: impl Future<Output = io::Result<S>>,
     ) -> io::Result<()> {
-        let session = match &mut *self.session.lock().await {
-            Some(session) => session.clone(),
-            absent => absent.insert(Box::pin(self.open(protocol, connect.await?)).await?).clone(),
-        };
-        let outcome = match session {
-            Session::Http2(session) => session.get().await,
+        let outcome = match self.session(protocol, connect).await? {
+            Session::Http2(session) => session.operate().await,
             Session::Spdy(session) => session.get().await,
         };
         if outcome.is_err() {
@@ -79,10 +93,21 @@ impl Link {
         outcome
     }
 
+    pub async fn session<S: Stream + 'static>(
+        &self,
+        protocol: &Protocol,
+        connect: impl Future<Output = io::Result<S>>,
+    ) -> io::Result<Session> {
+        Ok(match &mut *self.session.lock().await {
+            Some(session) => session.clone(),
+            absent => absent.insert(Box::pin(self.open(protocol, connect.await?)).await?).clone(),
+        })
+    }
+
     async fn open(&self, protocol: &Protocol, stream: impl Stream + 'static) -> io::Result<Session> {
         Ok(match protocol {
-            Protocol::Http2 => Session::Http2(http2::Session::open(stream, &self.get).await?),
-            Protocol::Spdy { dictionary } => Session::Spdy(spdy::Session::open(stream, &self.get, dictionary)?),
+            Protocol::Http2 => Session::Http2(http2::Session::open(stream, &self.call).await?),
+            Protocol::Spdy { dictionary } => Session::Spdy(spdy::Session::open(stream, &self.call, dictionary)?),
         })
     }
 }

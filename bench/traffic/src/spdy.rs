@@ -1,7 +1,7 @@
 //! GETs over one SPDY/3.1 connection: one task writes it, and another reads it.
 
 use crate::body;
-use crate::multiplex::{Get, WINDOW};
+use crate::multiplex::{CONNECTION_WINDOW, Call, STREAM_WINDOW};
 use crate::spdy_frames::{self as frames, Deflater, Frame, Inflater};
 use crate::wire::{Stream, Wire, ensure};
 use std::collections::HashMap;
@@ -34,22 +34,21 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(stream: impl Stream + 'static, get: &Get, dictionary: &[u8]) -> io::Result<Self> {
+    pub fn open(stream: impl Stream + 'static, call: &Call, dictionary: &[u8]) -> io::Result<Self> {
         let (input, output) = tokio::io::split(stream);
         let (orders, queue) = mpsc::unbounded_channel();
         let streams = Arc::new(Mutex::new(Some(HashMap::new())));
         let block = frames::header_block(&[
             (":method", "GET"),
-            (":path", &get.target),
+            (":path", &call.target()),
             (":version", "HTTP/1.1"),
-            (":host", &get.host),
+            (":host", &call.host),
             (":scheme", "https"),
             ("user-agent", "router2g-bench"),
-            ("accept", "*/*"),
         ]);
         tokio::spawn(write(output, queue, streams.clone(), Deflater::new(dictionary)?, block));
         let inflater = Inflater::new(dictionary);
-        let reader = Reader { streams, orders: orders.downgrade(), inflater, get: get.clone(), owed: 0 };
+        let reader = Reader { streams, orders: orders.downgrade(), inflater, call: call.clone(), owed: 0 };
         tokio::spawn(reader.run(Wire::new(tokio::io::join(input, tokio::io::sink()))));
         Ok(Self { orders })
     }
@@ -69,7 +68,9 @@ async fn write(
     mut deflater: Deflater,
     block: Vec<u8>,
 ) -> io::Result<()> {
-    let mut out = [frames::initial_window(WINDOW), frames::session_window_update(WINDOW - FIRST_WINDOW)].concat();
+    let mut out =
+        [frames::initial_window(STREAM_WINDOW), frames::session_window_update(CONNECTION_WINDOW - FIRST_WINDOW)]
+            .concat();
     let (mut orders, mut id) = (Vec::new(), 1);
     while queue.recv_many(&mut orders, usize::MAX).await > 0 {
         for order in orders.drain(..) {
@@ -95,7 +96,7 @@ struct Reader {
     /// Weak, so that the connection closes when its clients let go of it.
     orders: mpsc::WeakUnboundedSender<Order>,
     inflater: Inflater,
-    get: Get,
+    call: Call,
     /// Bytes read since the last WINDOW_UPDATE.
     owed: u32,
 }
@@ -103,7 +104,7 @@ struct Reader {
 impl Reader {
     /// Any fault ends the connection, and fails every stream on it.
     async fn run(mut self, mut wire: Wire) {
-        wire.expect(WINDOW.into());
+        wire.expect(STREAM_WINDOW.into());
         let error = loop {
             if let Err(error) = wire.parse(Frame::parse).await.and_then(|frame| self.take(frame)) {
                 break error;
@@ -121,14 +122,14 @@ impl Reader {
                 let fields = frames::parse_fields(&block).ok_or_else(|| Error::other("a malformed header block"))?;
                 let field = |name: &str| fields.iter().find(|field| field.0 == name.as_bytes()).map(|field| field.1);
                 let code = field(":status").and_then(|status| status.split(|&byte| byte == b' ').next());
-                Get::check_head(self.get.proxied, code.unwrap_or_default(), field)?;
+                Call::check_head(self.call.proxied, code.unwrap_or_default(), field)?;
                 self.advance(id, fin, |reply| {
                     ensure(!std::mem::replace(&mut reply.has_head, true), "a stream has two replies")
                 })
             }
             Frame::Data { id, fin, bytes } => {
                 self.owed += bytes.len() as u32;
-                if self.owed >= WINDOW / 2 {
+                if self.owed >= CONNECTION_WINDOW / 2 {
                     let owed = std::mem::take(&mut self.owed);
                     self.send(frames::session_window_update(owed));
                 }
@@ -152,7 +153,7 @@ impl Reader {
         let streams = streams.get_or_insert_default();
         step(streams.get_mut(&id).ok_or_else(|| Error::other("a frame is for no open stream"))?)?;
         if fin && let Some(reply) = streams.remove(&id) {
-            let _ = reply.outcome.send(ensure(reply.received == self.get.length, "a body has the wrong length"));
+            let _ = reply.outcome.send(ensure(reply.received == self.call.length, "a body has the wrong length"));
         }
         Ok(())
     }

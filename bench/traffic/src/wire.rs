@@ -34,6 +34,13 @@ impl Wire {
         Self { stream, buffer: vec![0; FIRST_CAPACITY], start: 0, end: 0 }
     }
 
+    /// For a protocol that does its own buffering, and must see the unread bytes first.
+    pub fn into_stream(self) -> impl Stream {
+        let unread = io::Cursor::new(self.unread().to_vec());
+        let (input, output) = tokio::io::split(self.stream);
+        tokio::io::join(unread.chain(input), output)
+    }
+
     pub fn unread(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }

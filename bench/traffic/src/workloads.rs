@@ -2,7 +2,8 @@
 
 use crate::body::{self, Framing};
 use crate::dial::{self, Path};
-use crate::multiplex::{Get, Link, Protocol};
+use crate::distance;
+use crate::multiplex::{Call, Kind, Link, Protocol};
 use crate::tls;
 use crate::websocket::{self, Frame};
 use crate::wire::{Stream, Wire, ensure, field};
@@ -20,6 +21,10 @@ const WEBSOCKET_KEY: &str = "cm91dGVyMmcgYmVuY2ghIQ==";
 enum Workload {
     /// A GET on a connection that is kept.
     Get,
+    /// The same with a browser's fields, over HTTP/2 only.
+    Browse,
+    /// A unary gRPC call.
+    Grpc,
     /// A POST on a connection that is kept.
     Post,
     /// A GET whose reply is left unread until the next operation, which reads it.
@@ -41,6 +46,8 @@ pub struct Plan {
     protocol: Option<Protocol>,
     /// How many are open at once on each connection.
     streams: usize,
+    /// What is added to each round trip.
+    distance: Duration,
     /// Connections take these in turn.
     hosts: Vec<String>,
     path: String,
@@ -62,6 +69,8 @@ impl Plan {
         let number = |name: &str| plan[name].as_u64().ok_or_else(|| missing(name));
         let (workload, longest) = match plan["workload"].as_str() {
             Some("get") => (Workload::Get, u64::MAX),
+            Some("browse") => (Workload::Browse, u64::MAX),
+            Some("grpc") => (Workload::Grpc, u64::MAX),
             Some("post") => (Workload::Post, u64::MAX),
             Some("stall") => (Workload::Stall, u64::MAX),
             Some("echo") => (Workload::Echo, websocket::LONGEST_PAYLOAD),
@@ -80,8 +89,13 @@ impl Plan {
             }
             Some(_) => return Err(missing("protocol")),
         };
-        let is_get_over_tls = matches!(workload, Workload::Get) && plan["tls"] == true;
-        ensure(protocol.is_none() || is_get_over_tls, "HTTP/2 and SPDY carry only GETs over TLS")?;
+        let is_carried = match protocol {
+            None => !matches!(workload, Workload::Browse | Workload::Grpc),
+            Some(Protocol::Http2) => !matches!(workload, Workload::Echo | Workload::Connect),
+            Some(Protocol::Spdy { .. }) => matches!(workload, Workload::Get),
+        };
+        ensure(is_carried, "the plan's protocol does not carry its workload")?;
+        ensure(protocol.is_none() || plan["tls"] == true, "HTTP/2 and SPDY need TLS")?;
         let alpn = protocol.as_ref().map_or("http/1.1", Protocol::alpn);
         let addresses: Vec<String> = match plan["port"].as_u64() {
             Some(port) if plan["addresses"].is_null() => vec![format!("127.0.0.1:{port}")],
@@ -96,6 +110,7 @@ impl Plan {
             proxied: plan["proxied"] != false,
             tls: (plan["tls"] == true).then(|| tls::connector(alpn)).transpose()?,
             streams: if protocol.is_some() { number("streams")? as usize } else { 1 },
+            distance: Duration::from_millis(plan["roundTripMs"].as_u64().unwrap_or(0)),
             protocol,
             hosts,
             path: plan["path"].as_str().ok_or_else(|| missing("path"))?.into(),
@@ -110,6 +125,14 @@ impl Plan {
 
     async fn connect(&self, path: Path, host: &str) -> io::Result<Box<dyn Stream>> {
         let stream = path.connect().await?;
+        if self.distance.is_zero() {
+            self.secure(stream, host).await
+        } else {
+            self.secure(distance::lengthen(stream, self.distance), host).await
+        }
+    }
+
+    async fn secure(&self, stream: impl Stream + 'static, host: &str) -> io::Result<Box<dyn Stream>> {
         let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let stream = tls.connect(name, stream).await?;
@@ -120,12 +143,24 @@ impl Plan {
         Ok(Box::new(stream))
     }
 
+    fn call(&self, host: &str) -> Call {
+        let kind = match self.workload {
+            Workload::Browse => Kind::Browse,
+            Workload::Grpc => Kind::Grpc,
+            Workload::Post => Kind::Post,
+            Workload::Stall => Kind::Stall(self.streams),
+            Workload::Get | Workload::Echo | Workload::Connect => Kind::Get,
+        };
+        Call { kind, host: host.into(), path: self.path.clone(), length: self.bytes, proxied: self.proxied }
+    }
+
     fn request_head(&self, host: &str) -> String {
         let Self { path, bytes, .. } = self;
         let version_and_fields = format!("HTTP/1.1\r\nHost: {host}\r\n{COMMON_FIELDS}");
         let query = if self.chunked { "?chunked" } else { "" };
         match self.workload {
             Workload::Get | Workload::Stall => format!("GET {path}/{bytes}{query} {version_and_fields}\r\n"),
+            Workload::Browse | Workload::Grpc => String::new(),
             Workload::Post => format!("POST {path}/{bytes} {version_and_fields}"),
             Workload::Echo | Workload::Connect => format!(
                 "GET {path} {version_and_fields}Connection: Upgrade\r\nUpgrade: websocket\r\n\
@@ -150,12 +185,12 @@ pub struct Client {
 }
 
 impl Client {
-    /// One for each stream.
+    /// One for each stream, but stalled streams share one.
     pub fn of_connection(plan: &Arc<Plan>, index: usize) -> impl Iterator<Item = Self> {
         let host = &plan.hosts[index % plan.hosts.len()];
-        let target = format!("{}/{}", plan.path, plan.bytes);
-        let link = Arc::new(Link::new(Get { host: host.clone(), target, length: plan.bytes, proxied: plan.proxied }));
-        (0..plan.streams).map(move |_| Self {
+        let link = Arc::new(Link::new(plan.call(host)));
+        let clients = if matches!(plan.workload, Workload::Stall) { 1 } else { plan.streams };
+        (0..clients).map(move |_| Self {
             plan: plan.clone(),
             path: plan.paths[index % plan.paths.len()],
             host: host.clone(),
@@ -185,6 +220,14 @@ impl Client {
         }
     }
 
+    /// Keeps the handshakes out of the next operation's time.
+    pub async fn connect_in_time(&mut self) -> io::Result<()> {
+        let protocol =
+            self.plan.protocol.as_ref().ok_or_else(|| io::Error::other("only HTTP/2 and SPDY connect ahead"))?;
+        let session = self.link.session(protocol, Box::pin(self.plan.connect(self.path, &self.host)));
+        time::timeout(self.plan.timeout, session).await?.map(drop)
+    }
+
     pub async fn operate_in_time(&mut self) -> io::Result<()> {
         let outcome = time::timeout(self.plan.timeout, self.operate()).await;
         outcome.unwrap_or_else(|_| Err(io::Error::other("no reply in time")))
@@ -205,6 +248,7 @@ impl Client {
                 wire.send(&self.head).await?;
                 receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await?;
             }
+            Workload::Browse | Workload::Grpc => unreachable!("the plan has a protocol"),
             Workload::Post => {
                 body::send(&mut wire, &self.head, self.plan.bytes, self.plan.chunked).await?;
                 receive_response(&mut wire, self.plan.proxied, 0).await?;

@@ -47,6 +47,14 @@ t.test("cost measures a log, a table of routes and tunnels, and draws them", asy
   t.strictSame(readdirSync(folder).sort(), ["cost-memory.svg", "cost.json", "cost.md"]);
 });
 
+t.test("cost carries each kind of HTTP/2 traffic, and weighs SPDY against it", async (t) => {
+  const rows = "spdy,h2-browser,grpc,h2-upload,h2-stalled";
+  const { status, errors, data } = await runBench(t, t.testdir(), "cost", "--rows", rows);
+  t.strictSame({ status, errors }, { status: 0, errors: [] });
+  for (const { id, results } of data.rows) t.ok(results.native.cost.median > 0, id);
+  t.ok(data.rows[0].otherRatios.http2.median > 0);
+});
+
 t.test("a target gets the load, and its wrong replies are errors", async (t) => {
   const folder = t.testdir();
   const [port] = await freePorts(1);
