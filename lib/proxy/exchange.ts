@@ -214,7 +214,9 @@ export class Exchange extends RequestState {
 
   private get stall(): Stall {
     if (this.clientClosedAt >= 0 && this.state >= State.Responding) return "client_closed";
-    return this.requestBody.flow === Flow.Flowing && !this.request.isConversation ? "body_timeout" : "response_timeout";
+    return this.requestBody.flow === Flow.Flowing && !this.upstream?.isConversation
+      ? "body_timeout"
+      : "response_timeout";
   }
 
   restartTimeout(elapsed = 0): void {

@@ -6,7 +6,8 @@ const MAX_PIECES = 256;
 
 /** The start of a request's body: what came before a backend did, or what a backend may yet refuse unread. */
 export class HeldBody {
-  private readonly pieces: Buffer[] = [];
+  /** A string is the cheapest copy of a few bytes. */
+  private readonly pieces: string[] = [];
   private length = 0;
 
   get isTooLong(): boolean {
@@ -14,11 +15,11 @@ export class HeldBody {
   }
 
   add(bytes: Buffer, start: number, end: number): void {
-    this.pieces.push(Buffer.copyBytesFrom(bytes, start, end - start));
+    this.pieces.push(bytes.latin1Slice(start, end));
     this.length += end - start;
   }
 
   sendTo(side: Side): void {
-    for (const piece of this.pieces) side.sendBody(piece, 0, piece.length);
+    if (this.length > 0) side.sendBody(Buffer.from(this.pieces.join(""), "latin1"), 0, this.length);
   }
 }

@@ -48,6 +48,8 @@ export interface Upstream extends Side {
   readonly mayRefuse: boolean;
   /** The backend has answered in full, and is still reading the request. */
   readonly wantsRest: boolean;
+  /** The app has a gRPC call, in which a long silence of the client's is no fault. */
+  readonly isConversation: boolean;
   sendHead(request: RequestHead, lines: FieldLines): void;
   /** The router's end of the connection, as `ip:port`, or empty. */
   localAddress(): string;

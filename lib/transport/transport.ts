@@ -14,7 +14,7 @@ export const LINGER_TOTAL_MS = 30_000;
 export interface LinkHandler {
   /** A link made by `connect` may now be written to. */
   onConnect(): void;
-  /** The buffer is reused after this returns: copy what you keep. */
+  /** The buffer is reused once the turn has ended: copy what you keep. */
   onData(bytes: Buffer, start: number, end: number): void;
   /** The peer will send nothing more. It may still be reading. */
   onEnd(): void;

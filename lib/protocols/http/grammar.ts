@@ -24,6 +24,9 @@ const TARGET = tabulate((c) => Number(/[\x21\x22\x24-\x7e\x80-\xff]/.test(c)));
 export const NOT_HEX = 0xff;
 export const HEX = tabulate((c) => (/[0-9a-fA-F]/.test(c) ? parseInt(c, 16) : NOT_HEX));
 
+/** Narrower than RFC 3986, to the names that DNS can hold. Two `Host` fields, joined by a comma, fail it too. */
+export const AUTHORITY = /^(?:[\w.~-]*|\[[\da-fA-F:.]+\])(?::\d*)?$/;
+
 export function skipToken(bytes: Uint8Array, at: number, end: number): number {
   while (at < end && TOKEN[bytes[at]] !== 0) at++;
   return at;

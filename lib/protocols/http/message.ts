@@ -22,7 +22,7 @@ export interface RequestHead {
   bodyLength: number;
   keepAlive: boolean;
   expectsContinue: boolean;
-  /** The body is a stream of calls, in which a long silence is no fault. */
+  /** The client says that it is a gRPC call, whose body may begin late or fall silent. */
   isConversation: boolean;
   /** The protocols that the client offers to switch to, of those that can be tunnelled. */
   upgrade: string | null;

@@ -107,11 +107,6 @@ export abstract class Parser {
     if (this.left === 0) this.state = this.state === State.Sized ? State.Complete : State.ChunkDataCR;
   }
 
-  /** For a trailer section that comes with no message before it. */
-  expectTrailers(): void {
-    this.beginSection(State.Trailers);
-  }
-
   protected expectBytes(length: number): void {
     this.left = length;
     this.state = length > 0 ? State.Sized : State.Complete;
@@ -333,7 +328,7 @@ export abstract class Parser {
         if (byte === Byte.CR) this.state = State.ChunkSizeLF;
         return byte === Byte.CR || isText(byte);
       case State.ChunkSizeLF:
-        if (this.left === 0) this.expectTrailers();
+        if (this.left === 0) this.beginSection(State.Trailers);
         else this.state = State.ChunkData;
         return byte === Byte.LF;
       case State.ChunkDataCR:

@@ -1,6 +1,7 @@
 import { NO_FIELDS, type Fields } from "../http/fields.js";
 import { connectionOptions, declaredLength, keepsAlive } from "./framing.js";
 import {
+  AUTHORITY,
   Byte,
   TOKEN,
   VERSION_LENGTH,
@@ -14,8 +15,6 @@ import { Field } from "../http/known-fields.js";
 import { BodyLength, hasContent, type ParseFailure, type RequestHead } from "../http/message.js";
 import { Parser } from "./parser.js";
 
-/** Narrower than RFC 3986, to the names that DNS can hold. Two `Host` fields, joined by a comma, fail it too. */
-const AUTHORITY = /^(?:[\w.~-]*|\[[\da-fA-F:.]+\])(?::\d*)?$/;
 const ABSOLUTE_FORM = /^https?:\/\/([^/?]+)(.*)$/is;
 /** A tunnel to more HTTP would carry requests that no route or rule has seen. */
 const NOT_TUNNELLED = /^(?:h2c?|http|tls)(?:\/|$)/i;

@@ -1,56 +1,46 @@
 // A header block is a count, then names and values, each after its length. NULs part the values of a repeated field.
-// The engine's own code for it reads bytes as UTF-8, drops some repeats, and keeps fields in a plain object.
+import { DecodedField, FieldName, Role } from "../http/decoded-field.js";
+import type { FieldSection } from "../http/field-section.js";
 import { forEachField, type FieldLines } from "../http/fields.js";
-import type { ParseFailure } from "../http/message.js";
-import { findField, type HeadLimits, type RawFields } from "../http1/translate.js";
+import { isBlank } from "../http/grammar.js";
 
 const LENGTH_SIZE = 4;
-/** The colon, the space and the CRLF. */
-const LINE_OVERHEAD = 4;
+const AUTHORITY = FieldName.of(":authority");
 
-/** `pseudoFields` are the ones that the block must have, and the only ones that it may. */
-export function decodeBlock(
-  block: Buffer,
-  pseudoFields: readonly string[],
-  limits: HeadLimits,
-): RawFields | ParseFailure {
-  const texts = readTexts(block);
-  if (texts === null) return "bad_field";
+/** Returns where the text at `at` ends, which is past the block if it does not fit. */
+function textEnd(block: Buffer, at: number): number {
+  return at + LENGTH_SIZE > block.length ? Infinity : at + LENGTH_SIZE + block.readUInt32BE(at);
+}
+
+export function decodeBlock(block: Buffer, section: FieldSection): void {
   const names = new Set<string>();
-  const raw: string[] = [];
-  let size = 0;
-  for (let at = 0; at < texts.length; at += 2) {
-    const name = texts[at];
-    const values = texts[at + 1].split("\0");
-    const isPseudo = name.startsWith(":");
-    if (names.has(name) || (isPseudo && !pseudoFields.includes(name))) return "bad_field";
-    if (values.length > 1 && (isPseudo || values.includes(""))) return "bad_field";
-    names.add(name);
-    // A long name with many values is small here, and huge once each has its line.
-    if (!isPseudo) size += texts[at + 1].length + values.length * (name.length + LINE_OVERHEAD - 1);
-    if (size > limits.requestHead) return "head_too_large";
-    for (const value of values) raw.push(name === ":host" ? ":authority" : name, value);
-  }
-  return pseudoFields.every((name) => names.has(name)) ? raw : "bad_start_line";
-}
-
-/** Also of a block that `decodeBlock` refuses. */
-export function methodIn(block: Buffer): string | undefined {
-  return findField(readTexts(block) ?? [], ":method");
-}
-
-/** Null unless they fill the block exactly. */
-function readTexts(block: Buffer): string[] | null {
-  const texts: string[] = [];
   let at = LENGTH_SIZE;
-  while (at + LENGTH_SIZE <= block.length) {
-    const start = at + LENGTH_SIZE;
-    at = start + block.readUInt32BE(at);
-    if (at <= block.length) texts.push(block.latin1Slice(start, at));
+  for (let left = block.length < at ? 0 : block.readUInt32BE(0); left > 0; left--) {
+    const nameEnd = textEnd(block, at);
+    const valueEnd = textEnd(block, nameEnd);
+    if (valueEnd > block.length) return section.fail("bad_field");
+    const name = new FieldName(block, at + LENGTH_SIZE, nameEnd);
+    if (names.has(name.text) || name.role === Role.Authority) section.fail("bad_field");
+    names.add(name.text);
+    addValues(section, name.text === ":host" ? AUTHORITY : name, block, nameEnd + LENGTH_SIZE, valueEnd);
+    at = valueEnd;
   }
-  return at === block.length && texts.length === block.readUInt32BE(0) * 2 ? texts : null;
+  if (at !== block.length) section.fail("bad_field");
 }
 
+function addValues(section: FieldSection, name: FieldName, block: Buffer, first: number, last: number): void {
+  for (let next = first; next <= last && (next === first || section.failure === null); next++) {
+    let start = next;
+    while (next < last && block[next] !== 0) next++;
+    let end = next;
+    if (start === end && first < last) section.fail("bad_field");
+    while (start < end && isBlank(block[start])) start++;
+    while (start < end && isBlank(block[end - 1])) end--;
+    section.add(new DecodedField(name, block, start, end));
+  }
+}
+
+/** `fields` are pseudo-fields, to which the lines are added. */
 export function encodeBlock(lines: FieldLines, fields = new Map<string, string>()): Buffer {
   forEachField(lines, (name, value) => {
     const earlier = fields.get(name);
@@ -61,13 +51,14 @@ export function encodeBlock(lines: FieldLines, fields = new Map<string, string>(
   for (const [name, value] of fields) size += 2 * LENGTH_SIZE + name.length + value.length;
   const block = Buffer.allocUnsafe(size);
   let at = block.writeUInt32BE(fields.size, 0);
-  for (const field of fields) {
-    for (const text of field) {
-      at = block.writeUInt32BE(text.length, at);
-      at += block.write(text, at, "latin1");
-    }
-  }
+  for (const [name, value] of fields) at = writeText(block, writeText(block, at, name), value);
   return block;
+}
+
+function writeText(block: Buffer, at: number, text: string): number {
+  at = block.writeUInt32BE(text.length, at);
+  for (let index = 0; index < text.length; index++) block[at++] = text.charCodeAt(index);
+  return at;
 }
 
 /** `length` is negative if it is not known. */

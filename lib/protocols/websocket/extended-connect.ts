@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
+import { DecodedField } from "../http/decoded-field.js";
+import type { FieldSection } from "../http/field-section.js";
 import { forEachField, type FieldLines } from "../http/fields.js";
-import type { RawFields } from "../http1/translate.js";
 
 /** RFC 6455 §1.3. */
 const KEY_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -9,12 +10,8 @@ const KEY_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 export class ExtendedConnect {
   private readonly key = randomBytes(16).toString("base64");
 
-  asGet(raw: RawFields): RawFields {
-    const fields = [":method", "GET"];
-    for (let at = 0; at < raw.length; at += 2) {
-      if (raw[at] !== ":method" && raw[at] !== "sec-websocket-key") fields.push(raw[at], raw[at + 1]);
-    }
-    return [...fields, "sec-websocket-key", this.key];
+  constructor(head: FieldSection) {
+    head.replace(DecodedField.of("sec-websocket-key", this.key));
   }
 
   /** `lines` are those of the backend's 101. The client never saw the key, so it cannot check them itself. */

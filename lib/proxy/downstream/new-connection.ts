@@ -1,7 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { Client } from "../client.js";
 import { TOKEN } from "../../protocols/http/grammar.js";
-import { PREFACE } from "../../protocols/http2/frame-watcher.js";
+import { PREFACE } from "../../protocols/http2/frames.js";
+import type { ServerSession } from "../../protocols/streams/server-session.js";
 import type { HandshakeResult } from "../../observe/counters.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED } from "../../base/deadlines.js";
@@ -14,9 +15,8 @@ import {
   OVER_LIMIT_TIMEOUT_MS,
 } from "./client-connections.js";
 import { Http1Downstream } from "./http1-downstream.js";
-import { Http2Connection } from "./http2-connection.js";
+import { MultiplexedConnection } from "./multiplexed-connection.js";
 import { mayStartWith, readProxyHeader } from "../../protocols/proxy-header.js";
-import { SpdyConnection } from "./spdy-connection.js";
 
 const TLS_HANDSHAKE = 0x16;
 /** Where a first record has its hello's version, and that of SSL 3, which only probes such as HAProxy's still send. */
@@ -24,6 +24,13 @@ const HELLO_VERSION_AT = 9;
 const SSL_3 = 0x0300;
 /** Long enough for a handshake from the far side of the world. */
 const DRAIN_GRACE_MS = 1000;
+
+/** By their names in ALPN. */
+const MULTIPLEXED = new Map<string, ServerSession["protocol"]>([
+  ["h2", "HTTP/2.0"],
+  ["spdy/3.1", "SPDY/3.1"],
+  ["spdy/3", "SPDY/3"],
+]);
 
 /** What port scans and balancers' checks end in. */
 const UNLOGGED: TlsReason[] = ["closed", "not_tls", "malformed"];
@@ -133,9 +140,8 @@ export class NewConnection extends NoopHandler implements ClientConnection {
         return null;
       }
     }
-    if (protocol === "h2") return new Http2Connection(clients, link, this.handOver(), deadline).socket;
-    if (protocol === "spdy/3.1") return new SpdyConnection(clients, link, this.handOver(), deadline, "SPDY/3.1").socket;
-    if (protocol === "spdy/3") return new SpdyConnection(clients, link, this.handOver(), deadline, "SPDY/3").socket;
+    const multiplexed = protocol === null ? undefined : MULTIPLEXED.get(protocol);
+    if (multiplexed) return new MultiplexedConnection(clients, link, this.handOver(), deadline, multiplexed);
     return new Http1Downstream(clients, link, this.handOver(), deadline);
   }
 

@@ -1,194 +1,270 @@
-import type { Duplex } from "node:stream";
-import { Exchange } from "../exchange.js";
-import type { Failure } from "../failures.js";
-import type { Downstream, OutgoingHead } from "../sides.js";
-import { serve } from "../serve.js";
-import { StreamSide } from "../stream-side.js";
-import type { FieldLines } from "../../protocols/http/fields.js";
-import { BodyLength, hasContent, type RequestHead } from "../../protocols/http/message.js";
-import { UNREAD_HEAD_REQUEST, UNREAD_REQUEST } from "../../protocols/http1/request-parser.js";
-import { translateTrailers, type RawFields } from "../../protocols/http1/translate.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED, type Timed } from "../../base/deadlines.js";
+import { turn, type TurnTask } from "../../base/turn.js";
+import type { FieldSection } from "../../protocols/http/field-section.js";
+import { withoutNames, type FieldLines } from "../../protocols/http/fields.js";
+import { BodyLength, hasContent, logsInConnection, type RequestHead } from "../../protocols/http/message.js";
+import { UNREAD_HEAD_REQUEST, UNREAD_REQUEST } from "../../protocols/http1/request-parser.js";
+import { ErrorCode } from "../../protocols/streams/errors.js";
+import { toTrailers } from "../../protocols/streams/heads.js";
+import type { ServerSession } from "../../protocols/streams/server-session.js";
+import type { ResetCause, Stream, StreamHandler } from "../../protocols/streams/stream.js";
+import { ExtendedConnect } from "../../protocols/websocket/extended-connect.js";
 import { LINGER_QUIET_MS, type TunnelSide } from "../../transport/transport.js";
 import type { TunnelLabel } from "../../transport/tunnels.js";
-import type { MultiplexedConnection } from "./multiplexed-connection.js";
+import type { Client } from "../client.js";
+import { Exchange } from "../exchange.js";
+import type { Failure } from "../failures.js";
+import { serve } from "../serve.js";
+import type { Downstream, OutgoingHead } from "../sides.js";
+import { StreamSide } from "../stream-side.js";
+import type { ClientConnections } from "./client-connections.js";
+import { StreamTunnelEnd } from "./stream-tunnel-end.js";
 
 /** How long a head waits for the frame that shows whether it has a body. Clients send that frame at once. */
 const FIRST_FRAME_MS = 100;
+/** A request may take a head, an empty end, a window and a priority. */
+const FRAMES_EARNED_PER_RESPONSE = 4;
+/** No window holds interim responses back, so a stream may have only so many bytes of them. */
+const INTERIM_BYTES = 1024 * 1024;
+const INTERIM_OVERHEAD = 256;
+/** What HTTP/2 calls malformed, and answers with a reset (RFC 9113 §8.1.1). */
+const MALFORMED = new Set<Failure>(["bad_start_line", "bad_field", "bad_framing"]);
 
-/**
- * One stream of an HTTP/2 or SPDY connection, as the downstream of an exchange. A subclass speaks to its engine: it sends
- * heads and ends, and calls `start` or `refuse`, the `onRequest` methods, `lose` and `onClosed`.
- */
-export abstract class StreamDownstream<Stream extends Duplex = Duplex>
-  extends StreamSide<Stream>
-  implements Downstream, Timed
-{
+/** A `MultiplexedConnection`, as its streams see it. */
+interface Connection {
+  readonly clients: ClientConnections;
+  readonly client: Client;
+  readonly session: ServerSession;
+  readonly failure: Failure;
+  readonly detail: string;
+}
+
+const enum State {
+  New,
+  /** The head has come in the current read. */
+  Arrived,
+  /** That read is over, and has not shown whether a body follows. */
+  AwaitingBody,
+  Begun,
+}
+
+/** One stream of an HTTP/2 or SPDY connection, as the downstream of an exchange. */
+export class StreamDownstream extends StreamSide implements Downstream, StreamHandler, Timed, TurnTask {
   deadline = Infinity;
   watchSlot = UNWATCHED;
   readonly privateConnections = null;
-  protected exchange: Exchange | null = null;
-  protected request = UNREAD_REQUEST;
-  /** The head has come, and its exchange has not begun. */
-  private isHeadHeld = false;
+  private state = State.New;
+  private exchange: Exchange | null = null;
+  private request = UNREAD_REQUEST;
   private received = 0;
-  private trailers: FieldLines = "";
-  /** The bytes that the stream had not yet sent, when it was last looked at. */
-  private unsent = 0;
-  private lookedAt = 0;
+  private trailers: FieldLines | null = null;
+  private interimBytes = 0;
+  private handshake: ExtendedConnect | null = null;
+  private tunnelEnd: StreamTunnelEnd | null = null;
 
   constructor(
-    protected readonly connection: MultiplexedConnection,
+    private readonly connection: Connection,
     protected readonly stream: Stream,
   ) {
     super();
-    connection.add(this);
   }
 
-  abstract sendInterim(status: number, reason: string, lines: FieldLines): void;
-  abstract sendHead(head: OutgoingHead, lines: FieldLines): void;
-  abstract sendEnd(trailers: FieldLines): void;
-  /** Resets the stream: as a failure, or to say that the rest of the request is not wanted. */
-  protected abstract reset(isFailure: boolean): void;
+  // The request
 
-  switchProtocols(_protocol: string, _lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void {
-    this.connection.clients.abandon(label);
-    backend.link.close();
-    this.abort();
-  }
-
-  /** Many clients end a request that has no body with an empty frame. An app must not get that as a chunked body. */
-  protected start(request: RequestHead): void {
-    const mayBeEmpty = request.bodyLength === BodyLength.Unknown && !request.expectsContinue && !request.isConversation;
-    if (!mayBeEmpty) return serve(this.newExchange(request));
-    this.request = request;
-    this.isHeadHeld = true;
-    this.deadline = clock.now + FIRST_FRAME_MS;
-    this.connection.clients.proxy.deadlines.watch(this);
-  }
-
-  private startHeldHead(): void {
-    serve(this.newExchange(this.request));
-  }
-
-  /** Answers a head that cannot be passed on. */
-  protected refuse(failure: Failure, method: string | undefined): void {
-    this.newExchange(method === "HEAD" ? UNREAD_HEAD_REQUEST : UNREAD_REQUEST).fail(failure);
-  }
-
-  protected newExchange(request: RequestHead): Exchange {
-    const { clients, client } = this.connection;
-    this.isHeadHeld = false;
-    this.deadline = Infinity;
-    this.request = request;
-    return (this.exchange = new Exchange(clients.proxy, this, client, request, clock.now));
-  }
-
-  protected onRequestBody(bytes: Buffer): void {
-    const { bodyLength } = this.request;
-    this.received += bytes.length;
-    // A byte past the stated length would be the start of another request to an HTTP/1.1 backend.
-    if (this.received > (hasContent(this.request) && bodyLength < 0 ? Infinity : Math.max(bodyLength, 0))) {
-      return this.lose("bad_framing");
-    }
-    if (bytes.length === 0) return;
-    if (this.isHeadHeld) this.startHeldHead();
-    this.exchange?.requestBody.onData(bytes, 0, bytes.length);
-  }
-
-  protected onRequestTrailers(raw: RawFields): void {
-    const trailers = translateTrailers(raw, this.connection.clients.proxy.settings.limits.requestHead);
-    if (trailers === null) this.lose("bad_field");
+  onFields(section: FieldSection, isLast: boolean): void {
+    if (this.state === State.New) return this.onHead(section, isLast);
+    const trailers = this.trailers === null ? toTrailers(section) : null;
+    if (trailers === null) this.refuse("bad_field");
     else this.trailers = trailers;
   }
 
-  /** Only for an end that the client really sent, and not for a reset. */
-  protected onRequestEnd(): void {
-    if (this.isHeadHeld) {
-      if (this.trailers === "") this.request.bodyLength = BodyLength.None;
-      this.startHeldHead();
+  private onHead(section: FieldSection, isLast: boolean): void {
+    const { session } = this.connection;
+    this.state = State.Arrived;
+    if (section.method === "CONNECT") this.handshake = new ExtendedConnect(section);
+    const request = session.readRequest(section, isLast);
+    if (typeof request === "string") {
+      this.request = section.method === "HEAD" ? UNREAD_HEAD_REQUEST : UNREAD_REQUEST;
+      return this.refuse(request);
     }
-    if (this.received < this.request.bodyLength) this.lose("bad_framing");
-    else if (hasContent(this.request)) this.exchange?.requestBody.onEnd(this.trailers);
+    this.request = request;
+    // What follows a handshake belongs to the tunnel.
+    if (this.handshake !== null) this.stream.pause();
+    if (!logsInConnection(request) || session.protocol !== "HTTP/2.0") return;
+    // Such a login needs a connection to itself. Clients answer this code by sending the request again over HTTP/1.1.
+    this.stream.reset(ErrorCode.HTTP_1_1_REQUIRED);
+    this.lose("http_1_1_required");
+  }
+
+  /** Many clients end a request that has no body with an empty frame. An app must not get that as a chunked body. */
+  onReadOver(): void {
+    if (this.state !== State.Arrived) return;
+    const { bodyLength, expectsContinue, isConversation } = this.request;
+    if (bodyLength !== BodyLength.Unknown || expectsContinue || isConversation) return this.begin();
+    this.state = State.AwaitingBody;
+    this.setDeadline(clock.now + FIRST_FRAME_MS);
+  }
+
+  private begin(): void {
+    try {
+      serve(this.newExchange());
+    } catch (error) {
+      this.onException(error);
+    }
+  }
+
+  private newExchange(): Exchange {
+    const { clients, client } = this.connection;
+    this.state = State.Begun;
+    this.deadline = Infinity;
+    return (this.exchange = new Exchange(clients.proxy, this, client, this.request, clock.now));
+  }
+
+  onData(bytes: Buffer, start: number, end: number): void {
+    if (this.tunnelEnd !== null) return this.tunnelEnd.handler.onData(bytes, start, end);
+    if (this.state === State.Begun && this.exchange === null) return;
+    const { bodyLength } = this.request;
+    this.received += end - start;
+    // A byte past the stated length would be the start of another request to an HTTP/1.1 backend.
+    if (this.received > bodyLength && bodyLength !== BodyLength.Unknown) return this.refuse("bad_framing");
+    if (this.state !== State.Begun) this.begin();
+    this.exchange?.requestBody.onData(bytes, start, end);
+  }
+
+  onEnd(): void {
+    if (this.tunnelEnd !== null) return this.tunnelEnd.handler.onEnd();
+    const { request, state } = this;
+    if (state !== State.Begun && request.bodyLength === BodyLength.Unknown && !this.trailers) {
+      request.bodyLength = BodyLength.None;
+    }
+    if (state === State.Begun && this.exchange === null) return;
+    if (this.received < request.bodyLength) return this.refuse("bad_framing");
+    if (state === State.AwaitingBody || (state === State.Arrived && hasContent(request))) this.begin();
+    if (hasContent(request)) this.exchange?.requestBody.onEnd(this.trailers ?? "");
+  }
+
+  /** For a request that is wrong. Its answer earns nothing, or such requests could be provoked without end. */
+  private refuse(failure: Failure): void {
+    const { session } = this.connection;
+    if (session.protocol === "HTTP/2.0" && MALFORMED.has(failure)) this.stream.reset(ErrorCode.PROTOCOL_ERROR);
+    else session.allowance.earn(-FRAMES_EARNED_PER_RESPONSE);
+    this.lose(failure);
   }
 
   /** Ends the exchange, if it is not over. */
-  lose(failure: Failure, detail = ""): void {
-    if (this.isHeadHeld) this.newExchange(this.request);
+  private lose(failure: Failure, detail = ""): void {
+    if (this.state !== State.Begun) this.newExchange();
     this.exchange?.fail(failure, detail);
   }
 
-  /** The stream is gone, however that came about. It may be called more than once. */
-  onClosed(failure: Failure, detail = ""): void {
-    this.lose(failure, detail);
+  onReset(code: ErrorCode, cause: ResetCause): void {
+    this.tunnelEnd?.handler.onFault("ECONNRESET");
+    if (cause === "connection") this.lose(this.connection.failure, this.connection.detail);
+    else if (cause === "fault") this.lose("bad_frames", ErrorCode[code]);
+    else this.lose("client_reset");
+  }
+
+  onClosed(): void {
     this.connection.clients.proxy.deadlines.forget(this);
-    this.connection.remove(this);
   }
 
   onException(error: unknown): void {
     if (this.exchange !== null) return this.exchange.onException(error);
     this.connection.clients.proxy.reportException(error);
+    this.tunnelEnd?.handler.onFault("ECONNRESET");
     this.abort();
   }
 
+  // The response
+
+  sendInterim(status: number, _reason: string, lines: FieldLines): void {
+    if (!this.stream.isWritable || this.connection.session.protocol !== "HTTP/2.0") return;
+    if (this.interimBytes <= INTERIM_BYTES) this.connection.session.sendInterim(this.stream.id, status, lines);
+    if ((this.interimBytes += lines.length + INTERIM_OVERHEAD) > INTERIM_BYTES) turn.defer(this);
+  }
+
+  onTurnEnd(): void {
+    this.lose("bad_response", "too many interim responses");
+  }
+
+  sendHead({ status, reason, bodyLength }: OutgoingHead, lines: FieldLines): void {
+    // To a client that asked for a WebSocket, any 2xx would mean that it has one.
+    if (this.handshake !== null && status < 300 && this.exchange !== null) status = this.exchange.status = 502;
+    this.respond(status, reason, lines, bodyLength);
+  }
+
+  private respond(status: number, reason: string, lines: FieldLines, length: number): void {
+    if (!this.stream.isWritable) return;
+    const { session } = this.connection;
+    session.sendHead(this.stream.id, status, reason, lines, length);
+    session.allowance.earn(FRAMES_EARNED_PER_RESPONSE);
+  }
+
+  sendEnd(trailers: FieldLines): void {
+    this.stream.end(trailers);
+  }
+
+  canSwitch(lines: FieldLines): boolean {
+    return this.handshake?.isAnsweredBy(lines) ?? false;
+  }
+
+  switchProtocols(_protocol: string, lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void {
+    this.exchange = null;
+    this.respond(200, "OK", withoutNames(lines, ["sec-websocket-accept"]), BodyLength.None);
+    this.tunnelEnd = new StreamTunnelEnd(this);
+    this.connection.clients.streamTunnels.join({ link: this.tunnelEnd, early: null }, backend, label);
+  }
+
+  /** The rest of the request is dropped for a while, since some clients lose a response that a reset follows at once. */
   finish(): void {
     this.exchange = null;
-    this.resume();
-    this.awaitProgress();
+    if (this.stream.isClosed) return;
+    this.stream.resume();
+    this.setDeadline(clock.now + Math.min(this.connection.clients.proxy.settings.timeouts.client, LINGER_QUIET_MS));
   }
 
   abort(): void {
-    this.isHeadHeld = false;
+    this.state = State.Begun;
     this.exchange = null;
-    this.reset(true);
+    this.stream.reset(ErrorCode.INTERNAL_ERROR);
   }
 
-  protected onBlocked(): void {
+  // A client can stop reading one stream, by its window, without the link ever being blocked.
+
+  onBlocked(): void {
+    this.tunnelEnd?.handler.onBlocked();
     this.exchange?.responseBody.onBlocked();
-    this.awaitProgress();
+    this.setDeadline(Math.min(this.deadline, this.stalledAt));
   }
 
-  protected onDrain(): void {
-    if (this.exchange === null) return;
-    this.deadline = Infinity;
-    this.exchange.responseBody.onDrained();
+  onDrain(): void {
+    if (this.exchange !== null || this.tunnelEnd?.isOpen) this.deadline = Infinity;
+    else this.finish();
+    this.tunnelEnd?.handler.onDrain();
+    this.exchange?.responseBody.onDrained();
   }
 
-  /** Whether some of the response, if only its end, has yet to leave. */
-  protected get isUnsent(): boolean {
-    return this.stream.writableLength > 0;
+  /** When the client will have taken too little for too long. A whole tunnel is exempt, as on a link of its own. */
+  private get stalledAt(): number {
+    const { session, clients } = this.connection;
+    const { progress, sendWindow } = this.stream;
+    if (progress === null || this.tunnelEnd?.isOpen) return Infinity;
+    // While its own window is open, it waits its turn. The transport times a link that is blocked.
+    const othersMovedAt = sendWindow <= 0 ? 0 : session.isLinkBlocked ? clock.now : session.progress.at;
+    return Math.max(progress.at, othersMovedAt) + clients.proxy.settings.timeouts.client;
   }
 
-  /** When the client last showed, by more than what has left the stream, that it is still reading. */
-  protected get encouragedAt(): number {
-    // The transport times a link that is blocked, and until it drains the stream may only be waiting its turn.
-    return this.connection.socket.writableLength > 0 ? clock.now : 0;
-  }
-
-  /** A client can stop reading one stream, by its window, without the link ever being blocked. */
-  protected awaitProgress(): void {
-    if (this.stream.destroyed) return;
-    const { deadlines, settings } = this.connection.clients.proxy;
-    this.unsent = this.stream.writableLength;
-    this.lookedAt = clock.now;
-    this.deadline = clock.now + Math.min(settings.timeouts.client, LINGER_QUIET_MS);
-    deadlines.watch(this);
+  private setDeadline(deadline: number): void {
+    this.deadline = deadline;
+    if (!this.stream.isClosed) this.connection.clients.proxy.deadlines.watch(this);
   }
 
   onDeadline(): void {
-    if (this.isHeadHeld) return this.startHeldHead();
-    const isStalled = this.isUnsent;
-    // A stream that has been ended does not say when it has drained, and the request may still be coming.
-    if (!isStalled && this.exchange !== null) return this.onDrain();
-    if (isStalled) {
-      if (this.stream.writableLength < this.unsent) return this.awaitProgress();
-      this.lookedAt = Math.max(this.lookedAt, this.encouragedAt);
-      this.deadline = this.lookedAt + this.connection.clients.proxy.settings.timeouts.client;
-      if (this.deadline > clock.now) return;
-    }
+    if (this.state === State.AwaitingBody) return this.begin();
+    if (!this.stream.hasUnsent) return this.stream.reset(ErrorCode.NO_ERROR);
+    if ((this.deadline = this.stalledAt) > clock.now) return;
     this.lose("client_not_reading");
-    this.reset(isStalled);
-    this.onClosed("client_not_reading");
+    this.abort();
   }
 }

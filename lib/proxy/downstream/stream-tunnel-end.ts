@@ -1,31 +1,28 @@
-import type { Side } from "../sides.js";
 import type { TunnelEnd } from "../../transport/script-tunnel.js";
 import { NOOP_HANDLER, type LinkHandler } from "../../transport/transport.js";
+import type { Downstream } from "../sides.js";
 
 /** A stream of a multiplexed connection, as the client's end of a tunnel. */
 export class StreamTunnelEnd implements TunnelEnd {
   handler: LinkHandler = NOOP_HANDLER;
   isOpen = true;
 
-  constructor(
-    private readonly side: Side,
-    private readonly onLetGo: (isReset: boolean) => void,
-  ) {}
+  constructor(private readonly downstream: Downstream) {}
 
   write(bytes: Buffer, start: number, end: number): void {
-    this.side.sendBody(bytes, start, end);
+    this.downstream.sendBody(bytes, start, end);
   }
 
   pause(): void {
-    this.side.pause();
+    this.downstream.pause();
   }
 
   resume(): void {
-    this.side.resume();
+    this.downstream.resume();
   }
 
   end(): void {
-    this.side.sendEnd("");
+    this.downstream.sendEnd("");
   }
 
   close(): void {
@@ -33,24 +30,16 @@ export class StreamTunnelEnd implements TunnelEnd {
     this.isOpen = false;
     this.handler = NOOP_HANDLER;
     this.end();
-    this.onLetGo(false);
+    this.downstream.finish();
   }
 
   reset(): void {
     this.isOpen = false;
     this.handler = NOOP_HANDLER;
-    this.onLetGo(true);
+    this.downstream.abort();
   }
 
   linger(): void {
     this.close();
-  }
-
-  onEnd(): void {
-    this.handler.onEnd();
-  }
-
-  onFault(): void {
-    this.handler.onFault("ECONNRESET");
   }
 }

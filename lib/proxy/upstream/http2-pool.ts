@@ -6,7 +6,7 @@ import type { Link } from "../../transport/transport.js";
 import { Dial, type DialCaller } from "./dial.js";
 import type { Http1Pool } from "./http1-pool.js";
 import { Http1Upstream } from "./http1-upstream.js";
-import { Http2Session, type SessionOwner } from "./http2-session.js";
+import { Http2Connection, type ConnectionCaller } from "./http2-connection.js";
 
 /** How long a backend that chose HTTP/1.1 by ALPN is not offered HTTP/2 again. */
 const FALLBACK_MS = 60_000;
@@ -27,10 +27,10 @@ class Waiter implements PendingUpstream {
   }
 }
 
-/** A connection on its way: a dial, and then a session that awaits the backend's settings. */
-class Opening implements DialCaller, SessionOwner {
+/** A connection on its way: a dial, and then the wait for the backend's settings. */
+class Opening implements DialCaller, ConnectionCaller {
   readonly since = clock.now;
-  private step: Dial | Http2Session;
+  private step: Dial | Http2Connection;
 
   constructor(
     private readonly pool: Http2Pool,
@@ -49,16 +49,16 @@ class Opening implements DialCaller, SessionOwner {
     if (tlsName !== null && link.agreedProtocol() !== "h2") {
       return this.pool.fallBack(this, new Http1Upstream(http1, link, poolKey, ips, http1.era));
     }
-    this.step = new Http2Session(http1.proxy, link, tlsName === null ? "http" : "https", ips, this);
+    this.step = new Http2Connection(http1.proxy, link, tlsName === null ? "http" : "https", ips, this);
   }
 
   onDialFailed(failure: Failure, detail: string): void {
     this.pool.onOpeningFailed(this, (exchange) => exchange.onUpstreamFailure(failure, detail));
   }
 
-  onSessionReady(session: Http2Session): void {
-    if (session.hasRoom) return this.pool.adopt(this, session);
-    session.cancel();
+  onConnectionReady(connection: Http2Connection): void {
+    if (connection.isOpen && connection.session.capacity > 0) return this.pool.adopt(this, connection);
+    connection.cancel();
     this.onDialFailed("backend_refused_stream", "it allows no streams");
   }
 
@@ -70,7 +70,7 @@ class Opening implements DialCaller, SessionOwner {
 
 /** The HTTP/2 connections to one backend. Requests that find none with room share as few new ones as will hold them. */
 export class Http2Pool {
-  private readonly sessions = new Set<Http2Session>();
+  private readonly connections = new Set<Http2Connection>();
   private readonly openings = new Set<Opening>();
   private readonly waiters = new Set<Waiter>();
   /** How many streams the next connection is expected to allow. */
@@ -85,15 +85,16 @@ export class Http2Pool {
   }
 
   get size(): number {
-    return this.sessions.size;
+    return this.connections.size;
   }
 
   open(endpoint: Endpoint, exchange: UpstreamListener, mayBePooled: boolean): Upstream | PendingUpstream {
     this.endpoint = endpoint;
     if (clock.now < this.fallsBackUntil) return this.http1.open(endpoint, exchange, mayBePooled);
     if (mayBePooled) {
-      for (const session of this.sessions) {
-        if (session.hasRoom && session.ips === endpoint.backend.ips) return session.serve(exchange, true);
+      for (const connection of this.connections) {
+        if (connection.hasRoomFor(exchange.request) && connection.ips === endpoint.backend.ips)
+          return connection.serve(exchange, true);
       }
     }
     const waiter = new Waiter(this, exchange);
@@ -138,11 +139,13 @@ export class Http2Pool {
     this.openAsNeeded();
   }
 
-  adopt(opening: Opening, session: Http2Session): void {
+  adopt(opening: Opening, connection: Http2Connection): void {
     this.openings.delete(opening);
-    this.capacity = session.capacity;
-    this.answer(session.capacity, ({ exchange }) => exchange.onUpstreamReady(session.serve(exchange, false)));
-    this.sessions.add(session);
+    this.capacity = connection.session.capacity;
+    this.answer(connection.session.capacity, ({ exchange }) =>
+      exchange.onUpstreamReady(connection.serve(exchange, false)),
+    );
+    this.connections.add(connection);
   }
 
   fallBack(opening: Opening, connection: Http1Upstream): void {
@@ -164,18 +167,18 @@ export class Http2Pool {
   }
 
   retireAll(): void {
-    for (const session of this.sessions) session.retire();
+    for (const connection of this.connections) connection.retire();
     this.cancelOpeningsSince(Infinity);
     this.openAsNeeded();
   }
 
   /** Returns whether the pool is still of use. */
   closeIdleSince(time: number): boolean {
-    for (const session of this.sessions) {
-      if (session.isIdleSince(time)) session.cancel();
-      if (session.isClosed) this.sessions.delete(session);
+    for (const connection of this.connections) {
+      if (connection.isIdleSince(time)) connection.cancel();
+      if (connection.isClosed) this.connections.delete(connection);
     }
     if (this.waiters.size === 0) this.cancelOpeningsSince(Infinity);
-    return this.sessions.size > 0 || this.waiters.size > 0 || clock.now < this.fallsBackUntil;
+    return this.connections.size > 0 || this.waiters.size > 0 || clock.now < this.fallsBackUntil;
   }
 }

@@ -1,27 +1,18 @@
-import { constants, type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
+import { clock } from "../../base/clock.js";
+import { UNWATCHED, type Timed } from "../../base/deadlines.js";
+import type { FieldSection } from "../../protocols/http/field-section.js";
+import type { FieldLines } from "../../protocols/http/fields.js";
+import { BodyLength, lengthToSend, takesTrailers, type ParseFailure } from "../../protocols/http/message.js";
+import type { RequestHead } from "../../protocols/http/message.js";
+import type { Http2ClientSession } from "../../protocols/http2/client-session.js";
+import { ErrorCode } from "../../protocols/streams/errors.js";
+import { toResponse, toTrailers } from "../../protocols/streams/heads.js";
+import type { ResetCause, Stream, StreamHandler } from "../../protocols/streams/stream.js";
+import type { Link } from "../../transport/transport.js";
 import type { Failure } from "../failures.js";
+import type { Proxy } from "../proxy.js";
 import type { Upstream, UpstreamListener } from "../sides.js";
 import { StreamSide } from "../stream-side.js";
-import type { FieldLines } from "../../protocols/http/fields.js";
-import {
-  BodyLength,
-  hasContent,
-  lengthToSend,
-  takesTrailers,
-  type ParseFailure,
-  type RequestHead,
-} from "../../protocols/http/message.js";
-import {
-  findField,
-  translateResponse,
-  translateTrailers,
-  unsafeFieldName,
-  type RawFields,
-} from "../../protocols/http1/translate.js";
-import { addHeaders, newHeaders } from "../../protocols/http2/headers.js";
-import { clock } from "../../base/clock.js";
-import type { Fault, Link } from "../../transport/transport.js";
-import type { Proxy } from "../proxy.js";
 import { unreadableResponse } from "./unreadable-response.js";
 
 const enum Response {
@@ -31,226 +22,183 @@ const enum Response {
   Whole,
 }
 
-/** An `Http2Session`, as its streams see it. */
-interface Session {
+/** An `Http2Connection`, as its streams see it. */
+interface Connection {
   readonly proxy: Proxy;
   readonly link: Link;
   readonly scheme: string;
-  readonly engine: ClientHttp2Session;
-  readonly streams: Map<number, Http2Upstream>;
-  readonly ending: Fault | null | undefined;
-  readonly lastProcessed: number;
+  readonly session: Http2ClientSession;
+  readonly failure: Failure;
+  readonly detail: string;
   retire(): void;
   onStreamAborted(openedAt: number): void;
-  onStreamClosed(id: number): void;
 }
 
 /** One stream to a backend that speaks HTTP/2. */
-export class Http2Upstream extends StreamSide<ClientHttp2Stream> implements Upstream {
+export class Http2Upstream extends StreamSide implements Upstream, StreamHandler, Timed {
   readonly isReady = true;
   readonly mayRefuse = true;
-  /** How many fields each block held on the wire, of those that the engine has yet to hand over. */
-  readonly fieldCounts: number[] = [];
-  protected stream!: ClientHttp2Stream;
-  private exchange: UpstreamListener | null;
+  deadline = Infinity;
+  watchSlot = UNWATCHED;
+  isConversation = false;
+  protected stream!: Stream;
   private answersHead = false;
-  private isConversation = false;
   private response = Response.NotBegun;
   private isAccepted = false;
-  private isPaused = false;
+  /** What is still to come of a body of stated length, or `Infinity`. */
+  private bodyLeft = Infinity;
+  private trailers: FieldLines = "";
   private readonly openedAt = clock.now;
-  /** The backend has sent END_STREAM. The engine ends the body in the same way for a reset with NO_ERROR. */
-  private hasEnded = false;
-  private requestTrailers: FieldLines | null = null;
-  private responseTrailers: FieldLines = "";
 
   constructor(
-    private readonly session: Session,
-    exchange: UpstreamListener,
+    private readonly connection: Connection,
+    private exchange: UpstreamListener | null,
     public wasPooled: boolean,
   ) {
     super();
-    this.exchange = exchange;
   }
 
   /** A backend that wants no more resets the stream (RFC 9113 §8.1). A gRPC call is over with its status. */
   get wantsRest(): boolean {
-    return this.isAccepted && !this.isConversation && !this.stream.closed;
+    return this.isAccepted && !this.isConversation && !this.stream.isClosed;
   }
 
   // From the exchange
 
   localAddress(): string {
-    return this.session.link.localAddress();
+    return this.connection.link.localAddress();
   }
 
   sendHead(request: RequestHead, lines: FieldLines): void {
-    const headers = newHeaders();
-    headers[":method"] = request.method;
-    headers[":scheme"] = this.session.scheme;
-    headers[":authority"] = request.host;
-    headers[":path"] = request.target;
-    addHeaders(headers, lines);
+    const { session, scheme } = this.connection;
+    const { method, host, target } = request;
     const length = lengthToSend(request);
-    if (length >= 0) headers["content-length"] = length;
-    if (takesTrailers(request)) headers.te = "trailers";
-    this.answersHead = request.method === "HEAD";
+    if (length >= 0) lines += `content-length: ${length}\r\n`;
+    if (takesTrailers(request)) lines += "te: trailers\r\n";
+    this.answersHead = method === "HEAD";
     this.isConversation = request.isConversation;
-
-    // Waiting for trailers also keeps `close` from ending a body that was cut short as if it were whole.
-    const waitForTrailers = hasContent(request);
-    this.stream = this.session.engine.request(headers, { endStream: !waitForTrailers, waitForTrailers });
-    const id = this.stream.id as number;
-    this.session.streams.set(id, this);
-    this.stream.on("error", () => {});
-    this.listen("close", () => this.onClosed(id));
-    this.listen("headers", (_fields: object, _flags: number, raw: RawFields) => this.onHead(raw, false));
-    this.listen("response", (_fields: object, flags: number, raw: RawFields) => {
-      this.onHead(raw, (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0);
-    });
-    this.listen("trailers", (_fields: object, _flags: number, raw: RawFields) => this.onTrailers(raw));
-    if (waitForTrailers) this.listen("wantTrailers", () => this.sendTrailers());
+    this.stream = session.request({ method, scheme, authority: host, path: target }, lines);
+    this.stream.handler = this;
   }
 
   sendEnd(trailers: FieldLines): void {
-    this.requestTrailers = trailers;
-    this.stream.end();
-  }
-
-  private sendTrailers(): void {
-    if (this.requestTrailers === null || this.stream.closed || this.stream.destroyed) return;
-    this.stream.sendTrailers(addHeaders(newHeaders(), this.requestTrailers));
-  }
-
-  override pause(): void {
-    this.isPaused = true;
-    this.updateFlow();
-  }
-
-  override resume(): void {
-    this.isPaused = false;
-    this.updateFlow();
-  }
-
-  private updateFlow(): void {
-    // A stream that flows before its body has a listener drops that body.
-    if (this.response < Response.InBody) return;
-    // The rest of a body that has ended is at most one window, and would be lost if its connection closed.
-    if (this.isPaused && !this.hasEnded) this.stream.pause();
-    else this.stream.resume();
+    this.stream.end(trailers);
   }
 
   release(): void {
+    const stream = this.stream as Stream | undefined;
     this.exchange = null;
-    const stream = this.stream as ClientHttp2Stream | undefined;
-    if (stream === undefined || stream.closed) return void stream?.destroy();
+    if (stream === undefined || stream.isClosed) return;
+    const isOverBothWays = stream.hasReceivedEnd && !stream.isWritable;
+    // Nothing is then sent, and the backend has no cause to count it.
+    if (isOverBothWays && !stream.hasUnsent) return stream.reset(ErrorCode.CANCEL);
+    if (!isOverBothWays || !this.wantsRest) return this.cancel();
+    // The request's last bytes are waiting for a window.
     stream.resume();
-    // The request's last bytes may still be waiting for a window.
-    const isFinishing = this.response === Response.Whole && this.requestTrailers !== null && this.wantsRest;
-    if (isFinishing && this.hasEnded)
-      stream.setTimeout(this.session.proxy.settings.timeouts.response, () => this.cancel());
-    else this.cancel();
+    this.deadline = clock.now + this.connection.proxy.settings.timeouts.response;
+    this.connection.proxy.deadlines.watch(this);
+  }
+
+  onDeadline(): void {
+    this.cancel();
   }
 
   private cancel(): void {
-    this.stream.close(constants.NGHTTP2_CANCEL);
-    this.session.onStreamAborted(this.openedAt);
+    this.stream.reset(ErrorCode.CANCEL);
+    this.connection.onStreamAborted(this.openedAt);
   }
 
   // From the stream
 
-  private onHead(raw: RawFields, hasEnded: boolean): void {
+  onFields(section: FieldSection, isLast: boolean): void {
     const { exchange } = this;
-    if (exchange === null) return;
-    if (!this.isIntact(raw)) return this.failToRead("bad_field", raw);
-    const head = translateResponse(raw, this.answersHead, hasEnded, this.session.proxy.settings.limits.responseHead);
-    if (typeof head === "string") return this.failToRead(head, raw);
+    if (exchange === null || this.response === Response.Whole) return;
+    if (this.response === Response.InBody) return this.onTrailers(section, isLast);
+    const head = toResponse(section, this.answersHead, isLast);
+    if (typeof head === "string") return this.failToRead(head, section);
     this.response = head.status < 200 ? Response.Interim : Response.InBody;
     if (head.status < 200) return exchange.onInterim(head);
     this.isAccepted = head.status < 300;
-    // HTTP/1.1 can carry trailers only after a body of unstated length. The engine still checks the length.
-    if (head.hasBody && findField(raw, "trailer") !== undefined) head.bodyLength = BodyLength.Unknown;
+    if (head.hasBody && head.bodyLength >= 0) {
+      this.bodyLeft = head.bodyLength;
+      // HTTP/1.1 can carry trailers only after a body of unstated length.
+      if (head.fields.mentions("trailer: ") && head.fields.named("trailer") !== null)
+        head.bodyLength = BodyLength.Unknown;
+    }
     exchange.onResponseHead(head);
-    if (!head.hasBody) return this.endResponse();
-    this.listen("data", (bytes: Buffer) => this.exchange?.responseBody.onData(bytes, 0, bytes.length));
-    this.listen("end", () => {
-      if (this.hasEnded && this.stream.rstCode === 0 && !this.session.engine.destroyed) this.endResponse();
-      else this.fail("response_cut_short", this.describeReset());
-    });
-    this.updateFlow();
+    if (!head.hasBody) this.endResponse();
+  }
+
+  private onTrailers(section: FieldSection, isLast: boolean): void {
+    const trailers = isLast ? toTrailers(section) : null;
+    if (trailers === null) this.failToRead(section.failure ?? "bad_field", section);
+    else this.trailers = trailers;
+  }
+
+  onData(bytes: Buffer, start: number, end: number): void {
+    if (this.response === Response.Whole) return;
+    if (this.response !== Response.InBody) this.fail("bad_response", "a body before its head");
+    else if ((this.bodyLeft -= end - start) < 0) this.fail("bad_response", "bytes after the response");
+    else this.exchange?.responseBody.onData(bytes, start, end);
+  }
+
+  onEnd(): void {
+    if (this.response === Response.Whole) return;
+    if (this.response !== Response.InBody) this.fail("bad_response", "an end before its head");
+    else if (this.bodyLeft > 0 && this.bodyLeft !== Infinity) this.fail("response_cut_short", "short of its length");
+    else this.endResponse();
   }
 
   private endResponse(): void {
     this.response = Response.Whole;
-    // Until it has been read to its end, the stream does not say that it has closed.
-    this.stream.resume();
-    this.exchange?.responseBody.onEnd(this.responseTrailers);
+    this.exchange?.responseBody.onEnd(this.trailers);
   }
 
-  private onTrailers(raw: RawFields): void {
-    const trailers = translateTrailers(raw, this.session.proxy.settings.limits.responseHead);
-    if (trailers === null || !this.isIntact(raw)) this.failToRead("bad_field", raw);
-    else this.responseTrailers = trailers;
-  }
-
-  /** The engine silently leaves out a malformed field, which might be `content-encoding` or a security policy. */
-  private isIntact(raw: RawFields): boolean {
-    const missing = (this.fieldCounts.shift() ?? NaN) - raw.length / 2;
-    // It also takes `content-length: 0` off a 204, where many servers put it.
-    return missing === 0 || (missing === 1 && findField(raw, ":status") === "204");
-  }
-
-  onStreamEnd(): void {
-    this.hasEnded = true;
-    this.updateFlow();
-  }
-
-  private onClosed(id: number): void {
-    this.session.onStreamClosed(id);
+  onReset(code: ErrorCode, cause: ResetCause): void {
+    const { connection, stream } = this;
+    // A whole response stays whole, however slow its client is.
+    if (stream.hasReceivedEnd) stream.deliverRest();
     if (this.exchange === null) return;
-    const failure = this.failureOf(id);
-    if (this.response === Response.NotBegun) this.session.onStreamAborted(this.openedAt);
+    const failure = this.failureOf(code, cause);
+    if (this.response === Response.NotBegun || cause === "fault") connection.onStreamAborted(this.openedAt);
     if (failure === "backend_refused_stream") {
-      this.session.retire();
+      connection.retire();
       // Only by refusing a connection's first stream does a backend show that a new connection will not help.
-      this.wasPooled ||= id > 1;
+      this.wasPooled ||= stream.id > 1;
     }
-    this.fail(failure, this.describeReset());
+    this.fail(failure, cause === "connection" ? connection.detail : `HTTP/2 error ${code}`);
   }
 
-  private failureOf(id: number): Failure {
-    const { ending, lastProcessed } = this.session;
-    const { rstCode } = this.stream;
+  private failureOf(code: ErrorCode, cause: ResetCause): Failure {
     if (this.response === Response.Whole) return "upload_cut_short";
     if (this.response !== Response.NotBegun) return "response_cut_short";
-    if (rstCode === constants.NGHTTP2_REFUSED_STREAM || id > lastProcessed) return "backend_refused_stream";
-    if (rstCode === constants.NGHTTP2_PROTOCOL_ERROR && !this.session.engine.destroyed) return "bad_response";
-    return typeof ending === "string" ? "backend_reset" : "backend_closed";
+    if (cause === "connection") return this.connection.failure;
+    if (code === ErrorCode.REFUSED_STREAM) return "backend_refused_stream";
+    return cause === "fault" || code === ErrorCode.PROTOCOL_ERROR ? "bad_response" : "backend_closed";
   }
 
-  private describeReset(): string {
-    const { ending } = this.session;
-    return ending === undefined ? `HTTP/2 error ${this.stream.rstCode}` : (ending ?? "");
-  }
-
-  private failToRead(failure: ParseFailure, raw: RawFields): void {
-    this.fail(...unreadableResponse(failure, failure === "bad_framing" ? "content-length" : unsafeFieldName(raw)));
+  private failToRead(failure: ParseFailure, { failedField }: FieldSection): void {
+    this.fail(...unreadableResponse(failure, failure === "bad_framing" ? "content-length" : failedField));
   }
 
   private fail(failure: Failure, detail: string): void {
     this.exchange?.onUpstreamFailure(failure, detail);
   }
 
-  protected onBlocked(): void {
+  onBlocked(): void {
     this.exchange?.requestBody.onBlocked();
   }
 
-  protected onDrain(): void {
+  onDrain(): void {
     this.exchange?.requestBody.onDrained();
   }
 
+  onClosed(): void {
+    this.connection.proxy.deadlines.forget(this);
+  }
+
   onException(error: unknown): void {
-    if (this.exchange === null) this.session.proxy.reportException(error);
+    if (this.exchange === null) this.connection.proxy.reportException(error);
     else this.exchange.onException(error);
   }
 }

@@ -3,6 +3,7 @@ import { ciphersNamed, type BackendTls, type ServerTls, type TicketKeys } from "
 import type { Addon } from "../addon.js";
 import { clock } from "../../base/clock.js";
 import { onEveryTick } from "../../base/ticks.js";
+import { turn } from "../../base/turn.js";
 import { TlsFailure } from "../tls-failure.js";
 import { NOOP_HANDLER, TLS_WRONG_NAME } from "../transport.js";
 import type { AcceptHandler, Fault, Link, LinkHandler, Listener, SocketHandle } from "../transport.js";
@@ -131,9 +132,11 @@ export class NativeTransport implements Transport, NativeLinkHost {
   private onBatch(length: number): void {
     clock.update();
     this.commands.beginBatch();
+    turn.begin();
     try {
       this.dispatch(length);
     } finally {
+      turn.end();
       // The addon carries out the commands whatever happens here, and must not find old bytes where their text belongs.
       this.commands.endBatch();
     }

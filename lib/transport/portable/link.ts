@@ -19,6 +19,8 @@ export interface PortableLinkHost {
   secure(socket: Socket): Promise<Socket>;
 }
 
+const MOST_KEPT_PER_BYTE = 8;
+
 interface Relay {
   sink: PortableLink;
   total: number;
@@ -95,7 +97,9 @@ export class PortableLink implements Link, Timed {
   }
 
   write(bytes: Buffer, start: number, end: number): void {
-    if (this.beginWrite(end - start)) this.stream.write(bytes.subarray(start, end));
+    // A slice that waits in the socket's queue keeps all of its buffer in memory.
+    if ((end - start) * MOST_KEPT_PER_BYTE < bytes.buffer.byteLength) this.writeText(bytes.latin1Slice(start, end));
+    else if (this.beginWrite(end - start)) this.stream.write(bytes.subarray(start, end));
   }
 
   writeText(text: string): void {

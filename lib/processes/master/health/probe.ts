@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { request } from "node:http";
-import { connect as connectHttp2 } from "node:http2";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { codeOf, messageOf } from "../../../base/errors.js";
-import { engineOptions } from "../../../protocols/http2/engine-options.js";
+import { Http2ClientSession } from "../../../protocols/http2/client-session.js";
+import { toResponse } from "../../../protocols/streams/heads.js";
 import type { EndpointSpec } from "../../../routing/changes.js";
 import { connectTo } from "../../../transport/portable/addresses.js";
 import { tlsFailureOf } from "../../../transport/portable/openssl-errors.js";
@@ -13,6 +13,7 @@ import { isOwnFault, mayLackFamily, sourcesFor } from "../../../proxy/upstream/s
 
 const USER_AGENT = "router2g-health-check";
 const LARGEST_HEAD = 64 * 1024;
+const HTTP2_LIMITS = { responseHead: LARGEST_HEAD, streams: 1, controlFrames: 1000 };
 
 export interface CheckOptions {
   endpoint: EndpointSpec;
@@ -115,26 +116,38 @@ function getByHttp1(socket: Socket, { host, path }: NonNullable<CheckOptions["ge
   });
 }
 
-async function getByHttp2(
-  socket: Socket,
-  { host, path }: NonNullable<CheckOptions["get"]>,
-  scheme: string,
-): Promise<number> {
-  const session = connectHttp2(`${scheme}://backend`, {
-    ...engineOptions(LARGEST_HEAD, 1, { enablePush: false }),
-    // At a 421 or an ORIGIN frame the engine makes a URL of this name, and would throw where nothing can catch it.
-    createConnection: () => Object.assign(socket, { servername: "backend" }),
-  });
-  try {
-    return await new Promise((resolve, reject) => {
-      session
-        .on("error", reject)
-        .request({ ":authority": host, ":path": path, "user-agent": USER_AGENT })
-        .on("response", (headers) => resolve(headers[":status"] ?? 0))
-        .on("error", reject)
-        .on("close", () => reject(new Error("closed without an answer")));
+function getByHttp2(socket: Socket, { host, path }: NonNullable<CheckOptions["get"]>, scheme: string): Promise<number> {
+  return new Promise((resolve, reject) => {
+    const ignore = (): void => {};
+    const onClosed = (): void => reject(new Error("closed without an answer"));
+    const sink = {
+      write: (bytes: Buffer, start: number, end: number) => void socket.write(bytes.subarray(start, end)),
+    };
+    const onFlushDue = (): void => process.nextTick(() => session.flush(sink));
+    const session: Http2ClientSession = new Http2ClientSession({ onFlushDue, onStreamClosed: ignore }, HTTP2_LIMITS);
+    const stream = session.request({ method: "GET", scheme, authority: host, path }, `user-agent: ${USER_AGENT}\r\n`);
+    stream.handler = {
+      onFields(section, isLast) {
+        const head = toResponse(section, false, isLast);
+        if (typeof head === "string") reject(new Error(head));
+        else if (head.status >= 200) resolve(head.status);
+      },
+      onData: ignore,
+      onEnd: ignore,
+      onBlocked: ignore,
+      onDrain: ignore,
+      onReset: ignore,
+      onClosed,
+      onException: reject,
+    };
+    stream.end("");
+    socket.on("error", reject).on("close", onClosed);
+    socket.on("data", (bytes: Buffer) => {
+      try {
+        session.read(bytes, 0, bytes.length);
+      } catch (error) {
+        socket.destroy(error as Error);
+      }
     });
-  } finally {
-    session.destroy();
-  }
+  });
 }
