@@ -127,7 +127,7 @@ class BackendPeer {
 }
 
 /**
- * An HTTP/2 backend that does nothing by itself, and can send what `node:http2` will not. `accept()` gives its next
+ * An HTTP/2 backend that does nothing by itself, and can send what a real server will not. `accept()` gives its next
  * stream, and `peers` lists all the connections that it ever had. With an `identity` it speaks TLS.
  */
 export async function startRawHttp2Backend(t, { identity, settings, onStream } = {}) {

@@ -4,4 +4,4 @@ import "./http2/connections.js";
 import "./http2/deadlines.js";
 import "./http2/backends.js";
 import "./http2/pool.js";
-import "./http2/engine.js";
+import "./http2/exceptions.js";

@@ -24,7 +24,6 @@ const GREETINGS = 5;
 const REFILL = 60;
 const SPDY_CONNECTIONS = 5;
 const WINDOW = 256 * KIB;
-const CANCELS = 1000;
 
 const isSpdy = ({ downstream }) => downstream === SPDY_DOWNSTREAM;
 const passed = (limit) => ({ msg: "closed a connection that passed a limit", limit });
@@ -43,6 +42,8 @@ async function sendIdleFrames(step, count) {
 
 async function sendContinuations(step, count) {
   const session = await step.connect();
+  // The client's acknowledgement of SETTINGS would break into the head.
+  await session.ping();
   const call = session.newCall({ ends: true });
   const rest = listOf(count, (index) => frame(FRAME.continuation, index === count - 1 ? FLAG.endHeaders : 0, call.id));
   session.write(frame(FRAME.headers, FLAG.endStream, call.id, fieldBlock(session.pairsFor(step))), ...rest);
@@ -79,16 +80,6 @@ async function offerAhead(step, size) {
   return said;
 }
 
-/** The host has no route, so that no app is troubled. */
-async function cancelStreams(step, count) {
-  const session = await step.connect();
-  for (let sent = 0; sent < count && session.goAways.length === 0; sent++) {
-    session.send({ host: "none.test", method: "PUT", streaming: true }).cancel();
-    if (sent % STREAMS === 0) await delay(1);
-  }
-  return session;
-}
-
 /** Leaves that many bytes of replies unread, and sees whether the router takes two more requests. */
 async function leaveUnread(step, size) {
   const { session, calls } = await openStreams(step, STREAMS - 2);
@@ -106,17 +97,6 @@ async function leaveUnread(step, size) {
   await step.untilHeld(2);
   return said;
 }
-
-/** @type {import("./edge.js").Edge} */
-const CANCELLING = {
-  name: "cancelled streams, on Node 20",
-  settings: { limits: { control_frames: 1_000_000 } },
-  downstreams: [HTTP2_DOWNSTREAM],
-  says: "GOAWAY",
-  under: async (step) => assertServed(await (await cancelStreams(step, CANCELS)).send(step).head()),
-  past: async (step) => `GOAWAY with code ${(await (await cancelStreams(step, CANCELS + 100)).goAway()).code}`,
-  far: async (step) => (await cancelStreams(step, CANCELS * FAR)).goAway(),
-};
 
 /** @type {import("./edge.js").Edge[]} */
 export const STREAM_LIMITS = [
@@ -156,9 +136,9 @@ export const STREAM_LIMITS = [
     isQuick: true,
     downstreams: [HTTP2_DOWNSTREAM],
     says: "GOAWAY limits.control_frames",
-    under: async (step) => assertServed(await (await sendContinuations(step, 8)).head()),
-    past: async (step) => `GOAWAY ${(await (await sendContinuations(step, 9)).session.goAway()).text}`,
-    far: async (step) => (await sendContinuations(step, 8 * FAR)).session.goAway(),
+    under: async (step) => assertServed(await (await sendContinuations(step, ALLOWANCE - GREETINGS - 1)).head()),
+    past: async (step) => `GOAWAY ${(await (await sendContinuations(step, ALLOWANCE + REFILL)).session.goAway()).text}`,
+    far: async (step) => (await sendContinuations(step, ALLOWANCE * FAR)).session.goAway(),
   },
   {
     name: "SPDY connections",
@@ -207,12 +187,11 @@ export const STREAM_LIMITS = [
   {
     name: "unread replies",
     settings: { limits: { response_head: "1MiB" } },
-    downstreams: [SPDY_DOWNSTREAM],
+    downstreams: MULTIPLEXED,
     says: "not read",
     under: async (step) => assertSays(await leaveUnread(step, 224 * KIB), "read on"),
     // The kernel takes some megabytes first.
     past: (step) => leaveUnread(step, 16 * KIB * KIB),
     far: async (step) => assertSays(await leaveUnread(step, 256 * KIB * FAR), "not read"),
   },
-  ...(process.versions.node.startsWith("20.") ? [CANCELLING] : []),
 ];

@@ -83,33 +83,26 @@ const beginnings = {
     t.ok(await session.wire.ended());
   },
 
-  async "frames for a stream that is closed, or was passed over, reach no backend"(t, stage) {
-    const { session, call, peer, backend } = await stage.begin({ method: "POST", streaming: true });
-    call.cancel();
-    await peer.ended();
-    const [passedOver, last] = [session.newCall().id, session.send(NOWHERE)];
-    await last.response();
-    for (const id of [call.id, passedOver, last.id]) {
-      const head = headFrames(id, blockFor(session, { method: "POST", host: stage.host, target: "/stray" }), false);
-      session.write(head, frame(FRAME.data, FLAG.endStream, id, "stray"));
-    }
-    await session.ping();
-    session.send({ host: stage.host, target: "/next" });
-    t.match(await (await backend.accept()).readHead(), { target: "/next" });
+  async "frames that crossed the router's reset are dropped, and the connection goes on"(t, stage) {
+    const { session, call, peer } = await stage.begin({ method: "POST", streaming: true });
+    peer.end(CHUNKED, chunk("part"));
+    await call.wasReset();
+    session.write(frame(FRAME.data, 0, call.id, "late"), call.trailersFrame({ sum: "1" }));
+    await assertServes(t, session);
   },
 
-  ...casesFrom(
-    "the connection ends at",
-    {
-      "the answer to a PING that was never sent": frame(FRAME.ping, FLAG.ack, 0, "8 bytes."),
-      "a window past 2^31-1": frame(FRAME.windowUpdate, 0, 0, uint32(2 ** 31 - 1)),
-    },
-    async (t, stage, wrong) => {
-      const { session, peer } = await stage.begin();
-      session.write(wrong);
-      await t.resolves(Promise.all([session.wire.ended(), peer.ended()]), "and its backend is freed");
-    },
-  ),
+  async "the answer to a PING that was never sent is ignored"(t, stage) {
+    const session = await stage.connect();
+    session.write(frame(FRAME.ping, FLAG.ack, 0, "8 bytes."));
+    await assertServes(t, session);
+  },
+
+  async "a window past 2^31-1 ends the connection, and frees its backends"(t, stage) {
+    const { session, peer } = await stage.begin();
+    session.write(frame(FRAME.windowUpdate, 0, 0, uint32(2 ** 31 - 1)));
+    t.has(await session.goAway(), { code: constants.NGHTTP2_FLOW_CONTROL_ERROR });
+    await Promise.all([session.wire.ended(), peer.ended()]);
+  },
 
   async "a client's GOAWAY lets its streams finish, and then the connection ends"(t, stage) {
     const { session, call, peer } = await stage.begin();
@@ -121,10 +114,37 @@ const beginnings = {
   },
 };
 
+/** Each gives the id of a stream that takes no more heads. */
+const CLOSED_STREAMS = {
+  "that the client has reset"(session) {
+    const call = session.send({ ...NOWHERE, method: "POST", streaming: true });
+    call.cancel();
+    return call.id;
+  },
+  "that was passed over": (session) => session.newCall().id,
+  async "that is over"(session) {
+    const call = session.send(NOWHERE);
+    await call.response();
+    return call.id;
+  },
+};
+
+const strays = casesFrom("the connection ends at a head for a stream", CLOSED_STREAMS, async (t, stage, close) => {
+  const [app, session] = await Promise.all([stage.app(), stage.connect()]);
+  const id = await close(session);
+  await assertServes(t, session);
+  session.write(headFrames(id, blockFor(session, { host: stage.host, target: "/stray" }), true));
+  t.has(await session.goAway(), { code: constants.NGHTTP2_STREAM_CLOSED });
+  await stage.fetch({ target: "/next" });
+  t.match(app.requests, { length: 1, 0: { target: "/next" } });
+});
+
 const limits = {
   ...casesFrom("GOAWAY for a flood of", FLOODS, async (t, stage, turn) => {
     const other = await stage.connect();
     const { session, peer } = await stage.begin({ method: "POST", streaming: true });
+    // The client's acknowledgement of SETTINGS would break into a head.
+    await session.ping();
     session.write(...times(LIMITS.control_frames * 3, (index) => turn(session, index)).flat());
     t.has(await session.goAway(), { code: NGHTTP2_ENHANCE_YOUR_CALM, text: "limits.control_frames" });
     await Promise.all([session.wire.ended(), peer.ended()]);
@@ -234,7 +254,7 @@ t.test("beginnings and floods", async (t) => {
   const inTheClear = casesFrom("by prior knowledge,", beginnings, (t, stage, body) =>
     body(t, Object.assign(stage, { downstream: HTTP2_CLEARTEXT_DOWNSTREAM })),
   );
-  const everyDownstream = { ...beginnings, ...inTheClear, ...limits, ...heavyUse };
+  const everyDownstream = { ...beginnings, ...inTheClear, ...strays, ...limits, ...heavyUse };
   runCases(t, { settings: { limits: LIMITS }, downstreams: [HTTP2_DOWNSTREAM], everyDownstream });
 });
 
@@ -307,13 +327,12 @@ eachTransport(t, async (t, transport) => {
     await t.test("thousands of cancelled requests cost no other its response", async (t) => {
       const session = await HTTP2_DOWNSTREAM.connect(daemon);
       const { call, peer } = await reach(session, backend, request);
-      // On Node 20 the engine has a limit of its own, and its GOAWAY asks for a new connection.
-      for (let round = 0; round < 15 && session.goAways.length === 0; round++) {
+      for (let round = 0; round < 15; round++) {
         const calls = times(100, () => session.send({ ...NOWHERE, method: "PUT", streaming: true }));
         await Promise.allSettled(calls.map((one) => one.head().then(() => one.cancel())));
         await session.ping();
       }
-      t.notOk(session.goAways.some(({ code }) => code === NGHTTP2_ENHANCE_YOUR_CALM));
+      t.same(session.goAways, []);
       peer.respond(200, { Connection: "close" }, "kept");
       t.equal((await call.response()).body, "kept");
       session.close();

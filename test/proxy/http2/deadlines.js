@@ -29,14 +29,6 @@ const deadlines = {
     t.ok(await session.wire.ended());
   },
 
-  async "no 408 for a stream whose frame broke into another's head"(t, stage) {
-    const session = await stage.connect();
-    // The client's acknowledgement of SETTINGS would break in too.
-    await session.ping();
-    session.write(frame(FRAME.headers, 0, 1, "\x82"), frame(FRAME.continuation, 0, 3, "\x87"));
-    t.has(await timesOut(t, session.goAway()), { lastStream: 0, text: "timeouts.request_head" });
-  },
-
   ...casesFrom("GOAWAY for a connection that is idle after requests:", [0, 1], async (t, stage, count) => {
     const session = await stage.connect();
     if (count > 0) await assertServes(t, session);
@@ -65,19 +57,31 @@ const deadlines = {
     },
   ),
 
-  async "a window that opens a little at a time keeps its stream"(t, stage) {
+  async "a window that lets 4 KiB through in each timeouts.client keeps its stream"(t, stage) {
     const backend = await stage.backend();
     const session = await stage.connect({ window: 0 });
     const { call, peer } = await reach(session, backend, stage);
     const body = noise(40 * KB);
-    const open = (size) => session.write(frame(FRAME.windowUpdate, 0, call.id, uint32(size)));
     call.holdWindow();
     peer.respond(200, {}, body);
-    await repeatFor(PAST, () => open(10));
-    open(body.length);
-    call.openWindow();
+    await repeatFor(TIMEOUT * 2.5, () => session.write(call.windowFrame(600)));
+    session.write(call.windowFrame(body.length));
     t.ok((await call.response()).body === body);
   },
+
+  ...casesFrom("a window that drips loses its stream:", ["the stream's", "the connection's"], async (t, stage, whose) => {
+    const backend = await stage.backend();
+    const isOwn = whose === "the stream's";
+    const session = await stage.connect(isOwn ? { window: 0 } : { connectionWindow: 0 });
+    const { call, peer } = await reach(session, backend, stage);
+    call.holdWindow();
+    peer.write(CHUNKED, chunk(Buffer.alloc(100 * KB)));
+    await call.head();
+    await repeatFor(PAST, () => session.write(frame(FRAME.windowUpdate, 0, isOwn ? call.id : 0, uint32(200))));
+    t.equal(await call.wasReset(), constants.NGHTTP2_INTERNAL_ERROR);
+    t.has(await stage.logged(), { cause: "client_not_reading" });
+    await Promise.all([peer.ended(), session.ping()]);
+  }),
 
   async "a stream that waits its turn on a slow connection is kept"(t, stage) {
     const backend = await stage.backend();
@@ -85,7 +89,7 @@ const deadlines = {
     const open = (size) => session.write(frame(FRAME.windowUpdate, 0, 0, uint32(size)));
     const ends = [await reach(session, backend, stage), await reach(session, backend, stage)];
     for (const { peer } of ends) peer.respond(200, {}, Buffer.alloc(200 * KB));
-    await repeatFor(PAST, () => open(10));
+    await repeatFor(PAST, () => open(600));
     open(MB);
     for (const { call } of ends) t.equal((await call.response()).body.length, 200 * KB);
   },

@@ -1,4 +1,3 @@
-import engine from "spdy-transport";
 import t from "tap";
 import {
   casesFrom,
@@ -166,14 +165,16 @@ runCases(t, {
       await timesOut(t, assertRefused(t, call, 408, "timeouts.client"));
     },
 
-    "a stream whose window opens a little at a time is served": async (t, stage) => {
-      await stage.app({ name: "x".repeat(20) });
+    ...casesFrom("a window must let 4 KiB through in time. By steps of", [600, 200], async (t, stage, step) => {
+      await stage.app({ name: "x".repeat(20 * KB) });
       const session = await stage.connect({ window: 1, acknowledges: false });
       const call = session.send(stage);
       await call.head();
-      await repeatFor(TIMEOUT * 2, () => session.write(control(TYPE.windowUpdate, 0, call.id, 1)));
-      t.has(await call.response(), { body: "x".repeat(20) });
-    },
+      await repeatFor(TIMEOUT * 1.5, () => session.write(call.windowFrame(step)));
+      session.write(call.windowFrame(20 * KB));
+      if (step === 200) t.equal(await call.wasReset(), RESET.internal);
+      else t.equal((await call.response()).body.length, 20 * KB);
+    }),
 
     "a stream whose window stays shut is reset": async (t, stage) => {
       await stage.app();
@@ -185,55 +186,13 @@ runCases(t, {
   },
 });
 
-/** No input is known to make the engine throw, so certain frames are made to, until the test `t` ends. */
-function plant(t, prototype, method, isTriggered) {
-  const original = prototype[method];
-  prototype[method] = function (...args) {
-    if (isTriggered(...args)) throw new Error(`planted in ${method}`);
-    return original.apply(this, args);
-  };
-  t.teardown(() => (prototype[method] = original));
-}
-
 eachTransport(t, async (t, transport) => {
-  const { parser, framer: Framer } = engine.protocol.spdy;
-  plant(t, Object.getPrototypeOf(parser.create({})), "onGoawayFrame", () => true);
-  plant(t, Framer.prototype, "responseFrame", ({ headers }) => headers.includes("x-explode"));
-  plant(t, Framer.prototype, "headersFrame", () => true);
-  plant(t, Framer.prototype, "windowUpdateFrame", ({ id }) => id !== 0);
   const settings = { limits: { spdy_connections: 2 } };
-  const handler = (request, response) => {
-    if (request.url === "/head") response.setHeader("x-explode", "now");
-    if (request.url === "/trailers") response.addTrailers({ a: "b" });
-    request.resume().on("end", () => response.write("fine", () => response.end()));
-  };
-  const [daemon, app] = await Promise.all([
-    startRouter(t, { transport, certificate, settings }),
-    startApp(t, { handler }),
-  ]);
+  const [daemon, app] = await Promise.all([startRouter(t, { transport, certificate, settings }), startApp(t)]);
   await daemon.addRoute("a.test", app);
-  const bystander = await SPDY_DOWNSTREAM.connect(daemon);
-  t.teardown(() => bystander.close());
-
-  const triggers = {
-    onGoawayFrame: (session) => {
-      session.write(control(TYPE.goAway, 0, 0, GO_AWAY.ok));
-      return session.send({ host: "a.test" });
-    },
-    responseFrame: (session) => session.send({ host: "a.test", target: "/head" }),
-    headersFrame: (session) => session.send({ host: "a.test", target: "/trailers" }),
-    windowUpdateFrame: (session) => session.send({ host: "a.test", method: "POST", body: noise(MB) }),
-  };
-  for (const [method, trigger] of Object.entries(triggers)) {
-    await t.test(`an exception in the engine's ${method} ends only its connection`, async (t) => {
-      const session = await SPDY_DOWNSTREAM.connect(daemon);
-      await t.rejects(trigger(session).response(), CUT_SHORT);
-      await session.wire.ended();
-      session.close();
-      t.has(await bystander.send({ host: "a.test" }).response(), { body: "fine" });
-    });
-  }
-  t.match(await daemon.waitForLog({ level: 50 }), { error: /planted in onGoawayFrame/ });
+  const first = await SPDY_DOWNSTREAM.connect(daemon);
+  t.teardown(() => first.close());
+  await first.ping();
 
   await t.test("a connection over the cap is sent away, until another has closed", async (t) => {
     const second = await SPDY_DOWNSTREAM.connect(daemon);

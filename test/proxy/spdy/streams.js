@@ -139,7 +139,7 @@ const fields = {
     },
   ),
 
-  "a client's claim to an address, by the engine's own frame, is ignored": async (t, stage) => {
+  "a client's claim to an address, by spdy-transport's own frame, is ignored": async (t, stage) => {
     const [app, session] = await Promise.all([stage.app(), stage.connect()]);
     session.write(control(0xf000, 0, 9, "192.0.2.1"));
     await session.send(stage).response();
