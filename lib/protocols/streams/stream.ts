@@ -218,8 +218,8 @@ export class Stream {
   }
 
   private sendEnd(trailers: FieldLines): void {
-    this.hasSentEnd = true;
     this.host.sendEnd(this.id, trailers);
+    this.hasSentEnd = true;
     this.host.onSendingEnded();
     if (this.hasDeliveredEnd) this.close();
   }
