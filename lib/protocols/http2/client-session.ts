@@ -13,8 +13,17 @@ import { Http2Session } from "./session.js";
 const FRAMES_EARNED_PER_REQUEST = 8;
 /** A longer head than the limit fails its own request alone, as long as its block is within this of the limit. */
 const BLOCK_SLACK = 1024 * 1024;
-/** A stream may hold this many times what is left of the connection's window. Servers reopen it when half is used. */
+/** The part of the connection's window that is kept for streams which hold little of it. */
+const RESERVE = 1 / 8;
+/** A stream may hold this many times what is left above the reserve. Servers reopen the window when half is used. */
 const HOLDING_RATIO = 2;
+/** The same within the reserve. So low that every stream of a full connection gets some. */
+const RESERVE_RATIO = 1 / 16;
+
+/** How much more a stream may take of `room`, if it is to hold at most `ratio` times what it leaves. */
+function shareOf(room: number, held: number, ratio: number): number {
+  return Math.ceil((ratio * room - held) / (ratio + 1));
+}
 
 export interface ClientLimits extends SessionLimits {
   responseHead: number;
@@ -71,7 +80,8 @@ export class Http2ClientSession extends Http2Session {
     const room = super.roomFor(stream);
     if (this.senders === 1) return room;
     const held = Math.min(stream.unacknowledged, this.widestWindow - this.sendWindow);
-    return Math.ceil((HOLDING_RATIO * room - held) / (HOLDING_RATIO + 1));
+    const plenty = room - this.widestWindow * RESERVE;
+    return Math.max(shareOf(plenty, held, HOLDING_RATIO), shareOf(room, held, RESERVE_RATIO));
   }
 
   protected override widenConnection(increment: number): void {
@@ -115,7 +125,8 @@ export class Http2ClientSession extends Http2Session {
   /** An app may well stream a byte at a time, and go on for a while after its stream was cancelled. */
   protected onDataFrame(id: number, length: number): void {
     if (length === 0) this.allowance.spend(1);
-    else if (this.streams.has(id)) this.allowance.earn(1);
+    // One that is not reading earns nothing, or the replies to its pings could pile up without end.
+    else if (!this.isLinkBlocked && this.streams.has(id)) this.allowance.earn(1);
   }
 
   sendGoAway(code: ErrorCode, text: string): void {
