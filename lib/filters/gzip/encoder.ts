@@ -1,5 +1,6 @@
 import { constants, createGzip, type Gzip } from "node:zlib";
 import { clock } from "../../base/clock.js";
+import { ByteQueue } from "../../protocols/streams/byte-queue.js";
 import type { BodyEncoder, EncoderOutput } from "../../proxy/sides.js";
 
 /** Each holds about 300 KiB. A response that finds none free goes as it is. */
@@ -11,8 +12,7 @@ let open = 0;
 /** Compresses a body on Node's thread pool. What came in one turn is flushed, so that a slow stream is not held back. */
 export class GzipEncoder implements BodyEncoder {
   private readonly gzip: Gzip;
-  private waiting: Buffer[] = [];
-  private waitingBytes = 0;
+  private waiting = new ByteQueue();
   private isBusy = false;
   private isClosed = false;
   private whenDone: (() => void) | null = null;
@@ -33,13 +33,12 @@ export class GzipEncoder implements BodyEncoder {
   }
 
   get isFull(): boolean {
-    return this.waitingBytes > FULL_ABOVE;
+    return this.waiting.length > FULL_ABOVE;
   }
 
   /** Returns whether it will take more. */
   write(bytes: Buffer, start: number, end: number): boolean {
-    this.waiting.push(Buffer.copyBytesFrom(bytes, start, end - start));
-    this.waitingBytes += end - start;
+    this.waiting.push(bytes, start, end);
     this.scheduleFeed();
     return !this.isFull;
   }
@@ -63,9 +62,8 @@ export class GzipEncoder implements BodyEncoder {
 
   private feed(): void {
     const wasFull = this.isFull;
-    const bytes = Buffer.concat(this.waiting);
-    this.waiting = [];
-    this.waitingBytes = 0;
+    const bytes = this.waiting.toBuffer();
+    this.waiting = new ByteQueue();
     if (this.whenDone !== null) return void this.gzip.end(bytes);
     this.isBusy = bytes.length > 0;
     if (this.isBusy) this.gzip.write(bytes, () => this.tell(() => this.feed()));

@@ -32,6 +32,11 @@ export class ByteQueue {
     this.blocks.push(block);
   }
 
+  toBuffer(): Buffer {
+    if (this.blocks.length === 1) return this.first.subarray(this.start, this.end);
+    return Buffer.concat(this.blocks, this.start + this.length).subarray(this.start);
+  }
+
   /** At most what the first block holds. */
   skip(count: number): void {
     this.length -= count;

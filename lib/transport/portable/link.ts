@@ -48,6 +48,8 @@ export class PortableLink implements Link, Timed {
   private writeFault: Fault | TlsFailure | null = null;
   private relaying: Relay | null = null;
   private feeder: PortableLink | null = null;
+  /** Joined until the event ends, since each write that waits in the socket's queue costs a hundred bytes. */
+  private text = "";
   private written = 0;
   private sent = 0;
   private progressedAt = 0;
@@ -98,18 +100,30 @@ export class PortableLink implements Link, Timed {
 
   write(bytes: Buffer, start: number, end: number): void {
     // A slice that waits in the socket's queue keeps all of its buffer in memory.
-    if ((end - start) * MOST_KEPT_PER_BYTE < bytes.buffer.byteLength) this.writeText(bytes.latin1Slice(start, end));
-    else if (this.beginWrite(end - start)) this.stream.write(bytes.subarray(start, end));
+    if ((end - start) * MOST_KEPT_PER_BYTE < bytes.buffer.byteLength) {
+      return this.writeText(bytes.latin1Slice(start, end));
+    }
+    if (!this.beginWrite()) return;
+    this.flushText();
+    this.written += end - start;
+    this.stream.write(bytes.subarray(start, end));
   }
 
   writeText(text: string): void {
-    if (this.beginWrite(text.length)) this.stream.write(text, "latin1");
+    if (this.beginWrite()) this.text += text;
+  }
+
+  private flushText(): void {
+    const { text } = this;
+    this.text = "";
+    if (text === "" || !this.stream.writable) return;
+    this.written += text.length;
+    this.stream.write(text, "latin1");
   }
 
   /** Corks the socket, so that all that one event writes leaves in one system call. */
-  private beginWrite(length: number): boolean {
+  private beginWrite(): boolean {
     if (this.state !== "open" || this.writeFault !== null || !this.stream.writable) return false;
-    this.written += length;
     if (this.stream.writableCorked === 0) {
       this.stream.cork();
       process.nextTick(PortableLink.uncork, this);
@@ -119,6 +133,7 @@ export class PortableLink implements Link, Timed {
 
   private static readonly uncork = (link: PortableLink): void => {
     const { stream } = link;
+    link.flushText();
     stream.uncork();
     if (stream.writableLength === 0) return;
     link.watch();
@@ -255,6 +270,7 @@ export class PortableLink implements Link, Timed {
   }
 
   end(): void {
+    this.flushText();
     if (this.state === "open" && this.writeFault === null) this.stream.end();
   }
 
@@ -288,6 +304,7 @@ export class PortableLink implements Link, Timed {
 
   private detach(state: PortableLink["state"]): boolean {
     if (this.state !== "open") return false;
+    this.flushText();
     this.state = state;
     this.handler = NOOP_HANDLER;
     this.mayStall = false;
