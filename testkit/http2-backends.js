@@ -12,6 +12,7 @@ import {
   frameReader,
   headFrames,
   PREFACE,
+  SETTING,
   settingsFrame,
   uint32,
 } from "./http2-frames.js";
@@ -30,8 +31,9 @@ class BackendStream {
   hasEnded = false;
   resetCode;
 
+  /** `window` is what the router lets it send. */
   constructor(peer, id, fields) {
-    Object.assign(this, { peer, id, fields });
+    Object.assign(this, { peer, id, fields, window: peer.streamWindow });
   }
 
   head(status, fields, ends = false) {
@@ -39,6 +41,7 @@ class BackendStream {
   }
 
   data(text, ends = false) {
+    this.window -= text.length;
     return frame(FRAME.data, ends ? FLAG.endStream : 0, this.id, text);
   }
 
@@ -76,9 +79,12 @@ class BackendStream {
 class BackendPeer {
   streams = new Map();
   isClosed = false;
+  streamWindow = 65_535;
+  goAwayCode;
+  #pongs = 0;
   #decoder = hpack.decompressor.create({ table: { size: 4096 } });
 
-  constructor(socket, changes, settings, onStream) {
+  constructor(socket, changes, greeting, onStream) {
     Object.assign(this, { socket, changes, onStream });
     const read = frameReader((...parts) => this.#onFrame(...parts));
     let preface = PREFACE.length;
@@ -92,7 +98,7 @@ class BackendPeer {
       this.isClosed = true;
       changes.notify();
     });
-    socket.write(settingsFrame(settings));
+    socket.write(greeting);
   }
 
   goAway(lastStream, code = 0) {
@@ -101,6 +107,20 @@ class BackendPeer {
 
   closed() {
     return this.changes.until(() => this.isClosed || undefined, "the router to close a connection");
+  }
+
+  /** Returns once the router has read all that was sent before. */
+  ping() {
+    const before = this.#pongs;
+    this.socket.write(frame(FRAME.ping, 0, 0, "8 bytes."));
+    return this.changes.until(() => this.#pongs > before || undefined, "the answer to a PING");
+  }
+
+  #onSettings(payload) {
+    for (let at = 0; at < payload.length; at += 6) {
+      if (payload[at + 1] === SETTING.window) this.streamWindow = payload.readUInt32BE(at + 2);
+    }
+    this.socket.write(frame(FRAME.settings, FLAG.ack, 0));
   }
 
   #decode(block) {
@@ -112,7 +132,9 @@ class BackendPeer {
   }
 
   #onFrame(type, flags, id, payload) {
-    if (type === FRAME.settings && !(flags & FLAG.ack)) this.socket.write(frame(FRAME.settings, FLAG.ack, 0));
+    if (type === FRAME.settings && !(flags & FLAG.ack)) this.#onSettings(payload);
+    if (type === FRAME.ping && flags & FLAG.ack) this.#pongs++;
+    if (type === FRAME.goAway) this.goAwayCode = payload.readUInt32BE(4);
     if (type === FRAME.headers && this.streams.has(id)) {
       this.streams.get(id).trailers = this.#decode(payload);
     } else if (type === FRAME.headers) {
@@ -121,6 +143,7 @@ class BackendPeer {
     }
     const stream = this.streams.get(id);
     if (type === FRAME.data) stream.body += payload.toString("latin1");
+    if (type === FRAME.windowUpdate && stream) stream.window += payload.readUInt32BE(0);
     if (type === FRAME.reset) stream.resetCode = payload.readUInt32BE(0);
     if (type <= FRAME.headers && flags & FLAG.endStream) stream.hasEnded = true;
   }
@@ -129,13 +152,18 @@ class BackendPeer {
 /**
  * An HTTP/2 backend that does nothing by itself, and can send what a real server will not. `accept()` gives its next
  * stream, and `peers` lists all the connections that it ever had. With an `identity` it speaks TLS.
+ * `extraWindow` is added to each connection's.
  */
-export async function startRawHttp2Backend(t, { identity, settings, onStream } = {}) {
+export async function startRawHttp2Backend(t, { identity, settings, extraWindow, onConnection, onStream } = {}) {
+  const widen = extraWindow ? [frame(FRAME.windowUpdate, 0, 0, uint32(extraWindow))] : [];
+  const greeting = Buffer.concat([settingsFrame(settings), ...widen]);
   const changes = new Changes();
   const peers = [];
   const unaccepted = [];
-  const serve = (socket) =>
-    peers.push(new BackendPeer(socket, changes, settings, onStream ?? ((stream) => unaccepted.push(stream))));
+  function serve(socket) {
+    peers.push(new BackendPeer(socket, changes, greeting, onStream ?? ((stream) => unaccepted.push(stream))));
+    onConnection?.(peers.at(-1));
+  }
   const server = identity ? tls.createServer({ ...identity, ALPNProtocols: ["h2"] }, serve) : net.createServer(serve);
   const accept = () => changes.until(() => unaccepted.shift(), "a stream at the backend");
   return { ...(await listen(t, server, {})), serverName: identity?.serverName, peers, accept };

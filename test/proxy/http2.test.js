@@ -4,4 +4,6 @@ import "./http2/connections.js";
 import "./http2/deadlines.js";
 import "./http2/backends.js";
 import "./http2/pool.js";
+import "./http2/floods.js";
+import "./http2/sharing.js";
 import "./http2/exceptions.js";

@@ -30,27 +30,13 @@ import {
 } from "../../../testkit/index.js";
 import { startRouter } from "../../../testkit/in-process-router.js";
 
-const { NGHTTP2_NO_ERROR, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
+const { NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM, NGHTTP2_PROTOCOL_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const LIMITS = { streams: 10, control_frames: 100, request_head: 4000, request_fields: 20 };
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-/** Each gives the frames of one turn of a flood. */
-const FLOODS = {
-  RST_STREAM(session) {
-    const { id } = session.newCall();
-    return [headFrames(id, blockFor(session, NOWHERE), true), frame(FRAME.reset, 0, id, uint32(8))];
-  },
-  CONTINUATION: (_session, turn) => [frame(turn === 0 ? FRAME.headers : FRAME.continuation, 0, 3)],
-  PING: () => [frame(FRAME.ping, 0, 0, "8 bytes.")],
-  "PING between one-byte DATA": () => [frame(FRAME.ping, 0, 0, "8 bytes."), frame(FRAME.data, 0, 1, "x")],
-  SETTINGS: () => [settingsFrame()],
-  PRIORITY: () => [frame(FRAME.priority, 0, 1, "\0\0\0\0\x10")],
-  WINDOW_UPDATE: () => [frame(FRAME.windowUpdate, 0, 0, uint32(1))],
-  "empty DATA": () => [frame(FRAME.data, 0, 1)],
-  "an unknown type": () => [frame(0xee, 0, 0)],
-};
+const PING = frame(FRAME.ping, 0, 0, "8 bytes.");
 
 const beginnings = {
   async "a request and a WebSocket share a connection"(t, stage) {
@@ -140,32 +126,9 @@ const strays = casesFrom("the connection ends at a head for a stream", CLOSED_ST
 });
 
 const limits = {
-  ...casesFrom("GOAWAY for a flood of", FLOODS, async (t, stage, turn) => {
-    const other = await stage.connect();
-    const { session, peer } = await stage.begin({ method: "POST", streaming: true });
-    // The client's acknowledgement of SETTINGS would break into a head.
-    await session.ping();
-    session.write(...times(LIMITS.control_frames * 3, (index) => turn(session, index)).flat());
-    t.has(await session.goAway(), { code: NGHTTP2_ENHANCE_YOUR_CALM, text: "limits.control_frames" });
-    await Promise.all([session.wire.ended(), peer.ended()]);
-    t.has(await stage.logged(), { cause: "connection_limit", ended_by: "router" });
-    await assertServes(t, other, "another connection goes on");
-  }),
-
-  async "GOAWAY for malformed heads without end, though their bodies earn frames"(t, stage) {
-    const session = await stage.connect();
-    for (let sent = 0; sent <= LIMITS.control_frames + LIMITS.streams; sent++) {
-      const call = session.open([...session.pairsFor(NOWHERE), ["Upper-Case", "1"]], { ends: false });
-      session.write(frame(FRAME.data, 0, call.id, "x".repeat(2 * KB)));
-      await session.until(() => call.resetCode ?? session.goAways[0], "a refusal");
-    }
-    session.write(...FLOODS.PING());
-    t.has(await session.goAway(), { code: NGHTTP2_ENHANCE_YOUR_CALM, text: "limits.control_frames" });
-  },
-
   async "frames up to the limit are borne"(t, stage) {
     const session = await stage.connect();
-    session.write(...times(LIMITS.control_frames, FLOODS.PING).flat());
+    session.write(...times(LIMITS.control_frames, () => PING));
     await assertServes(t, session);
   },
 
@@ -250,7 +213,7 @@ const heavyUse = {
   },
 };
 
-t.test("beginnings and floods", async (t) => {
+t.test("beginnings and limits", async (t) => {
   const inTheClear = casesFrom("by prior knowledge,", beginnings, (t, stage, body) =>
     body(t, Object.assign(stage, { downstream: HTTP2_CLEARTEXT_DOWNSTREAM })),
   );
@@ -302,7 +265,7 @@ eachTransport(t, async (t, transport) => {
         (session) => session.wire.end(),
         (session) => session.write(frame(FRAME.data, 0, 0)),
         (session) => session.write(frame(FRAME.goAway, 0, 0, Buffer.concat([uint32(0), uint32(2)]))),
-        (session) => session.write(...times(2000, FLOODS.PING).flat()),
+        (session) => session.write(...times(2000, () => PING)),
       ];
       const sessions = [];
       for (const end of endings) {

@@ -2,6 +2,7 @@ import { constants } from "node:http2";
 import t from "tap";
 import { assertLimit, assertServes, blockFor, NOWHERE, reach } from "../../../testkit/http2-cases.js";
 import { FRAME, frame, uint32 } from "../../../testkit/http2-frames.js";
+import { begin } from "../../../testkit/http2-stage.js";
 import {
   casesFrom,
   chunk,
@@ -13,11 +14,12 @@ import {
   noise,
   runCases,
 } from "../../../testkit/index.js";
-import { elapseUntil, repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../../testkit/clock.js";
+import { elapse, elapseUntil, repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../../testkit/clock.js";
 
 const { NGHTTP2_NO_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const PAST = TIMEOUT * 1.5;
+const GRPC_CALL = { method: "POST", streaming: true, fields: { "Content-Type": "application/grpc" } };
 
 const deadlines = {
   async "408 for a head that stops"(t, stage) {
@@ -69,19 +71,23 @@ const deadlines = {
     t.ok((await call.response()).body === body);
   },
 
-  ...casesFrom("a window that drips loses its stream:", ["the stream's", "the connection's"], async (t, stage, whose) => {
-    const backend = await stage.backend();
-    const isOwn = whose === "the stream's";
-    const session = await stage.connect(isOwn ? { window: 0 } : { connectionWindow: 0 });
-    const { call, peer } = await reach(session, backend, stage);
-    call.holdWindow();
-    peer.write(CHUNKED, chunk(Buffer.alloc(100 * KB)));
-    await call.head();
-    await repeatFor(PAST, () => session.write(frame(FRAME.windowUpdate, 0, isOwn ? call.id : 0, uint32(200))));
-    t.equal(await call.wasReset(), constants.NGHTTP2_INTERNAL_ERROR);
-    t.has(await stage.logged(), { cause: "client_not_reading" });
-    await Promise.all([peer.ended(), session.ping()]);
-  }),
+  ...casesFrom(
+    "a window that drips loses its stream:",
+    ["the stream's", "the connection's"],
+    async (t, stage, whose) => {
+      const backend = await stage.backend();
+      const isOwn = whose === "the stream's";
+      const session = await stage.connect(isOwn ? { window: 0 } : { connectionWindow: 0 });
+      const { call, peer } = await reach(session, backend, stage);
+      call.holdWindow();
+      peer.write(CHUNKED, chunk(Buffer.alloc(100 * KB)));
+      await call.head();
+      await repeatFor(PAST, () => session.write(frame(FRAME.windowUpdate, 0, isOwn ? call.id : 0, uint32(200))));
+      t.equal(await call.wasReset(), constants.NGHTTP2_INTERNAL_ERROR);
+      t.has(await stage.logged(), { cause: "client_not_reading" });
+      await Promise.all([peer.ended(), session.ping()]);
+    },
+  ),
 
   async "a stream that waits its turn on a slow connection is kept"(t, stage) {
     const backend = await stage.backend();
@@ -114,6 +120,22 @@ const deadlines = {
     await elapseUntil(() => call.hasEnded || call.resetCode);
     await session.until(() => call.hasEnded || call.resetCode, "the stream to end");
     t.not(call.resetCode, NGHTTP2_NO_ERROR);
+  },
+
+  async "a stalled body gets 408 at timeouts.client, though its type is gRPC's"(t, stage) {
+    const { call } = await stage.begin(GRPC_CALL);
+    assertLimit(t, await timesOut(t, call.response()), 408, "timeouts.client");
+  },
+
+  async "unless its endpoint speaks HTTP/2"(t, stage) {
+    const { call, stream, backend } = await begin(t, stage, GRPC_CALL);
+    const other = await stage.send({ method: "POST", streaming: true });
+    await other.write("some");
+    await backend.accept();
+    assertLimit(t, await timesOut(t, other.response()), 408, "timeouts.client");
+    await elapse(PAST);
+    stream.respond("in time");
+    t.equal((await call.response()).body, "in time");
   },
 
   async "an upload that was refused is told to stop, after the whole response"(t, stage) {

@@ -134,7 +134,7 @@ const requests = {
     const from = stage.daemon.logs.length;
     const call = (await stage.connect()).open([...headWith(stage), BAD_FIELDS["an upper-case name"]]);
     t.equal(await call.wasReset(), NGHTTP2_PROTOCOL_ERROR);
-    t.has(await stage.daemon.waitForLog({ cause: "bad_field" }, { from }), { status: 400, protocol: "HTTP/2.0" });
+    t.has(await stage.daemon.waitForLog({ cause: "bad_field" }, { from }), { status: 400 });
   },
 
   async "trailers that HTTP/1.1 cannot carry fail the request"(t, stage) {

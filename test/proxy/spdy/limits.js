@@ -106,6 +106,13 @@ const floods = casesFrom(
     SETTINGS: () => control(TYPE.settings, 0, 0),
     WINDOW_UPDATE: () => control(TYPE.windowUpdate, 0, 0, 1),
     "empty DATA": () => data(1, 0),
+    "tiny DATA": () => data(1, 0, "x"),
+    "DATA for streams that were never opened": (_session, _stage, id) => data(id, 0, "some data"),
+    "resets provoked by a window that overflows": (session, stage, id) =>
+      Buffer.concat([session.opening(id, session.pairsFor(stage)), control(TYPE.windowUpdate, 0, id, 2 ** 31 - 1)]),
+    "resets provoked by DATA after the end": (session, stage, id) =>
+      Buffer.concat([session.opening(id, session.pairsFor(stage)), data(id, 0, "some data")]),
+    "malformed heads": (session, _stage, id) => session.opening(id, []),
     "unknown frames": () => control(0x77, 0),
     HEADERS: (session) => control(TYPE.headers, 0, 99, session.block([])),
     "streams that are reset at once": (session, stage, id) =>

@@ -1,0 +1,2 @@
+import "./http2/hpack.js";
+import "./http2/nghttp2.js";

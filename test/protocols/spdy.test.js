@@ -1,0 +1,2 @@
+import "./spdy/compression.js";
+import "./spdy/frames.js";

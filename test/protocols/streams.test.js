@@ -1,0 +1,3 @@
+import "./streams/byte-queue.js";
+import "./streams/windows.js";
+import "./streams/sharing.js";
