@@ -25,6 +25,8 @@ export interface Side {
 export interface Downstream extends Side {
   /** Null until the client logs in a backend connection, which only HTTP/1 can keep. */
   readonly privateConnections: ConnectionOwner | null;
+  /** How much of the response is worth reading at once. What cannot be sent on has to wait in memory. */
+  readonly readSize: number;
   sendInterim(status: number, reason: string, lines: FieldLines): void;
   /** `abandonsRequest`: the rest of the request is not wanted. */
   sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void;

@@ -10,6 +10,10 @@ export * from "./faults.js";
 export const LINGER_QUIET_MS = 5000;
 export const LINGER_TOTAL_MS = 30_000;
 
+export const USUAL_READ = 64 * 1024;
+/** A longer read saves no more system calls than it costs in the processor's cache. */
+export const LONGEST_READ = 256 * 1024;
+
 /** No method is called from inside a call on the link, and none once the link is closed or joined. */
 export interface LinkHandler {
   /** A link made by `connect` may now be written to. */
@@ -48,6 +52,8 @@ export interface Link {
   /** One more `onData` may already be on its way. */
   pause(): void;
   resume(): void;
+  /** Asks for reads of about this many bytes, in place of `USUAL_READ`. Only the native transport can choose. */
+  setReadSize(size: number): void;
   /** Serves TLS from here on. Call it from `onData`, with the bytes of the handshake that have been read. */
   acceptTls(bytes: Buffer, start: number, end: number): void;
   /** What ALPN settled on. Like the peer's certificate, it is known from the first plaintext or `onConnect` on. */

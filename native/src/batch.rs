@@ -38,12 +38,14 @@ pub enum Command {
     Join,
     /// Bytes that a link gave JavaScript, and that belong to its tunnel.
     Feed,
+    /// Carries the most that a read for JavaScript should take.
+    SetReadSize,
 }
 
 impl Command {
     pub fn decode(code: i32) -> Option<Self> {
         use Command::*;
-        let all = [Write, End, Close, Linger, Reset, Pause, Resume, AcceptTls, Relay, Join, Feed];
+        let all = [Write, End, Close, Linger, Reset, Pause, Resume, AcceptTls, Relay, Join, Feed, SetReadSize];
         all.get(usize::try_from(code).ok()?).copied()
     }
 }

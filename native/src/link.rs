@@ -13,10 +13,13 @@ use crate::sockets;
 use crate::tls::moved::Moved;
 use crate::tls::session::{MAX_UNPROCESSED, Session};
 
-/// The most that one read takes from a socket.
+/// The most that one read takes from a socket, unless JavaScript asks for another size.
 pub const READ_STEP: usize = 64 * 1024;
 /// The room that a read needs: over TLS it also yields what earlier reads left incomplete.
 pub const READ_ROOM: usize = READ_STEP + MAX_UNPROCESSED;
+
+/// Over TLS, a shorter read would often yield nothing.
+const WHOLE_RECORD: usize = 17 * 1024;
 
 #[cfg(target_os = "linux")]
 const MORE_TO_COME: i32 = libc::MSG_MORE;
@@ -129,22 +132,23 @@ impl Link {
     /// `out` must hold `READ_ROOM` bytes. A plain link reads at most `limit`; TLS gives whole records.
     pub fn read(&mut self, out: &mut [u8], limit: usize, scratch: &mut Scratch) -> Read {
         let Some(mut tls) = self.tls.take() else {
-            return self.receive(&mut out[..limit.min(READ_STEP)]);
+            let length = limit.min(out.len());
+            return self.receive(&mut out[..length]);
         };
-        let read = self.read_tls(&mut *tls, out, scratch);
+        let read = self.read_tls(&mut *tls, limit.clamp(WHOLE_RECORD, out.len() - MAX_UNPROCESSED), out, scratch);
         self.tls = Some(tls);
         read
     }
 
-    fn read_tls(&mut self, tls: &mut dyn Session, out: &mut [u8], scratch: &mut Scratch) -> Read {
+    fn read_tls(&mut self, tls: &mut dyn Session, step: usize, out: &mut [u8], scratch: &mut Scratch) -> Read {
         if tls.peer_closed() {
             return Read::End;
         }
-        if scratch.incoming.is_empty() {
-            scratch.incoming = vec![0; READ_ROOM];
+        if scratch.incoming.len() < step + MAX_UNPROCESSED {
+            scratch.incoming = vec![0; step + MAX_UNPROCESSED];
         }
         let held = tls.unprocessed().len();
-        let received = match self.receive(&mut scratch.incoming[held..held + READ_STEP]) {
+        let received = match self.receive(&mut scratch.incoming[held..held + step]) {
             Read::Data(length) => length,
             _ if tls.has_input() => 0,
             other => return other,

@@ -1,73 +1,57 @@
 // The header blocks that go one way on a connection are one zlib stream, flushed after each block.
-import { constants, inflateRawSync } from "node:zlib";
+import { Z_BUF_ERROR, Z_NEED_DICT, Z_OK, Z_SYNC_FLUSH, ZStream } from "pako";
+import { zlibInflate, zlibInflateInit, zlibInflateSetDictionary } from "pako";
 import dictionaries from "spdy-transport/lib/spdy-transport/protocol/spdy/dictionary.js";
 import { ConnectionError } from "../streams/errors.js";
 
-const DICTIONARY = dictionaries[3];
 /** RFC 1950 §2.2: deflate, with a preset dictionary, and that dictionary's checksum. */
 const STREAM_HEAD = Buffer.from("7820e3c6a7c2", "hex");
-const DEFLATE = 8;
-const HAS_DICTIONARY = 0x20;
-/** A flush ends with an empty stored block, whose last four bytes are these. */
-const FLUSH_MARK = 0x0000ffff;
 const STORED_HEAD_LENGTH = 5;
 const MAX_STORED = 0xffff;
 const NOTHING = Buffer.alloc(0);
 
-/**
- * After a flush, all that an inflater knows is its latest output. Keeping just that lets each block be inflated in one
- * synchronous, bounded call, and no zlib context outlives the call.
- */
-export class BlockInflater {
-  private history: Buffer = NOTHING;
-  private windowSize = 0;
+let plain = NOTHING;
 
-  /** Null if it would come to more than `limit` bytes. */
-  inflate(block: Buffer, limit: number): Buffer | null {
-    if (this.windowSize === 0) block = this.readStreamHead(block);
-    if (block.length < STORED_HEAD_LENGTH || block.readUInt32BE(block.length - 4) !== FLUSH_MARK) {
-      throw new ConnectionError("a header block was not flushed");
-    }
-    let plain: Buffer;
-    try {
-      const options = { finishFlush: constants.Z_SYNC_FLUSH, chunkSize: 2048, maxOutputLength: limit };
-      plain = inflateRawSync(block, { dictionary: this.history, ...options });
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE") return null;
-      throw new ConnectionError("a header block does not inflate");
-    }
-    this.history = Buffer.concat([this.history, plain.subarray(-this.windowSize)]).subarray(-this.windowSize);
-    return plain;
+/** Node's zlib keeps a stream's state only between asynchronous calls, and setting it up for each block costs 40 µs. */
+export class BlockInflater {
+  private readonly zlib = new ZStream();
+
+  constructor() {
+    zlibInflateInit(this.zlib);
   }
 
-  /** Returns what follows it. */
-  private readStreamHead(block: Buffer): Buffer {
-    const isZlib = block.length >= STREAM_HEAD.length && (block[0] & 0x8f) === DEFLATE;
-    if (!isZlib || block.readUInt16BE(0) % 31 !== 0) throw new ConnectionError("a header block is not zlib");
-    this.windowSize = 256 << (block[0] >> 4);
-    if ((block[1] & HAS_DICTIONARY) === 0) return block.subarray(2);
-    if (block.readUInt32BE(2) !== STREAM_HEAD.readUInt32BE(2))
-      throw new ConnectionError("the dictionary is not SPDY's");
-    this.history = DICTIONARY;
-    return block.subarray(STREAM_HEAD.length);
+  /** The result is valid until the next call on any inflater. Null if it would come to more than `limit` bytes. */
+  inflate(bytes: Buffer, start: number, end: number, limit: number): Buffer | null {
+    const { zlib } = this;
+    if (plain.length <= limit) plain = Buffer.allocUnsafeSlow(limit + 1);
+    zlib.input = bytes;
+    zlib.next_in = start;
+    zlib.avail_in = end - start;
+    zlib.output = plain;
+    zlib.next_out = 0;
+    zlib.avail_out = limit + 1;
+    let status = zlibInflate(zlib, Z_SYNC_FLUSH);
+    if (status === Z_NEED_DICT && zlibInflateSetDictionary(zlib, dictionaries[3]) === Z_OK) {
+      status = zlibInflate(zlib, Z_SYNC_FLUSH);
+    }
+    // An idle connection must not keep its last read in memory.
+    zlib.input = NOTHING;
+    if (status !== Z_OK && status !== Z_BUF_ERROR) throw new ConnectionError("a header block does not inflate");
+    return zlib.next_out > limit ? null : plain.subarray(0, zlib.next_out);
   }
 }
 
 /** Blocks go out stored (RFC 1951 §3.2.4): their compressed size would give cookies away, as in CRIME. */
-export function storeBlock(plain: Buffer, isFirst: boolean): Buffer {
-  const pieces: Buffer[] = isFirst ? [STREAM_HEAD] : [];
-  for (let at = 0; at < plain.length; at += MAX_STORED) {
-    const piece = plain.subarray(at, at + MAX_STORED);
-    pieces.push(storedHead(piece.length), piece);
+export function storeBlock(block: Buffer, isFirst: boolean): Buffer {
+  const start = isFirst ? STREAM_HEAD.length : 0;
+  const heads = Math.ceil(block.length / MAX_STORED) + 1;
+  const stored = Buffer.allocUnsafe(start + heads * STORED_HEAD_LENGTH + block.length);
+  if (isFirst) STREAM_HEAD.copy(stored);
+  // The last piece is empty, as a flush ends.
+  for (let [at, from] = [start, 0]; at < stored.length;) {
+    const length = Math.min(block.length - from, MAX_STORED);
+    at = stored.writeUInt16LE(length ^ MAX_STORED, stored.writeUInt16LE(length, stored.writeUInt8(0, at)));
+    at += block.copy(stored, at, from, (from += length));
   }
-  pieces.push(storedHead(0));
-  return Buffer.concat(pieces);
-}
-
-function storedHead(length: number): Buffer {
-  const head = Buffer.allocUnsafe(STORED_HEAD_LENGTH);
-  head[0] = 0;
-  head.writeUInt16LE(length, 1);
-  head.writeUInt16LE(length ^ MAX_STORED, 3);
-  return head;
+  return stored;
 }

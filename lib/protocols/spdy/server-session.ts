@@ -128,8 +128,7 @@ export class SpdyServerSession extends Session implements ServerSession {
   private readBlock(bytes: Buffer, start: number, end: number): void {
     const id = (this.id = readId(bytes, start));
     const { requestHead } = this.limits;
-    const compressed = bytes.subarray(start + this.prefixLength, end);
-    const block = this.isOversized ? null : this.inflater.inflate(compressed, requestHead);
+    const block = this.isOversized ? null : this.inflater.inflate(bytes, start + this.prefixLength, end, requestHead);
     // Later heads cannot be inflated without this one, so the connection ends with it.
     if (block === null) throw new LimitError("limits.request_head");
     this.unfinishedSection = 0;

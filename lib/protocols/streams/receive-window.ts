@@ -6,7 +6,7 @@ const WIDEST_WINDOW = 8 * 1024 * 1024;
 /** By how much the windows of one connection may grow in all. */
 export const WINDOW_BUDGET = 16 * 1024 * 1024;
 /** Large, since each step takes a round trip. */
-const GROWTH = 16;
+const GROWTH = 32;
 /** A peer that sends this part of its window in one round trip will soon be waiting for more. */
 const BUSY_SHARE = 1 / 5;
 /** 256 MB a second, which a near peer reaches with the first window. */

@@ -12,7 +12,7 @@ import { withSlot } from "../limits/limiter.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED } from "../../base/deadlines.js";
 import { TICK_MS } from "../../base/ticks.js";
-import { STALLED, type Fault, type Link, type LinkHandler, type TunnelSide } from "../../transport/transport.js";
+import { STALLED, USUAL_READ, type Fault, type Link, type LinkHandler, type TunnelSide } from "../../transport/transport.js";
 import type { TunnelLabel } from "../../transport/tunnels.js";
 import { PrivateConnections } from "../upstream/private-connections.js";
 import { DepartureProbe } from "./departure-probe.js";
@@ -39,6 +39,7 @@ const DRAIN_GRACE_MS: Record<DrainReason, number> = { stop: 250, upgrade: 10_000
 /** A client connection that speaks HTTP/1.1 or 1.0, one exchange at a time. */
 export class Http1Downstream extends LinkSide implements LinkHandler, Downstream, ClientConnection {
   watchSlot = UNWATCHED;
+  readonly readSize = USUAL_READ;
   protected readonly parser: RequestParser;
   private state = State.ReadingHead;
   private exchange: Exchange | null = null;

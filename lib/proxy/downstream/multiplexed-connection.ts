@@ -6,7 +6,7 @@ import { SpdyServerSession } from "../../protocols/spdy/server-session.js";
 import { ConnectionError, ErrorCode, LimitError } from "../../protocols/streams/errors.js";
 import type { ServerOwner, ServerSession } from "../../protocols/streams/server-session.js";
 import type { Stream } from "../../protocols/streams/stream.js";
-import { NoopHandler, STALLED, type Fault, type Link } from "../../transport/transport.js";
+import { LONGEST_READ, NoopHandler, STALLED, type Fault, type Link } from "../../transport/transport.js";
 import type { Client } from "../client.js";
 import type { Failure } from "../failures.js";
 import { errorResponse, NO_CIRCUMSTANCES } from "../own-response.js";
@@ -54,6 +54,7 @@ export class MultiplexedConnection extends NoopHandler implements ClientConnecti
         ? new Http2ServerSession(this, limits, http2WebSockets)
         : new SpdyServerSession(this, limits, protocol);
     link.handler = this;
+    link.setReadSize(LONGEST_READ);
     clients.open.watch(this);
     if (protocol !== "HTTP/2.0" && ++clients.spdyConnections > limits.spdyConnections) {
       this.closeAtLimit("limits.spdy_connections", ErrorCode.NO_ERROR);

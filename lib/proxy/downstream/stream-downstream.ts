@@ -10,7 +10,7 @@ import { toTrailers } from "../../protocols/streams/heads.js";
 import type { ServerSession } from "../../protocols/streams/server-session.js";
 import type { ResetCause, Stream, StreamHandler } from "../../protocols/streams/stream.js";
 import { ExtendedConnect } from "../../protocols/websocket/extended-connect.js";
-import { LINGER_QUIET_MS, type TunnelSide } from "../../transport/transport.js";
+import { LINGER_QUIET_MS, LONGEST_READ, type TunnelSide } from "../../transport/transport.js";
 import type { TunnelLabel } from "../../transport/tunnels.js";
 import type { Client } from "../client.js";
 import { Exchange } from "../exchange.js";
@@ -28,6 +28,9 @@ const FRAMES_EARNED_PER_RESPONSE = 4;
 /** No window holds interim responses back, so a stream may have only so many bytes of them. */
 const INTERIM_BYTES = 1024 * 1024;
 const INTERIM_OVERHEAD = 256;
+/** What a connection's streams read from their apps at once, in all. It has to wait in memory if the link then blocks. */
+const READ_BUDGET = 1024 * 1024;
+const SHORTEST_READ = 8 * 1024;
 /** What HTTP/2 calls malformed, and answers with a reset (RFC 9113 §8.1.1). */
 const MALFORMED = new Set<Failure>(["bad_start_line", "bad_field", "bad_framing"]);
 
@@ -177,6 +180,13 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   }
 
   // The response
+
+  /** A little past the windows, so that an end which fills them exactly is still seen. */
+  get readSize(): number {
+    const { session } = this.connection;
+    const room = Math.min(this.stream.sendWindow, session.roomFor(this.stream), READ_BUDGET / session.streams.size);
+    return Math.min(Math.max(Math.ceil(room / SHORTEST_READ), 1) * SHORTEST_READ, LONGEST_READ);
+  }
 
   sendInterim(status: number, _reason: string, lines: FieldLines): void {
     if (!this.stream.isWritable || this.connection.session.protocol !== "HTTP/2.0") return;

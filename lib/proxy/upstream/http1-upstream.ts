@@ -78,6 +78,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
 
   serve(exchange: UpstreamListener, wasPooled: boolean): this {
     this.exchange = exchange;
+    this.link.setReadSize(exchange.downstream.readSize);
     this.wasPooled = wasPooled;
     // TLS 1.3 refuses a client's certificate only after the handshake.
     this.mayRefuse = !wasPooled && exchange.attempts?.endpoint.spec.tls !== undefined;
@@ -172,6 +173,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     if (this.response === Response.Whole) return this.fail("bad_response", "bytes after the response");
     if (this.response === Response.NotBegun) this.response = Response.Begun;
     this.read(exchange, bytes, start, end);
+    if (this.exchange === exchange) this.link.setReadSize(exchange.downstream.readSize);
     this.relayIfLong();
   }
 

@@ -29,6 +29,7 @@ export const enum Command {
   Relay,
   Join,
   Feed,
+  SetReadSize,
 }
 
 export const enum Layout {
@@ -138,9 +139,9 @@ export class CommandQueue {
     }
   }
 
-  push(command: Command, link: number): void {
+  push(command: Command, link: number, value = 0): void {
     this.reserve(0);
-    this.append(command, link, 0, 0);
+    this.append(command, link, value, 0);
   }
 
   pushBytes(command: Command, link: number, bytes: Buffer, start: number, end: number): void {

@@ -1,5 +1,5 @@
 import type { Addon } from "../addon.js";
-import type { Link, LinkHandler, RelayProgress } from "../transport.js";
+import { USUAL_READ, type Link, type LinkHandler, type RelayProgress } from "../transport.js";
 import { Command, Layout, type CommandQueue } from "./batch.js";
 
 /** The id of a link that JavaScript has let go of. The addon never gives it out, and ignores commands for it. */
@@ -13,6 +13,8 @@ export interface NativeLinkHost {
 }
 
 export class NativeLink implements Link {
+  private readSize = USUAL_READ;
+
   constructor(
     private readonly host: NativeLinkHost,
     public id: number,
@@ -39,6 +41,10 @@ export class NativeLink implements Link {
 
   resume(): void {
     this.host.commands.push(Command.Resume, this.id);
+  }
+
+  setReadSize(size: number): void {
+    if (size !== this.readSize) this.host.commands.push(Command.SetReadSize, this.id, (this.readSize = size));
   }
 
   acceptTls(bytes: Buffer, start: number, end: number): void {

@@ -160,6 +160,8 @@ export class PortableLink implements Link, Timed {
     this.updateFlow();
   }
 
+  setReadSize(): void {}
+
   private get isHeldBack(): boolean {
     return this.state === "open" && (this.isPaused || (this.relaying?.sink.isBlocked ?? false));
   }

@@ -44,6 +44,7 @@ impl Reactor {
             (Some(Command::Reset), _) => self.reset(id),
             (Some(Command::Pause), _) => self.set_paused(id, true),
             (Some(Command::Resume), _) => self.set_paused(id, false),
+            (Some(Command::SetReadSize), _) => self.set_read_size(id, record[2].unsigned_abs()),
             (Some(Command::AcceptTls), _) => self.accept_tls(id, bytes_of(record, arena)),
             (Some(Command::Feed), _) => self.feed(id, bytes_of(record, arena)),
             (Some(Command::Relay), Some(sink)) => {
@@ -81,6 +82,11 @@ impl Reactor {
         let Some(entry) = self.entries.get_mut(id) else { return };
         entry.paused = paused;
         self.wake(id);
+    }
+
+    fn set_read_size(&mut self, id: Id, size: u32) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        entry.read_size = size.max(1);
     }
 
     fn accept_tls(&mut self, id: Id, first_bytes: &[u8]) {

@@ -81,6 +81,7 @@ struct Entry {
     reported_blocked: bool,
     /// Splices into this link grow while it takes them whole. What it does not take has to wait in memory.
     splice_doublings: u8,
+    read_size: u32,
     /// When a blocked or lingering link last moved a byte.
     progressed_at: u64,
 }
@@ -288,6 +289,7 @@ impl Reactor {
             polls_writable: !is_client,
             reported_blocked: false,
             splice_doublings: 0,
+            read_size: READ_STEP as u32,
             progressed_at: 0,
         };
         let id = self.entries.insert(entry).ok_or(Fault::System(libc::EMFILE))?;
@@ -316,7 +318,7 @@ impl Reactor {
         }
         match entry.role {
             Role::Script => {
-                let read = entry.link.read(room, READ_STEP, &mut self.scratch);
+                let read = entry.link.read(room, entry.read_size as usize, &mut self.scratch);
                 self.report(id, read);
             }
             Role::Securing => self.read_securing(id, room),

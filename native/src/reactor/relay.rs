@@ -58,7 +58,7 @@ impl Reactor {
                 read
             }
             _ => {
-                let read = source.link.read(room, left, &mut self.scratch);
+                let read = source.link.read(room, left.min(READ_STEP), &mut self.scratch);
                 if let Read::Data(length) = read {
                     sink.link.write(&[IoSlice::new(&room[..length.min(left)])], &mut self.scratch);
                 }
