@@ -12,7 +12,14 @@ import { withSlot } from "../limits/limiter.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED } from "../../base/deadlines.js";
 import { TICK_MS } from "../../base/ticks.js";
-import { STALLED, USUAL_READ, type Fault, type Link, type LinkHandler, type TunnelSide } from "../../transport/transport.js";
+import {
+  STALLED,
+  USUAL_READ,
+  type Fault,
+  type Link,
+  type LinkHandler,
+  type TunnelSide,
+} from "../../transport/transport.js";
 import type { TunnelLabel } from "../../transport/tunnels.js";
 import { PrivateConnections } from "../upstream/private-connections.js";
 import { DepartureProbe } from "./departure-probe.js";
