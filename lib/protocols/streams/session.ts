@@ -84,6 +84,7 @@ export abstract class Session implements StreamHost, FrameSink {
     for (let streams = this.unsettled; streams !== null; streams = this.unsettled) {
       this.unsettled = null;
       for (const stream of streams) stream.settle();
+      this.sendWaiting();
     }
     this.isFlushDue = false;
     return this.output.flushTo(sink);

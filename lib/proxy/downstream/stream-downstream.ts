@@ -249,10 +249,14 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   }
 
   onDrain(): void {
-    if (this.exchange !== null || this.tunnelEnd?.isOpen) this.deadline = Infinity;
-    else this.finish();
+    if (this.isFinished) this.finish();
+    else this.deadline = Infinity;
     this.tunnelEnd?.handler.onDrain();
     this.exchange?.responseBody.onDrained();
+  }
+
+  private get isFinished(): boolean {
+    return this.exchange === null && !this.tunnelEnd?.isOpen;
   }
 
   /** When the client will have taken too little for too long. A whole tunnel is exempt, as on a link of its own. */
@@ -272,7 +276,7 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
 
   onDeadline(): void {
     if (this.state === State.AwaitingBody) return this.begin();
-    if (!this.stream.hasUnsent) return this.stream.reset(ErrorCode.NO_ERROR);
+    if (!this.stream.hasUnsent && this.isFinished) return this.stream.reset(ErrorCode.NO_ERROR);
     if ((this.deadline = this.stalledAt) > clock.now) return;
     this.lose("client_not_reading");
     this.abort();
