@@ -68,7 +68,7 @@ async function cancelAtBackend(step, count) {
 }
 
 async function sendLongField(step, size) {
-  const onStream = (stream) => stream.send(stream.head(200, { pad: "p".repeat(size) }, true));
+  const onStream = (stream) => stream.send(stream.head(200, { pad: "p".repeat(size * KIB) }, true));
   await routeToHttp2(step, { onStream });
   const { status } = await step.ask();
   return `${status}, ${(await step.logged()).cause}`;
@@ -148,9 +148,9 @@ export const BACKENDS = [
     isQuick: false,
     attempt: cancelAtBackend,
   }),
-  atMost(64 * KIB, {
-    name: "one field from an HTTP/2 backend",
-    settings: { limits: { response_head: "1MiB" } },
+  atMost(127, {
+    name: "one field from an HTTP/2 backend, in KiB",
+    settings: { limits: { response_head: "128KiB" } },
     says: "502",
     attempt: sendLongField,
   }),

@@ -83,23 +83,12 @@ export const SIZES = [
       return refusalOf(await session.open(block).head());
     },
   }),
-  atMost(143, {
+  atMost(255, {
     ...requestHead,
-    name: "a compressed head under a high limit, in KiB",
-    settings: { limits: { request_head: "1MiB", request_fields: 4096 } },
+    name: "one field under a high limit, in KiB",
+    settings: { limits: { request_head: "256KiB" } },
     downstreams: [HTTP2_DOWNSTREAM],
-    attempt: async (step, size) => refusalOf(await step.ask({ fields: numberedFields(size, "p".repeat(KIB - 6)) })),
-  }),
-  atMost(64 * KIB, {
-    name: "one field under a high limit",
-    settings: { limits: { request_head: "1MiB" } },
-    downstreams: [HTTP2_DOWNSTREAM],
-    says: "GOAWAY",
-    async attempt(step, size) {
-      const call = await step.send({ fields: { pad: "p".repeat(size) } });
-      if (size <= 64 * KIB) return refusalOf(await call.head());
-      return `GOAWAY with code ${(await call.session.goAway()).code}`;
-    },
+    attempt: async (step, size) => refusalOf(await step.ask({ fields: { pad: "p".repeat(size * KIB) } })),
   }),
   atMost(HEAD / KIB - 1, {
     ...requestHead,
