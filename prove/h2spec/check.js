@@ -17,12 +17,9 @@ import { CASES, installSuite, runSuite, VERSION } from "./suite.js";
  * @property {Record<string, {title: string, rounds: number}>} missed the cases that it failed or that were skipped, by id
  */
 
-const ENGINE = "node:http2";
 /** Some cases race with the response. One counts as passed only if it passes every time. */
 const ROUNDS = { tiny: 1, usual: 3, full: 20 };
-/** prove/README.md explains each. */
-const KNOWN = ["5.1/8", "5.1/9", "5.1/11", "5.1/12", "5.1.1/2", "6.7/2", "6.9.1/2"].map((id) => `http2/${id}`);
-/** On a port that also speaks HTTP/1.1, a wrong preface is a bad request in that. The engine alone has no such port. */
+/** On a port that also speaks HTTP/1.1, a wrong preface is a bad request in that. */
 const WRONG_PREFACE = "http2/3.5/2";
 
 /** @type {(isTls: boolean) => string} */
@@ -38,7 +35,7 @@ const carrier = (isTls) => (isTls ? "TLS" : "prior knowledge");
 async function score(name, { port, tlsPort, router }, isTls, { rounds, folder }) {
   const missed = {};
   for (let round = 1; round <= rounds; round++) {
-    const stem = join(folder, `${name.replace(":", "-")}-${isTls ? "tls" : "plain"}-${round}`);
+    const stem = join(folder, `${name}-${isTls ? "tls" : "plain"}-${round}`);
     for (const { id, title, verdict } of await runSuite(isTls ? tlsPort : port, isTls, stem)) {
       if (verdict !== "passed") (missed[id] ??= { title, rounds: 0 }).rounds++;
     }
@@ -49,17 +46,12 @@ async function score(name, { port, tlsPort, router }, isTls, { rounds, folder })
 
 /**
  * @param {Score} router
- * @param {Score[]} scores
  * @returns {string[]}
  */
-function lostCases({ server, isTls, missed }, scores) {
-  const engine = scores.find((other) => other.server === ENGINE && other.isTls === isTls);
-  return Object.entries(missed).flatMap(([id, { title }]) => {
-    const failure = `${server}, ${carrier(isTls)}, fails ${id} (${title})`;
-    if (id === WRONG_PREFACE && !isTls) return [];
-    if (engine.missed[id] === undefined) return `${failure}, which bare ${ENGINE} passes`;
-    return KNOWN.includes(id) ? [] : `${failure}, which is not a known failure`;
-  });
+function lostCases({ server, isTls, missed }) {
+  return Object.entries(missed)
+    .filter(([id]) => isTls || id !== WRONG_PREFACE)
+    .map(([id, { title }]) => `${server}, ${carrier(isTls)}, fails ${id} (${title})`);
 }
 
 /**
@@ -85,7 +77,7 @@ function tabulate(scores, rounds) {
 
 /** @type {import("../checks.js").Check} */
 export const check = {
-  parts: Object.keys(SERVERS).filter((name) => name !== ENGINE),
+  parts: Object.keys(SERVERS),
 
   async run({ size, only, out }, scope) {
     await installSuite();
@@ -96,13 +88,13 @@ export const check = {
     const setting = { scope, app, certificate: await makeCertificate(temporaryDirectory()) };
     const servers = [];
     for (const [name, start] of Object.entries(SERVERS)) {
-      if (name === ENGINE || (only?.includes(name) ?? true)) servers.push({ name, ...(await start(setting)) });
+      if (only?.includes(name) ?? true) servers.push({ name, ...(await start(setting)) });
     }
 
     const ports = servers.flatMap((server) => [true, false].map((isTls) => score(server.name, server, isTls, plan)));
     const scores = await Promise.all(ports);
     const errors = [
-      ...scores.filter(({ isRouter }) => isRouter).flatMap((router) => lostCases(router, scores)),
+      ...scores.filter(({ isRouter }) => isRouter).flatMap(lostCases),
       ...servers.flatMap(({ name, router }) => (router ? loggedFaults(name, router) : [])),
     ];
     const versions = [`h2spec ${VERSION}`, ...servers.flatMap(({ version }) => version ?? [])];

@@ -1,9 +1,6 @@
-import { readFileSync } from "node:fs";
-import http2 from "node:http2";
 import { haproxy } from "../../bench/contenders/haproxy.js";
 import { nginx } from "../../bench/contenders/nginx.js";
 import { freePorts, MeasuredProgram } from "../../bench/harness/program.js";
-import { listen } from "../../testkit/backends.js";
 import { startDaemon } from "../../testkit/daemon.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 
@@ -65,25 +62,10 @@ async function startPeer(contender, { scope, app, certificate }) {
   return { port, tlsPort, version };
 }
 
-/**
- * @param {Setting} setting
- * @returns {Promise<Server>} the engine alone, which answers as the app does
- */
-async function startEngine({ scope, app, certificate }) {
-  // With no limit of streams, h2spec skips a case.
-  const options = { settings: { maxConcurrentStreams: 100 } };
-  const identity = { cert: readFileSync(certificate.cert), key: readFileSync(certificate.key) };
-  const answer = (request, response) => request.resume().on("end", () => response.end(app.name));
-  const plain = await listen(scope, http2.createServer(options, answer), {});
-  const secure = await listen(scope, http2.createSecureServer({ ...options, ...identity }, answer), {});
-  return { port: plain.port, tlsPort: secure.port, version: `nghttp2 ${process.versions.nghttp2}` };
-}
-
 /** @type {Record<string, (setting: Setting) => Promise<Server>>} */
 export const SERVERS = {
   native: (setting) => startRouter("native", setting),
   portable: (setting) => startRouter("portable", setting),
-  "node:http2": startEngine,
   nginx: (setting) => startPeer(nginx, setting),
   haproxy: (setting) => startPeer(haproxy, setting),
 };
