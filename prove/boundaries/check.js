@@ -31,6 +31,8 @@ const BACKENDS = {
 };
 /** Plain HTTP/1.1 has two turns, since only it is spliced. */
 const DOWNSTREAMS_IN_TURN = [DOWNSTREAMS[0], ...DOWNSTREAMS, HTTP2_CLEARTEXT_DOWNSTREAM];
+/** For each stream. Behind the smaller ones, responses wait in the router. */
+const WINDOWS = [4096, 65_535, 1024 * 1024];
 const REQUEST_FATES = ["Accepted", "Refused", "Broken off", "Not reached"];
 const TABLES = {
   downstream: ["Requests by downstream", REQUEST_FATES],
@@ -52,7 +54,12 @@ async function converse({ daemon, hosts, verdict }, seed, number) {
   try {
     const conversation = downstream.open
       ? await converseInHttp1(random, await downstream.open(daemon, { localAddress }), hosts, name)
-      : await converseInStreams(random, await downstream.connect(daemon, { localAddress }), hosts, name);
+      : await converseInStreams(
+          random,
+          await downstream.connect(daemon, { localAddress, window: random.pick(WINDOWS) }),
+          hosts,
+          name,
+        );
     verdict.note({ name, downstream: downstream.name, address: localAddress }, conversation);
   } catch (error) {
     verdict.errors.push(`${name}, ${downstream.name}: ${error.message.slice(0, 300)}`);

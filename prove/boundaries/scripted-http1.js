@@ -20,7 +20,13 @@ const MUTATIONS = [...Object.keys(MUTATED_FRAMINGS), "a byte", "a byte"].concat(
   "a switch that was not offered",
   "cut short",
 );
-const STARTS = [...Array(6).fill("HTTP/1.1 200 OK"), "HTTP/1.1 205 Reset", "HTTP/1.1 403 No", "HTTP/1.1 500"];
+const STARTS = [
+  ...Array(6).fill("HTTP/1.1 200 OK"),
+  "HTTP/1.1 205 Reset",
+  "HTTP/1.1 403 No",
+  "HTTP/1.1 500",
+  "HTTP/1.1 999 Odd",
+];
 const BODILESS_STARTS = ["HTTP/1.1 204 Empty", "HTTP/1.1 304 Same"];
 const INTERIM_STARTS = ["HTTP/1.1 100 Continue", "HTTP/1.1 103 Hints", "HTTP/1.1 199 Other"];
 

@@ -1,7 +1,7 @@
 // A backend that writes its own HTTP/2 frames, and whose responses are generated, valid and mutated.
 import { constants } from "node:http2";
 import { startRawHttp2Backend } from "../../testkit/http2-backends.js";
-import { fieldBlock, FRAME, frame, headFrames, SETTING, uint32 } from "../../testkit/http2-frames.js";
+import { fieldBlock, FRAME, frame, headFrames, MAX_PAYLOAD, SETTING, uint32 } from "../../testkit/http2-frames.js";
 import { Random } from "../../testkit/random.js";
 import { cut } from "./framings.js";
 import { decoyResponse, digest } from "./payloads.js";
@@ -21,7 +21,10 @@ import { BAD_FIELDS, badTrailers, BREAKS } from "./stream-flaws.js";
  * @property {boolean} [neverEnds] it has no end that a client may be told of
  */
 
+/** A field that has one value, by its definition. A proxy still passes on what it is given. */
+const ETAGS = ["1", "2"];
 const WINDOW = 2 ** 30;
+const FRAMEFUL = new RegExp(`.{1,${MAX_PAYLOAD}}`, "gs");
 const RESET_CODES = [constants.NGHTTP2_NO_ERROR, constants.NGHTTP2_CANCEL, constants.NGHTTP2_INTERNAL_ERROR];
 
 /** @type {Record<string, (random: Random, decoy: string, plan: Plan) => Partial<Plan>>} */
@@ -48,7 +51,7 @@ const MUTATIONS = {
 };
 
 /**
- * Its bodies are small, since it does not count the router's windows.
+ * Its bodies fit a stream's first window, since it does not count the router's windows.
  * @param {Random} random
  * @param {string} id
  * @param {string} method
@@ -57,9 +60,9 @@ const MUTATIONS = {
 function planResponse(random, id, method) {
   const kind = random.oneIn(2) ? random.pick(Object.keys(MUTATIONS)) : "valid";
   const decoy = decoyResponse(id);
-  const body = decoy.repeat(random.pick([Number(kind !== "valid"), 1, 16]));
+  const body = decoy.repeat(random.pick([Number(kind !== "valid"), 1, 16, random.oneIn(4) ? 2048 : 1]));
   const plan = {
-    status: random.pick(["200", "200", "200", "403", "500"]),
+    status: random.pick(["200", "200", "200", "205", "403", "500", "600", "999"]),
     body: method === "HEAD" && kind === "valid" ? "" : body,
     length: random.pick([undefined, body.length]),
     trailers: random.oneIn(4) ? { sum: id } : undefined,
@@ -77,8 +80,11 @@ function planResponse(random, id, method) {
 function framesOf(random, stream, id, { status, body, length, badField, trailers, resetCode, repeats }) {
   const pairs = [[":status", status], ["x-script", id], ...(badField ? [badField] : [])];
   if (length !== undefined) pairs.push(["content-length", String(length)]);
+  pairs.push(...ETAGS.map((etag) => ["etag", etag]));
   if (random.oneIn(trailers ? 2 : 10)) pairs.push(["trailer", "sum"]);
-  const pieces = [...cut(random, body.slice(0, length), 3), body.slice(length ?? Infinity)].filter(Boolean);
+  const pieces = [...cut(random, body.slice(0, length), 3), body.slice(length ?? Infinity)].flatMap(
+    (piece) => piece.match(FRAMEFUL) ?? [],
+  );
   const last = resetCode !== undefined ? stream.reset(resetCode) : trailers && stream.tail(trailers);
   const endsEarly = !last && random.oneIn(2);
   return [
@@ -103,7 +109,7 @@ export async function startScriptedHttp2(scope, { seed, verdict }) {
     const { kind, status, body, length, isMalformed, neverEnds } = plan;
     // Once the stated bytes have gone, an HTTP/1.1 client has the whole response, whatever the stream does next.
     const isWhole = length === undefined ? !neverEnds : length <= body.length;
-    const allowed = isMalformed ? {} : { status: Number(status), body: body.slice(0, length), isWhole };
+    const allowed = isMalformed ? {} : { status: Number(status), body: body.slice(0, length), isWhole, etags: ETAGS };
     verdict.scripts.set(id, { kind: `HTTP/2: ${kind}`, ...allowed });
     const frames = framesOf(random, stream, id, plan);
     const write = async (piece) => (stream.send(piece), stream.resetCode === undefined);

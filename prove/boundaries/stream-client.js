@@ -1,4 +1,7 @@
 // One connection's worth of HTTP/2 or SPDY streams, all open at once, and what came back.
+import { constants } from "node:http2";
+import { fieldBlock, headFrames } from "../../testkit/http2-frames.js";
+import { Http2Session } from "../../testkit/http2-client.js";
 import { Fields } from "../../testkit/messages.js";
 import { CUT_SHORT } from "../../testkit/wire.js";
 import { cut } from "./framings.js";
@@ -18,6 +21,7 @@ import { BAD_FIELDS, badTrailers, BREAKS } from "./stream-flaws.js";
  * @property {boolean} [isMalformed] its head must reach no backend
  * @property {boolean} [neverEnds] it has no end that a backend may be told of
  * @property {boolean} [cancels]
+ * @property {number} [tinyFrames] how many of its first bytes go in a frame each
  */
 
 /** @type {Record<string, (random: Random, plan: Plan, decoy: string) => Partial<Plan>>} */
@@ -50,6 +54,7 @@ const MUTATIONS = {
   },
   "last chunk or trailers": (random, _plan, decoy) => ({ trailers: badTrailers(random, decoy), neverEnds: true }),
   "cancelled stream": () => ({ cancels: true }),
+  "tiny frames": (random) => ({ tinyFrames: random.between(1, 20) }),
 };
 
 /**
@@ -87,8 +92,12 @@ function allowedOf({ method, target, body, length, isMalformed, neverEnds, cance
  * @param {import("../../testkit/stream-call.js").StreamCall} call
  * @param {Plan} plan
  */
-async function sendBody(random, call, { body, length, trailers, cancels }) {
-  const pieces = [...cut(random, body.slice(0, length), 4), body.slice(length ?? Infinity)].filter(Boolean);
+async function sendBody(random, call, { body, length, trailers, cancels, tinyFrames = 0 }) {
+  const pieces = [
+    ...body.slice(0, tinyFrames),
+    ...cut(random, body.slice(tinyFrames, length), 4),
+    body.slice(length ?? Infinity),
+  ].filter(Boolean);
   await sendPieces(random, call, pieces);
   await dawdle(random);
   if (cancels) call.cancel();
@@ -115,6 +124,29 @@ async function readAnswer(call) {
 }
 
 /**
+ * SPDY answers a malformed head with 400. So does HTTP/2 if only the target or host is wrong, and otherwise it resets.
+ * @param {import("../../testkit/stream-call.js").StreamCall} call
+ * @param {import("./verdict.js").Answer} [response]
+ */
+function checkRefusal({ session, resetCode }, response) {
+  const isReset = session instanceof Http2Session && resetCode === constants.NGHTTP2_PROTOCOL_ERROR;
+  if (response ? response.status === 400 : isReset) return;
+  throw new Error(`a malformed head got status ${response?.status} and reset code ${resetCode}`);
+}
+
+/**
+ * A stream is closed once a later one has been opened. A head on it must end the connection, and be no request.
+ * @param {Http2Session} session
+ * @param {number} id
+ * @param {string} host
+ */
+async function reopen(session, id, host) {
+  session.write(headFrames(id, fieldBlock(session.pairsFor({ host, target: "/smuggled" })), true));
+  const { code } = await session.goAway();
+  if (code !== constants.NGHTTP2_STREAM_CLOSED) throw new Error(`a head on a closed stream got error ${code}`);
+}
+
+/**
  * @param {Random} random
  * @param {import("../../testkit/stream-session.js").StreamSession} session
  * @param {string[]} hosts
@@ -125,19 +157,28 @@ export async function converseInStreams(random, session, hosts, name) {
   const count = 1 + random.below(8);
   const plans = Array.from({ length: count }, (_, index) => planStream(random, session, hosts, `${name}-${index}`));
   const leaves = random.oneIn(15);
-  const answers = plans.map((plan, index) => {
+  const skipped = session instanceof Http2Session && !leaves && random.oneIn(10) ? session.newCall() : null;
+  const answers = plans.map(async (plan, index) => {
     const { pairs, length, body } = plan;
     // A HEAD whose method has been spoilt is none.
     const [, method] = pairs.find(([name]) => name === ":method");
     const stated = length === undefined ? [] : [["content-length", String(length)]];
     const call = session.open([...pairs, ...stated], { method, ends: body === null });
     if (body !== null) sendBody(random.fork(index), call, plan);
-    return readAnswer(call);
+    const answer = await readAnswer(call);
+    if (plan.isMalformed && !leaves) checkRefusal(call, answer.response);
+    return answer;
   });
   if (leaves) dawdle(random).then(() => session.wire.reset());
-  const read = await Promise.all(answers).finally(() => session.close());
+  let read;
+  try {
+    read = await Promise.all(answers);
+    if (skipped) await reopen(session, skipped.id, hosts[0]);
+  } finally {
+    session.close();
+  }
 
-  const asked = plans.map((plan) => ({ kind: plan.kind, request: allowedOf(plan) }));
+  const asked = plans.map((plan) => ({ kind: plan.kind, request: allowedOf(plan), isMalformed: plan.isMalformed }));
   const requests = asked.map(({ request }) => request);
   const responses = read.map(({ response }) => response);
   const received = `${read.map(({ response, text }) => text + response?.body)}`;

@@ -10,7 +10,7 @@ import { decoyResponse, detach, digest } from "./payloads.js";
  * @typedef {object} Conversation
  * @property {boolean} isOrdered the router must take its requests in turn
  * @property {boolean} hasLeft the client did not wait for its responses
- * @property {{kind: string, request?: Asked}[]} asked what was generated, with the request that it amounts to
+ * @property {{kind: string, request?: Asked, isMalformed?: boolean}[]} asked what was generated, with the request that it amounts to
  * @property {(Asked | undefined)[]} requests all that the router may pass on
  * @property {(Answer | undefined)[]} responses in the same order
  * @property {string} received all that came
@@ -32,7 +32,7 @@ export class Verdict {
   counts = new Map();
   /**
    * By request id: what a client may be given of a scripted response. One that is malformed has no status.
-   * @type {Map<string, {kind: string, status?: number, body?: string, isWhole?: boolean}>}
+   * @type {Map<string, {kind: string, status?: number, body?: string, isWhole?: boolean, etags?: string[]}>}
    */
   scripts = new Map();
   /** By the client's address. They keep no bodies. */
@@ -61,7 +61,7 @@ export class Verdict {
     const answers = responses.map((response, index) => {
       if (!response) return undefined;
       const [id] = response.list("x-vcap-request-id");
-      const fault = this.#faultIn(response, id, requests[index]?.method, isOrdered);
+      const fault = this.#faultIn(response, id, requests[index]?.method);
       if (fault) complain(`response ${index} ${fault}`);
       if (this.scripts.has(id)) this.scripts.get(id).body = "";
       return { id, status: response.status, isWhole: response.isWhole };
@@ -74,7 +74,11 @@ export class Verdict {
           ?.filter((id, index, all) => id !== all[index - 1])
           .map(detach),
       ),
-      kinds: asked.map(({ kind, request }) => ({ kind, index: request ? requests.indexOf(request) : -1 })),
+      kinds: asked.map(({ kind, request, isMalformed }) => ({
+        kind,
+        isMalformed,
+        index: request ? requests.indexOf(request) : -1,
+      })),
       requests: requests.map(
         (request) =>
           request && {
@@ -90,10 +94,9 @@ export class Verdict {
    * @param {Answer} response
    * @param {string} id
    * @param {string | undefined} method
-   * @param {boolean} isHttp1
    * @returns {string | null}
    */
-  #faultIn({ status, list, body, isWhole, endsAtClose }, id, method, isHttp1) {
+  #faultIn({ status, list, body, isWhole, endsAtClose }, id, method) {
     const [echoed, size] = list("x-echo")[0]?.split(" ") ?? [];
     const isScripted = echoed === undefined && list("x-cf-routererror").length === 0 && list("x-script").length > 0;
     if (status === 299) return "was part of another's body";
@@ -103,7 +106,8 @@ export class Verdict {
     if (!isScripted && status >= 400 && status !== 403) return null;
     const sent = isScripted ? this.scripts.get(id) : { status, body: decoyResponse(id).repeat(size), isWhole: true };
     if (sent?.status !== status) return `has status ${status}, and the backend sent ${sent?.status}`;
-    const hasBody = method !== "HEAD" && ![204, 304].includes(status) && (isHttp1 || status !== 205 || body !== "");
+    if (sent.etags && `${list("etag")}` !== `${sent.etags}`) return "lacks the repeats of a field";
+    const hasBody = method !== "HEAD" && ![204, 304].includes(status);
     const expected = hasBody ? sent.body : "";
     if (!expected.startsWith(body)) return `has bytes that its backend did not send for it: ${show(body)}`;
     const looksWhole = isWhole && !endsAtClose && hasBody;
@@ -156,6 +160,9 @@ export class Verdict {
       else if (line.status !== answer.status)
         complain(`response ${index} is a ${answer.status}, logged as ${line.status}`);
     }
+    const refusals = lines.filter(({ status, backend }) => status === 400 && backend === null).length;
+    if (!hasLeft && refusals < kinds.filter(({ isMalformed }) => isMalformed).length)
+      complain("a malformed request is not logged as a 400");
     for (const [turn, { kind, index }] of kinds.entries()) {
       const line = lineOf[isOrdered && index === -1 && kinds[turn - 1]?.index !== -1 ? turn : index];
       const fate = fateOf(line, answers[index], { isOrdered, hasLeft, kind });
