@@ -9,20 +9,27 @@
  * @property {number} longest the most bytes in an input
  */
 
-const BEHIND_STREAMS = [
-  ...["proxy/downstream/multiplexed-", "proxy/downstream/stream-downstream", "transport/link-duplex"],
-  ...["proxy/exchange", "proxy/stream-side", "protocols/http1/translate", "proxy/upstream/http1-"],
+const STREAMS = ["protocols/streams/", "proxy/exchange", "proxy/request-body", "proxy/stream-side"];
+const SECTIONS = ["protocols/http/decoded-field", "protocols/http/field-section"];
+const SERVER = [
+  ...STREAMS,
+  ...SECTIONS,
+  "proxy/downstream/multiplexed-",
+  "proxy/downstream/stream-",
+  "proxy/upstream/http1-",
 ];
 
 /** The parts that are written in TypeScript, each with the modules of `lib/` whose branches guide it. */
 export const GUIDES = {
-  http: ["protocols/http/", "protocols/http1/"],
+  http: ["protocols/http/", "protocols/http1/", "protocols/streams/heads"],
   frames: ["protocols/websocket/"],
   proxy: ["protocols/proxy-header"],
   bus: ["registry/", "routing/"],
   table: ["registry/", "routing/route-key"],
   "handover-lines": ["processes/worker/tunnels/"],
-  spdy: ["protocols/spdy/", "proxy/downstream/spdy-", ...BEHIND_STREAMS],
-  http2: ["protocols/http2/", "proxy/downstream/http2-", ...BEHIND_STREAMS],
+  spdy: ["protocols/spdy/", ...SERVER],
+  http2: ["protocols/http2/", "protocols/websocket/extended-connect", ...SERVER],
+  "http2-backend": ["protocols/http2/", "proxy/upstream/http2-", ...STREAMS, ...SECTIONS],
+  hpack: ["protocols/http2/hpack-", "protocols/http2/huffman"],
   "client-hello": ["transport/portable/client-hello"],
 };

@@ -2,12 +2,20 @@
 import assert from "node:assert/strict";
 import { FAILURES } from "#lib/proxy/failures";
 import { BodyWriter } from "#lib/protocols/http1/body-writer";
+import { DecodedField } from "#lib/protocols/http/decoded-field";
 import { withoutNames } from "#lib/protocols/http/fields";
 import { Field } from "#lib/protocols/http/known-fields";
 import { BodyLength } from "#lib/protocols/http/message";
 import { RequestParser } from "#lib/protocols/http1/request-parser";
 import { ResponseParser } from "#lib/protocols/http1/response-parser";
-import { translateRequest, translateResponse, translateTrailers } from "#lib/protocols/http1/translate";
+import {
+  newRequestSection,
+  newResponseSection,
+  newTrailerSection,
+  toRequest,
+  toResponse,
+  toTrailers,
+} from "#lib/protocols/streams/heads";
 import { pairsOf, parseAll } from "../../../test/protocols/http1/helpers.js";
 import { cut, diceOf } from "./cutting.js";
 import { GUARDED, Model, trim, unguarded } from "./http-model.js";
@@ -93,6 +101,8 @@ const responses = (answersHead) => (wire, limits, random) => {
 function carried(pairs) {
   const cookies = pairs.filter(([name]) => name === "cookie").map(([, value]) => value);
   const fields = pairs.filter(([name]) => !/^(:|host$|cookie$)/.test(name));
+  const host = pairs.find(([name]) => /^(:authority|host)$/.test(name));
+  if (host) fields.push(["host", host[1]]);
   if (cookies.length > 0) fields.push(["cookie", cookies.join("; ")]);
   const isHopByHop = ([name]) => /^(connection|keep-alive|proxy-connection|transfer-encoding|upgrade)$/.test(name);
   assert.ok(!fields.some(isHopByHop), "a field of one connection was let through");
@@ -119,25 +129,31 @@ function assertLookups(fields) {
  */
 const translations = (hasEnded) => (wire, limits) => {
   const pairs = wire.split("|").map((field) => /^([^=]*)=?(.*)$/s.exec(field).slice(1));
-  const raw = pairs.flat();
+  const filled = (section) => {
+    for (const pair of pairs) section.add(DecodedField.of(...pair));
+    return section;
+  };
   const first = (pattern) => pairs.find(([name]) => pattern.test(name))?.[1] ?? "";
 
-  const request = translateRequest(raw, "HTTP/2.0", hasEnded, {
-    requestHead: limits.head,
-    requestFields: limits.fields,
-  });
+  const section = filled(newRequestSection({ requestHead: limits.head, requestFields: limits.fields }));
+  // A session checks which pseudo-fields there are.
+  const request =
+    section.failure ?? (section.method === "" ? "bad_start_line" : toRequest(section, "HTTP/2.0", hasEnded));
   if (typeof request === "string") assertNamed(request);
   else {
     const host = trim(first(/^(:authority|host)$/));
     assert.deepEqual([request.method, request.target, request.host], [first(/^:method$/), first(/^:path$/), host]);
-    assert.deepEqual(pairsOf(request.fields.without(0)), [["host", host], ...carried(pairs)]);
+    const lines = request.fields.without(0);
+    assert.deepEqual(pairsOf(lines), carried(pairs));
+    const head = `${request.method} ${request.target} HTTP/1.1\r\n${lines}\r\n`;
+    assert.equal(new Model(head, limits).requests().length, 1, "a head passes that HTTP/1.1 would refuse");
     assertLookups(request.fields);
     const length = parseInt(first(/^content-length$/));
     assert.equal(request.bodyLength, length >= 0 ? length : hasEnded ? BodyLength.None : BodyLength.Unknown);
     assert.ok(!hasEnded || request.bodyLength <= 0, "a body is owed on a stream that has ended");
   }
 
-  const response = translateResponse(raw, first(/^:method$/) === "HEAD", hasEnded, limits.head);
+  const response = toResponse(filled(newResponseSection(limits.head)), wire.length % 4 === 0, hasEnded);
   if (typeof response === "string") assertNamed(response);
   else {
     assert.equal(response.status, parseInt(first(/^:status$/)));
@@ -145,7 +161,7 @@ const translations = (hasEnded) => (wire, limits) => {
     assert.ok(!hasEnded || !response.hasBody, "a body is awaited on a stream that has ended");
   }
 
-  const trailers = translateTrailers(raw, limits.head);
+  const trailers = toTrailers(filled(newTrailerSection(limits.head)));
   if (trailers !== null) assert.deepEqual(pairsOf(trailers), unguarded(carried(pairs)));
 };
 
@@ -170,7 +186,9 @@ export const target = {
     "\x03\0:method=CONNECT|:authority=a.test|host=b.test",
     "\0\0OPTIONS https://a.test HTTP/1.1\r\nHost: b\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\nCONNECT / HTTP/1.1\r\n\r\n",
     `\0\0PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;${"a".repeat(16_380)}\r\na\r\n0\r\n\r\n`,
-    "\x04\0:status=200|:method=HEAD|:path=*|content-length=0|x=y",
+    "\x04\0:method=OPTIONS|:path=*|:authority=a.test",
+    "\x04\0:status=200|content-length=0|x=y",
+    "\x03\0x-sum=1|host=b|x-forwarded-for=c",
   ],
   words: [
     ...["\r\n", "\r\n\r\n", ": ", ", ", ";", "_", "=", "|", "*", "HTTP/1.0", "HTTP/2.0", "https://", "[::1]", ":80"],

@@ -1,19 +1,20 @@
 import { NOOP_HANDLER } from "#lib/transport/transport";
 
-/** A link with no socket behind it. It keeps what is written, one character a byte. */
+/** A link with no socket behind it. It keeps what is written and read, one character a byte. */
 export class MemoryLink {
   handler = NOOP_HANDLER;
   written = "";
+  read = "";
   isClosed = false;
   isPaused = false;
-  #isBlocked = false;
+  isBlocked = false;
   #hasEnded = false;
   #unread = [];
-
-  /** @param {(text: string) => void} [onWritten] */
-  constructor(onWritten) {
-    this.onWritten = onWritten;
-  }
+  #buffers = [];
+  /** @type {((text: string) => void) | undefined} */
+  onWritten;
+  /** @type {((text: string) => void) | undefined} */
+  onRead;
 
   write(bytes, start, end) {
     this.writeText(bytes.toString("latin1", start, end));
@@ -31,8 +32,9 @@ export class MemoryLink {
 
   resume() {
     this.isPaused = false;
-    if (this.#unread.length > 0) setImmediate(() => this.#deliver());
   }
+
+  end() {}
 
   close() {
     this.isClosed = true;
@@ -60,12 +62,12 @@ export class MemoryLink {
   send(pieces) {
     if (!this.#hasEnded) this.#unread.push(...pieces);
     this.#hasEnded ||= pieces.includes(null);
-    this.#deliver();
+    this.deliver();
   }
 
   toggleReading() {
-    this.#isBlocked = !this.#isBlocked;
-    this.tell(this.#isBlocked ? "onBlocked" : "onDrain");
+    this.isBlocked = !this.isBlocked;
+    this.tell(this.isBlocked ? "onBlocked" : "onDrain");
   }
 
   fail() {
@@ -78,13 +80,27 @@ export class MemoryLink {
     if (!this.isClosed) this.handler[event](...values);
   }
 
-  #deliver() {
-    while (!this.isPaused && this.#unread.length > 0) {
+  /** @returns {boolean} whether there was anything to read */
+  deliver() {
+    const before = this.#unread.length;
+    while (!this.isPaused && !this.isClosed && this.#unread.length > 0) {
       const piece = this.#unread.shift();
-      const bytes = Buffer.from(`<${piece}>`, "latin1");
       if (piece === null) this.tell("onEnd");
-      else this.tell("onData", bytes, 1, bytes.length - 1);
-      bytes.fill("!");
+      else this.#pass(piece);
     }
+    return this.#unread.length < before;
+  }
+
+  #pass(piece) {
+    const bytes = Buffer.from(`<${piece}>`, "latin1");
+    this.#buffers.push(bytes);
+    this.read += piece;
+    this.onRead?.(piece);
+    this.tell("onData", bytes, 1, bytes.length - 1);
+  }
+
+  /** As a transport does once the turn has ended. */
+  reuseBuffers() {
+    for (const bytes of this.#buffers.splice(0)) bytes.fill("!");
   }
 }

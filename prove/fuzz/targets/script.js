@@ -18,3 +18,8 @@ export function stepsOf(input, actions) {
 export function lines(...messages) {
   return messages.map((message) => `${JSON.stringify(message)}\n`).join("");
 }
+
+export const bytesOf = (text) => Buffer.from(text, "latin1");
+export const byteAt = (text, at) => text.charCodeAt(at) || 0;
+/** Fields are `name=value`, with `|` between them. */
+export const pairsOf = (text) => text.split("|").map((field) => /^([^=]*)=?(.*)$/s.exec(field).slice(1));

@@ -1,31 +1,45 @@
 import assert from "node:assert/strict";
-import { Compression, FIN, frameReader, SETTING, TYPE } from "../../../testkit/spdy-frames.js";
+import { Compression, FIN, frameReader, RESET, SETTING, TYPE } from "../../../testkit/spdy-frames.js";
+import { StreamJudge } from "./stream-judge.js";
 
-const FIRST_WINDOW = 64 * 1024;
+const HEAD_LENGTH = 8;
+const PERSISTED = 0x02;
 
-/** Holds the router's frames to the protocol, given what the client has sent so far. */
-export class SpdyJudge {
-  #streams = new Map();
+/** @type {(entries: Buffer) => number | undefined} Of repeats, the first counts. */
+function windowIn(entries) {
+  for (let at = 0; at + 8 <= entries.length; at += 8) {
+    const isWindow = entries.readUIntBE(at + 1, 3) === SETTING.window && !(entries[at] & PERSISTED);
+    if (isWindow) return entries.readUInt32BE(at + 4);
+  }
+}
+
+/** Holds the router's frames to SPDY, given what it has read so far. */
+export class SpdyJudge extends StreamJudge {
   #compression = new Compression();
-  #initialWindow = FIRST_WINDOW;
-  #connectionWindow;
+  #latestWindow = this.initialWindow;
   #lastAccepted = Infinity;
   #isLost = false;
-  #readClient = frameReader((frame) => this.#onClientFrame(frame));
+  #rest = Buffer.alloc(0);
+  #readPeer = frameReader((frame) => this.#onPeerFrame(frame));
   #readRouter = frameReader((frame) => this.#onRouterFrame(frame));
 
   /** @param {string} protocol */
   constructor(protocol) {
-    this.#connectionWindow = protocol === "SPDY/3" ? Infinity : FIRST_WINDOW;
+    super(64 * 1024);
+    if (protocol === "SPDY/3") this.connectionWindow = Infinity;
   }
 
   /** @param {Buffer} bytes */
-  fromClient(bytes) {
-    try {
-      if (!this.#isLost) this.#readClient(bytes);
-    } catch {
-      this.#isLost = true;
+  fromPeer(bytes) {
+    let rest = Buffer.concat([this.#rest, bytes]);
+    for (let end; rest.length >= HEAD_LENGTH && rest.length >= (end = HEAD_LENGTH + rest.readUIntBE(5, 3));) {
+      // The router ends a connection at another version.
+      this.#isLost ||= rest[0] >= 0x80 && rest.readUInt16BE(0) !== 0x8003;
+      if (!this.#isLost) this.#readPeer(rest.subarray(0, end));
+      rest = rest.subarray(end);
     }
+    this.#rest = rest;
+    this.unfinished = rest.length;
   }
 
   /** @param {Buffer} bytes */
@@ -33,53 +47,49 @@ export class SpdyJudge {
     this.#readRouter(bytes);
   }
 
-  #stream(id) {
-    if (!this.#streams.has(id)) this.#streams.set(id, { granted: 0, sent: 0, fields: null, isOver: false });
-    return this.#streams.get(id);
+  /** SETTINGS are not acknowledged, so until the turn ends the largest window counts. */
+  onTurnEnd(session) {
+    this.initialWindow = this.#latestWindow;
+    super.onTurnEnd(session);
   }
 
-  /** Frames may be on their way when a window shrinks, so the largest counts. */
-  #onClientFrame({ type, id, payload }) {
-    if (type === TYPE.windowUpdate) {
-      const delta = payload.readUInt32BE(0) & 0x7fffffff;
-      if ((id & 0x7fffffff) === 0) this.#connectionWindow += delta;
-      else this.#stream(id & 0x7fffffff).granted += delta;
-    }
-    for (let at = 0; type === TYPE.settings && at < payload.length; at += 8) {
-      if (payload.readUIntBE(at + 1, 3) !== SETTING.window) continue;
-      this.#initialWindow = Math.max(this.#initialWindow, payload.readUInt32BE(at + 4));
-    }
+  #onPeerFrame({ type, flags, id, payload }) {
+    const isLast = (flags & FIN) !== 0;
+    id &= 0x7fffffff;
+    if (type === undefined) this.onPeerData(id, payload.latin1Slice(), payload.length, isLast);
+    if (type === TYPE.open) this.open(id);
+    if (type === TYPE.open || type === TYPE.headers) this.onPeerData(id, "", 0, isLast);
+    if (type === TYPE.reset) this.onPeerReset(id);
+    if (type === TYPE.windowUpdate && payload.length === 4) this.onPeerWindow(id, payload.readUInt32BE(0) & 0x7fffffff);
+    if (type !== TYPE.settings) return;
+    this.#latestWindow = windowIn(payload) ?? this.#latestWindow;
+    this.initialWindow = Math.max(this.initialWindow, this.#latestWindow);
   }
 
   #onRouterFrame({ type, flags, id, payload }) {
+    if (type === TYPE.settings) this.initialOffer = windowIn(payload);
     if (type === TYPE.goAway) this.#lastAccepted = id;
-    if (type === TYPE.reset) this.#stream(id).isOver ||= payload.readUInt32BE(0) !== 2;
+    if (type === TYPE.windowUpdate) this.onRouterWindow(id, payload.readUInt32BE(0));
+    // That one is for DATA on a stream that may yet be opened.
+    if (type === TYPE.reset && payload.readUInt32BE(0) !== RESET.invalid) this.onRouterReset(id);
     if (![undefined, TYPE.reply, TYPE.headers].includes(type)) return;
 
-    const stream = this.#stream(id);
     assert.ok(id % 2 === 1 && id <= this.#lastAccepted, "a frame is on a stream that was not accepted");
-    assert.ok(!stream.isOver, "a frame follows the end of its stream");
-    assert.equal(stream.fields === null, type === TYPE.reply, "a stream must start with its one reply");
-    if (type === undefined) {
-      stream.sent += payload.length;
-      assert.ok(stream.sent <= this.#initialWindow + stream.granted, "a stream's window is overrun");
-      assert.ok((this.#connectionWindow -= payload.length) >= 0, "the connection's window is overrun");
-    } else this.#onBlock(stream, id, this.#compression.inflate(payload));
-    if (!(flags & FIN)) return;
-    stream.isOver = true;
-    const length = Number(stream.fields.get("content-length") ?? stream.sent);
-    assert.ok(stream.sent === length || (stream.sent === 0 && !stream.fields.has("x-has-body")), "a body is cut short");
+    assert.equal(
+      !this.streams.get(id)?.fromRouter.fields,
+      type === TYPE.reply,
+      "a stream must start with its one reply",
+    );
+    if (type === undefined) this.onRouterData(id, payload);
+    else this.#onBlock(id, this.#compression.inflate(payload));
+    if (flags & FIN) this.onRouterEnd(id);
   }
 
-  #onBlock(stream, id, pairs) {
-    const fields = new Map(pairs);
-    assert.equal(fields.size, pairs.length, "a name is repeated");
-    for (const [name, value] of pairs) {
-      assert.match(name, /^:?[!#$%&'*+.^_`|~0-9a-z-]+$/);
-      assert.match(value, /^$|^[\t -~\x80-\xff]+(\0[\t -~\x80-\xff]+)*$/);
-    }
-    stream.fields ??= fields;
-    assert.match(stream.fields.get(":status"), /^[2-9]\d\d( |$)/);
-    assert.equal(fields.get("x-for-stream") ?? `${id}`, `${id}`, "a stream got another's response");
+  #onBlock(id, pairs) {
+    assert.equal(new Map(pairs).size, pairs.length, "a name is repeated");
+    assert.ok(!pairs.some(([, value]) => /^\0|\0\0|\0$/.test(value)), "an empty value stands among others");
+    const parted = pairs.flatMap(([name, values]) => values.split("\0").map((value) => [name, value]));
+    this.onRouterFields(id, parted);
+    assert.match(this.streams.get(id).fromRouter.fields.get(":status"), /^[2-9]\d\d( |$)/);
   }
 }

@@ -1,49 +1,29 @@
 // An input is a script for a SPDY client and its backends.
-import assert from "node:assert/strict";
-import { SpdyConnection } from "#lib/proxy/downstream/spdy-connection";
-import { FrameReader } from "#lib/protocols/spdy/frame-reader";
-import { SpdyFrame, ProtocolError } from "#lib/protocols/spdy/protocol";
+import { SpdyServerSession } from "#lib/protocols/spdy/server-session";
 import { Compression, control, data, plainBlock, TYPE } from "../../../testkit/spdy-frames.js";
-import { cut, diceOf } from "./cutting.js";
-import { SEPARATOR } from "./script.js";
+import { HTTP2_BACKEND_ACTIONS } from "./backend-actions.js";
+import { assertSameWhenCut } from "./bare-session.js";
+import { diceOf } from "./cutting.js";
+import { byteAt, bytesOf, pairsOf, SEPARATOR } from "./script.js";
 import { SpdyJudge } from "./spdy-judge.js";
-import { byteAt, bytesOf, LIMITS, pairsOf, Stage, STAGE_ACTIONS } from "./stage.js";
+import { LIMITS, Stage, STAGE_ACTIONS } from "./stage.js";
 
 class SpdyStage extends Stage {
   compression = new Compression();
 
-  open(flags, makeBlock) {
-    const id = (this.lastId += 2);
-    this.send(control(TYPE.open, flags, id, 0, "\0\0", this.compression.deflate(makeBlock(id))));
+  open(flags, block) {
+    this.send(control(TYPE.open, flags, (this.lastId += 2), 0, "\0\0", this.compression.deflate(block)));
   }
-}
-
-/**
- * @param {string[]} pieces
- * @returns {unknown[]} what a reader alone finds in them, with each DATA frame's pieces joined
- */
-function readFrames(pieces) {
-  const events = [];
-  const onFrame = (type, ...rest) => events.push([type, ...rest, ...(type === SpdyFrame.Data ? ["", false] : [])]);
-  const onData = (_id, bytes, isLast) => events.at(-1).splice(3, 2, events.at(-1)[3] + bytes.latin1Slice(), isLast);
-  const note = (...event) => events.push(event);
-  const listeners = { onFrame, onData, onHeaderBlock: note, onInitialWindow: note, onControl: note };
-  const reader = new FrameReader(listeners, LIMITS.requestHead);
-  try {
-    for (const piece of pieces) reader.read(bytesOf(piece));
-  } catch (error) {
-    if (!(error instanceof ProtocolError)) throw error;
-    note(error.message);
-  }
-  return events;
 }
 
 /** @type {Record<string, (stage: SpdyStage, step: string) => void>} */
 const ACTIONS = {
   ...STAGE_ACTIONS,
-  // The client: a stream from fields or from a block's bytes, trailers, DATA, and any control frame.
-  S: (stage, step) => stage.open(byteAt(step, 0), (id) => plainBlock([["x-stream", id], ...pairsOf(step.slice(1))])),
-  s: (stage, step) => stage.open(byteAt(step, 0), () => bytesOf(step.slice(1))),
+  ...HTTP2_BACKEND_ACTIONS,
+  // The client: any bytes, a stream from fields or from a block's bytes, trailers, DATA, and any control frame.
+  W: (stage, step) => stage.send(bytesOf(step)),
+  S: (stage, step) => stage.open(byteAt(step, 0), plainBlock(pairsOf(step.slice(1)))),
+  s: (stage, step) => stage.open(byteAt(step, 0), bytesOf(step.slice(1))),
   H(stage, step) {
     const block = stage.compression.deflate(plainBlock(pairsOf(step.slice(2))));
     stage.send(control(TYPE.headers, byteAt(step, 1), stage.idFor(step), block));
@@ -57,9 +37,10 @@ const ACTIONS = {
 async function run(input) {
   const random = diceOf(input);
   const protocol = random.pick(["SPDY/3.1", "SPDY/3"]);
-  const stage = new SpdyStage(random, new SpdyJudge(protocol), SpdyConnection, protocol);
+  const stage = new SpdyStage(random, new SpdyJudge(protocol), protocol);
   await stage.play(input, ACTIONS);
-  if (random.below(4) === 0) assert.deepEqual(readFrames(cut(stage.sent, random)), readFrames([stage.sent]));
+  if (random.oneIn(4))
+    assertSameWhenCut((owner) => new SpdyServerSession(owner, LIMITS, protocol), stage.link.read, random);
 }
 
 const head = (method) => `:method=${method}|:path=/|:version=HTTP/1.1|:host=a.test|:scheme=https`;
@@ -86,6 +67,20 @@ export const target = {
     [GET, "a\0\x06", "C\x09\0\0\0\0\x01\0\x10\0\0", "C\x09\0\0\0\0\0\0\x10\0\0", GET, "a\0\x05"],
     [`${GET}|x=${"a".repeat(LIMITS.requestHead)}`],
     [GET, "a\0\x06", "Ct\0", "C\x09\0\0\0\0\x01\0\x01\0\0", "C\x09\0\0\0\0\0\0\x01\0\0"],
+    [POST.replace("a.test", "b.test"), "g", "d\0\0\x05", "h\0\0:status=200", "i\0\0\x05", "h\0\x01x=y", GET, "c\0\x03"],
+    [
+      "J",
+      GET,
+      POST,
+      "D\0\x01",
+      POST,
+      "C\x03\0\0\0\0\x05\0\0\0\x05",
+      "J",
+      "a",
+      "a\x01",
+      "X",
+      "C\x03\0\0\0\0\0\0\0\0\x05",
+    ],
   ].map((steps) => steps.join(SEPARATOR)),
   words: [
     ...Object.keys(ACTIONS).map((letter) => SEPARATOR + letter),
@@ -100,6 +95,7 @@ export const target = {
       "\xff\xff\xff\xff",
       "\0\0\xff\xff",
       "HEAD",
+      "b.test",
     ],
     ...["|content-length=1", "|expect=100-continue", "|te=trailers", "|host=b", "|transfer-encoding=chunked", "|:x=y"],
     ...["\x80\x03\0\x01\0\0\x20\0\0\0\0\x09", "\x80\x03\0\x08\0\0\0\x20", "Content-Length: 3\r\n", "101", "204", "304"],

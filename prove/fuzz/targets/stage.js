@@ -1,19 +1,27 @@
 // A real worker whose links and clock are in memory, with one multiplexed client and its backends.
 import assert from "node:assert/strict";
-import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
-import { Client } from "#lib/proxy/client";
 import { clock } from "#lib/base/clock";
+import { turn } from "#lib/base/turn";
+import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
 import { Worker } from "#lib/processes/worker/worker";
+import { WINDOW_BUDGET } from "#lib/protocols/streams/receive-window";
+import { Client } from "#lib/proxy/client";
+import { MultiplexedConnection } from "#lib/proxy/downstream/multiplexed-connection";
+import { Http2Connection } from "#lib/proxy/upstream/http2-connection";
+import { Random } from "../../../testkit/random.js";
+import { BACKEND_ACTIONS } from "./backend-actions.js";
+import { CLIENT_ADDRESS, judgeHttp1Backend, judgeHttp2Backends, judgeResponses } from "./bodies.js";
 import { cut } from "./cutting.js";
-import { Model } from "./http-model.js";
+import { Http2Judge } from "./http2-judge.js";
 import { MemoryLink } from "./memory-link.js";
-import { stepsOf } from "./script.js";
+import { byteAt, bytesOf, stepsOf } from "./script.js";
 
 /** Small enough for a short script to reach. */
 export const LIMITS = {
   ...DEFAULT_PROXY_SETTINGS.limits,
   requestHead: 2048,
   requestFields: 16,
+  responseHead: 40_000,
   streams: 4,
   controlFrames: 20,
 };
@@ -21,6 +29,17 @@ const SIZES = [0, 1, 10, 1000, 20_000, 70_000, 140_000];
 const MOST_BULK = 600_000;
 /** The time that an input may take is the judge's too, and a SPDY judge inflates every block again for each new one. */
 const MOST_STEPS = 150;
+/** One timeout may start another: a wait for a body, three attempts, a stalled response, an idle connection. */
+const MOST_TIMEOUTS = 12;
+const DAY_MS = 24 * 3600 * 1000;
+const ENDPOINTS = {
+  "a.test": { host: "192.0.2.1", port: 80 },
+  "b.test": { host: "192.0.2.3", port: 80, protocol: "http2" },
+};
+
+/** Bodies are cut from this, so that bytes out of place show. */
+const letters = new Random("filler");
+const FILLER = Buffer.from(Array.from({ length: MOST_BULK + SIZES.at(-1) }, () => letters.between(97, 122))).toString();
 
 /** @type {Stage} */
 let current;
@@ -28,41 +47,69 @@ clock.update = () => {};
 const worker = new Worker(
   {
     transport: "portable",
-    proxy: { ...DEFAULT_PROXY_SETTINGS, limits: LIMITS, rest: 0 },
+    proxy: { ...DEFAULT_PROXY_SETTINGS, limits: LIMITS, rest: 0, http2WebSockets: true },
     tls: null,
     backendTls: { ca: null, identity: null },
     accessLog: { to: "off" },
   },
   { openAccessLog: () => null, master: { send() {}, logThrottled() {} } },
 );
+const { clients, deadlines, table, upstreams } = worker;
+const openUpstream = upstreams.open.bind(upstreams);
 worker.reportException = (error) => current.faults.push(error);
 worker.transport.connect = (_address, _port, handler) => current.dial(handler);
-worker.table.apply({ op: "put", routes: ["a.test"], endpoint: { host: "192.0.2.1", port: 80 } });
-
-const turn = () => new Promise(setImmediate);
-export const bytesOf = (text) => Buffer.from(text, "latin1");
-export const byteAt = (text, at) => text.charCodeAt(at) || 0;
-/** Fields are `name=value`, with `|` between them. */
-export const pairsOf = (text) => text.split("|").map((field) => /^([^=]*)=?(.*)$/s.exec(field).slice(1));
+upstreams.open = (endpoint, exchange, mayBePooled) => {
+  current.forwarded.set(exchange.requestId, { id: exchange.downstream.stream.id, exchange });
+  return openUpstream(endpoint, exchange, mayBePooled);
+};
+for (const [route, endpoint] of Object.entries(ENDPOINTS)) table.apply({ op: "put", routes: [route], endpoint });
 
 export class Stage {
   faults = [];
   backends = [];
-  sent = "";
+  /** @type {Map<string, import("./bodies.js").Forwarded>} by request id */
+  forwarded = new Map();
   lastId = -1;
   bulk = 0;
-  link = new MemoryLink((text) => this.onOutput(text));
+  /** @type {Map<MemoryLink, string> | null} What is held back, so that each link has it in one read. */
+  #joined = null;
+  link = new MemoryLink();
 
   /**
-   * @param {import("../../../testkit/random.js").Random} random
-   * @param {{ fromClient?(bytes: Buffer): void, fromRouter(bytes: Buffer): void }} judge
-   * @param {new (...parts: unknown[]) => { drain(): void }} Connection
-   * @param {string} [protocol]
+   * @param {Random} random
+   * @param {import("./stream-judge.js").StreamJudge} judge
+   * @param {string} protocol
    */
-  constructor(random, judge, Connection, protocol) {
-    current = Object.assign(this, { random, judge });
-    const client = new Client("192.0.2.2", 1, "https", false, null, "auto");
-    this.connection = new Connection(worker.clients, this.link, client, clock.now + 10_000, protocol);
+  constructor(random, judge, protocol) {
+    current = Object.assign(this, { random });
+    turn.begin();
+    const client = new Client(CLIENT_ADDRESS, 1, "https", false, null, "auto");
+    this.connection = new MultiplexedConnection(clients, this.link, client, clock.now + 10_000, protocol);
+    this.#watch(this.link, judge);
+  }
+
+  #watch(link, judge) {
+    const onWritten = (text) => this.#noting(() => judge.fromRouter(bytesOf(text)));
+    const { session } = link.handler;
+    const onRead = (text) => {
+      // A backend can guess the id of a stream whose head has yet to leave.
+      if (link !== this.link) for (const id of session.streams.keys()) judge.open(id);
+      this.#noting(() => judge.fromPeer(bytesOf(text)));
+    };
+    Object.assign(link, { judge, session, onWritten, onRead });
+  }
+
+  /** The router would catch what is thrown from inside its calls. */
+  #noting(action) {
+    try {
+      action();
+    } catch (error) {
+      this.faults.push(error);
+    }
+  }
+
+  get #links() {
+    return [this.link, ...this.backends];
   }
 
   /** @type {(input: Buffer, actions: Record<string, (stage: Stage, step: string) => void>) => Promise<void>} */
@@ -70,40 +117,113 @@ export class Stage {
     try {
       for (const [letter, step] of stepsOf(input, actions).slice(0, MOST_STEPS)) {
         actions[letter](this, step);
-        if (letter === "T" || this.random.below(4) > 0) await turn();
-        this.assertHeldBack();
+        if (letter === "T" || this.random.below(4) > 0) await this.#endTurn();
       }
-      await turn();
+      await this.#endTurn();
+      if (this.random.oneIn(2)) await this.#assertTimesOut();
     } finally {
-      await this.finish();
+      await this.#leave();
     }
+    if (this.faults.length > 0) throw this.faults[0];
+    this.#assertNothingLeft();
+    this.#judgeBodies();
   }
 
-  assertHeldBack() {
-    const { readableLength, readableHighWaterMark, destroyed } = this.connection.socket;
-    const isFull = readableLength >= readableHighWaterMark && !destroyed;
-    assert.ok(!isFull || this.link.isPaused, "the client is read on while the engine takes nothing");
+  /** Links that the router has resumed are read in the next turn. */
+  async #endTurn() {
+    do {
+      await new Promise(setImmediate);
+      turn.end();
+      turn.begin();
+      for (const link of this.#links) {
+        link.reuseBuffers();
+        if (!link.isClosed) this.#noting(() => link.judge?.onTurnEnd(link.session));
+      }
+    } while (this.#links.filter((link) => link.deliver()).length > 0);
   }
 
-  onOutput(text) {
-    try {
-      this.judge.fromRouter(bytesOf(text));
-    } catch (error) {
-      this.faults.push(error);
+  passTime(milliseconds) {
+    clock.now += milliseconds;
+    for (const timed of [deadlines, clients.open]) timed.tick();
+  }
+
+  /** Whatever state the peers leave it in, their silence must end the connection. The transport times a blocked link. */
+  async #assertTimesOut() {
+    for (const link of this.#links) if (link.isBlocked) link.toggleReading();
+    await this.#endTurn();
+    for (let round = 0; round < MOST_TIMEOUTS && !this.link.isClosed; round++) {
+      this.passTime(DAY_MS);
+      await this.#endTurn();
+    }
+    const hasTunnel = this.backends.some(({ tunnelFrom, isClosed }) => tunnelFrom !== undefined && !isClosed);
+    assert.ok(this.link.isClosed || hasTunnel, "no timeout ends the connection");
+  }
+
+  async #leave() {
+    this.link.fail();
+    await this.#endTurn();
+    // The end of a request may still be waiting for a backend's window.
+    if (deadlines.all().every(({ stream }) => stream?.hasUnsent)) this.passTime(DAY_MS);
+    await this.#endTurn();
+    upstreams.closeIdleSince(Infinity);
+    this.left = this.#countLeft();
+    // The next input starts afresh in any case.
+    for (const link of this.backends) link.fail();
+    await this.#endTurn();
+    for (const timed of deadlines.all()) deadlines.forget(timed);
+  }
+
+  #countLeft() {
+    const sessions = this.#links.flatMap(({ session }) => session ?? []);
+    const sum = (items, count) => items.reduce((total, item) => total + count(item), 0);
+    return {
+      clients: clients.open.size + clients.spdyConnections,
+      tunnels: clients.streamTunnels.size,
+      deadlines: deadlines.size,
+      exchanges: sum(Object.values(ENDPOINTS), ({ host, port }) => table.backendAt(`${host}:${port}`).waiting),
+      pools: upstreams.http2.size,
+      links: sum(this.backends, ({ isClosed }) => Number(!isClosed)),
+      streams: sum(sessions, ({ streams, waiting, senders }) => streams.size + waiting.size + Math.abs(senders)),
+      windowBudget: sum(sessions, ({ windowBudget }) => Math.abs(WINDOW_BUDGET - windowBudget)),
+    };
+  }
+
+  #assertNothingLeft() {
+    assert.deepEqual(
+      Object.entries(this.left).filter(([, count]) => count !== 0),
+      [],
+    );
+  }
+
+  #judgeBodies() {
+    const [{ judge: client }, { backends, forwarded }] = [this.link, this];
+    judgeResponses(client, forwarded);
+    judgeHttp2Backends(
+      backends.flatMap(({ judge }) => judge ?? []),
+      client,
+      forwarded,
+    );
+    for (const { judge, written, tunnelFrom } of backends) {
+      if (!judge) judgeHttp1Backend(written.slice(0, tunnelFrom), client, forwarded);
     }
   }
 
   dial(handler) {
-    const link = Object.assign(new MemoryLink(), { handler, isConnected: false, hasStrayed: false });
+    const link = Object.assign(new MemoryLink(), { handler, isConnected: false, hasStrayed: false, answers: 0 });
     this.backends.push(link);
     return link;
   }
 
-  send(bytes, cutUp = cut) {
-    const text = bytes.toString("latin1");
-    this.sent += text;
-    this.judge.fromClient?.(bytes);
-    this.link.send(cutUp(text, this.random));
+  /** @type {(bytes: Buffer, link?: MemoryLink) => void} */
+  send(bytes, link = this.link) {
+    if (this.#joined === null) link.send(cut(bytes.latin1Slice(), this.random));
+    else this.#joined.set(link, (this.#joined.get(link) ?? "") + bytes.latin1Slice());
+  }
+
+  toggleJoining() {
+    const joined = this.#joined;
+    this.#joined = joined === null ? new Map() : null;
+    for (const [link, text] of joined ?? []) link.send([text]);
   }
 
   /** The step's first byte counts back from the newest stream. */
@@ -111,83 +231,32 @@ export class Stage {
     return Math.max(this.lastId - 2 * (byteAt(step, 0) % 4), 1);
   }
 
-  filler(choice, most = Infinity) {
-    const size = this.bulk < MOST_BULK ? Math.min(SIZES[choice % SIZES.length], most) : 1;
-    this.bulk += size;
-    return "a".repeat(size);
+  filler(choice) {
+    const size = this.bulk < MOST_BULK ? SIZES[choice % SIZES.length] : 0;
+    return FILLER.slice(this.bulk, (this.bulk += size)) || "a".repeat(Number(choice > 0));
   }
 
   /** The step's first byte counts back from the newest link. Its dial succeeds when it is first picked. */
   backend(step) {
     const link = this.backends.at(-1 - (byteAt(step, 0) % this.backends.length));
-    if (link?.isConnected === false) link.tell("onConnect");
-    if (link) link.isConnected = true;
+    if (link?.isConnected !== false) return link;
+    link.isConnected = true;
+    link.tell("onConnect");
+    if (link.handler instanceof Http2Connection) this.#watch(link, new Http2Judge("backend"));
     return link;
   }
-
-  /** A sound answer to the latest request on a link, which names the stream that it is for. */
-  answer(step) {
-    const link = this.backend(step);
-    const request = link && requestsIn(link.written).at(-1);
-    const id = request?.fields.find(([name]) => name === "x-stream")?.[1];
-    if (id === undefined) return;
-    const body = this.filler(byteAt(step, 1));
-    const hasBody = request.start[0] !== "HEAD";
-    const head = `HTTP/1.1 200 OK\r\nx-for-stream: ${id}\r\nContent-Length: ${body.length}\r\n`;
-    link.send([hasBody && !link.hasStrayed ? `${head}x-has-body: yes\r\n\r\n${body}` : `${head}\r\n`]);
-  }
-
-  async finish() {
-    this.link.fail();
-    await turn();
-    await turn();
-    worker.upstreams.closeIdleSince(Infinity);
-    if (this.faults.length > 0) throw this.faults[0];
-    const { clients, deadlines, table } = worker;
-    const open = this.backends.filter(({ isClosed }) => !isClosed).length;
-    const left = [clients.open.size, clients.spdyConnections, deadlines.size, table.backendAt("192.0.2.1:80").waiting];
-    assert.deepEqual([...left, open], [0, 0, 0, 0, 0]);
-    for (const { written } of this.backends) assertOnlyRequests(written);
-  }
-}
-
-const requestsIn = (wire) => new Model(wire, { head: Infinity, fields: Infinity }).requests();
-
-/**
- * All that a backend is sent is valid requests, each with the head that the router made for it.
- * @param {string} wire
- */
-function assertOnlyRequests(wire) {
-  const model = new Model(wire, { head: Infinity, fields: Infinity });
-  for (const { fields } of model.requests()) {
-    const addresses = fields.filter(([name]) => name === "x-forwarded-for").map(([, value]) => value);
-    assert.deepEqual(addresses, ["192.0.2.2"]);
-  }
-  assert.equal(model.at, wire.length, "a backend was sent what is no request");
 }
 
 /** @type {Record<string, (stage: Stage, step: string) => void>} */
 export const STAGE_ACTIONS = {
-  // The client: it sends any bytes, stops or starts reading, or ends.
-  W: (stage, step) => stage.send(bytesOf(step)),
+  ...BACKEND_ACTIONS,
+  // The client stops or starts reading, or ends.
   P: (stage) => stage.link.toggleReading(),
   E: (stage) => stage.link.send([null]),
-
-  // A backend: it accepts, answers, sends any bytes, stops or starts reading, ends, or fails.
-  o: (stage, step) => stage.backend(step),
-  a: (stage, step) => stage.answer(step),
-  b(stage, step) {
-    const link = stage.backend(step);
-    if (link) Object.assign(link, { hasStrayed: true }).send(cut(step.slice(1), stage.random));
-  },
-  p: (stage, step) => stage.backend(step)?.toggleReading(),
-  e: (stage, step) => stage.backend(step)?.send([null]),
-  f: (stage, step) => stage.backends.at(-1 - (byteAt(step, 0) % stage.backends.length))?.fail(),
-
-  // The router: it drains, or time passes.
+  // The frames between two of these come in one read.
+  J: (stage) => stage.toggleJoining(),
+  // The router drains or sheds an idle client, or time passes.
   G: (stage) => stage.connection.drain(),
-  T(_stage, step) {
-    clock.now += byteAt(step, 0) ** 2 * 100;
-    for (const deadlines of [worker.deadlines, worker.clients.open]) deadlines.tick();
-  },
+  X: ({ connection }) => connection.idleness && connection.shed(),
+  T: (stage, step) => stage.passTime(byteAt(step, 0) ** 2 * 100),
 };
