@@ -13,6 +13,9 @@ export const CONNECTION_WINDOW = 2 ** 29;
 const FRAMES_EARNED_PER_PIECE = 3;
 export const PIECE = 1024;
 
+const windowTooLarge = (): ConnectionError =>
+  new ConnectionError("a window is too large", ErrorCode.FLOW_CONTROL_ERROR);
+
 export interface SessionLimits {
   streams: number;
   controlFrames: number;
@@ -171,9 +174,7 @@ export abstract class Session implements StreamHost, FrameSink {
   }
 
   protected widenConnection(increment: number): void {
-    if ((this.sendWindow += increment) > MAX_31_BITS) {
-      throw new ConnectionError("a window is too large", ErrorCode.FLOW_CONTROL_ERROR);
-    }
+    if ((this.sendWindow += increment) > MAX_31_BITS) throw windowTooLarge();
     this.sendWaiting();
   }
 
@@ -184,10 +185,14 @@ export abstract class Session implements StreamHost, FrameSink {
   }
 
   protected setInitialWindow(size: number): void {
-    if (size > MAX_31_BITS) throw new ConnectionError("a window is too large", ErrorCode.FLOW_CONTROL_ERROR);
+    if (size > MAX_31_BITS) throw windowTooLarge();
     const increment = size - this.initialWindow;
     this.initialWindow = size;
-    for (const stream of this.streams.values()) stream.widen(increment);
+    for (const stream of this.streams.values()) {
+      // Unlike a window update that overflows, this is a fault of the connection (RFC 9113 §6.9.2).
+      if (stream.sendWindow + increment > MAX_31_BITS) throw windowTooLarge();
+      stream.widen(increment);
+    }
     this.sendWaiting();
   }
 

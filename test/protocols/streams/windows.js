@@ -1,6 +1,8 @@
 // Two engines at a distance. The test moves the clock.
 import t from "tap";
 import { clock } from "#lib/base/clock";
+import { ErrorCode } from "#lib/protocols/streams/errors";
+import { FRAME, frame, SETTING, settingsFrame, uint32 } from "../../../testkit/http2-frames.js";
 import { Engine } from "../../../testkit/engine.js";
 import { KB, MB } from "../../../testkit/payloads.js";
 
@@ -118,4 +120,16 @@ t.test("a connection's windows grow by 16 MiB in all, which comes back however a
     }
     pair.pour([], 1);
   }
+});
+
+t.test("SETTINGS that make a stream's window overflow end the connection", async (t) => {
+  const pair = new Pair(1);
+  const [, { stream }] = pair.open();
+  pair.server.read(
+    frame(FRAME.windowUpdate, 0, stream.id, uint32(1)),
+    settingsFrame({ [SETTING.window]: 2 ** 31 - 2 }),
+  );
+  t.equal(stream.sendWindow, 2 ** 31 - 1);
+  const overflow = () => pair.server.read(settingsFrame({ [SETTING.window]: 2 ** 31 - 1 }));
+  t.throws(overflow, { code: ErrorCode.FLOW_CONTROL_ERROR });
 });
