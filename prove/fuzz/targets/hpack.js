@@ -169,6 +169,8 @@ export const target = {
     ["Hcookie=a; b|x-name=Some Value", "B\xbe\xbf", "h\x1c\x64", "h\xff\xff\xff\xff"],
     [`Hx=${EVERY_BYTE}`, "B\x3f\x20\x40\x01a\x01b\x40\x01c\x01d\xbe", "B\xbf"],
     [`Hx=${"a".repeat(2100)}`, "B\x7e\x00\xbe\xbf", `Hy=${"b".repeat(2100)}`, "B\xbf\xc0"],
+    // Two entries in a table that just holds them, and in one that is a byte short.
+    ...["\x25", "\x24"].map((size) => [`B\x3f${size}\x40\x01a\x01b\x40\x01c\x01d\xbe`, "B\xbf"]),
     [RESPONSE, RESPONSE, "L\x05", RESPONSE, "L\0", "L\xff", RESPONSE],
     ["E:method=GET|:path=/|:authority=a.test|authorization=b|a=", `E${"n".repeat(130)}=${"v".repeat(4200)}`],
   ].map((steps) => steps.join(SEPARATOR)),

@@ -34,6 +34,8 @@ export class MemoryLink {
     this.isPaused = false;
   }
 
+  setReadSize() {}
+
   end() {}
 
   close() {
