@@ -22,8 +22,13 @@ export class Allowance {
     if (this.left < 0) throw new LimitError("limits.control_frames");
   }
 
-  /** A negative number is a debt, which the next `spend` finds. */
   earn(frames: number): void {
     this.left = Math.min(this.left + frames, this.full * MAX_SAVINGS);
+  }
+
+  withoutEarning(work: () => void): void {
+    const { left } = this;
+    work();
+    this.left = left;
   }
 }

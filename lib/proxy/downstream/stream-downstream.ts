@@ -151,8 +151,7 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   private refuse(failure: Failure): void {
     const { session } = this.connection;
     if (session.protocol === "HTTP/2.0" && MALFORMED.has(failure)) this.stream.reset(ErrorCode.PROTOCOL_ERROR);
-    else session.allowance.earn(-FRAMES_EARNED_PER_RESPONSE);
-    this.lose(failure);
+    session.allowance.withoutEarning(() => this.lose(failure));
   }
 
   /** Ends the exchange, if it is not over. */
