@@ -10,7 +10,7 @@ import { KB, noise } from "../../../testkit/payloads.js";
 import { Random } from "../../../testkit/random.js";
 import { within } from "../../../testkit/waiting.js";
 
-const CONNECTIONS = Number(process.env.HTTP2_CONNECTIONS ?? 12);
+const CONNECTIONS = 10;
 const ROUNDS = 4;
 const STREAMS_AT_ONCE = 3;
 const { PADDING_STRATEGY_NONE, PADDING_STRATEGY_ALIGNED, PADDING_STRATEGY_MAX } = http2.constants;

@@ -7,6 +7,8 @@ import { Compression, plainBlock } from "../../../testkit/spdy-frames.js";
 
 const LIMIT = 64 * 1024;
 
+const inflate = (block, inflater = new BlockInflater()) => inflater.inflate(block, 0, block.length, LIMIT);
+
 for (const options of [{ windowBits: 11 }, { windowBits: 15, level: 9 }, { level: 0 }, { dictionary: undefined }]) {
   t.test(`a long zlib stream is inflated block by block, with ${Object.entries(options).join(" ")}`, async (t) => {
     const deflate = createDeflate({ dictionary: transport.protocol.spdy.dictionary[3], ...options });
@@ -18,7 +20,7 @@ for (const options of [{ windowBits: 11 }, { windowBits: 15, level: 9 }, { level
       const plain = plainBlock([["accept-encoding", noise(100 + 700 * (turn % 9), turn % 9)]]);
       deflate.write(plain);
       await new Promise((resolve) => deflate.flush(constants.Z_SYNC_FLUSH, () => setImmediate(resolve)));
-      if (inflater.inflate(Buffer.concat(output), LIMIT).equals(plain)) intact++;
+      if (inflate(Buffer.concat(output), inflater).equals(plain)) intact++;
       output = [];
     }
     t.equal(intact, 60);
@@ -26,9 +28,9 @@ for (const options of [{ windowBits: 11 }, { windowBits: 15, level: 9 }, { level
 }
 
 t.test("a block may inflate to the limit, and not a byte more", async (t) => {
-  const inflate = (length) => new BlockInflater().inflate(new Compression().deflate(Buffer.alloc(length)), LIMIT);
-  t.equal(inflate(LIMIT).length, LIMIT);
-  t.equal(inflate(LIMIT + 1), null);
+  const blockOf = (length) => new Compression().deflate(Buffer.alloc(length));
+  t.equal(inflate(blockOf(LIMIT)).length, LIMIT);
+  t.equal(inflate(blockOf(LIMIT + 1)), null);
 });
 
 t.test("zlib reads stored blocks, those too long for one piece included", async (t) => {

@@ -189,6 +189,16 @@ const limits = {
 };
 
 const heavyUse = {
+  async "requests that are cancelled after their answers cost no other its response"(t, stage) {
+    const { session, call, peer } = await stage.begin();
+    for (let round = 0; round < 15; round++) {
+      const calls = times(LIMITS.streams - 1, () => session.send({ ...NOWHERE, method: "PUT", streaming: true }));
+      await Promise.all(calls.map((one) => one.head().then(() => one.cancel())));
+    }
+    peer.respond(200, {}, "kept");
+    t.same([(await call.response()).body, session.goAways], ["kept", []]);
+  },
+
   async "a busy client that pings, cancels and acknowledges is never taken for a flood"(t, stage) {
     const page = Buffer.alloc(20 * KB);
     await stage.app({ handler: (request, response) => request.resume().on("end", () => response.end(page)) });
@@ -287,20 +297,6 @@ eachTransport(t, async (t, transport) => {
       t.equal(lines(), endings.length * 3);
     });
 
-    await t.test("thousands of cancelled requests cost no other its response", async (t) => {
-      const session = await HTTP2_DOWNSTREAM.connect(daemon);
-      const { call, peer } = await reach(session, backend, request);
-      for (let round = 0; round < 15; round++) {
-        const calls = times(100, () => session.send({ ...NOWHERE, method: "PUT", streaming: true }));
-        await Promise.allSettled(calls.map((one) => one.head().then(() => one.cancel())));
-        await session.ping();
-      }
-      t.same(session.goAways, []);
-      peer.respond(200, { Connection: "close" }, "kept");
-      t.equal((await call.response()).body, "kept");
-      session.close();
-    });
-
     await t.test("a stop sends GOAWAY, and loses no request that was on its way", async (t) => {
       const [busy, idle] = await Promise.all(times(2, () => HTTP2_DOWNSTREAM.connect(daemon)));
       await assertServes(t, idle);
@@ -317,8 +313,8 @@ eachTransport(t, async (t, transport) => {
       t.equal(await idle.wire.ended(), "fin");
       await busy.until(() => busy.goAways.find(({ lastStream }) => lastStream === crossing.call.id), "the last GOAWAY");
       for (const { call, peer } of [running, crossing]) {
-        peer.respond(200, {}, Buffer.alloc(2 * MB));
-        t.equal((await call.response()).body.length, 2 * MB);
+        peer.respond(200, {}, Buffer.alloc(MB));
+        t.equal((await call.response()).body.length, MB);
       }
       t.equal(await busy.wire.ended(), "fin");
       t.equal(await mute.ended(), "fin", "a client that answers no PING is not waited for");

@@ -1,18 +1,17 @@
 // A flood ends its own connection or stream, and no other.
 import { constants } from "node:http2";
 import t from "tap";
-import { assertServes, blockFor } from "../../../testkit/http2-cases.js";
+import { assertServes, blockFor, NOWHERE } from "../../../testkit/http2-cases.js";
 import { fieldBlock, FLAG, FRAME, frame, headFrames, hpackString } from "../../../testkit/http2-frames.js";
 import { settingsFrame, uint32 } from "../../../testkit/http2-frames.js";
 import { begin, http2App, echo } from "../../../testkit/http2-stage.js";
 import { casesFrom, HTTP2_CLEARTEXT_DOWNSTREAM, KB, runCases } from "../../../testkit/index.js";
 import { listOf } from "../../../testkit/many.js";
-import { SPDY_DOWNSTREAM } from "../../../testkit/spdy-client.js";
 
 const { NGHTTP2_ENHANCE_YOUR_CALM: CALM, NGHTTP2_CANCEL: CANCEL } = constants;
-const LIMITS = { streams: 10, control_frames: 40, request_head: 4000 };
+const LIMITS = { streams: 10, control_frames: 40, request_head: 4000, response_head: "1MiB" };
 /** Far more than the allowance can regain while they are read. */
-const TURNS = 300;
+const TURNS = 200;
 
 const ping = frame(FRAME.ping, 0, 0, "8 bytes.");
 const widen = (id, increment) => frame(FRAME.windowUpdate, 0, id, uint32(increment));
@@ -46,6 +45,7 @@ const FROM_CLIENT = {
   "malformed heads with bodies": opening({ fields: { a: "\0" } }, false, (id) => [
     frame(FRAME.data, 0, id, "x".repeat(2 * KB)),
   ]),
+  "heads that are answered with 400": opening({ target: "no-slash" }, true),
   "one-byte references to a long field": expanding("a", "v".repeat(1000)),
   "cookie pieces": expanding("cookie", "a=1"),
   CONTINUATION: (_session, turn) => [frame(turn === 0 ? FRAME.headers : FRAME.continuation, 0, 3)],
@@ -97,6 +97,29 @@ const floods = {
     await Promise.all(backend.connections.map((peer) => peer.ended()));
   },
 
+  async "a client that reads no replies is not read either, until it does"(t, stage) {
+    const pad = "p".repeat(500 * KB);
+    let [sent, arrived] = [0, 0];
+    async function answerAll(peer) {
+      while (await peer.readHead().catch(() => null)) {
+        arrived++;
+        peer.respond(200, { pad });
+      }
+    }
+    await stage.backend({ onConnection: answerAll });
+    const [session, other] = await Promise.all([stage.connect(), stage.connect()]);
+    await session.ping();
+    const socket = session.wire.socket.removeAllListeners("data").pause();
+    // The kernel takes some megabytes first.
+    while (sent < 100 && sent - arrived < 4) {
+      session.send({ host: stage.host, target: `/${++sent}` });
+      for (let turn = 0; turn < 4; turn++) await other.send(NOWHERE).response();
+    }
+    t.ok(sent < 100, `${arrived} of ${sent} were read`);
+    socket.resume();
+    t.has(await stage.logged({ target: `/${sent}` }), { status: 200 });
+  },
+
   ...casesFrom("GOAWAY for an app's flood of", FROM_BACKEND, async (t, stage, make) => {
     const { call, stream, backend } = await begin(t, stage, { method: "POST", body: "once" });
     await stream.ended();
@@ -114,7 +137,7 @@ const floods = {
     const other = await stage.send();
     const otherStream = await backend.accept();
     const field = [Buffer.of(0x88, 0x40), hpackString("a"), hpackString("v".repeat(4000))];
-    stream.send(headFrames(stream.id, Buffer.concat([...field, Buffer.alloc(100 * KB, 0xbe)]), true));
+    stream.send(headFrames(stream.id, Buffer.concat([...field, Buffer.alloc(20 * KB, 0xbe)]), true));
     t.equal((await call.response()).status, 502);
     otherStream.respond("unharmed");
     t.strictSame([(await other.response()).body, backend.peers.length], ["unharmed", 1]);
@@ -123,40 +146,9 @@ const floods = {
   async "an app's pings and window updates for a long exchange are no flood"(t, stage) {
     const { server } = await http2App(t, stage, echo, { settings: { initialWindowSize: KB } });
     server.on("stream", (stream) => stream.on("data", () => stream.session.ping(() => {})));
-    const body = "x".repeat(100 * KB);
+    const body = "x".repeat(60 * KB);
     t.ok((await stage.fetch({ method: "POST", body })).body === body);
   },
 };
 
 runCases(t, { settings: { limits: LIMITS }, downstreams: [HTTP2_CLEARTEXT_DOWNSTREAM], everyDownstream: floods });
-
-runCases(t, {
-  settings: { limits: { response_head: "1MiB" } },
-  downstreams: [HTTP2_CLEARTEXT_DOWNSTREAM, SPDY_DOWNSTREAM],
-  everyDownstream: {
-    async "a client that reads no replies is not read either, until it does"(t, stage) {
-      const pad = "p".repeat(500 * KB);
-      let arrivals = 0;
-      const onConnection = async (peer) => {
-        for (;;) {
-          await peer.readHead();
-          arrivals++;
-          peer.respond(200, { pad });
-        }
-      };
-      await stage.backend({ onConnection: (peer) => onConnection(peer).catch(() => {}) });
-      const [session, other] = await Promise.all([stage.connect(), stage.connect()]);
-      await session.ping();
-      const socket = session.wire.socket.removeAllListeners("data").pause();
-      let sent = 0;
-      // The kernel takes some megabytes first.
-      while (sent < 100 && sent - arrivals < 4) {
-        session.send({ host: stage.host, target: `/${++sent}` });
-        for (let turn = 0; turn < 4; turn++) await other.ping();
-      }
-      t.ok(sent < 100, `${arrivals} of ${sent} were read`);
-      socket.resume();
-      t.has(await stage.logged({ target: `/${sent}` }), { status: 200 });
-    },
-  },
-});

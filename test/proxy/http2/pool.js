@@ -158,8 +158,9 @@ const pooling = {
 
   "cancelled streams are spread over connections": async (t, stage) => {
     const backend = await rawHttp2Backend(t, stage);
+    const session = await stage.connect();
     for (let count = 0; count < 70; count++) {
-      const call = await stage.send();
+      const call = session.send(stage);
       const stream = await backend.accept();
       call.cancel();
       await stream.wasReset();

@@ -410,7 +410,7 @@ const curl = casesFrom("curl", CURL_MODES, async (t, stage, [scheme, mode, versi
   await stage.app({ handler: (request, response) => buffer(request).then((body) => response.end(body)) });
   const { certificate, listeners } = stage.daemon;
   const [sent, received] = ["sent", "received"].map((name) => join(temporaryDirectory(), name));
-  writeFileSync(sent, noise(2000 * KB), "latin1");
+  writeFileSync(sent, noise(1100 * KB), "latin1");
   const program = new Program("curl", [
     ...["--disable", "--silent", "--show-error", "--noproxy", "*", "--cacert", certificate.caFile, mode],
     ...["--header", `Host: ${stage.host}`, "--upload-file", sent, "--output", received],

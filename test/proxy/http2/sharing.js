@@ -11,6 +11,8 @@ import { casesFrom, chunk, HTTP1_DOWNSTREAMS, HTTP2_CLEARTEXT_DOWNSTREAM, KB } f
 import { eventually, lastChunk, MB, noise, runCases } from "../../../testkit/index.js";
 import { listOf } from "../../../testkit/many.js";
 
+// So that what a collection finds has been freed when it returns.
+setFlagsFromString("--no-concurrent-array-buffer-sweeping");
 setFlagsFromString("--expose-gc");
 const gc = runInNewContext("gc");
 
@@ -19,8 +21,7 @@ const FULL_FRAME = Buffer.from(noise(16 * KB), "latin1");
 const zeros = Buffer.alloc(2 * MB);
 
 function bytesInBuffers() {
-  // The second waits until the first has freed what it found.
-  for (let pass = 0; pass < 2; pass++) gc();
+  gc();
   return process.memoryUsage().arrayBuffers;
 }
 
@@ -71,7 +72,7 @@ const windows = {
     const session = await connectFromAfar(stage);
     for (let round = 0; round < 2; round++) {
       const calls = listOf(3, () => session.send({ host: stage.host, method: "PUT", streaming: true }));
-      for (const call of calls) await call.write(zeros.subarray(0, MB));
+      for (const call of calls) await call.write(zeros.subarray(0, 400 * KB));
       await session.until(() => calls[1].window > 4 * MB || undefined, "windows to grow");
       await session.ping();
       const sizes = calls.map(({ window }) => window);

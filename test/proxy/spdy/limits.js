@@ -17,7 +17,7 @@ import { startRouter } from "../../../testkit/in-process-router.js";
 import { repeatFor, TIMEOUT, timeoutsOf, timesOut } from "../../../testkit/clock.js";
 
 const STREAMS = 4;
-const CONTROL_FRAMES = 100;
+const CONTROL_FRAMES = 40;
 const certificate = makeCertificate();
 
 async function assertEnded(t, session, code = GO_AWAY.protocol) {

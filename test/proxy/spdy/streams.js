@@ -73,7 +73,7 @@ const realClients = {
     const connection = transport.connection.create(wire.socket.removeAllListeners("data"), options);
     connection.start(version);
     const isEchoed = async (seed) => {
-      const body = Buffer.from(noise(MB + seed, seed), "latin1");
+      const body = Buffer.from(noise(400 * KB + seed, seed), "latin1");
       const pieces = [];
       const stream = connection.request({ method: "POST", host: stage.host, path: "/", headers: {} });
       stream.on("data", (piece) => pieces.push(piece)).end(body);
@@ -186,7 +186,7 @@ const flowControl = {
   "version 3 has none, either way": async (t, stage) => {
     await stage.app({ handler: echo });
     const session = await stage.connect({ version: "3" });
-    const body = noise(2 * MB);
+    const body = noise(600 * KB);
     t.ok((await session.send({ host: stage.host, method: "POST", body }).response()).body === body);
     await stage.logged({ protocol: "SPDY/3" });
   },

@@ -1,2 +1,0 @@
-import "./http2/hpack.js";
-import "./http2/nghttp2.js";

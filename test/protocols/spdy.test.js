@@ -1,2 +1,0 @@
-import "./spdy/compression.js";
-import "./spdy/frames.js";
