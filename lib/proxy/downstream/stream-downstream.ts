@@ -154,14 +154,14 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
     session.allowance.withoutEarning(() => this.lose(failure));
   }
 
-  /** Ends the exchange, if it is not over. */
+  /** Ends the exchange or the tunnel, if it is not over. */
   private lose(failure: Failure, detail = ""): void {
+    this.tunnelEnd?.handler.onFault("ECONNRESET");
     if (this.state !== State.Begun) this.newExchange();
     this.exchange?.fail(failure, detail);
   }
 
   onReset(code: ErrorCode, cause: ResetCause): void {
-    this.tunnelEnd?.handler.onFault("ECONNRESET");
     if (cause === "connection") this.lose(this.connection.failure, this.connection.detail);
     else if (cause === "fault") this.lose("bad_frames", ErrorCode[code]);
     else this.lose("client_reset");

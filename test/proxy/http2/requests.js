@@ -274,6 +274,17 @@ const resets = {
     t.equal((await kept.call.response()).body, "kept");
   }),
 
+  async "malformed trailers on a WebSocket's stream end its tunnel"(t, stage) {
+    const backend = await stage.backend();
+    const call = (await stage.connect()).openWebSocket(stage);
+    const peer = await backend.accept();
+    peer.write(switchingProtocols(await peer.readHead()));
+    await call.head();
+    await call.end({ ":path": "/" });
+    t.equal(await call.wasReset(), NGHTTP2_PROTOCOL_ERROR);
+    t.ok(await peer.ended());
+  },
+
   ...casesFrom("a request reaches no backend if it comes in one write with", RESETS, async (t, stage, code) => {
     const app = await stage.app();
     const session = await stage.connect();
