@@ -51,6 +51,8 @@ export function judgeHttp2Backends(backends, client, forwarded) {
   for (const backend of backends) {
     for (const [id, { fromRouter }] of backend.streams) {
       const { fields, body, hasEnded } = fromRouter;
+      // Its link failed before its head had left.
+      if (fields === null) continue;
       const one = forwarded.get(fields.get("x-vcap-request-id"));
       assert.equal(fields.get("x-forwarded-for"), CLIENT_ADDRESS);
       assert.ok(!hasEnded || body.length === Number(fields.get("content-length") ?? body.length), "a body is short");

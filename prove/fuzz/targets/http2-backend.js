@@ -100,6 +100,7 @@ export const target = {
       "h\0\x01x=y",
     ],
     [PUT, ...READY, "D\0\x01\x05", "h\0\x01:status=200", "T\x01", ...WIDEN, PUT, "D\0\x01\x05", "h\0\x01:status=413"],
+    [GET, ...READY, OK, "i\0\0\x05", "T", "U\0\x01"],
     [GET, ...READY, OK, "i\0\0\x06", "T", "i\0\x01\x05", reset("\0"), "U\0\x02", "U\0\x03"],
     [GET, ...READY, OK, "i\0\0\x05", "T", "i\0\0\x06", "i\0\0\x06", "T\x01", "U\0\x03", "i\0\0\x06", reset("\0")],
     [POST, "D\0\0\x03", ...READY, reset("\x07"), ...READY, goAway("\0", "\0"), ...READY, "D\0\x01\x01", OK, "e"],

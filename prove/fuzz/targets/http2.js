@@ -91,6 +91,8 @@ export const target = {
       "X",
     ],
     [POST, "C\x04\0\0\x05\0\x01\0\0", "C\x07\0\0\0\0\0\0\0\0\x02", "W\0\0\0\x01\x05\0\0\0\x02"],
+    [WEBSOCKET, "T", "o", "T", "w", "T", "H\0\x05:x=y"],
+    [GET.replace("a.test", "b.test"), "g", "T", "h\0\0:status=200", "i\0\0\x05"],
     [WEBSOCKET, "w\0\x06", "T\x01", "f", WEBSOCKET, "w", "T\x01", "F\0\0\x03\0\0\0\x08"],
   ].map((steps) => steps.join(SEPARATOR)),
   words: [
