@@ -53,7 +53,8 @@ export function writeFields(
   for (let at = 0; rest !== null && at < rest.length; at += MAX_PAYLOAD) {
     const length = Math.min(rest.length - at, MAX_PAYLOAD);
     const last = at + length === rest.length ? Flag.EndHeaders : Flag.None;
-    output.commit(writeHead(output.reserve(HEAD_LENGTH), output.at, length, Frame.Continuation, last, id));
-    output.append(rest, at, at + length);
+    const target = output.reserve(HEAD_LENGTH + length);
+    const payloadAt = writeHead(target, output.at, length, Frame.Continuation, last, id);
+    output.commit(payloadAt + rest.copy(target, payloadAt, at, at + length));
   }
 }
