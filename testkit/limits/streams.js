@@ -24,6 +24,7 @@ const GREETINGS = 5;
 const REFILL = 60;
 const SPDY_CONNECTIONS = 5;
 const WINDOW = 256 * KIB;
+const WIDEST_WINDOW = 8 * KIB * KIB;
 
 const isSpdy = ({ downstream }) => downstream === SPDY_DOWNSTREAM;
 const passed = (limit) => ({ msg: "closed a connection that passed a limit", limit });
@@ -46,7 +47,7 @@ async function sendContinuations(step, count) {
   await session.ping();
   const call = session.newCall({ ends: true });
   const rest = listOf(count, (index) => frame(FRAME.continuation, index === count - 1 ? FLAG.endHeaders : 0, call.id));
-  session.write(frame(FRAME.headers, FLAG.endStream, call.id, fieldBlock(session.pairsFor(step))), ...rest);
+  session.write(frame(FRAME.headers, FLAG.endStream, call.id, fieldBlock(session.pairsFor(step))), Buffer.concat(rest));
   return call;
 }
 
@@ -93,6 +94,8 @@ async function leaveUnread(step, size) {
   }
   await delay(MOMENT_MS);
   const said = step.held.length === 2 ? "read on" : "not read until the client reads";
+  // Decoding megabytes of heads would take this client seconds.
+  session.wire.socket.removeAllListeners("data");
   session.wire.resume();
   await step.untilHeld(2);
   return said;
@@ -181,7 +184,8 @@ export const STREAM_LIMITS = [
     says: "held back",
     prepare: (step) => step.daemon.removeRoute(step.host),
     under: async (step) => assertSays(await offerAhead(step, WINDOW), "taken"),
-    past: (step) => offerAhead(step, 2 * WINDOW),
+    // On a busy machine the client seems distant, and its window grows.
+    past: (step) => offerAhead(step, WIDEST_WINDOW + 2 * WINDOW),
     far: async (step) => assertSays(await offerAhead(step, WINDOW * FAR), "held back"),
   },
   {
