@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { cargoEnvironment } from "./addon.js";
 import { capture, inParallel } from "./jobs.js";
 import { filesUnder, ROOT } from "./project.js";
@@ -9,6 +9,9 @@ import { filesUnder, ROOT } from "./project.js";
 const FILES_AT_ONCE = Math.min(2 * availableParallelism(), 16);
 /** These race the router's clock, so they come first, with a core each. */
 const TIMED_FILES = /timeouts/;
+/** The files of each of these folders share a process, since most take longer to load than to run. */
+const SHARING_FOLDER = /^test\/(?:base|config|manual|processes\/master|protocols|registry|routing|scripts)\//;
+const QUICK_START = `--require=${join(ROOT, "testkit/quick-start.cjs")}`;
 /** It only ends a hang. A build from git, beside three other files, takes over four minutes on two slow cores. */
 const FILE_LIMIT_SECONDS = 600;
 /** So that tap's own timeout, which names the case, comes first. */
@@ -85,11 +88,15 @@ export async function runTap(tally, files, node = process.execPath) {
   };
   const limitMs = (FILE_LIMIT_SECONDS + LIMIT_MARGIN_SECONDS) * 1000;
   const failures = [];
+  const nameOf = (file) => SHARING_FOLDER.exec(file)?.[0] ?? file;
   async function runFile(file) {
+    const paths = files.includes(file)
+      ? [file]
+      : ["testkit/together.js", ...files.filter((part) => nameOf(part) === file)];
     // Every process would load these at its start. Only npm needs them, to reach a registry.
     const ownEnv = /^test\/(?:package|slow)\//.test(file) ? env : { ...env, NODE_EXTRA_CA_CERTS: undefined };
     // Linux may share the processor out by session, and then files in one session would starve beside their daemons.
-    const run = await capture([node, resolve(ROOT, file)], { env: ownEnv, limitMs, detached: true });
+    const run = await capture([node, QUICK_START, ...paths], { env: ownEnv, limitMs, detached: true });
     const counts = countTap(run.output);
     const ok = run.ok && counts.failed === 0 && counts.passed + counts.skipped > 0;
     tally.add(ok, counts);
@@ -98,7 +105,7 @@ export async function runTap(tally, files, node = process.execPath) {
     console.log([`${ok ? "ok" : "not ok"} ${file}: ${counts.passed} passed in ${run.seconds} s`, ...lines].join("\n"));
   }
   const timed = files.filter((file) => TIMED_FILES.test(file));
-  const others = files.filter((file) => !timed.includes(file));
+  const others = [...new Set(files.map(nameOf))].filter((file) => !timed.includes(file));
   await inParallel(timed, availableParallelism(), runFile);
   await inParallel(others, FILES_AT_ONCE, runFile);
   return failures;

@@ -5,7 +5,6 @@ import { ControlClient } from "#lib/processes/ipc/control-client";
 import { callCommand } from "./command.js";
 import { temporaryDirectory } from "./files.js";
 import { Program, ROUTER2G, runCommand } from "./processes.js";
-import { withQuickStart } from "./quick-start.js";
 import { connect } from "./wire.js";
 
 const DEFAULT_FLAGS = { "--bind": "127.0.0.1", "--port": "0", "--status-port": "0" };
@@ -56,7 +55,7 @@ export class Daemon extends Program {
     );
     const flags = ["--config", configFile, "--state-dir", stateDir, ...defaults.flat(), ...args.map(String)];
     const [command, ...rest] = [...wrapper, process.execPath, program, "start", ...flags];
-    super(command, rest, { ...spawnOptions, env: withQuickStart(env) });
+    super(command, rest, { ...spawnOptions, env });
     Object.assign(this, { directory, configFile, stateDir, certificate, control: new ControlClient(stateDir) });
   }
 

@@ -5,9 +5,11 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { ROOT } from "./files.js";
 import { Changes, eventually } from "./waiting.js";
-import { withQuickStart } from "./quick-start.js";
 
 export const ROUTER2G = join(ROOT, "bin", "router2g");
+const QUICK_START = `--require=${JSON.stringify(join(ROOT, "testkit", "quick-start.cjs"))}`;
+/** The long checks measure the router as users run it. */
+const IS_TEST = /(?:\.test|together)\.js$/.test(process.argv[1]);
 
 const running = new Set();
 process.prependListener("exit", () => {
@@ -26,7 +28,8 @@ export function cleanEnvironment(extra = {}) {
   const inherited = Object.entries(process.env).filter(
     ([name]) => !/^(ROUTER2G_|_?TAP(JS)?(_|$)|NODE_(OPTIONS|V8_COVERAGE|EXTRA_CA_CERTS)$)/.test(name),
   );
-  return { ...Object.fromEntries(inherited), ...extra };
+  const quickly = IS_TEST && { NODE_OPTIONS: `${QUICK_START} ${extra.NODE_OPTIONS ?? ""}` };
+  return { ...Object.fromEntries(inherited), ...extra, ...quickly };
 }
 
 /** A running program and what it has printed. Nothing that it starts outlives the test. */
@@ -146,8 +149,8 @@ export class Program {
 }
 
 /** Starts `router2g ARGS` and leaves it running. */
-export function spawnCommand(args, { env, ...options } = {}) {
-  return new Program(process.execPath, [ROUTER2G, ...args.map(String)], { ...options, env: withQuickStart(env) });
+export function spawnCommand(args, options) {
+  return new Program(process.execPath, [ROUTER2G, ...args.map(String)], options);
 }
 
 /** Runs `router2g ARGS` to its end, and returns `{ code, signal, stdout, stderr }`. */

@@ -1,0 +1,17 @@
+// Preloaded into test files and the programs that they start. Most live for seconds, and spend most of that loading.
+const fs = require("node:fs");
+const { setFlagsFromString } = require("node:v8");
+
+// Node's own modules come compiled, but V8 takes that code only while its flags are the defaults. The heap keeps its size.
+if (process.execArgv.some((flag) => flag.startsWith("--max-semi-space-size"))) {
+  setFlagsFromString("--max-semi-space-size=0 --parallel-scavenge");
+  for (const name of ["child_process", "crypto", "http", "http2", "os", "perf_hooks", "tls", "zlib"]) require(name);
+}
+
+// V8 would spend a third of each start on optimizing the module loader. It still optimizes code that is really hot.
+setFlagsFromString("--interrupt-budget=4000000");
+
+// Node 20 reads each ES module by four trips to its thread pool.
+const { readFile } = fs.promises;
+fs.promises.readFile = async (path, options) =>
+  path instanceof URL && /\.m?js$/.test(path.pathname) ? fs.readFileSync(path, options) : readFile(path, options);
