@@ -1,6 +1,8 @@
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT, temporaryDirectory } from "./files.js";
+import { Loops } from "./load/loops.js";
+import { addOne } from "./load/outcomes.js";
 import { eventually } from "./waiting.js";
 import { connect, request } from "./wire.js";
 
@@ -26,18 +28,10 @@ export function untilRefused(port) {
 /** Sends requests from `clients` loops, each on a new connection, and counts every outcome by name. */
 export function startTraffic(t, daemon, host, clients) {
   const outcomes = {};
-  let running = true;
-  const loops = Array.from({ length: clients }, async () => {
-    while (running) {
-      const { status } = await request(daemon.port, { host }).catch(() => ({ status: "cut" }));
-      outcomes[status] = (outcomes[status] ?? 0) + 1;
-    }
-  });
-  async function stop() {
-    running = false;
-    await Promise.all(loops);
-    return outcomes;
-  }
+  const loops = new Loops();
+  const ask = () => request(daemon.port, { host }).catch(() => ({ status: "cut" }));
+  while (loops.count < clients) loops.add(async () => addOne(outcomes, (await ask()).status));
+  const stop = () => loops.stop().then(() => outcomes);
   /** Waits for some more requests to succeed. */
   function flowing() {
     const goal = (outcomes[200] ?? 0) + 50;

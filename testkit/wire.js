@@ -221,14 +221,14 @@ class BodyReader {
   }
 }
 
-/** Opens a raw connection on loopback. `tls` holds options of `tls.connect`. */
-export async function connect({ port, host = "127.0.0.1", localAddress, tls: tlsOptions }) {
+/** Opens a raw connection on loopback. `tls` holds options of `tls.connect`, and `beneath` wraps the socket that carries TLS. */
+export async function connect({ port, host = "127.0.0.1", localAddress, tls: tlsOptions, beneath }) {
   const tcp = net.connect({ port, host, localAddress, allowHalfOpen: true });
   await within(once(tcp, "connect"), `a connection to port ${port}`);
   // Whoever waits on a wire holds a timer, so one that a test forgot need not keep the process alive.
   tcp.unref();
   if (!tlsOptions) return new Wire(tcp);
-  const socket = tls.connect({ ...tlsOptions, socket: tcp, allowHalfOpen: true });
+  const socket = tls.connect({ ...tlsOptions, socket: beneath ? beneath(tcp) : tcp, allowHalfOpen: true });
   const wire = new Wire(socket, tcp);
   socket.on("session", (session) => (wire.session = session));
   await within(once(socket, "secureConnect"), "a TLS handshake");
@@ -236,8 +236,11 @@ export async function connect({ port, host = "127.0.0.1", localAddress, tls: tls
 }
 
 /** One request on a connection of its own, as in `request(daemon.port, { host: "a.test" })`. */
-export async function request(port, { host, method = "GET", target = "/", fields, body, tls: tlsOptions } = {}) {
-  const wire = await connect({ port, tls: tlsOptions });
+export async function request(
+  port,
+  { address, host, method = "GET", target = "/", fields, body, tls: tlsOptions } = {},
+) {
+  const wire = await connect({ port, host: address, tls: tlsOptions });
   try {
     const all = { Host: host ?? `127.0.0.1:${port}`, "Content-Length": body?.length, ...fields };
     wire.write(formatHead(`${method} ${target} HTTP/1.1`, all), body ?? "");

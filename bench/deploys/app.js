@@ -1,34 +1,13 @@
-// The app behind the deploy scenarios. It closes nothing in good order, so any clean close is the proxy's work.
+// The process of the app behind the deploy scenarios.
 import { createServer } from "node:http";
-import { WebSocketServer } from "ws";
+import { CheckingApp, NO_TIMEOUTS } from "../../testkit/load/app.js";
+import { addOne } from "../../testkit/load/outcomes.js";
 import { serveCommands } from "../harness/commands.js";
-import { SplitWriter } from "../../testkit/load/split-writer.js";
-import { DEFLATE, Peer, Counters } from "../../testkit/load/peer.js";
 
-/** So that requests are under way whenever something happens. */
-const LONGEST_DELAY_MS = 30;
-
-const counters = new Counters();
-/** @type {Set<Peer>} */
-const peers = new Set();
-const sockets = new WebSocketServer({ noServer: true, clientTracking: false, perMessageDeflate: DEFLATE });
-
-const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-  setTimeout(() => request.pipe(response), Math.random() * LONGEST_DELAY_MS);
-});
-
-server.on("upgrade", (request, connection, head) => {
-  const script = JSON.parse(new URL(request.url, "http://app").searchParams.get("script"));
-  const splitters = script.manner === "stuttering" ? [new SplitWriter(connection)] : [];
-  sockets.handleUpgrade(request, splitters[0] ?? connection, head, async (socket) => {
-    const peer = new Peer(socket, { side: "app", script, counters, splitters });
-    peers.add(peer);
-    await peer.ended;
-    peers.delete(peer);
-  });
-});
-
-const report = () => ({ ...counters, open: peers.size });
+const faults = {};
+const app = new CheckingApp(process.env.PORT, (_id, problem) => addOne(faults, problem));
+const server = app.serve(createServer(NO_TIMEOUTS));
+const report = () => ({ ...app.counts, closes: app.closes, faults });
 
 process.on("SIGTERM", () => {
   console.log(JSON.stringify({ answer: report() }));
@@ -38,6 +17,6 @@ process.on("SIGTERM", () => {
 server.listen({ host: "127.0.0.1", port: Number(process.env.PORT), backlog: 4096 });
 await serveCommands({
   report,
-  hurry: () => peers.forEach((peer) => peer.hurry()),
+  hurry: () => (app.readsSlowly = false),
   closeIdle: () => server.closeIdleConnections(),
 });

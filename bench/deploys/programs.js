@@ -27,7 +27,7 @@ export async function startApp(testbed, wrapper = () => []) {
 
 /**
  * @param {import("../harness/testbed.js").Site} site
- * @returns {import("../../testkit/load/dial.js").Address}
+ * @returns {import("./clients.js").Address}
  */
 export function addressOf({ host, port, tlsPort, cert }) {
   return { host, port, tlsPort, ca: readFileSync(cert, "utf8") };

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { TIMEOUT_MS } from "../../testkit/load/dial.js";
 
+export const TIMEOUT_MS = 30_000;
 const POLL_MS = 50;
 
 /**

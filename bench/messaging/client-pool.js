@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
+import { tell } from "../harness/commands.js";
 import { BENCH } from "../harness/tools.js";
 import { now } from "./stamps.js";
 
@@ -104,16 +105,8 @@ export class ClientPool {
     await Promise.all(this.#programs.map((program) => program.stop()));
   }
 
-  /**
-   * @param {object} order
-   * @returns {Promise<object[]>} each process's answer
-   */
-  #tell(order) {
-    return Promise.all(
-      this.#programs.map(async (program) => {
-        program.say(JSON.stringify(order));
-        return JSON.parse(await program.nextLine((line) => line.startsWith("{")));
-      }),
-    );
+  /** @type {(command: {order: string}) => Promise<object[]>} each process's answer */
+  #tell({ order, ...details }) {
+    return Promise.all(this.#programs.map((program) => tell(program, order, details)));
   }
 }

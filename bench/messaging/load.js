@@ -1,7 +1,8 @@
-// One load process of a pool (client-pool.js). It takes an order as a line of JSON, and answers with one.
-import { createInterface } from "node:readline";
+// One load process of a pool (client-pool.js).
 import { setTimeout as sleep } from "node:timers/promises";
 import hdr from "hdr-histogram-js";
+import { many } from "../../testkit/many.js";
+import { serveCommands } from "../harness/commands.js";
 import { CLIENTS } from "./clients.js";
 import { now, stamp } from "./stamps.js";
 
@@ -93,18 +94,21 @@ const ORDERS = {
       if ((topic + Math.floor(joined / plan.topics)) % plan.processes === plan.place) seats.push([joined, topic]);
     }
     let unsettled = seats.length;
-    const queue = seats.values();
-    const admit = async () => {
-      for (const [index, topic] of queue) {
-        const seat = { index, topic, topicName: `BENCH.${topic}`, next: said[topic], length: plan.length };
-        listeners[topic]++;
-        await new Promise(
-          (onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, route, counters, onSettled })),
-        );
-        unsettled--;
-      }
+    const admit = async ([index, topic]) => {
+      const seat = {
+        index,
+        topic,
+        topicName: `BENCH.${topic}`,
+        next: said[topic],
+        length: plan.length,
+        route,
+        counters,
+      };
+      listeners[topic]++;
+      await new Promise((onSettled) => (clients[index] = new CLIENTS[plan.kind]({ ...seat, onSettled })));
+      unsettled--;
     };
-    for (let lane = 0; lane < CONNECTING_AT_ONCE; lane++) admit();
+    void many(seats.length, (turn) => admit(seats[turn]), CONNECTING_AT_ONCE);
     if (await runDown(() => unsettled)) counters.fail("never joined", unsettled);
     return {};
   },
@@ -147,8 +151,5 @@ const ORDERS = {
   },
 };
 
-for await (const line of createInterface({ input: process.stdin })) {
-  const { order, ...details } = JSON.parse(line);
-  console.log(JSON.stringify(await ORDERS[order](details)));
-}
+await serveCommands(ORDERS);
 process.exit();

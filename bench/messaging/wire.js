@@ -1,12 +1,11 @@
 // A WebSocket client and an HTTP client that do little per message, so that the load is the limit as late as possible.
-import { createHash, randomBytes } from "node:crypto";
 import { connect } from "node:net";
-import { Sender } from "ws";
+import { FrameWriter, OPCODE, takeFrame, WEBSOCKET_ACCEPT, WEBSOCKET_OFFER } from "../../testkit/frames.js";
+import { formatHead } from "../../testkit/messages.js";
 
-const WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
-const [TEXT, CLOSE, PING, PONG] = [0x81, 0x88, 0x89, 0x8a];
 /** Every socket reads into it, and keeps a copy only of an unfinished message. */
 const READ_BUFFER = Buffer.allocUnsafe(256 * 1024);
+const frames = new FrameWriter("client");
 
 /** @typedef {{host: string, port: number, localAddress?: string, hostHeader: string}} Route */
 
@@ -60,7 +59,7 @@ function headOf(bytes) {
 }
 
 export class WebSocketClient extends Connection {
-  #accept;
+  #isOpen = false;
   #onText;
 
   /**
@@ -71,22 +70,14 @@ export class WebSocketClient extends Connection {
    */
   constructor(route, path, onText, onFault) {
     super(route, onFault);
-    const key = randomBytes(16).toString("base64");
-    this.#accept = createHash("sha1").update(`${key}${WEBSOCKET_GUID}`).digest("base64");
     this.#onText = onText;
-    this.socket.write(
-      `GET ${path} HTTP/1.1\r\nHost: ${this.hostHeader}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n` +
-        `Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ${key}\r\n\r\n`,
-    );
+    this.socket.write(formatHead(`GET ${path} HTTP/1.1`, { Host: this.hostHeader, ...WEBSOCKET_OFFER }));
   }
 
-  /**
-   * @param {string | Buffer} data
-   * @param {number} [kind]
-   */
-  send(data, kind = TEXT) {
-    const parts = Sender.frame(Buffer.from(data), { fin: true, opcode: kind & 0xf, mask: true, readOnly: true });
-    this.socket.write(parts.length === 1 ? parts[0] : Buffer.concat(parts));
+  /** @type {(data: string | Buffer, opcode?: number) => void} */
+  send(data, opcode = OPCODE.text) {
+    frames.add(opcode, true, Buffer.from(data));
+    this.socket.write(frames.take());
   }
 
   /**
@@ -94,24 +85,27 @@ export class WebSocketClient extends Connection {
    * @returns {number | void} how many were used
    */
   take(bytes) {
-    if (this.#accept) return this.#takeHandshake(headOf(bytes));
-    if (bytes[1] > 126) return this.fail("masked or oversized frame");
-    const start = bytes[1] === 126 ? 4 : 2;
-    if (bytes.length < start) return 0;
-    const end = start + (start === 4 ? bytes.readUInt16BE(2) : bytes[1]);
-    if (bytes.length < end) return 0;
-    if (bytes[0] === TEXT) this.#onText(bytes.utf8Slice(start, end));
-    else if (bytes[0] === PING) this.send(bytes.subarray(start, end), PONG);
-    else this.fail(bytes[0] === CLOSE ? "connection closed" : "unexpected frame");
-    return end;
+    if (!this.#isOpen) return this.#takeHandshake(headOf(bytes));
+    try {
+      const end = takeFrame(bytes, 0, false, this.#onFrame);
+      return end <= bytes.length ? end : 0;
+    } catch (error) {
+      return this.fail(error.message);
+    }
   }
+
+  #onFrame = (opcode, isFinal, bytes, start, end) => {
+    if (opcode === OPCODE.text && isFinal) this.#onText(bytes.utf8Slice(start, end));
+    else if (opcode === OPCODE.ping) this.send(bytes.subarray(start, end), OPCODE.pong);
+    else this.fail(opcode === OPCODE.close ? "connection closed" : "unexpected frame");
+  };
 
   /** @param {string} head */
   #takeHandshake(head) {
     if (!head) return 0;
     if (!head.startsWith("HTTP/1.1 101")) return this.fail(`status ${parseInt(head.slice(9))}`);
-    if (!head.includes(this.#accept)) return this.fail("wrong Sec-WebSocket-Accept");
-    this.#accept = null;
+    if (!head.includes(WEBSOCKET_ACCEPT)) return this.fail("wrong Sec-WebSocket-Accept");
+    this.#isOpen = true;
     return head.length;
   }
 }

@@ -1,28 +1,30 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { progress } from "../../bench/harness/progress.js";
 import { whole } from "../../bench/harness/report.js";
-import { pidsInGroup } from "../../bench/harness/usage.js";
 import { freePort } from "../../scripts/free-port.js";
 import { startBus } from "../../testkit/bus.js";
+import { isClientAddress } from "../../testkit/load/connection.js";
+import { describe, Outcomes } from "../../testkit/load/outcomes.js";
 import { MB } from "../../testkit/payloads.js";
 import { isAlive } from "../../testkit/processes.js";
-import { eventually } from "../../testkit/waiting.js";
-import { isClientAddress } from "../load/connection.js";
 import { Random } from "../../testkit/random.js";
-import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
+import { Scope } from "../../testkit/scope.js";
+import { eventually } from "../../testkit/waiting.js";
 import { Load } from "../load/load.js";
 import {
   lengthenTimeouts,
   complaintsOf,
+  firstErrors,
   PARTS,
   startPlatform,
+  untilOneGeneration,
+  untilRequestsFlow,
   untilRegistered,
   VERSIONS,
   WORKERS,
 } from "../load/platform.js";
-import { Scope } from "../../testkit/scope.js";
-import { makeLogDisk, readLog } from "./log-disk.js";
 import { FaultInjector } from "./fault-injector.js";
+import { makeLogDisk, readLog } from "./log-disk.js";
 import { HUNG_SECONDS, STEPS, TTL_SECONDS } from "./steps.js";
 import { causeOf, wasTurnedAway } from "./verdict.js";
 
@@ -30,8 +32,6 @@ import { causeOf, wasTurnedAway } from "./verdict.js";
 const STEP_COUNT = { tiny: 3, usual: Object.keys(STEPS).length, full: 10 * Object.keys(STEPS).length };
 const PACE = { rate: 20_000, lifetime: 30_000 };
 const BUS_NODES = 3;
-/** Between two steps, at least so many requests must succeed. */
-const REQUESTS_BETWEEN = 60;
 /** Room for the access log, several times over. */
 const LOG_BYTES = { least: 8 * MB, aSecond: MB / 8, aStep: MB };
 
@@ -69,7 +69,7 @@ class Chaos {
     const noteError = (error) => this.errors.push(`at "${this.steps.at(-1)?.name ?? "the start"}": ${error.message}`);
     await this.#takeSteps().catch(noteError);
     await load.stop().catch(noteError);
-    await this.#untilOneGeneration().catch(noteError);
+    await untilOneGeneration(this.#context.platform).catch(noteError);
     this.#judge();
   }
 
@@ -120,17 +120,8 @@ class Chaos {
     };
     await eventually(wholeStatus, "the router to have its workers and the bus");
     await untilRegistered(daemon);
-    const goal = this.outcomes.count("request, whole") + REQUESTS_BETWEEN;
-    await eventually(() => this.outcomes.count("request, whole") >= goal, "requests to flow");
+    await untilRequestsFlow(this.outcomes);
     return daemon.status();
-  }
-
-  async #untilOneGeneration() {
-    const processes = () => pidsInGroup(this.#context.platform.daemon.pid).length;
-    await eventually(
-      () => processes() === WORKERS + 2,
-      () => `old generations to leave: ${processes()} processes are left`,
-    );
   }
 
   #judge() {

@@ -1,5 +1,5 @@
 /**
- * @param {import("../load/outcomes.js").FailedVisit} failure
+ * @param {import("../../testkit/load/outcomes.js").FailedVisit} failure
  * @param {import("./fault-injector.js").Death[]} deaths
  * @param {{backend?: string} | undefined} entry its line in the access log, which names the app of a 502
  * @returns {import("./fault-injector.js").Death | undefined} that of the process through which it was in flight
@@ -14,6 +14,6 @@ export function causeOf({ isCut, client, app, began, ended }, deaths, entry) {
 
 /**
  * A stream that crosses a retiring worker's GOAWAY has not failed: the protocol tells its client to send it again.
- * @type {(failure: import("../load/outcomes.js").FailedVisit, entry?: {backend?: string}) => boolean}
+ * @type {(failure: import("../../testkit/load/outcomes.js").FailedVisit, entry?: {backend?: string}) => boolean}
  */
 export const wasTurnedAway = ({ isCut, isRefused }, entry) => Boolean(isCut && isRefused && !entry?.backend);

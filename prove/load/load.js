@@ -1,15 +1,17 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { DOWNSTREAMS } from "../../testkit/downstreams.js";
+import { Connection } from "../../testkit/load/connection.js";
+import { Loops } from "../../testkit/load/loops.js";
+import { makeRequest } from "../../testkit/load/requests.js";
+import { holdWebSocket } from "../../testkit/load/websockets.js";
 import { KINDS } from "./apps.js";
-import { Connection } from "./connection.js";
-import { makeRequest, planRequest } from "./requests.js";
+import { planRequest, planWebSocket } from "./plans.js";
 import { passRoute } from "./routes.js";
-import { holdWebSocket } from "./websockets.js";
 
 /**
  * @typedef {object} Actor
  * @property {import("./platform.js").Platform} platform
- * @property {import("./outcomes.js").Outcomes} outcomes
+ * @property {import("../../testkit/load/outcomes.js").Outcomes} outcomes
  * @property {import("../../testkit/random.js").Random} random
  */
 
@@ -21,13 +23,10 @@ const MOST_IN_A_WRITE = 50_000;
 const TALK_PAUSE_MS = 200;
 
 /** Paced clients of every kind, and a publisher that changes routes. All run from `start` until `stop`. */
-export class Load {
+export class Load extends Loops {
   #actor;
   #rate;
   #lifetime;
-  #loops = [];
-  #fault;
-  #isRunning = true;
   #began = performance.now();
   #messagesTaken = 0;
 
@@ -36,6 +35,7 @@ export class Load {
    * @param {{rate: number, lifetime: number}} pace messages a second; the most that a long WebSocket lives, in ms
    */
   constructor(actor, { rate, lifetime }) {
+    super();
     this.#actor = actor;
     this.#rate = rate;
     this.#lifetime = lifetime;
@@ -60,22 +60,11 @@ export class Load {
     return this;
   }
 
-  /** Lets all that has begun end as it was planned. */
-  async stop() {
-    this.#isRunning = false;
-    await Promise.all(this.#loops);
-    if (this.#fault) throw this.#fault;
-  }
-
   /** @type {(actors: number, step: (actor: Actor, index: number) => Promise<void>) => void} */
   #repeat(actors, step) {
     for (let index = 0; index < actors; index++) {
-      const actor = { ...this.#actor, random: this.#actor.random.fork(this.#loops.length) };
-      const loop = async () => {
-        while (this.#isRunning) await step(actor, index);
-      };
-      // A fault of the load's own is kept for `stop`, so that the run still gets its report.
-      this.#loops.push(loop().catch((error) => (this.#fault ??= error)));
+      const actor = { ...this.#actor, random: this.#actor.random.fork(this.count) };
+      this.add(() => step(actor, index));
     }
   }
 
@@ -91,8 +80,8 @@ export class Load {
   #browse(actor, downstream) {
     return this.#connected(actor, downstream, async (connection) => {
       const lane = async (random) => {
-        for (let left = random.between(1, 25); left > 0 && connection.isUsable && this.#isRunning; left--) {
-          await makeRequest(actor.outcomes, connection, planRequest(random, connection));
+        for (let left = random.between(1, 25); left > 0 && connection.isUsable && this.isRunning; left--) {
+          await makeRequest(connection, planRequest(random, connection));
           await delay(random.between(0, 250));
         }
       };
@@ -102,11 +91,10 @@ export class Load {
     });
   }
 
-  /** @type {(actor: Actor, downstream: object, script: (talk: import("./websockets.js").EchoClient) => Promise<void>) => Promise<void>} */
+  /** @type {(actor: Actor, downstream: object, script: (talk: import("../../testkit/load/websockets.js").EchoClient) => Promise<void>) => Promise<void>} */
   #talk(actor, downstream, script) {
-    return this.#connected(actor, downstream, (connection) =>
-      holdWebSocket(actor, connection, script).then(() => false),
-    );
+    const hold = (connection) => holdWebSocket(actor, connection, planWebSocket(actor.random), script);
+    return this.#connected(actor, downstream, (connection) => hold(connection).then(() => false));
   }
 
   /** @type {(actor: Actor, downstream: object) => Promise<void>} */
@@ -119,7 +107,7 @@ export class Load {
   /** @type {(actor: Actor, downstream: object) => Promise<void>} so seldom that the router pings */
   #talkSeldom(actor, downstream) {
     return this.#talk(actor, downstream, async (talk) => {
-      for (let left = 5; left > 0 && this.#isRunning; left--) {
+      for (let left = 5; left > 0 && this.isRunning; left--) {
         await delay(actor.random.between(1000, 3500));
         await talk.exchange(3, 0);
       }
@@ -131,7 +119,7 @@ export class Load {
     const { random } = actor;
     return this.#talk(actor, downstream, async (talk) => {
       const end = performance.now() + (isLong ? this.#lifetime : random.between(1000, 20_000));
-      while (this.#isRunning && performance.now() < end) {
+      while (this.isRunning && performance.now() < end) {
         if (random.chance(0.004)) await talk.flood(random.between(200, 1500));
         await talk.exchange(this.#takeMessagesDue(), random.between(0, 2 * TALK_PAUSE_MS));
       }

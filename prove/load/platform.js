@@ -1,5 +1,6 @@
 import { VERSION } from "#lib/version";
 import { Failure } from "../../bench/harness/failure.js";
+import { pidsInGroup } from "../../bench/harness/usage.js";
 import { makeCertificate } from "../../testkit/certificates.js";
 import { startDaemon } from "../../testkit/daemon.js";
 import { routesOf } from "../../testkit/operator.js";
@@ -13,6 +14,9 @@ export const PARTS = TRANSPORTS.map(({ name }) => name);
 export const VERSIONS = [`router2g ${VERSION}`];
 export const WORKERS = 2;
 const APPS = 3;
+/** Between two steps, at least so many requests must succeed. */
+const REQUESTS_BETWEEN = 60;
+const MOST_ERRORS = 20;
 
 const SETTINGS = {
   workers: WORKERS,
@@ -67,6 +71,19 @@ export async function untilRegistered(daemon) {
   await eventually(async () => isWhole(await routesOf(daemon)), "every app to be on its routes");
 }
 
+/** @param {import("../../testkit/load/outcomes.js").Outcomes} outcomes */
+export async function untilRequestsFlow(outcomes) {
+  const goal = outcomes.count("request, whole") + REQUESTS_BETWEEN;
+  await eventually(() => outcomes.count("request, whole") >= goal, "requests to flow");
+}
+
+/** @param {Platform} platform */
+export async function untilOneGeneration({ daemon }) {
+  const processes = () => pidsInGroup(daemon.pid).length;
+  const what = () => `old generations to leave: ${processes()} processes are left`;
+  await eventually(() => processes() === WORKERS + 2, what);
+}
+
 /**
  * @param {Platform} platform
  * @param {Set<number>} [killed] processes whose death is no surprise
@@ -80,4 +97,10 @@ export function complaintsOf({ daemon, apps }, killed = new Set()) {
     ...loggedFaults("the router", daemon, isMeant),
     ...(daemon.stderr ? [`the router printed: ${daemon.stderr.slice(0, 600)}`] : []),
   ];
+}
+
+/** @type {(part: string, errors: string[]) => string[]} */
+export function firstErrors(part, errors) {
+  const rest = errors.length > MOST_ERRORS ? [`and ${errors.length - MOST_ERRORS} more`] : [];
+  return [...errors.slice(0, MOST_ERRORS), ...rest].map((error) => `${part}: ${error}`);
 }

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { HTTP1_DOWNSTREAMS } from "../../testkit/downstreams.js";
+import { Connection, expectStatus, targetOf } from "../../testkit/load/connection.js";
+import { BodyCheck, downloadOf, Wrong } from "../../testkit/load/content.js";
 import { DEFAULT_TIMEOUT } from "../../testkit/waiting.js";
-import { Connection, expectStatus, targetOf } from "./connection.js";
-import { BodyCheck, downloadOf, Wrong } from "./content.js";
 
 const POLL_MS = 100;
 let routesMade = 0;

@@ -3,29 +3,37 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { progress } from "../../bench/harness/progress.js";
 import { whole } from "../../bench/harness/report.js";
-import { pidsInGroup } from "../../bench/harness/usage.js";
 import { ROOT } from "../../scripts/project.js";
 import { startBus } from "../../testkit/bus.js";
-import { temporaryDirectory } from "../../testkit/files.js";
 import { HTTP1_DOWNSTREAMS } from "../../testkit/downstreams.js";
+import { temporaryDirectory } from "../../testkit/files.js";
+import { Connection } from "../../testkit/load/connection.js";
+import { describe, Outcomes } from "../../testkit/load/outcomes.js";
+import { holdWebSocket } from "../../testkit/load/websockets.js";
 import { routesOf } from "../../testkit/operator.js";
+import { Random } from "../../testkit/random.js";
+import { Scope } from "../../testkit/scope.js";
 import { eventually } from "../../testkit/waiting.js";
 import { readLog } from "../chaos/log-disk.js";
 import { wasTurnedAway } from "../chaos/verdict.js";
-import { Random } from "../../testkit/random.js";
-import { Connection } from "../load/connection.js";
-import { describe, firstErrors, Outcomes } from "../load/outcomes.js";
 import { Load } from "../load/load.js";
-import { lengthenTimeouts, complaintsOf, PARTS, startPlatform, VERSIONS, WORKERS } from "../load/platform.js";
-import { holdWebSocket } from "../load/websockets.js";
-import { Scope } from "../../testkit/scope.js";
+import { planWebSocket } from "../load/plans.js";
+import {
+  lengthenTimeouts,
+  complaintsOf,
+  firstErrors,
+  PARTS,
+  startPlatform,
+  untilOneGeneration,
+  untilRequestsFlow,
+  VERSIONS,
+  WORKERS,
+} from "../load/platform.js";
 import { buildRelease, RELEASE } from "./build.js";
 
 const PACE = { rate: 5000, lifetime: 5000 };
 /** For each of plain and TLS. They stay open from before the first step until after the last. */
 const HELD_WEBSOCKETS = { tiny: 2, usual: 20, full: 200 };
-/** Between two steps, at least so many requests must succeed. */
-const REQUESTS_BETWEEN = 60;
 /** A message that is sent this shortly before a master is killed may die with it. */
 const UNREAD_MS = 1000;
 /** Each is announced once, so only the handover or the state directory can keep it. */
@@ -75,11 +83,11 @@ class ReleaseUpgrade {
     await this.#takeSteps().catch(noteError);
     await load.stop().catch(noteError);
     // The held WebSockets can outlive every earlier worker only if they have moved.
-    if (transport === "native") await this.#untilOneGeneration().catch(noteError);
+    if (transport === "native") await untilOneGeneration(this.#platform).catch(noteError);
     await this.#untilTrafficOnHeld().catch(noteError);
     this.#isHolding = false;
     await held;
-    await this.#untilOneGeneration().catch(noteError);
+    await untilOneGeneration(this.#platform).catch(noteError);
     const { code } = await this.#platform.daemon.stop();
     if (code !== 0) this.errors.push(`the old keeper exited with ${code}`);
     this.#judge();
@@ -120,7 +128,7 @@ class ReleaseUpgrade {
       const random = actor.random.fork(`held ${index}`);
       const connection = new Connection(downstream, this.outcomes);
       if (await connection.open(actor.platform.daemon)) {
-        await holdWebSocket({ ...actor, random }, connection, async (talk) => {
+        await holdWebSocket({ ...actor, random }, connection, planWebSocket(random), async (talk) => {
           for (; this.#isHolding; this.#rounds[index]++)
             await talk.exchange(random.between(1, 20), random.between(0, 200));
         });
@@ -185,18 +193,13 @@ class ReleaseUpgrade {
   }
 
   async #untilTraffic() {
-    const goal = this.outcomes.count("request, whole") + REQUESTS_BETWEEN;
-    await eventually(() => this.outcomes.count("request, whole") >= goal, "requests to flow");
+    await untilRequestsFlow(this.outcomes);
     await this.#untilTrafficOnHeld();
   }
 
   async #untilTrafficOnHeld() {
     const goals = this.#rounds.map((rounds) => rounds + 2);
     await eventually(() => this.#rounds.every((rounds, index) => rounds >= goals[index]), "echoes on each WebSocket");
-  }
-
-  async #untilOneGeneration() {
-    await eventually(() => pidsInGroup(this.#platform.daemon.pid).length === WORKERS + 2, "old generations to leave");
   }
 
   #judge() {

@@ -1,6 +1,5 @@
 import { whole } from "../../bench/harness/report.js";
-import { firstErrors } from "../load/outcomes.js";
-import { lengthenTimeouts, PARTS, VERSIONS } from "../load/platform.js";
+import { firstErrors, lengthenTimeouts, PARTS, VERSIONS } from "../load/platform.js";
 import { Soak } from "./soak.js";
 import { ALLOWANCE } from "./verdict.js";
 

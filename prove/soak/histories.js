@@ -1,9 +1,9 @@
 // The master keeps the latest failures, the routes that left last, and series for the first routes. Each store has a
 // bound, but the soak's load would take most of the run to reach it, and until then it would pass for a leak.
+import { targetOf } from "../../testkit/load/connection.js";
 import { formatHead } from "../../testkit/messages.js";
 import { routesOf } from "../../testkit/operator.js";
 import { eventually } from "../../testkit/waiting.js";
-import { targetOf } from "../load/connection.js";
 
 /** The master holds from this many to 5,000. */
 const FULL_HISTORY = 4500;

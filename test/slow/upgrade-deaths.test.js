@@ -1,5 +1,5 @@
 import t from "tap";
-import { allTalk, openChatter } from "../../testkit/chatter.js";
+import { allTalk, openChatter } from "../../testkit/load/chatter.js";
 import { startApp, startDaemon } from "../../testkit/index.js";
 import { copyInstallation, startTraffic } from "../../testkit/operator.js";
 

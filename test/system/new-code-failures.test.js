@@ -1,7 +1,7 @@
 import { readdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { allTalk, openChatter } from "../../testkit/chatter.js";
+import { allTalk, openChatter } from "../../testkit/load/chatter.js";
 import {
   eventually,
   freeze,

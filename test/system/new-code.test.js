@@ -1,5 +1,5 @@
 import t from "tap";
-import { allTalk, openChatter } from "../../testkit/chatter.js";
+import { allTalk, openChatter } from "../../testkit/load/chatter.js";
 import { DOWNSTREAMS } from "../../testkit/downstreams.js";
 import { eachTransport, eventually, isAlive, makeCertificate, request, startApp } from "../../testkit/index.js";
 import { connect, startBus, startDaemon, startRawBackend } from "../../testkit/index.js";

@@ -1,24 +1,33 @@
 import { once } from "node:events";
+import { createServer } from "node:http";
 import t from "tap";
-import { WebSocketServer } from "ws";
-import { openWebSocket } from "../../testkit/load/dial.js";
-import { FrameReader, FrameWriter } from "../../testkit/load/frames.js";
+import { listen, startApp } from "../../testkit/backends.js";
+import { FrameReader, FrameWriter, OPCODE } from "../../testkit/frames.js";
+import { CheckingApp } from "../../testkit/load/app.js";
+import { startChatter } from "../../testkit/load/chatter.js";
 import { MessageCheck, MessageWriter } from "../../testkit/load/messages.js";
-import { Counters } from "../../testkit/load/peer.js";
+import { Outcomes } from "../../testkit/load/outcomes.js";
+import { eventually } from "../../testkit/waiting.js";
+import { connect } from "../../testkit/wire.js";
 
-function framesOf(stream) {
-  const [frames, writer] = [new FrameWriter("client"), new MessageWriter(stream)];
+function framesOf(stream, isCompressed) {
+  const [frames, writer] = [new FrameWriter("client"), new MessageWriter(stream, isCompressed)];
   return [[12], [300, 3], [70_000]].map(([length, fragments]) => {
     writer.addTo(frames, length, fragments);
     return frames.take();
   });
 }
 
-function countOf(pieces) {
-  const check = new MessageCheck(1);
+function countOf(pieces, isCompressed) {
+  const check = new MessageCheck(1, isCompressed);
   const reader = new FrameReader("app", (...frame) => check.addFrame(...frame));
   for (const piece of pieces) reader.add(Buffer.from(piece));
   return check.count;
+}
+
+function chatWith({ port }, outcomes, plan) {
+  const router = { connect: (options) => connect({ port, ...options }) };
+  return startChatter(router, { isTls: false, outcomes }, { host: "app.test", everyMs: 1, ...plan });
 }
 
 t.test("messages pass however they are split, and not if one is lost, repeated or another's", async (t) => {
@@ -27,30 +36,58 @@ t.test("messages pass however they are split, and not if one is lost, repeated o
   t.throws(() => countOf([first, third]), /lost or overtaken/);
   t.throws(() => countOf([first, first]), /repeated/);
   t.throws(() => countOf(framesOf(2)), /another WebSocket's/);
+  t.equal(countOf(framesOf(1, true), true), 3);
+  t.throws(() => countOf(framesOf(1), true), /opcode 2/, "nor if it is not compressed as agreed");
 });
 
 t.test("a message shows a change to any byte, and a cut at any", async (t) => {
-  const message = new MessageWriter(1).write(Buffer.alloc(30), 30, Buffer.from("extra"));
+  const frames = new FrameWriter("app");
+  new MessageWriter(1).addTo(frames, 30);
+  const message = frames.take().subarray(-30);
+  const check = (bytes) => new MessageCheck(1).addFrame(OPCODE.binary, true, bytes, 0, bytes.length);
+  t.doesNotThrow(() => check(message));
   const flipped = Array.from(message, (byte, at) => Buffer.from(message).fill(byte ^ 1, at, at + 1));
   const cut = Array.from(message, (_, at) => message.subarray(0, at));
-  for (const changed of [...flipped, ...cut]) t.throws(() => new MessageCheck(1).add(changed), /damaged/);
+  for (const changed of [...flipped, ...cut]) t.throws(() => check(changed), /damaged/);
 });
 
-t.test("a client counts a cut, an early close and a lost message", async (t) => {
+t.test("a client talks with its own app and with `ws`, compressed or not", async (t) => {
+  const app = new CheckingApp("app", (_id, problem) => t.fail(problem));
+  const outcomes = new Outcomes();
+  for (const server of [await listen(t, app.serve(createServer()), {}), await startApp(t)]) {
+    for (const plan of [{ isCompressed: true }, { pause: 2 }]) {
+      const { client, ended } = await chatWith(server, outcomes, plan);
+      await eventually(() => client.echoes.count > 3 || outcomes.failures.length > 0, "echoes");
+      client.finish();
+      t.equal(await ended, true);
+    }
+  }
+  await eventually(() => app.counts.open === 0, "the app's WebSockets to close");
+  t.strictSame([outcomes.failures, app.closes], [[], {}]);
+});
+
+t.test("a client tells a cut from an early close, a lost message and an unasked pong", async (t) => {
+  const app = await startApp(t);
+  const outcomes = new Outcomes();
   const mishaps = [
     (socket) => socket.terminate(),
     (socket) => socket.close(1000),
-    (socket) => socket.send(Object.assign(new MessageWriter(1), { count: 1 }).write(Buffer.alloc(50), 50)),
+    (socket, client) => (socket.removeAllListeners("message"), client.finish()),
+    (socket) => socket.pong(),
   ];
-  const app = new WebSocketServer({ host: "127.0.0.1", port: 0 });
-  t.teardown(() => app.close());
-  await once(app, "listening");
-  const counters = new Counters();
   for (const mishap of mishaps) {
-    app.once("connection", (socket) => socket.once("message", () => mishap(socket)));
-    const address = { host: "app.test", port: app.address().port };
-    const peer = await openWebSocket(address, { id: 0, manner: "stuttering", everyMs: 5 }, counters);
-    t.equal(await peer.ended, false);
+    const accepted = once(app.webSockets, "connection");
+    const { client, ended } = await chatWith(app, outcomes, { everyMs: 2 ** 29 });
+    mishap((await accepted)[0], client);
+    t.equal(await ended, false);
   }
-  t.strictSame([counters.closes, counters.faults], [{ 1000: 1, 1006: 2 }, { "a message was lost or overtaken": 1 }]);
+  t.strictSame(
+    outcomes.failures.map(({ closeCode, isCut, problem }) => [closeCode, isCut || problem]),
+    [
+      [1006, true],
+      [1000, "closed with 1000"],
+      [1006, "the last messages were lost"],
+      [1006, "a message had the opcode 10"],
+    ],
+  );
 });

@@ -1,7 +1,7 @@
 // WebSocket messages that check themselves: a checksum of the rest, the id of their stream, their number, and filler.
 import { createHash } from "node:crypto";
-import { OPCODE } from "../frames.js";
-import { copy } from "./frames.js";
+import { constants, deflateRawSync, inflateRawSync } from "node:zlib";
+import { COMPRESSED, copy, OPCODE } from "../frames.js";
 
 const [STREAM, NUMBER] = [4, 8];
 export const HEADER_LENGTH = 12;
@@ -10,6 +10,11 @@ export const LONGEST_MESSAGE = 200_000;
 const FILLER = Buffer.from(createHash("shake256", { outputLength: 1 << 17 }).digest("hex"));
 /** A prime, so that a message does not compress to a reference to the one before it. */
 const FILLER_STEP = 7919;
+
+/** With context takeover, so that each message depends on those before it. The small window saves memory. */
+export const DEFLATE = "permessage-deflate; server_max_window_bits=11";
+const ZLIB = { windowBits: 11, level: 1, memLevel: 4, finishFlush: constants.Z_SYNC_FLUSH };
+const FLUSH_MARK = Buffer.from([0, 0, 0xff, 0xff]);
 
 const draft = Buffer.alloc(LONGEST_MESSAGE);
 
@@ -20,32 +25,53 @@ function checksumOf(bytes, start, end) {
   return sum;
 }
 
+/** One direction of RFC 7692. Its context is the end of what has passed, which zlib takes as a dictionary. */
+class Compression {
+  #dictionary;
+
+  /** @type {(message: Buffer) => Buffer} */
+  deflate(message) {
+    const bytes = deflateRawSync(message, { ...ZLIB, dictionary: this.#dictionary });
+    this.#remember(message);
+    return bytes.subarray(0, -FLUSH_MARK.length);
+  }
+
+  /** @type {(bytes: Buffer) => Buffer} */
+  inflate(bytes) {
+    const message = inflateRawSync(Buffer.concat([bytes, FLUSH_MARK]), { ...ZLIB, dictionary: this.#dictionary });
+    this.#remember(message);
+    return message;
+  }
+
+  #remember(message) {
+    const size = 1 << ZLIB.windowBits;
+    this.#dictionary = Buffer.concat([this.#dictionary ?? Buffer.alloc(0), message.subarray(-size)]).subarray(-size);
+  }
+}
+
 /** Makes the messages of one stream. */
 export class MessageWriter {
   count = 0;
+  #compression;
 
-  /** @param {number} stream */
-  constructor(stream) {
+  /** @type {(stream: number, isCompressed?: boolean) => MessageWriter} */
+  constructor(stream, isCompressed) {
     this.stream = stream;
+    if (isCompressed) this.#compression = new Compression();
   }
 
-  /** @type {(target: Buffer, length: number, extra?: Buffer) => Buffer} `extra` follows the header */
-  write(target, length, extra) {
-    const from = ((this.stream + this.count) * FILLER_STEP) % (FILLER.length - length);
-    target.writeUInt32BE(this.stream, STREAM);
-    target.writeUInt32BE(this.count++, NUMBER);
-    copy(FILLER, from, from + length - HEADER_LENGTH, target, HEADER_LENGTH);
-    extra?.copy(target, HEADER_LENGTH);
-    target.writeInt32BE(checksumOf(target, STREAM, length), 0);
-    return target;
-  }
-
-  /** @type {(frames: import("./frames.js").FrameWriter, length: number, fragments?: number) => void} */
+  /** @type {(frames: import("../frames.js").FrameWriter, length: number, fragments?: number) => void} */
   addTo(frames, length, fragments = 1) {
-    this.write(draft, length);
+    const from = ((this.stream + this.count) * FILLER_STEP) % (FILLER.length - length);
+    draft.writeUInt32BE(this.stream, STREAM);
+    draft.writeUInt32BE(this.count++, NUMBER);
+    copy(FILLER, from, from + length - HEADER_LENGTH, draft, HEADER_LENGTH);
+    draft.writeInt32BE(checksumOf(draft, STREAM, length), 0);
+    const deflated = this.#compression?.deflate(draft.subarray(0, length));
+    const opcode = deflated ? COMPRESSED : OPCODE.binary;
     for (let fragment = 1, start = 0; fragment <= fragments; fragment++) {
-      const end = Math.floor((length * fragment) / fragments);
-      frames.add(fragment === 1 ? OPCODE.binary : OPCODE.continuation, fragment === fragments, draft, start, end);
+      const end = Math.floor(((deflated?.length ?? length) * fragment) / fragments);
+      frames.add(fragment === 1 ? opcode : OPCODE.continuation, fragment === fragments, deflated ?? draft, start, end);
       start = end;
     }
   }
@@ -55,23 +81,34 @@ export class MessageWriter {
 export class MessageCheck {
   count = 0;
   #fragments = [];
+  #compression;
+  #totals;
 
-  /** @param {number} stream */
-  constructor(stream) {
+  /**
+   * @param {number} stream
+   * @param {boolean} [isCompressed]
+   * @param {{messages: number, bytes: number}} [totals] to which it adds those that pass
+   */
+  constructor(stream, isCompressed, totals = { messages: 0, bytes: 0 }) {
     this.stream = stream;
+    if (isCompressed) this.#compression = new Compression();
+    this.#totals = totals;
   }
 
-  /** @type {import("./frames.js").OnFrame} */
+  /** @type {import("../frames.js").OnFrame} */
   addFrame(opcode, isFinal, bytes, start, end) {
-    const expected = this.#fragments.length > 0 ? OPCODE.continuation : OPCODE.binary;
+    const first = this.#compression ? COMPRESSED : OPCODE.binary;
+    const expected = this.#fragments.length > 0 ? OPCODE.continuation : first;
     if (opcode !== expected) throw new Error(`a message had the opcode ${opcode}`);
-    if (isFinal && opcode === OPCODE.binary) return this.add(bytes, start, end);
+    if (isFinal && opcode === OPCODE.binary) return this.#add(bytes, start, end);
     this.#fragments.push(bytes.subarray(start, end));
-    if (isFinal) this.add(Buffer.concat(this.#fragments.splice(0)));
+    if (!isFinal) return;
+    const payload = Buffer.concat(this.#fragments.splice(0));
+    this.#add(this.#compression?.inflate(payload) ?? payload);
   }
 
   /** @type {(bytes: Buffer, start?: number, end?: number) => void} */
-  add(bytes, start = 0, end = bytes.length) {
+  #add(bytes, start = 0, end = bytes.length) {
     const isWhole = end - start >= HEADER_LENGTH && bytes.readInt32BE(start) === checksumOf(bytes, start + STREAM, end);
     if (!isWhole) throw new Error("a message was damaged");
     if (bytes.readUInt32BE(start + STREAM) !== this.stream) throw new Error("a message was another WebSocket's");
@@ -79,5 +116,7 @@ export class MessageCheck {
     if (number !== this.count)
       throw new Error(`a message was ${number < this.count ? "repeated" : "lost or overtaken"}`);
     this.count++;
+    this.#totals.messages++;
+    this.#totals.bytes += end - start;
   }
 }

@@ -1,94 +1,82 @@
-// Ordinary traffic beside the WebSockets. Nothing is tried twice, so every failure shows.
-import { randomBytes, randomInt } from "node:crypto";
-import { once } from "node:events";
-import { Agent, request } from "node:http";
-import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
-import { dial, openWebSocket, TIMEOUT_MS } from "./dial.js";
-import { Counters } from "./peer.js";
-
-const LONGEST_BODY = 4096;
+import { setTimeout as delay } from "node:timers/promises";
+import { KB } from "../payloads.js";
+import { expectStatus, targetOf } from "./connection.js";
+import { BodyCheck, downloadOf, uploadOf, Wrong } from "./content.js";
+import { cut, isCut } from "./outcomes.js";
 
 /**
- * A POST, which no proxy may send again to hide a failure.
- * @param {import("./dial.js").Address} address
- * @param {Agent} agent
+ * @typedef {object} Plan
+ * @property {string} host
+ * @property {number} up the length of the request's body
+ * @property {number} down that of the response's
+ * @property {boolean} isUploadSized
+ * @property {"sized" | "chunked" | "close"} framing the response's
+ * @property {number} pause how many milliseconds each side stops for, half way through a body
+ * @property {string} ending
  */
-async function post({ host }, agent) {
-  const body = randomBytes(1 + randomInt(LONGEST_BODY));
-  const sent = request({ host, method: "POST", path: "/echo", agent, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const [response] = await once(sent.on("error", () => {}).end(body), "response");
-  const echo = await buffer(response);
-  if (response.statusCode !== 200) throw new Error(`status ${response.statusCode}`);
-  if (!echo.equals(body)) throw new Error("a wrong body");
-}
 
-/**
- * @param {import("./dial.js").Address} address
- * @param {number} id
- */
-async function useWebSocket(address, id) {
-  const counters = new Counters();
-  const peer = await openWebSocket(address, { id, manner: "ordinary", everyMs: TIMEOUT_MS }, counters);
-  peer.finish();
-  if (await Promise.race([peer.ended, sleep(TIMEOUT_MS, false, { ref: false })])) return;
-  const [code] = Object.keys(counters.closes);
-  throw new Error(Object.keys(counters.faults)[0] ?? (code ? `closed with ${code}` : "no answer"));
-}
+/** @typedef {import("./connection.js").Connection} Connection */
 
-export class RequestLoad {
-  served = 0;
-  /** @type {Record<string, number>} */
-  failures = {};
-  worstMs = 0;
-  #isRunning = false;
-  #agents = [];
-  #loops = [];
-  #pauseMs;
+/** @type {(connection: Connection, plan: Plan) => Promise<boolean>} */
+export function makeRequest(connection, plan) {
+  if (plan.ending !== "whole" && !connection.isMultiplexed) connection.spend();
+  return connection.visit(`request, ${plan.ending}`, plan, async (visit) => {
+    const call = await send(connection, visit.id, plan);
+    if (plan.ending === "client resets its upload") return call.cancel();
+    if (plan.ending === "client half-closes") connection.wire.end();
 
-  /** @param {number} [pauseMs] between two requests of one kind */
-  constructor(pauseMs = 10) {
-    this.#pauseMs = pauseMs;
-  }
-
-  /**
-   * @param {import("./dial.js").Address} address
-   * @param {number} firstId an even one that no other WebSocket has
-   */
-  start(address, firstId) {
-    this.#isRunning = true;
-    this.#loops = [false, true].flatMap((isTls) => {
-      const [kept, fresh] = [true, false].map((keepAlive) =>
-        Object.assign(new Agent({ keepAlive }), { createConnection: () => dial(address, isTls) }),
-      );
-      this.#agents.push(kept, fresh);
-      const kind = isTls ? "TLS" : "plain";
-      return [
-        this.#repeat(`a request on a kept ${kind} connection`, () => post(address, kept)),
-        this.#repeat(`a request on a new ${kind} connection`, () => post(address, fresh)),
-        this.#repeat(`a new ${kind} WebSocket`, () => useWebSocket(address, firstId + Number(isTls))),
-      ];
-    });
-  }
-
-  async stop() {
-    this.#isRunning = false;
-    await Promise.all(this.#loops);
-    for (const agent of this.#agents.splice(0)) agent.destroy();
-  }
-
-  async #repeat(what, visit) {
-    while (this.#isRunning) {
-      const began = performance.now();
-      try {
-        await visit();
-        this.served++;
-      } catch (error) {
-        const failure = `${what} failed: ${error.code ?? error.message}`;
-        this.failures[failure] = (this.failures[failure] ?? 0) + 1;
-      }
-      this.worstMs = Math.max(this.worstMs, performance.now() - began);
-      await sleep(this.#pauseMs);
+    if (plan.ending.startsWith("app")) return expectCut(connection, visit, call);
+    expectStatus(await connection.headOf(visit, call), 200);
+    const download = new BodyCheck(downloadOf(visit.id, plan.down));
+    if (plan.ending === "client resets") {
+      download.add((await call.body.next()) ?? Buffer.alloc(0));
+      return call.cancel();
     }
+    await readSlowly(call, plan, download);
+    // The router cannot tell this kind of body's end from its sender's death.
+    if (plan.framing === "close" && !download.isWhole) throw cut("a body that ends at a close was short");
+    download.end();
+    connection.outcomes.bodyBytes += plan.up + plan.down;
+  });
+}
+
+/** @type {(connection: Connection, id: number, plan: Plan) => Promise<object>} */
+async function send({ session }, id, plan) {
+  const { host, up, isUploadSized, pause, ending } = plan;
+  const request = { host, target: targetOf(id, plan) };
+  if (up === 0) return session.send(request);
+  const call = session.send({ ...request, method: "POST", ...(isUploadSized ? { length: up } : { streaming: true }) });
+  const body = uploadOf(id, up);
+  // Writes are not awaited, since an early answer leaves them untaken. They leave in order.
+  void call.write(body.subarray(0, up >> 1));
+  if (pause > 0) await delay(pause);
+  if (ending === "client resets its upload") return call;
+  void call.write(body.subarray(up >> 1));
+  if (!isUploadSized) void call.end();
+  return call;
+}
+
+/** @type {(call: object, plan: Plan, download: BodyCheck) => Promise<void>} */
+async function readSlowly(call, { down, pause }, download) {
+  if (down > 64 * KB && pause > 0) {
+    call.pause();
+    await delay(2 * pause);
+    call.resume();
   }
+  for (let piece; (piece = await call.body.next());) download.add(piece);
+}
+
+/**
+ * The app gives up. The client must get a 502, or the right bytes and then a cut.
+ * @type {(connection: Connection, visit: import("./outcomes.js").Visit, call: object) => Promise<void>}
+ */
+async function expectCut(connection, visit, call) {
+  try {
+    expectStatus(await connection.headOf(visit, call), 200);
+    await readSlowly(call, visit.plan, new BodyCheck(downloadOf(visit.id, visit.plan.down)));
+  } catch (error) {
+    if (isCut(error) && !visit.isRefused) return;
+    throw error;
+  }
+  throw new Wrong("a response that its app cut ended well");
 }

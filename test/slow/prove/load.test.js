@@ -1,6 +1,6 @@
 import t from "tap";
 import { causeOf, wasTurnedAway } from "../../../prove/chaos/verdict.js";
-import { BodyCheck, downloadOf } from "../../../prove/load/content.js";
+import { BodyCheck, downloadOf } from "../../../testkit/load/content.js";
 import { ALLOWANCE, keptDescriptors, keptMemory } from "../../../prove/soak/verdict.js";
 
 t.test("a body must be its own, and whole", async (t) => {

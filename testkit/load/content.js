@@ -1,5 +1,5 @@
 // Both ends can work out what a body holds, so each byte is compared as it comes, even in a body that is later cut.
-import { KB, MB, Payload } from "../../testkit/payloads.js";
+import { KB, MB, Payload } from "../payloads.js";
 
 export const LONGEST_BODY = 6 * MB;
 const STARTS = MB - 3;

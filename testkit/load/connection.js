@@ -1,5 +1,5 @@
 import { constants } from "node:http2";
-import { RESET } from "../../testkit/spdy-frames.js";
+import { RESET } from "../spdy-frames.js";
 import { Wrong } from "./content.js";
 import { cut } from "./outcomes.js";
 
@@ -15,11 +15,12 @@ function nextAddress() {
 /** @type {(address: string) => boolean} */
 export const isClientAddress = (address) => Number(address.split(".")[1]) >= 64;
 
+/** @typedef {Pick<import("../daemon.js").Daemon, "connect" | "connectTls">} Router */
+
 /** A client's connection to the router, by one of the downstreams of `testkit/downstreams.js`. */
 export class Connection {
   address = nextAddress();
   #isSpent = false;
-  #outcomes;
 
   /**
    * @param {object} downstream
@@ -28,30 +29,25 @@ export class Connection {
   constructor(downstream, outcomes) {
     this.downstream = downstream;
     this.isMultiplexed = downstream.protocol !== "HTTP/1.1";
-    this.#outcomes = outcomes;
+    this.outcomes = outcomes;
   }
 
   get isUsable() {
     return !this.#isSpent && !this.session.goAways?.length;
   }
 
-  /** @type {(daemon: import("./platform.js").Platform["daemon"]) => Promise<boolean>} */
-  open(daemon) {
-    const door = {
-      connect: async (options) => (this.wire = await daemon.connect(options)),
-      connectTls: async (options) => (this.wire = await daemon.connectTls(options)),
-    };
+  /** @type {(router: Router) => Promise<boolean>} */
+  open(router) {
     return this.visit("connection", undefined, async () => {
-      this.session = await this.downstream.connect(door, { localAddress: this.address });
+      this.session = await this.downstream.connect(router, { localAddress: this.address });
+      this.wire = this.session.wire;
     });
   }
 
   /** @type {(kind: string, plan: object | undefined, work: (visit: import("./outcomes.js").Visit) => Promise<void>) => Promise<boolean>} */
   async visit(kind, plan, work) {
-    const hasPassed = await this.#outcomes.record(
-      { downstream: this.downstream.name, kind, client: this.address, plan },
-      work,
-    );
+    const details = { downstream: this.downstream.name, kind, client: this.address, plan };
+    const hasPassed = await this.outcomes.record(details, work);
     if (!hasPassed) this.spend();
     return hasPassed;
   }

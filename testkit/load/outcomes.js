@@ -1,8 +1,7 @@
-import { whole } from "../../bench/harness/report.js";
-import { CUT_SHORT } from "../../testkit/wire.js";
+import { CUT_SHORT } from "../wire.js";
 
 const CUT_CODES = new Set([CUT_SHORT.code, "ECONNRESET", "EPIPE"]);
-const MOST_ERRORS = 20;
+let nextId = 1;
 
 /**
  * One request, one WebSocket, or the opening of one connection.
@@ -14,6 +13,7 @@ const MOST_ERRORS = 20;
  * @property {number} began
  * @property {string} [app] the address of the one that answered
  * @property {object} [plan]
+ * @property {number} [closeCode] of a WebSocket that opened: 1006 unless a close frame that was not planned gave another
  * @property {boolean} [isRefused] by GOAWAY, so that a client may send it again
  */
 
@@ -24,18 +24,24 @@ export const isCut = (error) => CUT_CODES.has(error.code);
 /** @type {(message: string) => Error} */
 export const cut = (message) => Object.assign(new Error(message), CUT_SHORT);
 
+/** @type {(counts: Record<string, number>, key: string | number) => void} */
+export const addOne = (counts, key) => void (counts[key] = (counts[key] ?? 0) + 1);
+
 /** What the clients of one router did, and how it went. */
 export class Outcomes {
   /** WebSocket messages that an app checked, and whose echo the client checked. */
   messages = 0;
+  /** Of those messages. */
+  bytes = 0;
   bodyBytes = 0;
+  /** The ids of the WebSockets whose flood has filled the way to a slow app. */
+  blocked = new Set();
   /** @type {Record<string, Record<string, number>>} visits that went as planned, by kind and downstream */
   passed = {};
   /** @type {FailedVisit[]} */
   failures = [];
   /** @type {number[]} when each was sent. The bus keeps nothing for a router that is not listening. */
   missedUnregisters = [];
-  #nextId = 1;
   #onFailure;
 
   /** @param {(failure: FailedVisit) => void} [onFailure] */
@@ -49,7 +55,7 @@ export class Outcomes {
    * @returns {Promise<boolean>} whether it went as planned
    */
   async record(details, work) {
-    const visit = { id: this.#nextId++, began: performance.now(), ...details };
+    const visit = { id: nextId++, began: performance.now(), ...details };
     try {
       await work(visit);
     } catch (error) {
@@ -57,8 +63,7 @@ export class Outcomes {
       this.#onFailure(this.failures.at(-1));
       return false;
     }
-    const counts = (this.passed[visit.kind] ??= {});
-    counts[visit.downstream] = (counts[visit.downstream] ?? 0) + 1;
+    addOne((this.passed[visit.kind] ??= {}), visit.downstream);
     return true;
   }
 
@@ -71,7 +76,10 @@ export class Outcomes {
   /** @returns {string[][]} */
   rows() {
     const downstreams = [...new Set(Object.values(this.passed).flatMap(Object.keys))].sort();
-    const rowOf = (kind) => [kind, ...downstreams.map((downstream) => whole(this.passed[kind][downstream] ?? 0))];
+    const rowOf = (kind) => [
+      kind,
+      ...downstreams.map((downstream) => (this.passed[kind][downstream] ?? 0).toLocaleString("en-US")),
+    ];
     return [["Went as planned", ...downstreams], ...Object.keys(this.passed).sort().map(rowOf)];
   }
 }
@@ -79,10 +87,4 @@ export class Outcomes {
 /** @type {(failure: FailedVisit) => string} */
 export function describe({ id, kind, downstream, client, plan, problem }) {
   return `visit ${id} (${kind}; ${downstream} from ${client}; ${JSON.stringify(plan ?? {})}): ${problem.slice(0, 200)}`;
-}
-
-/** @type {(part: string, errors: string[]) => string[]} */
-export function firstErrors(part, errors) {
-  const rest = errors.length > MOST_ERRORS ? [`and ${errors.length - MOST_ERRORS} more`] : [];
-  return [...errors.slice(0, MOST_ERRORS), ...rest].map((error) => `${part}: ${error}`);
 }
