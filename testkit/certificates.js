@@ -10,19 +10,18 @@ const KEY_OPTIONS = {
 };
 const AUTHORITY = ["basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"];
 
-function openssl(...args) {
-  execFileSync("openssl", args, { stdio: "pipe" });
-}
+/** Returns what it prints. */
+export const openssl = (args, input) => execFileSync("openssl", args, { input, stdio: "pipe", encoding: "utf8" });
 
 function issue(directory, name, { type, days, extensions, issuer }) {
   const certFile = join(directory, `${name}.crt`);
   const keyFile = join(directory, `${name}.key`);
-  openssl(
+  openssl([
     ...["req", "-x509", "-config", "/dev/null", "-nodes", "-subj", `/CN=${name}`, "-days", String(days)],
     ...[...KEY_OPTIONS[type], "-keyout", keyFile, "-out", certFile],
     ...extensions.flatMap((extension) => ["-addext", extension]),
     ...(issuer ? ["-CA", issuer.certFile, "-CAkey", issuer.keyFile] : []),
-  );
+  ]);
   return { certFile, keyFile };
 }
 
@@ -53,6 +52,6 @@ export function makeCertificate({
   const cert = [leaf, ...chain].map(({ certFile }) => read(certFile)).join("");
   writeFileSync(leaf.certFile, cert);
   const keyFile = traditionalKey ? join(directory, "traditional.key") : leaf.keyFile;
-  if (traditionalKey) openssl("pkey", "-in", leaf.keyFile, "-traditional", "-out", keyFile);
+  if (traditionalKey) openssl(["pkey", "-in", leaf.keyFile, "-traditional", "-out", keyFile]);
   return { certFile: leaf.certFile, keyFile, caFile: root.certFile, cert, key: read(keyFile), ca: read(root.certFile) };
 }

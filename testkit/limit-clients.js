@@ -32,7 +32,7 @@ export async function visit(daemon, localAddress, fields) {
 }
 
 /** A slow machine earns tokens back, so a rate is met by asking until it refuses. */
-export async function untilRefused(send) {
+export async function untilLimited(send) {
   for (let served = 0; served < 500; served++) {
     const response = await send();
     if (response.status >= 429) return { served, response };

@@ -10,6 +10,10 @@ export const pidsOf = ({ keeper, master, workers }) => [keeper, master, ...worke
 export const routesOf = (daemon) => daemon.control.call("routes", {});
 export const health = (daemon) => request(daemon.statusPort, { target: "/health" });
 
+export const untilRouted = (daemon, uri) => eventually(async () => uri in (await routesOf(daemon)), `the route ${uri}`);
+export const untilUnrouted = (daemon, uri) =>
+  eventually(async () => !(uri in (await routesOf(daemon))), `${uri} to go`);
+
 /** Waits until a request for `host` gets `status`, and returns that response. */
 export function untilAnswers(daemon, host, status) {
   const probe = () => request(daemon.port, { host }).then((response) => response.status === status && response);

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { readlinkSync } from "node:fs";
 import { STATUS_CODES } from "node:http";
 import net from "node:net";
+import { Duplex } from "node:stream";
 import tls from "node:tls";
 import { Fields, formatHead, framingOf, parseHead, toBytes } from "./messages.js";
 import { Changes, within } from "./waiting.js";
@@ -248,4 +249,12 @@ export async function request(
   } finally {
     wire.close();
   }
+}
+
+/** The first flight of a real TLS client. */
+export function recordHello(servername) {
+  return new Promise((resolve) => {
+    const socket = new Duplex({ read() {}, write: (hello) => resolve(Buffer.from(hello)) });
+    tls.connect({ socket, servername });
+  });
 }

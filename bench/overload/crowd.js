@@ -1,7 +1,7 @@
 // Clients that are a burden. Each that the router closes comes back at once.
 import { once } from "node:events";
-import { connect, createServer } from "node:net";
-import { connect as connectTls } from "node:tls";
+import { connect } from "node:net";
+import { recordHello } from "../../testkit/wire.js";
 import { serveCommands } from "../harness/commands.js";
 
 const DRIBBLE_EVERY_MS = 1000;
@@ -30,18 +30,6 @@ async function dribble({ host, port, count }) {
   };
   for (let left = count; left > 0; left -= WAVE) await Promise.all(Array.from({ length: Math.min(left, WAVE) }, join));
   setInterval(() => sockets.forEach((socket) => socket.write("a")), DRIBBLE_EVERY_MS);
-}
-
-/** The first flight of a real TLS client. */
-async function recordHello(servername) {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const client = connectTls({ host: "127.0.0.1", port: server.address().port, servername }).on("error", () => {});
-  const [socket] = await once(server, "connection");
-  const [hello] = await once(socket, "data");
-  for (const one of [client, socket]) one.destroy();
-  server.close();
-  return hello;
 }
 
 /**

@@ -46,7 +46,7 @@ export async function firstListening(addresses: Address[]): Promise<number | nul
   return null;
 }
 
-export function publicPort({ http, port, tls }: Settings): number {
+function publicPort({ http, port, tls }: Settings): number {
   return http || !tls ? port : tls.port;
 }
 

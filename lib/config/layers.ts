@@ -48,7 +48,7 @@ export function flagLayer(flags: Flags, declarations = DECLARATIONS): Layer {
 }
 
 /** A setting's variable is named after its file key, or after its flag. */
-export function variablesOf({ key, flag }: Setting): string[] {
+function variablesOf({ key, flag }: Setting): string[] {
   return (flag && !isSwitch(flag) ? [key, flag] : [key]).map(variableName);
 }
 

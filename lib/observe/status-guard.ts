@@ -35,7 +35,7 @@ export function originDenial({ headers: { origin, host = "" } }: IncomingMessage
   return { status: 403, text: "The feed is only for the dashboard's own page. A proxy must pass Host on unchanged." };
 }
 
-export function isLoopback(address = ""): boolean {
+function isLoopback(address = ""): boolean {
   return address === "::1" || /^(?:::ffff:)?127\./.test(address);
 }
 

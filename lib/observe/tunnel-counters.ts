@@ -13,14 +13,10 @@ export interface TunnelGroup {
 }
 
 /** What became of one route's tunnels in one worker, between two reports. */
-export interface TunnelCounts {
+export interface TunnelCounts extends Omit<TunnelTraffic, "group"> {
   route: string;
   /** WebSockets, as they stand. */
   open: number;
-  bytesIn: number;
-  bytesOut: number;
-  framesIn: number;
-  framesOut: number;
   /** WebSockets, by `closeCodeLabel`. */
   closes: Map<string, number>;
 }

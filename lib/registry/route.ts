@@ -2,7 +2,7 @@ import type { IdleState, RouteOptions, TableChange } from "../routing/changes.js
 import type { Registration } from "./announcement.js";
 
 /** Who can hold an endpoint on a route. When several hold the same one, the first of these describes it. */
-export const SOURCES = ["config", "added", "lease", "bus"] as const;
+const SOURCES = ["config", "added", "lease", "bus"] as const;
 export type Source = (typeof SOURCES)[number];
 
 /** The sources that keep an endpoint by heartbeats. */

@@ -2,7 +2,7 @@
 // bound, but the soak's load would take most of the run to reach it, and until then it would pass for a leak.
 import { targetOf } from "../../testkit/load/connection.js";
 import { formatHead } from "../../testkit/messages.js";
-import { routesOf } from "../../testkit/operator.js";
+import { untilRouted, untilUnrouted } from "../../testkit/operator.js";
 import { eventually } from "../../testkit/waiting.js";
 
 /** The master holds from this many to 5,000. */
@@ -19,7 +19,7 @@ const FAILING_TARGET = `/fail${targetOf(0, { padding: "-".repeat(200) })}`;
 async function passFailingRoutes({ daemon, apps, publisher }, hosts) {
   const registration = { ...apps[0].registration("plain"), uris: hosts };
   publisher.register(registration);
-  await eventually(async () => hosts.at(-1) in (await routesOf(daemon)), "the failing routes to come");
+  await untilRouted(daemon, hosts.at(-1));
   const wire = await daemon.connect();
   for (const host of hosts) {
     void wire.write(formatHead(`GET ${FAILING_TARGET} HTTP/1.1`, { Host: host }));
@@ -27,7 +27,7 @@ async function passFailingRoutes({ daemon, apps, publisher }, hosts) {
   }
   wire.close();
   publisher.unregister(registration);
-  await eventually(async () => !(hosts.at(-1) in (await routesOf(daemon))), "the failing routes to go");
+  await untilUnrouted(daemon, hosts.at(-1));
 }
 
 /** @param {Platform} platform */

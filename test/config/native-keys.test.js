@@ -5,12 +5,11 @@ import t from "tap";
 import { loadSettings } from "#lib/config/load";
 import { loadTls } from "#lib/certificates/load-tls";
 import { loadAddon } from "#lib/transport/addon";
-import { runCommand, spawnDaemon, TRANSPORTS } from "../../testkit/index.js";
+import { openssl, runCommand, spawnDaemon, TRANSPORTS } from "../../testkit/index.js";
 import { copyInstallation } from "../../testkit/operator.js";
 import { save } from "./helpers.js";
 
-const openssl = (...args) => execFileSync("openssl", args, { stdio: "pipe", encoding: "utf8" });
-const generate = (option) => openssl("genpkey", "-algorithm", "RSA", "-pkeyopt", option);
+const generate = (option) => openssl(["genpkey", "-algorithm", "RSA", "-pkeyopt", option]);
 
 function inverse(value, modulus) {
   let [remainder, nextRemainder, factor, nextFactor] = [modulus, value % modulus, 0n, 1n];
@@ -53,7 +52,7 @@ const load = (settings) => loadTls(loadSettings({ config: save(JSON.stringify(se
 
 function certify(text) {
   const key = save(text);
-  return { key, cert: save(openssl("req", "-x509", "-config", "/dev/null", "-subj", "/CN=a.test", "-key", key)) };
+  return { key, cert: save(openssl(["req", "-x509", "-config", "/dev/null", "-subj", "/CN=a.test", "-key", key])) };
 }
 
 for (const [excess, makeKey] of Object.entries(KEYS)) {

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { X509Certificate } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -9,7 +8,7 @@ import { loadTls } from "#lib/certificates/load-tls";
 import { planReload } from "#lib/config/reloading";
 import { proxySettings } from "#lib/config/router-settings";
 import { CIPHERS } from "#lib/config/tls-settings";
-import { makeCertificate } from "../../testkit/certificates.js";
+import { makeCertificate, openssl } from "../../testkit/certificates.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { filesOf } from "../../testkit/reloading.js";
 import { refuses, save } from "./helpers.js";
@@ -43,9 +42,7 @@ function selfSigned(commonName, ...extensions) {
   const [cert, key] = [save(""), save("")];
   const flags = ["basicConstraints=CA:TRUE", ...extensions].flatMap((extension) => ["-addext", extension]);
   const command = "req -x509 -config /dev/null -nodes -days 90 -newkey ed25519".split(" ");
-  execFileSync("openssl", [...command, "-subj", `/CN=${commonName}`, "-out", cert, "-keyout", key, ...flags], {
-    stdio: "pipe",
-  });
+  openssl([...command, "-subj", `/CN=${commonName}`, "-out", cert, "-keyout", key, ...flags]);
   return readFileSync(cert, "utf8") + readFileSync(key, "utf8");
 }
 

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createSecureServer } from "node:http2";
 import { join } from "node:path";
@@ -15,31 +14,30 @@ import {
   listen,
 } from "../../testkit/index.js";
 import { makeCertificate, MB, noise, Payload, request, serverFrame, startApp, startBus } from "../../testkit/index.js";
-import { startDaemon, startRawBackend, summarize, temporaryDirectory } from "../../testkit/index.js";
+import { openssl, startDaemon, startRawBackend, summarize, temporaryDirectory } from "../../testkit/index.js";
 import { routesOf, untilAnswers } from "../../testkit/operator.js";
 import { reloadWith } from "../../testkit/reloading.js";
 
 const directory = temporaryDirectory();
-const openssl = (...args) => execFileSync("openssl", args, { stdio: "pipe", encoding: "utf8" });
 
 /** As `openssl req -x509` makes them: marked as an authority. */
 function selfSigned(name, ...extensions) {
   const keyFile = join(directory, `${name}.key`);
-  const cert = openssl(
+  const cert = openssl([
     ...["req", "-x509", "-config", "/dev/null", "-nodes", "-subj", `/CN=${name}`, "-keyout", keyFile],
     ...["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"],
     ...["basicConstraints=critical,CA:TRUE", ...extensions].flatMap((extension) => ["-addext", extension]),
-  );
+  ]);
   return { cert, key: readFileSync(keyFile, "utf8"), ca: cert };
 }
 
 function expired({ certFile, keyFile, caFile, key }) {
   const requestFile = join(directory, "expired.csr");
-  openssl("x509", "-x509toreq", "-in", certFile, "-key", keyFile, "-copy_extensions", "copy", "-out", requestFile);
+  openssl(["x509", "-x509toreq", "-in", certFile, "-key", keyFile, "-copy_extensions", "copy", "-out", requestFile]);
   const issuer = ["-CA", caFile, "-CAkey", caFile.replace(/crt$/, "key")];
   return {
     key,
-    cert: openssl("x509", "-req", "-in", requestFile, ...issuer, "-copy_extensions", "copy", "-days", "-1"),
+    cert: openssl(["x509", "-req", "-in", requestFile, ...issuer, "-copy_extensions", "copy", "-days", "-1"]),
   };
 }
 
@@ -47,7 +45,7 @@ function expiredAuthority(name) {
   const { cert, key } = selfSigned(name, `subjectAltName=DNS:${name}`);
   const certFile = join(directory, `${name}.crt`);
   writeFileSync(certFile, cert);
-  const lapsed = openssl("x509", "-in", certFile, "-key", join(directory, `${name}.key`), "-days", "-1");
+  const lapsed = openssl(["x509", "-in", certFile, "-key", join(directory, `${name}.key`), "-days", "-1"]);
   return { cert: lapsed, key, ca: lapsed };
 }
 

@@ -5,7 +5,7 @@ import t from "tap";
 import { BusDialler } from "#lib/registry/bus/dialler";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import * as support from "../../testkit/index.js";
-import { routesOf } from "../../testkit/operator.js";
+import { routesOf, untilRouted } from "../../testkit/operator.js";
 
 const { eventually, MB, openSockets, spawnCommand, startBus, startConfiguredBus, startDaemon, within } = support;
 const TLS_INFO = 'INFO {"tls_required":true,"version":"2.10.0"}\r\n';
@@ -13,8 +13,6 @@ const { host, port } = await support.startApp(t);
 const announcement = (uri) => ({ host, port, uris: [uri] });
 const dial = (url, overrides, bus) =>
   new BusDialler({ nats: [url], bus: { ...DEFAULT_SETTINGS.bus, ...bus } }, overrides).dial();
-
-const untilRouted = (daemon, uri) => eventually(async () => uri in (await routesOf(daemon)), `the route ${uri}`);
 
 t.test("a try at a frozen server leaves no socket open", async (t) => {
   const bus = await startBus(t);

@@ -14,14 +14,13 @@ import { Table } from "#lib/registry/table";
 import { recordingLog } from "../processes/master/recording-log.js";
 import { eventually, spawnCommand, startApp, startBus, startConfiguredBus, startDaemon } from "../../testkit/index.js";
 import { freeze, DEFAULT_TIMEOUT, request, temporaryDirectory } from "../../testkit/index.js";
-import { routesOf } from "../../testkit/operator.js";
+import { routesOf, untilRouted, untilUnrouted } from "../../testkit/operator.js";
 import { callCommand } from "../../testkit/command.js";
 
 const ASKING_FOR_REPORTS = JSON.stringify({ protocol: CLUSTER_PROTOCOL, op: "report" });
 
 const { host, port } = await startApp(t);
 const announcement = (uri) => ({ host, port, uris: [uri] });
-const untilRouted = (daemon, uri) => eventually(async () => uri in (await routesOf(daemon)), `the route ${uri}`);
 
 /** Only the user of `limitedUrl` is denied anything. */
 const denying = (subject, operation = "subscribe") => `no_auth_user: app
@@ -71,7 +70,7 @@ t.test("a subject that is denied expires nothing, and is heard once it is grante
   // Leases with the same TTL show when that much time has passed, and more.
   for (const uri of ["first.test", "second.test"]) {
     await daemon.control.call("register", { announcement: announcement(uri) });
-    await eventually(async () => !(uri in (await routesOf(daemon))), "a lease to expire");
+    await untilUnrouted(daemon, uri);
   }
   t.ok("a.test" in (await routesOf(daemon)));
   t.equal(daemon.logs.filter(({ operation }) => operation).length, 1, "the denial is logged once");

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import t from "tap";
 import { register, startHttp2App } from "../../testkit/http2-backends.js";
 import * as support from "../../testkit/index.js";
-import { routesOf } from "../../testkit/operator.js";
+import { routesOf, untilRouted } from "../../testkit/operator.js";
 
 const { closedPort, eventually, listen, makeCertificate, request, startApp, startDaemon } = support;
 const DOWN = "an endpoint failed its health checks";
@@ -137,7 +137,7 @@ t.test("a reload changes the checks, and turns them off", async (t) => {
   process.kill(master.pid, "SIGKILL");
   const isReplaced = async () => (await daemon.status().catch(() => ({ master }))).master.pid !== master.pid;
   await eventually(isReplaced, "a new master");
-  await eventually(async () => "connect.test" in (await routesOf(daemon)), "its table");
+  await untilRouted(daemon, "connect.test");
   t.strictSame(await downs(), [false, true], "a new master knows");
   await reload({});
   await eventually(async () => !(await downs())[1], "the verdict to be withdrawn");

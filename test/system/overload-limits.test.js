@@ -7,7 +7,7 @@ import {
   host,
   newAddress,
   openWebSocket,
-  untilRefused,
+  untilLimited,
   untilServed,
   visit,
 } from "../../testkit/limit-clients.js";
@@ -69,7 +69,7 @@ t.test("what one worker holds or has spent counts in the other, until it dies", 
     wires.push(wire);
   }
   for (let i = 0; i < 700; i++) await ask(wires[0]);
-  t.ok((await untilRefused(() => ask(wires[1]))).served < 500, "the second has only what the first left");
+  t.ok((await untilLimited(() => ask(wires[1]))).served < 500, "the second has only what the first left");
 
   process.kill(first, "SIGKILL");
   await eventually(async () => (await visit(daemon, address)).status !== 429, "its seats to be freed");

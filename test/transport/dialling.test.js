@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { randomBytes, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -6,7 +5,7 @@ import net from "node:net";
 import { join } from "node:path";
 import tls from "node:tls";
 import t from "tap";
-import { makeCertificate } from "../../testkit/certificates.js";
+import { makeCertificate, openssl } from "../../testkit/certificates.js";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { eachTransport } from "../../testkit/transports.js";
 import { eventually } from "../../testkit/waiting.js";
@@ -21,7 +20,6 @@ const newPath = () => join(directory, randomBytes(4).toString("hex"));
 /** Self-signed, with no extensions: X.509 version 1, where this OpenSSL still makes it. */
 function homeMadeCertificate() {
   const keyFile = newPath();
-  const openssl = (args, input) => execFileSync("openssl", args, { input, stdio: "pipe" });
   const newKey = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", keyFile];
   const request = openssl(["req", "-new", "-config", "/dev/null", "-subj", "/CN=old", ...newKey]);
   return { cert: openssl(["x509", "-req", "-signkey", keyFile], request), key: readFileSync(keyFile) };

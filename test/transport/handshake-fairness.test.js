@@ -1,27 +1,16 @@
 import { once } from "node:events";
 import { connect } from "node:net";
-import { connect as connectTls } from "node:tls";
 import t from "tap";
-import { eventually, runCases, startRawBackend, within } from "../../testkit/index.js";
+import { eventually, recordHello, runCases, within } from "../../testkit/index.js";
 
 const STORM = 300;
-
-async function recordHello(t) {
-  const recorder = await startRawBackend(t);
-  const client = connectTls({ host: recorder.host, port: recorder.port }).on("error", () => {});
-  const wire = await recorder.accept();
-  const header = await wire.readBytes(5);
-  const hello = Buffer.concat([header, await wire.readBytes(header.readUInt16BE(3))]);
-  client.destroy();
-  return hello;
-}
 
 runCases(t, {
   settings: { timeouts: { request_head: "5m" } },
   http1: {
     async "a tunnel's message overtakes the handshakes that came before it"(t, stage) {
       const { daemon } = stage;
-      const hello = await recordHello(t);
+      const hello = await recordHello();
       const { client, peer } = await stage.tunnel();
       const sockets = Array.from({ length: STORM }, () => connect(daemon.tlsPort, "127.0.0.1").on("error", () => {}));
       t.teardown(() => sockets.forEach((socket) => socket.destroy()));

@@ -1,5 +1,4 @@
 // Both transports must serve the same peers, refuse the same peers, and say the same of why.
-import { execFileSync } from "node:child_process";
 import { randomBytes, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -8,7 +7,7 @@ import { join } from "node:path";
 import tls from "node:tls";
 import t from "tap";
 import { CIPHERS } from "#lib/config/tls-settings";
-import { listen, makeCertificate, temporaryDirectory } from "../../testkit/index.js";
+import { listen, makeCertificate, openssl, temporaryDirectory } from "../../testkit/index.js";
 import { eachTransport } from "../../testkit/transports.js";
 import { openRig, Recorder } from "./rig.js";
 
@@ -21,7 +20,6 @@ const directory = temporaryDirectory();
 /** With no extensions it is X.509 version 1, where this OpenSSL still makes that. With no issuer it is self-signed. */
 function issue(name, issuer, extensions = [], { key = curve("P-256"), flags = [] } = {}) {
   const [certFile, keyFile, extensionFile] = [1, 2, 3].map(() => join(directory, randomBytes(6).toString("hex")));
-  const openssl = (args, input) => execFileSync("openssl", args, { input, stdio: "pipe", encoding: "utf8" });
   const subject = ["-utf8", "-subj", `/CN=${name}`];
   const request = openssl([
     ..."req -new -config /dev/null -nodes -keyout".split(" "),

@@ -9,7 +9,7 @@ const NOISE = new Payload(1).next(STARTS + LONGEST_BODY);
 export class Wrong extends Error {}
 
 /** @type {(key: number, length: number) => Buffer} */
-export function contentOf(key, length) {
+function contentOf(key, length) {
   const start = (key * 61 * KB) % STARTS;
   return NOISE.subarray(start, start + length);
 }

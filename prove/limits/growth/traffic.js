@@ -1,8 +1,7 @@
 // Many header fields, certificates and connections.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { clientFrame, DOWNSTREAMS, HTTP1_DOWNSTREAMS, temporaryDirectory } from "../../../testkit/index.js";
+import { clientFrame, DOWNSTREAMS, HTTP1_DOWNSTREAMS, openssl, temporaryDirectory } from "../../../testkit/index.js";
 import { listOf, many, numberedFields } from "../../../testkit/many.js";
 import { served } from "./rig.js";
 
@@ -44,19 +43,7 @@ function certificatesOf(count, { keyFile }) {
     const name = `site${made.length}.test`;
     const cert = join(directory, `${name}.crt`);
     const subject = ["-subj", `/CN=${name}`, "-addext", `subjectAltName=DNS:${name},DNS:*.${name}`];
-    execFileSync("openssl", [
-      "req",
-      "-x509",
-      "-config",
-      "/dev/null",
-      "-days",
-      "90",
-      ...subject,
-      "-key",
-      key,
-      "-out",
-      cert,
-    ]);
+    openssl(["req", "-x509", "-config", "/dev/null", "-days", "90", ...subject, "-key", key, "-out", cert]);
     made.push({ cert, key });
   }
   return made.slice(0, count);

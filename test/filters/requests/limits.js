@@ -7,7 +7,7 @@ import {
   host,
   newAddress,
   openWebSocket,
-  untilRefused,
+  untilLimited,
   untilServed,
   visit,
 } from "../../../testkit/limit-clients.js";
@@ -80,7 +80,7 @@ t.test("rates", async (t) =>
       async "a client has its burst, on known routes or not, and probes are free"(t, stage) {
         const session = await stage.connect({ localAddress: newAddress() });
         const send = (fields) => session.send({ host: stage.host, fields }).response();
-        const { served, response } = await untilRefused(send);
+        const { served, response } = await untilLimited(send);
         t.ok(served >= 3);
         t.strictSame(summary(response), refused(429, "client_rate"));
         t.equal((await send(PROBE)).status, 200);
@@ -88,7 +88,7 @@ t.test("rates", async (t) =>
 
       async "a route has its burst, whoever asks"(t, stage) {
         const app = await stage.app();
-        const { served, response } = await untilRefused(() => stage.fetch({ localAddress: newAddress() }));
+        const { served, response } = await untilLimited(() => stage.fetch({ localAddress: newAddress() }));
         t.strictSame([served >= 5, app.requests.length], [true, served]);
         t.strictSame(summary(response), refused(503, "route_rate"));
       },
@@ -129,7 +129,7 @@ eachTransport(t, async (t, transport) => {
     const settings = { limits: { client_rate: 1 }, access: { deny: [denied] }, routes };
     const daemon = await startRouter(t, { transport, settings });
     const refusalOf = async (address) => {
-      const { status, fields } = (await untilRefused(() => visit(daemon, address))).response;
+      const { status, fields } = (await untilLimited(() => visit(daemon, address))).response;
       return [status, fields.get("x-route") === "1"];
     };
     t.strictSame(await refusalOf(denied), [429, false]);
