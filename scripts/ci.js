@@ -74,10 +74,12 @@ async function provideNewerNode() {
   ]);
 }
 
-async function lintScripts() {
-  await check("prettier", [...IN_SPARE_TIME, "node_modules/.bin/prettier", "--check", "."]);
-  await check("eslint", [...IN_SPARE_TIME, "node_modules/.bin/eslint", "--max-warnings=0", "."]);
-  await check("tsc in dashboard", [...IN_SPARE_TIME, "node_modules/.bin/tsc", "--project", "dashboard"]);
+function lintScripts() {
+  return Promise.all([
+    check("prettier", [...IN_SPARE_TIME, "node_modules/.bin/prettier", "--check", "."]),
+    check("eslint", [...IN_SPARE_TIME, "node_modules/.bin/eslint", "--max-warnings=0", "."]),
+    check("tsc in dashboard", [...IN_SPARE_TIME, "node_modules/.bin/tsc", "--project", "dashboard"]),
+  ]);
 }
 
 async function checkRust() {

@@ -13,6 +13,8 @@ export function launch(executablePath, hosts, certificate) {
     `--host-resolver-rules=${hosts.map((host) => `MAP ${host} 127.0.0.1`).join(", ")}, MAP * ~NOTFOUND`,
     ...["--no-proxy-server", "--disable-gpu", "--disable-quic", "--no-first-run"],
     ...["--disable-background-networking", "--disable-component-update", "--disable-sync"],
+    // The first two draw each window's address bar as pages of their own. The list replaces Playwright's.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,HttpsUpgrades,PaintHolding,OptimizationHints,MediaRouter",
   ];
   return chromium.launch({ executablePath, args });
 }

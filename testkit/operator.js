@@ -1,5 +1,6 @@
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { ROOT, temporaryDirectory } from "./files.js";
 import { Loops } from "./load/loops.js";
 import { addOne } from "./load/outcomes.js";
@@ -33,12 +34,13 @@ export function untilRefused(port) {
 export function startTraffic(t, daemon, host, clients) {
   const outcomes = {};
   const loops = new Loops();
-  const ask = () => request(daemon.port, { host }).catch(() => ({ status: "cut" }));
+  // With no pause, it would take half the processor from the processes that the test waits for.
+  const ask = () => sleep(5).then(() => request(daemon.port, { host }).catch(() => ({ status: "cut" })));
   while (loops.count < clients) loops.add(async () => addOne(outcomes, (await ask()).status));
   const stop = () => loops.stop().then(() => outcomes);
   /** Waits for some more requests to succeed. */
   function flowing() {
-    const goal = (outcomes[200] ?? 0) + 50;
+    const goal = (outcomes[200] ?? 0) + 25;
     return eventually(() => outcomes[200] >= goal, "traffic to flow");
   }
   t.teardown(stop);

@@ -15,3 +15,6 @@ setFlagsFromString("--interrupt-budget=4000000");
 const { readFile } = fs.promises;
 fs.promises.readFile = async (path, options) =>
   path instanceof URL && /\.m?js$/.test(path.pathname) ? fs.readFileSync(path, options) : readFile(path, options);
+
+// tap follows every promise, only to say which case an uncaught error came from. Such an error still fails the file.
+require("node:async_hooks").createHook = () => ({ enable() {}, disable() {} });
