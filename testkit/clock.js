@@ -1,5 +1,5 @@
 // Moves the clock of the routers in this process. Cases that use it must run one at a time.
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { clock } from "#lib/base/clock";
 import { tick } from "#lib/base/ticks";
 
@@ -42,8 +42,11 @@ export async function repeatFor(milliseconds, action) {
 
 /** Lets time pass until `probe` holds, or it is plain that time will not bring that about. */
 export async function elapseUntil(probe) {
-  const end = clock.now + 10 * TIMEOUT;
-  while (!probe() && clock.now < end) await elapse(STEP);
+  for (let passed = 0; !probe() && passed < 10 * TIMEOUT; passed += STEP) {
+    // By now it is overdue, and must be waiting for another thread or process, which needs real time.
+    if (passed > 4 * TIMEOUT) await sleep(100);
+    await elapse(STEP);
+  }
 }
 
 /** Lets time pass until `promise` settles, and asserts that this took about `TIMEOUT` or more. */

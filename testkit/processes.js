@@ -163,19 +163,22 @@ export async function runCommand(args, options) {
   }
 }
 
-/** False for a zombie too. */
-export function isAlive(pid) {
+function stateOf(task) {
   try {
-    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+    return /.*\) (\w) /s.exec(readFileSync(`/proc/${task}/stat`, "latin1"))[1];
   } catch {
-    return false;
+    return "X";
   }
 }
+
+/** False for a zombie too. */
+export const isAlive = (pid) => !/[ZX]/.test(stateOf(pid));
 
 /** Returns once every thread has stopped. Until then one of them can still answer. */
 export function freeze(pid) {
   process.kill(pid, "SIGSTOP");
-  const hasStopped = (thread) => /\) T /.test(readFileSync(`/proc/${pid}/task/${thread}/stat`, "latin1"));
+  // A thread may end after it was listed.
+  const hasStopped = (thread) => /[TZX]/.test(stateOf(`${pid}/task/${thread}`));
   return eventually(() => readdirSync(`/proc/${pid}/task`).every(hasStopped), `process ${pid} to freeze`);
 }
 

@@ -1,6 +1,7 @@
 import t from "tap";
 import {
   eventually,
+  freeze,
   request,
   startApp,
   startBus,
@@ -143,7 +144,7 @@ t.test("the bus may be down at start, and go down later; nothing expires meanwhi
     await bus.publish("router.register", { ...announcement(), uris: ["alive.test", "silent.test"] });
     await untilAnswers(daemon, "alive.test", 200);
     const from = daemon.logs.length;
-    process.kill(master.pid, "SIGSTOP");
+    await freeze(master.pid);
     const pausedAt = performance.now();
     await eventually(async () => {
       await bus.publish("router.register", announcement("alive.test"));

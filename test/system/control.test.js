@@ -4,7 +4,7 @@ import net from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import t from "tap";
-import { request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { freeze, request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
 import { routesOf, untilAnswers } from "../../testkit/operator.js";
 
 const app = await startApp(t);
@@ -83,11 +83,11 @@ t.test("a running router", async (t) => {
 
   await t.test("does not hang on a frozen worker, which catches up later", async (t) => {
     const [frozen, other] = (await daemon.status()).workers;
-    process.kill(frozen.pid, "SIGSTOP");
+    await freeze(frozen.pid);
     await daemon.addRoute("kept.test", app);
     process.kill(frozen.pid, "SIGCONT");
     await daemon.status();
-    process.kill(other.pid, "SIGSTOP");
+    await freeze(other.pid);
     t.equal(await get("kept.test"), 200);
   });
 

@@ -6,9 +6,10 @@ import {
   assertPasses,
   clientFrame,
   closedPort,
+  DOWNSTREAMS,
   eachTransport,
   eventually,
-  DOWNSTREAMS,
+  freeze,
   makeCertificate,
   OPCODE,
   request,
@@ -134,7 +135,7 @@ async function watch(t, transport) {
   if (transport !== "portable") return;
   const { workers } = await daemon.status();
   try {
-    process.kill(workers[0].pid, "SIGSTOP");
+    await freeze(workers[0].pid);
     t.ok((await scrape()).workers_responsive < 2, "a frozen worker shows, and does not hold the scrape");
   } finally {
     for (const { pid } of workers) process.kill(pid, "SIGKILL");

@@ -1,5 +1,5 @@
 import t from "tap";
-import { eachTransport, eventually, request, startApp, startDaemon, TRANSPORTS } from "../../testkit/index.js";
+import { eachTransport, eventually, freeze, request, startApp, startDaemon, TRANSPORTS } from "../../testkit/index.js";
 import { parseMetrics } from "../../testkit/metrics.js";
 import {
   ask,
@@ -51,7 +51,7 @@ t.test("what one worker holds or has spent counts in the other, until it dies", 
   const daemon = await start(t, "auto", { workers: 2, limits });
   const [first, second] = (await daemon.status()).workers.map(({ pid }) => pid);
   const whileFrozen = async (pid, action) => {
-    process.kill(pid, "SIGSTOP");
+    await freeze(pid);
     return action().finally(() => process.kill(pid, "SIGCONT"));
   };
   const address = newAddress();

@@ -1,5 +1,5 @@
 import t from "tap";
-import { spawnCommand, startApp, startBus, startBusCluster, startDaemon } from "../../testkit/index.js";
+import { freeze, spawnCommand, startApp, startBus, startBusCluster, startDaemon } from "../../testkit/index.js";
 import { routesOf, startTraffic, untilAnswers } from "../../testkit/operator.js";
 import { runDea, runEmitter, runRegistrar } from "../../testkit/publishers.js";
 
@@ -59,7 +59,7 @@ t.test("two routers lose no route and no request when their server of three is k
   const masters = await Promise.all(routers.map(async (router) => (await router.status()).master.pid));
   await registerOnce(doomed, "leaving.test");
   await Promise.all(routers.map((router) => allServe(router, ["leaving.test"])));
-  for (const pid of masters) process.kill(pid, "SIGSTOP");
+  for (const pid of masters) await freeze(pid);
   await doomed.kill();
   const client = await survivors[1].connect();
   runDea(client, app, "new.test");

@@ -1,5 +1,5 @@
 import t from "tap";
-import { eachTransport, eventually, startApp, startDaemon, TRANSPORTS } from "../../testkit/index.js";
+import { eachTransport, eventually, freeze, startApp, startDaemon, TRANSPORTS } from "../../testkit/index.js";
 import { assertSpread, hold, timeouts, untilHeld } from "./held-connections.js";
 
 const { skip } = TRANSPORTS.find(({ name }) => name === "native");
@@ -12,7 +12,7 @@ eachTransport(t, async (t, transport) => {
     await daemon.addRoute("a.test", await startApp(t));
     // With one frozen, the other has no share to keep to, and only its limit holds it back.
     const [{ pid }] = (await daemon.status()).workers;
-    process.kill(pid, "SIGSTOP");
+    await freeze(pid);
     const wires = await hold(t, daemon, 280, "POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 1\r\n\r\n");
     await eventually(async () => (await daemon.status()).workers[1].connections > 100, "the other worker to fill");
     process.kill(pid, "SIGCONT");

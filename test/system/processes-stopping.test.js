@@ -5,6 +5,7 @@ import t from "tap";
 import {
   eachTransport,
   eventually,
+  freeze,
   isAlive,
   request,
   spawnDaemon,
@@ -95,7 +96,7 @@ t.test("SIGUSR1 may be repeated, as BOSH's drain script does; another signal sti
 t.test("--drain-timeout ends what is left, even a frozen worker or master", async (t) => {
   for (const frozen of [2, 1]) {
     const { daemon, pids } = await startBusy(t, { args: ["--drain-timeout", "200ms"] });
-    process.kill(pids[frozen], "SIGSTOP");
+    await freeze(pids[frozen]);
     t.match(await daemon.stop(), { code: 0, stdout: /drain timeout has passed/ });
     await eventually(() => !pids.some(isAlive), "every process to end");
   }
@@ -103,13 +104,12 @@ t.test("--drain-timeout ends what is left, even a frozen worker or master", asyn
 
 t.test("a frozen worker whose master has died does not hold up the exit", async (t) => {
   const { daemon, pids } = await startBusy(t, { args: ["--drain-wait", "200ms", "--drain-timeout", "200ms"] });
-  process.kill(pids[2], "SIGSTOP");
+  await freeze(pids[2]);
   daemon.signal("SIGTERM");
   await daemon.waitForLog("stopping");
   process.kill(pids[1], "SIGKILL");
-  await eventually(() => !isAlive(daemon.pid), "the keeper to exit").finally(() => process.kill(pids[2], "SIGCONT"));
   t.match(await daemon.exited(), { code: 0 });
-  await eventually(() => !pids.some(isAlive), "the worker to end once it thaws");
+  await eventually(() => !pids.some(isAlive), "every process to end");
 });
 
 t.test("workers drain even if their master dies meanwhile", async (t) => {

@@ -6,6 +6,7 @@ import { freePort } from "../../scripts/free-port.js";
 import {
   closedPort,
   eventually,
+  freeze,
   isAlive,
   request,
   spawnCommand,
@@ -163,7 +164,7 @@ t.test("on the bus it answers router.start, greets, and keeps the interval asked
   await ownBus.stop();
   await program.waitForOutput(/waiting for the bus/);
   // Held, so that it greets only once the router is there to hear it.
-  program.signal("SIGSTOP");
+  await freeze(program.pid);
   await ownBus.start();
   const quick = await playRouter(0.05);
   program.signal("SIGCONT");

@@ -9,6 +9,7 @@ import {
   eachTransport,
   eventually,
   formatHead,
+  freeze,
   isAlive,
   makeCertificate,
   request,
@@ -192,7 +193,7 @@ t.test("as an operator uses it", async (t) => {
   t.test("reloads take turns, and each reads the file as it was asked or later", async (t) => {
     const [{ pid }] = (await daemon.status()).workers;
     const marker = join(daemon.directory, "opened.log");
-    process.kill(pid, "SIGSTOP");
+    await freeze(pid);
     const held = reloadWith(daemon, { ...base, access_log: marker });
     await eventually(() => readdirSync(daemon.directory).includes("opened.log"), "the first to read the file");
     const later = [1, 2].map(() => reloadWith(daemon, { ...base, access_log: marker, routes: to(green) }));
