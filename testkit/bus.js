@@ -1,6 +1,5 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { connect } from "nats";
 import { freePort } from "../scripts/free-port.js";
 import { temporaryDirectory } from "./files.js";
 import { Program } from "./processes.js";
@@ -52,6 +51,7 @@ class Bus {
 
   /** A client of the `nats` package. */
   async connect(options) {
+    const { connect } = await import("nats");
     const client = await connect({ servers: this.url, reconnect: false, ...options });
     this.#clients.push(client);
     return client;

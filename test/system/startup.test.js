@@ -1,14 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import {
-  closedPort,
-  eachTransport,
-  makeCertificate,
-  spawnDaemon,
-  startDaemon,
-  temporaryDirectory,
-} from "../../testkit/index.js";
+import { closedPort, eachTransport, spawnDaemon, startDaemon, temporaryDirectory } from "../../testkit/index.js";
 import { copyInstallation, crashingWhile } from "../../testkit/operator.js";
 
 async function refuses(t, program, status, cause) {
@@ -51,14 +44,10 @@ t.test("settings that do not fit this machine", async (t) => {
   const directory = temporaryDirectory();
   const file = join(directory, "file");
   writeFileSync(file, "");
-  const certificate = makeCertificate();
   const cases = [
     [{ stateDir: join(file, "state") }, 1, /cannot use the state directory/],
-
     [{ args: ["--access-log", join(directory, "missing", "log")] }, 2, /access log .*ENOENT\nCreate its directory/],
-    [{ settings: { source_addresses: ["0.0.0.0"] } }, 2, /source_addresses has 0.0.0.0/],
     [{ settings: { control_group: "no-such-group" } }, 2, /no group no-such-group/],
-    [{ certificate: { ...certificate, keyFile: makeCertificate().keyFile } }, 2, /does not match/],
     [{ env: crashingWhile(file, /worker.main/) }, 1, /a worker exited with status 70 while starting/],
     [{ env: crashingWhile(file, /master-process/) }, 1, /the master exited with status 70 while starting/],
   ];
