@@ -40,6 +40,13 @@ const LONGEST = [
   [26, 20_000],
   [4, LONGEST_MESSAGE],
 ];
+/** About 2 KB on average, so that one process keeps up with thousands of WebSockets. */
+const LONGEST_IN_CHAT = [
+  [60, 125],
+  [30, 2000],
+  [9, 20_000],
+  [1, LONGEST_MESSAGE],
+];
 
 /** A client's end of one WebSocket. The app echoes every message. */
 export class EchoClient {
@@ -163,7 +170,10 @@ export class EchoClient {
     for (let index = 0; index < count; index++) {
       if (index !== oddOne) this.sent.addTo(this.#frames, HEADER_LENGTH + ((index + oddOne) % 37));
       else {
-        const length = random.between(HEADER_LENGTH, random.weigh(LONGEST));
+        const length = random.between(
+          HEADER_LENGTH,
+          random.weigh(this.#visit.plan.everyMs ? LONGEST_IN_CHAT : LONGEST),
+        );
         this.sent.addTo(this.#frames, length, random.chance(0.5) ? random.between(2, 20) : 1);
       }
     }
