@@ -9,7 +9,7 @@ use h2::{Ping, RecvStream, SendStream};
 use http::{HeaderMap, HeaderValue, Method, Request, Uri, header};
 use std::io::{self, Error};
 use std::sync::Arc;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::JoinSet};
 
 /// The protocol's own first window, which is all that a stalled stream is given.
 const STALLED_WINDOW: u32 = 65_535;
@@ -90,11 +90,12 @@ impl Session {
         let shared = self.shared.clone();
         let mut stalled = shared.stalled.lock().await;
         if !stalled.is_empty() {
+            let mut readers = JoinSet::new();
             for mut data in stalled.drain(..) {
                 data.flow_control().release_capacity(STALLED_WINDOW as usize).map_err(Error::other)?;
-                receive_body(data, STALLED_WINDOW.into(), length).await?;
+                readers.spawn(receive_body(data, STALLED_WINDOW.into(), length));
             }
-            return Ok(());
+            return readers.join_all().await.into_iter().collect();
         }
         ensure(self.sender.current_max_send_streams() >= streams, "the proxy allows too few streams at once")?;
         let mut responses = Vec::new();

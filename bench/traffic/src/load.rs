@@ -71,6 +71,8 @@ pub fn obey(runtime: &Runtime, plan: Plan) -> io::Result<()> {
         let mut closed_loop =
             |end, at_a_time| (runtime.block_on(burst(&plan, &mut clients, end, at_a_time)), json!({}));
         let (tally, mut report) = match *command.split(' ').collect::<Vec<_>>() {
+            // Each holds many streams, and reading them all at once would fill the kernel's memory for TCP.
+            ["once"] if plan.stalls_streams() => closed_loop(End::After(1), 1),
             ["once"] => closed_loop(End::After(1), ONCE_AT_A_TIME),
             ["connect"] => closed_loop(End::Connected, ONCE_AT_A_TIME),
             ["times", count] => closed_loop(End::After(number(count)?), all),

@@ -143,6 +143,10 @@ impl Plan {
         Ok(Box::new(stream))
     }
 
+    pub fn stalls_streams(&self) -> bool {
+        matches!(self.workload, Workload::Stall) && self.protocol.is_some()
+    }
+
     fn call(&self, host: &str) -> Call {
         let kind = match self.workload {
             Workload::Browse => Kind::Browse,
@@ -189,7 +193,7 @@ impl Client {
     pub fn of_connection(plan: &Arc<Plan>, index: usize) -> impl Iterator<Item = Self> {
         let host = &plan.hosts[index % plan.hosts.len()];
         let link = Arc::new(Link::new(plan.call(host)));
-        let clients = if matches!(plan.workload, Workload::Stall) { 1 } else { plan.streams };
+        let clients = if plan.stalls_streams() { 1 } else { plan.streams };
         (0..clients).map(move |_| Self {
             plan: plan.clone(),
             path: plan.paths[index % plan.paths.len()],
