@@ -31,7 +31,8 @@ export function runEmitter(t, client, { host, port }, uri) {
     const seconds = start.json().minimumRegisterIntervalInSeconds;
     emitter.intervals.push(seconds);
     clearInterval(timer);
-    timer = setInterval(register, seconds * 1000);
+    // A `router.start` may come after the teardown.
+    timer = setInterval(register, seconds * 1000).unref();
     setTimeout(register, 50);
   }
   for (const subject of [inbox, "router.start"]) client.subscribe(subject, { callback });

@@ -15,6 +15,8 @@ function registerOnce(bus, uri) {
 }
 
 t.jobs = 2;
+// A client of `nats` that is closed while it reconnects can leave a timer running.
+t.teardown(() => void setTimeout(() => process.exit(), 5000).unref());
 
 t.test("each kind of publisher keeps its route past the TTL, and through a restart", async (t) => {
   const bus = await startBus(t);
