@@ -1,12 +1,19 @@
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { ROOT, temporaryDirectory } from "./files.js";
+import { Loops } from "./load/loops.js";
+import { addOne } from "./load/outcomes.js";
 import { eventually } from "./waiting.js";
 import { connect, request } from "./wire.js";
 
 export const pidsOf = ({ keeper, master, workers }) => [keeper, master, ...workers].map(({ pid }) => pid);
 export const routesOf = (daemon) => daemon.control.call("routes", {});
 export const health = (daemon) => request(daemon.statusPort, { target: "/health" });
+
+export const untilRouted = (daemon, uri) => eventually(async () => uri in (await routesOf(daemon)), `the route ${uri}`);
+export const untilUnrouted = (daemon, uri) =>
+  eventually(async () => !(uri in (await routesOf(daemon))), `${uri} to go`);
 
 /** Waits until a request for `host` gets `status`, and returns that response. */
 export function untilAnswers(daemon, host, status) {
@@ -26,21 +33,14 @@ export function untilRefused(port) {
 /** Sends requests from `clients` loops, each on a new connection, and counts every outcome by name. */
 export function startTraffic(t, daemon, host, clients) {
   const outcomes = {};
-  let running = true;
-  const loops = Array.from({ length: clients }, async () => {
-    while (running) {
-      const { status } = await request(daemon.port, { host }).catch(() => ({ status: "cut" }));
-      outcomes[status] = (outcomes[status] ?? 0) + 1;
-    }
-  });
-  async function stop() {
-    running = false;
-    await Promise.all(loops);
-    return outcomes;
-  }
+  const loops = new Loops();
+  // With no pause, it would take half the processor from the processes that the test waits for.
+  const ask = () => sleep(5).then(() => request(daemon.port, { host }).catch(() => ({ status: "cut" })));
+  while (loops.count < clients) loops.add(async () => addOne(outcomes, (await ask()).status));
+  const stop = () => loops.stop().then(() => outcomes);
   /** Waits for some more requests to succeed. */
   function flowing() {
-    const goal = (outcomes[200] ?? 0) + 50;
+    const goal = (outcomes[200] ?? 0) + 25;
     return eventually(() => outcomes[200] >= goal, "traffic to flow");
   }
   t.teardown(stop);

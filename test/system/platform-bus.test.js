@@ -1,5 +1,5 @@
 import t from "tap";
-import { spawnCommand, startApp, startBus, startBusCluster, startDaemon } from "../../testkit/index.js";
+import { freeze, spawnCommand, startApp, startBus, startBusCluster, startDaemon } from "../../testkit/index.js";
 import { routesOf, startTraffic, untilAnswers } from "../../testkit/operator.js";
 import { runDea, runEmitter, runRegistrar } from "../../testkit/publishers.js";
 
@@ -15,6 +15,8 @@ function registerOnce(bus, uri) {
 }
 
 t.jobs = 2;
+// A client of `nats` that is closed while it reconnects can leave a timer running.
+t.teardown(() => void setTimeout(() => process.exit(), 5000).unref());
 
 t.test("each kind of publisher keeps its route past the TTL, and through a restart", async (t) => {
   const bus = await startBus(t);
@@ -59,7 +61,7 @@ t.test("two routers lose no route and no request when their server of three is k
   const masters = await Promise.all(routers.map(async (router) => (await router.status()).master.pid));
   await registerOnce(doomed, "leaving.test");
   await Promise.all(routers.map((router) => allServe(router, ["leaving.test"])));
-  for (const pid of masters) process.kill(pid, "SIGSTOP");
+  for (const pid of masters) await freeze(pid);
   await doomed.kill();
   const client = await survivors[1].connect();
   runDea(client, app, "new.test");

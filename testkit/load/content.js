@@ -1,5 +1,5 @@
 // Both ends can work out what a body holds, so each byte is compared as it comes, even in a body that is later cut.
-import { KB, MB, Payload } from "../../testkit/payloads.js";
+import { KB, MB, Payload } from "../payloads.js";
 
 export const LONGEST_BODY = 6 * MB;
 const STARTS = MB - 3;
@@ -9,7 +9,7 @@ const NOISE = new Payload(1).next(STARTS + LONGEST_BODY);
 export class Wrong extends Error {}
 
 /** @type {(key: number, length: number) => Buffer} */
-export function contentOf(key, length) {
+function contentOf(key, length) {
   const start = (key * 61 * KB) % STARTS;
   return NOISE.subarray(start, start + length);
 }
