@@ -1,6 +1,7 @@
 import type { FieldSection } from "../http/field-section.js";
 import type { FieldLines } from "../http/fields.js";
 import { ConnectionError, ErrorCode, LimitError } from "../streams/errors.js";
+import type { ByteSink } from "../streams/frame-output.js";
 import { newResponseSection } from "../streams/heads.js";
 import type { SessionLimits, SessionOwner } from "../streams/session.js";
 import type { Stream } from "../streams/stream.js";
@@ -44,6 +45,9 @@ export class Http2ClientSession extends Http2Session {
   lastProcessed = Infinity;
   private peerCapacity = Infinity;
   private widestWindow = DEFAULT_WINDOW;
+  /** Until the turn in which the server's settings came is over, the requests that waited for them are still joining. */
+  private isFilling = true;
+  private updatesOwed = 0;
 
   constructor(
     owner: SessionOwner,
@@ -78,10 +82,15 @@ export class Http2ClientSession extends Http2Session {
    */
   override roomFor(stream: Stream): number {
     const room = super.roomFor(stream);
-    if (this.senders === 1) return room;
+    if (this.senders === 1 && !this.isFilling) return room;
     const held = Math.min(stream.unacknowledged, this.widestWindow - this.sendWindow);
     const plenty = room - this.widestWindow * RESERVE;
     return Math.max(shareOf(plenty, held, HOLDING_RATIO), shareOf(room, held, RESERVE_RATIO));
+  }
+
+  override flush(sink: ByteSink): number {
+    this.isFilling = !this.hasPeerSettings;
+    return super.flush(sink);
   }
 
   protected override widenConnection(increment: number): void {
@@ -89,9 +98,16 @@ export class Http2ClientSession extends Http2Session {
     super.widenConnection(increment);
   }
 
-  /** Some servers open a window for each read of the app's, however short. */
+  /** Some servers open both windows for each read of the app's, however short. */
+  override onWritten(count: number): void {
+    this.updatesOwed += 2 * count;
+    super.onWritten(count);
+  }
+
   protected override costOf(type: Frame): number {
-    return type === Frame.WindowUpdate && this.senders > 0 ? 0 : 1;
+    if (type !== Frame.WindowUpdate || this.updatesOwed === 0) return 1;
+    this.updatesOwed--;
+    return 0;
   }
 
   protected override onSetting(setting: Setting, value: number): void {

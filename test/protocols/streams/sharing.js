@@ -97,6 +97,24 @@ t.test("unread uploads leave room for a short body that began before them", asyn
   }
 });
 
+t.test("and for one that waited with them for a new connection", async (t) => {
+  const client = new Engine("client");
+  client.read(settingsFrame());
+  client.request().write(zeros);
+  const post = client.request();
+  post.write(Buffer.from("hello"));
+  t.notOk(post.stream.hasUnsent);
+});
+
+t.test("an app may open both windows for each byte of an upload, and no more often", async (t) => {
+  const client = clientOfLateReader();
+  const upload = client.request();
+  upload.write(zeros.subarray(0, 2000));
+  const updates = Buffer.concat(Array(2000).fill(Buffer.concat([widen(0, 1), widen(upload.stream.id, 1)])));
+  t.doesNotThrow(() => client.read(updates));
+  t.throws(() => client.read(updates), { message: "limits.control_frames" });
+});
+
 t.test("an upload that is alone has the whole window", async (t) => {
   const client = clientOfLateReader();
   const upload = client.request();
