@@ -6,10 +6,11 @@ import { Http1Upstream } from "#lib/proxy/upstream/http1-upstream";
 
 t.test("a backend that switches before the request's end is not read until then", async (t) => {
   let isRead = true;
-  const link = { pause: () => (isRead = false), resume: () => (isRead = true) };
+  const link = { pause: () => (isRead = false), resume: () => (isRead = true), setReadSize() {} };
   const events = new EventEmitter();
   const exchange = {
     request: { upgrade: "tcp" },
+    downstream: {},
     onSwitchingProtocols: (_head, takeLink) => events.emit("switched", takeLink()),
     onException: (error) => events.emit("error", error),
   };
