@@ -53,7 +53,7 @@ export class Stream {
 
   /** Sent, and not yet given back by the peer's window for this stream. */
   unacknowledged = 0;
-  /** Null unless bytes wait to be sent. */
+  /** Null until bytes first have to wait. */
   progress: Progress | null = null;
   private unsent: ByteQueue | null = null;
   /** Null until `end` is called. */
@@ -93,7 +93,7 @@ export class Stream {
     if (start === end) return;
     if (this.unsent === null) {
       this.unsent = new ByteQueue();
-      this.progress = new Progress();
+      (this.progress ??= new Progress()).onFallenBehind();
       if (this.sendWindow > 0) this.host.enqueue(this);
       this.host.schedule(this);
     }
@@ -168,9 +168,9 @@ export class Stream {
     if (unsent === null) return 0;
     const length = this.send(unsent.first, unsent.start, Math.min(unsent.end, unsent.start + MAX_DATA_LENGTH));
     unsent.skip(length);
-    this.progress?.add(length);
     if (unsent.length > 0) return length;
-    this.unsent = this.progress = null;
+    this.unsent = null;
+    this.progress?.onCaughtUp();
     this.host.schedule(this);
     if (this.trailers !== null) this.sendEnd(this.trailers);
     return length;
@@ -213,6 +213,7 @@ export class Stream {
     if (length <= 0) return 0;
     this.sendWindow -= length;
     this.unacknowledged += length;
+    this.progress?.add(length);
     this.host.sendData(this.id, bytes, start, start + length);
     return length;
   }
@@ -265,7 +266,7 @@ export class Stream {
   private close(): void {
     if (this.isClosed) return;
     this.isClosed = true;
-    this.unsent = this.progress = null;
+    this.unsent = null;
     this.receiveWindow?.release();
     if (!this.hasSentEnd) this.host.onSendingEnded();
     this.host.onStreamClosed(this);

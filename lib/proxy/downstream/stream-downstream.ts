@@ -30,7 +30,10 @@ const INTERIM_BYTES = 1024 * 1024;
 const INTERIM_OVERHEAD = 256;
 /** What a connection's streams read from their apps at once, in all. It has to wait in memory if the link then blocks. */
 const READ_BUDGET = 1024 * 1024;
-const SHORTEST_READ = 8 * 1024;
+/** A head, and a body so short that its backend connection is better freed at once. */
+const FIRST_READ = 8 * 1024;
+/** Even with no window, or the end of a body that filled it exactly would not be seen. */
+const SHORTEST_READ = 128;
 /** What HTTP/2 calls malformed, and answers with a reset (RFC 9113 §8.1.1). */
 const MALFORMED = new Set<Failure>(["bad_start_line", "bad_field", "bad_framing"]);
 
@@ -63,6 +66,7 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   private received = 0;
   private trailers: FieldLines | null = null;
   private interimBytes = 0;
+  private hasResponded = false;
   private handshake: ExtendedConnect | null = null;
   private tunnelEnd: StreamTunnelEnd | null = null;
 
@@ -180,11 +184,16 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
 
   // The response
 
-  /** A little past the windows, so that an end which fills them exactly is still seen. */
   get readSize(): number {
     const { session } = this.connection;
-    const room = Math.min(this.stream.sendWindow, session.roomFor(this.stream), READ_BUDGET / session.streams.size);
-    return Math.min(Math.max(Math.ceil(room / SHORTEST_READ), 1) * SHORTEST_READ, LONGEST_READ);
+    const share = READ_BUDGET >> (32 - Math.clz32(session.streams.size - 1));
+    const room = Math.min(
+      this.stream.sendWindow,
+      session.roomFor(this.stream),
+      Math.max(share, FIRST_READ),
+      LONGEST_READ,
+    );
+    return Math.max(room, this.hasResponded ? SHORTEST_READ : FIRST_READ);
   }
 
   sendInterim(status: number, _reason: string, lines: FieldLines): void {
@@ -206,6 +215,7 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   private respond(status: number, reason: string, lines: FieldLines, length: number): void {
     if (!this.stream.isWritable) return;
     const { session } = this.connection;
+    this.hasResponded = true;
     session.sendHead(this.stream.id, status, reason, lines, length);
     session.allowance.earn(FRAMES_EARNED_PER_RESPONSE);
   }
@@ -261,8 +271,8 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   /** When the client will have taken too little for too long. A whole tunnel is exempt, as on a link of its own. */
   private get stalledAt(): number {
     const { session, clients } = this.connection;
-    const { progress, sendWindow } = this.stream;
-    if (progress === null || this.tunnelEnd?.isOpen) return Infinity;
+    const { progress, sendWindow, hasUnsent } = this.stream;
+    if (progress === null || !hasUnsent || this.tunnelEnd?.isOpen) return Infinity;
     // While its own window is open, it waits its turn. The transport times a link that is blocked.
     const othersMovedAt = sendWindow <= 0 ? 0 : session.isLinkBlocked ? clock.now : session.progress.at;
     return Math.max(progress.at, othersMovedAt) + clients.proxy.settings.timeouts.client;
