@@ -18,8 +18,6 @@ pub const READ_STEP: usize = 64 * 1024;
 /// The room that a read needs: over TLS it also yields what earlier reads left incomplete.
 pub const READ_ROOM: usize = READ_STEP + MAX_UNPROCESSED;
 
-/// Over TLS, a shorter read would often yield nothing.
-const WHOLE_RECORD: usize = 17 * 1024;
 
 #[cfg(target_os = "linux")]
 const MORE_TO_COME: i32 = libc::MSG_MORE;
@@ -135,7 +133,7 @@ impl Link {
             let length = limit.min(out.len());
             return self.receive(&mut out[..length]);
         };
-        let read = self.read_tls(&mut *tls, limit.clamp(WHOLE_RECORD, out.len() - MAX_UNPROCESSED), out, scratch);
+        let read = self.read_tls(&mut *tls, limit.clamp(READ_STEP, out.len() - MAX_UNPROCESSED), out, scratch);
         self.tls = Some(tls);
         read
     }

@@ -325,6 +325,23 @@ const resets = {
 };
 
 const responses = {
+  async "a client's window cannot hide the stray bytes behind a response"(t, stage) {
+    const [backend, session] = [await stage.backend(), await stage.connect({ window: 16 * KB })];
+    const call = session.send(stage);
+    const peer = await backend.accept();
+    await peer.readHead();
+    call.holdWindow();
+    peer.write(formatHead("HTTP/1.1 200 OK", { "Content-Length": 16 * KB }));
+    await call.head();
+    // The next request comes in the same turn as the end of this response, so only that read can tell.
+    peer.write(noise(16 * KB) + "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray");
+    const next = session.send(stage);
+    const other = await backend.accept();
+    await other.readHead();
+    other.respond(200, {}, "its own");
+    t.equal((await next.response()).body, "its own");
+  },
+
   async "every field that Node knows may be repeated, in an interim response and a final one"(t, stage) {
     const { call, peer } = await stage.begin();
     const sent = twice(except(FRAMING));
