@@ -18,7 +18,6 @@ pub const READ_STEP: usize = 64 * 1024;
 /// The room that a read needs: over TLS it also yields what earlier reads left incomplete.
 pub const READ_ROOM: usize = READ_STEP + MAX_UNPROCESSED;
 
-
 #[cfg(target_os = "linux")]
 const MORE_TO_COME: i32 = libc::MSG_MORE;
 #[cfg(not(target_os = "linux"))]
