@@ -3,7 +3,7 @@ import { UNWATCHED, type Timed } from "../../base/deadlines.js";
 import { turn, type TurnTask } from "../../base/turn.js";
 import type { FieldSection } from "../../protocols/http/field-section.js";
 import { withoutNames, type FieldLines } from "../../protocols/http/fields.js";
-import { BodyLength, hasContent, logsInConnection, type RequestHead } from "../../protocols/http/message.js";
+import { BodyLength, hasContent, logsInConnection } from "../../protocols/http/message.js";
 import { UNREAD_HEAD_REQUEST, UNREAD_REQUEST } from "../../protocols/http1/request-parser.js";
 import { ErrorCode } from "../../protocols/streams/errors.js";
 import { toTrailers } from "../../protocols/streams/heads.js";
