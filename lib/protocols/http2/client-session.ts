@@ -85,7 +85,9 @@ export class Http2ClientSession extends Http2Session {
     if (this.senders === 1 && !this.isFilling) return room;
     const held = Math.min(stream.unacknowledged, this.widestWindow - this.sendWindow);
     const plenty = room - this.widestWindow * RESERVE;
-    return Math.max(shareOf(plenty, held, HOLDING_RATIO), shareOf(room, held, RESERVE_RATIO));
+    // A window wider than at first means that the app is reading. Cowboy then reopens nothing until nearly all is used.
+    const asked = Math.min(room, stream.sendWindow - this.initialWindow);
+    return Math.max(asked, shareOf(plenty, held, HOLDING_RATIO), shareOf(room, held, RESERVE_RATIO));
   }
 
   override flush(sink: ByteSink): number {

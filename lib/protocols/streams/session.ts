@@ -48,7 +48,7 @@ export abstract class Session implements StreamHost, FrameSink {
   protected senders = 0;
   /** The streams that only the link or the connection's window holds back, in their order of turns. */
   protected readonly waiting = new Set<Stream>();
-  private initialWindow: number;
+  protected initialWindow: number;
   private unsettled: Stream[] | null = null;
   private isFlushDue = false;
   private receivedSinceUpdate = 0;

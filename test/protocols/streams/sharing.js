@@ -115,6 +115,31 @@ t.test("an app may open both windows for each byte of an upload, and no more oft
   t.throws(() => client.read(updates), { message: "limits.control_frames" });
 });
 
+t.test("uploads go on to an app that asks for much, and reopens its windows only near their end", async (t) => {
+  // Cowboy's way.
+  const [asked, reopensAt] = [MB, 160 * KB];
+  const client = new Engine("client");
+  client.read(settingsFrame());
+  client.flush();
+  const uploads = [client.request(), client.request()];
+  const windows = new Map([0, 1, 3].map((id) => [id, 65_535]));
+  for (const upload of uploads) for (let left = 3; left > 0; left--) upload.write(zeros);
+  for (let frames; (frames = framesOf(client.flush())).length > 0;) {
+    for (const { id, length } of frames.filter(({ type }) => type === FRAME.data)) {
+      for (const key of [0, id]) windows.set(key, windows.get(key) - length);
+    }
+    for (const [id, window] of windows) {
+      if (window > reopensAt) continue;
+      windows.set(id, asked + 65_535);
+      client.read(widen(id, windows.get(id) - window));
+    }
+  }
+  t.strictSame(
+    uploads.map(({ stream }) => stream.hasUnsent),
+    [false, false],
+  );
+});
+
 t.test("an upload that is alone has the whole window", async (t) => {
   const client = clientOfLateReader();
   const upload = client.request();
