@@ -12,24 +12,30 @@ function textEnd(block: Buffer, at: number): number {
   return at + LENGTH_SIZE > block.length ? Infinity : at + LENGTH_SIZE + block.readUInt32BE(at);
 }
 
-export function decodeBlock(block: Buffer, section: FieldSection): void {
+/** Returns how many values it read. */
+export function decodeBlock(block: Buffer, section: FieldSection): number {
   const names = new Set<string>();
-  let at = LENGTH_SIZE;
+  let [at, count] = [LENGTH_SIZE, 0];
   for (let left = block.length < at ? 0 : block.readUInt32BE(0); left > 0; left--) {
     const nameEnd = textEnd(block, at);
     const valueEnd = textEnd(block, nameEnd);
-    if (valueEnd > block.length) return section.fail("bad_field");
+    if (valueEnd > block.length) {
+      section.fail("bad_field");
+      break;
+    }
     const name = new FieldName(block, at + LENGTH_SIZE, nameEnd);
     if (names.has(name.text) || name.role === Role.Authority) section.fail("bad_field");
     names.add(name.text);
-    addValues(section, name.text === ":host" ? AUTHORITY : name, block, nameEnd + LENGTH_SIZE, valueEnd);
+    count += addValues(section, name.text === ":host" ? AUTHORITY : name, block, nameEnd + LENGTH_SIZE, valueEnd);
     at = valueEnd;
   }
   if (at !== block.length) section.fail("bad_field");
+  return count;
 }
 
-function addValues(section: FieldSection, name: FieldName, block: Buffer, first: number, last: number): void {
-  for (let next = first; next <= last && (next === first || section.failure === null); next++) {
+function addValues(section: FieldSection, name: FieldName, block: Buffer, first: number, last: number): number {
+  let count = 0;
+  for (let next = first; next <= last && (next === first || section.failure === null); next++, count++) {
     let start = next;
     while (next < last && block[next] !== 0) next++;
     let end = next;
@@ -38,6 +44,7 @@ function addValues(section: FieldSection, name: FieldName, block: Buffer, first:
     while (start < end && isBlank(block[end - 1])) end--;
     section.add(new DecodedField(name, block, start, end));
   }
+  return count;
 }
 
 /** `fields` are pseudo-fields, to which the lines are added. */

@@ -26,6 +26,9 @@ const SETTING_LENGTH = 8;
 const MAX_SETTINGS_LENGTH = 1024;
 /** What a block may gain by being compressed badly. */
 const COMPRESSION_SLACK = 1024;
+/** A hundred bytes can inflate to milliseconds of work, so a block costs the allowance a frame more for each of these. */
+const BYTES_GAINED_PER_FRAME = 16 * 1024;
+const VALUES_PER_FRAME = 128;
 /** The flag of a setting that the client only hands back. */
 const PERSISTED = 0x02;
 const FIXED_LENGTHS = new Map([
@@ -133,7 +136,9 @@ export class SpdyServerSession extends Session implements ServerSession {
     if (block === null) throw new LimitError("limits.request_head");
     this.unfinishedSection = 0;
     const section = this.type === SpdyFrame.SynStream ? newRequestSection(this.limits) : newTrailerSection(requestHead);
-    decodeBlock(block, section);
+    const values = decodeBlock(block, section);
+    const gained = Math.max(0, block.length - (end - start));
+    this.allowance.spend(Math.floor(gained / BYTES_GAINED_PER_FRAME + values / VALUES_PER_FRAME));
     if (this.type === SpdyFrame.SynStream) return this.accept(id, section);
     const stream = this.streams.get(id);
     if (stream?.hasReceivedEnd) stream.fail(ErrorCode.STREAM_CLOSED);

@@ -61,6 +61,23 @@ t.test("damaged frames raise nothing but a ConnectionError", async (t) => {
   t.ok(refused > 0);
 });
 
+t.test("a block spends the allowance by the work that it expands to", async (t) => {
+  const accepted = (fields, count) => {
+    const [engine, sender] = [new Engine("spdy", { limits: { streams: 30, controlFrames: 50 } }), new Compression()];
+    const plain = plainBlock(Object.entries({ ...head, ...fields }));
+    try {
+      for (let id = 1; id < 2 * count; id += 2)
+        engine.read(control(TYPE.open, 0, id, 0, "\0\0", sender.deflate(plain)));
+    } catch (error) {
+      t.equal(error.message, "limits.control_frames");
+    }
+    return engine.streams.length;
+  };
+  t.equal(accepted({ cookie: "a".repeat(12_000) }, 30), 30, "long cookies cost no more than short ones");
+  t.equal(accepted({ a: "a".repeat(60_000) }, 30), 20);
+  t.equal(accepted({ cookie: Array(4000).fill("a").join("\0") }, 30), 2);
+});
+
 t.test("each frame has the bytes that the protocol gives it", async (t) => {
   const engine = new Engine("spdy");
   const { session } = engine;
