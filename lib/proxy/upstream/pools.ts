@@ -7,10 +7,14 @@ import { onEveryTick } from "../../base/ticks.js";
 import { Http1Pool } from "./http1-pool.js";
 import { Http2Pool } from "./http2-pool.js";
 
+/** nginx, and others too, end a whole connection at 8 KiB. The rest is for the fields that the router adds. */
+const LONG_HEAD = 7 * 1024;
+
 /** A worker's connections to backends, of either protocol. */
 export class Pools implements Upstreams {
   private readonly http1: Http1Pool;
   private readonly http2 = new Map<PoolKey, Http2Pool>();
+  private readonly http2ForLongHeads = new Map<PoolKey, Http2Pool>();
 
   constructor(
     proxy: Proxy,
@@ -33,24 +37,27 @@ export class Pools implements Upstreams {
     if (endpoint.spec.protocol !== "http2" || needsOwnConnection(request)) {
       return this.http1.open(endpoint, exchange, mayBePooled);
     }
-    let pool = this.http2.get(endpoint.poolKey);
-    if (pool === undefined) this.http2.set(endpoint.poolKey, (pool = new Http2Pool(this.http1, endpoint)));
+    const pools = request.fields.textLength + request.target.length > LONG_HEAD ? this.http2ForLongHeads : this.http2;
+    let pool = pools.get(endpoint.poolKey);
+    if (pool === undefined) pools.set(endpoint.poolKey, (pool = new Http2Pool(this.http1, endpoint)));
     return pool.open(endpoint, exchange, mayBePooled);
   }
 
   /** No connection that is open now gets another request. */
   retireAll(): void {
     this.http1.retireAll();
-    for (const pool of this.http2.values()) pool.retireAll();
+    for (const pool of [...this.http2.values(), ...this.http2ForLongHeads.values()]) pool.retireAll();
   }
 
   /** Returns how many it closed. */
   closeIdleSince(time: number): number {
     let closed = this.http1.closeIdleSince(time);
-    for (const [key, pool] of this.http2) {
-      const before = pool.size;
-      if (!pool.closeIdleSince(time)) this.http2.delete(key);
-      closed += before - pool.size;
+    for (const pools of [this.http2, this.http2ForLongHeads]) {
+      for (const [key, pool] of pools) {
+        const before = pool.size;
+        if (!pool.closeIdleSince(time)) pools.delete(key);
+        closed += before - pool.size;
+      }
     }
     return closed;
   }

@@ -156,6 +156,16 @@ const pooling = {
     },
   ),
 
+  "a backend that ends its connection at a long head fails no other request": async (t, stage) => {
+    const { backend, call, stream } = await begin(t, stage, { method: "POST", body: "once" });
+    const long = await stage.send({ method: "POST", body: "long", target: `/${"a".repeat(9 * KB)}` });
+    const { id, peer } = await backend.accept();
+    peer.socket.end(peer.goAway(id, constants.NGHTTP2_ENHANCE_YOUR_CALM));
+    t.equal((await long.response()).status, 502);
+    stream.respond("unharmed");
+    t.equal((await call.response()).body, "unharmed");
+  },
+
   "cancelled streams are spread over connections": async (t, stage) => {
     const backend = await rawHttp2Backend(t, stage);
     const session = await stage.connect();
