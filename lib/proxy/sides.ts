@@ -30,7 +30,7 @@ export interface Downstream extends Side {
   sendInterim(status: number, reason: string, lines: FieldLines): void;
   /** `abandonsRequest`: the rest of the request is not wanted. */
   sendHead(head: OutgoingHead, lines: FieldLines, abandonsRequest: boolean): void;
-  /** Accepts the client's offer, and joins it to the backend. If it cannot, it gives the group back to the counters. */
+  /** Accepts the client's offer, and joins it to the backend. */
   switchProtocols(protocol: string, lines: FieldLines, backend: TunnelSide, label: TunnelLabel): void;
   /** For a downstream that made the handshake on its client's behalf: whether the fields of a 101 complete it. */
   canSwitch?(lines: FieldLines): boolean;

@@ -4,7 +4,6 @@ import type { Proxy } from "../proxy.js";
 import { AddressList } from "../../routing/address-list.js";
 import { Deadlines, type Timed } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../../transport/script-tunnels.js";
-import type { TunnelLabel } from "../../transport/tunnels.js";
 
 /** How long a connection that is over its client's limit has to send the request that will be refused. */
 export const OVER_LIMIT_TIMEOUT_MS = 2000;
@@ -63,13 +62,6 @@ export class ClientConnections {
     if (holder.isOverLimit) this.proxy.counters.occurrences.add("connection_refused");
     holder.slot = null;
     holder.isOverLimit = false;
-  }
-
-  /** For a tunnel that was never joined. */
-  abandon({ group, note }: TunnelLabel): void {
-    const { limiter, counters } = this.proxy;
-    limiter.onTunnelGone(counters.tunnels.describeGroup(group).route, note);
-    counters.tunnels.abandon(group);
   }
 
   drain(reason: DrainReason): void {
