@@ -14,8 +14,9 @@ const enum Form {
   Secret = 0x10,
   Once = 0x00,
   OnceMask = 0x0f,
-  LengthMask = 0x7f,
 }
+
+const LENGTH_MASK = 0x7f;
 
 /** Guessing at a secret in the table would show in the size of later blocks (RFC 7541 §7.1). */
 const SECRETS = ["authorization", "proxy-authorization", "cookie", "set-cookie"];
@@ -77,7 +78,7 @@ function writeInteger(target: Buffer, at: number, form: number, mask: number, va
 
 function writeString(target: Buffer, at: number, start: number, end: number): number {
   const source = text;
-  at = writeInteger(target, at, 0, Form.LengthMask, end - start);
+  at = writeInteger(target, at, 0, LENGTH_MASK, end - start);
   while (start < end) target[at++] = source[start++];
   return at;
 }

@@ -30,8 +30,8 @@ export class Http2ServerSession extends Http2Session implements ServerSession {
   private sections = 0;
   private hasPreface = false;
   private hasAnnouncedEnd = false;
-  private hasHeardOfEnd = false;
-  private hasSentGoAway = false;
+  /** The client has answered the PING behind the first GOAWAY, or sent a GOAWAY of its own. */
+  private isEndAgreed = false;
   /** Oldest first. */
   private resets: Set<number> | null = null;
 
@@ -88,7 +88,7 @@ export class Http2ServerSession extends Http2Session implements ServerSession {
     this.lastStream = id;
     const isPastLimit = this.streams.size >= this.limits.streams;
     if (isPastLimit) this.owner.onStreamLimit();
-    if (isPastLimit || this.hasSentGoAway) return this.sendReset(id, ErrorCode.REFUSED_STREAM);
+    if (isPastLimit || this.isGoingAway) return this.sendReset(id, ErrorCode.REFUSED_STREAM);
     this.lastAccepted = id;
     const stream = this.addStream(id);
     this.owner.onStream(stream);
@@ -138,7 +138,7 @@ export class Http2ServerSession extends Http2Session implements ServerSession {
   }
 
   refuseUnfinished(status: number, reason: string, lines: FieldLines): void {
-    if (this.blockStream <= this.lastStream || this.hasSentGoAway) return;
+    if (this.blockStream <= this.lastStream || this.isGoingAway) return;
     this.lastAccepted = this.blockStream;
     this.sendHead(this.blockStream, status, reason, lines, 0);
     this.sendEnd(this.blockStream, "");
@@ -148,30 +148,30 @@ export class Http2ServerSession extends Http2Session implements ServerSession {
 
   /** RFC 9113 §6.8: this GOAWAY refuses nothing, and the last follows a round trip later. Many clients would not retry. */
   announceEnd(): void {
-    if (this.hasAnnouncedEnd || this.hasSentGoAway) return;
+    if (this.hasAnnouncedEnd || this.isGoingAway) return;
     this.hasAnnouncedEnd = true;
     writeControl(this.output, Frame.GoAway, Flag.None, 0, [MAX_31_BITS, ErrorCode.NO_ERROR]);
     writeControl(this.output, Frame.Ping, Flag.None, 0, [GOAWAY_PING, 0]);
   }
 
   protected override onPingAnswer(token: number): void {
-    this.hasHeardOfEnd ||= token === GOAWAY_PING && this.hasAnnouncedEnd;
+    this.isEndAgreed ||= token === GOAWAY_PING && this.hasAnnouncedEnd;
   }
 
-  /** Streams that come in the same read as the answer are still served. */
+  /** Streams that come in the read that agrees to the end are still served. */
   override read(bytes: Buffer, start: number, end: number): void {
     super.read(bytes, start, end);
-    if (this.hasHeardOfEnd) this.sendGoAway(ErrorCode.NO_ERROR, "");
+    if (this.isEndAgreed) this.sendGoAway(ErrorCode.NO_ERROR, "");
   }
 
   sendGoAway(code: ErrorCode, text: string): void {
-    if (this.hasSentGoAway && code === ErrorCode.NO_ERROR) return;
-    this.hasSentGoAway = this.isGoingAway = true;
+    if (this.isGoingAway && code === ErrorCode.NO_ERROR) return;
+    this.isGoingAway = true;
     writeControl(this.output, Frame.GoAway, Flag.None, 0, [this.lastAccepted, code], text);
   }
 
   protected onGoAway(_lastStream: number, code: ErrorCode): void {
-    this.isGoingAway = true;
+    this.isEndAgreed = true;
     if (code !== ErrorCode.NO_ERROR) for (const stream of this.streams.values()) stream.abort(code, "peer");
   }
 }
