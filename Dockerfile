@@ -18,7 +18,8 @@ COPY package.json package-lock.json ./
 RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY lib lib
-RUN node node_modules/typescript/bin/tsc && rm dist/.tsbuildinfo
+COPY scripts/bundle.js scripts/
+RUN node node_modules/typescript/bin/tsc && node scripts/bundle.js && rm dist/.tsbuildinfo
 
 FROM node:24-bookworm-slim
 # Debian keeps only a package's latest build, so a pinned version would stop installing.

@@ -35,7 +35,7 @@ export function ensurePackages() {
 export function ensureCompiled() {
   const sources = filesUnder("lib").filter((file) => file.endsWith(".ts"));
   const outputs = sources.map((file) => file.replace(/^lib/, "dist").replace(/\.ts$/, ".js"));
-  const sourcesBefore = fingerprint([...sources, "tsconfig.json", "package-lock.json"]);
+  const sourcesBefore = fingerprint([...sources, "tsconfig.json", "package-lock.json", "scripts/bundle.js"]);
   const state = () => `${sourcesBefore} ${fingerprint(outputs)}`;
   const stamp = new Stamp("typescript");
   if (stamp.holds(state())) return;
@@ -46,6 +46,7 @@ export function ensureCompiled() {
   for (const file of present) if (file.endsWith(".js") && !outputs.includes(file)) rmSync(join(ROOT, file));
   if (outputs.some((file) => !present.includes(file))) rmSync(join(ROOT, "dist/.tsbuildinfo"), { force: true });
   if (!succeeds(process.execPath, ["node_modules/typescript/bin/tsc"])) quit("the TypeScript does not compile");
+  if (!succeeds(process.execPath, ["scripts/bundle.js"])) quit("the master cannot be bundled");
   stamp.write(state());
 }
 

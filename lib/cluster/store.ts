@@ -1,7 +1,7 @@
 import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { codeOf, OperatorError } from "../base/errors.js";
 import { replaceFile } from "../base/replace-file.js";
 import type { Log } from "../base/log.js";

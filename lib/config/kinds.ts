@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./addresses.js";
 import { usableCores } from "./cores.js";
 import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";

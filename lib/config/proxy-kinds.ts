@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { codeOf, messageOf } from "../base/errors.js";
 import type { FieldList } from "../routing/changes.js";
 import { MASK } from "./addresses.js";

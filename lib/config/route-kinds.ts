@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { formatAddress } from "../routing/changes.js";
 import { formatTarget, parseTarget, parseUri } from "./addresses.js";
 import { balancing, host, type Kind, listOf, scalar, section } from "./kinds.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { MASK } from "./addresses.js";
 import { cipherCalled } from "./ciphers.js";
 import { type Kind, listOf, parsePath, scalar, section } from "./kinds.js";

@@ -69,9 +69,9 @@ const SILENCES = {
     const { program, edit } = copyInstallation({ hasAddon: true });
     const daemon = await start({ program });
     const stall = (ms) => `Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${ms});\n`;
-    edit("dist/processes/master/master.js", (code) => stall(NEW_MASTER_MS * IN_TIME) + code);
+    edit("dist/cli/master-process.js", (code) => stall(NEW_MASTER_MS * IN_TIME) + code);
     await upgrade(daemon);
-    edit("dist/processes/master/master.js", (code) => stall(Infinity) + code);
+    edit("dist/cli/master-process.js", (code) => stall(Infinity) + code);
     const said = await taking(NEW_MASTER_MS, () => refusalOf(upgrade(daemon)));
     assertSays(said, "60 s");
     assert.equal((await request(daemon.port, { host: "a.test" })).status, 404);

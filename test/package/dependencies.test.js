@@ -12,9 +12,21 @@ const IMPORT = /(?:\bfrom |\bimport[ (]|[rR]equire\(|\.resolve\(|meta\.url\)\()"
 
 t.test("the dependencies are the packages that the shipped code imports, no more and no fewer", async (t) => {
   const scripts = manifest.files.filter((file) => file.startsWith("scripts/"));
-  const code = [...filesUnder("dist"), ...filesUnder("examples"), ...scripts].filter((file) => file.endsWith(".js"));
+  const compiled = filesUnder("dist").filter((file) => file !== "dist/cli/master-process.js");
+  const code = [...compiled, ...filesUnder("examples"), ...scripts].filter((file) => file.endsWith(".js"));
   const imported = code.flatMap((file) => [...read(file).matchAll(IMPORT)].map(([, name]) => name));
   t.same([...new Set(imported)].sort(), dependencies);
+});
+
+t.test("the licence of each package in the master's bundle ships beside it", async (t) => {
+  const bundled = read("dist/cli/master-process.js").matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)/gm);
+  const credited = read("dist/bundled-packages.txt").split("\n\n---\n\n");
+  const names = new Set([...bundled].map(([, name]) => name));
+  t.ok(names.has("nats"));
+  t.same(
+    [...names].filter((name) => !credited.some((text) => text.startsWith(`${name} `))),
+    [],
+  );
 });
 
 t.test("no package for tests or benchmarks is installed with the router", async (t) => {
@@ -22,7 +34,17 @@ t.test("no package for tests or benchmarks is installed with the router", async 
   const benchTools = Object.keys(JSON.parse(read("bench/package.json")).dependencies).filter((name) => name !== "ws");
   const { packages } = JSON.parse(read("package-lock.json"));
   const isInstalled = (name) => packages[`node_modules/${name}`] && !packages[`node_modules/${name}`].dev;
-  const tools = ["tap", "fast-check", "playwright-core", "spdy", "typescript", "eslint", "prettier", "@grpc/grpc-js"];
+  const tools = [
+    "tap",
+    "fast-check",
+    "playwright-core",
+    "spdy",
+    "typescript",
+    "esbuild",
+    "eslint",
+    "prettier",
+    "@grpc/grpc-js",
+  ];
   t.same([...tools, ...benchTools].filter(isInstalled), []);
   t.notOk(dependencies.find((name) => name in manifest.devDependencies));
 });

@@ -3,7 +3,7 @@ import { allTalk, openChatter } from "../../testkit/load/chatter.js";
 import { startApp, startDaemon } from "../../testkit/index.js";
 import { copyInstallation, startTraffic } from "../../testkit/operator.js";
 
-const MASTER = "dist/processes/master/master.js";
+const MASTER = "dist/cli/master-process.js";
 const app = await startApp(t);
 const args = ["--route", `a.test=${app.address}`];
 const settings = { access_log: "off" };
@@ -17,7 +17,7 @@ t.test("a master that dies at any step of an upgrade costs no request and no Web
   edit(MASTER, (code) => (original = code));
   /** Masters that start from now on run `code` on that message from the keeper. */
   const on = (type, code) =>
-    edit(MASTER, () => `${original}\nprocess.on("message", (message) => message.type === "${type}" && ${code});`);
+    edit(MASTER, () => `process.on("message", (message) => message.type === "${type}" && ${code});\n${original}`);
   const upgrade = () => daemon.control.call("upgrade", {});
   async function recovered(from) {
     await daemon.waitForLog("ready", { from });
@@ -34,7 +34,7 @@ t.test("a master that dies at any step of an upgrade costs no request and no Web
   await t.rejects(upgrade(), /the old workers serve until a master is back: the new master was killed/);
   await recovered(from);
 
-  edit(MASTER, () => `${original}\nprocess.on("message", ({ type }) => type === "yield" && ${die});`);
+  edit(MASTER, () => `process.on("message", ({ type }) => type === "yield" && ${die});\n${original}`);
   await upgrade();
   from = daemon.logs.length;
   t.match(await daemon.run("upgrade"), { code: 0, stdout: /The old master died/ });

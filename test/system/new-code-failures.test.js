@@ -15,7 +15,7 @@ import { parseMetrics } from "../../testkit/metrics.js";
 import { copyInstallation, pidsOf, routesOf } from "../../testkit/operator.js";
 import { reloadWith } from "../../testkit/reloading.js";
 
-const MASTER = "dist/processes/master/master.js";
+const MASTER = "dist/cli/master-process.js";
 const app = await startApp(t);
 const args = ["--route", `a.test=${app.address}`];
 const settings = { access_log: "off" };
@@ -29,11 +29,7 @@ t.test("new code that cannot start changes nothing, and the command says why", a
   const breakages = [
     [MASTER, (code) => `${code}\n)`, /the new master exited with status 1 \(SyntaxError: /],
     ["dist/processes/worker/main.js", (code) => `import "./missing.js";\n${code}`, /a worker exited .*missing\.js/],
-    [
-      "dist/processes/ipc/keeper-messages.js",
-      (code) => code.replace(/PROTOCOL = \d+/, "PROTOCOL = 0"),
-      /Restart the router/,
-    ],
+    [MASTER, (code) => code.replace(/KEEPER_PROTOCOL = \d+/, "KEEPER_PROTOCOL = 0"), /Restart the router/],
   ];
   for (const [file, spoil, why] of breakages) {
     let original;

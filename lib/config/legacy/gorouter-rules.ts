@@ -1,5 +1,5 @@
 // The keys of gorouter.yml that take more than a new name.
-import { z } from "zod";
+import * as z from "zod";
 import { formatAddress } from "../../routing/changes.js";
 import { appPort, choice, host, integer, password } from "../kinds.js";
 import { isRoutersOwn } from "../proxy-kinds.js";

@@ -1,5 +1,5 @@
 // Rules that more than one old format, or more than one key, has a use for.
-import { z } from "zod";
+import * as z from "zod";
 import { cipherCalled } from "../ciphers.js";
 import { duration } from "../kinds.js";
 import { cipherNames } from "../tls-kinds.js";

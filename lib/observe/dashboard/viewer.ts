@@ -1,5 +1,5 @@
 import type { WebSocket } from "ws";
-import { z } from "zod";
+import * as z from "zod";
 import type { Point, Sections, View } from "./protocol.js";
 import type { Found } from "./route-search.js";
 

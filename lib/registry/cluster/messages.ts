@@ -1,5 +1,5 @@
 // What agents and `config cluster` say on the bus. A request holds names and numbers, and never anything to run.
-import { z } from "zod";
+import * as z from "zod";
 
 export const SUBJECT = "router2g.cluster";
 /** Raised whenever a message changes its meaning. A message with another number is dropped. */
