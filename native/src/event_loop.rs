@@ -49,7 +49,7 @@ impl EventLoop {
     }
 
     /// How long the loop can be kept waiting before a timer or an immediate of its own is due.
-    pub fn patience(self) -> Duration {
+    pub fn idle_time(self) -> Duration {
         // SAFETY: the loop is running this callback, on this thread.
         let timeout = unsafe { uv_backend_timeout(self.event_loop) };
         u64::try_from(timeout).map_or(Duration::MAX, Duration::from_millis)

@@ -119,11 +119,11 @@ fn run_turns() -> Result<()> {
             delivered += length;
         }
         let has_work = with(|transport| transport.reactor.has_work())?;
-        let patience = event_loop.patience().min(SLICE);
-        if entered.elapsed() >= patience || !(has_work || is_busy && any_ready) {
+        let longest_wait = event_loop.idle_time().min(SLICE);
+        if entered.elapsed() >= longest_wait || !(has_work || is_busy && any_ready) {
             break;
         }
-        timeout = if has_work { Duration::ZERO } else { patience };
+        timeout = if has_work { Duration::ZERO } else { longest_wait };
     }
     with(|transport| {
         transport.reactor.wake_if_work_is_left();

@@ -8,8 +8,8 @@ use crate::websocket::{BACKEND, CLIENT};
 
 /// The backend is told after this long, and the tunnel closed after that long, whoever has not answered.
 /// Also in `lib/transport/tunnels.ts`.
-const CLIENT_PATIENCE_MS: u64 = 1000;
-const CLOSE_PATIENCE_MS: u64 = 3000;
+const CLIENT_CLOSE_TIMEOUT_MS: u64 = 1000;
+const CLOSE_TIMEOUT_MS: u64 = 3000;
 
 /// In the order of `DISMISSALS` in `lib/transport/tunnels.ts`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ impl Reactor {
     /// Closes the tunnels that were dismissed, and waits for no more answers.
     pub fn finish_dismissed(&mut self) {
         self.update_clock();
-        self.advance_dismissed(CLOSE_PATIENCE_MS);
+        self.advance_dismissed(CLOSE_TIMEOUT_MS);
         self.empty_outbox();
     }
 
@@ -95,10 +95,10 @@ impl Reactor {
             let Some(reason) = self.tunnels.get(id).and_then(|tunnel| tunnel.dismissal) else { continue };
             let random = self.random();
             let waited = self.now - since + skipped_ms;
-            if waited >= CLIENT_PATIENCE_MS {
+            if waited >= CLIENT_CLOSE_TIMEOUT_MS {
                 self.converse(id, |conversation, out| conversation.close(BACKEND, reason.close_code(), random, out));
             }
-            if waited >= CLOSE_PATIENCE_MS {
+            if waited >= CLOSE_TIMEOUT_MS {
                 // A client that had begun to close may still be waiting for the backend's answer.
                 self.converse(id, |conversation, out| conversation.close(CLIENT, reason.close_code(), random, out));
                 self.close_tunnel(id);
