@@ -214,9 +214,8 @@ export class Exchange extends RequestState {
 
   private get stall(): Stall {
     if (this.clientClosedAt >= 0 && this.state >= State.Responding) return "client_closed";
-    return this.requestBody.flow === Flow.Flowing && !this.upstream?.isConversation
-      ? "body_timeout"
-      : "response_timeout";
+    const isClientsTurn = this.requestBody.flow === Flow.Flowing && !this.upstream?.isConversation;
+    return isClientsTurn ? "body_timeout" : "response_timeout";
   }
 
   restartTimeout(elapsed = 0): void {
