@@ -16,8 +16,10 @@ import { startScriptedHttp2 } from "./scripted-http2.js";
 import { converseInStreams } from "./stream-client.js";
 import { Verdict } from "./verdict.js";
 
-/** On each transport. */
-const CONNECTIONS = { tiny: 150, usual: 10_000, full: 100_000 };
+/** In each round. A round's accounts stay in memory until it is judged, so a long run is many rounds. */
+const CONNECTIONS = { tiny: 150, usual: 10_000, full: 10_000 };
+const ROUNDS = { tiny: 1, usual: 1, full: 10 };
+const LONGEST_ROUND_SECONDS = 60;
 const AT_ONCE = 16;
 const MOST_ERRORS = 25;
 const TRANSPORTS = ["native", "portable"];
@@ -154,13 +156,19 @@ export const check = {
 
   async run(options) {
     const [verdicts, versions, errors, connections] = [[], new Set(), [], {}];
+    const rounds = options.seconds ? Math.ceil(options.seconds / LONGEST_ROUND_SECONDS) : ROUNDS[options.size];
+    const seconds = options.seconds && options.seconds / rounds;
     for (const transport of chosen(TRANSPORTS, options.only)) {
-      progress(`The ${transport} transport`);
-      const tried = await Scope.use((scope) => tryTransport(transport, options, scope));
-      verdicts.push(tried.verdict);
-      connections[transport] = tried.connections;
-      for (const version of tried.versions) versions.add(version);
-      errors.push(...tried.verdict.errors.slice(0, MOST_ERRORS).map((error) => `${transport}: ${error}`));
+      for (let seed = options.seed; seed < options.seed + rounds && errors.length < MOST_ERRORS; seed++) {
+        progress(`The ${transport} transport, --seed ${seed}`);
+        const tried = await Scope.use((scope) => tryTransport(transport, { ...options, seed, seconds }, scope));
+        verdicts.push(tried.verdict);
+        connections[transport] = (connections[transport] ?? 0) + tried.connections;
+        for (const version of tried.versions) versions.add(version);
+        errors.push(
+          ...tried.verdict.errors.slice(0, MOST_ERRORS).map((error) => `${transport}, seed ${seed}: ${error}`),
+        );
+      }
     }
     const notes = [
       `Connections: ${Object.entries(connections)

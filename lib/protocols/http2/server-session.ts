@@ -30,7 +30,7 @@ export class Http2ServerSession extends Http2Session implements ServerSession {
   private sections = 0;
   private hasPreface = false;
   private hasAnnouncedEnd = false;
-  /** The client has answered the PING behind the first GOAWAY, or sent a GOAWAY of its own. */
+  /** The client has answered the PING behind the first GOAWAY. */
   private isEndAgreed = false;
   /** Oldest first. */
   private resets: Set<number> | null = null;
@@ -171,7 +171,7 @@ export class Http2ServerSession extends Http2Session implements ServerSession {
   }
 
   protected onGoAway(_lastStream: number, code: ErrorCode): void {
-    this.isEndAgreed = true;
+    this.sendGoAway(ErrorCode.NO_ERROR, "");
     if (code !== ErrorCode.NO_ERROR) for (const stream of this.streams.values()) stream.abort(code, "peer");
   }
 }
