@@ -34,6 +34,11 @@ export function decodeBlock(block: Buffer, section: FieldSection): number {
 }
 
 function addValues(section: FieldSection, name: FieldName, block: Buffer, first: number, last: number): number {
+  // A pseudo-field is no list, and its blanks are part of it.
+  if (name.role & Role.Pseudo) {
+    section.add(new DecodedField(name, block, first, last));
+    return 1;
+  }
   let count = 0;
   for (let next = first; next <= last && (next === first || section.failure === null); next++, count++) {
     let start = next;
