@@ -49,7 +49,7 @@ function editJson(file, edit) {
 /** Every step still runs, but without installing linters and test tools, checking types or optimising the addon. */
 function dropSlowWork(repository) {
   editJson(join(repository, "package.json"), (manifest) => {
-    const compiles = ([name]) => name === "typescript" || name.startsWith("@types/");
+    const compiles = ([name]) => ["typescript", "esbuild"].includes(name) || name.startsWith("@types/");
     manifest.devDependencies = Object.fromEntries(Object.entries(manifest.devDependencies).filter(compiles));
   });
   editJson(join(repository, "tsconfig.json"), ({ compilerOptions }) => (compilerOptions.noCheck = true));
