@@ -3,6 +3,9 @@ import { Backend, Endpoint } from "#lib/routing/backend";
 import { Route } from "#lib/routing/route";
 import { clock } from "#lib/base/clock";
 
+// The clock starts with the process. In a young one a record's times would be negative, which stands for "never".
+clock.now += 1000;
+
 export const endpointAt = (port, spec) =>
   new Endpoint({ host: "10.0.0.5", port, ...spec }, new Backend("10.0.0.5", port));
 
