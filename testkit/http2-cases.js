@@ -21,3 +21,10 @@ export async function reach(session, backend, request) {
   await peer.readHead();
   return { call, peer };
 }
+
+export function headWith(stage, changes) {
+  const fields = { ":method": "GET", ":scheme": "https", ":authority": "@", ":path": "/", ...changes };
+  return Object.entries(fields).flatMap(([name, values]) =>
+    [values].flat().map((value) => [name, value.replace(/@(?!@)/, stage.host)]),
+  );
+}

@@ -9,22 +9,12 @@ import { writeControl } from "./frame-writer.js";
 import { DEFAULT_WINDOW, Flag, Frame, PREFACE, Setting } from "./frames.js";
 import { HpackEncoder } from "./hpack-encoder.js";
 import { Http2Session } from "./session.js";
+import { windowShare } from "./window-share.js";
 
 /** A response may take interim heads, a head, an empty end, trailers and a reset, and gRPC adds a ping and SETTINGS. */
 const FRAMES_EARNED_PER_REQUEST = 8;
 /** A longer head than the limit fails its own request alone, as long as its block is within this of the limit. */
 const BLOCK_SLACK = 1024 * 1024;
-/** The part of the connection's window that is kept for streams which hold little of it. */
-const RESERVE = 1 / 8;
-/** A stream may hold this many times what is left above the reserve. Servers reopen the window when half is used. */
-const HOLDING_RATIO = 2;
-/** The same within the reserve. So low that every stream of a full connection gets some. */
-const RESERVE_RATIO = 1 / 16;
-
-/** How much more a stream may take of `room`, if it is to hold at most `ratio` times what it leaves. */
-function shareOf(room: number, held: number, ratio: number): number {
-  return Math.ceil((ratio * room - held) / (ratio + 1));
-}
 
 export interface ClientLimits extends SessionLimits {
   responseHead: number;
@@ -76,18 +66,13 @@ export class Http2ClientSession extends Http2Session {
     return stream;
   }
 
-  /**
-   * Some servers reopen the connection's window only as the app reads. So a stream that is not alone leaves a share of
-   * it to the others, or one body that lies unread would stop them all.
-   */
   override roomFor(stream: Stream): number {
     const room = super.roomFor(stream);
     if (this.senders === 1 && !this.isFilling) return room;
     const held = Math.min(stream.unacknowledged, this.widestWindow - this.sendWindow);
-    const plenty = room - this.widestWindow * RESERVE;
     // A window wider than at first means that the app is reading. Cowboy then reopens nothing until nearly all is used.
     const asked = Math.min(room, stream.sendWindow - this.initialWindow);
-    return Math.max(asked, shareOf(plenty, held, HOLDING_RATIO), shareOf(room, held, RESERVE_RATIO));
+    return Math.max(asked, windowShare(room, held, this.widestWindow));
   }
 
   override flush(sink: ByteSink): number {

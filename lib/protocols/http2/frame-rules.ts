@@ -1,5 +1,6 @@
 // What a frame's head alone can show to be wrong (RFC 9113 §6).
-import { ConnectionError, ErrorCode } from "../streams/errors.js";
+import { ConnectionError, ErrorCode, windowTooLarge } from "../streams/errors.js";
+import { MAX_31_BITS } from "../streams/stream.js";
 import { SETTING_LENGTH } from "./frame-writer.js";
 import { Flag, Frame, MAX_PAYLOAD, Setting } from "./frames.js";
 
@@ -48,7 +49,5 @@ export function checkSetting(setting: Setting, value: number): void {
   if ((isSwitch && value > 1) || (isFrameSize && (value < MAX_PAYLOAD || value > LONGEST_FRAME))) {
     throw new ConnectionError("a setting is out of range");
   }
-  if (setting === Setting.InitialWindow && value >= 2 ** 31) {
-    throw new ConnectionError("a window is too large", ErrorCode.FLOW_CONTROL_ERROR);
-  }
+  if (setting === Setting.InitialWindow && value > MAX_31_BITS) throw windowTooLarge();
 }

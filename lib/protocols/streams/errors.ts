@@ -32,3 +32,6 @@ export class LimitError extends ConnectionError {
     super(limit, ErrorCode.ENHANCE_YOUR_CALM);
   }
 }
+
+export const windowTooLarge = (): ConnectionError =>
+  new ConnectionError("a window is too large", ErrorCode.FLOW_CONTROL_ERROR);

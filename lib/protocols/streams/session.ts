@@ -1,6 +1,6 @@
 import type { FieldLines } from "../http/fields.js";
 import { Allowance } from "./allowance.js";
-import { ConnectionError, ErrorCode } from "./errors.js";
+import { ErrorCode, windowTooLarge } from "./errors.js";
 import { FrameOutput, type ByteSink } from "./frame-output.js";
 import { FrameReader, type FrameSink } from "./frame-reader.js";
 import { Progress } from "./progress.js";
@@ -12,9 +12,6 @@ export const CONNECTION_WINDOW = 2 ** 29;
 /** Each piece of a body may be acknowledged for the stream and for the connection, and gRPC adds a ping. */
 const FRAMES_EARNED_PER_PIECE = 3;
 export const PIECE = 1024;
-
-const windowTooLarge = (): ConnectionError =>
-  new ConnectionError("a window is too large", ErrorCode.FLOW_CONTROL_ERROR);
 
 export interface SessionLimits {
   streams: number;

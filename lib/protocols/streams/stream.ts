@@ -61,7 +61,6 @@ export class Stream {
   private hasSentEnd = false;
   private isBlocked = false;
 
-  hasReceivedHead = false;
   hasReceivedEnd = false;
   /** Null until DATA comes. */
   private receiveWindow: ReceiveWindow | null = null;
@@ -132,7 +131,6 @@ export class Stream {
   // From the session
 
   receiveFields(section: FieldSection, isLast: boolean): void {
-    this.hasReceivedHead = true;
     this.hasReceivedEnd = isLast;
     try {
       this.handler.onFields(section, isLast);
