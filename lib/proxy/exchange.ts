@@ -214,7 +214,7 @@ export class Exchange extends RequestState {
 
   private get stall(): Stall {
     if (this.clientClosedAt >= 0 && this.state >= State.Responding) return "client_closed";
-    const isClientsTurn = this.requestBody.flow === Flow.Flowing && !this.upstream?.isConversation;
+    const isClientsTurn = this.requestBody.flow === Flow.Flowing && !this.upstream?.isGrpcCall;
     return isClientsTurn ? "body_timeout" : "response_timeout";
   }
 

@@ -50,8 +50,8 @@ export interface Upstream extends Side {
   readonly mayRefuse: boolean;
   /** The backend has answered in full, and is still reading the request. */
   readonly wantsRest: boolean;
-  /** The app has a gRPC call, in which a long silence of the client's is no fault. */
-  readonly isConversation: boolean;
+  /** The app is known to serve gRPC and has such a call, in which a long silence of the client's is no fault. */
+  readonly isGrpcCall: boolean;
   sendHead(request: RequestHead, lines: FieldLines): void;
   /** The router's end of the connection, as `ip:port`, or empty. */
   localAddress(): string;
@@ -83,11 +83,12 @@ export interface BodySource {
 /** An exchange, as an upstream sees it. */
 export interface UpstreamListener {
   readonly request: RequestHead;
-  readonly downstream: Downstream;
+  readonly downstream: Pick<Downstream, "privateConnections" | "readSize">;
   readonly attempts: { readonly endpoint: Endpoint; readonly plan: { readonly route: Route } } | null;
   readonly requestBody: BodySource;
   readonly responseBody: BodySink;
   onUpstreamReady(upstream: Upstream): void;
+  restartTimeout(): void;
   onInterim(response: ResponseHead): void;
   onResponseHead(response: ResponseHead): void;
   /** `takeLink` gives the backend's connection away. */

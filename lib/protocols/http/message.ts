@@ -23,7 +23,7 @@ export interface RequestHead {
   keepAlive: boolean;
   expectsContinue: boolean;
   /** The client says that it is a gRPC call, whose body may begin late or fall silent. */
-  isConversation: boolean;
+  claimsGrpc: boolean;
   /** The protocols that the client offers to switch to, of those that can be tunnelled. */
   upgrade: string | null;
 }

@@ -30,7 +30,7 @@ export const UNREAD_REQUEST: RequestHead = {
   bodyLength: BodyLength.Unknown,
   keepAlive: false,
   expectsContinue: false,
-  isConversation: false,
+  claimsGrpc: false,
   upgrade: null,
 };
 
@@ -96,7 +96,7 @@ export class RequestParser extends Parser {
       bodyLength,
       keepAlive: keepsAlive(options, isHttp10),
       expectsContinue: !isHttp10 && fields.get(Field.Expect)?.toLowerCase() === "100-continue",
-      isConversation: false,
+      claimsGrpc: false,
       upgrade: null,
     };
     if (head.method === "CONNECT") return "unsupported_method";

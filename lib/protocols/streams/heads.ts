@@ -8,6 +8,7 @@ import { Field } from "../http/known-fields.js";
 import { BodyLength, type ParseFailure, type RequestHead, type ResponseHead } from "../http/message.js";
 import { declaredLength } from "../http1/framing.js";
 
+export const GRPC_TYPE = "content-type: application/grpc";
 const NO_NAMES: readonly string[] = [];
 // What HTTP/1.1 would write beside the fields, the method and the target. It counts, so that one limit holds everywhere.
 const REQUEST_OVERHEAD = "  HTTP/1.1\r\n\r\n".length;
@@ -47,7 +48,7 @@ export function toRequest(section: FieldSection, protocol: string, hasEnded: boo
     bodyLength: declared === BodyLength.None && !hasEnded ? BodyLength.Unknown : declared,
     keepAlive: true,
     expectsContinue: fields.get(Field.Expect)?.toLowerCase() === "100-continue",
-    isConversation: !hasEnded && fields.mentions("content-type: application/grpc"),
+    claimsGrpc: !hasEnded && fields.mentions(GRPC_TYPE),
     upgrade: null,
   };
 }

@@ -189,7 +189,7 @@ export class MultiplexedConnection extends NoopHandler implements ClientConnecti
     this.session.refuseUnfinished(status, reason, lines);
   }
 
-  private closeAtLimit(limit: string, code: ErrorCode): void {
+  closeAtLimit(limit: string, code: ErrorCode): void {
     this.clients.proxy.warn("closed a connection that passed a limit", { limit, client: this.client.address });
     this.close("connection_limit", limit, code);
   }

@@ -44,6 +44,7 @@ interface Connection {
   readonly session: ServerSession;
   readonly failure: Failure;
   readonly detail: string;
+  closeAtLimit(limit: string, code: ErrorCode): void;
 }
 
 const enum State {
@@ -107,8 +108,8 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
   /** Many clients end a request that has no body with an empty frame. An app must not get that as a chunked body. */
   onReadOver(): void {
     if (this.state !== State.Arrived) return;
-    const { bodyLength, expectsContinue, isConversation } = this.request;
-    if (bodyLength !== BodyLength.Unknown || expectsContinue || isConversation) return this.begin();
+    const { bodyLength, expectsContinue, claimsGrpc } = this.request;
+    if (bodyLength !== BodyLength.Unknown || expectsContinue || claimsGrpc) return this.begin();
     this.state = State.AwaitingBody;
     this.setDeadline(clock.now + FIRST_FRAME_MS);
   }
@@ -287,7 +288,16 @@ export class StreamDownstream extends StreamSide implements Downstream, StreamHa
     if (this.state === State.AwaitingBody) return this.begin();
     if (!this.stream.hasUnsent && this.isFinished) return this.stream.reset(ErrorCode.NO_ERROR);
     if ((this.deadline = this.stalledAt) > clock.now) return;
+    const { isDripping } = this;
     this.lose("client_not_reading");
     this.abort();
+    if (isDripping) this.connection.closeAtLimit("timeouts.client", ErrorCode.ENHANCE_YOUR_CALM);
+  }
+
+  /** A reader that has paused opens no window. One that still opens it, by so little, means to hold the response. */
+  private get isDripping(): boolean {
+    const { progress } = this.stream;
+    const { timeouts } = this.connection.clients.proxy.settings;
+    return progress !== null && progress.lastByteAt - progress.at >= timeouts.client / 2;
   }
 }

@@ -45,7 +45,7 @@ interface Pool {
 /** A connection to a backend that speaks HTTP/1.1 or 1.0, for one exchange at a time. */
 export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   readonly isReady = true;
-  readonly isConversation = false;
+  readonly isGrpcCall = false;
   wasPooled = false;
   mayRefuse = false;
   wantsRest = false;

@@ -8,6 +8,7 @@ import { NoopHandler, TLS_REFUSED, type Fault, type Link } from "../../transport
 import type { Failure } from "../failures.js";
 import type { Proxy } from "../proxy.js";
 import type { UpstreamListener } from "../sides.js";
+import type { GrpcCheck } from "./grpc-check.js";
 import { Http2Upstream } from "./http2-upstream.js";
 
 /** Well short of the 2^30 stream ids that a connection has. */
@@ -39,6 +40,7 @@ export class Http2Connection extends NoopHandler implements SessionOwner, TurnTa
     readonly scheme: "http" | "https",
     /** What the backend's name stood for when this connection was made. */
     readonly ips: readonly string[],
+    readonly grpc: GrpcCheck,
     private readonly caller: ConnectionCaller,
   ) {
     super();

@@ -4,6 +4,7 @@ import type { Endpoint } from "../../routing/backend.js";
 import { clock } from "../../base/clock.js";
 import type { Link } from "../../transport/transport.js";
 import { Dial, type DialCaller } from "./dial.js";
+import { GrpcCheck } from "./grpc-check.js";
 import type { Http1Pool } from "./http1-pool.js";
 import { Http1Upstream } from "./http1-upstream.js";
 import { Http2Connection, type ConnectionCaller } from "./http2-connection.js";
@@ -44,12 +45,12 @@ class Opening implements DialCaller, ConnectionCaller {
   }
 
   onDialled(link: Link, ips: readonly string[]): void {
-    const { http1 } = this.pool;
+    const { http1, grpc } = this.pool;
     const { tlsName, poolKey } = this.endpoint;
     if (tlsName !== null && link.agreedProtocol() !== "h2") {
       return this.pool.fallBack(this, new Http1Upstream(http1, link, poolKey, ips, http1.era));
     }
-    this.step = new Http2Connection(http1.proxy, link, tlsName === null ? "http" : "https", ips, this);
+    this.step = new Http2Connection(http1.proxy, link, tlsName === null ? "http" : "https", ips, grpc, this);
   }
 
   onDialFailed(failure: Failure, detail: string): void {
@@ -70,6 +71,7 @@ class Opening implements DialCaller, ConnectionCaller {
 
 /** The HTTP/2 connections to one backend. Requests that find none with room share as few new ones as will hold them. */
 export class Http2Pool {
+  readonly grpc: GrpcCheck;
   private readonly connections = new Set<Http2Connection>();
   private readonly openings = new Set<Opening>();
   private readonly waiters = new Set<Waiter>();
@@ -82,6 +84,7 @@ export class Http2Pool {
     private endpoint: Endpoint,
   ) {
     this.capacity = http1.proxy.settings.limits.streams;
+    this.grpc = new GrpcCheck(http1.proxy, (call) => this.open(this.endpoint, call, true));
   }
 
   get size(): number {

@@ -6,13 +6,14 @@ import { BodyLength, lengthToSend, takesTrailers, type ParseFailure } from "../.
 import type { RequestHead } from "../../protocols/http/message.js";
 import type { Http2ClientSession } from "../../protocols/http2/client-session.js";
 import { ErrorCode } from "../../protocols/streams/errors.js";
-import { toResponse, toTrailers } from "../../protocols/streams/heads.js";
+import { GRPC_TYPE, toResponse, toTrailers } from "../../protocols/streams/heads.js";
 import type { ResetCause, Stream, StreamHandler } from "../../protocols/streams/stream.js";
 import type { Link } from "../../transport/transport.js";
 import type { Failure } from "../failures.js";
 import type { Proxy } from "../proxy.js";
 import type { Upstream, UpstreamListener } from "../sides.js";
 import { StreamSide } from "../stream-side.js";
+import type { GrpcCheck } from "./grpc-check.js";
 import { unreadableResponse } from "./unreadable-response.js";
 
 const enum Response {
@@ -28,6 +29,7 @@ interface Connection {
   readonly link: Link;
   readonly scheme: string;
   readonly session: Http2ClientSession;
+  readonly grpc: GrpcCheck;
   readonly failure: Failure;
   readonly detail: string;
   retire(): void;
@@ -40,8 +42,9 @@ export class Http2Upstream extends StreamSide implements Upstream, StreamHandler
   readonly mayRefuse = true;
   deadline = Infinity;
   watchSlot = UNWATCHED;
-  isConversation = false;
   protected stream!: Stream;
+  private claimsGrpc = false;
+  private isAnsweredAsGrpc = false;
   private answersHead = false;
   private response = Response.NotBegun;
   private isAccepted = false;
@@ -60,7 +63,11 @@ export class Http2Upstream extends StreamSide implements Upstream, StreamHandler
 
   /** A backend that wants no more resets the stream (RFC 9113 §8.1). A gRPC call is over with its status. */
   get wantsRest(): boolean {
-    return this.isAccepted && !this.isConversation && !this.stream.isClosed;
+    return this.isAccepted && !this.claimsGrpc && !this.stream.isClosed;
+  }
+
+  get isGrpcCall(): boolean {
+    return this.claimsGrpc && (this.isAnsweredAsGrpc || this.connection.grpc.isConfirmed);
   }
 
   // From the exchange
@@ -76,7 +83,8 @@ export class Http2Upstream extends StreamSide implements Upstream, StreamHandler
     if (length >= 0) lines += `content-length: ${length}\r\n`;
     if (takesTrailers(request)) lines += "te: trailers\r\n";
     this.answersHead = method === "HEAD";
-    this.isConversation = request.isConversation;
+    this.claimsGrpc = request.claimsGrpc;
+    if (this.claimsGrpc && this.exchange !== null) this.connection.grpc.add(this.exchange);
     this.stream = session.request({ method, scheme, authority: host, path: target }, lines);
     this.stream.handler = this;
   }
@@ -87,6 +95,7 @@ export class Http2Upstream extends StreamSide implements Upstream, StreamHandler
 
   release(): void {
     const stream = this.stream as Stream | undefined;
+    if (this.claimsGrpc && this.exchange !== null) this.connection.grpc.delete(this.exchange);
     this.exchange = null;
     if (stream === undefined || stream.isClosed) return;
     const isOverBothWays = stream.hasReceivedEnd && !stream.isWritable;
@@ -113,12 +122,15 @@ export class Http2Upstream extends StreamSide implements Upstream, StreamHandler
   onFields(section: FieldSection, isLast: boolean): void {
     const { exchange } = this;
     if (exchange === null || this.response === Response.Whole) return;
+    if (isLast && this.claimsGrpc && !this.connection.grpc.isConfirmed) this.lookForGrpcStatus(section);
     if (this.response === Response.InBody) return this.onTrailers(section, isLast);
     const head = toResponse(section, this.answersHead, isLast);
     if (typeof head === "string") return this.failToRead(head, section);
     this.response = head.status < 200 ? Response.Interim : Response.InBody;
     if (head.status < 200) return exchange.onInterim(head);
     this.isAccepted = head.status < 300;
+    this.isAnsweredAsGrpc = this.claimsGrpc && head.fields.mentions(GRPC_TYPE);
+    if (this.isAnsweredAsGrpc) this.connection.grpc.delete(exchange);
     if (head.hasBody && head.bodyLength >= 0) {
       this.bodyLeft = head.bodyLength;
       // HTTP/1.1 can carry trailers only after a body of unstated length.
@@ -127,6 +139,10 @@ export class Http2Upstream extends StreamSide implements Upstream, StreamHandler
     }
     exchange.onResponseHead(head);
     if (!head.hasBody) this.endResponse();
+  }
+
+  private lookForGrpcStatus(section: FieldSection): void {
+    if (section.toFields().named("grpc-status") !== null) this.connection.grpc.confirm();
   }
 
   private onTrailers(section: FieldSection, isLast: boolean): void {

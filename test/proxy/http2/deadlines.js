@@ -20,6 +20,29 @@ const { NGHTTP2_NO_ERROR } = constants;
 const CHUNKED = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
 const PAST = TIMEOUT * 1.5;
 const GRPC_CALL = { method: "POST", streaming: true, fields: { "Content-Type": "application/grpc" } };
+const HEALTH_CHECK = "/grpc.health.v1.Health/Check";
+
+const NOT_GRPC = {
+  "answers 404": (stream) => stream.respond("", 404),
+  "echoes the type": (stream) => stream.send(stream.head(200, { "content-type": "application/grpc" }, true)),
+  "says nothing": () => {},
+};
+
+const GRPC_PROOFS = {
+  async "ended another with a status"(_t, stage, backend) {
+    const call = await stage.send(GRPC_CALL);
+    const stream = await backend.accept();
+    stream.send(stream.head(200), stream.tail({ "grpc-status": "0" }));
+    await call.response();
+  },
+
+  async "answered the router's own with one"(t, _stage, backend) {
+    await elapse(TIMEOUT * 0.6);
+    const stream = await backend.accept();
+    t.equal(stream.fields.get(":path"), HEALTH_CHECK);
+    stream.send(stream.head(200, { "grpc-status": "12" }, true));
+  },
+};
 
 const deadlines = {
   async "408 for a head that stops"(t, stage) {
@@ -72,7 +95,7 @@ const deadlines = {
   },
 
   ...casesFrom(
-    "a window that drips loses its stream:",
+    "a window that drips ends its connection:",
     ["the stream's", "the connection's"],
     async (t, stage, whose) => {
       const backend = await stage.backend();
@@ -82,10 +105,13 @@ const deadlines = {
       call.holdWindow();
       peer.write(CHUNKED, chunk(Buffer.alloc(100 * KB)));
       await call.head();
+      const bystander = await stage.connect();
+      await reach(bystander, backend, stage);
       await repeatFor(PAST, () => session.write(frame(FRAME.windowUpdate, 0, isOwn ? call.id : 0, uint32(200))));
       t.equal(await call.wasReset(), constants.NGHTTP2_INTERNAL_ERROR);
       t.has(await stage.logged(), { cause: "client_not_reading" });
-      await Promise.all([peer.ended(), session.ping()]);
+      t.has(await session.goAway(), { code: constants.NGHTTP2_ENHANCE_YOUR_CALM });
+      await Promise.all([peer.ended(), session.wire.ended(), bystander.ping()]);
     },
   ),
 
@@ -127,14 +153,30 @@ const deadlines = {
     assertLimit(t, await timesOut(t, call.response()), 408, "timeouts.client");
   },
 
-  async "unless its endpoint speaks HTTP/2"(t, stage) {
+  ...casesFrom("and so it does on an HTTP/2 app that, when asked,", NOT_GRPC, async (t, stage, answer) => {
+    const { call, backend } = await begin(t, stage, GRPC_CALL);
+    backend.accept().then(answer, t.error);
+    assertLimit(t, await timesOut(t, call.response()), 408, "timeouts.client");
+  }),
+
+  ...casesFrom("a call may be silent for longer, once its app has", GRPC_PROOFS, async (t, stage, prove) => {
     const { call, stream, backend } = await begin(t, stage, GRPC_CALL);
+    await prove(t, stage, backend);
     const other = await stage.send({ method: "POST", streaming: true });
     await other.write("some");
-    await backend.accept();
+    t.not((await backend.accept()).fields.get(":path"), HEALTH_CHECK, "the app is not asked again");
     assertLimit(t, await timesOut(t, other.response()), 408, "timeouts.client");
     await elapse(PAST);
     stream.respond("in time");
+    t.equal((await call.response()).body, "in time");
+  }),
+
+  async "and so may one that its app has begun to answer as gRPC"(t, stage) {
+    const { call, stream } = await begin(t, stage, GRPC_CALL);
+    stream.send(stream.head(200, { "content-type": "application/grpc" }));
+    await call.head();
+    await elapse(PAST);
+    stream.send(stream.data("in time", true));
     t.equal((await call.response()).body, "in time");
   },
 
