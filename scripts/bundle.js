@@ -1,26 +1,40 @@
-// Replaces the master's entry with a bundle. Node spends more on finding and reading its hundreds of modules than on
-// running them.
+// Makes one file of each program. Node spends more time and memory on finding and linking hundreds of modules than on
+// running them, and what a process loads late from its own bundle is of its own release, whatever is on disk by then.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { BUNDLES } from "#lib/base/bundles";
+import { FILTER_NAMES } from "#lib/config/settings/filters";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
-const ENTRY = "cli/master-process";
-/** What packages in CommonJS expect to find. */
-const BANNER = `import { createRequire as requireFrom } from "node:module";
-const require = requireFrom(import.meta.url);
-const __dirname = ".";`;
+const BANNER = `"use strict";
+const BUNDLE_URL = require("node:url").pathToFileURL(__filename);`;
 
-/** Each of our modules finds files from the place that it has in `dist/`. */
-const keepingUrls = {
-  name: "keep import.meta.url",
+/** A module that is imported late keeps its names in variables that V8 cannot take for constants. Filters are too hot for that. */
+const STATIC_FILTERS = [
+  ...FILTER_NAMES.map((name, index) => `import filter${index} from "./${name}.js";`),
+  `export const FACTORIES = [${FILTER_NAMES.map((_, index) => `filter${index}`)}];`,
+].join("\n");
+
+function sourceOf(path) {
+  const name = relative(join(ROOT, "lib"), path);
+  if (name === "filters/factories.ts") return STATIC_FILTERS;
+  // Each module finds files from the place that it has in `dist/`.
+  const url = `new URL(${JSON.stringify(`../${name.replace(/\.ts$/, ".js")}`)}, BUNDLE_URL).href`;
+  return readFileSync(path, "utf8")
+    .replaceAll('createRequire(import.meta.url)("', 'require("')
+    .replaceAll("import.meta.url", url);
+}
+
+const ourModules = {
+  name: "our modules",
   setup(bundler) {
-    bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => {
-      const compiled = relative(dirname(join(ROOT, "lib", ENTRY)), path).replace(/\.ts$/, ".js");
-      const url = `new URL(${JSON.stringify(compiled)}, import.meta.url).href`;
-      return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url), loader: "ts" };
-    });
+    bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => ({ contents: sourceOf(path), loader: "ts" }));
+    // Few commands use the bus, and its client would be a third of what the others have to read.
+    bundler.onResolve({ filter: /^nats(?:\/|$)/ }, () =>
+      "commands" in bundler.initialOptions.entryPoints ? { external: true } : null,
+    );
   },
 };
 
@@ -31,21 +45,29 @@ function licenceOf(folder) {
   return [`${name} ${version} (${license})`, ...files.map(read)].join("\n\n");
 }
 
-const { metafile } = await build({
-  absWorkingDir: ROOT,
-  entryPoints: [`lib/${ENTRY}.ts`],
-  outfile: `dist/${ENTRY}.js`,
-  bundle: true,
-  platform: "node",
-  format: "esm",
-  target: "node20",
-  banner: { js: BANNER },
-  // `ws` looks for these, and does without.
-  external: ["bufferutil", "utf-8-validate"],
-  plugins: [keepingUrls],
-  preserveSymlinks: true,
-  metafile: true,
-  logLevel: "warning",
-});
-const folders = Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []);
+async function bundle([name, entry]) {
+  const { metafile } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: { [name]: `lib/${entry}.ts` },
+    outdir: "dist/bundles",
+    outExtension: { ".js": ".cjs" },
+    bundle: true,
+    platform: "node",
+    format: "cjs",
+    target: "node20",
+    // Or else Node's own modules, imported late, would start its loader of ES modules.
+    supported: { "dynamic-import": false },
+    banner: { js: BANNER },
+    // `ws` looks for these, and does without.
+    external: ["bufferutil", "utf-8-validate"],
+    plugins: [ourModules],
+    preserveSymlinks: true,
+    metafile: true,
+    logLevel: "warning",
+  });
+  return Object.keys(metafile.inputs);
+}
+
+const inputs = (await Promise.all(Object.entries(BUNDLES).map(bundle))).flat();
+const folders = inputs.flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []);
 writeFileSync(join(ROOT, "dist/bundled-packages.txt"), [...new Set(folders)].sort().map(licenceOf).join("\n\n---\n\n"));

@@ -36,17 +36,19 @@ export function ensureCompiled() {
   const sources = filesUnder("lib").filter((file) => file.endsWith(".ts"));
   const outputs = sources.map((file) => file.replace(/^lib/, "dist").replace(/\.ts$/, ".js"));
   const sourcesBefore = fingerprint([...sources, "tsconfig.json", "package-lock.json", "scripts/bundle.js"]);
-  const state = () => `${sourcesBefore} ${fingerprint(outputs)}`;
+  const built = () => (existsSync(join(ROOT, "dist")) ? filesUnder("dist") : []);
+  const bundles = () => built().filter((file) => file.endsWith(".cjs"));
+  const state = () => `${sourcesBefore} ${fingerprint([...outputs, ...bundles()])}`;
   const stamp = new Stamp("typescript");
   if (stamp.holds(state())) return;
 
   say("compiling");
   // tsc neither removes the output of a source that is gone, nor writes again an output that is gone.
-  const present = existsSync(join(ROOT, "dist")) ? filesUnder("dist") : [];
-  for (const file of present) if (file.endsWith(".js") && !outputs.includes(file)) rmSync(join(ROOT, file));
+  const present = built();
+  for (const file of present) if (/\.c?js$/.test(file) && !outputs.includes(file)) rmSync(join(ROOT, file));
   if (outputs.some((file) => !present.includes(file))) rmSync(join(ROOT, "dist/.tsbuildinfo"), { force: true });
   if (!succeeds(process.execPath, ["node_modules/typescript/bin/tsc"])) quit("the TypeScript does not compile");
-  if (!succeeds(process.execPath, ["scripts/bundle.js"])) quit("the master cannot be bundled");
+  if (!succeeds(process.execPath, ["scripts/bundle.js"])) quit("the programs cannot be bundled");
   stamp.write(state());
 }
 

@@ -5,11 +5,11 @@ import { loadTls } from "../certificates/load-tls.js";
 import { configFiles, describeSettings, givenSettings, loadSettings } from "../config/load.js";
 import * as routeKinds from "../config/route-kinds.js";
 import { DEFAULT_SETTINGS } from "../config/router-settings.js";
-import type { ReloadReport } from "../processes/ipc/control-messages.js";
-import { optionalFlag, routerOf } from "./flags.js";
+import type { ControlClient } from "../processes/ipc/control-client.js";
+import { optionalFlag } from "./flags.js";
 import { print, printJson, tell, warn } from "./print.js";
 
-export async function addRoute(flags: Flags): Promise<void> {
+export async function addRoute(flags: Flags, router: ControlClient): Promise<void> {
   const uri = readValue(routeKinds.uri, flags.uri, "URI");
   const target = {
     ...readValue(routeKinds.target, flags.target, "TARGET"),
@@ -17,35 +17,18 @@ export async function addRoute(flags: Flags): Promise<void> {
     serverName: optionalFlag(flags, "server-name", kinds.host),
   };
   if (target.serverName && !target.tls) throw new UsageError(`--server-name: ${routeKinds.NAME_WITHOUT_TLS}`);
-  const result = await routerOf(flags).call("route-add", { uri, target, probe: true });
+  const result = await router.call("route-add", { uri, target, probe: true });
   if (result.warning) warn(result.warning);
   if (flags.json) printJson(result);
   else print(`${result.added ? "Added" : "Already there:"} ${result.route} -> ${result.address}`);
 }
 
-export async function removeRoute(flags: Flags): Promise<void> {
+export async function removeRoute(flags: Flags, router: ControlClient): Promise<void> {
   const uri = readValue(routeKinds.uri, flags.uri, "URI");
   const target = flags.target === undefined ? undefined : readValue(routeKinds.target, flags.target, "TARGET");
-  const result = await routerOf(flags).call("route-remove", { uri, target });
+  const result = await router.call("route-remove", { uri, target });
   if (flags.json) printJson(result);
   else print(`Removed ${result.route} -> ${result.removed.join(", ")}`);
-}
-
-export async function reload(flags: Flags): Promise<void> {
-  const report = await routerOf(flags).call("reload", {});
-  const { changed } = report;
-  warnOfSettings(report);
-  if (flags.json) printJson(report);
-  else print(changed.length > 0 ? `Reloaded. Changed: ${changed.join(", ")}` : "Reloaded.");
-}
-
-export function warnOfSettings({ needs_restart: held, warnings }: ReloadReport): void {
-  warnings.forEach(warn);
-  if (held.length > 0) warn(`not applied until a restart: ${held.join(", ")}`);
-}
-
-export async function stop(flags: Flags): Promise<void> {
-  await routerOf(flags).stop();
 }
 
 export async function checkConfig(flags: Flags): Promise<void> {

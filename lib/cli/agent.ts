@@ -1,16 +1,10 @@
-import { existsSync } from "node:fs";
 import { hostname } from "node:os";
-import { join } from "node:path";
 import { UsageError } from "../base/errors.js";
-import type { BusAccess } from "../registry/bus/options.js";
-import { agentDirectory } from "../cluster/agent-directory.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
-import { configFiles, givenSettings, loadSettings } from "../config/load.js";
+import { configFiles, loadSettings } from "../config/load.js";
 import { refusePipe } from "../config/text-file.js";
 import { quote } from "../config/wording.js";
-import { ControlClient, NotRunning } from "../processes/ipc/control-client.js";
-import { CONTROL_SOCKET, SYSTEM_STATE_DIR, userStateDir } from "../config/state-dir.js";
 import { optionalFlag } from "./flags.js";
 import { lastOf, START_OPTIONS } from "./parser.js";
 import { tell, warn } from "./print.js";
@@ -60,57 +54,4 @@ export async function agent(flags: Flags): Promise<void> {
 function startArguments(flags: Flags): string[] {
   const spell = (name: string): string[] => [flags[name] ?? []].flat().map((value) => `--${name}=${value as string}`);
   return ["start", ...Object.keys(START_OPTIONS).flatMap(spell)];
-}
-
-type Action = (flags: Flags) => Promise<void>;
-
-function stateDirsOf(flags: Flags): string[] {
-  const { stateDir } = givenSettings(flags, process.env, "stateDir");
-  return stateDir === undefined ? [userStateDir(), SYSTEM_STATE_DIR] : [stateDir];
-}
-
-/** False if there is no agent that this user may talk to. */
-async function withAgent(stateDir: string, use: (agent: ControlClient) => Promise<unknown>): Promise<boolean> {
-  const directory = agentDirectory(stateDir);
-  if (!existsSync(join(directory, CONTROL_SOCKET))) return false;
-  try {
-    await use(new ControlClient(directory));
-    return true;
-  } catch (error) {
-    if (error instanceof NotRunning) return false;
-    throw error;
-  }
-}
-
-/** The bus of an agent on this machine; null if there is none. */
-export async function busOfAgent(flags: Flags): Promise<BusAccess | null> {
-  let access: BusAccess | null = null;
-  for (const stateDir of stateDirsOf(flags)) {
-    if (await withAgent(stateDir, async (agent) => (access = await agent.call("bus", {})))) break;
-  }
-  return access;
-}
-
-/** Where an action finds no router but there is an agent, the agent's error says what runs instead. */
-export function orAgent(action: Action): Action {
-  return async (flags) => {
-    try {
-      await action(flags);
-    } catch (error) {
-      if (!(error instanceof NotRunning)) throw error;
-      for (const stateDir of stateDirsOf(flags)) await withAgent(stateDir, (agent) => agent.call("status", {}));
-      throw error;
-    }
-  };
-}
-
-/** An agent stops its router itself, and would start one again that was stopped behind its back. */
-export function stopAgentOr(stopRouter: Action): Action {
-  return async (flags) => {
-    for (const stateDir of stateDirsOf(flags)) {
-      if (await withAgent(stateDir, (agent) => agent.stop())) return;
-      if (existsSync(join(stateDir, CONTROL_SOCKET))) break;
-    }
-    await stopRouter(flags);
-  };
 }

@@ -12,7 +12,8 @@ import { describeStack, type NodeReport, type ClusterSetting } from "../registry
 import { chooseNodes, type NodeResult, type RollOrder, dryRun, roll, type RollResult } from "../cluster/roll.js";
 import type { Flags } from "../config/layers.js";
 import { loadSettings } from "../config/load.js";
-import { busOfAgent } from "./agent.js";
+import { busOfAgent } from "./control.js";
+import { stateDirOf } from "./flags.js";
 import { lastOf } from "./parser.js";
 import { exitWith, print, printJson, table, tell, warn } from "./print.js";
 
@@ -57,7 +58,7 @@ function askedStack({ append, remove }: Flags): RollOrder["stack"] | null {
 /** The client's own reconnection keeps one connection, and so a roll, alive while the bus fails over. */
 async function joinBus(flags: Flags): Promise<NatsConnection> {
   const { settings } = loadSettings(flags, process.env);
-  const access = settings.nats.length > 0 ? settings : await busOfAgent(flags);
+  const access = settings.nats.length > 0 ? settings : await busOfAgent(stateDirOf(flags));
   if (!access)
     throw new UsageError(
       "no bus is named, and no agent was found here to ask\nGive --nats, or a --config that names it.",

@@ -1,12 +1,14 @@
 import type { Argv } from "yargs";
-import { codeOf, UsageError } from "../base/errors.js";
+import { UsageError } from "../base/errors.js";
 import type { Flags } from "../config/layers.js";
 import { nearest, oneOf, quote } from "../config/wording.js";
-import { addRoute, checkConfig, register, reload, removeRoute, stop } from "./actions.js";
-import { agent, orAgent, stopAgentOr } from "./agent.js";
+import { addRoute, checkConfig, register, removeRoute } from "./actions.js";
+import { agent } from "./agent.js";
 import { COMPLETION_FLAG, completions, printCompletionScript } from "./completion.js";
+import { actOnRouter, type RouterAction, stop } from "./control.js";
 import { drain, rebalance } from "./drain.js";
 import { explain } from "./explain.js";
+import { stateDirOf } from "./flags.js";
 import {
   CONFIG_FORMAT,
   createParser,
@@ -16,7 +18,8 @@ import {
   textOption,
   usage,
 } from "./parser.js";
-import { exitWith, print } from "./print.js";
+import { guardOutput, print } from "./print.js";
+import { reload } from "./reload.js";
 import { showRoutes, showStatus } from "./status.js";
 import { tail } from "./tail.js";
 import { upgrade } from "./upgrade.js";
@@ -48,6 +51,10 @@ function launchedElsewhere(): never {
   throw usage("put the command before its flags");
 }
 
+function onRouter(action: RouterAction): CliCommand["run"] {
+  return (flags) => actOnRouter(action, flags, stateDirOf(flags));
+}
+
 const COMMANDS: CliCommand[] = [
   {
     name: "start",
@@ -66,13 +73,13 @@ const COMMANDS: CliCommand[] = [
     name: "status",
     summary: "Print the running router's state: columns on a terminal, else JSON",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: orAgent(showStatus),
+    run: onRouter(showStatus),
   },
   {
     name: "routes",
     summary: "Print the route table: columns on a terminal, else JSON",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: orAgent(showRoutes),
+    run: onRouter(showRoutes),
   },
   {
     name: "explain",
@@ -86,7 +93,7 @@ const COMMANDS: CliCommand[] = [
       ...JSON_FLAG,
     },
     example: "explain https://app.test/api/users",
-    run: orAgent(explain),
+    run: onRouter(explain),
   },
   {
     name: "tail",
@@ -101,7 +108,7 @@ const COMMANDS: CliCommand[] = [
       json: { type: "boolean", describe: "Print a line of JSON for each" },
     },
     example: "tail app.test --errors",
-    run: orAgent(tail),
+    run: onRouter(tail),
   },
   {
     name: "route add",
@@ -114,14 +121,14 @@ const COMMANDS: CliCommand[] = [
       ...JSON_FLAG,
     },
     example: "route add app.test/api 127.0.0.1:3000",
-    run: orAgent(addRoute),
+    run: onRouter(addRoute),
   },
   {
     name: "route remove",
     summary: "Remove what `route add` added",
     positionals: { "<uri>": URI_HELP, "[target]": "HOST:PORT of the app [all of the route's]" },
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: orAgent(removeRoute),
+    run: onRouter(removeRoute),
   },
   {
     name: "register",
@@ -150,7 +157,7 @@ const COMMANDS: CliCommand[] = [
       ...JSON_FLAG,
     },
     example: "drain app.test 127.0.0.1:3000 --over 1m",
-    run: orAgent(drain),
+    run: onRouter(drain),
   },
   {
     name: "rebalance",
@@ -158,7 +165,7 @@ const COMMANDS: CliCommand[] = [
     positionals: { "<uri>": URI_HELP },
     options: { ...OVER_FLAG, ...FIND_ROUTER, ...JSON_FLAG },
     example: "rebalance app.test --over 1m",
-    run: orAgent(rebalance),
+    run: onRouter(rebalance),
   },
   {
     name: "config check",
@@ -204,19 +211,19 @@ const COMMANDS: CliCommand[] = [
     name: "reload",
     summary: "Apply the settings and certificates again, and reopen the access log",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: orAgent(reload),
+    run: onRouter(reload),
   },
   {
     name: "upgrade",
     summary: "Move to the code now on disk, and keep WebSockets open",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
-    run: orAgent(upgrade),
+    run: onRouter(upgrade),
   },
   {
     name: "stop",
     summary: "Drain the running router, and wait until it has gone",
     options: FIND_ROUTER,
-    run: stopAgentOr(stop),
+    run: (flags) => stop(stateDirOf(flags)),
   },
   {
     name: "completion",
@@ -234,9 +241,7 @@ const GROUPS: Record<string, string> = {
 };
 
 export async function runCommand(argv: string[]): Promise<void> {
-  // A reader that has seen enough, such as `head`, is no failure.
-  process.stdout.on("error", (error) => (codeOf(error) === "EPIPE" ? process.exit(0) : exitWith(error)));
-  process.stderr.on("error", () => {});
+  guardOutput();
   if (argv[0] === COMPLETION_FLAG) return completions(COMMANDS, argv.slice(2)).forEach(print);
   const parser = createParser(argv)
     .usage("$0 <command>\n\nRoutes HTTP and WebSockets to apps that announce themselves.")

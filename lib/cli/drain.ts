@@ -7,16 +7,15 @@ import * as routeKinds from "../config/route-kinds.js";
 import { type ControlClient, NoAnswer } from "../processes/ipc/control-client.js";
 import type { ControlCalls } from "../processes/ipc/control-messages.js";
 import { CLOSE_TIMEOUT_MS } from "../transport/tunnels.js";
-import { optionalFlag, routerOf } from "./flags.js";
+import { optionalFlag } from "./flags.js";
 import { print, printJson, table, tell, warn } from "./print.js";
 
 const POLL_MS = 200;
 
-export async function drain(flags: Flags): Promise<void> {
+export async function drain(flags: Flags, router: ControlClient): Promise<void> {
   const uri = readValue(routeKinds.uri, flags.uri, "URI");
   const target = readValue(routeKinds.target, flags.target, "TARGET");
   const over = optionalFlag(flags, "over", kinds.duration(0));
-  const router = routerOf(flags);
   if (flags.undo) {
     if (over !== undefined) throw new UsageError("--undo takes no --over\nLeave one of them out.");
     const result = await router.call("drain-undo", { uri, target });
@@ -57,10 +56,9 @@ async function untilDrained(
   }
 }
 
-export async function rebalance(flags: Flags): Promise<void> {
+export async function rebalance(flags: Flags, router: ControlClient): Promise<void> {
   const uri = readValue(routeKinds.uri, flags.uri, "URI");
   const over = optionalFlag(flags, "over", kinds.duration(0));
-  const router = routerOf(flags);
   const plan = await router.call("rebalance", { uri, over });
   if (plan.closing > 0 && !flags.json) tell(closingText(plan.closing, plan.over_ms));
 

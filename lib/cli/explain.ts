@@ -3,9 +3,9 @@ import { domainToASCII } from "node:url";
 import { UsageError } from "../base/errors.js";
 import type { Flags } from "../config/layers.js";
 import { quote } from "../config/wording.js";
+import type { ControlClient } from "../processes/ipc/control-client.js";
 import type { ExplainedEndpoint, Explanation, DryRunRequest } from "../processes/ipc/explanation.js";
 import { ago, EVENT_HEADING, eventLine, lastFailure } from "./describe.js";
-import { routerOf } from "./flags.js";
 import { lastOf } from "./parser.js";
 import { print, printJson, table } from "./print.js";
 
@@ -14,8 +14,8 @@ const URL_PARTS = /^(?:([a-z][a-z\d+.-]*):\/\/)?(?:[^/?#]*@)?([^/?#]*)([^#]*)/i;
 const SCHEMES: Record<string, DryRunRequest["scheme"]> = { http: "http", ws: "http", https: "https", wss: "https" };
 const WEBSOCKET_HEADERS = ["Connection: Upgrade", "Upgrade: websocket"];
 
-export async function explain(flags: Flags): Promise<void> {
-  const explanation = await routerOf(flags).call("explain", { question: readQuestion(flags) });
+export async function explain(flags: Flags, router: ControlClient): Promise<void> {
+  const explanation = await router.call("explain", { question: readQuestion(flags) });
   if (flags.json) printJson(explanation);
   else print(explanationText(explanation));
 }

@@ -1,4 +1,4 @@
-import { runMaster } from "../processes/master/master.js";
-import { readSettings } from "./read-settings.js";
+// The keepers of all releases start a master from this path.
+import { runBundle } from "../base/bundles.js";
 
-runMaster((running) => readSettings("start", process.argv.slice(2), running !== null));
+runBundle("master");

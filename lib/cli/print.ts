@@ -1,4 +1,4 @@
-import { OperatorError, messageOf } from "../base/errors.js";
+import { codeOf, OperatorError, messageOf } from "../base/errors.js";
 import { escapeControls, escapeLines } from "../base/terminal.js";
 
 export function print(text: string): void {
@@ -22,6 +22,12 @@ export function warn(text: string): void {
 export function exitWith(error: unknown): never {
   tell(messageOf(error).split("\n", 2).join("\n"));
   process.exit(error instanceof OperatorError ? error.status : 1);
+}
+
+/** A reader that has seen enough, such as `head`, is no failure. */
+export function guardOutput(): void {
+  process.stdout.on("error", (error) => (codeOf(error) === "EPIPE" ? process.exit(0) : exitWith(error)));
+  process.stderr.on("error", () => {});
 }
 
 export function table(rows: string[][]): string {

@@ -5,21 +5,18 @@ import type { RouteListing, RouterStatus } from "../processes/ipc/control-messag
 import type { TroubledEndpoint } from "../processes/ipc/explanation.js";
 import { formatAddress, type BoundAddress } from "../routing/changes.js";
 import { lastFailure } from "./describe.js";
-import { routerOf } from "./flags.js";
 import { print, printJson, table } from "./print.js";
 
 const MAX_TROUBLED_SHOWN = 20;
 
-export async function showStatus(flags: Flags): Promise<void> {
-  const router = routerOf(flags);
+export async function showStatus(flags: Flags, router: ControlClient): Promise<void> {
   const status = await router.call("status", {});
   const troubled = await troubledEndpoints(router);
   if (flags.json || !process.stdout.isTTY) printJson({ ...status, troubled });
   else print(statusText(status) + troubleTable(troubled));
 }
 
-export async function showRoutes(flags: Flags): Promise<void> {
-  const router = routerOf(flags);
+export async function showRoutes(flags: Flags, router: ControlClient): Promise<void> {
   const routes = await router.call("routes", {});
   const troubled = await troubledEndpoints(router);
   if (flags.json || !process.stdout.isTTY) printJson(withTrouble(routes, troubled));

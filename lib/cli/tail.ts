@@ -7,7 +7,7 @@ import * as routeKinds from "../config/route-kinds.js";
 import { type ControlClient, NotRunning } from "../processes/ipc/control-client.js";
 import type { RequestEvent, RequestFilter } from "../observe/request-event.js";
 import { ago, describeCause, EVENT_HEADING, eventLine } from "./describe.js";
-import { optionalFlag, routerOf } from "./flags.js";
+import { optionalFlag } from "./flags.js";
 import { lastOf } from "./parser.js";
 import { print, table, tell } from "./print.js";
 
@@ -17,7 +17,7 @@ const RECONNECT_MS = 100;
 /** Prints events: a line of JSON each, or columns under one heading. */
 type Show = (events: RequestEvent[]) => void;
 
-export async function tail(flags: Flags): Promise<void> {
+export async function tail(flags: Flags, router: ControlClient): Promise<void> {
   const typedUri = (flags.uri as string | undefined)?.replace(/^(?:http|ws)s?:\/\//i, "");
   const uri = typedUri === undefined ? undefined : readValue(routeKinds.uri, typedUri, "URI");
   const requestId = lastOf(flags, "request-id")?.trim().toLowerCase();
@@ -25,7 +25,6 @@ export async function tail(flags: Flags): Promise<void> {
   const period = optionalFlag(flags, "since", kinds.duration(1));
   const since = period !== undefined ? Date.now() - period : requestId !== undefined ? 0 : undefined;
   const filter = { uri, requestId, errors: Boolean(flags.errors) || since !== undefined };
-  const router = routerOf(flags);
   const show = flags.json ? showJson : showColumns();
   if (since === undefined || flags.follow) return follow(router, filter, since, show);
 

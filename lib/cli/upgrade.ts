@@ -1,10 +1,10 @@
 import type { Flags } from "../config/layers.js";
 import { formatDuration } from "../config/units.js";
+import type { ControlClient } from "../processes/ipc/control-client.js";
 import type { UpgradeReport } from "../processes/ipc/control-messages.js";
 import type { StayReason } from "../processes/ipc/tunnel-orders.js";
-import { warnOfSettings } from "./actions.js";
-import { routerOf } from "./flags.js";
 import { print, printJson } from "./print.js";
+import { warnOfSettings } from "./reload.js";
 
 const STAY_REASONS: Record<StayReason, string> = {
   portable: "on the portable transport",
@@ -13,8 +13,8 @@ const STAY_REASONS: Record<StayReason, string> = {
   refused: "not taken by the new workers",
 };
 
-export async function upgrade(flags: Flags): Promise<void> {
-  const report = await routerOf(flags).call("upgrade", {});
+export async function upgrade(flags: Flags, router: ControlClient): Promise<void> {
+  const report = await router.call("upgrade", {});
   warnOfSettings(report);
   if (flags.json) return printJson(report);
   const { version, previous_version: previous, changed } = report;

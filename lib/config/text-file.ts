@@ -1,10 +1,9 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
 import { UsageError } from "../base/errors.js";
 
 export const MAX_FILE_SIZE = 16 * 1024 * 1024;
 
-const require = createRequire(import.meta.url);
+const UTF16_MARKS: Record<string, string | undefined> = { fffe: "utf-16le", feff: "utf-16be" };
 
 /** The mend for text that did not decode. */
 export const SAVE_AS_UTF8 = "Save the file as UTF-8.";
@@ -30,9 +29,7 @@ export function readText(file: string, what: string): string {
   if (bytes.length > MAX_FILE_SIZE) {
     throw new UsageError(`the ${what} ${file} is larger than 16 MiB\nCheck that it is the right file.`);
   }
-  // Loaded here, since most commands read no file.
-  const { decode } = require("whatwg-encoding") as { decode: (bytes: Buffer, fallback: string) => string };
-  return decode(bytes, "UTF-8").replace(/\r+\n|\r/g, "\n");
+  return new TextDecoder(UTF16_MARKS[bytes.toString("hex", 0, 2)]).decode(bytes).replace(/\r+\n|\r/g, "\n");
 }
 
 /** A pipe has given what it had, and to open it again could wait for ever. */

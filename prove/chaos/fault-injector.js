@@ -34,7 +34,7 @@ export class FaultInjector {
 
   /** @returns {number[]} of every generation, whether they serve yet or not */
   get workers() {
-    return pidsInGroup(this.#daemon.pid).filter((pid) => readProc(`${pid}/cmdline`).includes("/worker/main.js"));
+    return pidsInGroup(this.#daemon.pid).filter((pid) => readProc(`${pid}/cmdline`).includes("/worker.cjs"));
   }
 
   /** @type {(pid: number, meanwhile: () => Promise<unknown>) => Promise<void>} */

@@ -1,11 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { parseStartFlags } from "#lib/cli/parser";
+import { plainCommand } from "#lib/cli/plain-commands";
 import { routeTable } from "#lib/cli/status";
 import { VERSION } from "#lib/version";
-import { makeCertificate, Program, ROOT, ROUTER2G, runCommand, temporaryDirectory } from "../../testkit/index.js";
+import { makeCertificate, Program, ROUTER2G, runCommand, temporaryDirectory } from "../../testkit/index.js";
 import { callCommand } from "../../testkit/command.js";
 
 const folder = temporaryDirectory();
@@ -96,17 +97,20 @@ t.test("the route table's columns", async (t) => {
   t.match(routeTable({}), /^No routes/);
 });
 
-t.test("the keeper's process imports no library", async (t) => {
-  const modules = new Set(["launch.js", "demo.js"].map((name) => join(ROOT, "dist/cli", name)));
-  const libraries = [];
-  for (const file of modules) {
-    for (const [, name] of readFileSync(file, "utf8").matchAll(/^(?:import|export) (?:.* from )?"(.*)";$/gm)) {
-      if (name.startsWith(".")) modules.add(join(file, "..", name));
-      else if (!name.startsWith("node:")) libraries.push(name);
-    }
+t.test("a command that does without the parser looks for the same router", async (t) => {
+  const [first, second] = ["first", "second"].map((name) => join(folder, name));
+  const lines = ["status", "routes --json", `stop --state-dir ${first}`, `reload --state-dir a --state-dir=${second}/`];
+  for (const line of lines) {
+    const { message } = await plainCommand(wordsOf(line), process.env)().catch((error) => error);
+    t.match(message, "no router is running");
+    t.equal(`router2g: ${message}\n`, (await run(line)).stderr, line);
   }
-  t.ok(modules.has(join(ROOT, "dist/processes/keeper/keeper.js")));
-  t.same(libraries, []);
+  const others = ["stop --json", "status now", "status --state-dir", "status --state-dir ~/a", "status -c a", "tail"];
+  t.same(
+    others.filter((line) => plainCommand(wordsOf(line), {})),
+    [],
+  );
+  t.equal(plainCommand(["status"], { ROUTER2G_CONFIG: "a.yml" }), null);
 });
 
 t.test("a copy that is not built says so", async (t) => {

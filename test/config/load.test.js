@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import t from "tap";
@@ -10,9 +9,7 @@ import { flagLayer, variableLayer } from "#lib/config/layers";
 import { describeSettings, givenSettings, loadSettings } from "#lib/config/load";
 import { planReload } from "#lib/config/reloading";
 import { DEFAULT_SETTINGS, heartbeatInterval } from "#lib/config/router-settings";
-import { FILTER_NAMES } from "#lib/config/settings/filters";
 import { codeSpans } from "../../scripts/markdown.js";
-import { ROOT } from "../../testkit/files.js";
 import { folder, refuses, save } from "./helpers.js";
 
 const load = (flags = {}, env = {}) => loadSettings(flags, env).settings;
@@ -89,21 +86,6 @@ t.test("an upgrade does not call a setting changed for being new", async (t) => 
   t.strictSame(planReload(earlier, load(), true), { settings: load(), changed: [], needsRestart: [] });
   const asked = load({ config: save("status: {http: false}") });
   t.strictSame(planReload(earlier, asked, true), { settings: asked, changed: ["status.http"], needsRestart: [] });
-});
-
-t.test("the keeper and the workers load neither zod nor yaml", async (t) => {
-  const filters = FILTER_NAMES.map((name) => `filters/${name}.js`);
-  const files = new Set(["cli/launch.js", "processes/keeper/keeper.js", "processes/worker/main.js", ...filters]);
-  const packages = new Set();
-  for (const file of files) {
-    const source = readFileSync(join(ROOT, "dist", file), "utf8");
-    for (const [, name] of source.matchAll(/^(?:import|export) (?:.* from )?"(.*)";$/gm)) {
-      if (name.startsWith(".")) files.add(join(file, "..", name));
-      else packages.add(name);
-    }
-  }
-  t.ok(files.has("config/settings/filters.js"));
-  t.strictSame([packages.has("zod"), packages.has("yaml")], [false, false]);
 });
 
 t.test("flags, then variables, then later files, then earlier ones", async (t) => {

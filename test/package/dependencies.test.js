@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { join } from "node:path";
 import t from "tap";
+import { BUNDLES } from "#lib/base/bundles";
 import { filesUnder, ROOT } from "../../scripts/project.js";
 
 const read = (file) => readFileSync(join(ROOT, file), "utf8");
@@ -10,18 +12,39 @@ const dependencies = Object.keys(manifest.dependencies).sort();
 /** An import, or a call of `require`, `createRequire(…)` or a `resolve`, up to the end of the package's name. */
 const IMPORT = /(?:\bfrom |\bimport[ (]|[rR]equire\(|\.resolve\(|meta\.url\)\()"((?:@[\w.-]+\/)?\w[\w.-]*)["/]/g;
 
+function packagesIn(bundle) {
+  const comments = read(`dist/bundles/${bundle}.cjs`).matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)/gm);
+  return [...new Set([...comments].map(([, name]) => name))];
+}
+
+t.test("the keeper loads no library, and the workers neither zod nor yaml", async (t) => {
+  t.same(packagesIn("launch"), []);
+  const ofWorker = packagesIn("worker");
+  t.same(
+    ["cookie", "zod", "yaml"].filter((name) => ofWorker.includes(name)),
+    ["cookie"],
+  );
+});
+
+t.test("a running router's processes load no package from the disk, which may hold another release", async (t) => {
+  for (const bundle of ["launch", "master", "worker"]) {
+    const required = read(`dist/bundles/${bundle}.cjs`).matchAll(/\brequire\d*\("([^"]+)"\)/g);
+    const names = [...required].map(([, name]) => name).filter((name) => !isBuiltin(name));
+    t.same(names, bundle === "master" ? ["bufferutil", "utf-8-validate"] : [], bundle);
+  }
+});
+
 t.test("the dependencies are the packages that the shipped code imports, no more and no fewer", async (t) => {
   const scripts = manifest.files.filter((file) => file.startsWith("scripts/"));
-  const compiled = filesUnder("dist").filter((file) => file !== "dist/cli/master-process.js");
-  const code = [...compiled, ...filesUnder("examples"), ...scripts].filter((file) => file.endsWith(".js"));
+  const code = [...filesUnder("dist"), ...filesUnder("examples"), ...scripts].filter((file) => file.endsWith(".js"));
   const imported = code.flatMap((file) => [...read(file).matchAll(IMPORT)].map(([, name]) => name));
   t.same([...new Set(imported)].sort(), dependencies);
 });
 
-t.test("the licence of each package in the master's bundle ships beside it", async (t) => {
-  const bundled = read("dist/cli/master-process.js").matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)/gm);
+t.test("the licence of each package in a bundle ships beside it", async (t) => {
+  const bundled = Object.keys(BUNDLES).flatMap(packagesIn);
   const credited = read("dist/bundled-packages.txt").split("\n\n---\n\n");
-  const names = new Set([...bundled].map(([, name]) => name));
+  const names = new Set(bundled);
   t.ok(names.has("nats"));
   t.same(
     [...names].filter((name) => !credited.some((text) => text.startsWith(`${name} `))),

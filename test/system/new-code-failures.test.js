@@ -15,7 +15,7 @@ import { parseMetrics } from "../../testkit/metrics.js";
 import { copyInstallation, pidsOf, routesOf } from "../../testkit/operator.js";
 import { reloadWith } from "../../testkit/reloading.js";
 
-const MASTER = "dist/cli/master-process.js";
+const MASTER = "dist/bundles/master.cjs";
 const app = await startApp(t);
 const args = ["--route", `a.test=${app.address}`];
 const settings = { access_log: "off" };
@@ -28,7 +28,7 @@ t.test("new code that cannot start changes nothing, and the command says why", a
   const chatter = await openChatter(t, daemon, "a.test");
   const breakages = [
     [MASTER, (code) => `${code}\n)`, /the new master exited with status 1 \(SyntaxError: /],
-    ["dist/processes/worker/main.js", (code) => `import "./missing.js";\n${code}`, /a worker exited .*missing\.js/],
+    ["dist/bundles/worker.cjs", (code) => `require("./missing.js");\n${code}`, /a worker exited .*missing\.js/],
     [MASTER, (code) => code.replace(/KEEPER_PROTOCOL = \d+/, "KEEPER_PROTOCOL = 0"), /Restart the router/],
   ];
   for (const [file, spoil, why] of breakages) {

@@ -99,7 +99,7 @@ t.test("a router whose processes are killed", async (t) => {
 t.test("a crash loop is slowed down, and ends when its cause does", async (t) => {
   const app = await startApp(t);
   const [workerMarker, masterMarker] = ["worker", "master"].map((name) => join(temporaryDirectory(), name));
-  const preloads = [crashingWhile(workerMarker, /worker.main/), crashingWhile(masterMarker, /master-process/)];
+  const preloads = [crashingWhile(workerMarker, /worker.cjs/), crashingWhile(masterMarker, /master-process/)];
   const env = { NODE_OPTIONS: preloads.map(({ NODE_OPTIONS }) => NODE_OPTIONS).join(" ") };
   const daemon = await startDaemon(t, { env, args: ["--route", `a.test=${app.address}`] });
   const cases = [

@@ -48,7 +48,7 @@ t.test("settings that do not fit this machine", async (t) => {
     [{ stateDir: join(file, "state") }, 1, /cannot use the state directory/],
     [{ args: ["--access-log", join(directory, "missing", "log")] }, 2, /access log .*ENOENT\nCreate its directory/],
     [{ settings: { control_group: "no-such-group" } }, 2, /no group no-such-group/],
-    [{ env: crashingWhile(file, /worker.main/) }, 1, /a worker exited with status 70 while starting/],
+    [{ env: crashingWhile(file, /worker.cjs/) }, 1, /a worker exited with status 70 while starting/],
     [{ env: crashingWhile(file, /master-process/) }, 1, /the master exited with status 70 while starting/],
   ];
   for (const [options, status, cause] of cases) await refuses(t, spawnDaemon(t, options), status, cause);

@@ -1,3 +1,5 @@
+import { bundlePath } from "../../base/bundles.js";
+
 /** The last message of a child that is about to die of an exception. */
 export interface Crash {
   type: "crashed";
@@ -7,10 +9,10 @@ export interface Crash {
 /** Loaded ahead of a child's own code. A keeper looks for it by this name in every later release. */
 export const CHILD_PRELUDE = new URL("../../ipc/child-signals.js", import.meta.url);
 
-/** Options for Node that make a child leave signals to the keeper. */
-export function childNodeFlags(prelude = CHILD_PRELUDE): string[] {
+/** Options for Node that make a child leave signals to the keeper. `prelude` is that of the child's release. */
+export function childNodeFlags(prelude?: URL): string[] {
   return [
-    `--import=${prelude.href}`,
+    prelude ? `--import=${prelude.href}` : `--require=${bundlePath("child-signals")}`,
     ...(process.allowedNodeEnvironmentFlags.has("--disable-sigusr1") ? ["--disable-sigusr1"] : []),
   ];
 }

@@ -1,11 +1,11 @@
 import { type ChildProcess, fork, type SendHandle } from "node:child_process";
+import { bundlePath } from "../../../base/bundles.js";
 import { childNodeFlags, type Crash, describeExit } from "../../ipc/children.js";
 import type { BareHandle } from "../../ipc/keeper-messages.js";
 import { WORKER_NODE_FLAGS } from "../../ipc/heap-flags.js";
 import { type FromWorker, KeeperPipe, type ToWorker, type ProcessStats } from "../../ipc/worker-messages.js";
 import type { AcceptShare, WorkerLoad } from "./sharing.js";
 
-const WORKER_ENTRY = new URL("../../worker/main.js", import.meta.url);
 /** A worker reports every second at least. */
 const SILENCE_MS = 2000;
 /** How long a worker has to log what it cuts. A keeper may give its master only a second to end. */
@@ -46,7 +46,7 @@ export class WorkerProcess implements WorkerLoad {
     readonly number: number,
     events: WorkerEvents,
   ) {
-    this.child = fork(WORKER_ENTRY, [], {
+    this.child = fork(bundlePath("worker"), [], {
       execArgv: [...childNodeFlags(), ...WORKER_NODE_FLAGS],
       serialization: "advanced",
       stdio: ["ignore", 1, 2, "ipc", KeeperPipe.Life, KeeperPipe.Retire, KeeperPipe.Supersede],
