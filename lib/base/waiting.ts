@@ -5,6 +5,16 @@ export function within(ms: number, promise: Promise<unknown>): Promise<boolean> 
   return Promise.race([promise.then(() => true), overdue]).finally(() => clearTimeout(timer));
 }
 
+/** Waits for `promise` for as long as `position` has changed in each `ms`. False if it has stood still. */
+export async function unlessStalled(ms: number, promise: Promise<unknown>, position: () => unknown): Promise<boolean> {
+  for (let last = position(); !(await within(ms, promise)); last = position()) {
+    // If this process was the busy one, the news has not been read yet.
+    await new Promise(setImmediate);
+    if (position() === last) return false;
+  }
+  return true;
+}
+
 export interface Latch {
   readonly opened: Promise<void>;
   readonly open: () => void;

@@ -3,12 +3,15 @@ import { readdirSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
+import { reportProgress } from "../base/progress.js";
 import { certificatesIn, keyIn, type LoadedCertificate, namesOf, pair, readBlocks } from "./certificate.js";
 import { refusePipe } from "../config/text-file.js";
 import type { TlsIdentity } from "../config/tls-settings.js";
 
 const PEM_FILE = /\.(?:pem|crt|cer|cert|key)$/i;
 const DEFAULT_ENTRY = /^default(?:\/|\.\w+$)/;
+/** A folder with no more than this holds one site, and is only a part of the step that reads the folders. */
+const FEW = 10;
 
 const READ_FAILURES: Record<string, string> = {
   ENOENT: "there is no such directory\nCheck the path.",
@@ -44,7 +47,9 @@ export async function loadDirectory(directory: string, options: DirectoryOptions
   const rank = ({ file }: LoadedCertificate): string =>
     `${DEFAULT_ENTRY.test(relative(directory, file)) ? 0 : 1}${file}`;
   const found = [await loadFolder(directory, entries, options)];
-  for (const folder of entries.filter(isFolder)) {
+  const folders = entries.filter(isFolder);
+  for (const [index, folder] of folders.entries()) {
+    reportProgress("reading the certificates' folders", index, folders.length);
     const wereThere = (): string[] => [...options.inUse.keys()].filter((file) => dirname(file) === folder);
     const files = orSkip(options.warnings, () => entriesOf(folder));
     found.push(files ? await loadFolder(folder, files, options) : keep(wereThere(), options));
@@ -114,8 +119,9 @@ async function loadFolder(folder: string, entries: string[], options: DirectoryO
   }
 
   const loaded = new Map<string, LoadedCertificate>();
-  for (const chain of chains) {
+  for (const [index, chain] of chains.entries()) {
     await nextTurn();
+    if (chains.length > FEW) reportProgress("checking the certificates", index, chains.length);
     const certificate = orSkip(warnings, () => load(chain));
     if (certificate) loaded.set(chain.file, certificate);
   }
@@ -137,7 +143,8 @@ function withLongestChains(certificates: LoadedCertificate[]): LoadedCertificate
 async function readFiles(files: string[], warnings: string[]): Promise<{ chains: Chain[]; keys: Map<string, Key> }> {
   const chains: Chain[] = [];
   const keys = new Map<string, Key>();
-  for (const file of files) {
+  for (const [index, file] of files.entries()) {
+    if (files.length > FEW) reportProgress("reading the certificates' files", index, files.length);
     await nextTurn();
     const { certificates, key } = orSkip(warnings, () => readFile(file)) ?? {};
     if (certificates) chains.push({ file, certificates });

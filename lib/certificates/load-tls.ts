@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { rootCertificates } from "node:tls";
 import { UsageError } from "../base/errors.js";
+import { reportProgress } from "../base/progress.js";
 import { dateWarnings, type Validity, validityOf } from "./dates.js";
 import { type DirectoryOptions, loadDirectory } from "./directory.js";
 import { loadAuthorities, loadCertificate, type LoadedCertificate, namesOf } from "./certificate.js";
@@ -105,10 +106,12 @@ async function loadServed(tls: TlsSettings, origins: Origins, options: Directory
     await nextTurn();
     const origin = `${origins.get("tls.certificates") ?? "tls.certificates"} (entry ${index + 1})`;
     listed.push(loadCertificate(files, { cert: origin, key: origin }));
+    reportProgress("reading the certificates", index + 1, certificates.length);
   }
-  for (const one of listed) {
+  for (const [index, one] of listed.entries()) {
     await nextTurn();
     options.check(one);
+    reportProgress("checking the certificates", index + 1, listed.length);
   }
   const warnings: string[] = [];
   const all = [...listed, ...(directory ? await loadDirectory(directory, { ...options, warnings }) : [])];

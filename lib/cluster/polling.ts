@@ -19,10 +19,19 @@ export async function awaitHealth(healthTimeout: number, probe: PortProbe, signa
   await until(healthTimeout + STEADY_MS, check, healthTimeout);
 }
 
-/** Waits until `check` finds no trouble, or throws the last that it found. */
-export async function until(limit: number, check: () => Promise<string | null>, statedLimit = limit): Promise<void> {
-  for (const deadline = performance.now() + limit; ; await sleep(POLL_MS)) {
-    const trouble = await check();
+/**
+ * Waits until `check` finds no trouble, or throws the last that it found. A check that sees progress calls `restart`,
+ * and the limit counts from then.
+ */
+export async function until(
+  limit: number,
+  check: (restart: () => void) => Promise<string | null>,
+  statedLimit = limit,
+): Promise<void> {
+  let deadline = 0;
+  const restart = (): void => void (deadline = performance.now() + limit);
+  for (restart(); ; await sleep(POLL_MS)) {
+    const trouble = await check(restart);
     if (trouble === null) return;
     if (performance.now() >= deadline) throw new OperatorError(`after ${formatDuration(statedLimit)}, ${trouble}`);
   }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { OperatorError, messageOf } from "../base/errors.js";
+import { describeProgress, showLongSteps } from "../base/progress.js";
 import { formatDuration } from "../config/units.js";
 import type { PortsReport } from "../processes/ipc/control-messages.js";
 import { LegacyStack } from "./legacy-stack.js";
@@ -158,9 +159,16 @@ export class Stacks {
     const { router, warmup, healthTimeout, stopping, step } = this.host;
     step("warming router2g");
     await router.ensureRunning();
-    await until(warmup + healthTimeout, async () => {
+    const show = showLongSteps((line) => step(`warming router2g; ${line}`));
+    let last: string | undefined;
+    await until(warmup + healthTimeout, async (restart) => {
       stopping.throwIfAborted();
-      const { is_warm, has_bus } = await router.ports("stand-by");
+      const { is_warm, has_bus, progress } = await router.ports("stand-by");
+      if (progress && describeProgress(progress) !== last) {
+        last = describeProgress(progress);
+        show(progress);
+        restart();
+      }
       return is_warm ? null : has_bus ? "router2g is not ready" : "router2g cannot reach the bus";
     });
   }

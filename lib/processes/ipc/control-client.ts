@@ -2,12 +2,24 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { resolve } from "node:path";
 import { codeOf, OperatorError, messageOf } from "../../base/errors.js";
+import { parseJson } from "../../base/json.js";
+import type { Progress } from "../../base/progress.js";
 import type { TailBatch } from "../../observe/request-feed.js";
-import { CONTROL_PROTOCOL, type ControlCalls, type ControlCommand, type ControlReply } from "./control-messages.js";
+import {
+  CONTROL_PROTOCOL,
+  type ControlCalls,
+  type ControlCommand,
+  type ControlReply,
+  type ProgressLine,
+} from "./control-messages.js";
 import { CONTROL_SOCKET, socketPath, SYSTEM_STATE_DIR, userStateDir } from "../../config/state-dir.js";
 
-/** Longer than any wait of the master's own, and than the keeper's longest pause before it starts another master. */
+/**
+ * Longer than the master ever waits with no progress, and than the keeper's longest pause before it starts another
+ * master.
+ */
 const SILENCE_MS = 30_000;
+const MB = 1024 * 1024;
 
 export class NotRunning extends OperatorError {}
 export class NoAnswer extends OperatorError {}
@@ -19,7 +31,10 @@ export class ControlClient {
   private readonly directories: string[];
 
   /** Without `stateDir`, looks in the user's state directory and then in the system's. */
-  constructor(stateDir?: string) {
+  constructor(
+    stateDir?: string,
+    private readonly onProgress?: (progress: Progress) => void,
+  ) {
     this.directories = stateDir === undefined ? [userStateDir(), SYSTEM_STATE_DIR] : [resolve(stateDir)];
   }
 
@@ -27,7 +42,7 @@ export class ControlClient {
     command: C,
     request: ControlCalls[C]["request"],
   ): Promise<ControlCalls[C]["result"]> {
-    const reply = await exchange(await this.connect(), { command, ...request });
+    const reply = await exchange(await this.connect(), { command, ...request }, this.onProgress);
     if (reply === AGAIN) return this.call(command, request);
     if (reply === null) throw new NoAnswer("the router closed the connection without an answer\nTry again.");
     return reply.result as ControlCalls[C]["result"];
@@ -52,7 +67,7 @@ export class ControlClient {
     let socket = await this.connect();
     // With no answer, either the router was in its last moment or its master died: another try tells which.
     for (;;) {
-      const reply = await exchange(socket, { command: "stop" });
+      const reply = await exchange(socket, { command: "stop" }, this.onProgress);
       if (reply !== null && reply !== AGAIN) return;
       try {
         socket = await this.connect();
@@ -86,30 +101,41 @@ export class ControlClient {
 }
 
 /** Settles when the connection closes: null if no whole reply came. */
-function exchange(socket: Socket, request: object): Promise<{ result: unknown } | typeof AGAIN | null> {
+function exchange(
+  socket: Socket,
+  request: object,
+  onProgress?: (progress: Progress) => void,
+): Promise<{ result: unknown } | typeof AGAIN | null> {
   return new Promise((settle, reject) => {
-    const chunks: Buffer[] = [];
+    let reply: ControlReply | undefined;
+    let pieces: Buffer[] = [];
+    function onLine(): void {
+      const message = parseJson(Buffer.concat(pieces).toString()) as ControlReply | ProgressLine | undefined;
+      pieces = [];
+      if (message && "progress" in message) return onProgress?.(message.progress);
+      reply ??= message;
+      socket.setTimeout(0);
+    }
     socket.setTimeout(SILENCE_MS, () => {
       reject(silence());
       socket.destroy();
     });
     socket.on("data", (chunk: Buffer) => {
-      chunks.push(chunk);
-      if (chunk.at(-1) === 0x0a) socket.setTimeout(0);
+      for (let end; (end = chunk.indexOf(0x0a)) !== -1; chunk = chunk.subarray(end + 1)) {
+        pieces.push(chunk.subarray(0, end));
+        onLine();
+      }
+      pieces.push(chunk);
+      if (socket.bytesRead >= MB) onProgress?.({ step: "reading the answer", done: socket.bytesRead / MB, unit: "MB" });
     });
     socket.on("error", () => {});
     socket.on("close", () => {
-      let reply: ControlReply;
-      try {
-        reply = JSON.parse(Buffer.concat(chunks).toString()) as ControlReply;
-      } catch {
-        return settle(null);
-      }
-      if (!("error" in reply)) settle(reply);
+      if (!reply) settle(null);
+      else if (!("error" in reply)) settle(reply);
       else if (reply.again) settle(AGAIN);
       else reject(new OperatorError(reply.error, reply.status));
     });
-    send(socket, request);
+    send(socket, { ...request, progress: onProgress && true });
   });
 }
 

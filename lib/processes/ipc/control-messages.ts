@@ -1,3 +1,4 @@
+import type { Progress } from "../../base/progress.js";
 import type { RouteTarget, Settings, Target, TransportName } from "../../config/router-settings.js";
 import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/request-event.js";
 import type { TailBatch } from "../../observe/request-feed.js";
@@ -8,7 +9,8 @@ import type { BoundAddress } from "../../routing/changes.js";
 
 /**
  * A connection to the control socket carries one request and one reply, each a line of JSON. The request also holds
- * `protocol`, which is raised whenever a message changes its meaning.
+ * `protocol`, which is raised whenever a message changes its meaning. While the router makes progress on a long step, a
+ * client that waits is sent a `ProgressLine` if its request has `progress`, and otherwise a space.
  */
 export const CONTROL_PROTOCOL = 1;
 
@@ -35,6 +37,8 @@ export interface PortsReport {
   has_bus: boolean;
   /** Workers that still hold connections from before `shut`. */
   draining: number;
+  /** The latest, if there has been any. */
+  progress?: Progress;
   keeper: number;
 }
 
@@ -143,6 +147,14 @@ export interface ControlCalls {
 }
 
 export type ControlCommand = keyof ControlCalls;
-export type ControlRequest = { [C in ControlCommand]: { command: C } & ControlCalls[C]["request"] }[ControlCommand];
+export type ControlRequest = {
+  [C in ControlCommand]: { command: C; progress?: boolean } & ControlCalls[C]["request"];
+}[ControlCommand];
 /** `again` says that the master has been replaced, and that the request is to be put to the next. */
 export type ControlReply<Result = unknown> = { result: Result } | { error: string; status: 1 | 2; again?: true };
+export type ProgressLine = { progress: Progress };
+
+/** What tells a waiting client of progress. Spaces may come before any line. */
+export function progressNotice(progress: Progress, isWanted = false): string {
+  return isWanted ? `${JSON.stringify({ progress })}\n` : " ";
+}

@@ -2,8 +2,9 @@ import { Server, type Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { OperatorError, messageOf, UsageError } from "../../base/errors.js";
 import { parseJson } from "../../base/json.js";
+import { onProgress } from "../../base/progress.js";
 import { within } from "../../base/waiting.js";
-import { CONTROL_PROTOCOL, type ControlReply, type ControlRequest } from "./control-messages.js";
+import { CONTROL_PROTOCOL, type ControlReply, type ControlRequest, progressNotice } from "./control-messages.js";
 
 const MAX_REQUEST = 4 * 1024 * 1024;
 const SILENCE_MS = 30_000;
@@ -18,13 +19,15 @@ export type ControlAnswer = string | AsyncIterable<string> | ((connection: Socke
 export interface ControlHost {
   answer(request: Exclude<ControlRequest, { command: "stop" }>, connection: Socket): Promise<ControlAnswer>;
   /** Takes over the connection, which has had its reply. */
-  stop(connection: Socket): void;
+  stop(connection: Socket, wantsProgress: boolean): void;
 }
 
 export class ControlServer extends Server {
   /** Connections whose reply has not begun, each with a promise that settles once it is written. */
   private readonly unanswered = new Map<Socket, Promise<void>>();
   private readonly streaming = new Set<Socket>();
+  /** Each settles when a reply that has begun is complete. */
+  private readonly replies = new Set<Promise<void>>();
 
   constructor(private readonly host: ControlHost) {
     super({ allowHalfOpen: true });
@@ -51,6 +54,11 @@ export class ControlServer extends Server {
     for (const socket of this.streaming) socket.end(() => socket.destroy());
   }
 
+  /** Settles when the replies that have begun are complete, or their readers have stalled. */
+  async replied(): Promise<void> {
+    await Promise.allSettled(this.replies);
+  }
+
   private refuse(socket: Socket, reply: ControlReply): void {
     this.unanswered.delete(socket);
     if (socket.writable) socket.end(JSON.stringify(reply) + "\n");
@@ -61,21 +69,26 @@ export class ControlServer extends Server {
     if (!this.unanswered.has(socket) && !socket.destroyed) return;
     if (request.command === "stop") {
       this.unanswered.delete(socket);
-      socket.setTimeout(0).write('{"result":{}}\n', () => this.host.stop(socket));
+      socket.setTimeout(0).write('{"result":{}}\n', () => this.host.stop(socket, request.progress === true));
       return;
     }
-    const result = await this.host.answer(request, socket);
+    const stopNotices = onProgress((progress) => {
+      if (socket.writable) socket.write(progressNotice(progress, request.progress));
+    });
+    const result = await this.host.answer(request, socket).finally(stopNotices);
     if (!this.unanswered.delete(socket) || result === HANDED_ON) return;
     if (typeof result === "function") {
       if (socket.readableEnded) return void socket.destroy();
       this.streaming.add(socket);
       return result(socket.setTimeout(0).on("end", () => socket.destroy()));
     }
-    await pipeline(async function* () {
+    const reply = pipeline(async function* () {
       yield '{"result":';
       yield* typeof result === "string" ? [result] : result;
       yield "}\n";
     }, socket);
+    this.replies.add(reply);
+    await reply.finally(() => this.replies.delete(reply));
   }
 }
 

@@ -1,4 +1,5 @@
 import { OperatorError } from "../../base/errors.js";
+import type { Progress } from "../../base/progress.js";
 import type { LoadedTls } from "../../certificates/load-tls.js";
 import type { Settings } from "../../config/router-settings.js";
 import type { DrainMark } from "../../registry/drained-endpoints.js";
@@ -107,7 +108,9 @@ export type FromMaster =
   | { type: "remember"; inheritance: MasterState }
   | { type: "ready"; outcome?: object }
   /** Comes with the connection that asked, if one did, which the keeper answers. */
-  | { type: "upgrade"; predecessor: Predecessor }
+  | { type: "upgrade"; predecessor: Predecessor; wantsProgress?: boolean }
+  /** A long step is going on. A keeper that does not know this message skips it. */
+  | { type: "progress"; progress: Progress }
   /** This master and its workers have started, and it wants the last one's place. Answered by `bequest`. */
   | { type: "take-over" }
   | { type: "yielded"; letter: PeerMessage }
@@ -120,7 +123,7 @@ export type FromMaster =
   | { type: "shut"; only?: "status" }
   | { type: "failed"; message: string; status: 1 | 2 }
   /** Comes with the connection that asked, which the keeper holds open until it exits. */
-  | { type: "stop" };
+  | { type: "stop"; wantsProgress?: boolean };
 
 const FLAGS = {
   http: { port: "--port", bind: "--bind" },

@@ -95,6 +95,11 @@ export class Generation {
     this.deadline ??= setTimeout(() => this.end(), Math.min(time + FINAL_FLUSH_MS, LONGEST_TIMER_MS));
   }
 
+  /** A superseded generation's time starts again, since its tunnels are still moving. */
+  extendDeadline(): void {
+    this.deadline?.refresh();
+  }
+
   /** Ends every process now. */
   end(): void {
     this.send({ type: "halt" });

@@ -4,7 +4,7 @@ import { Backoff } from "../ipc/children.js";
 import type { FromMaster, MasterState, PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
 import { Generation } from "./generation.js";
 import type { Release, Releases } from "./release.js";
-import { reply, Upgrade } from "./upgrade.js";
+import { type Caller, reply, Upgrade } from "./upgrade.js";
 import type { LogLevel } from "../../base/output.js";
 
 export interface GenerationsHost {
@@ -126,7 +126,10 @@ export class Generations {
       case "failed":
         return this.fail(from, new OperatorError(message.message, message.status));
       case "upgrade":
-        return this.beginUpgrade(from, message.predecessor, connection);
+        return this.beginUpgrade(from, message.predecessor, { connection, wantsProgress: message.wantsProgress });
+      case "progress":
+        upgrade?.onProgress(from, message.progress);
+        return this.host.message(from, message);
       case "take-over":
         if (from !== upgrade?.next) return;
         this.current = from;
@@ -202,15 +205,15 @@ export class Generations {
     this.replacement = setTimeout(() => this.start(), pause);
   }
 
-  private beginUpgrade(old: Generation, predecessor: Predecessor, connection?: Socket): void {
+  private beginUpgrade(old: Generation, predecessor: Predecessor, caller: Caller): void {
     try {
       if (this.isClosed) throw new OperatorError("the router is stopping\nIts next start runs the code on disk.");
       if (this.upgrade || old !== this.current)
         throw new OperatorError("another upgrade is under way\nWait for it to end.");
       const next = this.fork(this.host.releases.onDisk());
-      this.upgrade = new Upgrade(old, next, predecessor, connection, {
+      this.upgrade = new Upgrade(old, next, predecessor, caller, {
         overdue: (seconds) =>
-          this.fail(next, new OperatorError(`the new master was not ready in ${seconds} s\nSee the log.`)),
+          this.fail(next, new OperatorError(`the new master made no progress for ${seconds} s\nSee the log.`)),
         done: (outcome) => {
           this.upgrade = null;
           this.current?.send({ type: "upgraded", outcome });
@@ -223,7 +226,7 @@ export class Generations {
           ? error.message
           : `cannot start the new code: ${messageOf(error)}\nCheck the installation.`;
       old.send({ type: "upgrade-failed", cause });
-      reply(connection, { error: cause, status: 1 });
+      reply(caller.connection, { error: cause, status: 1 });
     }
   }
 

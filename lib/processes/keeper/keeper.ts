@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { OperatorError, messageOf } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
+import { type Progress, showLongSteps } from "../../base/progress.js";
 import { escapeLines, REPEATED_SIGINT_MS } from "../../base/terminal.js";
 import type { Listeners } from "../ipc/control-messages.js";
 import {
@@ -16,6 +17,7 @@ import { Generations } from "./generations.js";
 import { removePidFile, writePidFile } from "./pid-file.js";
 import { Releases } from "./release.js";
 import { Sockets, STATUS_PORTS } from "./sockets.js";
+import { type Caller, tellProgress } from "./upgrade.js";
 
 export interface KeeperOptions {
   /** A module that calls `runMaster`. */
@@ -51,7 +53,8 @@ class Keeper {
   private readonly output = new StandardStreams();
   private readonly sockets: Sockets;
   /** The connections of `stop` commands. They close when this process exits, which is how the commands know. */
-  private readonly awaitingExit: Socket[] = [];
+  private readonly awaitingExit: Caller[] = [];
+  private readonly showProgress = showLongSteps((line) => this.output.writeError(`router2g: ${escapeLines(line)}`));
   private opened: Promise<void> | null = null;
   private stopSignal: { name: string; at: number } | null = null;
   private failure: OperatorError | null = null;
@@ -109,9 +112,17 @@ class Keeper {
         else this.sockets.shutPorts();
         return generation.send({ type: "shut" });
       case "stop":
-        if (connection) this.awaitingExit.push(connection.on("error", () => {}));
+        connection?.on("error", () => {});
+        this.awaitingExit.push({ connection, wantsProgress: message.wantsProgress });
         return this.stop("command");
+      case "progress":
+        return this.onProgress(message.progress);
     }
+  }
+
+  private onProgress(progress: Progress): void {
+    if (this.phase === "starting") this.showProgress(progress);
+    for (const caller of this.awaitingExit) if (caller.wantsProgress) tellProgress(caller, progress);
   }
 
   private onHello(generation: Generation, protocols: number[]): void {

@@ -1,20 +1,34 @@
 import type { Socket } from "node:net";
 import type { OperatorError } from "../../base/errors.js";
-import type { ControlReply } from "../ipc/control-messages.js";
+import type { Progress } from "../../base/progress.js";
+import { type ControlReply, progressNotice } from "../ipc/control-messages.js";
 import type { PeerMessage, Predecessor } from "../ipc/keeper-messages.js";
 import type { Generation } from "./generation.js";
 
-/** For each step: until the new master asks to take over, until it is ready, and until the tunnels have been offered. */
+/**
+ * How long a step may go with no progress: until the new master asks to take over, until it is ready, and until the
+ * tunnels have been offered.
+ */
 const STEP_MS = 60_000;
-/** An old master that takes longer to yield is frozen. */
+/** An old master that is told to yield, and makes no progress for this long, is frozen. */
 const YIELD_MS = 15_000;
 /** The `upgrade` command times out on silence, so it is sent a space this often. */
 const KEEPALIVE_MS = 5000;
 
 export interface UpgradeEvents {
-  /** The new master has not finished a step in time. */
+  /** The new master has made no progress for that long. */
   overdue(seconds: number): void;
   done(outcome: object): void;
+}
+
+/** The connection of a command that waits for the keeper. */
+export interface Caller {
+  connection?: Socket;
+  wantsProgress?: boolean;
+}
+
+export function tellProgress({ connection, wantsProgress }: Caller, progress: Progress): void {
+  connection?.write(progressNotice(progress, wantsProgress));
 }
 
 export function reply(connection: Socket | undefined, message: ControlReply): void {
@@ -25,19 +39,29 @@ export function reply(connection: Socket | undefined, message: ControlReply): vo
 export class Upgrade {
   step: "starting" | "yielding" | "taking over" | "handing over" = "starting";
   private outcome: object = {};
-  private timer: NodeJS.Timeout;
+  private timer?: NodeJS.Timeout;
+  private restartTimer = (): void => {};
   private readonly keepalive: NodeJS.Timeout;
 
   constructor(
     readonly old: Generation,
     readonly next: Generation,
     readonly predecessor: Predecessor,
-    private readonly connection: Socket | undefined,
+    private readonly caller: Caller,
     private readonly events: UpgradeEvents,
   ) {
-    connection?.on("error", () => {});
+    const connection = caller.connection?.on("error", () => {});
     this.keepalive = setInterval(() => connection?.write(" "), KEEPALIVE_MS);
-    this.timer = setTimeout(() => events.overdue(STEP_MS / 1000), STEP_MS);
+    this.enter("starting", STEP_MS, () => events.overdue(STEP_MS / 1000));
+  }
+
+  /** Only the master that the present step waits for can extend it. */
+  onProgress(from: Generation, progress: Progress): void {
+    const isTurnOfOld = this.step === "yielding" || this.step === "handing over";
+    if (from !== (isTurnOfOld ? this.old : this.next)) return;
+    this.restartTimer();
+    if (this.step === "handing over") this.old.extendDeadline();
+    tellProgress(this.caller, progress);
   }
 
   onTakeOver(): void {
@@ -74,13 +98,16 @@ export class Upgrade {
 
   private enter(step: Upgrade["step"], ms: number, whenOverdue: () => void): void {
     this.step = step;
-    clearTimeout(this.timer);
-    this.timer = setTimeout(whenOverdue, ms);
+    this.restartTimer = () => {
+      clearTimeout(this.timer);
+      this.timer = setTimeout(whenOverdue, ms);
+    };
+    this.restartTimer();
   }
 
   private answer(message: ControlReply): void {
     clearTimeout(this.timer);
     clearInterval(this.keepalive);
-    reply(this.connection, message);
+    reply(this.caller.connection, message);
   }
 }

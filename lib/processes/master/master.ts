@@ -1,5 +1,6 @@
 import type { SendHandle } from "node:child_process";
 import { OperatorError, messageOf } from "../../base/errors.js";
+import { onProgress } from "../../base/progress.js";
 import { within } from "../../base/waiting.js";
 import type { ReloadReport, UpgradeReport } from "../ipc/control-messages.js";
 import {
@@ -51,6 +52,7 @@ class Master {
     });
     if (!process.connected) void this.halt();
     send({ type: "hello", protocol: KEEPER_PROTOCOL });
+    onProgress((progress) => send({ type: "progress", progress }));
   }
 
   private onMessage(message: ToMaster, handle: BareHandle): void {
