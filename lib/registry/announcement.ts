@@ -3,7 +3,7 @@ import { UsageError } from "../base/errors.js";
 import { parseTarget } from "../config/addresses.js";
 import { type Balancing, type EndpointSpec, formatAddress, isUnixSocket } from "../routing/changes.js";
 import { MAX_KEY_LENGTH, routeKey } from "../routing/route-key.js";
-import { packTags, type Tagged, unpackTags } from "./tags.js";
+import type { Tagged } from "./tags.js";
 
 /** What is known of one endpoint. The routes of one message share it. */
 export interface Registration extends Tagged {
@@ -69,7 +69,7 @@ export function readAnnouncement(
   if (instanceId !== undefined) endpoint.instanceId = instanceId;
   if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
   const options = readFields(fields.options ?? {}, "options");
-  const { tagNames, tagValues } = readTags(fields.tags);
+  const tags = readTags(fields.tags);
   // As text, like any tag, which is how the saved table gives it back.
   const processId = (fields.tags as Record<string, string | number | boolean | null> | null)?.process_id?.toString();
   if (processId !== undefined && processId.length <= MAX_ID && HEADER_SAFE.test(processId)) {
@@ -80,8 +80,7 @@ export function readAnnouncement(
     registration: {
       address: formatAddress(host, port),
       endpoint,
-      tagNames,
-      tagValues,
+      tags,
       zone: readLabel(fields, "availability_zone"),
       segment: readLabel(fields, "isolation_segment"),
       ttl: readTtl(fields.stale_threshold_in_seconds),
@@ -123,7 +122,7 @@ export function staticAnnouncement(uri: unknown, target: unknown): Announcement 
   const registration = {
     address: host,
     endpoint,
-    ...readTags(null),
+    tags: readTags(null),
     zone: undefined,
     segment: undefined,
     ttl: 0,
@@ -132,10 +131,10 @@ export function staticAnnouncement(uri: unknown, target: unknown): Announcement 
   return { routes, registration };
 }
 
-/** The body of a `router.register` message that reads back as these routes and this registration. */
-export function writeAnnouncement(routes: string[], registration: Registration): object {
-  const { endpoint, zone, segment, ttl, policyScope } = registration;
-  return {
+/** The JSON of a `router.register` message that reads back as these routes and this registration. */
+export function writeAnnouncement(routes: string[], registration: Registration): string {
+  const { endpoint, zone, segment, ttl, policyScope, tags } = registration;
+  const fields = JSON.stringify({
     host: endpoint.host,
     port: endpoint.tls ? undefined : endpoint.port,
     tls_port: endpoint.tls && endpoint.port,
@@ -149,8 +148,8 @@ export function writeAnnouncement(routes: string[], registration: Registration):
     isolation_segment: segment,
     stale_threshold_in_seconds: ttl || undefined,
     options: policyScope === undefined ? undefined : { route_policy_scope: policyScope },
-    tags: unpackTags(registration),
-  };
+  });
+  return `${fields.slice(0, -1)},"tags":${tags}}`;
 }
 
 /** A URI whose key is `route`. Making a key takes off one final slash, so a key that still has one needs two. */
@@ -299,16 +298,16 @@ function readRoutes(uris: unknown, maxNames: number, onBadUri?: OnBadUri): strin
   return routes;
 }
 
-function readTags(value: unknown): Tagged {
-  const tags = readObject(value ?? {}, "tags");
-  const names: string[] = [];
-  const values: string[] = [];
+function readTags(value: unknown): string {
+  if (value === undefined || value === null) return "{}";
+  const tags = readObject(value, "tags");
+  let areAllText = true;
   for (const name in tags) {
-    const tag = tags[name] as string | number | boolean | object | null;
-    if (tag === null) continue;
-    if (typeof tag === "object") throw new BadMessage("a tag's value is not text");
-    names.push(name);
-    values.push(String(tag));
+    const tag = tags[name];
+    if (typeof tag === "object" && tag !== null) throw new BadMessage("a tag's value is not text");
+    areAllText &&= typeof tag === "string";
   }
-  return packTags(names, values);
+  if (areAllText) return JSON.stringify(tags);
+  const given = Object.entries(tags).filter(([, tag]) => tag !== null);
+  return JSON.stringify(Object.fromEntries(given.map(([name, tag]) => [name, String(tag)])));
 }

@@ -7,8 +7,8 @@ import { type Downtime, type LossCause, LOSSES, type Reservation, type RouteReco
 const MOST_QUEUED = 100_000;
 const MOST_DEPARTURES = 2000;
 
-/** Routes, each with its own downtime, oldest first. */
-type Queue = Map<RouteRecord, Downtime>;
+/** Oldest first. */
+type Queue = Set<Downtime>;
 
 /**
  * Moves a route that has no endpoint in service through its states, and tells the workers. The state is the route's own:
@@ -19,10 +19,10 @@ export class EmptyRoutes {
   durations: Record<"awaited" | "empty" | LossCause, number> = { awaited: 0, empty: 0, expired: 0, evicted: 0 };
   /** False while the journal is replayed, since what that empties was emptied long ago. */
   isRunning = false;
-  private awaited: Queue = new Map();
-  private empty: Queue = new Map();
-  private readonly departed: Queue = new Map();
-  private readonly reserved: Record<LossCause, Map<RouteRecord, Reservation>> = {
+  private awaited: Queue = new Set();
+  private empty: Queue = new Set();
+  private readonly departed: Queue = new Set();
+  private readonly reserved: Record<LossCause, Map<Downtime, Reservation>> = {
     expired: new Map(),
     evicted: new Map(),
   };
@@ -43,12 +43,12 @@ export class EmptyRoutes {
 
   /** When each of the routes that went out of service last did so, in milliseconds since 1970. */
   departures(): Map<string, number> {
-    return new Map(Array.from(this.departed, ([{ key }, { leftAt }]) => [key, leftAt ?? 0]));
+    return new Map(Array.from(this.departed, ({ route, leftAt }) => [route.key, leftAt ?? 0]));
   }
 
   /** Each route whose `durations.empty` is running, and since when. */
   clocks(): [route: string, since: number][] {
-    return Array.from(this.empty, ([{ key }, { since }]) => [key, since]);
+    return Array.from(this.empty, ({ route, since }) => [route.key, since]);
   }
 
   /** Its last endpoint in service has gone or been drained: by `loss`, if nobody asked for that. */
@@ -58,7 +58,7 @@ export class EmptyRoutes {
     if (this.isRunning) {
       const now = performance.now();
       this.startClock(route, now, now);
-      this.noteDeparture(route, downtime);
+      this.noteDeparture(downtime);
     }
     if (loss && this.durations[loss] > 0) this.addReservation(route, { route: route.key, cause: loss, at: Date.now() });
     this.publish(route);
@@ -66,9 +66,10 @@ export class EmptyRoutes {
 
   /** Workers need not be told: the route's endpoint says so. */
   onInService(route: RouteRecord): void {
-    if (route.downtime === null) return;
+    const { downtime } = route;
+    if (downtime === null) return;
     if (this.dropReservation(route)) this.events.record({ op: "freed", route: route.key });
-    for (const queue of [this.awaited, this.empty, this.departed]) queue.delete(route);
+    for (const queue of [this.awaited, this.empty, this.departed]) queue.delete(downtime);
     route.downtime = null;
   }
 
@@ -95,30 +96,30 @@ export class EmptyRoutes {
       this.startClock(route, since, now);
       for (const change of route.changes()) this.events.change(change);
     }
-    this.empty = new Map([...this.empty].sort(([, one], [, other]) => one.since - other.since));
-    this.awaited = new Map([...this.empty].filter(([, { phase }]) => phase === "awaited"));
+    this.empty = new Set([...this.empty].sort((one, other) => one.since - other.since));
+    this.awaited = new Set([...this.empty].filter(({ phase }) => phase === "awaited"));
   }
 
   expire(now: number): void {
-    for (const [route, downtime] of this.empty) {
+    for (const downtime of this.empty) {
       if (downtime.since + this.durations.empty > now && this.empty.size <= this.most) break;
-      this.empty.delete(route);
-      this.awaited.delete(route);
+      this.empty.delete(downtime);
+      this.awaited.delete(downtime);
       downtime.phase = "gone";
-      this.publish(route);
+      this.publish(downtime.route);
     }
-    for (const [route, downtime] of this.awaited) {
+    for (const downtime of this.awaited) {
       if (downtime.since + this.durations.awaited > now) break;
-      this.awaited.delete(route);
+      this.awaited.delete(downtime);
       downtime.phase = "empty";
-      this.publish(route);
+      this.publish(downtime.route);
     }
   }
 
   /** `now` is in milliseconds since 1970. */
   expireReservations(now: number): void {
     for (const cause of LOSSES) {
-      for (const [route, { at }] of this.reserved[cause]) {
+      for (const [{ route }, { at }] of this.reserved[cause]) {
         // A clock that is set far back must not keep a URI for as long.
         if (Math.abs(now - at) < this.durations[cause] && this.reserved[cause].size <= this.most) break;
         this.dropReservation(route);
@@ -132,36 +133,36 @@ export class EmptyRoutes {
     const downtime = downtimeOf(route);
     downtime.since = since;
     downtime.phase = since + this.durations.awaited > now ? "awaited" : "empty";
-    this.awaited.delete(route);
-    this.empty.delete(route);
-    this.empty.set(route, downtime);
-    if (downtime.phase === "awaited") this.awaited.set(route, downtime);
+    this.awaited.delete(downtime);
+    this.empty.delete(downtime);
+    this.empty.add(downtime);
+    if (downtime.phase === "awaited") this.awaited.add(downtime);
   }
 
-  private noteDeparture(route: RouteRecord, downtime: Downtime): void {
+  private noteDeparture(downtime: Downtime): void {
     downtime.leftAt = Date.now();
-    this.departed.delete(route);
-    if (this.departed.set(route, downtime).size <= MOST_DEPARTURES) return;
-    // Many at once, since finding a Map's first key takes a walk over those that were deleted.
-    for (const [oldest, itsDowntime] of this.departed) {
+    this.departed.delete(downtime);
+    if (this.departed.add(downtime).size <= MOST_DEPARTURES) return;
+    // Many at once, since finding a Set's first key takes a walk over those that were deleted.
+    for (const oldest of this.departed) {
       if (this.departed.size <= MOST_DEPARTURES * 0.9) break;
       this.departed.delete(oldest);
-      itsDowntime.leftAt = null;
-      this.prune(oldest);
+      oldest.leftAt = null;
+      this.prune(oldest.route);
     }
   }
 
   private addReservation(route: RouteRecord, reservation: Reservation): void {
     this.dropReservation(route);
     downtimeOf(route).reservation = reservation;
-    this.reserved[reservation.cause].set(route, reservation);
+    this.reserved[reservation.cause].set(downtimeOf(route), reservation);
     this.events.record({ op: "reserved", ...reservation });
   }
 
   private dropReservation(route: RouteRecord): boolean {
     const { downtime } = route;
     if (!downtime?.reservation) return false;
-    this.reserved[downtime.reservation.cause].delete(route);
+    this.reserved[downtime.reservation.cause].delete(downtime);
     downtime.reservation = null;
     return true;
   }
@@ -178,5 +179,5 @@ export class EmptyRoutes {
 }
 
 function downtimeOf(route: RouteRecord): Downtime {
-  return (route.downtime ??= { phase: "gone", since: 0, leftAt: null, reservation: null, isDrained: false });
+  return (route.downtime ??= { route, phase: "gone", since: 0, leftAt: null, reservation: null, isDrained: false });
 }

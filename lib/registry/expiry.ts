@@ -1,64 +1,60 @@
-import { type Binding, isLive, type LiveSource } from "./route.js";
+import { Column } from "./packed/column.js";
+
+const BLOCK_BITS = 9;
 
 /**
- * Finds the bindings whose time is up, at a cost that does not depend on how many others there are: bindings with the same
- * TTL wait in one queue, and a heartbeat moves a binding to its back.
+ * Finds the bindings of one source whose time is up. A heartbeat only writes a time. Each block of ids has a time before
+ * which none of them is due, and is looked through when that has passed.
  */
 export class Expiry {
-  private readonly queues: Record<LiveSource, Map<number, Set<Binding>>> = { bus: new Map(), lease: new Map() };
+  size = 0;
+  /** In milliseconds; 0 for a binding that is not watched. */
+  private readonly ttls = new Column(Float64Array);
+  private readonly earliest: number[] = [];
 
-  constructor(private readonly routeTtl: number) {}
+  constructor(private readonly renewedAt: Column) {}
 
-  /** In milliseconds. */
-  ttlOf({ registration: { ttl } }: Binding): number {
-    return ttl > 0 ? Math.min(ttl * 1000, this.routeTtl) : this.routeTtl;
+  has(id: number): boolean {
+    return this.ttls.get(id) !== 0;
   }
 
-  track(binding: Binding, now: number): void {
-    binding.renewedAt = now;
-    // A stale TLS endpoint is harmless, since its certificate tells whether the port has a new owner.
-    if (binding.source !== "bus" || !binding.registration.endpoint.tls) this.enqueue(binding, now);
+  /** A `ttl` of 0 ends the watch. */
+  watch(id: number, ttl: number): void {
+    this.size += Number(ttl !== 0) - Number(this.has(id));
+    this.ttls.set(id, ttl);
+    while (this.earliest.length <= id >>> BLOCK_BITS) this.earliest.push(Infinity);
+    this.renew(id, this.renewedAt.get(id));
   }
 
-  enqueue(binding: Binding, now: number): void {
-    if (!isLive(binding.source)) return;
-    binding.renewedAt = now;
-    const queues = this.queues[binding.source];
-    const queue = queues.get(this.ttlOf(binding));
-    if (queue) queue.add(binding);
-    else queues.set(this.ttlOf(binding), new Set([binding]));
+  renew(id: number, at: number): void {
+    this.renewedAt.set(id, at);
+    const deadline = this.deadlineOf(id);
+    if (deadline < this.earliest[id >>> BLOCK_BITS]) this.earliest[id >>> BLOCK_BITS] = deadline;
   }
 
-  forget(binding: Binding): void {
-    if (isLive(binding.source)) this.queues[binding.source].get(this.ttlOf(binding))?.delete(binding);
-  }
-
-  holdsAny(source: LiveSource): boolean {
-    return [...this.queues[source].values()].some((queue) => queue.size > 0);
-  }
-
-  *due(source: LiveSource, now: number): Generator<Binding> {
-    for (const [ttl, queue] of this.queues[source]) {
-      for (const binding of queue) {
-        if (binding.renewedAt + ttl > now) break;
-        yield binding;
+  /** The caller removes each before it takes the next, or stops. */
+  *due(now: number): Generator<number> {
+    for (let block = 0; block < this.earliest.length; block++) {
+      if (this.earliest[block] > now) continue;
+      let earliest = Infinity;
+      for (let id = block << BLOCK_BITS; id >>> BLOCK_BITS === block; id++) {
+        if (!this.has(id)) continue;
+        if (this.deadlineOf(id) <= now) yield id;
+        else earliest = Math.min(earliest, this.deadlineOf(id));
       }
-      if (queue.size === 0) this.queues[source].delete(ttl);
+      this.earliest[block] = earliest;
     }
   }
 
-  *bindings(source: LiveSource): Generator<Binding> {
-    for (const queue of this.queues[source].values()) yield* queue;
+  *ids(): Generator<number> {
+    for (let id = 1; id >>> BLOCK_BITS < this.earliest.length; id++) if (this.has(id)) yield id;
   }
 
-  /** Puts the queues in order again, after `renewedAt` has been set from outside. */
-  reorder(source: LiveSource): void {
-    for (const [ttl, queue] of this.queues[source]) {
-      this.queues[source].set(ttl, new Set([...queue].sort((one, other) => one.renewedAt - other.renewedAt)));
-    }
+  restart(now: number): void {
+    for (let id = 1; id >>> BLOCK_BITS < this.earliest.length; id++) if (this.has(id)) this.renew(id, now);
   }
 
-  restart(source: LiveSource, now: number): void {
-    for (const binding of this.bindings(source)) binding.renewedAt = now;
+  private deadlineOf(id: number): number {
+    return this.has(id) ? this.renewedAt.get(id) + this.ttls.get(id) : Infinity;
   }
 }

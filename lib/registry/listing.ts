@@ -21,17 +21,15 @@ export interface ListedEndpoint {
   drained?: true;
 }
 
-const PIECE_LENGTH = 64 * 1024;
+const PIECE_LENGTH = 32 * 1024;
 
 /** The JSON of `/routes`, in pieces. The registry may change between two of them. */
 export function* listRoutes(registry: Registry): Generator<string> {
   let piece = "{";
   let separator = "";
-  // A copy of the keys, since a route that left and came back would be met twice in the map itself.
-  for (const key of registry.routes.keys()) {
-    const route = registry.routes.get(key);
-    if (!route) continue;
-    const endpoints = Array.from(route.endpoints(), (binding) => {
+  for (const route of registry.routes.values()) {
+    const { key } = route;
+    const endpoints = route.endpoints().map((binding) => {
       const listed = listEndpoint(binding, registry.ttlOf(binding));
       for (const annotation of registry.annotations) Object.assign(listed, annotation(key, listed.address));
       return listed;

@@ -5,15 +5,20 @@ import { EmptyRoutes } from "./empty-routes.js";
 import { Expiry } from "./expiry.js";
 import type { JournalEntry, Put, HeartbeatAge } from "./journal-entry.js";
 import { BackendValidator, ForbiddenBackend } from "./backend-validator.js";
+import { Heartbeats } from "./heartbeats.js";
+import type { Digest } from "./message-digest.js";
+import { Flag } from "./packed/binding-table.js";
+import { packRegistration } from "./packed/registration-text.js";
 import { isName } from "./hosts.js";
 import { RouteMap } from "./route-map.js";
 import {
-  type Binding,
+  Binding,
   isLive,
   type LiveSource,
   type LossCause,
   NO_OPTIONS,
   type RouteRecord,
+  RouteStore,
   type Source,
 } from "./route.js";
 import { sameEndpoint, sameOptions, sameRegistration } from "./equality.js";
@@ -39,9 +44,28 @@ export interface RegistryEvents {
 /** Fields to add to the listing of the endpoint at `address` on `route`, such as `{ drained: true }`. */
 export type Annotation = (route: string, address: string) => Record<string, unknown> | undefined;
 
+/** Replays a message in another registry. */
+export type Redo = (registry: Registry) => void;
+
+export interface MessageObserver {
+  /** A message of a live source is about to take effect. */
+  onMessage(routes: string[], redo: Redo): void;
+  /** In its place, for each binding of a bus message that changed nothing. */
+  onHeartbeat(binding: Binding): void;
+}
+
+/** What is at hand of the bus message that an announcement was read from. */
+export interface MessageBytes {
+  /** Its JSON, if that says exactly the same. */
+  original?: Uint8Array;
+  /** By which `renew` is to know it. */
+  digest?: Digest;
+}
+
 /** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
 export class Registry {
-  readonly routes = new RouteMap();
+  private readonly store = new RouteStore();
+  readonly routes = new RouteMap(this.store);
   readonly emptyRoutes: EmptyRoutes;
   /** Held by the bus or by a lease. */
   liveBindings = 0;
@@ -49,45 +73,57 @@ export class Registry {
   readonly annotations: Annotation[] = [];
   /** When each source was last known to be heard, in milliseconds since 1970; 0 if never. */
   readonly confirmedAt: Record<LiveSource, number> = { bus: 0, lease: 0 };
-  /** The bindings that a start took from the disk and no heartbeat has renewed, with when each was last known to be true. */
-  readonly unconfirmed = new Map<Binding, number>();
-  /** Is given each message of a live source before it takes effect, with a way to replay it in another registry. */
-  onMessage: ((routes: string[], redo: (registry: Registry) => void) => void) | null = null;
-  private readonly expiry: Expiry;
-  /** The routes where a resolver's answer could make a backend forbidden. */
-  private readonly dnsDependent = new Set<RouteRecord>();
+  /** How many bindings a start took from the disk, that no heartbeat has renewed. */
+  readonly unconfirmed: Record<LiveSource, number> = { bus: 0, lease: 0 };
+  /** The latest registration or heartbeat. */
+  renewedAt = 0;
+  observer: MessageObserver | null = null;
+  private readonly expiry = { bus: new Expiry(this.store.renewedAt), lease: new Expiry(this.store.renewedAt) };
+  private readonly heartbeats = new Heartbeats(this.store);
+  /** The keys of the routes where a resolver's answer could make a backend forbidden. */
+  private readonly dnsDependent = new Set<string>();
 
   constructor(
-    routeTtl: number,
+    private readonly routeTtl: number,
     private readonly events: RegistryEvents,
     private readonly zone: string | null = null,
     private readonly validator = new BackendValidator(),
   ) {
-    this.expiry = new Expiry(routeTtl);
     this.emptyRoutes = new EmptyRoutes(this.routes, events);
   }
 
-  /** `original` is the JSON that the announcement was read from. Throws `ForbiddenBackend`. */
-  register(source: Source, announcement: Announcement, now: number, original?: Uint8Array): void {
-    const { routes, registration, balancing, routeServiceUrl } = announcement;
+  /** Throws `ForbiddenBackend`. */
+  register(source: Source, announcement: Announcement, now: number, { original, digest }: MessageBytes = {}): void {
+    const { routes, registration, balancing } = announcement;
     const cause = this.validator.whyForbidden(registration.endpoint);
     if (cause) throw new ForbiddenBackend(cause);
-    if (isLive(source)) this.onMessage?.(routes, (other) => other.register(source, announcement, now));
-    this.put(source, routes, registration, now, original);
+    const packed = this.pack(registration);
+    const held = source === "bus" ? this.heldAlready(announcement, packed) : null;
+    if (!held && isLive(source)) this.observer?.onMessage(routes, (other) => other.register(source, announcement, now));
+    const bindings = held ?? this.put(source, routes, registration, packed, now, original);
     if (!isLive(source)) return;
-    for (const key of routes) {
-      const route = this.routes.get(key);
-      const announced = route?.announced;
-      this.setOptions(route, {
-        balancing: balancing ?? announced?.balancing,
-        // A lease that names no route service must not lift the one that the platform has bound.
-        routeServiceUrl: source === "bus" ? routeServiceUrl : (routeServiceUrl ?? announced?.routeServiceUrl),
-      });
+    for (const { id, route } of bindings) {
+      this.store.mark(id, Flag.NamesBalancing, balancing !== undefined);
+      if (held) this.onHeartbeat(id, now);
+      else this.setOptions(route, optionsAfter(source, announcement, route.announced));
     }
+    // Whether that port is the router's own depends on the machine's addresses, which may change unseen.
+    if (!digest || this.validator.forbidden.hasPort(registration.endpoint.port)) return;
+    this.heartbeats.remember(
+      digest,
+      bindings.map(({ id }) => id),
+    );
+  }
+
+  /** Takes a bus message by its digest alone. False if it is unknown or would change something, and has to be read. */
+  renew(digest: Digest, now: number): boolean {
+    const bindings = this.heartbeats.bindingsOf(digest);
+    for (const id of bindings ?? []) this.onHeartbeat(id, now);
+    return bindings !== null;
   }
 
   unregister(source: Source, { routes, address, drainOver }: Withdrawal): void {
-    if (isLive(source)) this.onMessage?.(routes, (other) => other.unregister(source, { routes, address }));
+    if (isLive(source)) this.observer?.onMessage(routes, (other) => other.unregister(source, { routes, address }));
     for (const key of routes) {
       const isGone = this.withdraw(source, key, address) && !this.routes.get(key)?.primary(address);
       if (isGone && source !== "config") this.events.unregistered?.(key, address, source, drainOver);
@@ -128,11 +164,13 @@ export class Registry {
 
   /** Validates again what is held: all of it, or what a resolver's answer bears on. */
   review(scope: "all" | "names"): void {
-    for (const route of scope === "all" ? this.routes.values() : this.dnsDependent) {
-      for (const binding of [...route.bindings()]) {
-        const { endpoint } = binding.registration;
-        if (this.validator.dependsOnDns(endpoint)) this.dnsDependent.add(route);
-        const cause = this.validator.whyForbidden(endpoint);
+    const routes =
+      scope === "all" ? this.routes.values() : [...this.dnsDependent].flatMap((key) => this.routes.get(key) ?? []);
+    for (const route of routes) {
+      for (const binding of route.bindings()) {
+        const { location } = binding;
+        if (this.validator.dependsOnDns(location)) this.dnsDependent.add(route.key);
+        const cause = this.validator.whyForbidden(location);
         if (!cause) continue;
         this.events.refusal?.(route.key, "endpoint", cause);
         this.release(binding);
@@ -169,56 +207,67 @@ export class Registry {
     this.events.record({ op: "confirmed", source, at });
   }
 
+  *unconfirmedBindings(): Generator<Binding> {
+    const { store, unconfirmed } = this;
+    if (unconfirmed.bus + unconfirmed.lease === 0) return;
+    for (const id of store.ids.values()) if (store.has(id, Flag.Unconfirmed)) yield new Binding(store, id);
+  }
+
   /** Returns how many endpoints that was. */
   dropUnconfirmed(isUnfit: (binding: Binding, confirmedAt: number) => boolean, loss?: LossCause): number {
-    const before = this.unconfirmed.size;
-    this.unconfirmed.forEach((confirmedAt, binding) => isUnfit(binding, confirmedAt) && this.release(binding, loss));
-    return before - this.unconfirmed.size;
+    const before = this.liveBindings;
+    for (const binding of this.unconfirmedBindings()) {
+      if (isUnfit(binding, this.store.confirmedAt.get(binding.id))) this.release(binding, loss);
+    }
+    return before - this.liveBindings;
   }
 
   get hasLeases(): boolean {
-    return this.expiry.holdsAny("lease");
+    return this.expiry.lease.size > 0;
   }
 
   hasDue(source: LiveSource, now: number): boolean {
-    return !this.expiry.due(source, now).next().done;
+    return !this.expiry[source].due(now).next().done;
   }
 
-  /** Removes what had been silent for its TTL at `now`, and returns how many endpoints that was. */
-  expire(source: LiveSource, now: number): number {
+  /** Removes what had been silent for its TTL at `now`, up to `most` endpoints, and returns how many that was. */
+  expire(source: LiveSource, now: number, most = Infinity): number {
     let count = 0;
-    for (const binding of this.expiry.due(source, now)) {
-      this.release(binding, "expired");
-      count++;
+    for (const id of this.expiry[source].due(now)) {
+      this.release(new Binding(this.store, id), "expired");
+      if (++count === most) break;
     }
     return count;
   }
 
   restartClocks(source: LiveSource, now: number): void {
-    this.expiry.restart(source, now);
+    this.expiry[source].restart(now);
   }
 
   /** Of the endpoints that can expire. */
   heartbeatAges(source: LiveSource, now: number): HeartbeatAge[] {
-    return Array.from(this.expiry.bindings(source), ({ route, registration, renewedAt }) => [
-      route.key,
-      registration.address,
-      Math.floor(now - renewedAt),
-    ]);
+    return Array.from(this.expiry[source].ids(), (id) => {
+      const { route, address, renewedAt } = new Binding(this.store, id);
+      return [route.key, address, Math.max(Math.floor(now - renewedAt), 0)];
+    });
   }
 
   /** Carries on the clocks from where another master stopped them. */
   resumeClocks(source: LiveSource, heartbeatAges: HeartbeatAge[], now: number): void {
     for (const [key, address, ms] of heartbeatAges) {
       const binding = this.routes.get(key)?.find(address, source);
-      if (binding) binding.renewedAt = now - ms;
+      if (binding) this.setClock(binding, now - ms);
     }
-    this.expiry.reorder(source);
+  }
+
+  setClock({ id, source }: Binding, renewedAt: number): void {
+    if (isLive(source)) this.expiry[source].renew(id, renewedAt);
   }
 
   /** In milliseconds; 0 for a static endpoint. */
-  ttlOf(binding: Binding): number {
-    return isLive(binding.source) ? this.expiry.ttlOf(binding) : 0;
+  ttlOf({ source, registration: { ttl } }: Pick<Binding, "source" | "registration">): number {
+    if (!isLive(source)) return 0;
+    return ttl > 0 ? Math.min(ttl * 1000, this.routeTtl) : this.routeTtl;
   }
 
   /** At least a third of the lines that a new journal would have. */
@@ -236,124 +285,182 @@ export class Registry {
     for (const source of ["bus", "lease"] as const) {
       if (this.confirmedAt[source] > 0) yield { op: "confirmed", source, at: this.confirmedAt[source] };
     }
-    for (const { key } of this.routes.values()) yield* this.entriesOf(key);
+    for (const route of this.routes.values()) yield* entriesOfRoute(route);
     for (const reservation of this.emptyRoutes.reservations()) yield { op: "reserved", ...reservation };
   }
 
   entriesOf(key: string): JournalEntry[] {
-    const route = this.routes.get(key);
-    const reservation = this.routes.find(key)?.downtime?.reservation;
-    if (!route) return reservation ? [{ op: "reserved", ...reservation }] : [];
-    const entries: JournalEntry[] = [];
-    for (const binding of route.bindings()) {
-      const { source, registration } = binding;
-      if (!isLive(source)) continue;
-      const confirmedAt = this.unconfirmed.get(binding);
-      entries.push({
-        op: "put",
-        source,
-        routes: [key],
-        registration,
-        ...(confirmedAt !== undefined && { confirmedAt }),
-      });
-    }
-    if (route.announced !== NO_OPTIONS) entries.push({ op: "options", route: key, options: route.announced });
-    return entries;
+    const route = this.routes.find(key);
+    if (route && !route.empty) return entriesOfRoute(route);
+    const reservation = route?.downtime?.reservation;
+    return reservation ? [{ op: "reserved", ...reservation }] : [];
   }
 
-  private put(source: Source, keys: string[], registration: Registration, now: number, original?: Uint8Array): void {
-    const { address, endpoint } = registration;
+  private pack(registration: Registration): string {
+    if (registration.zone === this.zone) registration.endpoint.isNear = true;
+    return packRegistration(registration);
+  }
+
+  /** The bindings of a bus message, if it would change nothing. */
+  private heldAlready(announcement: Announcement, packed: string): Binding[] | null {
+    const { routes, registration } = announcement;
+    const bindings: Binding[] = [];
+    for (const key of routes) {
+      const binding = this.routes.get(key)?.find(registration.address, "bus");
+      if (!binding || binding.confirmedAt !== undefined || !holds(binding, registration, packed)) return null;
+      const { announced } = binding.route;
+      if (!sameOptions(announced, optionsAfter("bus", announcement, announced))) return null;
+      bindings.push(binding);
+    }
+    return bindings;
+  }
+
+  private onHeartbeat(id: number, now: number): void {
+    this.expiry.bus.renew(id, now);
+    this.renewedAt = now;
+    this.observer?.onHeartbeat(new Binding(this.store, id));
+  }
+
+  /** Returns the binding on each of the routes. */
+  private put(
+    source: Source,
+    keys: string[],
+    registration: Registration,
+    packed: string,
+    now: number,
+    original?: Uint8Array,
+  ): Binding[] {
+    const { store } = this;
+    const { endpoint } = registration;
+    const pooled = {
+      address: store.addresses.acquire(registration.address),
+      text: store.registrations.acquire(packed),
+    };
+    const bindings: Binding[] = [];
     const recorded: string[] = [];
     const changed: string[] = [];
     const withNewOptions: RouteRecord[] = [];
-    if (registration.zone === this.zone) endpoint.isNear = true;
     for (const key of keys) {
-      const route = this.routes.get(key) ?? this.fill(key);
-      const [hasOverrides, hadPolicy] = [route.empty && route.overrides !== NO_OPTIONS, route.policyBindings > 0];
-      const served = route.primary(address)?.registration.endpoint;
-      if (!this.bind(route, source, registration, now)) continue;
+      const route = this.routes.findOrCreate(key);
+      const hasOverrides = route.empty && route.overrides !== NO_OPTIONS;
+      const hadPolicy = route.policyBindings > 0;
+      const primary = store.find(route.id, pooled.address);
+      const served = primary === 0 ? null : new Binding(store, primary).registration.endpoint;
+      const { id, isNews } = this.bind(route, source, registration, pooled, now);
+      bindings.push(new Binding(store, id, route));
+      if (!isNews) continue;
       recorded.push(key);
       const hasPolicy = route.policyBindings > 0;
       if (hasOverrides || hasPolicy !== hadPolicy) withNewOptions.push(route);
       if (hasPolicy && !hadPolicy) this.events.policy?.(key);
-      if (route.primary(address)?.source === source && !(served && sameEndpoint(served, endpoint))) changed.push(key);
+      if (store.has(id, Flag.Primary) && !(served && sameEndpoint(served, endpoint))) changed.push(key);
     }
+    store.addresses.release(pooled.address);
+    store.registrations.release(pooled.text);
     if (recorded.length > 0 && isLive(source)) {
       if (recorded.length < keys.length) original = undefined;
       this.events.record({ op: "put", source, routes: recorded, registration, original });
     }
     if (changed.length > 0) this.events.change({ op: "put", routes: changed, endpoint });
     for (const route of withNewOptions) this.events.change(this.optionsOf(route));
+    return bindings;
   }
 
   private restorePut({ source, routes, registration, confirmedAt }: Put, now: number): void {
-    this.put(source, routes, registration, now);
+    const bindings = this.put(source, routes, registration, this.pack(registration), now);
     if (confirmedAt === undefined) return;
-    for (const key of routes) {
-      const binding = this.routes.get(key)?.find(registration.address, source);
-      if (binding) this.markUnconfirmed(binding, confirmedAt, now);
-    }
+    for (const binding of bindings) this.markUnconfirmed(binding, source, confirmedAt, now);
   }
 
   private markAllUnconfirmed(now: number): void {
-    for (const route of this.routes.values()) {
-      for (const binding of route.bindings()) {
-        if (isLive(binding.source) && !this.unconfirmed.has(binding))
-          this.markUnconfirmed(binding, this.confirmedAt[binding.source], now);
-      }
+    for (const id of this.store.ids.values()) {
+      const binding = new Binding(this.store, id);
+      const { source, confirmedAt } = binding;
+      if (isLive(source) && confirmedAt === undefined)
+        this.markUnconfirmed(binding, source, this.confirmedAt[source], now);
     }
   }
 
   /** Its unregister may have been missed, so even a TLS endpoint has to be heard from. */
-  private markUnconfirmed(binding: Binding, confirmedAt: number, now: number): void {
-    this.unconfirmed.set(binding, confirmedAt);
-    this.expiry.forget(binding);
-    this.expiry.enqueue(binding, now);
+  private markUnconfirmed(binding: Binding, source: LiveSource, confirmedAt: number, now: number): void {
+    const { id } = binding;
+    if (binding.confirmedAt === undefined) this.unconfirmed[source]++;
+    this.store.mark(id, Flag.Unconfirmed, true);
+    this.store.confirmedAt.set(id, confirmedAt);
+    this.heartbeats.forget(id);
+    this.expiry[source].renew(id, now);
+    if (!this.expiry[source].has(id)) this.expiry[source].watch(id, this.ttlOf(binding));
   }
 
-  private fill(key: string): RouteRecord {
-    const route = this.routes.fill(key);
-    this.emptyRoutes.onInService(route);
-    return route;
+  /** False if it was not unconfirmed. */
+  private clearUnconfirmed(id: number, source: Source): boolean {
+    if (!isLive(source) || !this.store.has(id, Flag.Unconfirmed)) return false;
+    this.store.mark(id, Flag.Unconfirmed, false);
+    this.unconfirmed[source]--;
+    return true;
   }
 
-  /** Takes or renews a binding. False for a heartbeat that brings nothing new. */
-  private bind(route: RouteRecord, source: Source, registration: Registration, now: number): boolean {
-    let binding = route.find(registration.address, source);
-    const isChanged = !binding || !sameRegistration(binding.registration, registration);
-    if (binding?.registration.policyScope !== undefined) route.policyBindings--;
-    if (registration.policyScope !== undefined) route.policyBindings++;
-    if (binding) this.expiry.forget(binding);
+  /** Takes or renews a binding. `pooled` has the ids of the registration's address and text. */
+  private bind(
+    route: RouteRecord,
+    source: Source,
+    registration: Registration,
+    pooled: { address: number; text: number },
+    now: number,
+  ): { id: number; isNews: boolean } {
+    const { store } = this;
+    let id = store.find(route.id, pooled.address, source);
+    let isChanged = true;
+    if (id === 0) {
+      if (route.empty) {
+        this.routes.size++;
+        this.emptyRoutes.onInService(route);
+      }
+      id = store.add(route.id, source, pooled.address, pooled.text);
+      if (this.validator.dependsOnDns(registration.endpoint)) this.dnsDependent.add(route.key);
+      this.count(route, source, 1);
+      this.countName(registration.endpoint.host, 1);
+    } else if (store.registration.get(id) === pooled.text) isChanged = false;
+    else if (sameRegistration(new Binding(store, id).registration, registration)) isChanged = false;
     else {
-      binding = { route, source, registration, renewedAt: now, next: null };
-      route.add(binding);
-      if (this.validator.dependsOnDns(registration.endpoint)) this.dnsDependent.add(route);
-      this.count(binding, 1);
+      store.setRegistration(id, pooled.text);
+      this.heartbeats.forget(id);
     }
-    if (isChanged) binding.registration = registration;
-    this.expiry.track(binding, now);
-    return (this.unconfirmed.size > 0 && this.unconfirmed.delete(binding)) || isChanged;
+    const hasPolicy = registration.policyScope !== undefined;
+    store.policyBindings.add(route.id, Number(hasPolicy) - Number(store.has(id, Flag.HasPolicy)));
+    store.mark(id, Flag.HasPolicy, hasPolicy);
+    store.renewedAt.set(id, now);
+    this.renewedAt = Math.max(this.renewedAt, now);
+    // A stale TLS endpoint is harmless, since its certificate tells whether the port has a new owner.
+    const expires = source !== "bus" || !registration.endpoint.tls;
+    if (isLive(source)) this.expiry[source].watch(id, expires ? this.ttlOf({ source, registration }) : 0);
+    return { id, isNews: this.clearUnconfirmed(id, source) || isChanged };
   }
 
-  private release(binding: Binding, loss?: LossCause): void {
-    const { route, source } = binding;
-    const { address, endpoint, policyScope } = binding.registration;
+  /** `loss` says why, if nobody asked for it. */
+  release(binding: Binding, loss?: LossCause): void {
+    const { store } = this;
+    const { id, route, source, address, location } = binding;
     const routes = [route.key];
-    const wasPrimary = route.primary(address) === binding;
-    this.expiry.forget(binding);
-    this.unconfirmed.delete(binding);
-    this.routes.remove(binding);
+    const served = store.has(id, Flag.Primary) ? binding.registration.endpoint : null;
+    const hasPolicy = store.has(id, Flag.HasPolicy);
+    if (isLive(source)) this.expiry[source].watch(id, 0);
+    this.clearUnconfirmed(id, source);
+    this.heartbeats.forget(id);
+    store.remove(id);
+    this.count(route, source, -1);
+    if (route.empty) this.routes.size--;
     if (isLive(source)) this.events.record({ op: "remove", source, routes, address });
 
     const next = route.primary(address)?.registration.endpoint;
     if (!next) this.events.change({ op: "remove", routes, address });
-    else if (wasPrimary && !sameEndpoint(next, endpoint)) this.events.change({ op: "put", routes, endpoint: next });
+    else if (served && !sameEndpoint(next, served)) this.events.change({ op: "put", routes, endpoint: next });
     if (route.empty) this.emptyRoutes.onOutOfService(route, loss);
-    if (policyScope !== undefined) this.changeOptions(route, () => route.policyBindings--);
-    if (route.liveBindings === 0) this.setOptions(route, NO_OPTIONS);
-    if (route.empty) this.dnsDependent.delete(route);
+    if (hasPolicy) this.changeOptions(route, () => store.policyBindings.add(route.id, -1));
+    if (store.liveBindings.get(route.id) === 0) this.setOptions(route, NO_OPTIONS);
+    if (route.empty) this.dnsDependent.delete(route.key);
     this.routes.prune(route);
-    this.count(binding, -1);
+    this.countName(location.host, -1);
   }
 
   private setOptions(route: RouteRecord | undefined, options: RouteOptions): void {
@@ -375,7 +482,7 @@ export class Registry {
     const cause = service && this.validator.whyForbidden(service);
     if (cause && !route.overrides.routeServiceUrl) this.events.refusal?.(route.key, "route service", cause);
     route.override({ routeServiceUrl: cause ? UNREACHABLE_SERVICE : undefined });
-    if (service && this.validator.dependsOnDns(service)) this.dnsDependent.add(route);
+    if (service && this.validator.dependsOnDns(service)) this.dnsDependent.add(route.key);
   }
 
   private changeOptions(route: RouteRecord, change: () => unknown): void {
@@ -389,12 +496,40 @@ export class Registry {
     return { op: "options", route: key, options };
   }
 
-  private count(binding: Binding, step: 1 | -1): void {
-    if (isLive(binding.source)) this.liveBindings += step;
-    this.countName(binding.registration.endpoint.host, step);
+  private count(route: RouteRecord, source: Source, step: 1 | -1): void {
+    if (!isLive(source)) return;
+    this.liveBindings += step;
+    this.store.liveBindings.add(route.id, step);
   }
 
   private countName(host: string, step: 1 | -1): void {
     if (isName(host)) this.events.name(host, step === 1);
   }
+}
+
+function holds(binding: Binding, registration: Registration, packed: string): boolean {
+  return binding.packed === packed || sameRegistration(binding.registration, registration);
+}
+
+/** What a route's announced options are once this message has come. */
+function optionsAfter(
+  source: LiveSource,
+  { balancing, routeServiceUrl }: Announcement,
+  announced: RouteOptions,
+): RouteOptions {
+  return {
+    balancing: balancing ?? announced.balancing,
+    // A lease that names no route service must not lift the one that the platform has bound.
+    routeServiceUrl: source === "bus" ? routeServiceUrl : (routeServiceUrl ?? announced.routeServiceUrl),
+  };
+}
+
+function entriesOfRoute(route: RouteRecord): JournalEntry[] {
+  const { key, announced } = route;
+  const entries: JournalEntry[] = [];
+  for (const { source, registration, confirmedAt } of route.bindings()) {
+    if (isLive(source)) entries.push({ op: "put", source, routes: [key], registration, confirmedAt });
+  }
+  if (announced !== NO_OPTIONS) entries.push({ op: "options", route: key, options: announced });
+  return entries;
 }

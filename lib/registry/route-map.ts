@@ -1,15 +1,28 @@
-import { type Binding, NO_OPTIONS, RouteRecord } from "./route.js";
+import { Flag } from "./packed/binding-table.js";
+import { Binding, NO_OPTIONS, RouteRecord, RouteStore } from "./route.js";
 
 /**
  * Every route that the master knows, by key. `get`, `has`, `size`, `keys` and `values` are for listings and counts, and
- * see only the routes that have endpoints, in the order in which they got their first.
+ * see only the routes that have endpoints. The table may change during a walk, which leaves out the routes that are new.
  */
 export class RouteMap {
+  /** `Registry` keeps it current. */
   size = 0;
-  private readonly routes = new Map<string, RouteRecord>();
+
+  constructor(private readonly store = new RouteStore()) {}
+
+  /** Pairs of a route and an endpoint. */
+  get pairs(): number {
+    return this.store.pairs;
+  }
+
+  /** Each counts once, however many routes it is on. */
+  get addresses(): number {
+    return this.store.addresses.ids.size;
+  }
 
   get(key: string): RouteRecord | undefined {
-    const route = this.routes.get(key);
+    const route = this.find(key);
     return route?.empty ? undefined : route;
   }
 
@@ -18,45 +31,43 @@ export class RouteMap {
   }
 
   *values(): Generator<RouteRecord> {
-    for (const route of this.routes.values()) if (!route.empty) yield route;
+    const { store } = this;
+    for (const id of store.keys.ids.values()) if (store.first.get(id) !== 0) yield new RouteRecord(store, id);
   }
 
-  keys(): string[] {
-    return Array.from(this.values(), ({ key }) => key);
+  *keys(): Generator<string> {
+    for (const { key } of this.values()) yield key;
   }
 
   /** Those with no endpoints too. */
-  all(): Iterable<RouteRecord> {
-    return this.routes.values();
+  *all(): Generator<RouteRecord> {
+    for (const id of this.store.keys.ids.values()) yield new RouteRecord(this.store, id);
+  }
+
+  /** The primary bindings at these addresses, on whatever routes. */
+  endpointsAt(addresses: string[]): Binding[] {
+    const { store } = this;
+    const wanted = new Set(addresses.map((address) => store.addresses.find(address)).filter((id) => id !== 0));
+    const found: Binding[] = [];
+    for (let id = 1; wanted.size > 0 && id < store.ids.end; id++) {
+      if (store.has(id, Flag.Primary) && wanted.has(store.address.get(id))) found.push(new Binding(store, id));
+    }
+    return found;
   }
 
   /** With or without endpoints. */
   find(key: string): RouteRecord | undefined {
-    return this.routes.get(key);
+    const id = this.store.keys.find(key);
+    return id === 0 ? undefined : new RouteRecord(this.store, id, key);
   }
 
   findOrCreate(key: string): RouteRecord {
-    let route = this.routes.get(key);
-    if (!route) this.routes.set(key, (route = new RouteRecord(key)));
-    return route;
-  }
-
-  /** The route is about to get its first endpoint. */
-  fill(key: string): RouteRecord {
-    const route = this.routes.get(key) ?? new RouteRecord(key);
-    this.routes.delete(key);
-    this.routes.set(key, route);
-    this.size++;
-    return route;
-  }
-
-  remove(binding: Binding): void {
-    binding.route.remove(binding);
-    if (binding.route.empty) this.size--;
+    return this.find(key) ?? new RouteRecord(this.store, this.store.keys.acquire(key), key);
   }
 
   /** Deletes the route if nothing is left to remember of it. */
   prune(route: RouteRecord): void {
-    if (route.empty && route.downtime === null && route.overrides === NO_OPTIONS) this.routes.delete(route.key);
+    const isBare = route.empty && route.downtime === null && route.options === NO_OPTIONS;
+    if (isBare && this.store.keys.ids.serialOf(route.id) !== 0) this.store.keys.release(route.id);
   }
 }

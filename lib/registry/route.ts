@@ -1,25 +1,16 @@
 import type { IdleState, RouteOptions, TableChange } from "../routing/changes.js";
-import type { Registration } from "./announcement.js";
+import type { Announcement, Registration } from "./announcement.js";
+import { BindingTable, Flag, type Source } from "./packed/binding-table.js";
+import { Column } from "./packed/column.js";
+import { locationOf, unpackRegistration } from "./packed/registration-text.js";
 
-/** Who can hold an endpoint on a route. When several hold the same one, the first of these describes it. */
-const SOURCES = ["config", "added", "lease", "bus"] as const;
-export type Source = (typeof SOURCES)[number];
+export type { Source };
 
 /** The sources that keep an endpoint by heartbeats. */
 export type LiveSource = "lease" | "bus";
 
 export function isLive(source: unknown): source is LiveSource {
   return source === "bus" || source === "lease";
-}
-
-/** One source has put one endpoint on one route. */
-export interface Binding {
-  readonly route: RouteRecord;
-  readonly source: Source;
-  registration: Registration;
-  renewedAt: number;
-  /** The next binding on the same endpoint, in the order of `SOURCES`. */
-  next: Binding | null;
 }
 
 export const NO_OPTIONS: RouteOptions = Object.freeze({});
@@ -38,6 +29,7 @@ export interface Reservation {
 
 /** What is known of a route while it has no endpoint in service. `EmptyRoutes` keeps it current. */
 export interface Downtime {
+  readonly route: RouteRecord;
   /** Its state if nothing reserves it, which goes by the time since `since`. */
   phase: "awaited" | "empty" | "gone";
   since: number;
@@ -48,28 +40,123 @@ export interface Downtime {
   isDrained: boolean;
 }
 
-/** A route as the master holds it. It outlives its endpoints for as long as it has overrides or a downtime. */
-export class RouteRecord {
-  /** What registrations have asked for. It lapses with the last of them. */
-  announced = NO_OPTIONS;
-  /** What outranks them: the configuration's options, and a stand-in for a forbidden route service. */
-  overrides = NO_OPTIONS;
-  downtime: Downtime | null = null;
-  liveBindings = 0;
-  /** Those of its bindings that have a route policy. One is enough, since instances learn of a new policy one by one. */
-  policyBindings = 0;
-  /** The primary binding of each endpoint. Most routes have one, and a Map would double their size. */
-  private primaries: Binding | Map<string, Binding> | null = null;
+/** All that is known of routes, by their ids: what each has in columns, and what few have in maps. */
+export class RouteStore extends BindingTable {
+  readonly liveBindings = new Column();
+  /** Those with a route policy. One is enough, since instances learn of a new policy one by one. */
+  readonly policyBindings = new Column();
+  /** Changes with the route's announced options. */
+  readonly optionsVersion = new Column();
+  readonly announced = new Map<number, RouteOptions>();
+  readonly overrides = new Map<number, RouteOptions>();
+  readonly downtimes = new Map<number, Downtime>();
+}
 
-  constructor(readonly key: string) {}
+/** One source has put one endpoint on one route. This is a view of the store: do not keep it while the table changes. */
+export class Binding {
+  private unpacked: Registration | undefined;
+
+  constructor(
+    private readonly store: RouteStore,
+    readonly id: number,
+    private owner?: RouteRecord,
+  ) {}
+
+  get route(): RouteRecord {
+    return (this.owner ??= new RouteRecord(this.store, this.store.route.get(this.id)));
+  }
+
+  get source(): Source {
+    return this.store.sourceOf(this.id);
+  }
+
+  get address(): string {
+    return this.store.addresses.textOf(this.store.address.get(this.id));
+  }
+
+  get location(): { host: string; port: number } {
+    return locationOf(this.address);
+  }
+
+  /** It is parsed on first use, which costs far more than any other field. */
+  get registration(): Registration {
+    return (this.unpacked ??= unpackRegistration(this.address, this.packed));
+  }
+
+  /** The text of its registration, in which each string stands as JSON. */
+  get packed(): string {
+    return this.store.registrations.textOf(this.store.registration.get(this.id));
+  }
+
+  /** Bindings that have the same number, at whatever time, have the same registration but for its address. */
+  get registrationSerial(): number {
+    return this.store.registrations.ids.serialOf(this.store.registration.get(this.id));
+  }
+
+  get renewedAt(): number {
+    return this.store.renewedAt.get(this.id);
+  }
+
+  /** When it was last known to be true, if a start took it from the disk and no heartbeat has renewed it. */
+  get confirmedAt(): number | undefined {
+    return this.store.has(this.id, Flag.Unconfirmed) ? this.store.confirmedAt.get(this.id) : undefined;
+  }
+
+  /** What its latest message said of its route, if that changed nothing. */
+  get heartbeat(): Announcement {
+    const { key, announced } = this.route;
+    const balancing = this.store.has(this.id, Flag.NamesBalancing) ? announced.balancing : undefined;
+    return { routes: [key], registration: this.registration, balancing, routeServiceUrl: announced.routeServiceUrl };
+  }
+}
+
+/**
+ * A route as the master holds it. It outlives its endpoints for as long as it has overrides or a downtime. This is a view
+ * of the store, made anew for each use and good until the route is pruned: compare routes by `id` or `key`.
+ */
+export class RouteRecord {
+  constructor(
+    private readonly store: RouteStore,
+    readonly id: number,
+    readonly key = store.keys.textOf(id),
+  ) {}
+
+  /** What registrations have asked for. It lapses with the last of them. */
+  get announced(): RouteOptions {
+    return this.store.announced.get(this.id) ?? NO_OPTIONS;
+  }
+
+  set announced(options: RouteOptions) {
+    if (options === NO_OPTIONS) this.store.announced.delete(this.id);
+    else this.store.announced.set(this.id, options);
+    this.store.optionsVersion.add(this.id, 1);
+  }
+
+  /** What outranks them: the configuration's options, and a stand-in for a forbidden route service. */
+  get overrides(): RouteOptions {
+    return this.store.overrides.get(this.id) ?? NO_OPTIONS;
+  }
+
+  get downtime(): Downtime | null {
+    return this.store.downtimes.get(this.id) ?? null;
+  }
+
+  set downtime(downtime: Downtime | null) {
+    if (downtime) this.store.downtimes.set(this.id, downtime);
+    else this.store.downtimes.delete(this.id);
+  }
+
+  get policyBindings(): number {
+    return this.store.policyBindings.get(this.id);
+  }
 
   get empty(): boolean {
-    return this.primaries === null;
+    return this.size === 0;
   }
 
   /** How many endpoints it has. */
   get size(): number {
-    return this.primaries instanceof Map ? this.primaries.size : Number(this.primaries !== null);
+    return this.store.endpointCount.get(this.id);
   }
 
   get isServing(): boolean {
@@ -91,7 +178,8 @@ export class RouteRecord {
   /** Sets the overrides that `options` names. One that it gives as undefined is lifted. */
   override(options: RouteOptions): void {
     const entries = Object.entries({ ...this.overrides, ...options }).filter(([, value]) => value);
-    this.overrides = entries.length > 0 ? Object.fromEntries(entries) : NO_OPTIONS;
+    if (entries.length > 0) this.store.overrides.set(this.id, Object.fromEntries(entries));
+    else this.store.overrides.delete(this.id);
   }
 
   /** The changes that give it to a worker which lacks it. Its options come as soon as it exists there. */
@@ -99,8 +187,8 @@ export class RouteRecord {
     const { key, options } = this;
     const changes: TableChange[] = [];
     if (!this.isServing && this.idleState !== "gone") changes.push({ op: "state", route: key, state: this.idleState });
-    for (const { registration } of this.endpoints()) {
-      if (isDrained?.(key, registration.address)) continue;
+    for (const { address, registration } of this.endpoints()) {
+      if (isDrained?.(key, address)) continue;
       changes.push({ op: "put", routes: [key], endpoint: registration.endpoint });
     }
     if (changes.length > 0 && options !== NO_OPTIONS) changes.splice(1, 0, { op: "options", route: key, options });
@@ -108,51 +196,23 @@ export class RouteRecord {
   }
 
   /** The primary binding of each endpoint. */
-  endpoints(): Iterable<Binding> {
-    if (this.primaries instanceof Map) return this.primaries.values();
-    return this.primaries ? [this.primaries] : [];
+  endpoints(): Binding[] {
+    return this.bindings().filter(({ id }) => this.store.has(id, Flag.Primary));
   }
 
-  *bindings(): Generator<Binding> {
-    for (const primary of this.endpoints())
-      for (let binding: Binding | null = primary; binding; binding = binding.next) yield binding;
+  bindings(): Binding[] {
+    const { store } = this;
+    const bindings: Binding[] = [];
+    for (let id = store.first.get(this.id); id !== 0; id = store.after(id)) bindings.push(new Binding(store, id, this));
+    return bindings;
   }
 
   primary(address: string): Binding | null {
-    if (this.primaries instanceof Map) return this.primaries.get(address) ?? null;
-    return this.primaries?.registration.address === address ? this.primaries : null;
+    return this.find(address);
   }
 
-  find(address: string, source: Source): Binding | null {
-    let binding = this.primary(address);
-    while (binding && binding.source !== source) binding = binding.next;
-    return binding;
-  }
-
-  add(binding: Binding): void {
-    const { address } = binding.registration;
-    const bindings = SOURCES.map((source) => (source === binding.source ? binding : this.find(address, source)));
-    this.chain(address, bindings);
-    if (isLive(binding.source)) this.liveBindings++;
-  }
-
-  remove(binding: Binding): void {
-    const { address } = binding.registration;
-    const bindings = SOURCES.map((source) => (source === binding.source ? null : this.find(address, source)));
-    this.chain(address, bindings);
-    if (isLive(binding.source)) this.liveBindings--;
-  }
-
-  private chain(address: string, bindings: (Binding | null)[]): void {
-    const primary = bindings.reduceRight((next, binding) => {
-      if (binding) binding.next = next;
-      return binding ?? next;
-    }, null);
-    const { primaries } = this;
-    if (primaries instanceof Map) {
-      if (primary) primaries.set(address, primary);
-      else if (primaries.delete(address) && primaries.size === 0) this.primaries = null;
-    } else if (primaries === null || primaries.registration.address === address) this.primaries = primary;
-    else if (primary) this.primaries = new Map([[primaries.registration.address, primaries]]).set(address, primary);
+  find(address: string, source?: Source): Binding | null {
+    const id = this.store.find(this.id, this.store.addresses.find(address), source);
+    return id === 0 ? null : new Binding(this.store, id, this);
   }
 }

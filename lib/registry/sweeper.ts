@@ -6,29 +6,34 @@ import type { Bus } from "./bus/bus.js";
 
 /** Well within a quarter of one second, the shortest TTL that a registration can ask for. */
 const LONGEST_TICK_MS = 100;
+const ENDPOINTS_PER_TURN = 50;
 
 /** Removes the endpoints whose heartbeats have stopped, until the timer that it returns is cleared. */
 export function startSweeping(registry: Registry, bus: Bus | null, settings: Settings, log: Log): NodeJS.Timeout {
   const expired = new BoundedWarning(log, "endpoints expired without a heartbeat");
   let confirming = false;
 
-  function expire(source: LiveSource, now: number): void {
-    const endpoints = registry.expire(source, now);
+  async function expire(source: LiveSource, now: number): Promise<void> {
+    let endpoints = 0;
+    for (let count = ENDPOINTS_PER_TURN; count === ENDPOINTS_PER_TURN; endpoints += count) {
+      if (endpoints > 0) await new Promise(setImmediate);
+      count = registry.expire(source, now, ENDPOINTS_PER_TURN);
+    }
     if (endpoints > 0) expired.warn({ source, endpoints });
   }
 
   // Silence counts only once a round trip has shown that the bus works and that no heartbeat is waiting to be read.
   async function sweepBus(bus: Bus, now: number): Promise<void> {
     confirming = true;
-    if (await bus.caughtUp()) expire("bus", now);
+    if (await bus.caughtUp()) await expire("bus", now);
     confirming = false;
   }
 
   function sweep(): void {
     const now = performance.now();
-    expire("lease", now);
+    void expire("lease", now);
     if (!bus?.hearsApps) {
-      if (settings.bus.expireWhileDown) expire("bus", now);
+      if (settings.bus.expireWhileDown) void expire("bus", now);
     } else if (!confirming && registry.hasDue("bus", now)) void sweepBus(bus, now);
   }
 

@@ -26,9 +26,11 @@ export function dropUntrusted(registry: Registry, settings: Settings, savedAt: n
   let isClockBehind = isAhead(savedAt);
   const trustIn = (binding: Binding): number =>
     binding.source === "bus" ? busTrust(settings) : Math.min(settings.savedRoutesTtl, registry.ttlOf(binding));
+  const { segments } = settings;
+  const isServed = (binding: Binding): boolean =>
+    segments.mode === "all" || servesSegment(segments, binding.registration.segment);
   const foreign = registry.dropUnconfirmed(
-    ({ source, registration }) =>
-      source === "bus" && (settings.nats.length === 0 || !servesSegment(settings.segments, registration.segment)),
+    (binding) => binding.source === "bus" && (settings.nats.length === 0 || !isServed(binding)),
   );
   const stale = registry.dropUnconfirmed(
     (binding, confirmedAt) => {
@@ -37,5 +39,5 @@ export function dropUntrusted(registry: Registry, settings: Settings, savedAt: n
     },
     settings.savedRoutesTtl > 0 ? "expired" : undefined,
   );
-  return { restored: registry.unconfirmed.size, stale, foreign, isClockBehind };
+  return { restored: registry.unconfirmed.bus + registry.unconfirmed.lease, stale, foreign, isClockBehind };
 }

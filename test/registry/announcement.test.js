@@ -59,7 +59,7 @@ t.test("takes each spelling that publishers use", async (t) => {
   t.strictSame(read({ uris: null }).routes, []);
   t.equal(read({ options: { loadbalancing: "hash" } }).balancing, undefined);
   t.strictSame(unpackTags(read({ tags: { a: "x\0y", b: 1, c: true } }).registration), {
-    a: "x\ufffdy",
+    a: "x\0y",
     b: "1",
     c: "true",
   });
@@ -168,7 +168,7 @@ t.test("any message is either refused, or is safe in headers and survives the jo
     accepted++;
     const { routes, registration } = announcement;
     const { tls, ...plain } = registration.endpoint;
-    const again = readAnnouncement(JSON.parse(JSON.stringify(writeAnnouncement(routes, registration))), 3);
+    const again = readAnnouncement(JSON.parse(writeAnnouncement(routes, registration)), 3);
     const safe = Object.values({ ...plain, ...tls }).every((text) => /^[\x20-\x7e]{1,256}$/.test(text));
     return safe && JSON.stringify(again) === JSON.stringify(announcement);
   };

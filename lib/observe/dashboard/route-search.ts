@@ -1,13 +1,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { RouteRecord } from "../../registry/route.js";
+import { unpackTags } from "../../registry/tags.js";
 import { ANY_HOST, routeKey, splitKey } from "../../routing/route-key.js";
 
 export const PAGE_ROWS = 12;
 /** A search holds every row up to the end of its page. Further in than this, one searches or sorts the other way. */
 const MAX_PAGES = 200;
 /** The longest that a search keeps the master from its other work. */
-const SLICE_MS = 2;
-const ROUTES_PER_CLOCK_READ = 256;
+const SLICE_MS = 0.5;
+const ROUTES_PER_CLOCK_READ = 64;
 const SPARE_ROWS = 128;
 
 export interface Query {
@@ -64,15 +65,14 @@ function matcher(search: string): (route: RouteRecord) => boolean {
   const url = asUrl(search);
   return (route) => {
     if (pattern.test(route.key) || url?.leadsTo(route.key)) return true;
-    for (const { registration } of route.endpoints()) {
-      const { address, tagValues, endpoint } = registration;
-      if (
-        address === url?.address ||
-        pattern.test(address) ||
-        pattern.test(tagValues) ||
-        pattern.test(endpoint.app ?? "")
-      )
-        return true;
+    for (const binding of route.endpoints()) {
+      const { address, packed } = binding;
+      if (address === url?.address || pattern.test(address)) return true;
+      // Unpacking costs far more than this look, which only an escape could deceive.
+      if (!pattern.test(packed) && !packed.includes("\\")) continue;
+      const { registration } = binding;
+      const texts = [registration.endpoint.app ?? "", ...Object.values(unpackTags(registration))];
+      if (texts.some((text) => pattern.test(text))) return true;
     }
     return false;
   };

@@ -43,8 +43,8 @@ export class RouteViews {
     const failures = recentFailures(this.source, name);
     if (!route) return { name, row: null, facts: [], endpoints: [], failures };
     const { endpoints: states } = this.source.workers.requests;
-    const isWell = ({ registration }: Binding): boolean => states.stateOf(registration.address).state === "serving";
-    const bindings = [...route.endpoints()];
+    const isWell = ({ address }: Binding): boolean => states.stateOf(address).state === "serving";
+    const bindings = route.endpoints();
     const shown = [...bindings.filter((binding) => !isWell(binding)), ...bindings.filter(isWell)].slice(
       0,
       MAX_ENDPOINTS,
@@ -53,7 +53,7 @@ export class RouteViews {
     const facts = textPairs({
       Balancing: balancing,
       // The rest of its URL may hold a secret.
-      "RouteRecord service": routeServiceUrl?.replace(/^https:\/\/(?:[^/?#]*@)?([^/?#]*).*/s, "$1"),
+      "Route service": routeServiceUrl?.replace(/^https:\/\/(?:[^/?#]*@)?([^/?#]*).*/s, "$1"),
     });
     return { name, row: this.row(route), facts, endpoints: shown.map((binding) => this.endpoint(binding)), failures };
   }
@@ -69,10 +69,10 @@ export class RouteViews {
     let endpoints = 0;
     let failing = 0;
     let drained = 0;
-    for (const { registration } of route.endpoints()) {
+    for (const { address } of route.endpoints()) {
       endpoints++;
-      if (this.source.isDrained(route.key, registration.address)) drained++;
-      else if (states.stateOf(registration.address).state === "failing") failing++;
+      if (this.source.isDrained(route.key, address)) drained++;
+      else if (states.stateOf(address).state === "failing") failing++;
     }
     return { endpoints, failing, drained };
   }

@@ -1,10 +1,10 @@
 import { monotonicNow } from "../../base/monotonic.js";
-import type { Binding } from "../../registry/route.js";
 import { busTrust } from "../../registry/trust.js";
 import type { Bus } from "../../registry/bus/bus.js";
 import type { MasterTask, MasterParts } from "./parts.js";
 
 const TICK_MS = 250;
+const ENDPOINTS_PER_TURN = 50;
 /** So the time on the disk is behind by a tenth of `saved_routes_ttl` or by this, whichever is less. */
 const LONGEST_CONFIRMATION_MS = 10_000;
 
@@ -13,6 +13,8 @@ export class SavedTable implements MasterTask {
   private timer: NodeJS.Timeout | undefined;
   private confirmedAt = -Infinity;
   private hasTriedBus = false;
+  /** No restored endpoint of the bus was last confirmed before this. Infinity while they are being looked through. */
+  private oldestRestored = -Infinity;
 
   constructor(private readonly parts: MasterParts) {
     parts.bus?.whenConnected(() => void this.confirm());
@@ -51,23 +53,37 @@ export class SavedTable implements MasterTask {
     const { table, masterState } = this.parts;
     this.hasTriedBus = true;
     if (bus.hearsApps || !table.restoration) return;
-    for (const { source } of table.registry.unconfirmed.keys()) {
-      if (source === "bus") return void (masterState.warmAt ??= monotonicNow());
-    }
+    if (table.registry.unconfirmed.bus > 0) masterState.warmAt ??= monotonicNow();
   }
 
   private tick(): void {
-    const { bus, table } = this.parts;
+    const { bus } = this.parts;
     const settings = this.parts.settings();
     const trust = busTrust(settings);
     if (this.hasTriedBus && bus?.hearsApps === false) {
       // The second of these clocks cannot be set back.
       const cutOff = Math.max(Date.now(), performance.timeOrigin + performance.now()) - trust;
-      const isStale = ({ source }: Binding, at: number): boolean => source === "bus" && at <= cutOff;
-      this.reportStale(table.registry.dropUnconfirmed(isStale, "expired"));
+      if (cutOff >= this.oldestRestored) void this.dropStale(cutOff);
     }
     const pause = Math.min(trust / 10 || Infinity, LONGEST_CONFIRMATION_MS);
     if (performance.now() >= this.confirmedAt + pause) void this.confirm();
+  }
+
+  private async dropStale(cutOff: number): Promise<void> {
+    const { registry } = this.parts.table;
+    let [oldest, seen, dropped] = [Infinity, 0, 0];
+    this.oldestRestored = Infinity;
+    for (const binding of registry.unconfirmedBindings()) {
+      const at = binding.source === "bus" ? (binding.confirmedAt ?? Infinity) : Infinity;
+      if (at > cutOff) oldest = Math.min(oldest, at);
+      else {
+        registry.release(binding, "expired");
+        dropped++;
+      }
+      if (++seen % ENDPOINTS_PER_TURN === 0) await new Promise(setImmediate);
+    }
+    this.oldestRestored = oldest;
+    this.reportStale(dropped);
   }
 
   /** A link can be dead for a while before it is seen to be, so only a round trip counts. */

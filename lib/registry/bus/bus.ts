@@ -11,6 +11,7 @@ import { localAddress } from "../../config/local-address.js";
 import { heartbeatInterval, type Settings } from "../../config/router-settings.js";
 import { BoundedWarning, type Log } from "../../base/log.js";
 import { BadMessage, readAnnouncement, readWithdrawal } from "../announcement.js";
+import { digestOf, isCoveredByDigest } from "../message-digest.js";
 import type { Registry } from "../registry.js";
 import { servesSegment } from "../segments.js";
 
@@ -143,6 +144,8 @@ export class Bus {
     const { segments, bus } = this.settings;
     this.subscribe(connection, REGISTER, (message) => {
       const body = bodyOf(message);
+      const digest = body.length > bus.maxMessage ? null : digestOf(body);
+      if (digest && this.registry.renew(digest, performance.now())) return;
       let hasBadUri = false;
       const announcement = readAnnouncement(this.parse(body), bus.maxNames, bus.backendTls, (fault) => {
         hasBadUri = true;
@@ -154,7 +157,11 @@ export class Bus {
       // The saved table may hold the message as it came only if that reads the same without these settings.
       const isAsSent = !hasBadUri && bus.backendTls && (mayBeHttp2 || endpoint.protocol !== "http2");
       if (!mayBeHttp2 && endpoint.protocol) delete endpoint.protocol;
-      this.registry.register("bus", announcement, performance.now(), isAsSent ? body : undefined);
+      this.registry.register("bus", announcement, performance.now(), {
+        original: isAsSent ? body : undefined,
+        // A bad URI is counted each time that it comes.
+        digest: digest && !hasBadUri && isCoveredByDigest(announcement) ? digest : undefined,
+      });
     });
     this.subscribe(connection, "router.unregister", (message) => {
       const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames, bus.backendTls, (fault) =>

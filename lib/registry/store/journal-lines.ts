@@ -23,9 +23,10 @@ export function writeEntry(entry: JournalEntry): string {
   }
   if (entry.op === "silent" || entry.op === "confirmed" || entry.op === "restarted")
     return JSON.stringify(entry) + "\n";
-  const at = entry.op === "put" ? entry.confirmedAt : undefined;
-  const message = entry.op === "put" ? writeAnnouncement(entry.routes, entry.registration) : writeWithdrawal(entry);
-  return JSON.stringify({ op: entry.op, source: entry.source, at, message }) + "\n";
+  const { op, source } = entry;
+  if (op === "remove") return JSON.stringify({ op, source, message: writeWithdrawal(entry) }) + "\n";
+  const at = entry.confirmedAt === undefined ? "" : `"at":${entry.confirmedAt},`;
+  return `{"op":"put","source":"${source}",${at}"message":${writeAnnouncement(entry.routes, entry.registration)}}\n`;
 }
 
 const BUS_PUT = Buffer.from('{"op":"put","source":"bus","message":');

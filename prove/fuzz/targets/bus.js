@@ -37,7 +37,7 @@ class Listener extends Registrar {
   register(source, body) {
     this.hear(body, (message) => {
       const announcement = readAnnouncement(message, MAX_NAMES);
-      this.registry.register(source, announcement, this.now, body);
+      this.registry.register(source, announcement, this.now, { original: body });
       const { address, endpoint, ttl } = announcement.registration;
       assert.ok(!/^(169\.254\.\d+\.\d+|\[::ffff:a9fe:\w+\]|\[fe[89ab]\w:.*\]):\d+$/.test(address), "a forbidden range");
       assert.ok(
@@ -47,7 +47,7 @@ class Listener extends Registrar {
       for (const route of announcement.routes) this.expiries.set(`${source} ${route} ${address}`, this.now + life);
 
       const entries = this.journal.length;
-      this.registry.register(source, readAnnouncement(message, MAX_NAMES), this.now, body);
+      this.registry.register(source, readAnnouncement(message, MAX_NAMES), this.now, { original: body });
       assert.equal(this.journal.length, entries, "a heartbeat changed something");
       const withdrawal = readWithdrawal(message, MAX_NAMES);
       assert.deepEqual([withdrawal.routes, withdrawal.address], [announcement.routes, address]);

@@ -128,7 +128,8 @@ export class Registrar {
     const left = [
       [...registry.routes.all()].length,
       registry.liveBindings,
-      registry.unconfirmed.size,
+      registry.unconfirmed.bus + registry.unconfirmed.lease,
+      registry.routes.addresses,
       table.size,
       table.backends.size,
     ];

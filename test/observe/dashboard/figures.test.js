@@ -69,8 +69,8 @@ t.test("the next master's timeline goes on from the last one's, with the second 
 t.test("a search takes a host with a port, or a URL", async (t) => {
   const keys = ["app.test", "app.test/api", "app.test/api/v2", "app.test/docs", "app.tester", "*.wild.test", "[::1]"];
   const routeOf = (key, place) => {
-    const registration = { address: `10.0.0.1:${80 + place}`, tagValues: "", endpoint: {} };
-    return [key, { key, endpoints: () => [{ registration }] }];
+    const binding = { address: `10.0.0.1:${80 + place}`, packed: "" };
+    return [key, { key, endpoints: () => [binding] }];
   };
   const routes = new Map([...keys, "xn--bcher-kva.test"].map(routeOf));
   const cases = {

@@ -1,6 +1,7 @@
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Drains } from "#lib/processes/master/draining/drains";
+import { RouteRecord } from "#lib/registry/route";
 import { Table } from "#lib/registry/table";
 import { readAnnouncement } from "#lib/registry/announcement";
 import { RouteTable } from "#lib/routing/route-table";
@@ -78,10 +79,12 @@ t.test("with an endpoint drained, a change goes through neither the route nor th
   drains.stop();
 
   const passes = [];
-  const route = table.registry.routes.get("a.test");
   const { marks } = masterState.drains;
-  const endpoints = route.endpoints.bind(route);
-  route.endpoints = () => passes.push("route") && endpoints();
+  const { bindings } = RouteRecord.prototype;
+  t.teardown(() => Object.assign(RouteRecord.prototype, { bindings }));
+  RouteRecord.prototype.bindings = function () {
+    return passes.push("route") && bindings.call(this);
+  };
   Object.defineProperty(masterState.drains, "marks", { get: () => passes.push("marks") && marks });
   table.registry.unregister("bus", { routes: ["a.test"], address: "10.0.0.1:2" });
   t.same(passes, []);

@@ -54,6 +54,12 @@ export class EndpointStates {
     return { state, cause, detail, status, time, rests_until: rests.length > 0 ? Math.max(...rests) : null };
   }
 
+  /** The addresses whose state is not "serving". */
+  troubled(): string[] {
+    const known = new Set([...this.down.keys(), ...this.failing.keys(), ...this.recovered.keys()]);
+    return [...known].filter((address) => this.stateOf(address).state !== "serving");
+  }
+
   onDown(address: string, detail: string): void {
     const inherited = detail === "" ? this.formerlyDown.get(address) : undefined;
     this.formerlyDown.delete(address);

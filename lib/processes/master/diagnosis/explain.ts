@@ -88,12 +88,7 @@ function goneRoutes(
 }
 
 export function troubledEndpoints({ registry }: Table, { requests }: Workers): TroubledEndpoint[] {
-  const troubled: TroubledEndpoint[] = [];
-  for (const route of registry.routes.values()) {
-    for (const { registration } of route.endpoints()) {
-      const state = requests.endpoints.stateOf(registration.address);
-      if (state.state !== "serving") troubled.push({ route: route.key, address: registration.address, ...state });
-    }
-  }
-  return troubled;
+  return registry.routes
+    .endpointsAt(requests.endpoints.troubled())
+    .map(({ route, address }) => ({ route: route.key, address, ...requests.endpoints.stateOf(address) }));
 }

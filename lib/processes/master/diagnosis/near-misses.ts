@@ -6,22 +6,23 @@ const MAX_SHOWN = 5;
 const MAX_EDITS = 2;
 /** Two names are compared only if they differ within this many characters. */
 const MAX_TYPO_SPAN = 8;
-const KEYS_A_TURN = 5000;
+const KEYS_A_TURN = 500;
 
 /** The lower its rank, the likelier. */
 type Similarity = [rank: number, why: string];
 
 /** The routes that a request may have been meant for. `host` is a host's key. Lets the event loop turn as it goes. */
-export async function nearMisses(keys: readonly string[], host: string, path: string): Promise<NearMiss[]> {
+export async function nearMisses(keys: Iterable<string>, host: string, path: string): Promise<NearMiss[]> {
   const spelled = inKeySpelling(path);
   let found: (NearMiss & { rank: number })[] = [];
-  for (let from = 0; from < keys.length; from += KEYS_A_TURN) {
-    for (const route of keys.slice(from, from + KEYS_A_TURN)) {
-      const similarity = compare(route, host, spelled);
-      if (similarity) found.push({ route, rank: similarity[0], why: similarity[1] });
+  let seen = 0;
+  for (const route of keys) {
+    const similarity = compare(route, host, spelled);
+    if (similarity) {
+      found.push({ route, rank: similarity[0], why: similarity[1] });
+      found = found.sort((one, other) => one.rank - other.rank).slice(0, MAX_SHOWN);
     }
-    found = found.sort((one, other) => one.rank - other.rank).slice(0, MAX_SHOWN);
-    await new Promise(setImmediate);
+    if (++seen % KEYS_A_TURN === 0) await new Promise(setImmediate);
   }
   return found.map(({ route, why }) => ({ route, why }));
 }

@@ -11,7 +11,7 @@ import { UsageWatch } from "../../../observe/usage.js";
 import type { Registry } from "../../../registry/registry.js";
 import { ActiveApps } from "./active-apps.js";
 import type { Bus } from "../../../registry/bus/bus.js";
-import { TableSizeCache } from "./table-size.js";
+import { tableSize } from "./table-size.js";
 import { formatUptime, statusAccess } from "./identity.js";
 import { type RouterState, stateFamilies } from "./state-metrics.js";
 import { type SavedTotals, Totals } from "./totals.js";
@@ -48,7 +48,6 @@ export class Monitoring {
     () => this.host.settings().metrics.maxRoutes,
     (route) => this.host.registry.routes.has(route),
   );
-  private readonly tableSize: TableSizeCache;
   private readonly activeApps: ActiveApps | null;
   private countedSince = performance.timeOrigin;
   private usage: UsageWatch | null = null;
@@ -58,7 +57,6 @@ export class Monitoring {
     const { component } = host.settings();
     this.uuid = bus?.id ?? `${component.index}-${randomUUID()}`;
     this.totals = new Totals(component.varz, registry, this.startedAt);
-    this.tableSize = new TableSizeCache(registry);
     this.activeApps = bus && component.activeAppsInterval > 0 ? new ActiveApps() : null;
     if (component.announce) bus?.answer("vcap.component.discover", () => this.announcementBody());
   }
@@ -102,7 +100,7 @@ export class Monitoring {
     const { host } = this;
     await host.sync();
     const { countedSince } = this;
-    const state = stateFamilies({ ...host.state(), countedSince }, host.settings(), this.tableSize.take(), host.bus);
+    const state = stateFamilies({ ...host.state(), countedSince }, host.settings(), tableSize(host.registry), host.bus);
     yield* render([...this.traffic.families(), ...state]);
   }
 
@@ -138,7 +136,7 @@ export class Monitoring {
 
   private currentVarz(): object {
     const settings = this.host.settings();
-    const table = this.tableSize.take();
+    const table = tableSize(this.host.registry);
     const readings = { settings, totals: this.totals, table, usage: this.watchUsage().read(), now: performance.now() };
     const figures = settings.component.varz === "2012" ? varzOf2012(readings) : gorouterVarz(readings);
     return { ...this.identity(), num_cores: availableParallelism(), ...figures };

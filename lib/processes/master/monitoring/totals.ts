@@ -2,8 +2,8 @@ import type { ComponentSettings } from "../../../config/router-settings.js";
 import { FAILURES } from "../../../proxy/failures.js";
 import { Meter, RecentCounts, TICKS_A_MINUTE } from "../../../observe/meter.js";
 import { Column, type Counts, NONE } from "../../../observe/counters.js";
-import type { Registration } from "../../../registry/announcement.js";
 import type { Registry } from "../../../registry/registry.js";
+import type { Binding } from "../../../registry/route.js";
 import { unpackTags } from "../../../registry/tags.js";
 
 /**
@@ -41,7 +41,8 @@ export class Totals {
   private tagValues = 0;
   /** The endpoints that each tag value was counted for: a route by address. */
   private readonly taggedEndpoints = new WeakMap<Meter, Map<string, string>>();
-  private metersOf = new WeakMap<Registration, Meter[]>();
+  /** By address and registration, for the endpoints that have had requests since the last tick. */
+  private readonly metersOf = new Map<string, Meter[]>();
 
   constructor(
     shape: ComponentSettings["varz"],
@@ -92,6 +93,7 @@ export class Totals {
 
   tick(now: number): void {
     this.routed.tick();
+    this.metersOf.clear();
     this.busiest.tick(now);
     this.lookups.tick(now);
     for (const meters of this.tags.values()) for (const meter of meters.values()) meter.tick();
@@ -106,36 +108,38 @@ export class Totals {
       }
       if (meters.size === 0) this.tags.delete(name);
     }
-    if (this.tagValues < MAX_TAG_VALUES) this.metersOf = new WeakMap();
   }
 
   private isTagInUse(name: string, value: string, meter: Meter): boolean {
     const taggedEndpoints = [...(this.taggedEndpoints.get(meter) ?? [])];
     if (taggedEndpoints.length > MAX_TAGGED_ENDPOINTS) return true;
     return taggedEndpoints.some(([address, route]) => {
-      const registration = this.registrationOf(route, address);
+      const registration = this.bindingOf(route, address)?.registration;
       return registration !== undefined && unpackTags(registration)[name] === value;
     });
   }
 
-  private registrationOf(route: string, address: string): Registration | undefined {
-    return this.registry.routes.get(route)?.primary(address)?.registration;
+  private bindingOf(route: string, address: string): Binding | null {
+    return this.registry.routes.get(route)?.primary(address) ?? null;
   }
 
   /** Workers do not know tags, so those of an endpoint that has left since are lost. */
   private tagMeters(route: string, address: string): Meter[] {
-    const registration = this.registrationOf(route, address);
-    if (!registration) return NO_METERS;
-    let meters = this.metersOf.get(registration);
+    const binding = this.bindingOf(route, address);
+    if (!binding) return NO_METERS;
+    const key = `${address} ${binding.registrationSerial}`;
+    let meters = this.metersOf.get(key);
     if (meters) return meters;
-    const tags = Object.entries(unpackTags(registration)).filter(([name]) => this.is2012 || name === "component");
+    const tags = Object.entries(unpackTags(binding.registration)).filter(
+      ([name]) => this.is2012 || name === "component",
+    );
     meters = tags.flatMap(([name, value]) => this.tagMeter(name, value) ?? []);
     for (const meter of meters) {
       const taggedEndpoints = this.taggedEndpoints.get(meter) ?? new Map<string, string>();
       if (taggedEndpoints.size <= MAX_TAGGED_ENDPOINTS)
         this.taggedEndpoints.set(meter, taggedEndpoints.set(address, route));
     }
-    this.metersOf.set(registration, meters);
+    this.metersOf.set(key, meters);
     return meters;
   }
 

@@ -1,0 +1,37 @@
+import { type EndpointSpec, isUnixSocket } from "../../routing/changes.js";
+import type { Registration } from "../announcement.js";
+
+type Fields = [
+  endpoint: Omit<EndpointSpec, "host" | "port">,
+  zone: string | null,
+  segment: string | null,
+  ttl: number,
+  policyScope: string | null,
+];
+
+/** A line of fields, and then the tags. The address is left out, so that the instances of an app may share a text. */
+export function packRegistration({ endpoint, zone, segment, ttl, policyScope, tags }: Registration): string {
+  return `${JSON.stringify([{ ...endpoint, host: undefined, port: undefined }, zone, segment, ttl, policyScope])}\n${tags}`;
+}
+
+export function unpackRegistration(address: string, text: string): Registration {
+  const end = text.indexOf("\n");
+  const [endpoint, zone, segment, ttl, policyScope] = JSON.parse(text.slice(0, end)) as Fields;
+  return {
+    address,
+    endpoint: Object.assign(locationOf(address), endpoint),
+    tags: text.slice(end + 1),
+    zone: zone ?? undefined,
+    segment: segment ?? undefined,
+    ttl,
+    policyScope: policyScope ?? undefined,
+  };
+}
+
+/** Undoes `formatAddress`. */
+export function locationOf(address: string): { host: string; port: number } {
+  if (isUnixSocket(address) && !/^unix:\d+$/.test(address)) return { host: address, port: 0 };
+  const colon = address.lastIndexOf(":");
+  const host = address.startsWith("[") ? address.slice(1, colon - 1) : address.slice(0, colon);
+  return { host, port: Number(address.slice(colon + 1)) };
+}
