@@ -24,6 +24,7 @@ import { type ChangeStore, UnsavedChanges } from "./store/unsaved-changes.js";
 export const RESOLVE_MS = 3000;
 const STATE_TICK_MS = 100;
 const ROUTES_PER_TURN = 1000;
+const SNAPSHOT_BATCH = 250;
 
 /** `drainOver` is the message's `drain_over_ms`, at most an hour. */
 export type UnregisterListener = (route: string, address: string, source: Source, drainOver?: number) => void;
@@ -279,12 +280,29 @@ export class Table {
     for (const batch of inBatches(changes)) this.publish(batch);
   }
 
-  /** All of it, for a new worker that is sent every change after this call. */
+  /**
+   * All of it, for a new worker that is also sent every change from now on. The table may change between two batches,
+   * so each holds whole routes, and is read only when it is asked for.
+   */
   *snapshot(): Generator<TableChange[]> {
+    let batch: TableChange[] = [];
     this.flush();
-    yield* inBatches(this.registry.table((route, address) => this.drained.has(route, address)));
-    yield* inBatches(this.names.table());
-    for (const source of this.extraSources) yield* inBatches(source());
+    for (const part of this.parts()) {
+      for (const change of part) batch.push(change);
+      if (batch.length < SNAPSHOT_BATCH) continue;
+      yield batch;
+      batch = [];
+      this.flush();
+    }
+    if (batch.length > 0) yield batch;
+  }
+
+  /** The changes that make each route, and then all else that a worker must know. */
+  private *parts(): Generator<Iterable<TableChange>> {
+    const isDrained = (route: string, address: string): boolean => this.drained.has(route, address);
+    for (const route of this.registry.routes.all()) yield route.changes(isDrained);
+    for (const change of this.names.table()) yield [change];
+    for (const source of this.extraSources) yield source();
   }
 
   private async read(): Promise<void> {

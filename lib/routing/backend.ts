@@ -22,7 +22,7 @@ export class Backend {
   waitingElsewhere = 0;
   /** Those in the others that are known still to wait. */
   waitingLongElsewhere = 0;
-  /** How many routes lead here. */
+  /** How many active routes lead here. */
   uses = 0;
 
   constructor(
@@ -32,6 +32,12 @@ export class Backend {
     this.address = formatAddress(host, port);
     this.isNamed = isIP(host) === 0 && !isUnixSocket(host);
     this.ips = this.isNamed ? [] : [host];
+  }
+
+  /** Whether it knows something that a new object for its address would not. */
+  hasState(now: number): boolean {
+    const load = this.waiting + this.waitingElsewhere + this.waitingLongElsewhere;
+    return load > 0 || this.restsUntil > now || this.refusingSince !== null || this.preferredIp > 0;
   }
 }
 
@@ -44,6 +50,8 @@ export class Endpoint {
   identityLines: string | null = null;
   /** For `Counters`. */
   counterSlot = -1;
+  /** The idle connections to it that clients have logged in. They know it by this object, so its route stays active. */
+  logins = 0;
   private tlsPoolKey: string | null = null;
 
   constructor(

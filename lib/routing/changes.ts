@@ -95,6 +95,16 @@ export function formatAddress(host: string, port: number): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
+/** Undoes `formatAddress`. */
+export function parseAddress(address: string): [host: string, port: number] {
+  if (isUnixSocket(address)) return [address, 0];
+  const colon = address.lastIndexOf(":");
+  return [
+    address.startsWith("[") ? address.slice(1, colon - 1) : address.slice(0, colon),
+    Number(address.slice(colon + 1)),
+  ];
+}
+
 export interface BoundAddress {
   address: string;
   port: number;

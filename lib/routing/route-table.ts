@@ -1,21 +1,19 @@
-import { Backend, Endpoint } from "./backend.js";
-import { formatAddress, type EndpointSpec, type IdleState, type RouteOptions, type TableChange } from "./changes.js";
+import type { Backend } from "./backend.js";
+import { Backends } from "./backends.js";
+import { formatAddress, type EndpointSpec, type TableChange } from "./changes.js";
 import { looseReadingsOf, readingsOf } from "./dot-segments.js";
 import { RouteIndex } from "./route-index.js";
 import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
-import { Route } from "./route.js";
-import { Service, serviceLocation } from "./service.js";
+import type { Route } from "./route.js";
 
 /** What a backend may skip, decode or take for a slash. */
 const MAY_BE_RESPELT = /[;%\\]|\/\//;
 
 /** A worker's routes, and the backends that they lead to. */
 export class RouteTable {
-  private readonly routes = new RouteIndex();
-  private readonly backends = new Map<string, Backend>();
-  private readonly names = new Map<string, { ips: readonly string[]; backends: Set<Backend> }>();
-
-  private services = 0;
+  private readonly backends = new Backends();
+  private readonly routes = new RouteIndex(this.backends);
+  private mayHaveServices = false;
 
   /** The addresses that fail their health checks. */
   readonly down = new Set<string>();
@@ -24,8 +22,13 @@ export class RouteTable {
     return this.routes.size;
   }
 
+  /** How many routes and backends it holds as objects. */
+  get objectCount(): number {
+    return this.routes.activeSize + this.backends.size;
+  }
+
   backendAt(address: string): Backend | undefined {
-    return this.backends.get(address);
+    return this.backends.at(address);
   }
 
   /** "ambiguous" if the target has dot segments that lead to another route than its plain text does. */
@@ -36,7 +39,7 @@ export class RouteTable {
     const path = decodeUnreserved(query === -1 ? target : target.slice(0, query));
     const route = this.find(host, path);
     for (const reading of readingsOf(path)) if (this.find(host, reading) !== route) return "ambiguous";
-    return this.services > 0 && route !== null && this.evadesService(host, path, route) ? "ambiguous" : route;
+    return this.mayHaveServices && route !== null && this.evadesService(host, path, route) ? "ambiguous" : route;
   }
 
   /** `//admin` matches `/`, whose app may serve it as `/admin` and so past that route's service. */
@@ -51,6 +54,7 @@ export class RouteTable {
   /** The exact host first, then wildcards from the nearest, then the routes that catch all. */
   private find(host: string, path: string): Route | null {
     let route = this.routes.find(host, path);
+    if (route !== null || this.routes.wildcards === 0) return route;
     let dot = Math.max(0, host.length - LONGEST_WILDCARD);
     while (route === null && (dot = host.indexOf(".", dot + 1)) !== -1) {
       route = this.routes.find(`*${host.slice(dot)}`, path);
@@ -58,103 +62,49 @@ export class RouteTable {
     return route ?? this.routes.find(ANY_HOST, path);
   }
 
+  /** `arrivedAt` is when a slow start begins, for an instance that the change brings. */
   apply(change: TableChange, arrivedAt = -Infinity): void {
     switch (change.op) {
       case "put":
         return this.put(change.routes, change.endpoint, arrivedAt);
       case "remove":
-        return change.routes.forEach((key) => this.remove(key, change.address));
+        return this.remove(change.routes, change.address);
       case "options":
-        return this.setOptions(this.routes.get(change.route), change.options);
+        if (change.options.routeServiceUrl) this.mayHaveServices = true;
+        return this.routes.setOptions(change.route, change.options);
       case "state":
-        return this.setState(change.route, change.state);
+        return this.routes.setState(change.route, change.state);
       case "health":
         return void (change.isDown ? this.down.add(change.address) : this.down.delete(change.address));
       case "resolve":
-        return this.resolve(change.name, change.addresses);
+        return this.backends.resolve(change.name, change.addresses);
     }
   }
 
-  private setState(key: string, state: IdleState | "gone"): void {
-    const route = this.routes.get(key);
-    if (route?.state === "serving") return;
-    if (state !== "gone") return this.routes.set(new Route(key, [], state, route?.assigned));
-    this.routes.delete(key);
-    if (route?.assigned.service) this.releaseService(route.assigned.service);
+  /**
+   * Lets go of the objects that have not been used since the last sweep, one with each step. The caller first sets
+   * `isUsed` on the route of each open request, which must go on seeing that route's changes.
+   */
+  *sweep(now: number): Generator<void, void> {
+    yield* this.routes.sweep();
+    yield* this.backends.sweep(now);
+  }
+
+  /** Requests under way keep the objects that they have. */
+  clear(): void {
+    for (const part of [this.routes, this.backends, this.down]) part.clear();
   }
 
   private put(keys: string[], spec: EndpointSpec, arrivedAt: number): void {
-    if (keys.length === 0) return;
-    const backend = this.backendFor(spec);
-    const endpoint = new Endpoint(spec, backend);
-    // A fresh registration may well be a fresh process on that port.
-    backend.restsUntil = 0;
-    backend.refusingSince = null;
+    const address = formatAddress(spec.host, spec.port);
     for (const key of keys) {
-      const route = this.routes.get(key);
-      let former: Endpoint | null = null;
-      if (route?.state === "serving") former = route.put(endpoint);
-      else this.routes.set(new Route(key, [endpoint], "serving", route?.assigned));
-      const isSuccessor = former !== null && former.spec.instanceId !== spec.instanceId;
-      if (backend.uses === 0 || isSuccessor) backend.arrivedAt = arrivedAt;
-      if (former === null) backend.uses++;
+      const former = this.routes.put(key, spec);
+      const how = former === null ? "joined" : former.instanceId === spec.instanceId ? "renewed" : "succeeded";
+      this.backends.onPut(address, how, arrivedAt);
     }
   }
 
-  private remove(key: string, address: string): void {
-    const route = this.routes.get(key);
-    const backend = this.backends.get(address);
-    if (!route || !backend || !route.remove(backend)) return;
-    this.release(backend);
-    if (route.endpoints.length === 0) this.routes.set(new Route(key, [], "empty", route.assigned));
-  }
-
-  private setOptions(route: Route | undefined, options: RouteOptions): void {
-    if (!route) return;
-    const former = route.assigned.service;
-    const url = options.routeServiceUrl ? new URL(options.routeServiceUrl) : null;
-    const service = url && new Service(url, this.backendFor(serviceLocation(url)));
-    route.assigned = service ? { ...options, service } : options;
-    if (service) {
-      service.backend.uses++;
-      this.services++;
-    }
-    if (former) this.releaseService(former);
-  }
-
-  private releaseService({ backend }: Service): void {
-    this.services--;
-    this.release(backend);
-  }
-
-  private backendFor({ host, port }: EndpointSpec): Backend {
-    return this.backends.get(formatAddress(host, port)) ?? this.addBackend(host, port);
-  }
-
-  private addBackend(host: string, port: number): Backend {
-    const backend = new Backend(host, port);
-    this.backends.set(backend.address, backend);
-    if (backend.isNamed) {
-      const name = this.names.get(host) ?? { ips: [], backends: new Set() };
-      this.names.set(host, name);
-      name.backends.add(backend);
-      backend.ips = name.ips;
-    }
-    return backend;
-  }
-
-  private release(backend: Backend): void {
-    if (--backend.uses > 0) return;
-    this.backends.delete(backend.address);
-    const name = this.names.get(backend.host);
-    name?.backends.delete(backend);
-    if (name?.backends.size === 0 && name.ips.length === 0) this.names.delete(backend.host);
-  }
-
-  private resolve(name: string, ips: string[]): void {
-    const backends = this.names.get(name)?.backends ?? new Set<Backend>();
-    for (const backend of backends) Object.assign(backend, { ips, preferredIp: 0, restsUntil: 0 });
-    if (backends.size === 0 && ips.length === 0) this.names.delete(name);
-    else this.names.set(name, { ips, backends });
+  private remove(keys: string[], address: string): void {
+    for (const key of keys) if (this.routes.remove(key, address)) this.backends.onRemoved(address);
   }
 }

@@ -3,7 +3,7 @@ import type { RouteOptions, RouteState } from "./changes.js";
 import { type Label, EndpointIndex } from "./endpoint-index.js";
 import type { Service } from "./service.js";
 
-const NO_OPTIONS: LoadedOptions = {};
+export const NO_OPTIONS: LoadedOptions = {};
 /** So many endpoints can be gone through for each request. */
 const FEW = 100;
 
@@ -23,6 +23,8 @@ export type LoadedOptions = RouteOptions & { readonly service?: Service };
 export class Route {
   /** For `Counters`. */
   counterSlot = -1;
+  /** Since the table's last sweep. */
+  isUsed = true;
   /** A random start keeps workers and routers from all beginning with the same endpoint. */
   private cursor = (Math.random() * 0x100000) | 0;
   /** Null until it has had more than a few endpoints. */

@@ -90,7 +90,8 @@ t.test("a route keeps its options without endpoints, but they apply only while i
   );
   table.apply(remove);
   table.apply({ op: "state", route: "a", state: "gone" });
-  t.same([table.size, table.backends.size], [0, 0]);
+  Array.from(table.sweep(0));
+  t.same([table.size, table.objectCount], [0, 0]);
 });
 
 t.test("dot segments may not lead to another route, as any server reads them", async (t) => {

@@ -25,7 +25,7 @@ export class PrivateConnections implements ConnectionOwner {
   /** The route's connection, if it leads to `endpoint`. One that leads elsewhere is closed. */
   take(route: string, endpoint: Endpoint): IdleConnection | null {
     const held = this.idle.get(route);
-    this.idle.delete(route);
+    this.forget(route);
     if (held?.endpoint === endpoint && held.connection.isStillTrusted(endpoint)) return held.connection;
     held?.connection.close();
     return null;
@@ -33,24 +33,35 @@ export class PrivateConnections implements ConnectionOwner {
 
   keep(route: string, endpoint: Endpoint, connection: IdleConnection): void {
     if (this.isClosed) return connection.close();
+    const former = this.idle.get(route);
+    if (former) former.endpoint.logins--;
+    endpoint.logins++;
     this.idle.set(route, { endpoint, connection });
     for (const [oldest, held] of this.idle) {
       if (this.idle.size <= MOST_ROUTES) break;
-      this.idle.delete(oldest);
+      this.forget(oldest);
       held.connection.close();
     }
   }
 
   /** For one that has failed or ended while it was idle. */
   drop(connection: IdleConnection): void {
-    for (const [route, held] of this.idle) if (held.connection === connection) this.idle.delete(route);
+    for (const [route, held] of this.idle) if (held.connection === connection) this.forget(route);
     connection.close();
     this.onLost();
   }
 
   closeAll(): void {
     this.isClosed = true;
-    for (const { connection } of this.idle.values()) connection.close();
-    this.idle.clear();
+    for (const [route, { connection }] of this.idle) {
+      this.forget(route);
+      connection.close();
+    }
+  }
+
+  private forget(route: string): void {
+    const held = this.idle.get(route);
+    if (held) held.endpoint.logins--;
+    this.idle.delete(route);
   }
 }
