@@ -4,6 +4,7 @@ import { cost } from "./cost.js";
 import { deploy } from "./deploy.js";
 import { fanout } from "./fanout.js";
 import { idle } from "./idle.js";
+import { largeUpgrade } from "./large-upgrade.js";
 import { latency } from "./latency.js";
 import { overload } from "./overload.js";
 import { pubsub } from "./pubsub.js";
@@ -23,4 +24,13 @@ import { upgrades } from "./upgrades.js";
 export const COMPARISONS = { cost, battle, slam, idle, busy, fanout, pubsub, latency };
 
 /** @type {Record<string, Scenario>} */
-export const SCENARIOS = { ...COMPARISONS, routes, streams, deploy, upgrades, rolling, overload };
+export const SCENARIOS = {
+  ...COMPARISONS,
+  routes,
+  streams,
+  deploy,
+  upgrades,
+  "large-upgrade": largeUpgrade,
+  rolling,
+  overload,
+};
