@@ -3,6 +3,7 @@ import type { Backends } from "./backends.js";
 import type { EndpointSpec, IdleState, RouteOptions } from "./changes.js";
 import { MOST_PACKED_ENDPOINTS, PackedRoutes, RouteData } from "./packed-routes.js";
 import { bitOf, PathLengths } from "./path-lengths.js";
+import { MAX_KEY_LENGTH } from "./route-key.js";
 import type { Route } from "./route.js";
 
 /**
@@ -11,8 +12,8 @@ import type { Route } from "./route.js";
  */
 export class RouteIndex {
   size = 0;
-  /** Routes whose host is a wildcard, or catches all. */
-  wildcards = 0;
+  /** How many routes have a host that begins with `*`, by the length of that host. */
+  private readonly wildcards = new Uint32Array(MAX_KEY_LENGTH + 1);
   private readonly active: ActiveRoutes;
   private readonly packed = new PackedRoutes();
   private readonly paths = new PathLengths();
@@ -27,6 +28,10 @@ export class RouteIndex {
 
   get hasPaths(): boolean {
     return !this.paths.isEmpty;
+  }
+
+  hasWildcardOfLength(length: number): boolean {
+    return this.wildcards[length] > 0;
   }
 
   /** The longest prefix of whole segments. An empty route matches only if none in another state does. */
@@ -93,7 +98,8 @@ export class RouteIndex {
 
   clear(): void {
     for (const part of [this.active, this.packed, this.paths]) part.clear();
-    this.size = this.wildcards = 0;
+    this.wildcards.fill(0);
+    this.size = 0;
   }
 
   private use(key: string): Route | null {
@@ -115,7 +121,7 @@ export class RouteIndex {
 
   private count(key: string, step: 1 | -1): void {
     this.size += step;
-    if (key.startsWith("*")) this.wildcards += step;
+    if (key.startsWith("*")) this.wildcards[hostOf(key).length] += step;
     this.paths.count(key, step);
   }
 }

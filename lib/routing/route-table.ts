@@ -54,12 +54,11 @@ export class RouteTable {
   /** The exact host first, then wildcards from the nearest, then the routes that catch all. */
   private find(host: string, path: string): Route | null {
     let route = this.routes.find(host, path);
-    if (route !== null || this.routes.wildcards === 0) return route;
     let dot = Math.max(0, host.length - LONGEST_WILDCARD);
     while (route === null && (dot = host.indexOf(".", dot + 1)) !== -1) {
-      route = this.routes.find(`*${host.slice(dot)}`, path);
+      if (this.routes.hasWildcardOfLength(1 + host.length - dot)) route = this.routes.find(`*${host.slice(dot)}`, path);
     }
-    return route ?? this.routes.find(ANY_HOST, path);
+    return route === null && this.routes.hasWildcardOfLength(1) ? this.routes.find(ANY_HOST, path) : route;
   }
 
   /** `arrivedAt` is when a slow start begins, for an instance that the change brings. */
