@@ -1,6 +1,6 @@
 // Makes one file of each program. Node spends more time and memory on finding and linking hundreds of modules than on
 // running them, and what a process loads late from its own bundle is of its own release, whatever is on disk by then.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -38,6 +38,11 @@ const ourModules = {
   },
 };
 
+/** V8 keeps the source, at two bytes a character if even a comment or a regular expression needs that. */
+function inAscii(code) {
+  return code.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
 function licenceOf(folder) {
   const read = (name) => readFileSync(join(ROOT, folder, name), "utf8");
   const { name, version, license } = JSON.parse(read("package.json"));
@@ -46,7 +51,7 @@ function licenceOf(folder) {
 }
 
 async function bundle([name, entry]) {
-  const { metafile } = await build({
+  const { metafile, outputFiles } = await build({
     absWorkingDir: ROOT,
     entryPoints: { [name]: `lib/${entry}.ts` },
     outdir: "dist/bundles",
@@ -63,11 +68,14 @@ async function bundle([name, entry]) {
     plugins: [ourModules],
     preserveSymlinks: true,
     metafile: true,
+    write: false,
     logLevel: "warning",
   });
+  writeFileSync(outputFiles[0].path, inAscii(outputFiles[0].text));
   return Object.keys(metafile.inputs);
 }
 
+mkdirSync(join(ROOT, "dist/bundles"), { recursive: true });
 const inputs = (await Promise.all(Object.entries(BUNDLES).map(bundle))).flat();
 const folders = inputs.flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []);
 writeFileSync(join(ROOT, "dist/bundled-packages.txt"), [...new Set(folders)].sort().map(licenceOf).join("\n\n---\n\n"));
