@@ -245,11 +245,11 @@ export class Registry {
   }
 
   /** Of the endpoints that can expire. */
-  heartbeatAges(source: LiveSource, now: number): HeartbeatAge[] {
-    return Array.from(this.expiry[source].ids(), (id) => {
+  *heartbeatAges(source: LiveSource, now: number): Generator<HeartbeatAge> {
+    for (const id of this.expiry[source].ids()) {
       const { route, address, renewedAt } = new Binding(this.store, id);
-      return [route.key, address, Math.max(Math.floor(now - renewedAt), 0)];
-    });
+      yield [route.key, address, Math.max(Math.floor(now - renewedAt), 0)];
+    }
   }
 
   /** Carries on the clocks from where another master stopped them. */

@@ -3,15 +3,16 @@ import { Column } from "./packed/column.js";
 import { type MessageObserver, type Redo, Registry } from "./registry.js";
 import { type Binding, isLive, type LiveSource } from "./route.js";
 
-const NO_EVENTS = { change() {}, record() {}, name() {} };
-
 /**
  * Merges what two masters learned while both ran. The routes that either of them changed are worked out in a registry of
  * their own: as the old master left them, and then with all that the new one was told, in order. Since the new one has
  * heard every message from some point on, that is right whichever of them is ahead. Workers see only the outcome.
  */
 export class TableMerge implements MessageObserver {
-  private draft = new Registry(0, NO_EVENTS);
+  /** What the old master's journal lacks: the effect on the draft of what the new one was told. */
+  readonly missed: JournalEntry[] = [];
+  private isRedoing = false;
+  private draft = this.newDraft();
   private readonly heartbeatAges: Record<LiveSource, HeartbeatAge[]> = { bus: [], lease: [] };
   private readonly touched = new Set<string>();
   /** By binding: 1 if it has had a heartbeat while its route was untouched. That is replayed only if the route changes. */
@@ -36,7 +37,7 @@ export class TableMerge implements MessageObserver {
 
   /** The journal has been rewritten, and `inherit` will be given all of it. */
   startOver(): void {
-    this.draft = new Registry(0, NO_EVENTS);
+    this.draft = this.newDraft();
     for (const key of this.registry.routes.keys()) this.touch(key, false);
     for (const { route } of this.registry.emptyRoutes.reservations()) this.touch(route, false);
   }
@@ -53,7 +54,7 @@ export class TableMerge implements MessageObserver {
 
   /** Brings the registry up to date, one route at each step. Messages may arrive between two steps. */
   *settle(now: number): Generator<void> {
-    for (const redo of this.heard ?? []) yield redo(this.draft);
+    for (const redo of this.heard ?? []) yield this.redo(redo);
     this.heard = null;
     for (const key of this.touched) yield this.settleRoute(key, now);
     this.registry.observer = null;
@@ -96,7 +97,18 @@ export class TableMerge implements MessageObserver {
 
   private replay(redo: Redo): void {
     if (this.heard) this.heard.push(redo);
-    else redo(this.draft);
+    else this.redo(redo);
+  }
+
+  private redo(redo: Redo): void {
+    this.isRedoing = true;
+    redo(this.draft);
+    this.isRedoing = false;
+  }
+
+  private newDraft(): Registry {
+    const record = (entry: JournalEntry): void => void (this.isRedoing && this.missed.push(entry));
+    return new Registry(0, { change() {}, record, name() {} });
   }
 
   /** New endpoints come before old ones go, so that the route is never empty. */

@@ -23,7 +23,8 @@ import { type ChangeStore, UnsavedChanges } from "./store/unsaved-changes.js";
 /** How long anything waits for a name's first answer. */
 export const RESOLVE_MS = 3000;
 const STATE_TICK_MS = 100;
-const ROUTES_PER_TURN = 1000;
+const AGES_PER_LINE = 500;
+const ROUTES_PER_TURN = 100;
 const SNAPSHOT_BATCH = 250;
 
 /** `drainOver` is the message's `drain_over_ms`, at most an hour. */
@@ -61,6 +62,8 @@ export class Table {
   private stateTimer: NodeJS.Timeout | undefined;
   private scheduled = false;
   private isLoaded = false;
+  /** It has dropped a forbidden endpoint, which the last master's journal may hold. */
+  private hasRefused = false;
 
   constructor(
     private readonly settings: Settings,
@@ -83,7 +86,10 @@ export class Table {
         name: (name, used) => (used ? this.names.use(name) : this.names.drop(name)),
         unregistered: (...event) => this.unregisterListeners.forEach((listener) => listener(...event)),
         policy: (route) => policies.warn({ route }),
-        refusal: (route, what, cause) => this.refused.warn({ route, what, cause }),
+        refusal: (route, what, cause) => {
+          this.hasRefused ||= what === "endpoint";
+          this.refused.warn({ route, what, cause });
+        },
       },
       settings.zone,
       this.validator,
@@ -115,7 +121,7 @@ export class Table {
     const bindings = registry.liveBindings;
     const { savedAt } = journal;
     // First, so that what is dropped below stays dropped even if the journal cannot be written anew.
-    await journal.write(false);
+    await journal.write();
     if (!resume) registry.restore({ op: "restarted" }, performance.now());
     if (!resume && bindings > 0) journal.record({ op: "restarted" });
     registry.review("all");
@@ -145,10 +151,14 @@ export class Table {
   async release(heardBus = false): Promise<void> {
     this.added.isWritable = false;
     for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
-      const heartbeatAges = this.registry.heartbeatAges(source, performance.now());
-      for (let at = 0; at < heartbeatAges.length; at += ROUTES_PER_TURN) {
-        this.journal.record({ op: "silent", source, endpoints: heartbeatAges.slice(at, at + ROUTES_PER_TURN) });
+      const endpoints: HeartbeatAge[] = [];
+      for (const age of this.registry.heartbeatAges(source, performance.now())) {
+        if (endpoints.push(age) < AGES_PER_LINE) continue;
+        this.journal.record({ op: "silent", source, endpoints: endpoints.splice(0) });
+        this.journal.flush();
+        await new Promise(setImmediate);
       }
+      if (endpoints.length > 0) this.journal.record({ op: "silent", source, endpoints });
     }
     for (const [route, since] of this.registry.emptyRoutes.clocks()) {
       this.journal.record({ op: "vacant", route, at: Math.round(Date.now() - performance.now() + since) });
@@ -166,6 +176,7 @@ export class Table {
     const inherit = (entry: JournalEntry): void => {
       if (entry.op === "vacant") emptySince.push([entry.route, performance.now() - Math.max(Date.now() - entry.at, 0)]);
       else if (entry.op !== "put" || !this.validator.whyForbidden(entry.registration.endpoint)) merge.inherit(entry);
+      else this.hasRefused = true;
     };
     await this.journal.read(inherit, () => merge.startOver());
     const steps = merge.settle(performance.now());
@@ -174,7 +185,7 @@ export class Table {
     this.leaseAges = merge.heartbeatAgesOf("lease");
     this.takeOverAdded();
     registry.emptyRoutes.adopt(emptySince, performance.now());
-    await this.journal.write(true);
+    await this.journal.write(this.hasRefused ? "unknown" : merge.missed);
   }
 
   /** Leases could not be renewed while there was no master to ask, so that time does not count. */
@@ -187,7 +198,7 @@ export class Table {
   async save(): Promise<void> {
     this.added.mend(this.log);
     this.flush();
-    await this.journal.rewrite();
+    await this.journal.mend();
     const { trouble } = this.journal;
     if (!trouble) return;
     throw new OperatorError(

@@ -1,13 +1,14 @@
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 import { parseJson } from "../../base/json.js";
+import { Checksum } from "./checksum.js";
 import { readEntry } from "./journal-lines.js";
 import type { JournalEntry } from "../journal-entry.js";
 import { isFormat } from "./stored-format.js";
 
 export const FORMAT = { format: "router2g-table", version: 1 };
-const PIECE_LENGTH = 256 * 1024;
+const PIECE_LENGTH = 64 * 1024;
 /** Health checks are answered while a long journal is replayed. */
-const LINES_PER_TURN = 1000;
+const LINES_PER_TURN = 100;
 
 /** Whether the name has gone, or leads to another file than the one that is open. */
 export function isReplaced(file: string, fd: number): boolean {
@@ -20,7 +21,10 @@ export class JournalReader {
   offset = 0;
   lines = 0;
   damagedLines = 0;
+  /** Of the bytes up to `offset`. */
+  readonly checksum = new Checksum();
   private readonly fd: number;
+  private readonly buffer = Buffer.allocUnsafeSlow(PIECE_LENGTH);
 
   constructor(private readonly file: string) {
     this.fd = openSync(file, "r");
@@ -38,7 +42,7 @@ export class JournalReader {
   /** False if this is no journal. Throws `Failure` if it is of a newer format. */
   readHeader(): boolean {
     const piece = this.read(PIECE_LENGTH);
-    this.offset = piece.indexOf("\n") + 1;
+    this.consume(piece, piece.indexOf("\n") + 1);
     return isFormat(parseJson(piece.toString("utf8", 0, this.offset)), FORMAT, this.file);
   }
 
@@ -65,14 +69,19 @@ export class JournalReader {
     for (let length = PIECE_LENGTH; ; length *= 4) {
       const piece = this.read(length);
       const end = piece.lastIndexOf("\n");
-      this.offset += end + 1;
+      this.consume(piece, end + 1);
       if (end !== -1) return piece.toString("utf8", 0, end).split("\n");
       if (piece.length < length) return null;
     }
   }
 
+  private consume(piece: Buffer, length: number): void {
+    this.checksum.add(piece.subarray(0, length));
+    this.offset += length;
+  }
+
   private read(length: number): Buffer {
-    const buffer = Buffer.allocUnsafe(length);
+    const buffer = length === PIECE_LENGTH ? this.buffer : Buffer.allocUnsafe(length);
     return buffer.subarray(0, readSync(this.fd, buffer, 0, length, this.offset));
   }
 }

@@ -16,6 +16,7 @@ import { diskAdvice } from "../../base/disk-advice.js";
 import { codeOf, messageOf } from "../../base/errors.js";
 import { paced } from "../../base/waiting.js";
 import type { Log } from "../../base/log.js";
+import { Checksum } from "./checksum.js";
 import { encodeEntry, writeEntry } from "./journal-lines.js";
 import type { JournalEntry } from "../journal-entry.js";
 import { FORMAT, isReplaced, JournalReader } from "./journal-reader.js";
@@ -24,7 +25,7 @@ import { asideName, setAside } from "./stored-format.js";
 import { isRestriction, type UnsavedChanges } from "./unsaved-changes.js";
 
 const HEADER = JSON.stringify(FORMAT) + "\n";
-const PIECE_LENGTH = 256 * 1024;
+const PIECE_LENGTH = 32 * 1024;
 /** A journal this short is not worth rewriting, however little of it is still true. */
 const SLACK_LINES = 10_000;
 const RETRY_MS = 5000;
@@ -52,6 +53,7 @@ export class Journal {
   private isWriter = false;
   private fd: number | null = null;
   private lines = 0;
+  private checksum = new Checksum();
   private unwritten: Uint8Array[] = [];
   /** Those of the unwritten entries that the next master must not miss. */
   private restrictions: JournalEntry[] = [];
@@ -111,8 +113,12 @@ export class Journal {
     }
   }
 
-  /** Carries on where `read` ended. `isOutdated` says that the table has changed since, and has to be written anew. */
-  async write(isOutdated: boolean): Promise<void> {
+  /**
+   * Carries on where `read` ended. `missed` is what has happened to the table since, or "unknown" if it has to be
+   * written anew.
+   */
+  async write(missed: JournalEntry[] | "unknown" = []): Promise<void> {
+    const isOutdated = missed === "unknown";
     const { reader } = this;
     this.isWriter = true;
     if (!this.unsaved.exist && removeOutdated(this.file) && !reader) this.reportOutdated();
@@ -126,6 +132,8 @@ export class Journal {
       this.onTrouble(error);
     }
     this.closeReader();
+    if (!isOutdated) for (const entry of missed) this.record(entry);
+    this.flush();
     if (isOutdated || this.fd === null) await this.rewrite();
     if (!isOutdated || !this.trouble) return;
     this.close();
@@ -173,6 +181,7 @@ export class Journal {
     this.sinceRewrite?.push(bytes);
     try {
       if (this.fd !== null) writeFileSync(this.fd, bytes);
+      this.checksum.add(bytes);
       this.syncSoon();
     } catch (error) {
       this.close();
@@ -182,11 +191,12 @@ export class Journal {
     if (this.lines > 3 * this.subject.journalSize + SLACK_LINES && !this.retry) void this.rewrite();
   }
 
-  private append({ offset, lines }: JournalReader): void {
+  private append({ offset, lines, checksum }: JournalReader): void {
     this.fd = openSync(this.file, "a");
     // Cuts off a line that the last master did not finish.
     ftruncateSync(this.fd, offset);
     this.lines = lines;
+    this.checksum = checksum;
   }
 
   /** By a second name, so that there is a journal at every moment. */
@@ -226,6 +236,13 @@ export class Journal {
     }
   }
 
+  /** Makes sure that the file holds the table, and little else. To check a long one costs far less than to write it. */
+  async mend(): Promise<void> {
+    const isWorthKeeping = this.lines > SLACK_LINES && this.lines < 1.5 * this.subject.journalSize;
+    const isWhole = isWorthKeeping && !this.rewriting && (await this.checksum.matches(this.file));
+    if (!isWhole || this.trouble || this.fd === null || isReplaced(this.file, this.fd)) await this.rewrite();
+  }
+
   /** A rewrite that is under way serves as well. */
   async rewrite(): Promise<void> {
     if (this.isWriter) await (this.rewriting ??= this.writeAnew().finally(() => (this.rewriting = null)));
@@ -238,15 +255,18 @@ export class Journal {
     let fd: number | null = null;
     try {
       fd = openSync(draft, "w", 0o600);
+      const checksum = new Checksum();
       let lines = 0;
-      for await (const piece of paced(inPieces(this.subject.journalEntries()))) lines += writeLines(fd, piece);
-      for (const bytes of changes.splice(0)) lines += writeLines(fd, bytes);
+      for await (const piece of paced(inPieces(this.subject.journalEntries())))
+        lines += writeLines(fd, Buffer.from(piece), checksum);
+      for (const bytes of changes.splice(0)) lines += writeLines(fd, bytes, checksum);
       await syncData(fd);
-      for (const bytes of changes) lines += writeLines(fd, bytes);
+      for (const bytes of changes) lines += writeLines(fd, bytes, checksum);
       renameSync(draft, this.file);
       this.close();
       this.fd = fd;
       this.lines = lines;
+      this.checksum = checksum;
       this.syncSoon();
       removeOutdated(this.file);
       this.unsaved.clear();
@@ -283,10 +303,11 @@ export class Journal {
 }
 
 /** Returns how many lines that was. */
-function writeLines(fd: number, text: string | Buffer): number {
-  writeFileSync(fd, text);
+function writeLines(fd: number, bytes: Buffer, checksum: Checksum): number {
+  writeFileSync(fd, bytes);
+  checksum.add(bytes);
   let lines = 0;
-  for (let at = text.indexOf("\n"); at !== -1; at = text.indexOf("\n", at + 1)) lines++;
+  for (let at = bytes.indexOf(0x0a); at !== -1; at = bytes.indexOf(0x0a, at + 1)) lines++;
   return lines;
 }
 
