@@ -6,6 +6,7 @@ export interface Progress {
   unit?: string;
 }
 
+export const MB = 1024 * 1024;
 const REPORT_EVERY_MS = 250;
 /** A step that ends sooner is never shown. */
 const LONG_STEP_MS = 2000;

@@ -1,11 +1,13 @@
 // Finding the router, or its agent, that a command is for. Without a `stateDir`, the usual directories are tried.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { showLongSteps } from "../base/progress.js";
 import { agentDirectory } from "../cluster/agent-directory.js";
 import type { Flags } from "../config/layers.js";
 import { CONTROL_SOCKET, SYSTEM_STATE_DIR, userStateDir } from "../config/state-dir.js";
 import { ControlClient, NotRunning } from "../processes/ipc/control-client.js";
 import type { BusAccess } from "../registry/bus/options.js";
+import { tell } from "./print.js";
 
 export type RouterAction = (flags: Flags, router: ControlClient) => Promise<void>;
 
@@ -38,7 +40,7 @@ export async function busOfAgent(stateDir: string | undefined): Promise<BusAcces
 /** Where an action finds no router but there is an agent, the agent's error says what runs instead. */
 export async function actOnRouter(action: RouterAction, flags: Flags, stateDir: string | undefined): Promise<void> {
   try {
-    await action(flags, new ControlClient(stateDir));
+    await action(flags, new ControlClient(stateDir, showLongSteps(tell)));
   } catch (error) {
     if (!(error instanceof NotRunning)) throw error;
     for (const directory of candidates(stateDir)) await withAgent(directory, (agent) => agent.call("status", {}));
@@ -52,5 +54,5 @@ export async function stop(stateDir: string | undefined): Promise<void> {
     if (await withAgent(directory, (agent) => agent.stop())) return;
     if (existsSync(join(directory, CONTROL_SOCKET))) break;
   }
-  await new ControlClient(stateDir).stop();
+  await new ControlClient(stateDir, showLongSteps(tell)).stop();
 }

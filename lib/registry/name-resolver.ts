@@ -82,6 +82,12 @@ export class NameResolver {
     this.publish(entry, []);
   }
 
+  /** Forgets every name, and tells nobody. */
+  clear(): void {
+    for (const { timer } of this.entries.values()) clearTimeout(timer);
+    for (const held of [this.entries, this.firstTries, this.refreshes]) held.clear();
+  }
+
   /** Settles once `name`, or else every name now in use, has had its first answer, good or bad. */
   async answered(name?: string): Promise<void> {
     if (name !== undefined) return this.entries.get(name)?.answered.opened;

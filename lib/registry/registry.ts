@@ -66,7 +66,7 @@ export interface MessageBytes {
 export class Registry {
   private readonly store = new RouteStore();
   readonly routes = new RouteMap(this.store);
-  readonly emptyRoutes: EmptyRoutes;
+  emptyRoutes: EmptyRoutes;
   /** Held by the bus or by a lease. */
   liveBindings = 0;
   /** What `/routes` shows of an endpoint besides its registration. Whoever knows of such things adds to it. */
@@ -78,8 +78,8 @@ export class Registry {
   /** The latest registration or heartbeat. */
   renewedAt = 0;
   observer: MessageObserver | null = null;
-  private readonly expiry = { bus: new Expiry(this.store.renewedAt), lease: new Expiry(this.store.renewedAt) };
-  private readonly heartbeats = new Heartbeats(this.store);
+  private expiry = newExpiries(this.store);
+  private heartbeats = new Heartbeats(this.store);
   /** The keys of the routes where a resolver's answer could make a backend forbidden. */
   private readonly dnsDependent = new Set<string>();
 
@@ -238,6 +238,17 @@ export class Registry {
       if (++count === most) break;
     }
     return count;
+  }
+
+  /** Forgets every route, and tells nobody. */
+  clear(): void {
+    // In place, so that no view that is still held keeps the old columns.
+    Object.assign(this.store, new RouteStore());
+    this.expiry = newExpiries(this.store);
+    this.heartbeats = new Heartbeats(this.store);
+    this.emptyRoutes = new EmptyRoutes(this.routes, this.events);
+    this.dnsDependent.clear();
+    this.routes.size = this.liveBindings = this.unconfirmed.bus = this.unconfirmed.lease = 0;
   }
 
   restartClocks(source: LiveSource, now: number): void {
@@ -532,4 +543,8 @@ function entriesOfRoute(route: RouteRecord): JournalEntry[] {
   }
   if (announced !== NO_OPTIONS) entries.push({ op: "options", route: key, options: announced });
   return entries;
+}
+
+function newExpiries({ renewedAt }: RouteStore): Record<LiveSource, Expiry> {
+  return { bus: new Expiry(renewedAt), lease: new Expiry(renewedAt) };
 }

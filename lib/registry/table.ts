@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { OperatorError } from "../base/errors.js";
+import { reportProgress } from "../base/progress.js";
 import { within } from "../base/waiting.js";
 import type { Settings, StaticRoute, Target } from "../config/router-settings.js";
 import { BoundedWarning, type Log } from "../base/log.js";
@@ -135,9 +136,10 @@ export class Table {
    * Takes the place of `load` in a master that starts beside another, and writes nothing. An upgrade goes like this:
    *
    * 1. New: `await table.follow()`, `bus.run()`, `await bus.tried.opened`. From here on it hears the bus itself.
-   * 2. Old: stops taking commands, then `await bus.close()`, `await table.release()`. Until then it can carry on as if
-   *    nothing had happened.
+   * 2. Old: `await bus.readBacklog()`, stops taking commands, `await table.release()`. Until then it can carry on as if
+   *    nothing had happened. It still passes what it hears on the bus to its workers.
    * 3. New, once the old has released the table or has died: `await table.takeOver()`, and only then takes commands.
+   * 4. Old, once the new one's changes reach its workers: `table.mute()`, `await bus.close()`, `table.clear()`.
    */
   async follow(): Promise<void> {
     this.added.isWritable = false;
@@ -152,10 +154,12 @@ export class Table {
     this.added.isWritable = false;
     for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
       const endpoints: HeartbeatAge[] = [];
+      let noted = 0;
       for (const age of this.registry.heartbeatAges(source, performance.now())) {
         if (endpoints.push(age) < AGES_PER_LINE) continue;
         this.journal.record({ op: "silent", source, endpoints: endpoints.splice(0) });
         this.journal.flush();
+        reportProgress("noting the ages of heartbeats", (noted += AGES_PER_LINE), this.registry.liveBindings);
         await new Promise(setImmediate);
       }
       if (endpoints.length > 0) this.journal.record({ op: "silent", source, endpoints });
@@ -165,6 +169,19 @@ export class Table {
     }
     await this.journal.release();
     this.flush();
+  }
+
+  /** Sends the workers no more changes, for good. */
+  mute(): void {
+    this.isLoaded = false;
+    this.changes = [];
+    clearInterval(this.stateTimer);
+  }
+
+  /** After `mute`, once nothing reads the table any more. */
+  clear(): void {
+    this.registry.clear();
+    this.names.clear();
   }
 
   /** Learns what the last master changed since `follow`, the clocks of its empty routes too, and becomes the writer of the files. */
@@ -180,7 +197,11 @@ export class Table {
     };
     await this.journal.read(inherit, () => merge.startOver());
     const steps = merge.settle(performance.now());
-    for (let step = 1; !steps.next().done; step++) if (step % ROUTES_PER_TURN === 0) await new Promise(setImmediate);
+    for (let step = 1; !steps.next().done; step++) {
+      if (step % ROUTES_PER_TURN !== 0) continue;
+      reportProgress("merging the routes that changed meanwhile", step);
+      await new Promise(setImmediate);
+    }
     registry.resumeClocks("bus", merge.heartbeatAgesOf("bus"), performance.now());
     this.leaseAges = merge.heartbeatAgesOf("lease");
     this.takeOverAdded();
@@ -311,7 +332,12 @@ export class Table {
   /** The changes that make each route, and then all else that a worker must know. */
   private *parts(): Generator<Iterable<TableChange>> {
     const isDrained = (route: string, address: string): boolean => this.drained.has(route, address);
-    for (const route of this.registry.routes.all()) yield route.changes(isDrained);
+    let sent = 0;
+    for (const route of this.registry.routes.all()) {
+      if (!route.empty && ++sent % SNAPSHOT_BATCH === 0)
+        reportProgress("sending the routes to the workers", sent, this.registry.routes.size);
+      yield route.changes(isDrained);
+    }
     for (const change of this.names.table()) yield [change];
     for (const source of this.extraSources) yield source();
   }

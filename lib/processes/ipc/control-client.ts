@@ -3,7 +3,7 @@ import { connect, type Socket } from "node:net";
 import { resolve } from "node:path";
 import { codeOf, OperatorError, messageOf } from "../../base/errors.js";
 import { parseJson } from "../../base/json.js";
-import type { Progress } from "../../base/progress.js";
+import { MB, type Progress } from "../../base/progress.js";
 import type { TailBatch } from "../../observe/request-feed.js";
 import {
   CONTROL_PROTOCOL,
@@ -19,7 +19,6 @@ import { CONTROL_SOCKET, socketPath, SYSTEM_STATE_DIR, userStateDir } from "../.
  * master.
  */
 const SILENCE_MS = 30_000;
-const MB = 1024 * 1024;
 
 export class NotRunning extends OperatorError {}
 export class NoAnswer extends OperatorError {}

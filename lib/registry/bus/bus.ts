@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorCode, Events, type Msg, type NatsConnection } from "nats";
 import { codeOf, messageOf } from "../../base/errors.js";
-import { latch, within } from "../../base/waiting.js";
+import { reportProgress } from "../../base/progress.js";
+import { latch, unlessStalled, within } from "../../base/waiting.js";
 import { lastComplaint } from "./client.js";
 import { BusDialler, type BusTrouble, troubleOf } from "./dialler.js";
 import { PING_MS, RECONNECT_MS } from "./options.js";
@@ -17,7 +18,9 @@ import { servesSegment } from "../segments.js";
 
 /** What the 2012 router called itself in `router.start`. */
 const LEGACY_VERSION = 0.98;
-const LAST_READ_MS = 3000;
+/** A bus that sends nothing for this long has no backlog for the router, or is out of reach. */
+const BACKLOG_SILENCE_MS = 3000;
+const MESSAGES_PER_REPORT = 1000;
 const REGISTER = "router.register";
 
 /** The router's one connection to NATS. It keeps trying for as long as the router runs. */
@@ -30,6 +33,10 @@ export class Bus {
   private connection: NatsConnection | null = null;
   private readonly dialler: BusDialler;
   private isClosed = false;
+  private messages = 0;
+  /** How many wait for the backlog to be read. */
+  private backlogReaders = 0;
+  private greetingWaitsFor: Promise<void> | null = null;
   private announcer: NodeJS.Timeout | undefined;
   private lastTrouble: string | null = null;
   /** What the router goes by on the bus. */
@@ -81,6 +88,11 @@ export class Bus {
     this.listeners.push(listener);
   }
 
+  /** The first connection asks the apps to register only when `time` has settled. Call it before `run`. */
+  greetAfter(time: Promise<void>): void {
+    this.greetingWaitsFor = time;
+  }
+
   /** False if the message is lost: the bus is down, or takes none so large. */
   publish(subject: string, body: string | Uint8Array): boolean {
     if (this.state !== "connected" || !this.connection || this.connection.isClosed()) return false;
@@ -107,11 +119,17 @@ export class Bus {
     }
   }
 
-  /** Reads what the server already has for this master, and then leaves the bus for good. */
+  /** Waits until what the server already has for this master has been read, or until no more comes. */
+  async readBacklog(): Promise<void> {
+    this.backlogReaders++;
+    await unlessStalled(BACKLOG_SILENCE_MS, this.caughtUp(), () => this.messages);
+    this.backlogReaders--;
+  }
+
+  /** Leaves the bus for good. */
   async close(): Promise<void> {
     this.isClosed = true;
     clearInterval(this.announcer);
-    await within(LAST_READ_MS, this.caughtUp());
     await this.connection?.close();
   }
 
@@ -177,6 +195,9 @@ export class Bus {
   private subscribe(connection: NatsConnection, subject: string, handle: (message: Msg) => void): void {
     keepSubscribed(connection, subject, {
       onMessage: (message) => {
+        if (++this.messages % MESSAGES_PER_REPORT === 0 && this.backlogReaders > 0) {
+          reportProgress("catching up with the bus", this.messages, undefined, "messages");
+        }
         try {
           handle(message);
         } catch (error) {
@@ -247,7 +268,9 @@ export class Bus {
 
   private askAppsToRegister(): void {
     this.registry.restartClocks("bus", performance.now());
-    this.announce();
+    if (this.greetingWaitsFor) void this.greetingWaitsFor.then(() => this.announce());
+    else this.announce();
+    this.greetingWaitsFor = null;
   }
 
   private announce(): void {

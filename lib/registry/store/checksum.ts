@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { fstatSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { MB, reportProgress } from "../../base/progress.js";
 
 const PIECE_LENGTH = 256 * 1024;
 
@@ -26,6 +27,7 @@ export class Checksum {
         const { bytesRead } = await handle.read(piece, 0, Math.min(piece.length, length - found.length));
         if (bytesRead === 0) return false;
         found.add(piece.subarray(0, bytesRead));
+        reportProgress("checking the saved routes", found.length / MB, length / MB, "MB");
       }
       return fstatSync(handle.fd).size === this.length && found.hash.digest().equals(wanted);
     } catch {

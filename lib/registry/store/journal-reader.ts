@@ -1,5 +1,6 @@
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 import { parseJson } from "../../base/json.js";
+import { MB, reportProgress } from "../../base/progress.js";
 import { Checksum } from "./checksum.js";
 import { readEntry } from "./journal-lines.js";
 import type { JournalEntry } from "../journal-entry.js";
@@ -48,7 +49,9 @@ export class JournalReader {
 
   /** Replays what has not been read yet, but for a last line that has no end. */
   async replay(apply: (entry: JournalEntry) => void): Promise<void> {
+    const { size } = fstatSync(this.fd);
     for (let lines; (lines = this.nextLines());) {
+      reportProgress("loading the saved routes", this.offset / MB, Math.max(size, this.offset) / MB, "MB");
       for (const line of lines) {
         if (++this.lines % LINES_PER_TURN === 0) await new Promise(setImmediate);
         try {

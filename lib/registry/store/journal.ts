@@ -14,6 +14,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { diskAdvice } from "../../base/disk-advice.js";
 import { codeOf, messageOf } from "../../base/errors.js";
+import { reportProgress } from "../../base/progress.js";
 import { paced } from "../../base/waiting.js";
 import type { Log } from "../../base/log.js";
 import { Checksum } from "./checksum.js";
@@ -257,8 +258,10 @@ export class Journal {
       fd = openSync(draft, "w", 0o600);
       const checksum = new Checksum();
       let lines = 0;
-      for await (const piece of paced(inPieces(this.subject.journalEntries())))
+      for await (const piece of paced(inPieces(this.subject.journalEntries()))) {
         lines += writeLines(fd, Buffer.from(piece), checksum);
+        reportProgress("saving the routes", lines, Math.max(this.subject.journalSize, lines));
+      }
       for (const bytes of changes.splice(0)) lines += writeLines(fd, bytes, checksum);
       await syncData(fd);
       for (const bytes of changes) lines += writeLines(fd, bytes, checksum);

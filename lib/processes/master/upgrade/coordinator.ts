@@ -78,6 +78,7 @@ export class UpgradeCoordinator {
     const { workers, table, bus, monitoring, masterState } = this.host;
     await this.host.stopTasks();
     const heardBus = bus?.hearsApps === true;
+    await bus?.readBacklog();
     await bus?.close();
     await table.release(heardBus);
     await this.keeper.saveState();
