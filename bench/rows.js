@@ -14,8 +14,8 @@
  */
 
 // The peers' configurations have a section for each of these paths, tuned for it.
-const REQUEST = { workload: "get", path: "/small", bytes: 64, connections: 64 };
-const MULTIPLEXED = { ...REQUEST, tls: true, connections: 16, streams: 8 };
+const REQUEST = { workload: "browse", path: "/small", bytes: 64, connections: 64 };
+const MULTIPLEXED = { ...REQUEST, workload: "get", tls: true, connections: 16, streams: 8 };
 const HTTP2 = { ...MULTIPLEXED, protocol: "h2" };
 const BROWSER = { ...HTTP2, workload: "browse" };
 const DOWNLOAD = { workload: "get", path: "/large", bytes: 1 << 20, connections: 8 };

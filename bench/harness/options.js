@@ -3,6 +3,7 @@ import { CONTENDERS } from "../contenders/index.js";
 import { RELAYED } from "../contenders/target.js";
 import { ROWS } from "../rows.js";
 import { COMPARISONS, SCENARIOS } from "../scenarios/index.js";
+import { CASES } from "../scenarios/latency.js";
 import { Failure } from "./failure.js";
 import { APPS } from "./serve.js";
 
@@ -13,6 +14,7 @@ import { APPS } from "./serve.js";
  * @property {import("../contenders/target.js").Aim} [target]
  * @property {string} [out]
  * @property {string[]} rows
+ * @property {string[]} cases
  * @property {string[]} contenders
  * @property {boolean} contendersNamed
  * @property {number} rounds
@@ -68,6 +70,7 @@ const NUMBERS = {
 const NAMEABLE = Object.fromEntries(Object.entries(CONTENDERS).filter(([id]) => id !== "target"));
 const SIZES = ["tiny", "quick", "full"];
 /** One of each kind of set-up. */
+const LATENCY_CASES = Object.fromEntries(CASES.map((which) => [which.name, which]));
 const TINY_ROWS = ["http-log", "http-routes", "idle-tls"];
 
 /**
@@ -92,6 +95,7 @@ export function parseOptions(args) {
   const parser = yargs(args)
     .usage(["npm run bench -- [scenario...] [options]", "", "Scenarios:", ...summaries].join("\n"))
     .option("rows", { type: "string", describe: `Some of ${Object.keys(ROWS).join(", ")}` })
+    .option("cases", { type: "string", describe: `Of latency: some of ${Object.keys(LATENCY_CASES).join(", ")}` })
     .option("contenders", { type: "string", describe: `Some of ${Object.keys(NAMEABLE).join(", ")}` })
     .option("full", { type: "boolean", describe: "Every size, with more rounds" })
     .option("tiny", { type: "boolean", describe: "Only show that a scenario works", conflicts: "full" })
@@ -152,6 +156,7 @@ export function parseOptions(args) {
   return {
     scenarios,
     rows: chooseFrom("row", flags.rows ?? (flags.tiny ? TINY_ROWS : Object.keys(ROWS)), ROWS),
+    cases: chooseFrom("case", flags.cases ?? Object.keys(LATENCY_CASES), LATENCY_CASES),
     contenders: target ? ["target"] : chooseFrom("contender", flags.contenders ?? Object.keys(NAMEABLE), NAMEABLE),
     contendersNamed: flags.contenders !== undefined || target !== undefined,
     ...{ size, target, out: [flags.out].flat().at(-1), perf: [flags.perf].flat().at(-1) },

@@ -6,6 +6,7 @@ import { inTurn, summarise } from "../harness/statistics.js";
 import { Testbed } from "../harness/testbed.js";
 import { ROWS } from "../rows.js";
 import { CHANGES_A_SECOND, startChangeable } from "./churn.js";
+import { runFirstSeconds } from "./first-seconds.js";
 import { withShares } from "./shares.js";
 
 const DEFAULTS = {
@@ -15,17 +16,20 @@ const DEFAULTS = {
 const RIVALS = ["nginx", "haproxy"];
 /** Times are in seconds. The lead-in refills caches and pools after the others' turns, and is not measured. */
 const SIZES = {
-  tiny: { rounds: 1, seconds: 0.1, leadIn: 0.02, warmup: 0.05, mostRate: 500 },
-  quick: { rounds: 3, seconds: 0.4, leadIn: 0.1, warmup: 1 },
-  full: { rounds: 7, seconds: 1, leadIn: 0.1, warmup: 2 },
+  tiny: { rounds: 1, seconds: 0.1, leadIn: 0.02, warmup: 0.05, firstSeconds: 0.1, mostRate: 500 },
+  quick: { rounds: 3, seconds: 0.4, leadIn: 0.1, warmup: 1, firstSeconds: 2 },
+  full: { rounds: 11, seconds: 1, leadIn: 0.1, warmup: 6, firstSeconds: 2 },
 };
 /** The slow app's wait, as in traffic/src/delay.rs. */
 const SLOW_SECONDS = 0.05;
 /** The slow case has this many times the connections that its rate keeps busy. */
 const HEADROOM = 1.5;
 const MOST_CONNECTIONS = 8000;
+const MOST_RATE = 10_000;
 
-const CASES = [
+export const CASES = [
+  { name: "start", title: "HTTP in the first seconds after a start", row: "http", isFresh: true },
+  { name: "upgrade", title: "HTTP in the first seconds after an upgrade", row: "http", isFresh: true },
   { name: "http", title: "HTTP", row: "http" },
   { name: "ws", title: "WebSocket", row: "ws" },
   { name: "churn", title: `HTTP while routes change ${figure(CHANGES_A_SECOND)} times a second`, row: "http" },
@@ -40,9 +44,9 @@ const CASES = [
  * @param {Entrant} entrant
  * @param {string} row
  * @param {typeof SIZES.tiny} size
- * @returns {Promise<{top: number, limit: string, rate: number, errors: string[]}>} its top rate, and half of that
+ * @returns {Promise<{top: number, limit: string, rate: number, errors: string[]}>} its top rate, and the rate to measure at
  */
-async function findRate(testbed, { proxy }, row, { seconds, warmup, mostRate = Infinity }) {
+async function findRate(testbed, { proxy }, row, { seconds, warmup, mostRate = MOST_RATE }) {
   const load = testbed.startLoad(proxy, ROWS[row].plan);
   await load.run(proxy.jit ? warmup : warmup / 4);
   const { result, limit } = await withShares(testbed, proxy, [load], () => load.run(2 * seconds));
@@ -161,17 +165,21 @@ function chart({ name, title, rate, results }) {
 /**
  * @param {Testbed} testbed
  * @param {Entrant[]} field
+ * @param {string[]} names
  * @param {typeof SIZES.tiny} size
  */
-async function runCases(testbed, field, size) {
+async function runCases(testbed, field, names, size) {
   const pacer = field.find(({ id }) => id === "nginx") ?? field[0];
   const paces = {};
   const cases = [];
-  for (const which of CASES) {
+  for (const which of CASES.filter(({ name }) => names.includes(name))) {
     const pace = (paces[which.row] ??= { id: pacer.id, ...(await findRate(testbed, pacer, which.row, size)) });
     progress(`  ${which.title}, at ${figure(pace.rate)} a second`);
-    const results = await runCase(testbed, field, which, pace.rate, size);
-    const absent = field.map(({ id }) => id).filter((id) => !results.some((result) => result.id === id));
+    const ids = field.map(({ id }) => id);
+    const results = await (which.isFresh
+      ? runFirstSeconds(testbed, ids, which.name, pace.rate, size)
+      : runCase(testbed, field, which, pace.rate, size));
+    const absent = ids.filter((id) => !results.some((result) => result.id === id));
     cases.push({ ...which, rate: pace.rate, pace, results, absent, ratio: ratioOf(results) });
   }
   const parts = [...Object.values(paces), ...cases.flatMap(({ results }) => results)];
@@ -180,7 +188,7 @@ async function runCases(testbed, field, size) {
 
 /** @type {import("./index.js").Scenario} */
 export const latency = {
-  summary: "percentiles at half of nginx's top rate; also with a slow backend, and while routes change",
+  summary: "percentiles at a fixed rate: in the first seconds, once warm, while routes change, and with a slow backend",
 
   async run(options) {
     const ids = entrants(options, DEFAULTS);
@@ -192,7 +200,7 @@ export const latency = {
       const field = [];
       try {
         for (const id of ids) field.push({ id, ...(await startChangeable(testbed, id, { connections })) });
-        return await runCases(testbed, field, size);
+        return await runCases(testbed, field, options.cases, size);
       } finally {
         for (const { churn } of field) await churn?.close();
       }

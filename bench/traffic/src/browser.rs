@@ -51,6 +51,17 @@ fn fields(resource: usize) -> [(&'static str, &'static str); 13] {
     ]
 }
 
+fn target(path: &str, length: u64, request: usize) -> String {
+    let hash = (request as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    format!("{path}{FOLDER}{}/chunk-{hash:016x}/{length}?v={request}", request % RESOURCES.len())
+}
+
+/// The same request over HTTP/1.1.
+pub fn head(host: &str, path: &str, length: u64, request: usize) -> String {
+    let lines = fields(request % RESOURCES.len()).map(|(name, value)| format!("{name}: {value}\r\n")).concat();
+    format!("GET {} HTTP/1.1\r\nHost: {host}\r\nConnection: keep-alive\r\n{lines}\r\n", target(path, length, request))
+}
+
 /// In a browser's request, the first field that did not reach the backend as it was sent.
 pub fn altered_field(path: &str, received: &[httparse::Header]) -> Option<&'static str> {
     let resource = path.split_once(FOLDER)?.1.bytes().next()?.wrapping_sub(b'0');
@@ -96,9 +107,8 @@ impl<S> Heads<S> {
     fn write_headers(&mut self, stream_id: [u8; 4]) {
         self.requests += 1;
         let resource = self.requests % RESOURCES.len();
-        let hash = (self.requests as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let Call { host, path, length, .. } = &self.call;
-        let target = format!("{path}{FOLDER}{resource}/chunk-{hash:016x}/{length}?v={}", self.requests);
+        let target = target(path, *length, self.requests);
         let mut payload = Vec::with_capacity(128);
         payload.extend(PRIORITY);
         let pseudo = [(":method", "GET"), (":authority", host), (":scheme", "https"), (":path", &target)];

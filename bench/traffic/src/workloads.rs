@@ -1,6 +1,7 @@
 //! What one operation of each workload does, and what it checks.
 
 use crate::body::{self, Framing};
+use crate::browser;
 use crate::dial::{self, Path};
 use crate::distance;
 use crate::multiplex::{Call, Kind, Link, Protocol};
@@ -21,7 +22,7 @@ const WEBSOCKET_KEY: &str = "cm91dGVyMmcgYmVuY2ghIQ==";
 enum Workload {
     /// A GET on a connection that is kept.
     Get,
-    /// The same with a browser's fields, over HTTP/2 only.
+    /// The same with a browser's fields.
     Browse,
     /// A unary gRPC call.
     Grpc,
@@ -90,7 +91,7 @@ impl Plan {
             Some(_) => return Err(missing("protocol")),
         };
         let is_carried = match protocol {
-            None => !matches!(workload, Workload::Browse | Workload::Grpc),
+            None => !matches!(workload, Workload::Grpc),
             Some(Protocol::Http2) => !matches!(workload, Workload::Echo | Workload::Connect),
             Some(Protocol::Spdy { .. }) => matches!(workload, Workload::Get),
         };
@@ -158,13 +159,14 @@ impl Plan {
         Call { kind, host: host.into(), path: self.path.clone(), length: self.bytes, proxied: self.proxied }
     }
 
-    fn request_head(&self, host: &str) -> String {
+    fn request_head(&self, host: &str, connection: usize) -> String {
         let Self { path, bytes, .. } = self;
         let version_and_fields = format!("HTTP/1.1\r\nHost: {host}\r\n{COMMON_FIELDS}");
         let query = if self.chunked { "?chunked" } else { "" };
         match self.workload {
             Workload::Get | Workload::Stall => format!("GET {path}/{bytes}{query} {version_and_fields}\r\n"),
-            Workload::Browse | Workload::Grpc => String::new(),
+            Workload::Browse => browser::head(host, path, *bytes, connection),
+            Workload::Grpc => String::new(),
             Workload::Post => format!("POST {path}/{bytes} {version_and_fields}"),
             Workload::Echo | Workload::Connect => format!(
                 "GET {path} {version_and_fields}Connection: Upgrade\r\nUpgrade: websocket\r\n\
@@ -198,7 +200,7 @@ impl Client {
             plan: plan.clone(),
             path: plan.paths[index % plan.paths.len()],
             host: host.clone(),
-            head: plan.request_head(host).into_bytes(),
+            head: plan.request_head(host, index).into_bytes(),
             wire: None,
             link: link.clone(),
             message_offset: index as u64 * 641,
@@ -248,17 +250,19 @@ impl Client {
             None => Wire::from_boxed(connect().await?),
         };
         match self.plan.workload {
-            Workload::Get => {
+            Workload::Get | Workload::Browse => {
                 wire.send(&self.head).await?;
-                receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await?;
+                if !receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await? {
+                    return Ok(());
+                }
             }
-            Workload::Browse | Workload::Grpc => unreachable!("the plan has a protocol"),
+            Workload::Grpc => unreachable!("the plan has a protocol"),
             Workload::Post => {
                 body::send(&mut wire, &self.head, self.plan.bytes, self.plan.chunked).await?;
                 receive_response(&mut wire, self.plan.proxied, 0).await?;
             }
             Workload::Stall if fresh => wire.send(&self.head).await?,
-            Workload::Stall => return receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await,
+            Workload::Stall => return receive_response(&mut wire, self.plan.proxied, self.plan.bytes).await.map(drop),
             Workload::Echo => {
                 if fresh {
                     self.upgrade(&mut wire).await?;
@@ -310,14 +314,15 @@ async fn receive_head<T>(
     .await
 }
 
-async fn receive_response(wire: &mut Wire, proxied: bool, length: u64) -> io::Result<()> {
-    let framing = receive_head(wire, 200, |fields| {
+/// Returns whether the connection may be used again.
+async fn receive_response(wire: &mut Wire, proxied: bool, length: u64) -> io::Result<bool> {
+    let (framing, is_kept) = receive_head(wire, 200, |fields| {
         ensure(!proxied || field(fields, "x-vcap-request-id").is_some(), "a response has no X-Vcap-Request-Id")?;
-        Framing::of(fields)
+        Ok((Framing::of(fields)?, field(fields, "connection") != Some(b"close")))
     })
     .await?;
     ensure(body::receive(wire, framing).await? == length, "a body has the wrong length")?;
-    ensure(wire.unread().is_empty(), "stray bytes follow a response")
+    ensure(wire.unread().is_empty(), "stray bytes follow a response").map(|()| is_kept)
 }
 
 async fn round_trip(wire: &mut Wire, sent: Frame) -> io::Result<()> {

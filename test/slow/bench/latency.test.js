@@ -6,15 +6,15 @@ t.test("latency runs every case", async (t) => {
   const { cases } = (await runTiny(t, "latency")).data;
   t.strictSame(
     cases.map(({ name, absent }) => [name, ...absent]),
-    [["http"], ["ws"], ["churn", "direct"], ["slow"]],
+    [["start"], ["upgrade"], ["http"], ["ws"], ["churn", "direct"], ["slow"]],
   );
   for (const { name, results } of cases) {
     const isSound = ({ operations, latency }) => operations > 0 && latency.p50 > 0 && latency.p50 <= latency.p999;
     t.ok(results.flatMap(({ samples }) => samples).every(isSound), name);
   }
-  t.ok(cases[2].results[0].samples[0].changesASecond > 0);
+  t.ok(cases[4].results[0].samples[0].changesASecond > 0);
   t.ok(
-    cases[3].results.every(({ samples }) => samples[0].latency.p50 >= 50_000),
+    cases[5].results.every(({ samples }) => samples[0].latency.p50 >= 50_000),
     "the slow backend never answers early",
   );
 });
