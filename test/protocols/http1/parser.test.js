@@ -1,4 +1,5 @@
 import t from "tap";
+import { isText, skipText } from "#lib/protocols/http/grammar";
 import { BodyLength } from "#lib/protocols/http/message";
 import { isHeadRequest, RequestParser } from "#lib/protocols/http1/request-parser";
 import { ResponseParser } from "#lib/protocols/http1/response-parser";
@@ -150,3 +151,21 @@ t.test("a response's body is where its status and its request say", async (t) =>
     t.equal(parse(`${line}\r\n\r\n`).failure, "bad_start_line", JSON.stringify(line));
   }
 });
+
+t.test(
+  "a value ends at its first byte that is not text, wherever that lies in a word and whatever is beside it",
+  (t) => {
+    const wrong = [];
+    for (const filler of [0x20, 0x7e, 0x80, 0xff]) {
+      for (let byte = 0; byte < 256; byte++) {
+        for (let at = 0; at < 9; at++) {
+          const bytes = Buffer.alloc(16, filler).subarray(3);
+          bytes[at] = byte;
+          if (skipText(bytes, 0, 11) !== (isText(byte) ? 11 : at)) wrong.push({ filler, byte, at });
+        }
+      }
+    }
+    t.same(wrong, []);
+    t.end();
+  },
+);
