@@ -1,4 +1,5 @@
 import { clock } from "./clock.js";
+import { emptyList } from "./empty-list.js";
 import { onEveryTick } from "./ticks.js";
 
 export const UNWATCHED = -1;
@@ -15,7 +16,7 @@ export interface Timed {
 
 /** Most timeouts never fire, so one coarse tick looks for the overdue in place of a timer for each. */
 export class Deadlines<T extends Timed = Timed> {
-  private readonly watched: T[] = [];
+  private readonly watched = emptyList<T>();
 
   constructor() {
     onEveryTick(() => this.tick());

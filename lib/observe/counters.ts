@@ -1,6 +1,7 @@
 import type { Endpoint } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 import { clock } from "../base/clock.js";
+import { emptyList } from "../base/empty-list.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
 import { packBounds } from "./bounds.js";
 import { bucketOf } from "./latency.js";
@@ -60,10 +61,10 @@ export class Counters {
   readonly tunnels = new TunnelCounters();
   readonly occurrences = new Occurrences();
   private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
-  private routes: Route[] = [];
-  private endpoints: Endpoint[] = [];
+  private routes = emptyList<Route>();
+  private endpoints = emptyList<Endpoint>();
   /** Causes come from a small fixed set, so a linear search is enough. */
-  private causes: string[] = [];
+  private causes = emptyList<string>();
   private slowAnswers: LongWait[] = [];
   private rows = new Float64Array(FIRST_ROWS * Column.Width);
   private rowCount = 0;
@@ -132,9 +133,9 @@ export class Counters {
     };
     this.rows.fill(0, 0, counts.rows.length);
     this.handshakes.fill(0);
-    this.routes = [];
-    this.endpoints = [];
-    this.causes = [];
+    this.routes = emptyList();
+    this.endpoints = emptyList();
+    this.causes = emptyList();
     this.slowAnswers = [];
     this.rowCount = 0;
     this.latest.fill(NONE);

@@ -19,6 +19,13 @@ export function nextRequestId(): string {
 
 function refill(): void {
   randomFillSync(random);
+  spell();
+  batch = text.latin1Slice(0, text.length);
+  used = 0;
+}
+
+/** Apart from `refill`, or V8 compiles the loop before it has seen what follows, and discards it at every exit. */
+function spell(): void {
   for (let id = 0; id < BATCH; id++) {
     const from = id * 16;
     random[from + 6] = (random[from + 6] & 0x0f) | 0x40;
@@ -29,6 +36,4 @@ function refill(): void {
       text[at + 1] = DIGITS[random[from + index] & 0x0f];
     }
   }
-  batch = text.latin1Slice(0, text.length);
-  used = 0;
 }

@@ -1,3 +1,4 @@
+import { emptyList } from "../../base/empty-list.js";
 import type { Failure } from "../failures.js";
 import type { Proxy } from "../proxy.js";
 import type { PendingUpstream, Upstream, UpstreamListener } from "../sides.js";
@@ -26,7 +27,7 @@ export class Http1Pool {
 
   keep(connection: Http1Upstream): void {
     let connections = this.idle.get(connection.poolKey);
-    if (connections === undefined) this.idle.set(connection.poolKey, (connections = []));
+    if (connections === undefined) this.idle.set(connection.poolKey, (connections = emptyList()));
     if (connection.era === this.era && connections.length < this.proxy.settings.idleConnections)
       connections.push(connection);
     else connection.close();
