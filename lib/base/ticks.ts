@@ -10,3 +10,9 @@ export function onEveryTick(action: () => void): void {
 export function tick(): void {
   for (const action of actions) action();
 }
+
+/** Returns a function that takes back every action that is added from now on. */
+export function forgetTicksLater(): () => void {
+  const count = actions.length;
+  return () => void actions.splice(count);
+}

@@ -13,6 +13,9 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   open(arena: Buffer, inputSize: number, events: Int32Array, commands: Int32Array, onBatch: OnBatch): void;
   flush(): void;
   batchWrites(): boolean;
+  setLoopBack(isOn: boolean): void;
+  askForShortSlices(): void;
+  releaseFreeMemory(): void;
   sweep(): void;
   setStallLimits(client: number, backend: number): void;
   listen(descriptor: number, backlog: number): number | Failed;

@@ -19,7 +19,7 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
   private pingTimes: PingTimes = { interval: 0, timeout: 0 };
   private pings = 0;
 
-  constructor(private readonly listener: TunnelListener) {
+  constructor(public listener: TunnelListener) {
     onEveryTick(() => this.onTick());
   }
 

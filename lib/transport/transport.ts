@@ -45,6 +45,8 @@ export interface RelayProgress {
 /** One connection. Every method is harmless once the link is closed. */
 export interface Link {
   handler: LinkHandler;
+  /** The latest read was cut short, so more bytes could lie right behind it. */
+  readonly mayHaveMore: boolean;
   /** The caller must not change the bytes afterwards, unless they came from `onData`. */
   write(bytes: Buffer, start: number, end: number): void;
   /** One byte for each character. */

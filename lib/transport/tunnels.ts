@@ -63,6 +63,7 @@ export interface CloseCounts {
 
 /** A set of open tunnels. */
 export interface Tunnels {
+  listener: TunnelListener;
   readonly size: number;
   /** What has passed since the last call, through tunnels that are open or have closed. */
   takeTraffic(): TunnelTraffic[];

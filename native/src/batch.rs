@@ -20,6 +20,8 @@ pub enum Event {
     Relayed,
     /// The range holds the tunnel's summary.
     TunnelClosed,
+    /// As `Data`, but the socket may hold more.
+    PartialData,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +75,7 @@ pub struct Events {
 
 impl Events {
     pub fn push(&mut self, event: Event, link: Id, first: i32, second: i32) {
-        let queue = if event == Event::Data { &mut self.data } else { &mut self.notices };
+        let queue = if matches!(event, Event::Data | Event::PartialData) { &mut self.data } else { &mut self.notices };
         queue.extend_from_slice(&[event as i32, link.0 as i32, first, second]);
     }
 

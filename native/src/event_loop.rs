@@ -4,7 +4,6 @@
 use std::ffi::{c_int, c_void};
 use std::os::fd::RawFd;
 use std::ptr::null_mut;
-use std::time::Duration;
 
 use napi::bindgen_prelude::Function;
 use napi::{Env, Error, JsValue, Result, check_status, sys};
@@ -19,14 +18,12 @@ unsafe extern "C" {
     fn uv_poll_init(event_loop: *mut c_void, handle: *mut c_void, descriptor: c_int) -> c_int;
     fn uv_poll_start(handle: *mut c_void, events: c_int, callback: PollCallback) -> c_int;
     fn uv_unref(handle: *mut c_void);
-    fn uv_backend_timeout(event_loop: *const c_void) -> c_int;
 }
 
 /// Holds raw pointers, so it cannot leave the thread of the environment that made it.
 #[derive(Clone, Copy)]
 pub struct EventLoop {
     env: sys::napi_env,
-    event_loop: *mut c_void,
     on_batch: sys::napi_ref,
 }
 
@@ -45,14 +42,7 @@ impl EventLoop {
             }
             uv_unref(handle);
         }
-        Ok(Self { env: env.raw(), event_loop, on_batch: reference })
-    }
-
-    /// How long the loop can be kept waiting before a timer or an immediate of its own is due.
-    pub fn idle_time(self) -> Duration {
-        // SAFETY: the loop is running this callback, on this thread.
-        let timeout = unsafe { uv_backend_timeout(self.event_loop) };
-        u64::try_from(timeout).map_or(Duration::MAX, Duration::from_millis)
+        Ok(Self { env: env.raw(), on_batch: reference })
     }
 
     /// Calls JavaScript as an event of the loop would, so that its ticks and promises run before this returns.

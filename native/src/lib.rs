@@ -11,10 +11,13 @@ mod event_loop;
 mod fault;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
+mod inbox;
 mod ledger;
 mod link;
 mod outbox;
 mod reactor;
+mod ring;
+mod scheduling;
 mod slab;
 mod sockets;
 mod splice;

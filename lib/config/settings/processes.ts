@@ -68,6 +68,11 @@ export const processes = {
   hungWorkerTime: setting("hung_worker_time", kinds.timeLimit, 30_000, {
     help: "How long a worker may be silent before it is replaced; or `off`.",
   }),
+  jitWarmup: setting("jit_warmup", kinds.onOrOff, true, {
+    help:
+      "On the native transport, a new worker first serves made-up requests in memory, so that V8 has compiled its " +
+      "code when clients come. It makes a start about a second longer.",
+  }),
   proxy: {
     localAddress: setting("local_address", kinds.address, null, {
       help: "The address that the router gives as its own, on the bus and in headers.",

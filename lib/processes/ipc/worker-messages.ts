@@ -11,7 +11,7 @@ import type { TransportName, AccessLogTarget } from "../../config/router-setting
 import type { LogLevel } from "../../base/output.js";
 
 /** Raised whenever a message between a master and its workers changes its meaning, or a setting is added. */
-export const PROTOCOL_VERSION = 7;
+export const PROTOCOL_VERSION = 8;
 
 /**
  * Pipes that the keeper makes for each generation, and that its master and workers inherit as these descriptors. They
@@ -47,6 +47,8 @@ export interface WorkerSetup {
 
 /** A worker is sent `setup`, then the whole table, then each `listen`. */
 export type ToWorker =
+  /** May come before `setup`. Answered by `warmed-up`. */
+  | { type: "warm-up"; setup: WorkerSetup }
   | { type: "setup"; setup: WorkerSetup }
   /** Applies all but the transport to what begins from now on, and opens the access log again. */
   | { type: "reconfigure"; setup: WorkerSetup }
@@ -119,6 +121,7 @@ export interface ProcessStats {
 export type FromWorker =
   /** The first message, sent once the worker has loaded all its code. */
   | { type: "hello"; protocol: number; version: string }
+  | { type: "warmed-up"; requests: number }
   | { type: "listening"; name: ListenerName; usesIoUring: boolean }
   /** The worker cannot run, and exits 1. `code` is the system's, such as EADDRINUSE. */
   | { type: "fatal"; message: string; code?: string; listener?: ListenerName }

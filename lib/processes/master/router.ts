@@ -100,6 +100,8 @@ export class Router {
       backlog: settings.backlog,
       listeners: keeper.listeners,
       log: this.log,
+      followsOutage: keeper.masterState.warmAt !== null && !keeper.hasOldWorkers,
+      warmsUpJit: () => keeper.masterState.settings.jitWarmup && settings.transport === "native",
       setup: () => this.workerSetup(),
       table: () => this.table.snapshot(),
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),

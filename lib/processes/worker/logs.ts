@@ -13,11 +13,15 @@ const CLOSE_MS = 30_000;
 
 /** Where a worker's lines go. */
 export class Logs {
-  readonly master = new MasterChannel((lines) => (this.stdout ??= new StandardStreams()).write(lines));
+  readonly master: MasterChannel;
   private access: AccessLog | null = null;
   private stdout: StandardStreams | null = null;
   private file: LogSink | null = null;
   private readonly closing = new Set<LogSink>();
+
+  constructor(master?: MasterChannel) {
+    this.master = master ?? new MasterChannel((lines) => (this.stdout ??= new StandardStreams()).write(lines));
+  }
 
   /** Takes the place of the log that was open, which keeps its lines. If it throws, that one stays. */
   openAccessLog({ accessLog: target, proxy }: Pick<WorkerSetup, "accessLog" | "proxy">): AccessLog | null {

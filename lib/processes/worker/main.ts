@@ -9,9 +9,11 @@ import {
   type ListenerName,
   type ToWorker,
 } from "../ipc/worker-messages.js";
-import type { SocketHandle } from "../../transport/transport.js";
+import type { SocketHandle, Transport } from "../../transport/transport.js";
 import { VERSION } from "../../version.js";
+import { warmUpJit } from "./jit-warmup/jit-warmup.js";
 import { Logs } from "./logs.js";
+import { lowerOtherThreads } from "./thread-priority.js";
 import { Worker } from "./worker.js";
 
 /** How long a worker that is leaving waits for a master that does not read. */
@@ -20,14 +22,20 @@ const FINAL_FLUSH_MS = 1000;
 const logs = new Logs();
 const { master } = logs;
 let worker: Worker | null = null;
+let transport: Transport | undefined;
 let isLeaving = false;
 let isExiting = false;
 
 function onMessage(message: ToWorker, handle: SocketHandle): void {
   switch (message.type) {
+    case "warm-up":
+      return void warmUpJit(message.setup).then((warm) => {
+        transport = warm.transport;
+        master.send({ type: "warmed-up", requests: warm.requests });
+      }, exitWithError);
     case "setup":
       try {
-        worker = new Worker(message.setup, logs);
+        worker = new Worker(message.setup, logs, transport);
       } catch (error) {
         void exitWithError(error);
       }
@@ -107,5 +115,6 @@ process.on("disconnect", () => {
   setInterval(sendHeartbeat, HEARTBEAT_MS).unref();
   worker?.onMasterGone();
 });
+lowerOtherThreads();
 sendHeartbeat();
 master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });

@@ -22,7 +22,7 @@ import { clock } from "../../base/clock.js";
 import { Deadlines } from "../../base/deadlines.js";
 import { openTransport } from "../../transport/open-transport.js";
 import { onEveryTick, TICK_MS } from "../../base/ticks.js";
-import type { SocketHandle, Transport } from "../../transport/transport.js";
+import type { AcceptHandler, SocketHandle, Transport } from "../../transport/transport.js";
 import type { TunnelSummary } from "../../transport/tunnels.js";
 import { Pools } from "../../proxy/upstream/pools.js";
 import { Acceptor } from "./acceptor.js";
@@ -44,7 +44,6 @@ const QUICK_DRAIN_POLLS = 100;
 /** Proxies traffic with its own copy of the route table. Serving a request needs no message to another process. */
 export class Worker implements Proxy {
   settings: ProxySettings;
-  readonly transport: Transport;
   readonly table = new RouteTable();
   readonly deadlines = new Deadlines();
   readonly upstreams: Pools;
@@ -74,10 +73,11 @@ export class Worker implements Proxy {
   constructor(
     setup: WorkerSetup,
     private readonly logs: Logs,
+    readonly transport: Transport = openTransport(setup.transport, () => {}, setup.proxy.ioUring),
   ) {
     this.settings = setup.proxy;
     this.webSockets.isAlone = setup.isAlone;
-    this.transport = openTransport(setup.transport, (summary) => this.onTunnelClosed(summary), setup.proxy.ioUring);
+    transport.tunnels.listener = (summary) => this.onTunnelClosed(summary);
     this.upstreams = new Pools(this, () => shedder.makeRoomForLink());
     this.clients = new ClientConnections(this);
     const shedder: Shedder = new Shedder(this.clients, this.upstreams, fileLimit());
@@ -142,15 +142,19 @@ export class Worker implements Proxy {
   }
 
   async listen(name: ListenerName, handle: SocketHandle, backlog: number): Promise<void> {
-    const listener = await this.transport.listen(handle, backlog, (link, address, port) => {
-      new NewConnection(this.clients, link, address, port, name);
-      this.acceptor.onAccepted();
-    });
+    const listener = await this.transport.listen(handle, backlog, this.acceptHandler(name));
     if (this.clients.isDraining) listener.close();
     else this.acceptor.add(listener);
   }
 
-  apply(message: Exclude<ToWorker, { type: "setup" | "listen" | "drain" | "halt" }>): void {
+  acceptHandler(name: ListenerName): AcceptHandler {
+    return (link, address, port) => {
+      new NewConnection(this.clients, link, address, port, name);
+      this.acceptor.onAccepted();
+    };
+  }
+
+  apply(message: Exclude<ToWorker, { type: "warm-up" | "setup" | "listen" | "drain" | "halt" }>): void {
     switch (message.type) {
       case "reconfigure":
         return this.reconfigure(message.setup);
@@ -192,7 +196,7 @@ export class Worker implements Proxy {
   }
 
   /** Endpoints that arrive before this worker is healthy are treated as long-running, and get no slow start. */
-  private changeTable(changes: TableChange[]): void {
+  changeTable(changes: TableChange[]): void {
     const arrivedAt = this.isHealthy ? clock.now : -Infinity;
     for (const change of changes) {
       this.table.apply(change, arrivedAt);

@@ -56,9 +56,6 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
   private isRequestWhole = false;
   private isReusable = false;
   private isUpload = false;
-  private readSize = 0;
-  /** The latest read was full, so stray bytes could lie right behind it. */
-  private mayHaveMore = false;
   /** It has carried a login that may hold for the whole connection, so it is never pooled again. */
   private isPrivate = false;
   /** Null for a private connection too, if its client cannot keep one. */
@@ -175,14 +172,13 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     if (this.earlySwitch !== null) return void this.earlySwitch.bytes.push(Buffer.from(bytes.subarray(start, end)));
     if (this.response === Response.Whole) return this.fail("bad_response", "bytes after the response");
     if (this.response === Response.NotBegun) this.response = Response.Begun;
-    this.mayHaveMore = end - start === this.readSize;
     this.read(exchange, bytes, start, end);
     if (this.exchange === exchange) this.sizeReads(exchange);
     this.relayIfLong();
   }
 
   private sizeReads({ downstream }: UpstreamListener): void {
-    this.link.setReadSize((this.readSize = downstream.readSize));
+    this.link.setReadSize(downstream.readSize);
   }
 
   private read(exchange: UpstreamListener, bytes: Buffer, start: number, end: number): void {
@@ -236,7 +232,7 @@ export class Http1Upstream extends LinkSide implements LinkHandler, Upstream {
     this.response = Response.Whole;
     // After stray bytes, or an answer that did not wait for its request, the two ends may no longer be in step.
     const isInStep = this.isRequestWhole || (this.isPrivate && this.wantsRest);
-    this.isReusable &&= isLastOfInput && !this.mayHaveMore && isInStep && !this.parser.hasMended;
+    this.isReusable &&= isLastOfInput && !this.link.mayHaveMore && isInStep && !this.parser.hasMended;
     exchange.responseBody.onEnd(trailers);
   }
 

@@ -15,6 +15,7 @@ export const enum Event {
   Drained,
   Relayed,
   TunnelClosed,
+  PartialData,
 }
 
 export const enum Command {

@@ -13,6 +13,7 @@ export interface NativeLinkHost {
 }
 
 export class NativeLink implements Link {
+  mayHaveMore = false;
   private readSize = USUAL_READ;
 
   constructor(

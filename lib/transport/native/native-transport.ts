@@ -62,10 +62,20 @@ export class NativeTransport implements Transport, NativeLinkHost {
       return Promise.reject(Object.assign(new Error(`listen ${code}`), { code }));
     }
     this.acceptHandlers[number] = onAccept;
+    this.addon.askForShortSlices();
     return Promise.resolve({
       setAccepting: (accepting) => this.addon.setAccepting(number, accepting),
       close: () => this.addon.closeListener(number),
     });
+  }
+
+  /**
+   * For a transport that does not yet listen. While it has handlers, `connect` reaches no peer: its link is one of a
+   * socket pair, and the handler whose index is the port gets the other.
+   */
+  loopBack(handlers: AcceptHandler[]): void {
+    this.addon.setLoopBack(handlers.length > 0);
+    this.acceptHandlers.splice(0, Infinity, ...handlers);
   }
 
   connect(address: string, port: number, handler: LinkHandler, target: TlsTarget | null, source?: string): Link {
@@ -164,6 +174,8 @@ export class NativeTransport implements Transport, NativeLinkHost {
     const { handler } = link;
     switch (event) {
       case Event.Data:
+      case Event.PartialData:
+        link.mayHaveMore = event === Event.PartialData;
         return handler.onData(this.commands.arena, first, second);
       case Event.Connected:
         return handler.onConnect();
@@ -200,6 +212,7 @@ export class NativeTransport implements Transport, NativeLinkHost {
       case Event.TunnelClosed:
         return this.tunnels.onClosed(readTunnelSummary(arena, start, end));
       case Event.Data:
+      case Event.PartialData:
         // An earlier event of this batch may have joined the link into a tunnel.
         return this.commands.pushBytes(Command.Feed, id, arena, start, end);
     }

@@ -11,7 +11,7 @@ export class NativeTunnels implements Tunnels, TunnelMover {
 
   constructor(
     private readonly host: NativeLinkHost,
-    private readonly listener: TunnelListener,
+    public listener: TunnelListener,
   ) {}
 
   join(client: TunnelSide, backend: TunnelSide, label: TunnelLabel): void {

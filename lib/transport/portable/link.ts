@@ -3,7 +3,7 @@ import { TLSSocket } from "node:tls";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED, type Deadlines, type Timed } from "../../base/deadlines.js";
 import { TlsFailure } from "../tls-failure.js";
-import { NOOP_HANDLER, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED } from "../transport.js";
+import { USUAL_READ, NOOP_HANDLER, LINGER_QUIET_MS, LINGER_TOTAL_MS, STALLED } from "../transport.js";
 import type { Fault, Link, LinkHandler, RelayProgress, StallLimits } from "../transport.js";
 import { plainAddress } from "./addresses.js";
 import { LONG_READ, type ReadBudget } from "./fairness.js";
@@ -37,6 +37,7 @@ export class PortableLink implements Link, Timed {
   watchSlot = UNWATCHED;
   /** Set on the links of a tunnel while both its peers are there. */
   mayStall = false;
+  mayHaveMore = false;
   readEnded = false;
   isBlocked = false;
 
@@ -214,6 +215,7 @@ export class PortableLink implements Link, Timed {
   }
 
   private onData(bytes: Buffer): void {
+    this.mayHaveMore = bytes.length === USUAL_READ;
     clock.update();
     if (bytes.length >= LONG_READ) this.host.readBudget.spend(this.stream, bytes.length);
     if (this.state === "lingering" && this.stream.writableLength === 0) this.progressedAt = clock.now;

@@ -11,7 +11,7 @@ use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use napi::bindgen_prelude::{Either, Function, Int32Array, Uint8Array};
 use napi::{Env, Error, Result};
@@ -22,14 +22,9 @@ use crate::batch::RECORD;
 use crate::event_loop::EventLoop;
 use crate::fault::Fault;
 use crate::reactor::{Reactor, StallLimits};
+use crate::scheduling;
 use crate::slab::Id;
 use crate::tls::{config::ClientConfigs, session, tickets::Tickets};
-
-/// Under load, waiting on the reactor's own poll saves a trip through libuv's for each batch. The loop's other
-/// descriptors, which carry no traffic, wait this long at most.
-const SLICE: Duration = Duration::from_millis(8);
-/// Batches that come closer together than this are load.
-const BUSY_GAP: Duration = Duration::from_millis(1);
 
 /// Memory that JavaScript allocated and both sides use, in turns. The arrays keep it alive.
 struct Shared {
@@ -51,7 +46,6 @@ struct Transport {
     service_tls: Option<ClientConfigs>,
     handover: tunnels::Handover,
     batch: Vec<i32>,
-    last_left: Instant,
 }
 
 thread_local! {
@@ -75,13 +69,13 @@ impl Shared {
 }
 
 impl Transport {
-    /// Returns whether any socket was ready, and the length of the batch.
-    fn turn(&mut self, timeout: Duration) -> (bool, usize) {
+    /// Returns the length of the batch.
+    fn turn(&mut self) -> usize {
         let input_size = self.shared.input_size;
-        let any_ready = self.reactor.turn(timeout, &mut self.shared.slices().0[..input_size]);
+        self.reactor.turn(Duration::ZERO, &mut self.shared.slices().0[..input_size]);
         self.batch.clear();
         self.reactor.events.move_to(&mut self.batch);
-        (any_ready, self.batch.len())
+        self.batch.len()
     }
 
     /// Shows JavaScript as much of the batch from `start` on as fits, and returns how much that is.
@@ -102,33 +96,20 @@ impl Transport {
 
 extern "C" fn on_ready(_: *mut c_void, _: c_int, _: c_int) {
     // It cannot fail: the poll starts only once the transport is open.
-    let _ = run_turns();
+    let _ = run_turn();
 }
 
-fn run_turns() -> Result<()> {
-    let entered = Instant::now();
-    let (event_loop, is_busy) = with(|transport| (transport.event_loop, entered - transport.last_left < BUSY_GAP))?;
-    let mut timeout = Duration::ZERO;
-    loop {
-        let (any_ready, batch_length) = with(|transport| transport.turn(timeout))?;
-        let mut delivered = 0;
-        while delivered < batch_length {
-            let length = with(|transport| transport.publish(delivered))?;
-            event_loop.call(length as u32);
-            with(Transport::execute_commands)?;
-            delivered += length;
-        }
-        let has_work = with(|transport| transport.reactor.has_work())?;
-        let longest_wait = event_loop.idle_time().min(SLICE);
-        if entered.elapsed() >= longest_wait || !(has_work || is_busy && any_ready) {
-            break;
-        }
-        timeout = if has_work { Duration::ZERO } else { longest_wait };
+/// One turn for each pass of Node's loop, so that its own timers, messages and threads never wait for more than that.
+fn run_turn() -> Result<()> {
+    let (event_loop, batch_length) = with(|transport| (transport.event_loop, transport.turn()))?;
+    let mut delivered = 0;
+    while delivered < batch_length {
+        let length = with(|transport| transport.publish(delivered))?;
+        event_loop.call(length as u32);
+        with(Transport::execute_commands)?;
+        delivered += length;
     }
-    with(|transport| {
-        transport.reactor.wake_if_work_is_left();
-        transport.last_left = Instant::now();
-    })
+    with(|transport| transport.reactor.wake_if_work_is_left())
 }
 
 #[napi(object)]
@@ -165,7 +146,6 @@ pub fn open(
         service_tls: None,
         handover: tunnels::Handover::default(),
         batch: Vec::new(),
-        last_left: Instant::now(),
     };
     TRANSPORT.set(Some(ManuallyDrop::new(transport)));
     Ok(())
@@ -184,6 +164,21 @@ pub fn flush() -> Result<()> {
 #[napi]
 pub fn batch_writes() -> Result<bool> {
     with(|transport| transport.reactor.batch_writes())
+}
+
+#[napi]
+pub fn set_loop_back(is_on: bool) -> Result<()> {
+    with(|transport| transport.reactor.set_loop_back(is_on))
+}
+
+#[napi]
+pub fn ask_for_short_slices() {
+    scheduling::ask_for_short_slices();
+}
+
+#[napi]
+pub fn release_free_memory() {
+    scheduling::release_free_memory();
 }
 
 #[napi]

@@ -18,18 +18,8 @@ impl Reactor {
         source: Option<IpAddr>,
         tls: Option<Box<dyn Session>>,
     ) -> Result<Id, Fault> {
-        let socket = nonblocking_socket(address.domain())?;
-        if !address.is_unix() {
-            tune_tcp(&socket)?;
-        }
-        if let Some(source) = source {
-            sockets::bind_no_port(&socket);
-            socket.bind(&SocketAddr::new(source, 0).into())?;
-        }
-        let id = match socket.connect(address) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error.into()),
-            _ => self.add(socket, Role::Connecting)?,
-        };
+        let socket = self.loop_back(address)?.map_or_else(|| begin_connecting(address, source), Ok)?;
+        let id = self.add(socket, Role::Connecting)?;
         if let Some(entry) = self.entries.get_mut(id) {
             entry.link.tls = tls;
         }
@@ -67,6 +57,21 @@ impl Reactor {
                 self.report(id, read);
             }
         }
+    }
+}
+
+fn begin_connecting(address: &SockAddr, source: Option<IpAddr>) -> std::io::Result<Socket> {
+    let socket = nonblocking_socket(address.domain())?;
+    if !address.is_unix() {
+        tune_tcp(&socket)?;
+    }
+    if let Some(source) = source {
+        sockets::bind_no_port(&socket);
+        socket.bind(&SocketAddr::new(source, 0).into())?;
+    }
+    match socket.connect(address) {
+        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+        _ => Ok(socket),
     }
 }
 

@@ -97,7 +97,7 @@ impl Reactor {
         }
     }
 
-    fn admit(&mut self, number: usize, socket: Socket, peer: &SockAddr, input: &mut [u8]) {
+    pub(super) fn admit(&mut self, number: usize, socket: Socket, peer: &SockAddr, input: &mut [u8]) {
         let Some(peer) = peer.as_socket() else { return };
         let mut room = &mut input[self.events.input_used..];
         let before = room.len();

@@ -7,8 +7,10 @@ pub mod dismissal;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod listeners;
+mod loop_back;
 pub mod moving;
 mod pings;
+mod reading;
 mod relay;
 #[cfg(test)]
 mod tests;
@@ -26,12 +28,12 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Interest, Poll, Token, Waker};
 use rustls::{CommonState, ServerConfig};
-use socket2::Socket;
+use socket2::{SockAddr, Socket};
 
-use crate::batch::{Event, Events};
+use crate::batch::Events;
 use crate::fault::Fault;
 use crate::ledger::Ledger;
-use crate::link::{Link, READ_ROOM, READ_STEP, Read, Scratch, Writing};
+use crate::link::{Link, READ_ROOM, READ_STEP, Scratch};
 use crate::slab::{Id, Slab};
 use crate::splice::Splicer;
 use crate::tls::failure::Failure;
@@ -98,6 +100,8 @@ pub struct Reactor {
     waker: Waker,
     readiness: Option<mio::Events>,
     listeners: Vec<Option<Listener>>,
+    /// While it is there, `connect` reaches only this reactor. It holds the far ends that are yet to be announced.
+    looped_back: Option<Vec<(Socket, SockAddr)>>,
     entries: Slab<Entry>,
     tunnels: Slab<Tunnel>,
     /// Links that have input and may be read. Each gets one read a turn.
@@ -133,6 +137,7 @@ impl Reactor {
             poll,
             readiness: Some(mio::Events::with_capacity(EVENTS_PER_POLL)),
             listeners: Vec::new(),
+            looped_back: None,
             entries: Slab::new(),
             tunnels: Slab::new(),
             ready: VecDeque::new(),
@@ -185,6 +190,7 @@ impl Reactor {
             && self.events.is_empty()
             && self.closed_tunnels.is_empty())
             || self.can_accept()
+            || self.looped_back.as_ref().is_some_and(|ends| !ends.is_empty())
     }
 
     pub fn wake_if_work_is_left(&self) {
@@ -194,25 +200,18 @@ impl Reactor {
         }
     }
 
-    /// Waits up to `timeout` for sockets, and reads them into `input`. Returns whether any was ready.
-    pub fn turn(&mut self, timeout: Duration, input: &mut [u8]) -> bool {
-        let any_ready = self.poll_sockets(timeout);
+    /// Waits up to `timeout` for sockets, and reads them into `input`.
+    pub fn turn(&mut self, timeout: Duration, input: &mut [u8]) {
+        self.poll_sockets(timeout);
         self.accept_waiting(input);
-        for _ in 0..self.ready.len() {
-            let room = &mut input[self.events.input_used..];
-            if room.len() < READ_ROOM {
-                break;
-            }
-            let Some(id) = self.ready.pop_front() else { break };
-            self.read(id, room);
-        }
+        self.accept_looped_back(input);
+        self.read_ready(input);
         if !self.handshakes.is_empty() {
             self.empty_outbox();
             self.advance_handshakes(input);
         }
         self.empty_outbox();
         self.report_closed_tunnels(input);
-        any_ready
     }
 
     /// Handshakes get as much time as everything else has just had, so that neither can starve the other.
@@ -234,8 +233,8 @@ impl Reactor {
         self.now = self.started.elapsed().as_millis() as u64;
     }
 
-    fn poll_sockets(&mut self, timeout: Duration) -> bool {
-        let Some(mut readiness) = self.readiness.take() else { return false };
+    fn poll_sockets(&mut self, timeout: Duration) {
+        let Some(mut readiness) = self.readiness.take() else { return };
         // The one error that can come is an interruption, which leaves the list empty.
         let _ = self.poll.poll(&mut readiness, Some(timeout));
         self.update_clock();
@@ -246,9 +245,7 @@ impl Reactor {
                 Token(token) => self.note_readiness(Id(token as u32), event),
             }
         }
-        let any_ready = !readiness.is_empty();
         self.readiness = Some(readiness);
-        any_ready
     }
 
     fn note_readiness(&mut self, id: Id, event: &mio::event::Event) {
@@ -308,47 +305,6 @@ impl Reactor {
             entry.queued = true;
             if entry.link.is_handshaking() { &mut self.handshakes } else { &mut self.ready }.push_back(id);
         }
-    }
-
-    fn read(&mut self, id: Id, room: &mut [u8]) {
-        let Some(entry) = self.entries.get_mut(id) else { return };
-        entry.queued = false;
-        if entry.paused || entry.read_ended {
-            return;
-        }
-        match entry.role {
-            Role::Script => {
-                let read = entry.link.read(room, entry.read_size as usize, &mut self.scratch);
-                self.report(id, read);
-            }
-            Role::Securing => self.read_securing(id, room),
-            Role::Relay(relay) => self.read_relayed(id, relay, room),
-            Role::Tunnel(tunnel) => self.read_tunnelled(id, tunnel, room),
-            Role::Lingering { .. } => self.read_lingering(id, room),
-            Role::Connecting | Role::Closing | Role::Failed => {}
-        }
-    }
-
-    fn report(&mut self, id: Id, read: Read) {
-        match read {
-            Read::Data(length) => self.events.push_input(Event::Data, id, length),
-            Read::Nothing => {}
-            Read::End => {
-                let Some(entry) = self.entries.get_mut(id) else { return };
-                entry.read_ended = true;
-                self.events.push(Event::End, id, 0, 0);
-            }
-            Read::Failed(fault) => return self.fail(id, fault),
-        }
-        self.after_read(id);
-    }
-
-    fn after_read(&mut self, id: Id) {
-        // TLS writes as it reads, and a link that could not write has now said all it had to say.
-        if self.entries.get(id).is_some_and(|entry| entry.link.is_blocked() || entry.link.writing != Writing::Open) {
-            self.settle_writes(id);
-        }
-        self.wake(id);
     }
 }
 

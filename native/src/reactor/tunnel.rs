@@ -120,7 +120,8 @@ impl Reactor {
         let from = tunnel.side_of(id);
         let peer = tunnel.links[1 - from];
         let Some((source, sink)) = self.entries.pair_mut(id, peer) else { return };
-        if sink.link.is_blocked() {
+        // What is in the inbox has left the socket, and must go on.
+        if sink.link.is_blocked() && self.scratch.inbox.current.is_none() {
             return;
         }
         match source.link.read(room, READ_STEP, &mut self.scratch) {

@@ -40,6 +40,9 @@ export interface WorkersHost {
   backlog: number;
   listeners: Listeners;
   log: Log;
+  /** An earlier master served, and none of its workers is left. */
+  followsOutage: boolean;
+  warmsUpJit(): boolean;
   setup(): WorkerSetup;
   table(): Iterable<TableChange[]>;
   evict(route: string, endpoint: EndpointSpec, cause: string): void;
@@ -281,8 +284,13 @@ export class Workers {
   private onMessage(worker: WorkerProcess, slot: Slot, message: FromWorker): void {
     switch (message.type) {
       case "hello":
-        if (message.protocol === PROTOCOL_VERSION && message.version === VERSION) return this.sendSetup(worker, slot);
-        return this.onOtherRelease(worker, slot, message.version);
+        if (message.protocol !== PROTOCOL_VERSION || message.version !== VERSION)
+          return this.onOtherRelease(worker, slot, message.version);
+        if (!this.shouldWarmUp()) return this.sendSetup(worker, slot);
+        return worker.send({ type: "warm-up", setup: this.host.setup() });
+      case "warmed-up":
+        this.host.log.debug({ pid: worker.pid, requests: message.requests }, "a worker has warmed up");
+        return this.sendSetup(worker, slot);
       case "listening":
         worker.usesIoUring = message.usesIoUring;
         if (++worker.listeners >= this.handles.size) this.onServing(worker, slot);
@@ -312,6 +320,12 @@ export class Workers {
       case "access-log":
         return this.host.accessLog(message.lines);
     }
+  }
+
+  /** Once the router has served, slow answers are better than none. */
+  private shouldWarmUp(): boolean {
+    const areClientsWaiting = this.phase === "starting" ? this.host.followsOutage : this.serving.length === 0;
+    return this.host.warmsUpJit() && !areClientsWaiting;
   }
 
   private sendSetup(worker: WorkerProcess, slot: Slot): void {
