@@ -72,6 +72,7 @@ export class ActiveRoutes {
 
   private set(route: Route): Route {
     this.routes.set(route.key, route);
+    route.isUsed = true;
     return route;
   }
 

@@ -24,7 +24,7 @@ export class Route {
   /** For `Counters`. */
   counterSlot = -1;
   /** Since the table's last sweep. */
-  isUsed = true;
+  isUsed = false;
   /** A random start keeps workers and routers from all beginning with the same endpoint. */
   private cursor = (Math.random() * 0x100000) | 0;
   /** Null until it has had more than a few endpoints. */

@@ -3,7 +3,7 @@ import { Exchange } from "../../proxy/exchange.js";
 import type { Failure } from "../../proxy/failures.js";
 import type { Proxy } from "../../proxy/proxy.js";
 
-function openExchanges({ deadlines }: Proxy): Exchange[] {
+export function openExchanges({ deadlines }: Proxy): Exchange[] {
   return deadlines.all().filter((timed) => timed instanceof Exchange);
 }
 

@@ -17,6 +17,8 @@ export interface ClientConnection extends Timed {
   /** Null while it has a request, or a tunnel. */
   readonly idleness: Idleness | null;
   readonly idleSince: number;
+  /** False if it would bring none, were it to close with the responses that are under way. */
+  readonly mayBringRequest: boolean;
   /** Closes an idle connection, and gives its descriptor back without lingering. */
   shed(): void;
   /** Take no new request, and close when none is left. It may be called again, as a stop follows an upgrade. */
@@ -38,6 +40,8 @@ export class ClientConnections {
   readonly streamTunnels = new ScriptTunnels((summary) => this.proxy.onTunnelClosed(summary));
   spdyConnections = 0;
   drainReason: DrainReason | null = null;
+  /** False once a worker that drains has let its table go. */
+  takesRequests = true;
 
   constructor(readonly proxy: Proxy) {}
 

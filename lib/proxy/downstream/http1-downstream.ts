@@ -203,6 +203,10 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
     if (this.state === State.Idle) this.deadline = Math.min(this.deadline, clock.now + DRAIN_GRACE_MS[reason]);
   }
 
+  get mayBringRequest(): boolean {
+    return this.exchange === null && this.state !== State.Closed;
+  }
+
   get idleness(): Idleness | null {
     if (this.state === State.Idle) return "between requests";
     return this.state === State.ReadingHead ? "before a request" : null;
@@ -261,7 +265,7 @@ export class Http1Downstream extends LinkSide implements LinkHandler, Downstream
   finish(): void {
     this.exchange = null;
     const isRequestWhole = this.state === State.Answering || !hasContent(this.request);
-    if (!this.keepsAlive || !isRequestWhole) {
+    if (!this.keepsAlive || !isRequestWhole || !this.clients.takesRequests) {
       // Only a client that asked for the close is known to have nothing more on its way.
       const isQuiet = isRequestWhole && !this.request.keepAlive && this.held === null && !this.isReading;
       return isQuiet ? this.close() : this.linger();

@@ -139,6 +139,10 @@ export class MultiplexedConnection extends NoopHandler implements ClientConnecti
 
   // Time
 
+  get mayBringRequest(): boolean {
+    return !this.session.isGoingAway || this.session.unfinishedSection !== 0;
+  }
+
   get idleness(): Idleness | null {
     if (this.session.streams.size > 0) return null;
     return this.hasServed ? "between requests" : "before a request";

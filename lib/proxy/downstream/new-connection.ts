@@ -47,6 +47,7 @@ export class NewConnection extends NoopHandler implements ClientConnection {
   watchSlot = UNWATCHED;
   readonly idleness = "before a request";
   readonly idleSince = clock.now;
+  readonly mayBringRequest = true;
   slot: string | null = null;
   isOverLimit = false;
   private isBalancer = false;

@@ -20,6 +20,8 @@ export interface WorkerEvents {
 export class WorkerProcess implements WorkerLoad {
   /** `filling` is from its `setup` until it listens on every port. */
   phase: "loading" | "filling" | "serving" | "gone" = "loading";
+  /** It has been sent all of the table. */
+  hasTable = false;
   servingSince = 0;
   listeners = 0;
   connections = 0;
@@ -81,6 +83,10 @@ export class WorkerProcess implements WorkerLoad {
     return this.phase === "serving" && !this.full && !this.silent;
   }
 
+  get isConnected(): boolean {
+    return this.child.connected;
+  }
+
   get hasSetup(): boolean {
     return this.phase === "filling" || this.phase === "serving";
   }
@@ -91,6 +97,10 @@ export class WorkerProcess implements WorkerLoad {
     this.backlog += changes;
     // With a callback, a closed channel is no `error` event. The worker's end is noticed when it exits.
     this.child.send(message, handle as SendHandle, () => (this.backlog -= changes));
+  }
+
+  deliver(message: ToWorker): Promise<void> {
+    return new Promise((resolve) => (this.isConnected ? this.child.send(message, () => resolve()) : resolve()));
   }
 
   /** Sends nothing if it already has this share. */
