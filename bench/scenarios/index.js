@@ -3,6 +3,7 @@ import { busy } from "./busy.js";
 import { cost } from "./cost.js";
 import { deploy } from "./deploy.js";
 import { fanout } from "./fanout.js";
+import { footprint } from "./footprint.js";
 import { idle } from "./idle.js";
 import { largeUpgrade } from "./large-upgrade.js";
 import { latency } from "./latency.js";
@@ -26,6 +27,7 @@ export const COMPARISONS = { cost, battle, slam, idle, busy, fanout, pubsub, lat
 /** @type {Record<string, Scenario>} */
 export const SCENARIOS = {
   ...COMPARISONS,
+  footprint,
   routes,
   streams,
   deploy,

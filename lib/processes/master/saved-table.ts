@@ -1,4 +1,5 @@
 import { monotonicNow } from "../../base/monotonic.js";
+import { IDLE_PERIOD_MS, repeat } from "../../base/repeat.js";
 import { busTrust } from "../../registry/trust.js";
 import type { Bus } from "../../registry/bus/bus.js";
 import type { MasterTask, MasterParts } from "./parts.js";
@@ -10,7 +11,7 @@ const LONGEST_CONFIRMATION_MS = 10_000;
 
 /** Notes on the disk that the table is still true, and removes restored routes that nothing has confirmed in time. */
 export class SavedTable implements MasterTask {
-  private timer: NodeJS.Timeout | undefined;
+  private stopTicking = (): void => {};
   private confirmedAt = -Infinity;
   private hasTriedBus = false;
   /** No restored endpoint of the bus was last confirmed before this. Infinity while they are being looked through. */
@@ -25,11 +26,14 @@ export class SavedTable implements MasterTask {
     const { bus } = this.parts;
     this.report();
     void bus?.tried.opened.then(() => this.onBusTried(bus));
-    this.timer = setInterval(() => this.tick(), TICK_MS).unref();
+    this.stopTicking = repeat(
+      () => this.period,
+      () => this.tick(),
+    );
   }
 
   stop(): void {
-    clearInterval(this.timer);
+    this.stopTicking();
   }
 
   private report(): void {
@@ -56,6 +60,15 @@ export class SavedTable implements MasterTask {
     if (table.registry.unconfirmed.bus > 0) masterState.warmAt ??= monotonicNow();
   }
 
+  private get confirmationPause(): number {
+    return Math.min(busTrust(this.parts.settings()) / 10 || Infinity, LONGEST_CONFIRMATION_MS);
+  }
+
+  private get period(): number {
+    const isUrgent = this.parts.table.registry.unconfirmed.bus > 0 || this.confirmationPause < LONGEST_CONFIRMATION_MS;
+    return isUrgent ? TICK_MS : IDLE_PERIOD_MS;
+  }
+
   private tick(): void {
     const { bus } = this.parts;
     const settings = this.parts.settings();
@@ -65,8 +78,7 @@ export class SavedTable implements MasterTask {
       const cutOff = Math.max(Date.now(), performance.timeOrigin + performance.now()) - trust;
       if (cutOff >= this.oldestRestored) void this.dropStale(cutOff);
     }
-    const pause = Math.min(trust / 10 || Infinity, LONGEST_CONFIRMATION_MS);
-    if (performance.now() >= this.confirmedAt + pause) void this.confirm();
+    if (performance.now() + this.period > this.confirmedAt + this.confirmationPause) void this.confirm();
   }
 
   private async dropStale(cutOff: number): Promise<void> {

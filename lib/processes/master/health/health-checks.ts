@@ -1,5 +1,6 @@
 import type { BackendTls } from "../../../config/tls-settings.js";
 import { BoundedWarning, type Log } from "../../../base/log.js";
+import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
 import { isName } from "../../../registry/hosts.js";
 import { sameEndpoint } from "../../../registry/equality.js";
 import { type EndpointSpec, formatAddress, isUnixSocket, type TableChange } from "../../../routing/changes.js";
@@ -8,7 +9,8 @@ import type { MasterTask, MasterParts } from "../parts.js";
 import { probe, type CheckResult } from "./probe.js";
 
 const TICK_MS = 50;
-const IDLE_TICK_MS = 250;
+/** Checks that are this far apart can wait for a slow tick. */
+const SPARSE_CHECKS_MS = 5000;
 /** With more addresses than these allow, a round takes longer than the interval. */
 const MAX_PER_TICK = 25;
 const MAX_AT_ONCE = 256;
@@ -38,7 +40,7 @@ export class HealthChecks implements MasterTask {
   private running = 0;
   private isStopped = false;
   private tickedAt = 0;
-  private timer: NodeJS.Timeout | undefined;
+  private stopTicking = (): void => {};
   private saveTimer: NodeJS.Timeout | undefined;
   private tls: { settings: BackendTls; dialler: TlsDialler } | null = null;
   private readonly wentDown: BoundedWarning;
@@ -60,6 +62,10 @@ export class HealthChecks implements MasterTask {
 
   start(): void {
     this.tick();
+    this.stopTicking = repeat(
+      () => this.period,
+      () => this.tick(),
+    );
     for (const address of this.parts.masterState.down ?? []) {
       if (this.targets?.has(address)) this.setDown(address, true);
     }
@@ -67,10 +73,15 @@ export class HealthChecks implements MasterTask {
   }
 
   stop(): void {
-    clearTimeout(this.timer);
+    this.stopTicking();
     if (this.saveTimer) this.saveDown();
     this.isStopped = true;
     this.targets = null;
+  }
+
+  private get period(): number {
+    const gap = this.parts.settings().healthChecks.interval / Math.max(this.targets?.size ?? 0, 1);
+    return gap === 0 || gap >= SPARSE_CHECKS_MS ? IDLE_PERIOD_MS : TICK_MS;
   }
 
   private tick(): void {
@@ -80,7 +91,6 @@ export class HealthChecks implements MasterTask {
     else if (this.targets) this.runDue(this.targets, (now - this.tickedAt) / interval);
     else this.turnOn();
     this.tickedAt = now;
-    this.timer = setTimeout(() => this.tick(), interval === 0 ? IDLE_TICK_MS : TICK_MS).unref();
   }
 
   private turnOn(): void {
