@@ -343,10 +343,8 @@ export class Registry {
   ): Binding[] {
     const { store } = this;
     const { endpoint } = registration;
-    const pooled = {
-      address: store.addresses.acquire(registration.address),
-      text: store.registrations.acquire(packed),
-    };
+    const address = store.addresses.add(registration.address);
+    const pooled = { address, text: store.addRegistration(address, packed) };
     const bindings: Binding[] = [];
     const recorded: string[] = [];
     const changed: string[] = [];

@@ -62,12 +62,12 @@ export class RouteMap {
   }
 
   findOrCreate(key: string): RouteRecord {
-    return this.find(key) ?? new RouteRecord(this.store, this.store.keys.acquire(key), key);
+    return this.find(key) ?? new RouteRecord(this.store, this.store.keys.add(key), key);
   }
 
   /** Deletes the route if nothing is left to remember of it. */
   prune(route: RouteRecord): void {
     const isBare = route.empty && route.downtime === null && route.options === NO_OPTIONS;
-    if (isBare && this.store.keys.ids.serialOf(route.id) !== 0) this.store.keys.release(route.id);
+    if (isBare) this.store.keys.release(route.id);
   }
 }

@@ -88,7 +88,7 @@ export class Binding {
     return this.store.registrations.textOf(this.store.registration.get(this.id));
   }
 
-  /** Bindings that have the same number, at whatever time, have the same registration but for its address. */
+  /** Bindings that have the same number, at whatever time, have the same tags and other fields. */
   get registrationSerial(): number {
     return this.store.registrations.ids.serialOf(this.store.registration.get(this.id));
   }

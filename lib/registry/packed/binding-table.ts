@@ -2,6 +2,7 @@ import { Column } from "./column.js";
 import { HashIndex } from "./hash-index.js";
 import { Ids } from "./ids.js";
 import { TextPool } from "./text-pool.js";
+import { TextStore } from "./text-store.js";
 
 /** Who can hold an endpoint on a route. When several hold the same one, the first of these describes it. */
 const SOURCES = ["config", "added", "lease", "bus"] as const;
@@ -26,7 +27,7 @@ const SOURCE_MASK = 3;
 export class BindingTable {
   readonly keys = new TextPool();
   readonly addresses = new TextPool();
-  readonly registrations = new TextPool();
+  readonly registrations = new TextStore();
   readonly ids = new Ids();
   /** Pairs of a route and an address. */
   pairs = 0;
@@ -34,6 +35,9 @@ export class BindingTable {
   // By route.
   readonly first = new Column();
   readonly endpointCount = new Column();
+
+  // By address. It may be out of date.
+  private readonly latestRegistration = new Column();
 
   // By binding.
   readonly route = new Column();
@@ -76,7 +80,16 @@ export class BindingTable {
     return next === this.first.get(this.route.get(id)) ? 0 : next;
   }
 
-  /** `address` and `registration` are ids in their pools. */
+  /** Returns an id with one more use. An endpoint's routes mostly say the same of it, and then share the text. */
+  addRegistration(address: number, text: string): number {
+    const latest = this.latestRegistration.get(address);
+    if (this.registrations.textOf(latest) === text) return this.registrations.retain(latest);
+    const id = this.registrations.add(text);
+    this.latestRegistration.set(address, id);
+    return id;
+  }
+
+  /** `address` and `registration` are ids. */
   add(route: number, source: Source, address: number, registration: number): number {
     const primary = this.find(route, address);
     const id = this.ids.take();

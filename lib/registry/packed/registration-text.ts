@@ -9,7 +9,7 @@ type Fields = [
   policyScope: string | null,
 ];
 
-/** A line of fields, and then the tags. The address is left out, so that the instances of an app may share a text. */
+/** A line of fields, and then the tags. The address is held apart. */
 export function packRegistration({ endpoint, zone, segment, ttl, policyScope, tags }: Registration): string {
   return `${JSON.stringify([{ ...endpoint, host: undefined, port: undefined }, zone, segment, ttl, policyScope])}\n${tags}`;
 }
