@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Server, ServerResponse } from "node:http";
 import { Server as TlsServer } from "node:https";
-import { Server as NetServer } from "node:net";
+import { Server as NetServer, type Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { codeOf, messageOf } from "../../base/errors.js";
 import type { Listeners } from "../ipc/control-messages.js";
@@ -11,7 +11,8 @@ import type { Log } from "../../base/log.js";
 import type { Workers } from "./workers/workers.js";
 
 const LAST_REQUESTS_MS = 50;
-const LAST_RESPONSES_MS = 5000;
+/** After an upgrade, a connection to a status port is cut when it has been silent for this long. */
+const LAST_SILENCE_MS = 5000;
 
 export type StatusPortName = Exclude<PortName, ListenerName>;
 
@@ -26,6 +27,7 @@ export interface PortsHost {
 export class Ports {
   private readonly proxy = new Map<ListenerName, BareHandle>();
   private readonly servers = new Map<StatusPortName, Server | TlsServer>();
+  private readonly statusConnections = new Set<Socket>();
   private hasYielded = false;
 
   /** @param isHeld Workers do not listen until `startAccepting`, so connections are refused. */
@@ -86,7 +88,12 @@ export class Ports {
     }
     await delay(LAST_REQUESTS_MS);
     for (const server of servers) server.closeIdleConnections();
-    setTimeout(() => servers.forEach((server) => server.closeAllConnections()), LAST_RESPONSES_MS).unref();
+    for (const socket of this.statusConnections) socket.setTimeout(LAST_SILENCE_MS, () => socket.destroy());
+  }
+
+  /** After `yield`: settles when the last connection to a status port has closed. */
+  async answered(): Promise<void> {
+    for (const socket of this.statusConnections) await new Promise((resolve) => socket.once("close", resolve));
   }
 
   /** Settles when no process of this generation holds a port. Open connections have `drainTimeout` to end. */
@@ -100,6 +107,9 @@ export class Ports {
   private async serve(name: StatusPortName, handle: BareHandle): Promise<void> {
     const server = this.host.createServer(name);
     this.servers.set(name, server);
+    server.on("connection", (socket: Socket) => {
+      this.statusConnections.add(socket.once("close", () => this.statusConnections.delete(socket)));
+    });
     try {
       await once(server.listen(handle), "listening");
     } catch (error) {

@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { join } from "node:path";
 import { OperatorError } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
+import { onProgress, type Progress } from "../../base/progress.js";
 import { latch, within } from "../../base/waiting.js";
 import { dateWarnings } from "../../certificates/dates.js";
 import { proxySettings, type TransportName } from "../../config/router-settings.js";
@@ -41,6 +42,7 @@ import { RESOLVE_MS, Table } from "../../registry/table.js";
 import { TicketRotation } from "./settings/tickets.js";
 import { UpgradeCoordinator } from "./upgrade/coordinator.js";
 import { Warmup } from "./warmup.js";
+import { reportEmptying } from "./workers/emptying.js";
 import { Workers } from "./workers/workers.js";
 
 /** With no warm-up time left, a start waits at most this long for queued registrations before it reports ready. */
@@ -68,6 +70,7 @@ export class Router {
   private control: ControlServer | null = null;
   private sweeper?: NodeJS.Timeout;
   private portsMoved: Promise<unknown> = Promise.resolve();
+  private progress?: Progress;
   private isMonitored = false;
   /** The health to report to probes that were accepted just before the ports passed to the next master. */
   private healthAtHandover: Health | null = null;
@@ -142,6 +145,7 @@ export class Router {
       dashboard: this.dashboard,
       idle: () => Promise.allSettled([this.reloader.idle, this.portsMoved]),
       stopTasks: () => this.stopTasks(),
+      answered: () => Promise.all([this.control?.replied(), this.ports.answered()]),
     });
     this.drains = new Drains(parts);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts)];
@@ -174,6 +178,7 @@ export class Router {
   async start(): Promise<void> {
     const { masterState, hasOldWorkers, upgrade } = this.keeper;
     const { settings } = masterState;
+    onProgress((progress) => (this.progress = progress));
     this.dashboard.start();
     this.guardStatusPorts();
     await (upgrade ? this.startAsUpgrade() : this.startFresh());
@@ -201,15 +206,17 @@ export class Router {
 
   private async startFresh(): Promise<void> {
     await this.openPorts();
+    this.workers.start();
     await this.table.load(this.keeper.masterState.warmAt !== null);
     for (const task of this.tasks) task.start();
-    await this.startWorkers();
+    await this.fillWorkers();
   }
 
   /** The workers get no port until the last master has yielded, so a failure before that costs no connection. */
   private async startAsUpgrade(): Promise<void> {
+    this.workers.start();
     await this.table.follow();
-    await this.startWorkers();
+    await this.fillWorkers();
     await this.upgrades.takeOver();
     for (const task of this.tasks) task.start();
     await within(RESOLVE_MS, this.table.names.answered());
@@ -219,11 +226,11 @@ export class Router {
     await this.workers.untilListening();
   }
 
-  private async startWorkers(): Promise<void> {
+  private async fillWorkers(): Promise<void> {
     void this.bus?.run();
     await within(RESOLVE_MS, this.table.names.answered());
     this.workers.setHealth(this.healthyFrom());
-    this.workers.start();
+    this.workers.onTableLoaded();
     await Promise.all([this.workers.accepting.opened, this.bus?.tried.opened]);
   }
 
@@ -290,6 +297,7 @@ export class Router {
 
   /** Settles when the last worker has exited. */
   drain(timeout: number): Promise<void> {
+    reportEmptying(this.workers, "waiting for connections to end", "connections");
     const drained = this.workers.drain(timeout);
     this.ports.closeProxy();
     return drained;
@@ -328,6 +336,7 @@ export class Router {
       is_warm: this.warmup.isTableWhole && workers.serving.length === settings.workers,
       has_bus: this.bus?.hearsApps === true,
       draining: workers.retiring,
+      progress: this.progress,
       keeper: process.ppid,
     };
   }
@@ -346,13 +355,14 @@ export class Router {
         await this.ready.opened;
         return (await this.answer(request, connection)) ?? commands.answer(request);
       },
-      stop: (connection) => this.keeper.send({ type: "stop" }, connection),
+      stop: (connection, wantsProgress) => this.keeper.send({ type: "stop", wantsProgress }, connection),
     });
   }
 
   /** The commands that concern the keeper. */
   private async answer(request: ControlRequest, connection: Socket): Promise<ControlAnswer | null> {
-    if (request.command === "upgrade") return this.upgrades.begin(connection.setTimeout(0)).then(() => HANDED_ON);
+    if (request.command === "upgrade")
+      return this.upgrades.begin(connection.setTimeout(0), request.progress).then(() => HANDED_ON);
     if (request.command !== "ports") return null;
     const move = (): Promise<PortsReport> => this.movePorts(request.action);
     if (request.action === "look") return JSON.stringify(await move());

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { monotonicNow } from "../../base/monotonic.js";
+import { reportProgress } from "../../base/progress.js";
 import { within } from "../../base/waiting.js";
 import type { Bus } from "../../registry/bus/bus.js";
 import type { MasterParts } from "./parts.js";
@@ -9,7 +10,7 @@ import { RESOLVE_MS } from "../../registry/table.js";
 const LONGEST_SLEEP_MS = 250;
 /** A catch-up round as quick as this means that no messages were queued. */
 const QUICK_ROUND_MS = 100;
-/** A worker that takes longer is frozen, and must not keep the others out of service. */
+/** A worker that is silent for this long is frozen, and must not keep the others out of service. */
 const WORKERS_MS = 30_000;
 /** Time to reconnect after the bus has dropped the router as a slow consumer. */
 const RECONNECT_MS = 1000;
@@ -108,8 +109,9 @@ export class Warmup {
       const isSettled = table.registry.liveBindings <= bindings || performance.now() - began < QUICK_ROUND_MS;
       await within(RESOLVE_MS, table.names.answered());
       table.flush();
-      await within(WORKERS_MS, Promise.all(workers.serving.map((worker) => worker.sync())));
+      await Promise.all(workers.serving.map((worker) => worker.syncUnlessSilent(WORKERS_MS)));
       if (!isRead || isSettled) return isRead;
+      reportProgress("reading the apps' registrations", table.registry.liveBindings);
     }
   }
 }

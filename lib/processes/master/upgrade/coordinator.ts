@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { type Latch, latch } from "../../../base/waiting.js";
 import type { Dashboard } from "../../../observe/dashboard/dashboard.js";
+import { releaseMemory } from "../../ipc/release-memory.js";
 import type { UpgradeReport } from "../../ipc/control-messages.js";
 import type { PeerMessage } from "../../ipc/keeper-messages.js";
 import { VERSION } from "../../../version.js";
@@ -14,6 +15,8 @@ import { OldWorkers } from "./old-workers.js";
 import { TableRelay } from "./table-relay.js";
 
 const MAX_FAILURES_HANDED_OVER = 1000;
+/** Most former masters have exited by then, and need not collect their garbage. */
+const LINGERING_MS = 1000;
 
 export interface UpgradeCoordinatorHost extends MasterParts {
   monitoring: Monitoring;
@@ -22,6 +25,8 @@ export interface UpgradeCoordinatorHost extends MasterParts {
   idle(): Promise<unknown>;
   /** Stops all that only the master in charge does, apart from the bus and the table. */
   stopTasks(): Promise<void>;
+  /** After `stopTasks`: settles when the answers that had begun, such as listings of the table, are complete. */
+  answered(): Promise<unknown>;
 }
 
 /** A master's side of two upgrades: the one that starts it, and the one that replaces it. */
@@ -33,6 +38,7 @@ export class UpgradeCoordinator {
   former: FormerMaster | null = null;
   /** Opens if the upgrade that is under way fails. */
   private attempt: Latch | null = null;
+  private readonly upgraded = latch();
 
   constructor(
     private readonly keeper: KeeperLink,
@@ -42,6 +48,9 @@ export class UpgradeCoordinator {
     this.relay =
       keeper.upgrade &&
       new TableRelay(keeper, host.workers, host.table.registry.routes, keeper.upgrade.predecessor.pid);
+    // The last master's table is whole, and both masters would have to read every app's answer.
+    const isTableWhole = keeper.upgrade?.predecessor.hasBus && keeper.upgrade.report.changed.length === 0;
+    if (isTableWhole) host.bus?.greetAfter(this.upgraded.opened);
   }
 
   /** Runs `action` once no upgrade is under way, since the next master would miss a change of settings or ports. */
@@ -51,7 +60,7 @@ export class UpgradeCoordinator {
   }
 
   /** Asks the keeper for the next generation, and leaves it `connection` to answer. Throws `OperatorError`. */
-  async begin(connection?: Socket): Promise<void> {
+  async begin(connection?: Socket, wantsProgress?: boolean): Promise<void> {
     const { table, bus, log } = this.host;
     if (this.attempt) throw new OperatorError("another upgrade is under way\nWait for it to end.");
     this.attempt = latch();
@@ -63,7 +72,7 @@ export class UpgradeCoordinator {
     log.info({ version: VERSION }, "upgrading");
     await this.keeper.saveState();
     const predecessor = { version: VERSION, pid: process.pid, hasBus: bus?.hearsApps === true };
-    this.keeper.send({ type: "upgrade", predecessor }, connection);
+    this.keeper.send({ type: "upgrade", predecessor, wantsProgress }, connection);
   }
 
   onFailed(cause: string): void {
@@ -73,14 +82,16 @@ export class UpgradeCoordinator {
     this.attempt = null;
   }
 
-  /** Hands everything except its workers to the next master. Settles when the last of those workers has exited. */
+  /**
+   * Hands everything except its workers to the next master. It stays on the bus for them until that master's changes
+   * arrive. Settles when the last of them has exited.
+   */
   async yield(): Promise<void> {
     const { workers, table, bus, monitoring, masterState } = this.host;
-    await this.host.stopTasks();
-    const heardBus = bus?.hearsApps === true;
+    // What was published before the next master subscribed can reach it only through the saved table.
     await bus?.readBacklog();
-    await bus?.close();
-    await table.release(heardBus);
+    await this.host.stopTasks();
+    await table.release(bus?.hearsApps === true);
     await this.keeper.saveState();
     const gone = workers.stopRespawning();
     this.oldWorkers.stop();
@@ -95,9 +106,20 @@ export class UpgradeCoordinator {
       dashboard: this.host.dashboard.save(),
     };
     this.keeper.send({ type: "yielded", letter: encodePeerMessage("bequest", handoverState) });
-    const former = (this.former = new FormerMaster(this.keeper, workers));
+    const former = (this.former = new FormerMaster(this.keeper, workers, () => void this.leaveTable()));
     await gone;
     former.report();
+    await this.host.answered();
+  }
+
+  /** This master may linger for an hour, and its table is most of its memory. */
+  private async leaveTable(): Promise<void> {
+    const { table, bus } = this.host;
+    table.mute();
+    await bus?.close();
+    await this.host.answered();
+    table.clear();
+    setTimeout(releaseMemory, LINGERING_MS).unref();
   }
 
   /**
@@ -107,6 +129,7 @@ export class UpgradeCoordinator {
   async takeOver(): Promise<void> {
     const { keeper } = this;
     const { bus, table, workers, monitoring, masterState, log } = this.host;
+    await bus?.readBacklog();
     if (keeper.upgrade?.predecessor.hasBus && bus?.hearsApps === false) {
       throw new OperatorError("the new master cannot reach the bus\nThe log says why.");
     }
@@ -122,6 +145,8 @@ export class UpgradeCoordinator {
     } else log.warn("the last master left no counts, so they start from zero");
     this.host.dashboard.restore(handoverState?.dashboard);
     await table.takeOver();
+    // The old workers are about to follow this master, and must not go back to what the last one has already replaced.
+    await bus?.readBacklog();
   }
 
   /** The new master's part of the `upgrade` command's report. The old master adds the counts of tunnels. */
@@ -134,6 +159,7 @@ export class UpgradeCoordinator {
   onUpgraded({ version, previous_version, moved, stayed, refusal, changed, needs_restart }: UpgradeReport): void {
     const { log, occurrences } = this.host;
     occurrences.add("upgrade");
+    this.upgraded.open();
     void this.host.dashboard.onUpgraded();
     if (needs_restart.length > 0) log.warn({ settings: needs_restart }, "not applied until a restart");
     log.info({ version, previous_version, moved, stayed, refusal: refusal ?? undefined, changed }, "upgraded");

@@ -2,6 +2,7 @@ import type { PeerMessage } from "../../ipc/keeper-messages.js";
 import type { HandoverReport, StayReason } from "../../ipc/tunnel-orders.js";
 import { tableMessage } from "../../ipc/worker-messages.js";
 import type { KeeperLink } from "../keeper-link.js";
+import { reportEmptying } from "../workers/emptying.js";
 import type { Workers } from "../workers/workers.js";
 import { decodePeerMessage, encodePeerMessage } from "./peer-messages.js";
 
@@ -20,10 +21,13 @@ export class FormerMaster {
    * more.
    */
   private tableSource = process.pid;
+  private stopProgress = (): void => {};
 
+  /** @param leaveTable Called once, when the workers must get no more changes from this master's own table. */
   constructor(
     private readonly keeper: Pick<KeeperLink, "masterState" | "send">,
     private readonly workers: Workers,
+    private leaveTable: (() => void) | null,
   ) {
     this.awaited = new Set(workers.serving.map(({ pid }) => pid));
     workers.reportListeners.push((pid, report) => {
@@ -36,7 +40,11 @@ export class FormerMaster {
   /** Called each time a later master becomes ready. It knows of no tunnels yet, so the workers report theirs again. */
   onSuperseded(): void {
     this.workers.broadcast({ type: "recount" });
-    if (this.phase === "yielded") this.phase = "superseded";
+    this.leaveOwnTable();
+    if (this.phase === "yielded") {
+      this.phase = "superseded";
+      this.stopProgress = reportEmptying(this.workers, "moving the tunnels", "tunnels");
+    }
     this.settle();
   }
 
@@ -55,6 +63,7 @@ export class FormerMaster {
     const news = decodePeerMessage("table", peerMessage);
     if (!news || (from !== this.tableSource && news.after !== this.tableSource)) return;
     this.tableSource = from;
+    this.leaveOwnTable();
     this.workers.broadcast(tableMessage(news.changes));
   }
 
@@ -62,8 +71,14 @@ export class FormerMaster {
   report(): void {
     if (this.phase === "reported") return;
     this.phase = "reported";
+    this.stopProgress();
     const { deadline } = this.keeper.masterState.settings.proxy.upgrade;
     this.keeper.send({ type: "handed-over", outcome: { ...this.sum, deadline_ms: deadline } });
+  }
+
+  private leaveOwnTable(): void {
+    this.leaveTable?.();
+    this.leaveTable = null;
   }
 
   private settle(pid?: number): void {

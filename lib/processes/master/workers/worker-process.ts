@@ -1,5 +1,6 @@
 import { type ChildProcess, fork, type SendHandle } from "node:child_process";
 import { bundlePath } from "../../../base/bundles.js";
+import { unlessStalled } from "../../../base/waiting.js";
 import { childNodeFlags, type Crash, describeExit } from "../../ipc/children.js";
 import type { BareHandle } from "../../ipc/keeper-messages.js";
 import { WORKER_NODE_FLAGS } from "../../ipc/heap-flags.js";
@@ -37,7 +38,7 @@ export class WorkerProcess implements WorkerLoad {
   /** Counted by the master's own timer, so that a pause of the whole machine is not taken for a hang. */
   silentChecks = 0;
   private crash?: Crash;
-  private heardAt = performance.now();
+  heardAt = performance.now();
   private share: AcceptShare | null = null;
   private readonly child: ChildProcess;
   private readonly syncs = new Map<number, () => void>();
@@ -115,6 +116,11 @@ export class WorkerProcess implements WorkerLoad {
     const id = this.nextSync++;
     this.send({ type: "sync", id });
     return new Promise((resolve) => this.syncs.set(id, resolve));
+  }
+
+  /** As `sync`, however much it has yet to read; but false once it has been silent for `ms`. */
+  syncUnlessSilent(ms: number, synced = this.sync()): Promise<boolean> {
+    return unlessStalled(ms, synced, () => this.heardAt);
   }
 
   /** Has it cut its connections and exit, and kills it if it does not. */

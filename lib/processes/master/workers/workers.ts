@@ -1,5 +1,6 @@
 import { OperatorError, messageOf } from "../../../base/errors.js";
-import { latch, within } from "../../../base/waiting.js";
+import { reportProgress } from "../../../base/progress.js";
+import { latch, unlessStalled } from "../../../base/waiting.js";
 import { Backoff } from "../../ipc/children.js";
 import type { Listeners } from "../../ipc/control-messages.js";
 import type { DryRunRequest, DryRun } from "../../ipc/explanation.js";
@@ -23,9 +24,9 @@ import { RequestDiagnostics } from "../diagnosis/request-diagnostics.js";
 import { Loads, acceptShares } from "./sharing.js";
 import { WorkerProcess } from "./worker-process.js";
 
-/** How long a command waits for a worker that may be frozen. */
+/** How long a command waits for a worker that is silent, and may be frozen. */
 const SYNC_MS = 3000;
-/** Thousands of certificates take a while. Twice this is still within what a command waits for. */
+/** A worker is silent while it takes in thousands of certificates. Twice this is still within what a command waits for. */
 const RECONFIGURE_MS = 10_000;
 /** How far a worker may fall behind, beyond one whole table, before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
@@ -90,6 +91,8 @@ export class Workers {
   private readonly drained = latch();
   private readonly pendingDryRuns = new Map<number, (result: DryRun) => void>();
   private readonly awaitingListeners: (() => void)[] = [];
+  /** Null once the master has the table. */
+  private awaitingTable: (() => void)[] | null = [];
   private nextDryRunId = 1;
   private backlogLimit = BACKLOG_CHANGES;
   private healthyFrom: number | null = null;
@@ -113,12 +116,18 @@ export class Workers {
     return [...this.all].filter((worker) => !this.retired.has(worker));
   }
 
+  /** They load their code while the master loads the table, and then wait for `onTableLoaded`. */
   start(): void {
     this.startMissing();
     setInterval(() => {
       this.replaceHung();
       this.share();
     }, SILENCE_CHECK_MS);
+  }
+
+  onTableLoaded(): void {
+    for (const sendSetup of this.awaitingTable ?? []) queueMicrotask(sendSetup);
+    this.awaitingTable = null;
   }
 
   /** Starts as many as are missing. */
@@ -150,7 +159,7 @@ export class Workers {
       if (!worker.hasSetup) return worker.kill();
       worker.send({ type: "drain", graceMs: drainTimeout / 2 });
       const synced = worker.sync();
-      if (!(await within(SYNC_MS, synced))) worker.kill();
+      if (!(await worker.syncUnlessSilent(SYNC_MS, synced))) worker.kill();
       await synced;
       setTimeout(() => worker.halt(), drainTimeout).unref();
     };
@@ -180,10 +189,10 @@ export class Workers {
     this.broadcast({ type: "health", healthyFrom });
   }
 
-  /** Waits, for a while, until every worker has acted on all that it was sent. */
+  /** Waits until every worker has acted on all that it was sent, or has fallen silent. */
   async sync(): Promise<void> {
     const workers = [...this.all].filter((worker) => worker.hasSetup);
-    await within(SYNC_MS, Promise.all(workers.map((worker) => worker.sync())));
+    await Promise.all(workers.map((worker) => worker.syncUnlessSilent(SYNC_MS)));
   }
 
   /** What the workers would do with a request. All are asked, since any may be frozen. */
@@ -191,7 +200,7 @@ export class Workers {
     const id = this.nextDryRunId++;
     const answer = new Promise<DryRun>((resolve) => this.pendingDryRuns.set(id, resolve));
     for (const worker of this.serving) worker.send({ type: "dry-run", id, question });
-    const isAnswered = await within(SYNC_MS, answer);
+    const isAnswered = await unlessStalled(SYNC_MS, answer, () => this.serving.map(({ heardAt }) => heardAt).join());
     this.pendingDryRuns.delete(id);
     if (!isAnswered) throw new OperatorError("no worker answered\nSee `router2g status` and the router's log.");
     return answer;
@@ -203,16 +212,12 @@ export class Workers {
    */
   async reconfigure(): Promise<{ refusal: string | null; silent: number[] }> {
     const workers = [...this.all].filter((worker) => worker.hasSetup);
-    const awaited = new Set(workers);
     for (const worker of workers) worker.refusal = null;
     this.broadcast({ type: "reconfigure", setup: this.host.setup() });
-    await within(
-      RECONFIGURE_MS,
-      Promise.all(workers.map((worker) => worker.sync().then(() => awaited.delete(worker)))),
-    );
+    const answered = await Promise.all(workers.map((worker) => worker.syncUnlessSilent(RECONFIGURE_MS)));
     return {
       refusal: workers.find(({ refusal }) => refusal !== null)?.refusal ?? null,
-      silent: [...awaited].map(({ pid }) => pid),
+      silent: workers.filter((_, index) => !answered[index]).map(({ pid }) => pid),
     };
   }
 
@@ -252,7 +257,7 @@ export class Workers {
 
   private replaceHung(): void {
     const limit = this.host.hungAfter();
-    if (limit === 0) return;
+    if (limit === 0 || this.awaitingTable) return;
     for (const worker of this.all) {
       const silence = ++worker.silentChecks * SILENCE_CHECK_MS;
       if (silence <= Math.max(limit, SHORTEST_HANG_MS[worker.phase === "serving" ? "running" : "loading"])) continue;
@@ -329,7 +334,8 @@ export class Workers {
   }
 
   private sendSetup(worker: WorkerProcess, slot: Slot): void {
-    if (this.phase === "draining" || this.retired.has(worker)) return;
+    if (this.phase === "draining" || this.retired.has(worker) || worker.phase === "gone") return;
+    if (this.awaitingTable) return void this.awaitingTable.push(() => this.sendSetup(worker, slot));
     worker.send({ type: "setup", setup: this.host.setup() });
     for (const changes of this.host.table()) worker.send(tableMessage(changes));
     this.backlogLimit = Math.max(this.backlogLimit, worker.backlog + BACKLOG_CHANGES);
@@ -357,6 +363,7 @@ export class Workers {
     if (worker.phase !== "filling" || this.phase === "draining") return;
     worker.phase = "serving";
     worker.servingSince = performance.now();
+    reportProgress("starting the workers", this.serving.length, this.host.count);
     this.share();
     if (this.phase === "running" && slot.deaths > 0) this.host.log.info({ pid: worker.pid }, "replaced a worker");
     if (this.phase === "running" || this.serving.length < this.host.count) return;
