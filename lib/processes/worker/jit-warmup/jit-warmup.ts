@@ -3,6 +3,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { forgetTicksLater } from "../../../base/ticks.js";
 import { within } from "../../../base/waiting.js";
+import type { TableChange } from "../../../routing/changes.js";
 import { loadAddon } from "../../../transport/addon.js";
 import { NativeTransport } from "../../../transport/native/native-transport.js";
 import type { Link, TlsTarget, Transport } from "../../../transport/transport.js";
@@ -52,15 +53,20 @@ function madeUpSetup(real: WorkerSetup): WorkerSetup {
 function madeUpWorker(setup: WorkerSetup, transport: NativeTransport): Worker {
   const worker = new Worker(structuredClone(setup), new Logs(new MutedChannel(() => {})), transport);
   worker.apply({ type: "health", healthyFrom: 0 });
-  worker.changeTable([
-    { op: "put", routes: [HOST, `${HOST}/1`], endpoint: { host: ADDRESS, port: Port.App } },
-    {
-      op: "put",
-      routes: [HOST],
-      endpoint: { host: ADDRESS, port: Port.OtherApp, app: "app", instanceId: "instance", instanceIndex: "1" },
-    },
-  ]);
   return worker;
+}
+
+/** One table has paths and one has none, and the routes of both keep changing. */
+function changesFor(round: number): TableChange[] {
+  const routes = round % 2 === 0 ? [HOST] : [HOST, `${HOST}/1`];
+  const labels = { app: "app", instanceId: "instance", instanceIndex: "1" };
+  const first: TableChange = { op: "put", routes, endpoint: { host: ADDRESS, port: Port.App } };
+  if (round % 6 >= 2) return [{ op: "put", routes, endpoint: { host: ADDRESS, port: Port.OtherApp, ...labels } }];
+  return [
+    ...[Port.App, Port.OtherApp].map((port): TableChange => ({ op: "remove", routes, address: `${ADDRESS}:${port}` })),
+    ...routes.map((route): TableChange => ({ op: "state", route, state: "gone" })),
+    first,
+  ];
 }
 
 function samplesFor(round: number): Sample[] {
@@ -110,6 +116,7 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
   for (let round = 0; round < ROUNDS && performance.now() < endsAt; round++) {
     const worker = workers[round % workers.length];
     transport.tunnels.listener = (summary) => worker.onTunnelClosed(summary);
+    worker.changeTable(changesFor(round));
     transport.loopBack([worker.acceptHandler("http"), worker.acceptHandler("https"), acceptAsApp, acceptAsApp]);
     await runRound(transport, setup, round);
     if (round % 25 === 24) await untilCompiled(endsAt);

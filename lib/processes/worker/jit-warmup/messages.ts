@@ -3,7 +3,7 @@ export const HOST = "warmup.invalid";
 
 export interface Sample {
   method: string;
-  /** Its second character is the index of its response. */
+  /** Its second character, if any, is the index of its response. */
   target: string;
   lines: string;
   body: string;
@@ -31,7 +31,7 @@ const RESPONSES = [
 ].map((text) => Buffer.from(text));
 
 export function responseTo(target: string): Buffer {
-  return RESPONSES[Number(target[1])];
+  return RESPONSES[Number(target[1] ?? 0)];
 }
 
 const PROGRAM = "user-agent: router2g\r\naccept: */*\r\n";
@@ -54,7 +54,7 @@ const FORWARDED = `${PROGRAM}x-forwarded-for: 192.0.2.1\r\nx-forwarded-proto: ht
 const get = (target: string, lines: string): Sample => ({ method: "GET", target, lines, body: "" });
 
 export const COMMON_SAMPLES: Sample[] = [
-  get("/0", PROGRAM),
+  get("/", PROGRAM),
   get("/0/assets/style.css?v=1", BROWSER),
   get("/1/page", BROWSER),
   get("/2/list?page=2", `${FORWARDED}authorization: Bearer token\r\n`),

@@ -4,7 +4,7 @@ import { HpackEncoder, longestBlock } from "../../../protocols/http2/hpack-encod
 import { NoopHandler, type Link } from "../../../transport/transport.js";
 import { asHttp1, HOST, responseTo, type Sample, WEBSOCKET_HANDSHAKE } from "./messages.js";
 
-const REQUEST_START = /^[A-Z]+ (\/\d)/;
+const REQUEST_START = /^[A-Z]+ (\/\d?)/;
 const CONNECTION_LINES = ["", "Connection: keep-alive\r\n"];
 /** RFC 7541 C.4.3, not indexed: the router's own encoder never uses Huffman's code. */
 const HUFFMAN_FIELD = Buffer.from("008825a849e95ba97d7f8925a849e95bb8e8b4bf", "hex");
@@ -66,7 +66,10 @@ export class Http1Client extends Client {
     const left = this.samples.length;
     const connection = left === 0 && sample?.body ? "Connection: close\r\n" : CONNECTION_LINES[left % 2];
     if (sample === undefined) this.link.end();
-    else this.link.writeText(asHttp1(sample, left % 5 === 0 ? `${HOST}:8080` : HOST, connection));
+    else
+      this.link.writeText(
+        asHttp1(sample, left === 4 ? `${HOST}:8080` : left === 5 ? `unknown.${HOST}` : HOST, connection),
+      );
   }
 
   override onData(bytes: Buffer, start: number): void {
@@ -95,6 +98,7 @@ const GREETING = Buffer.concat([
   frame(Frame.Settings, Flag.None, 0, Buffer.from([0, Setting.InitialWindow, ...WIDE_WINDOW])),
   frame(Frame.WindowUpdate, Flag.None, 0, Buffer.from(WIDE_WINDOW)),
   frame(Frame.Settings, Flag.Ack, 0),
+  frame(Frame.Ping, Flag.None, 0, Buffer.alloc(8)),
 ]);
 
 export class Http2Client extends Client {
