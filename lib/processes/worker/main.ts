@@ -12,6 +12,7 @@ import {
 import type { SocketHandle, Transport } from "../../transport/transport.js";
 import { VERSION } from "../../version.js";
 import { warmUpJit } from "./jit-warmup/jit-warmup.js";
+import { Inbox } from "./inbox.js";
 import { Logs } from "./logs.js";
 import { lowerOtherThreads } from "./thread-priority.js";
 import { Worker } from "./worker.js";
@@ -23,6 +24,7 @@ const logs = new Logs();
 const { master } = logs;
 let worker: Worker | null = null;
 let transport: Transport | undefined;
+const inbox = new Inbox(() => worker?.isHealthy ?? false);
 let isLeaving = false;
 let isExiting = false;
 
@@ -110,10 +112,12 @@ function onKeeperPipeClosed(line: KeeperPipe, action: () => void): void {
 onKeeperPipeClosed(KeeperPipe.Life, halt);
 onKeeperPipeClosed(KeeperPipe.Retire, () => drain());
 onKeeperPipeClosed(KeeperPipe.Supersede, supersede);
-process.on("message", (message, handle) => onMessage(message as ToWorker, handle as unknown as SocketHandle));
+process.on("message", (message, handle) =>
+  inbox.add(() => onMessage(message as ToWorker, handle as unknown as SocketHandle)),
+);
 process.on("disconnect", () => {
   setInterval(sendHeartbeat, HEARTBEAT_MS).unref();
-  worker?.onMasterGone();
+  inbox.add(() => worker?.onMasterGone());
 });
 lowerOtherThreads();
 sendHeartbeat();

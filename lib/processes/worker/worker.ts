@@ -31,7 +31,9 @@ import type { Logs } from "./logs.js";
 import { LoopDelay } from "./loop-delay.js";
 import { countRequests, cutRequests } from "./open-requests.js";
 import { dryRun } from "./dry-run.js";
+import { releaseMemory } from "./release-memory.js";
 import { Shedder } from "./shedder.js";
+import { TableUpkeep } from "./table-upkeep.js";
 import { TunnelManager } from "./tunnels/tunnel-manager.js";
 import { WebSocketLoads } from "./websocket-loads.js";
 
@@ -96,7 +98,9 @@ export class Worker implements Proxy {
       reportNow: () => this.report(true),
     };
     this.acceptor = new Acceptor(acceptorHost, shedder);
+    const upkeep = new TableUpkeep(this.clients, () => releaseMemory(this.transport));
     onEveryTick(() => {
+      upkeep.onTick();
       this.loopDelay.onTick(performance.now());
       this.acceptor.review();
       this.limiter.onTick();
@@ -197,7 +201,8 @@ export class Worker implements Proxy {
 
   /** Endpoints that arrive before this worker is healthy are treated as long-running, and get no slow start. */
   changeTable(changes: TableChange[]): void {
-    const arrivedAt = this.isHealthy ? clock.now : -Infinity;
+    if (!this.clients.takesRequests) return;
+    const arrivedAt = this.isHealthy && this.settings.slowStart > 0 ? clock.now : -Infinity;
     for (const change of changes) {
       this.table.apply(change, arrivedAt);
       for (const listener of this.tableListeners) listener(change);
