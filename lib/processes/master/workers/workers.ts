@@ -11,7 +11,6 @@ import {
   type FromWorker,
   type ListenerName,
   PROTOCOL_VERSION,
-  tableMessage,
   type ToWorker,
   type WorkerReport,
   type WorkerSetup,
@@ -22,13 +21,14 @@ import type { EndpointSpec, TableChange } from "../../../routing/changes.js";
 import { VERSION } from "../../../version.js";
 import { RequestDiagnostics } from "../diagnosis/request-diagnostics.js";
 import { Loads, acceptShares } from "./sharing.js";
+import { TableSender } from "./table-sender.js";
 import { WorkerProcess } from "./worker-process.js";
 
 /** How long a command waits for a worker that is silent, and may be frozen. */
 const SYNC_MS = 3000;
 /** A worker is silent while it takes in thousands of certificates. Twice this is still within what a command waits for. */
 const RECONFIGURE_MS = 10_000;
-/** How far a worker may fall behind, beyond one whole table, before it is cheaper to start another. */
+/** How far a worker may fall behind before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
 const SILENCE_CHECK_MS = 500;
 /** The least silence that counts as a hang. An idle worker reports once a second, and a loading one not at all. */
@@ -77,7 +77,7 @@ export class Workers {
   deaths = 0;
   /** Called with every report, and with null after a worker's last. */
   readonly reportListeners: ((pid: number, report: WorkerReport | null) => void)[] = [];
-  /** Each returns messages to send to a new worker, after the table. */
+  /** Each returns messages to send to a new worker, after its setup. */
   readonly initialMessages: (() => Iterable<ToWorker>)[] = [];
   onLimitUsage: (pid: number, usage: LimitUsage) => void = () => {};
   /** Called with every broadcast. */
@@ -88,13 +88,13 @@ export class Workers {
   private readonly retired = new Set<WorkerProcess>();
   private readonly handles = new Map<ListenerName, BareHandle>();
   private readonly loads = new Loads<WorkerProcess>();
+  private readonly tableSender = new TableSender(() => this.host.table());
   private readonly drained = latch();
   private readonly pendingDryRuns = new Map<number, (result: DryRun) => void>();
   private readonly awaitingListeners: (() => void)[] = [];
   /** Null once the master has the table. */
   private awaitingTable: (() => void)[] | null = [];
   private nextDryRunId = 1;
-  private backlogLimit = BACKLOG_CHANGES;
   private healthyFrom: number | null = null;
 
   constructor(private readonly host: WorkersHost) {}
@@ -140,7 +140,7 @@ export class Workers {
     if (this.phase === "draining") return;
     this.handles.set(name, handle);
     const { backlog } = this.host;
-    for (const worker of this.current) if (worker.hasSetup) worker.send({ type: "listen", name, backlog }, handle);
+    for (const worker of this.current) if (worker.hasTable) worker.send({ type: "listen", name, backlog }, handle);
   }
 
   /** Settles when all that serve listen on every port that they have been given. */
@@ -170,8 +170,10 @@ export class Workers {
     for (const listener of this.broadcastListeners) listener(message);
     for (const worker of this.all) {
       if (!worker.hasSetup || worker.pid === exceptPid) continue;
+      // A healthy worker would give the rest of its table a slow start.
+      if (message.type === "health" && !worker.hasTable) continue;
       worker.send(message);
-      if (worker.backlog <= this.backlogLimit) continue;
+      if (worker.backlog <= BACKLOG_CHANGES) continue;
       this.host.log.error({ pid: worker.pid }, "a worker has stopped reading route changes; replacing it");
       worker.backlog = -Infinity;
       worker.kill();
@@ -337,14 +339,19 @@ export class Workers {
     if (this.phase === "draining" || this.retired.has(worker) || worker.phase === "gone") return;
     if (this.awaitingTable) return void this.awaitingTable.push(() => this.sendSetup(worker, slot));
     worker.send({ type: "setup", setup: this.host.setup() });
-    for (const changes of this.host.table()) worker.send(tableMessage(changes));
-    this.backlogLimit = Math.max(this.backlogLimit, worker.backlog + BACKLOG_CHANGES);
     worker.phase = "filling";
+    for (const messagesFor of this.initialMessages) for (const message of messagesFor()) worker.send(message);
+    worker.send({ type: "tails", tails: this.requests.orders });
+    const areMoreComing = this.current.some(({ phase }) => phase === "loading");
+    this.tableSender.add(worker, areMoreComing, () => this.onTableSent(worker, slot));
+  }
+
+  private onTableSent(worker: WorkerProcess, slot: Slot): void {
+    if (this.phase === "draining" || this.retired.has(worker)) return;
+    worker.hasTable = true;
     const elsewhere = this.loads.elsewhere(worker);
     if (elsewhere.length > 0) worker.send({ type: "loads", elsewhere });
     worker.send({ type: "health", healthyFrom: this.healthyFrom });
-    for (const messagesFor of this.initialMessages) for (const message of messagesFor()) worker.send(message);
-    worker.send({ type: "tails", tails: this.requests.orders });
     const { backlog } = this.host;
     for (const [name, handle] of this.handles) worker.send({ type: "listen", name, backlog }, handle);
     if (this.handles.size === 0) void worker.sync().then(() => this.onServing(worker, slot));
