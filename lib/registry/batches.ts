@@ -1,7 +1,7 @@
 import type { TableChange } from "../routing/changes.js";
 
 /** Routes in one message to a worker, which serves nothing while it applies them. */
-const BATCH_ROUTES = 500;
+const BATCH_ROUTES = 100;
 
 /** A worker serves between two batches, so none ends where the table is only half true. */
 export function* inBatches(changes: Iterable<TableChange>): Generator<TableChange[]> {

@@ -58,7 +58,7 @@ t.test("a journal that has outgrown the table is rewritten, losing nothing that 
   const { table, register, batches } = await open(stateDir, false);
   for (let i = 0; i < 11_000; i++) register("a.test", { app: i });
   table.flush();
-  t.equal(Math.max(...batches.map((batch) => batch.length)), 500, "workers get it in bounded messages");
+  t.equal(Math.max(...batches.map((batch) => batch.length)), 100, "workers get it in bounded messages");
   register("b.test");
   table.flush();
   await eventually(() => statSync(join(stateDir, "table.jsonl")).size < 1000, "the rewrite");

@@ -1,5 +1,6 @@
 import { clock } from "../../base/clock.js";
 import type { ClientConnections } from "../../proxy/downstream/client-connections.js";
+import { releaseMemory } from "../ipc/release-memory.js";
 import { openExchanges } from "./open-requests.js";
 
 /** A route keeps its objects for one to two of these after its last request. */
@@ -16,10 +17,7 @@ export class TableUpkeep {
   private sweepAt = clock.now + SWEEP_MS;
   private releaseAt: number | null = null;
 
-  constructor(
-    private readonly clients: ClientConnections,
-    private readonly onReleased: () => void,
-  ) {}
+  constructor(private readonly clients: ClientConnections) {}
 
   onTick(): void {
     if (clock.now >= this.sweepAt) this.sweep();
@@ -57,6 +55,6 @@ export class TableUpkeep {
     if (openExchanges(proxy).some(({ attempts }) => attempts === null || attempts.answeredAt < 0)) return;
     clients.takesRequests = false;
     proxy.table.clear();
-    this.onReleased();
+    releaseMemory();
   }
 }

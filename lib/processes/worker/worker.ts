@@ -31,7 +31,6 @@ import type { Logs } from "./logs.js";
 import { LoopDelay } from "./loop-delay.js";
 import { countRequests, cutRequests } from "./open-requests.js";
 import { dryRun } from "./dry-run.js";
-import { releaseMemory } from "./release-memory.js";
 import { Shedder } from "./shedder.js";
 import { TableUpkeep } from "./table-upkeep.js";
 import { TunnelManager } from "./tunnels/tunnel-manager.js";
@@ -98,7 +97,7 @@ export class Worker implements Proxy {
       reportNow: () => this.report(true),
     };
     this.acceptor = new Acceptor(acceptorHost, shedder);
-    const upkeep = new TableUpkeep(this.clients, () => releaseMemory(this.transport));
+    const upkeep = new TableUpkeep(this.clients);
     onEveryTick(() => {
       upkeep.onTick();
       this.loopDelay.onTick(performance.now());
