@@ -1,7 +1,7 @@
 import type { Digest } from "./message-digest.js";
 import { Column } from "./packed/column.js";
 import { HashIndex } from "./packed/hash-index.js";
-import type { RouteStore } from "./route.js";
+import type { Binding, RouteStore } from "./route.js";
 
 /**
  * The digests of the bus messages that would change nothing if they came again, each with the bindings that it renews.
@@ -18,12 +18,12 @@ export class Heartbeats {
   constructor(private readonly store: RouteStore) {}
 
   /** The message has just taken effect, and these are its bindings. */
-  remember(digest: Digest, bindings: number[]): void {
+  remember(digest: Digest, bindings: Binding[]): void {
     if (bindings.length === 0) return;
-    for (const id of bindings) this.forget(id);
-    const [first] = bindings;
+    for (const { id } of bindings) this.forget(id);
+    const first = bindings[0].id;
     this.next.set(first, first);
-    for (const id of bindings) {
+    for (const { id } of bindings) {
       this.optionsVersion.set(id, this.versionOfRoute(id));
       // A message may name a route twice.
       if (this.next.get(id) !== 0) continue;

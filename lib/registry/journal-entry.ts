@@ -1,6 +1,6 @@
 import type { RouteOptions } from "../routing/changes.js";
 import type { Registration } from "./announcement.js";
-import type { LiveSource, Reservation } from "./route.js";
+import { isLive, type LiveSource, NO_OPTIONS, type Reservation, type RouteRecord } from "./route.js";
 
 /** A change to what heartbeats keep alive. A later entry about the same thing replaces an earlier one. `op` goes to disk. */
 export type JournalEntry =
@@ -32,4 +32,15 @@ export interface Put {
   original?: Uint8Array;
   /** Only for a restored binding that has had no heartbeat since. */
   confirmedAt?: number;
+}
+
+/** The entries that restore a route which has endpoints. */
+export function entriesOfRoute(route: RouteRecord): JournalEntry[] {
+  const { key, announced } = route;
+  const entries: JournalEntry[] = [];
+  for (const { source, registration, confirmedAt } of route.bindings()) {
+    if (isLive(source)) entries.push({ op: "put", source, routes: [key], registration, confirmedAt });
+  }
+  if (announced !== NO_OPTIONS) entries.push({ op: "options", route: key, options: announced });
+  return entries;
 }

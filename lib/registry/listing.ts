@@ -30,7 +30,7 @@ export function* listRoutes(registry: Registry): Generator<string> {
   for (const route of registry.routes.values()) {
     const { key } = route;
     const endpoints = route.endpoints().map((binding) => {
-      const listed = listEndpoint(binding, registry.ttlOf(binding));
+      const listed = listEndpoint(binding, registry.lifetimes.ttlOf(binding));
       for (const annotation of registry.annotations) Object.assign(listed, annotation(key, listed.address));
       return listed;
     });

@@ -2,9 +2,10 @@ import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange }
 import { serviceLocation } from "../routing/service.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { EmptyRoutes } from "./empty-routes.js";
-import { Expiry } from "./expiry.js";
-import type { JournalEntry, Put, HeartbeatAge } from "./journal-entry.js";
+import { Lifetimes } from "./lifetimes.js";
+import { entriesOfRoute, type HeartbeatAge, type JournalEntry, type Put } from "./journal-entry.js";
 import { BackendValidator, ForbiddenBackend } from "./backend-validator.js";
+import { bindingsIfUnchanged, optionsAfter } from "./message-effect.js";
 import { Heartbeats } from "./heartbeats.js";
 import type { Digest } from "./message-digest.js";
 import { Flag } from "./packed/binding-table.js";
@@ -67,18 +68,16 @@ export class Registry {
   private readonly store = new RouteStore();
   readonly routes = new RouteMap(this.store);
   emptyRoutes: EmptyRoutes;
+  lifetimes: Lifetimes;
   /** Held by the bus or by a lease. */
   liveBindings = 0;
   /** What `/routes` shows of an endpoint besides its registration. Whoever knows of such things adds to it. */
   readonly annotations: Annotation[] = [];
   /** When each source was last known to be heard, in milliseconds since 1970; 0 if never. */
   readonly confirmedAt: Record<LiveSource, number> = { bus: 0, lease: 0 };
-  /** How many bindings a start took from the disk, that no heartbeat has renewed. */
-  readonly unconfirmed: Record<LiveSource, number> = { bus: 0, lease: 0 };
   /** The latest registration or heartbeat. */
   renewedAt = 0;
   observer: MessageObserver | null = null;
-  private expiry = newExpiries(this.store);
   private heartbeats = new Heartbeats(this.store);
   /** The keys of the routes where a resolver's answer could make a backend forbidden. */
   private readonly dnsDependent = new Set<string>();
@@ -90,6 +89,7 @@ export class Registry {
     private readonly validator = new BackendValidator(),
   ) {
     this.emptyRoutes = new EmptyRoutes(this.routes, events);
+    this.lifetimes = new Lifetimes(this.store, routeTtl);
   }
 
   /** Throws `ForbiddenBackend`. */
@@ -98,7 +98,7 @@ export class Registry {
     const cause = this.validator.whyForbidden(registration.endpoint);
     if (cause) throw new ForbiddenBackend(cause);
     const packed = this.pack(registration);
-    const held = source === "bus" ? this.heldAlready(announcement, packed) : null;
+    const held = source === "bus" ? bindingsIfUnchanged(this.routes, announcement, packed) : null;
     if (!held && isLive(source)) this.observer?.onMessage(routes, (other) => other.register(source, announcement, now));
     const bindings = held ?? this.put(source, routes, registration, packed, now, original);
     if (!isLive(source)) return;
@@ -109,10 +109,7 @@ export class Registry {
     }
     // Whether that port is the router's own depends on the machine's addresses, which may change unseen.
     if (!digest || this.validator.forbidden.hasPort(registration.endpoint.port)) return;
-    this.heartbeats.remember(
-      digest,
-      bindings.map(({ id }) => id),
-    );
+    this.heartbeats.remember(digest, bindings);
   }
 
   /** Takes a bus message by its digest alone. False if it is unknown or would change something, and has to be read. */
@@ -207,33 +204,19 @@ export class Registry {
     this.events.record({ op: "confirmed", source, at });
   }
 
-  *unconfirmedBindings(): Generator<Binding> {
-    const { store, unconfirmed } = this;
-    if (unconfirmed.bus + unconfirmed.lease === 0) return;
-    for (const id of store.ids.values()) if (store.has(id, Flag.Unconfirmed)) yield new Binding(store, id);
-  }
-
   /** Returns how many endpoints that was. */
   dropUnconfirmed(isUnfit: (binding: Binding, confirmedAt: number) => boolean, loss?: LossCause): number {
     const before = this.liveBindings;
-    for (const binding of this.unconfirmedBindings()) {
+    for (const binding of this.lifetimes.unconfirmedBindings()) {
       if (isUnfit(binding, this.store.confirmedAt.get(binding.id))) this.release(binding, loss);
     }
     return before - this.liveBindings;
   }
 
-  get hasLeases(): boolean {
-    return this.expiry.lease.size > 0;
-  }
-
-  hasDue(source: LiveSource, now: number): boolean {
-    return !this.expiry[source].due(now).next().done;
-  }
-
   /** Removes what had been silent for its TTL at `now`, up to `most` endpoints, and returns how many that was. */
   expire(source: LiveSource, now: number, most = Infinity): number {
     let count = 0;
-    for (const id of this.expiry[source].due(now)) {
+    for (const id of this.lifetimes.due(source, now)) {
       this.release(new Binding(this.store, id), "expired");
       if (++count === most) break;
     }
@@ -244,46 +227,24 @@ export class Registry {
   clear(): void {
     // In place, so that no view that is still held keeps the old columns.
     Object.assign(this.store, new RouteStore());
-    this.expiry = newExpiries(this.store);
+    this.lifetimes = new Lifetimes(this.store, this.routeTtl);
     this.heartbeats = new Heartbeats(this.store);
     this.emptyRoutes = new EmptyRoutes(this.routes, this.events);
     this.dnsDependent.clear();
-    this.routes.size = this.liveBindings = this.unconfirmed.bus = this.unconfirmed.lease = 0;
-  }
-
-  restartClocks(source: LiveSource, now: number): void {
-    this.expiry[source].restart(now);
-  }
-
-  /** Of the endpoints that can expire. */
-  *heartbeatAges(source: LiveSource, now: number): Generator<HeartbeatAge> {
-    for (const id of this.expiry[source].ids()) {
-      const { route, address, renewedAt } = new Binding(this.store, id);
-      yield [route.key, address, Math.max(Math.floor(now - renewedAt), 0)];
-    }
+    this.routes.size = this.liveBindings = 0;
   }
 
   /** Carries on the clocks from where another master stopped them. */
   resumeClocks(source: LiveSource, heartbeatAges: HeartbeatAge[], now: number): void {
     for (const [key, address, ms] of heartbeatAges) {
       const binding = this.routes.get(key)?.find(address, source);
-      if (binding) this.setClock(binding, now - ms);
+      if (binding) this.lifetimes.renew(binding.id, source, now - ms);
     }
   }
 
-  setClock({ id, source }: Binding, renewedAt: number): void {
-    if (isLive(source)) this.expiry[source].renew(id, renewedAt);
-  }
-
-  /** In milliseconds; 0 for a static endpoint. */
-  ttlOf({ source, registration: { ttl } }: Pick<Binding, "source" | "registration">): number {
-    if (!isLive(source)) return 0;
-    return ttl > 0 ? Math.min(ttl * 1000, this.routeTtl) : this.routeTtl;
-  }
-
-  /** At least a third of the lines that a new journal would have. */
+  /** About how many lines a new journal would have. */
   get journalSize(): number {
-    return this.liveBindings + this.emptyRoutes.reservationCount;
+    return this.liveBindings + this.store.announced.size + this.emptyRoutes.reservationCount;
   }
 
   /** The changes that fill an empty table. */
@@ -312,22 +273,8 @@ export class Registry {
     return packRegistration(registration);
   }
 
-  /** The bindings of a bus message, if it would change nothing. */
-  private heldAlready(announcement: Announcement, packed: string): Binding[] | null {
-    const { routes, registration } = announcement;
-    const bindings: Binding[] = [];
-    for (const key of routes) {
-      const binding = this.routes.get(key)?.find(registration.address, "bus");
-      if (!binding || binding.confirmedAt !== undefined || !holds(binding, registration, packed)) return null;
-      const { announced } = binding.route;
-      if (!sameOptions(announced, optionsAfter("bus", announcement, announced))) return null;
-      bindings.push(binding);
-    }
-    return bindings;
-  }
-
   private onHeartbeat(id: number, now: number): void {
-    this.expiry.bus.renew(id, now);
+    this.lifetimes.renew(id, "bus", now);
     this.renewedAt = now;
     this.observer?.onHeartbeat(new Binding(this.store, id));
   }
@@ -390,23 +337,9 @@ export class Registry {
     }
   }
 
-  /** Its unregister may have been missed, so even a TLS endpoint has to be heard from. */
   private markUnconfirmed(binding: Binding, source: LiveSource, confirmedAt: number, now: number): void {
-    const { id } = binding;
-    if (binding.confirmedAt === undefined) this.unconfirmed[source]++;
-    this.store.mark(id, Flag.Unconfirmed, true);
-    this.store.confirmedAt.set(id, confirmedAt);
-    this.heartbeats.forget(id);
-    this.expiry[source].renew(id, now);
-    if (!this.expiry[source].has(id)) this.expiry[source].watch(id, this.ttlOf(binding));
-  }
-
-  /** False if it was not unconfirmed. */
-  private clearUnconfirmed(id: number, source: Source): boolean {
-    if (!isLive(source) || !this.store.has(id, Flag.Unconfirmed)) return false;
-    this.store.mark(id, Flag.Unconfirmed, false);
-    this.unconfirmed[source]--;
-    return true;
+    this.heartbeats.forget(binding.id);
+    this.lifetimes.markUnconfirmed(binding, source, confirmedAt, now);
   }
 
   /** Takes or renews a binding. `pooled` has the ids of the registration's address and text. */
@@ -440,10 +373,9 @@ export class Registry {
     store.mark(id, Flag.HasPolicy, hasPolicy);
     store.renewedAt.set(id, now);
     this.renewedAt = Math.max(this.renewedAt, now);
-    // A stale TLS endpoint is harmless, since its certificate tells whether the port has a new owner.
-    const expires = source !== "bus" || !registration.endpoint.tls;
-    if (isLive(source)) this.expiry[source].watch(id, expires ? this.ttlOf({ source, registration }) : 0);
-    return { id, isNews: this.clearUnconfirmed(id, source) || isChanged };
+    const wasUnconfirmed = store.has(id, Flag.Unconfirmed);
+    if (isLive(source)) this.lifetimes.track(id, source, registration);
+    return { id, isNews: isChanged || wasUnconfirmed };
   }
 
   /** `loss` says why, if nobody asked for it. */
@@ -453,8 +385,7 @@ export class Registry {
     const routes = [route.key];
     const served = store.has(id, Flag.Primary) ? binding.registration.endpoint : null;
     const hasPolicy = store.has(id, Flag.HasPolicy);
-    if (isLive(source)) this.expiry[source].watch(id, 0);
-    this.clearUnconfirmed(id, source);
+    if (isLive(source)) this.lifetimes.forget(id, source);
     this.heartbeats.forget(id);
     store.remove(id);
     this.count(route, source, -1);
@@ -514,35 +445,4 @@ export class Registry {
   private countName(host: string, step: 1 | -1): void {
     if (isName(host)) this.events.name(host, step === 1);
   }
-}
-
-function holds(binding: Binding, registration: Registration, packed: string): boolean {
-  return binding.packed === packed || sameRegistration(binding.registration, registration);
-}
-
-/** What a route's announced options are once this message has come. */
-function optionsAfter(
-  source: LiveSource,
-  { balancing, routeServiceUrl }: Announcement,
-  announced: RouteOptions,
-): RouteOptions {
-  return {
-    balancing: balancing ?? announced.balancing,
-    // A lease that names no route service must not lift the one that the platform has bound.
-    routeServiceUrl: source === "bus" ? routeServiceUrl : (routeServiceUrl ?? announced.routeServiceUrl),
-  };
-}
-
-function entriesOfRoute(route: RouteRecord): JournalEntry[] {
-  const { key, announced } = route;
-  const entries: JournalEntry[] = [];
-  for (const { source, registration, confirmedAt } of route.bindings()) {
-    if (isLive(source)) entries.push({ op: "put", source, routes: [key], registration, confirmedAt });
-  }
-  if (announced !== NO_OPTIONS) entries.push({ op: "options", route: key, options: announced });
-  return entries;
-}
-
-function newExpiries({ renewedAt }: RouteStore): Record<LiveSource, Expiry> {
-  return { bus: new Expiry(renewedAt), lease: new Expiry(renewedAt) };
 }

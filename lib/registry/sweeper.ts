@@ -34,7 +34,7 @@ export function startSweeping(registry: Registry, bus: Bus | null, settings: Set
     void expire("lease", now);
     if (!bus?.hearsApps) {
       if (settings.bus.expireWhileDown) void expire("bus", now);
-    } else if (!confirming && registry.hasDue("bus", now)) void sweepBus(bus, now);
+    } else if (!confirming && registry.lifetimes.hasDue("bus", now)) void sweepBus(bus, now);
   }
 
   return setInterval(sweep, Math.min(settings.routeTtl / 8, LONGEST_TICK_MS));

@@ -76,7 +76,7 @@ export class TableMerge implements MessageObserver {
       if (source === "lease" || this.touched.has(key)) this.heartbeatAges[source].push(age);
       else {
         const binding = this.registry.routes.get(key)?.find(address, source);
-        if (binding && this.renewed.get(binding.id) === 0) this.registry.setClock(binding, now - ms);
+        if (binding && this.renewed.get(binding.id) === 0) this.registry.lifetimes.renew(binding.id, source, now - ms);
       }
     }
   }

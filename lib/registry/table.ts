@@ -155,7 +155,7 @@ export class Table {
     for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
       const endpoints: HeartbeatAge[] = [];
       let noted = 0;
-      for (const age of this.registry.heartbeatAges(source, performance.now())) {
+      for (const age of this.registry.lifetimes.heartbeatAges(source, performance.now())) {
         if (endpoints.push(age) < AGES_PER_LINE) continue;
         this.journal.record({ op: "silent", source, endpoints: endpoints.splice(0) });
         this.journal.flush();
@@ -211,7 +211,7 @@ export class Table {
 
   /** Leases could not be renewed while there was no master to ask, so that time does not count. */
   startLeaseClocks(): void {
-    this.registry.restartClocks("lease", performance.now());
+    this.registry.lifetimes.restartClocks("lease", performance.now());
     this.registry.resumeClocks("lease", this.leaseAges.splice(0), performance.now());
   }
 

@@ -25,7 +25,9 @@ export function dropUntrusted(registry: Registry, settings: Settings, savedAt: n
   const isAhead = (time: number): boolean => time > now + CLOCK_SLACK_MS;
   let isClockBehind = isAhead(savedAt);
   const trustIn = (binding: Binding): number =>
-    binding.source === "bus" ? busTrust(settings) : Math.min(settings.savedRoutesTtl, registry.ttlOf(binding));
+    binding.source === "bus"
+      ? busTrust(settings)
+      : Math.min(settings.savedRoutesTtl, registry.lifetimes.ttlOf(binding));
   const { segments } = settings;
   const isServed = (binding: Binding): boolean =>
     segments.mode === "all" || servesSegment(segments, binding.registration.segment);
@@ -39,5 +41,10 @@ export function dropUntrusted(registry: Registry, settings: Settings, savedAt: n
     },
     settings.savedRoutesTtl > 0 ? "expired" : undefined,
   );
-  return { restored: registry.unconfirmed.bus + registry.unconfirmed.lease, stale, foreign, isClockBehind };
+  return {
+    restored: registry.lifetimes.unconfirmed.bus + registry.lifetimes.unconfirmed.lease,
+    stale,
+    foreign,
+    isClockBehind,
+  };
 }

@@ -51,7 +51,7 @@ t.test("each endpoint expires by its own TTL, capped by the router's", async (t)
   register("bus", { uris: ["tls.test"], tls_port: 443 });
   register("config", { uris: ["config.test"] });
   register("lease", { uris: ["lease.test"] });
-  t.equal(registry.hasDue("bus", 4999), false);
+  t.equal(registry.lifetimes.hasDue("bus", 4999), false);
   t.equal(registry.expire("bus", 5000), 1);
   t.equal(registry.expire("bus", TTL - 1), 0);
   t.equal(registry.expire("bus", TTL), 2);
@@ -65,7 +65,7 @@ t.test("a changed TTL and a restarted clock both take effect", async (t) => {
   register("bus", { stale_threshold_in_seconds: 5 });
   register("bus", {}, 1000);
   t.equal(registry.expire("bus", 10_000), 0);
-  registry.restartClocks("bus", 500_000);
+  registry.lifetimes.restartClocks("bus", 500_000);
   t.equal(registry.expire("bus", 500_000 + TTL - 1), 0);
   t.equal(registry.expire("bus", 500_000 + TTL), 1);
 });

@@ -180,6 +180,45 @@ t.test("a successor ends with every change, however the two masters interleave",
   }
 });
 
+t.test("a successor keeps no heartbeat, but one outranks what the old master did before it", async (t) => {
+  const stateDir = temporaryDirectory();
+  const [old, heir] = [await start(stateDir), make(stateDir)];
+  for (const uri of ["calm.test", "lost.test", "gone.test", "balanced.test"]) old.register(uri);
+  old.table.flush();
+  await heir.table.follow();
+  for (const uri of ["lost.test", "gone.test"]) old.unregister(uri);
+  old.register("balanced.test", { options: { loadbalancing: "least-connection" } });
+  await old.table.release(true);
+  for (const uri of ["calm.test", "lost.test", "balanced.test"]) heir.register(uri);
+  const before = readFileSync(journalOf(stateDir), "utf8");
+  await heir.table.takeOver();
+  t.strictSame(heir.routes(), ["balanced.test", "calm.test", "lost.test"]);
+  t.equal(heir.registry.routes.get("balanced.test").options.balancing, "least-connection");
+  const added = readFileSync(journalOf(stateDir), "utf8").replace(before, "");
+  t.match(JSON.parse(added), { op: "put", message: { uris: ["lost.test"] } }, "the journal gains one line");
+});
+
+t.test("before an upgrade, a long journal is written anew only if something has been done to it", async (t) => {
+  const stateDir = temporaryDirectory();
+  const file = journalOf(stateDir);
+  const line = (_, index) => JSON.stringify({ op: "put", source: "bus", message: message(`${index}.test`) }) + "\n";
+  writeFileSync(file, HEADER + Array.from({ length: 10_001 }, line).join(""));
+  const { table, register } = await start(stateDir, {}, true);
+  const isRewritten = async () => {
+    const { ino } = statSync(file);
+    await table.save();
+    return statSync(file).ino !== ino;
+  };
+  register("new.test");
+  t.equal(await isRewritten(), false);
+  writeFileSync(file, readFileSync(file, "utf8").replace("new.test", "odd.test"));
+  t.equal(await isRewritten(), true);
+  t.ok(readFileSync(file, "utf8").includes("new.test"));
+  t.equal(await isRewritten(), false);
+  appendFileSync(file, line(null, "added"));
+  t.equal(await isRewritten(), true);
+});
+
 t.test("a successor follows a rewrite, takes added and empty routes, and alone writes", async (t) => {
   const stateDir = temporaryDirectory();
   const settings = { emptyRouteTime: MINUTE };

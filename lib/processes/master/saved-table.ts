@@ -57,7 +57,7 @@ export class SavedTable implements MasterTask {
     const { table, masterState } = this.parts;
     this.hasTriedBus = true;
     if (bus.hearsApps || !table.restoration) return;
-    if (table.registry.unconfirmed.bus > 0) masterState.warmAt ??= monotonicNow();
+    if (table.registry.lifetimes.unconfirmed.bus > 0) masterState.warmAt ??= monotonicNow();
   }
 
   private get confirmationPause(): number {
@@ -65,7 +65,8 @@ export class SavedTable implements MasterTask {
   }
 
   private get period(): number {
-    const isUrgent = this.parts.table.registry.unconfirmed.bus > 0 || this.confirmationPause < LONGEST_CONFIRMATION_MS;
+    const isUrgent =
+      this.parts.table.registry.lifetimes.unconfirmed.bus > 0 || this.confirmationPause < LONGEST_CONFIRMATION_MS;
     return isUrgent ? TICK_MS : IDLE_PERIOD_MS;
   }
 
@@ -85,7 +86,7 @@ export class SavedTable implements MasterTask {
     const { registry } = this.parts.table;
     let [oldest, seen, dropped] = [Infinity, 0, 0];
     this.oldestRestored = Infinity;
-    for (const binding of registry.unconfirmedBindings()) {
+    for (const binding of registry.lifetimes.unconfirmedBindings()) {
       const at = binding.source === "bus" ? (binding.confirmedAt ?? Infinity) : Infinity;
       if (at > cutOff) oldest = Math.min(oldest, at);
       else {
@@ -103,7 +104,7 @@ export class SavedTable implements MasterTask {
     const { bus, table } = this.parts;
     const now = Date.now();
     this.confirmedAt = performance.now();
-    if (table.registry.hasLeases) table.registry.confirm("lease", now);
+    if (table.registry.lifetimes.hasLeases) table.registry.confirm("lease", now);
     if (await bus?.caughtUp()) table.registry.confirm("bus", now);
   }
 }

@@ -6,22 +6,19 @@ import { reportProgress } from "../../base/progress.js";
 import { latch, unlessStalled, within } from "../../base/waiting.js";
 import { lastComplaint } from "./client.js";
 import { BusDialler, type BusTrouble, troubleOf } from "./dialler.js";
+import { MessageReader, REGISTER, UNREGISTER } from "./message-reader.js";
 import { PING_MS, RECONNECT_MS } from "./options.js";
 import { keepSubscribed } from "./subscription.js";
 import { localAddress } from "../../config/local-address.js";
 import { heartbeatInterval, type Settings } from "../../config/router-settings.js";
 import { BoundedWarning, type Log } from "../../base/log.js";
-import { BadMessage, readAnnouncement, readWithdrawal } from "../announcement.js";
-import { digestOf, isCoveredByDigest } from "../message-digest.js";
 import type { Registry } from "../registry.js";
-import { servesSegment } from "../segments.js";
 
 /** What the 2012 router called itself in `router.start`. */
 const LEGACY_VERSION = 0.98;
 /** A bus that sends nothing for this long has no backlog for the router, or is out of reach. */
 const BACKLOG_SILENCE_MS = 3000;
 const MESSAGES_PER_REPORT = 1000;
-const REGISTER = "router.register";
 
 /** The router's one connection to NATS. It keeps trying for as long as the router runs. */
 export class Bus {
@@ -159,34 +156,12 @@ export class Bus {
   }
 
   private listen(connection: NatsConnection): void {
-    const { segments, bus } = this.settings;
-    this.subscribe(connection, REGISTER, (message) => {
-      const body = bodyOf(message);
-      const digest = body.length > bus.maxMessage ? null : digestOf(body);
-      if (digest && this.registry.renew(digest, performance.now())) return;
-      let hasBadUri = false;
-      const announcement = readAnnouncement(this.parse(body), bus.maxNames, bus.backendTls, (fault) => {
-        hasBadUri = true;
-        this.onBadUri(message, fault);
-      });
-      if (!servesSegment(segments, announcement.registration.segment)) return;
-      const { endpoint } = announcement.registration;
-      const mayBeHttp2 = bus.backendHttp2 === "always" || (bus.backendHttp2 === "tls" && endpoint.tls !== undefined);
-      // The saved table may hold the message as it came only if that reads the same without these settings.
-      const isAsSent = !hasBadUri && bus.backendTls && (mayBeHttp2 || endpoint.protocol !== "http2");
-      if (!mayBeHttp2 && endpoint.protocol) delete endpoint.protocol;
-      this.registry.register("bus", announcement, performance.now(), {
-        original: isAsSent ? body : undefined,
-        // A bad URI is counted each time that it comes.
-        digest: digest && !hasBadUri && isCoveredByDigest(announcement) ? digest : undefined,
-      });
+    const reader = new MessageReader(this.settings, this.registry, (subject, fault) => {
+      this.badMessages++;
+      this.skipped.warn({ subject, cause: fault.message });
     });
-    this.subscribe(connection, "router.unregister", (message) => {
-      const withdrawal = readWithdrawal(this.parse(bodyOf(message)), bus.maxNames, bus.backendTls, (fault) =>
-        this.onBadUri(message, fault),
-      );
-      if (servesSegment(segments, withdrawal.segment)) this.registry.unregister("bus", withdrawal);
-    });
+    this.subscribe(connection, REGISTER, (message) => reader.register(bodyOf(message), performance.now()));
+    this.subscribe(connection, UNREGISTER, (message) => reader.unregister(bodyOf(message)));
     for (const [subject, answer] of this.answers) {
       this.subscribe(connection, subject, (message) => void message.respond(answer()));
     }
@@ -215,21 +190,6 @@ export class Bus {
         if (subject === REGISTER) this.askAppsToRegister();
       },
     });
-  }
-
-  private onBadUri({ subject }: Msg, fault: BadMessage): void {
-    this.badMessages++;
-    this.skipped.warn({ subject, cause: fault.message });
-  }
-
-  private parse(body: Buffer): unknown {
-    const { maxMessage } = this.settings.bus;
-    if (body.length > maxMessage) throw new BadMessage(`it is larger than bus.max_message, ${maxMessage} bytes`);
-    try {
-      return JSON.parse(body.toString());
-    } catch {
-      throw new BadMessage("it is not JSON");
-    }
   }
 
   /** A server keeps the connection after some refusals, such as that of one subscription too many. */
@@ -267,7 +227,7 @@ export class Bus {
   }
 
   private askAppsToRegister(): void {
-    this.registry.restartClocks("bus", performance.now());
+    this.registry.lifetimes.restartClocks("bus", performance.now());
     if (this.greetingWaitsFor) void this.greetingWaitsFor.then(() => this.announce());
     else this.announce();
     this.greetingWaitsFor = null;

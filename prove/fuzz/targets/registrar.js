@@ -128,7 +128,7 @@ export class Registrar {
     const left = [
       [...registry.routes.all()].length,
       registry.liveBindings,
-      registry.unconfirmed.bus + registry.unconfirmed.lease,
+      registry.lifetimes.unconfirmed.bus + registry.lifetimes.unconfirmed.lease,
       registry.routes.addresses,
       table.size,
       table.backends.size,
