@@ -3,13 +3,13 @@ import { createServer, get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "nats";
 import { installContenders } from "../contenders/index.js";
-import { command, router2g, statusOf } from "../contenders/router2g.js";
+import { router2g, statusOf } from "../contenders/router2g.js";
 import { startBus } from "../contenders/router2g-bus.js";
 import { Failure } from "../harness/failure.js";
 import { progress } from "../harness/progress.js";
 import { figure } from "../harness/report.js";
 import { Testbed } from "../harness/testbed.js";
-import { memoryOf } from "../harness/usage.js";
+import { memoryOf, threadTimes } from "../harness/usage.js";
 import { idleAddress, registration } from "./registrations.js";
 
 const WORKERS = 2;
@@ -54,14 +54,20 @@ async function startApp() {
   return app;
 }
 
+/** Loaded late, since the other scenarios can run without a build. */
+async function controlOf(stateDir, onProgress) {
+  const { ControlClient } = await import("../../dist/processes/ipc/control-client.js");
+  return new ControlClient(stateDir, onProgress);
+}
+
 /** Apps that come and go, and how long the router takes to follow. Each request has a new connection. */
 class NewApps {
-  longest = { served: 0, dropped: 0 };
+  longest = { served: 0, dropped: 0, leased: 0 };
   /** Whether each host should be served now. */
   #wanted = new Map();
 
   constructor(router, bus, appPort) {
-    Object.assign(this, { port: router.site.port, bus, appPort });
+    Object.assign(this, { port: router.site.port, bus, appPort, folder: router.site.folder });
   }
 
   /** @returns {Promise<import("node:http").IncomingMessage>} */
@@ -89,10 +95,20 @@ class NewApps {
     return performance.now() - began;
   }
 
-  /** Until `work` settles, registers one app after another, and unregisters every second one once it is served. */
+  /** As `router2g register` does without a bus. The router answers once its workers have the route. */
+  async lease(host) {
+    const began = performance.now();
+    const control = await controlOf(this.folder);
+    await control.call("register", { announcement: { uris: [host], host: "127.0.0.1", port: this.appPort } });
+    this.#wanted.set(host, true);
+    return performance.now() - began;
+  }
+
+  /** Until `work` settles, registers one app after another. Every second one unregisters once it is served. */
   async during(work) {
     const note = (what, ms) => (this.longest[what] = Math.max(this.longest[what], ms));
     const live = async (index) => {
+      if (index % 4 === 1) return note("leased", await this.lease(`new-${index}.bench.test`));
       note("served", await this.change(`new-${index}.bench.test`, true));
       if (index % 2 === 0) note("dropped", await this.change(`new-${index}.bench.test`, false));
     };
@@ -123,19 +139,26 @@ async function measureUpgrade(router, apps, settleMs) {
   const stream = await apps.request("events.bench.test", "/events");
   await sleep(settleMs);
   const before = await statusOf(router);
-  const pssOf = (pids) => memoryOf(pids).pss;
+  // A process that has just exited has no size.
+  const pssOf = (pids) => pids.reduce((sum, pid) => sum + (memoryOf([pid]).pss || 0), 0);
   const steady = {
     all: pssOf(router.pids()),
     master: pssOf([before.master.pid]),
     worker: pssOf([before.workers[0].pid]),
   };
 
-  let [peak, seconds] = [0, 0];
+  let [peak, seconds, masterCpuSeconds] = [0, 0, 0];
+  const steps = {};
   const sampler = setInterval(() => (peak = Math.max(peak, pssOf(router.pids()))), SAMPLE_MS);
   const upgrade = async () => {
     const began = performance.now();
-    await command(router, "upgrade");
-    seconds = (performance.now() - began) / 1000;
+    const elapsed = () => (performance.now() - began) / 1000;
+    const control = await controlOf(router.site.folder, ({ step }) => {
+      (steps[step] ??= { from: elapsed() }).to = elapsed();
+    });
+    const { master } = await control.call("upgrade", {});
+    seconds = elapsed();
+    masterCpuSeconds = [...threadTimes([master.pid]).values()].reduce((sum, ns) => sum + ns / 1e9, 0);
     peak = Math.max(peak, pssOf(router.pids()));
     await sleep(settleMs);
   };
@@ -148,15 +171,18 @@ async function measureUpgrade(router, apps, settleMs) {
   const routes = before.routes + Math.floor(newApps / 2);
   if (after.routes !== routes) errors.push(`the router has ${after.routes} routes, not ${routes}`);
   stream.destroy();
-  return { seconds, newApps, longestMs: apps.longest, steady, peak, lingering, errors };
+  return { seconds, steps, masterCpuSeconds, newApps, longestMs: apps.longest, steady, peak, lingering, errors };
 }
 
-function tabulate({ seconds, newApps, longestMs, steady, peak, lingering }) {
+function tabulate({ seconds, steps, masterCpuSeconds, newApps, longestMs, steady, peak, lingering }) {
   const megabytes = (now, before) => `${figure(now / 1024)} (${figure(before / 1024)})`;
   return [
     ["Measure", "Result"],
     ["Seconds that `upgrade` took", figure(seconds)],
+    ...Object.entries(steps).map(([step, { from, to }]) => [`- ${step}`, `${from.toFixed(1)} to ${to.toFixed(1)}`]),
+    ["CPU seconds that the new master had used by then", figure(masterCpuSeconds)],
     [`Longest until a new app was served, ms (of ${newApps})`, figure(longestMs.served)],
+    ["The same through the control socket, ms", figure(longestMs.leased)],
     ["Longest until one that unregistered was dropped, ms", figure(longestMs.dropped)],
     ["Peak PSS of all processes, MB (steady)", megabytes(peak, steady.all)],
     ["Peak over steady", figure(peak / steady.all)],
