@@ -1,5 +1,6 @@
 import type { Settings } from "../config/router-settings.js";
 import { BoundedWarning, type Log } from "../base/log.js";
+import { IDLE_PERIOD_MS, repeat } from "../base/repeat.js";
 import type { Registry } from "./registry.js";
 import type { LiveSource } from "./route.js";
 import type { Bus } from "./bus/bus.js";
@@ -8,8 +9,8 @@ import type { Bus } from "./bus/bus.js";
 const LONGEST_TICK_MS = 100;
 const ENDPOINTS_PER_TURN = 50;
 
-/** Removes the endpoints whose heartbeats have stopped, until the timer that it returns is cleared. */
-export function startSweeping(registry: Registry, bus: Bus | null, settings: Settings, log: Log): NodeJS.Timeout {
+/** Removes the endpoints whose heartbeats have stopped, until the result is called. */
+export function startSweeping(registry: Registry, bus: Bus | null, settings: Settings, log: Log): () => void {
   const expired = new BoundedWarning(log, "endpoints expired without a heartbeat");
   let confirming = false;
 
@@ -37,5 +38,13 @@ export function startSweeping(registry: Registry, bus: Bus | null, settings: Set
     } else if (!confirming && registry.lifetimes.hasDue("bus", now)) void sweepBus(bus, now);
   }
 
-  return setInterval(sweep, Math.min(settings.routeTtl / 8, LONGEST_TICK_MS));
+  /** What is registered during a long wait cannot fall due in it, since no TTL is shorter. */
+  function period(): number {
+    const soon = performance.now() + IDLE_PERIOD_MS;
+    const isAnyDue = registry.lifetimes.hasDue("lease", soon) || registry.lifetimes.hasDue("bus", soon);
+    const canWait = settings.routeTtl >= IDLE_PERIOD_MS && !isAnyDue;
+    return canWait ? IDLE_PERIOD_MS : Math.min(Math.floor(settings.routeTtl / 8), LONGEST_TICK_MS);
+  }
+
+  return repeat(period, sweep);
 }

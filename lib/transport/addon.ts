@@ -17,6 +17,7 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   askForShortSlices(): void;
   releaseFreeMemory(): void;
   sweep(): void;
+  trimAllocator(): void;
   setStallLimits(client: number, backend: number): void;
   listen(descriptor: number, backlog: number): number | Failed;
   setAccepting(listener: number, accepting: boolean): void;
@@ -59,6 +60,13 @@ type OnBatch = (length: number) => void;
 
 const NATIVE_FOLDER = fileURLToPath(new URL("../../native", import.meta.url));
 
+let loaded: Addon | undefined;
+
+/** Returns to the system what this process has freed. Without the addon it does nothing. */
+export function trimAllocator(): void {
+  loaded?.trimAllocator();
+}
+
 /** This copy's own build, and then those that a release carries. */
 function addonFiles(folder: string): string[] {
   const prebuilt = join(folder, "prebuilt");
@@ -74,7 +82,7 @@ export function loadAddon(folder = NATIVE_FOLDER): Addon {
   for (const file of addonFiles(folder)) {
     try {
       const platform = platformOfLibrary(file);
-      if (platform === here) return createRequire(import.meta.url)(file) as Addon;
+      if (platform === here) return (loaded = createRequire(import.meta.url)(file) as Addon);
       if (platform) others.add(platform);
       else trouble ??= `${file} is damaged, or is no library for ${here}`;
     } catch (error) {

@@ -180,7 +180,7 @@ t.test("a stall shows for 30 to 60 s", async (t) => {
   const delay = new LoopDelay();
   let now = 5000;
   const worstAfter = (ticks, gap = 100) => {
-    while (ticks-- > 0) delay.onTick((now += gap));
+    while (ticks-- > 0) delay.onTick((now += gap), gap - 100);
     return delay.worst;
   };
   t.strictSame([worstAfter(2), worstAfter(1, 800), worstAfter(300), worstAfter(300)], [0, 700, 700, 0]);

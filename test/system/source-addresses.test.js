@@ -22,7 +22,11 @@ function tellSource({ socket }, response) {
 async function comesFromEachSource(t, transport) {
   const certificate = makeCertificate({ names: ["app.internal"] });
   const identity = { cert: certificate.cert, key: certificate.key, serverName: "app.internal" };
-  const settings = { source_addresses: SOURCES, backend_tls: { ca: certificate.caFile } };
+  const settings = {
+    source_addresses: SOURCES,
+    backend_tls: { ca: certificate.caFile },
+    timeouts: { backend_idle: "1m" },
+  };
   const daemon = await startDaemon(t, { transport, settings });
   const http2 = { protocol: "http2" };
   const secure = await listen(t, createServer(identity, tellSource), {});
@@ -33,9 +37,12 @@ async function comesFromEachSource(t, transport) {
   const hosts = ["plain.test", "tls.test", "h2c.test", "h2.test"];
   const seen = () => Promise.all(hosts.map(async (host) => String((await request(daemon.port, { host })).body)));
 
-  // A reload retires the pooled connections.
-  for (const source of [...SOURCES, SOURCES[0]]) {
+  // A new limit retires the pooled connections.
+  for (const [round, source] of [...SOURCES, SOURCES[0]].entries()) {
     t.strictSame(await seen(), Array(4).fill(source));
+    await reloadWith(daemon, settings);
+    t.strictSame(await seen(), Array(4).fill(source), "a reload that changes nothing keeps them");
+    settings.limits = { streams: 10 + round };
     await reloadWith(daemon, settings);
   }
   for (const address of ["192.0.2.1", "0.0.0.0"]) {

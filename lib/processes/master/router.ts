@@ -68,7 +68,7 @@ export class Router {
   private readonly warmup: Warmup;
   private readonly tasks: MasterTask[];
   private control: ControlServer | null = null;
-  private sweeper?: NodeJS.Timeout;
+  private stopSweeping = (): void => {};
   private portsMoved: Promise<unknown> = Promise.resolve();
   private progress?: Progress;
   private isMonitored = false;
@@ -184,7 +184,7 @@ export class Router {
     await (upgrade ? this.startAsUpgrade() : this.startFresh());
 
     this.table.startLeaseClocks();
-    this.sweeper = startSweeping(this.table.registry, this.bus, settings, this.log);
+    this.stopSweeping = startSweeping(this.table.registry, this.bus, settings, this.log);
     this.rotation.resume();
     setInterval(() => this.warnOfDates(), DAY);
     const warmAt = (masterState.warmAt ??= monotonicNow() + settings.warmup);
@@ -255,7 +255,7 @@ export class Router {
     this.healthAtHandover = this.health();
     this.dashboard.disconnectViewers();
     await Promise.all([this.control?.yield(), this.ports.yield()]);
-    clearInterval(this.sweeper);
+    this.stopSweeping();
     this.rotation.pause();
     this.warmup.stop();
     for (const task of this.tasks) task.stop();

@@ -1,11 +1,8 @@
-import { TICK_MS } from "../../base/ticks.js";
-
-const TICKS_A_PERIOD = 30_000 / TICK_MS;
+const PERIOD_MS = 30_000;
 
 /** How late the worker's tick comes. Node's own monitor has a timer of its own, which would wake an idle worker. */
 export class LoopDelay {
-  private lastTick = Infinity;
-  private ticks = 0;
+  private periodEnd = -Infinity;
   private worstNow = 0;
   private worstBefore = 0;
 
@@ -14,9 +11,8 @@ export class LoopDelay {
     return Math.max(this.worstNow, this.worstBefore);
   }
 
-  onTick(now: number): void {
-    if (++this.ticks % TICKS_A_PERIOD === 0) [this.worstBefore, this.worstNow] = [this.worstNow, 0];
-    this.worstNow = Math.max(this.worstNow, now - this.lastTick - TICK_MS);
-    this.lastTick = now;
+  onTick(now: number, lateness: number): void {
+    if (now >= this.periodEnd) [this.worstBefore, this.worstNow, this.periodEnd] = [this.worstNow, 0, now + PERIOD_MS];
+    this.worstNow = Math.max(this.worstNow, lateness);
   }
 }

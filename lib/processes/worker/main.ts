@@ -1,7 +1,10 @@
 // The entry of a worker process.
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { clock } from "../../base/clock.js";
+import { resumeTicks, slowTicksWhile } from "../../base/ticks.js";
 import { within } from "../../base/waiting.js";
+import { releaseSpareMemory } from "../ipc/spare-memory.js";
 import {
   KeeperPipe,
   PROTOCOL_VERSION,
@@ -29,6 +32,7 @@ let isLeaving = false;
 let isExiting = false;
 
 function onMessage(message: ToWorker, handle: SocketHandle): void {
+  clock.update();
   switch (message.type) {
     case "warm-up":
       return void warmUpJit(message.setup).then((warm) => {
@@ -78,6 +82,7 @@ function supersede(): void {
 async function leave(): Promise<void> {
   if (isLeaving) return;
   isLeaving = true;
+  resumeTicks();
   await worker?.drained();
   await exit();
 }
@@ -119,6 +124,8 @@ process.on("disconnect", () => {
   setInterval(sendHeartbeat, HEARTBEAT_MS).unref();
   inbox.add(() => worker?.onMasterGone());
 });
+slowTicksWhile(() => !isLeaving && worker?.isIdle === true);
+releaseSpareMemory();
 lowerOtherThreads();
 sendHeartbeat();
 master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });

@@ -21,7 +21,7 @@ import { RouteTable } from "../../routing/route-table.js";
 import { clock } from "../../base/clock.js";
 import { Deadlines } from "../../base/deadlines.js";
 import { openTransport } from "../../transport/open-transport.js";
-import { onEveryTick, TICK_MS } from "../../base/ticks.js";
+import { onEveryTick, resumeTicks, TICK_MS, ticks } from "../../base/ticks.js";
 import type { AcceptHandler, SocketHandle, Transport } from "../../transport/transport.js";
 import type { TunnelSummary } from "../../transport/tunnels.js";
 import { Pools } from "../../proxy/upstream/pools.js";
@@ -88,8 +88,11 @@ export class Worker implements Proxy {
       counters: this.counters,
       master: logs.master,
       hasRoom: () => !this.acceptor.isFull,
-      onMoved: ({ route }, note, by) =>
-        by > 0 ? this.limiter.onTunnelArrived(route, note) : void this.limiter.onTunnelGone(route, note),
+      onMoved: ({ route }, note, by) => {
+        resumeTicks();
+        if (by > 0) this.limiter.onTunnelArrived(route, note);
+        else this.limiter.onTunnelGone(route, note);
+      },
     });
     this.configure(setup);
     const acceptorHost = {
@@ -100,10 +103,10 @@ export class Worker implements Proxy {
     const upkeep = new TableUpkeep(this.clients);
     onEveryTick(() => {
       upkeep.onTick();
-      this.loopDelay.onTick(performance.now());
+      this.loopDelay.onTick(performance.now(), ticks.lateness);
       this.acceptor.review();
       this.limiter.onTick();
-      this.report(false);
+      this.report(ticks.areSlow);
     });
   }
 
@@ -119,6 +122,7 @@ export class Worker implements Proxy {
     this.feed.showsClients = proxy.log.clientAddress;
     this.guards = proxy.guards.length > 0 ? new Guards(proxy.guards) : null;
     this.transport.setBackendTls(backendTls);
+    this.upstreams.configure(proxy, backendTls);
     this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
     this.clients.configure(proxy);
     this.limiter.configure(proxy);
@@ -129,8 +133,6 @@ export class Worker implements Proxy {
   private reconfigure(setup: WorkerSetup): void {
     try {
       this.configure(setup);
-      // Pooled connections may have been verified against CAs that have now been removed.
-      this.upstreams.retireAll();
     } catch (error) {
       this.logs.master.send({ type: "not-reconfigured", message: messageOf(error) });
     }
@@ -138,6 +140,10 @@ export class Worker implements Proxy {
 
   get isHealthy(): boolean {
     return this.healthyFrom !== null && this.healthyFrom <= monotonicNow() && !this.tunnelManager.isDraining;
+  }
+
+  get isIdle(): boolean {
+    return this.clients.clientCount === 0 && this.transport.openLinks() === 0 && !this.tunnelManager.isBusy;
   }
 
   private get stats(): ProcessStats {
@@ -152,6 +158,7 @@ export class Worker implements Proxy {
 
   acceptHandler(name: ListenerName): AcceptHandler {
     return (link, address, port) => {
+      resumeTicks();
       new NewConnection(this.clients, link, address, port, name);
       this.acceptor.onAccepted();
     };

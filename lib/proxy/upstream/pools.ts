@@ -1,3 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
+import type { ProxySettings } from "../../config/settings.js";
+import type { BackendTls } from "../../config/tls-settings.js";
 import type { Proxy } from "../proxy.js";
 import type { PendingUpstream, Upstream, Upstreams, UpstreamListener } from "../sides.js";
 import { needsOwnConnection } from "../../protocols/http/message.js";
@@ -15,6 +18,7 @@ export class Pools implements Upstreams {
   private readonly http1: Http1Pool;
   private readonly http2 = new Map<PoolKey, Http2Pool>();
   private readonly http2ForLongHeads = new Map<PoolKey, Http2Pool>();
+  private keptSettings: unknown[] | null = null;
 
   constructor(
     proxy: Proxy,
@@ -41,6 +45,13 @@ export class Pools implements Upstreams {
     let pool = pools.get(endpoint.poolKey);
     if (pool === undefined) pools.set(endpoint.poolKey, (pool = new Http2Pool(this.http1, endpoint)));
     return pool.open(endpoint, exchange, mayBePooled);
+  }
+
+  /** A connection keeps these settings for life, so a change to one retires all. `tls` has the contents of the files. */
+  configure({ sourceAddresses, limits }: ProxySettings, tls: BackendTls): void {
+    const kept = [tls, sourceAddresses, limits.responseHead, limits.streams, limits.controlFrames];
+    if (this.keptSettings && !isDeepStrictEqual(kept, this.keptSettings)) this.retireAll();
+    this.keptSettings = kept;
   }
 
   /** No connection that is open now gets another request. */

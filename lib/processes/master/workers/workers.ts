@@ -1,5 +1,6 @@
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { reportProgress } from "../../../base/progress.js";
+import { repeat } from "../../../base/repeat.js";
 import { latch, unlessStalled } from "../../../base/waiting.js";
 import { Backoff } from "../../ipc/children.js";
 import type { Listeners } from "../../ipc/control-messages.js";
@@ -119,10 +120,11 @@ export class Workers {
   /** They load their code while the master loads the table, and then wait for `onTableLoaded`. */
   start(): void {
     this.startMissing();
-    setInterval(() => {
+    const check = (): void => {
       this.replaceHung();
       this.share();
-    }, SILENCE_CHECK_MS);
+    };
+    repeat(() => SILENCE_CHECK_MS, check);
   }
 
   onTableLoaded(): void {
