@@ -1,6 +1,6 @@
-import { releaseSpareMemory } from "../processes/ipc/spare-memory.js";
+import { releaseMemoryWhenQuiet } from "../processes/ipc/release-memory.js";
 import { runMaster } from "../processes/master/master.js";
 import { readSettings } from "./read-settings.js";
 
-releaseSpareMemory();
+releaseMemoryWhenQuiet();
 runMaster((running) => readSettings("start", process.argv.slice(2), running !== null));

@@ -17,7 +17,6 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   askForShortSlices(): void;
   releaseFreeMemory(): void;
   sweep(): void;
-  trimAllocator(): void;
   setStallLimits(client: number, backend: number): void;
   listen(descriptor: number, backlog: number): number | Failed;
   setAccepting(listener: number, accepting: boolean): void;
@@ -63,8 +62,8 @@ const NATIVE_FOLDER = fileURLToPath(new URL("../../native", import.meta.url));
 let loaded: Addon | undefined;
 
 /** Returns to the system what this process has freed. Without the addon it does nothing. */
-export function trimAllocator(): void {
-  loaded?.trimAllocator();
+export function releaseFreeMemory(): void {
+  loaded?.releaseFreeMemory();
 }
 
 /** This copy's own build, and then those that a release carries. */

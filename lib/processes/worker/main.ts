@@ -4,7 +4,7 @@ import { Socket } from "node:net";
 import { clock } from "../../base/clock.js";
 import { resumeTicks, slowTicksWhile } from "../../base/ticks.js";
 import { within } from "../../base/waiting.js";
-import { releaseSpareMemory } from "../ipc/spare-memory.js";
+import { releaseMemoryWhenQuiet } from "../ipc/release-memory.js";
 import {
   KeeperPipe,
   PROTOCOL_VERSION,
@@ -125,7 +125,7 @@ process.on("disconnect", () => {
   inbox.add(() => worker?.onMasterGone());
 });
 slowTicksWhile(() => !isLeaving && worker?.isIdle === true);
-releaseSpareMemory();
+releaseMemoryWhenQuiet();
 lowerOtherThreads();
 sendHeartbeat();
 master.send({ type: "hello", protocol: PROTOCOL_VERSION, version: VERSION });

@@ -1,7 +1,6 @@
 //! The addon's exports, and the loop that runs turns of the reactor from Node's event loop.
 //! `lib/transport/addon.ts` has their types.
 
-pub mod memory;
 pub mod tls;
 pub mod tunnels;
 
