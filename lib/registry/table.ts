@@ -11,7 +11,7 @@ import { BackendValidator, ForbiddenBackend } from "./backend-validator.js";
 import { isName } from "./hosts.js";
 import type { JournalEntry, HeartbeatAge } from "./journal-entry.js";
 import { Registry } from "./registry.js";
-import type { Source } from "./route.js";
+import type { LiveSource, Source } from "./route.js";
 import { TableMerge } from "./table-merge.js";
 import { type Restoration, dropUntrusted } from "./trust.js";
 import { DrainedEndpoints } from "./drained-endpoints.js";
@@ -136,8 +136,8 @@ export class Table {
    * Takes the place of `load` in a master that starts beside another, and writes nothing. An upgrade goes like this:
    *
    * 1. New: `await table.follow()`, `bus.run()`, `await bus.tried.opened`. From here on it hears the bus itself.
-   * 2. Old: `await bus.readBacklog()`, stops taking commands, `await table.release()`. Until then it can carry on as if
-   *    nothing had happened. It still passes what it hears on the bus to its workers.
+   * 2. Old: `await bus.readBacklog()`, `await table.noteHeartbeatAges("bus")`, stops taking commands,
+   *    `await table.release()`. It still passes what it hears on the bus to its workers.
    * 3. New, once the old has released the table or has died: `await table.takeOver()`, and only then takes commands.
    * 4. Old, once the new one's changes reach its workers: `table.mute()`, `await bus.close()`, `table.clear()`.
    */
@@ -149,21 +149,24 @@ export class Table {
     this.isLoaded = this.registry.emptyRoutes.isRunning = true;
   }
 
-  /** Leaves the table's files to the next master, for good. See `follow`. `heardBus` says that its clocks have been running. */
-  async release(heardBus = false): Promise<void> {
-    this.added.isWritable = false;
-    for (const source of heardBus ? (["bus", "lease"] as const) : (["lease"] as const)) {
-      const endpoints: HeartbeatAge[] = [];
-      let noted = 0;
-      for (const age of this.registry.lifetimes.heartbeatAges(source, performance.now())) {
-        if (endpoints.push(age) < AGES_PER_LINE) continue;
-        this.journal.record({ op: "silent", source, endpoints: endpoints.splice(0) });
-        this.journal.flush();
-        reportProgress("noting the ages of heartbeats", (noted += AGES_PER_LINE), this.registry.liveBindings);
-        await new Promise(setImmediate);
-      }
-      if (endpoints.length > 0) this.journal.record({ op: "silent", source, endpoints });
+  /** So that the next master gives no silent endpoint a new TTL. Only for a source whose clocks have been running. */
+  async noteHeartbeatAges(source: LiveSource): Promise<void> {
+    const endpoints: HeartbeatAge[] = [];
+    let noted = 0;
+    for (const age of this.registry.lifetimes.heartbeatAges(source, performance.now())) {
+      if (endpoints.push(age) < AGES_PER_LINE) continue;
+      this.journal.record({ op: "silent", source, endpoints: endpoints.splice(0) });
+      this.journal.flush();
+      reportProgress("noting the ages of heartbeats", (noted += AGES_PER_LINE), this.registry.liveBindings);
+      await new Promise(setImmediate);
     }
+    if (endpoints.length > 0) this.journal.record({ op: "silent", source, endpoints });
+  }
+
+  /** Leaves the table's files to the next master, for good. See `follow`. */
+  async release(): Promise<void> {
+    this.added.isWritable = false;
+    await this.noteHeartbeatAges("lease");
     for (const [route, since] of this.registry.emptyRoutes.clocks()) {
       this.journal.record({ op: "vacant", route, at: Math.round(Date.now() - performance.now() + since) });
     }

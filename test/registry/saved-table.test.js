@@ -188,7 +188,8 @@ t.test("a successor keeps no heartbeat, but one outranks what the old master did
   await heir.table.follow();
   for (const uri of ["lost.test", "gone.test"]) old.unregister(uri);
   old.register("balanced.test", { options: { loadbalancing: "least-connection" } });
-  await old.table.release(true);
+  await old.table.noteHeartbeatAges("bus");
+  await old.table.release();
   for (const uri of ["calm.test", "lost.test", "balanced.test"]) heir.register(uri);
   const before = readFileSync(journalOf(stateDir), "utf8");
   await heir.table.takeOver();
@@ -267,7 +268,8 @@ t.test("an upgrade gives no silent endpoint a new TTL, unless the bus was down",
     old.table.flush();
     await heir.table.follow();
     heir.register("dead.test", { port: 81 });
-    await old.table.release(heardBus);
+    if (heardBus) await old.table.noteHeartbeatAges("bus");
+    await old.table.release();
     heir.register("back.test");
     await heir.table.takeOver();
     heir.table.startLeaseClocks();

@@ -61,6 +61,8 @@ export interface Predecessor {
   version: string;
   pid: number;
   hasBus: boolean;
+  /** Before it yields it saves all that the bus holds for it, however far behind it is. */
+  readsBacklog?: true;
 }
 
 /** What one master sends another. The keeper passes it on unread. */

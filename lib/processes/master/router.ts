@@ -209,14 +209,17 @@ export class Router {
     this.workers.start();
     await this.table.load(this.keeper.masterState.warmAt !== null);
     for (const task of this.tasks) task.start();
-    await this.fillWorkers();
+    await Promise.all([this.joinBus(), this.fillWorkers()]);
   }
 
   /** The workers get no port until the last master has yielded, so a failure before that costs no connection. */
   private async startAsUpgrade(): Promise<void> {
     this.workers.start();
     await this.table.follow();
-    await this.fillWorkers();
+    const filled = this.fillWorkers();
+    // Each app's first heartbeat has to be parsed, so join late if the last master saves all that comes until then.
+    if (this.keeper.upgrade?.predecessor.readsBacklog) await filled;
+    await Promise.all([this.joinBus(), filled]);
     await this.upgrades.takeOver();
     for (const task of this.tasks) task.start();
     await within(RESOLVE_MS, this.table.names.answered());
@@ -226,12 +229,16 @@ export class Router {
     await this.workers.untilListening();
   }
 
-  private async fillWorkers(): Promise<void> {
+  private async joinBus(): Promise<void> {
     void this.bus?.run();
+    await this.bus?.tried.opened;
+  }
+
+  private async fillWorkers(): Promise<void> {
     await within(RESOLVE_MS, this.table.names.answered());
     this.workers.setHealth(this.healthyFrom());
     this.workers.onTableLoaded();
-    await Promise.all([this.workers.accepting.opened, this.bus?.tried.opened]);
+    await this.workers.accepting.opened;
   }
 
   private async openPorts(): Promise<void> {

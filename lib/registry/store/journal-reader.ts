@@ -50,8 +50,9 @@ export class JournalReader {
   /** Replays what has not been read yet, but for a last line that has no end. */
   async replay(apply: (entry: JournalEntry) => void): Promise<void> {
     const { size } = fstatSync(this.fd);
+    const step = this.lines === 0 ? "loading the saved routes" : "loading what was saved meanwhile";
     for (let lines; (lines = this.nextLines());) {
-      reportProgress("loading the saved routes", this.offset / MB, Math.max(size, this.offset) / MB, "MB");
+      reportProgress(step, this.offset / MB, Math.max(size, this.offset) / MB, "MB");
       for (const line of lines) {
         if (++this.lines % LINES_PER_TURN === 0) await new Promise(setImmediate);
         try {

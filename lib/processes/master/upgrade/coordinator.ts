@@ -71,7 +71,12 @@ export class UpgradeCoordinator {
     });
     log.info({ version: VERSION }, "upgrading");
     await this.keeper.saveState();
-    const predecessor = { version: VERSION, pid: process.pid, hasBus: bus?.hearsApps === true };
+    const predecessor = {
+      version: VERSION,
+      pid: process.pid,
+      hasBus: bus?.hearsApps === true,
+      readsBacklog: true,
+    } as const;
     this.keeper.send({ type: "upgrade", predecessor, wantsProgress }, connection);
   }
 
@@ -90,8 +95,9 @@ export class UpgradeCoordinator {
     const { workers, table, bus, monitoring, masterState } = this.host;
     // What was published before the next master subscribed can reach it only through the saved table.
     await bus?.readBacklog();
+    if (bus?.hearsApps) await table.noteHeartbeatAges("bus");
     await this.host.stopTasks();
-    await table.release(bus?.hearsApps === true);
+    await table.release();
     await this.keeper.saveState();
     const gone = workers.stopRespawning();
     this.oldWorkers.stop();

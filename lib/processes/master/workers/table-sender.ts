@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { reportProgress } from "../../../base/progress.js";
 import { within } from "../../../base/waiting.js";
 import type { TableChange } from "../../../routing/changes.js";
 import { tableMessage, type ToWorker } from "../../ipc/worker-messages.js";
@@ -52,12 +51,10 @@ export class TableSender {
   }
 
   private async send(readers: Readers): Promise<void> {
-    let sent = 0;
     for (const changes of this.table()) {
       const message = tableMessage(changes);
       await Promise.all(Array.from(readers.keys(), (reader) => this.deliver(message, reader, readers)));
       if (readers.size === 0) return;
-      reportProgress("sending the table to the workers", (sent += changes.length), undefined, "entries");
       await nextTurn();
     }
     for (const onSent of readers.values()) onSent();

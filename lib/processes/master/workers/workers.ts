@@ -234,7 +234,7 @@ export class Workers {
   /** Starts no more workers, and settles when the last has exited. */
   stopRespawning(): Promise<void> {
     this.phase = "draining";
-    for (const worker of this.all) if (!worker.hasSetup) worker.kill();
+    for (const worker of this.all) if (!worker.hasTable) worker.kill();
     if (this.all.size === 0) this.drained.open();
     return this.drained.opened;
   }
