@@ -17,9 +17,10 @@ export function natsServer() {
 
 /**
  * @param {import("../harness/testbed.js").Testbed} testbed
+ * @param {string} [routeTtl] by default the routes outlast the run, and need no heartbeats
  * @returns {Promise<{url: string, flags: string[], cutOffs: string[]}>} with the flags that put a router on it
  */
-export async function startBus(testbed) {
+export async function startBus(testbed, routeTtl = "1h") {
   const [port] = await freePorts(1);
   const server = testbed.launch("nats-server", [await natsServer(), "-a", "127.0.0.1", "-p", String(port)]);
   // The server cuts off a subscriber that falls too far behind, and drops what it held for it.
@@ -27,8 +28,7 @@ export async function startBus(testbed) {
   server.lines.stderr.on("line", (line) => cutOffs.push(...(line.match(/Slow Consumer.*/) ?? [])));
   await server.untilListening(port);
   const url = `nats://127.0.0.1:${port}`;
-  // No heartbeats follow, so the routes must outlast the run.
-  return { url, cutOffs, flags: ["--nats", url, "--warmup", "0s", "--route-ttl", "1h"] };
+  return { url, cutOffs, flags: ["--nats", url, "--warmup", "0s", "--route-ttl", routeTtl] };
 }
 
 /**

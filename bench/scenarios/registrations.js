@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 
 /** 127.1.0.0 and up: all on loopback, and clear of 127.0.0.1. */
 const FIRST_ADDRESS = 1 << 16;
+const STAMP = '"endpoint_updated_at_ns":';
 
 /**
  * @param {number} index
@@ -52,4 +53,25 @@ export function registration(uri, host, port, index) {
     },
   };
   return Buffer.from(JSON.stringify(message));
+}
+
+/**
+ * The least that a `router.register` message can say.
+ * @param {string} uri
+ * @param {string} host
+ * @param {number} port
+ * @returns {Buffer}
+ */
+export function shortRegistration(uri, host, port) {
+  return Buffer.from(JSON.stringify({ host, port, uris: [uri] }));
+}
+
+/**
+ * Writes the present time into a `registration`, as some publishers do in each heartbeat.
+ * @param {Buffer} message
+ * @returns {Buffer} the same
+ */
+export function restamp(message) {
+  message.write(String(Date.now()), message.indexOf(STAMP) + STAMP.length);
+  return message;
 }

@@ -101,6 +101,7 @@ t.test("Ctrl-C leaves nothing running", async (t) => {
 t.test("routes takes in a table from the bus", async (t) => {
   const { status, errors, data } = await runBench(t, t.testdir(), "routes");
   t.strictSame({ status, errors, routes: data.arrival.routes }, { status: 0, errors: [], routes: 110 });
+  t.ok(data.short.pss > data.short.masterPss && data.heartbeats.coreShare > 0 && data.heartbeats.peakPss > 0);
 });
 
 t.test("streams carries each kind of body", async (t) => {
