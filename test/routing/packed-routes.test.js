@@ -123,6 +123,15 @@ t.test("other workers' load reaches a backend that this one has not used", async
   }
 });
 
+t.test("addresses that look alike are told apart", async () => {
+  const table = tableOf(put("a", 257, { host: "10.0.0.1" }));
+  const alike = ["10.0.0.1:1", "10.0.0.1:256", "10.0.1.0:257", "010.0.0.1:257", "266.0.0.1:257", "10.0.0.1.a:257"];
+  assert.deepEqual(
+    [...alike, "10.0.0.1:257"].filter((address) => table.backendAt(address)),
+    ["10.0.0.1:257"],
+  );
+});
+
 t.test("a slow start is for a new instance, and not for a known one's new route", async () => {
   const table = new RouteTable();
   const arrivalAfter = (change, time) => {
