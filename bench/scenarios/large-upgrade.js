@@ -22,7 +22,7 @@ const POLL_MS = 20;
 const SAMPLE_MS = 200;
 const GIVE_UP_MS = 120_000;
 /** Before the steady size is read, and before the lingering processes are. */
-const SETTLE_MS = { tiny: 50, other: 15_000 };
+const SETTLE_MS = { tiny: 50, other: 25_000 };
 
 /**
  * Publishes each message once a heartbeat, evenly, and faster for one round at first and after each `router.start`.

@@ -63,6 +63,7 @@ export class Table {
   private stateTimer: NodeJS.Timeout | undefined;
   private scheduled = false;
   private isLoaded = false;
+  private isFollowing = false;
   /** It has dropped a forbidden endpoint, which the last master's journal may hold. */
   private hasRefused = false;
 
@@ -133,7 +134,8 @@ export class Table {
   }
 
   /**
-   * Takes the place of `load` in a master that starts beside another, and writes nothing. An upgrade goes like this:
+   * Takes the place of `load` in a master that starts beside another, and writes nothing. It publishes the table as it
+   * reads it, so that workers which have no port yet fill theirs meanwhile. An upgrade goes like this:
    *
    * 1. New: `await table.follow()`, `bus.run()`, `await bus.tried.opened`. From here on it hears the bus itself.
    * 2. Old: `await bus.readBacklog()`, `await table.noteHeartbeatAges("bus")`, stops taking commands,
@@ -143,8 +145,11 @@ export class Table {
    */
   async follow(): Promise<void> {
     this.added.isWritable = false;
+    this.isFollowing = true;
     await this.read();
     this.registry.review("all");
+    this.flush();
+    this.isFollowing = false;
     this.merge = new TableMerge(this.registry);
     this.isLoaded = this.registry.emptyRoutes.isRunning = true;
   }
@@ -384,9 +389,8 @@ export class Table {
   }
 
   private onChange(change: TableChange): void {
-    if (!this.isLoaded) return;
-    this.drained.pass(change);
-    for (const listener of this.changeListeners) listener(change);
+    if (this.isLoaded || this.isFollowing) this.drained.pass(change);
+    if (this.isLoaded) for (const listener of this.changeListeners) listener(change);
   }
 
   private schedule(): void {

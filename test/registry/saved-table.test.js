@@ -6,6 +6,7 @@ import { Table } from "#lib/registry/table";
 import { readAnnouncement, readWithdrawal, staticAnnouncement } from "#lib/registry/announcement";
 import { writeEntry } from "#lib/registry/store/journal-lines";
 import { Registry } from "#lib/registry/registry";
+import { RouteTable } from "#lib/routing/route-table";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { eventually } from "../../testkit/waiting.js";
 import { recordingLog } from "../processes/master/recording-log.js";
@@ -220,6 +221,39 @@ t.test("before an upgrade, a long journal is written anew only if something has 
   t.equal(await isRewritten(), true);
 });
 
+t.test("what a successor publishes as it reads makes the same table as its snapshot", async (t) => {
+  const stateDir = await saved(0, ({ register, unregister, registry }) => {
+    register("expired.test", {}, "lease");
+    registry.expire("lease", Infinity);
+    for (const uri of ["kept.test", "gone.test", "back.test"])
+      register(uri, { options: { loadbalancing: "least-connection" } });
+    for (const uri of ["gone.test", "back.test"]) unregister(uri);
+    register("back.test", { port: 81, route_service_url: "https://10.0.0.9/" });
+    register("forbidden.test", { host: "10.9.9.9" });
+  });
+  const heir = make(stateDir, { forbiddenBackends: ["10.9.9.9/32"] });
+  await heir.table.follow();
+  function routesAfter(changes) {
+    const table = new RouteTable();
+    for (const change of changes) table.apply(change);
+    return ["kept", "back", "expired", "gone", "forbidden"].map((name) => {
+      const route = table.match(`${name}.test`, "/");
+      return (
+        route && [route.state, route.endpoints.map(({ spec }) => spec.port), route.assigned.balancing, !!route.service]
+      );
+    });
+  }
+  const published = routesAfter(heir.changes);
+  t.strictSame(published, routesAfter([...heir.table.snapshot()].flat()));
+  t.strictSame(published, [
+    ["serving", [80], "least-connection", false],
+    ["serving", [81], undefined, true],
+    ["reserved", [], undefined, false],
+    null,
+    null,
+  ]);
+});
+
 t.test("a successor follows a rewrite, takes added and empty routes, and alone writes", async (t) => {
   const stateDir = temporaryDirectory();
   const settings = { emptyRouteTime: MINUTE };
@@ -230,6 +264,7 @@ t.test("a successor follows a rewrite, takes added and empty routes, and alone w
   old.table.flush();
   const before = readFileSync(journalOf(stateDir), "utf8");
   await heir.table.follow();
+  heir.changes.length = 0;
   heir.register("heard.test");
   heir.table.flush();
   t.equal(readFileSync(journalOf(stateDir), "utf8"), before);

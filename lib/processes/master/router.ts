@@ -205,40 +205,50 @@ export class Router {
   }
 
   private async startFresh(): Promise<void> {
+    const { table, workers } = this;
     await this.openPorts();
-    this.workers.start();
-    await this.table.load(this.keeper.masterState.warmAt !== null);
+    workers.start();
+    await table.load(this.keeper.masterState.warmAt !== null);
     for (const task of this.tasks) task.start();
-    await Promise.all([this.joinBus(), this.fillWorkers()]);
+    const joined = this.joinBus();
+    await within(RESOLVE_MS, table.names.answered());
+    workers.setHealth(this.healthyFrom());
+    workers.fill();
+    await Promise.all([workers.accepting.opened, joined]);
   }
 
   /** The workers get no port until the last master has yielded, so a failure before that costs no connection. */
   private async startAsUpgrade(): Promise<void> {
-    this.workers.start();
-    await this.table.follow();
-    const filled = this.fillWorkers();
+    const { table, workers, upgrades } = this;
+    workers.start();
+    workers.fill();
+    await table.follow();
+    upgrades.relay?.listen();
+    const filled = this.untilWorkersHaveTable();
     // Each app's first heartbeat has to be parsed, so join late if the last master saves all that comes until then.
     if (this.keeper.upgrade?.predecessor.readsBacklog) await filled;
     await Promise.all([this.joinBus(), filled]);
-    await this.upgrades.takeOver();
+    await upgrades.takeOver();
     for (const task of this.tasks) task.start();
-    await within(RESOLVE_MS, this.table.names.answered());
-    this.table.flush();
-    this.upgrades.relay?.start();
+    await within(RESOLVE_MS, table.names.answered());
+    table.flush();
+    upgrades.relay?.start();
     await this.openPorts();
-    await this.workers.untilListening();
+    await workers.untilListening();
+  }
+
+  private async untilWorkersHaveTable(): Promise<void> {
+    await within(RESOLVE_MS, this.table.names.answered());
+    this.workers.setHealth(this.healthyFrom());
+    await this.workers.accepting.opened;
+    await this.workers.sync();
+    if (this.workers.serving.length >= this.keeper.masterState.settings.workers) return;
+    throw new OperatorError("a new worker died while it took in the routes\nSee the log, and check the free memory.");
   }
 
   private async joinBus(): Promise<void> {
     void this.bus?.run();
     await this.bus?.tried.opened;
-  }
-
-  private async fillWorkers(): Promise<void> {
-    await within(RESOLVE_MS, this.table.names.answered());
-    this.workers.setHealth(this.healthyFrom());
-    this.workers.onTableLoaded();
-    await this.workers.accepting.opened;
   }
 
   private async openPorts(): Promise<void> {

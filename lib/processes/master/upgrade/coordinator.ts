@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { type Latch, latch } from "../../../base/waiting.js";
+import { heartbeatInterval } from "../../../config/router-settings.js";
 import type { Dashboard } from "../../../observe/dashboard/dashboard.js";
 import { releaseMemory } from "../../ipc/release-memory.js";
 import type { UpgradeReport } from "../../ipc/control-messages.js";
@@ -15,6 +16,8 @@ import { OldWorkers } from "./old-workers.js";
 import { TableRelay } from "./table-relay.js";
 
 const MAX_FAILURES_HANDED_OVER = 1000;
+/** A rate at which a master parses registrations with time to spare. */
+const FIRST_HEARTBEATS_PER_MS = 10;
 /** Most former masters have exited by then, and need not collect their garbage. */
 const LINGERING_MS = 1000;
 
@@ -38,7 +41,7 @@ export class UpgradeCoordinator {
   former: FormerMaster | null = null;
   /** Opens if the upgrade that is under way fails. */
   private attempt: Latch | null = null;
-  private readonly upgraded = latch();
+  private readonly greetingDue = latch();
 
   constructor(
     private readonly keeper: KeeperLink,
@@ -48,9 +51,9 @@ export class UpgradeCoordinator {
     this.relay =
       keeper.upgrade &&
       new TableRelay(keeper, host.workers, host.table.registry.routes, keeper.upgrade.predecessor.pid);
-    // The last master's table is whole, and both masters would have to read every app's answer.
+    // New apps would queue behind the answers, which are costly until this master has heard each app once.
     const isTableWhole = keeper.upgrade?.predecessor.hasBus && keeper.upgrade.report.changed.length === 0;
-    if (isTableWhole) host.bus?.greetAfter(this.upgraded.opened);
+    if (isTableWhole) host.bus?.greetAfter(this.greetingDue.opened);
   }
 
   /** Runs `action` once no upgrade is under way, since the next master would miss a change of settings or ports. */
@@ -163,9 +166,10 @@ export class UpgradeCoordinator {
   }
 
   onUpgraded({ version, previous_version, moved, stayed, refusal, changed, needs_restart }: UpgradeReport): void {
-    const { log, occurrences } = this.host;
+    const { log, occurrences, table } = this.host;
     occurrences.add("upgrade");
-    this.upgraded.open();
+    const spread = table.registry.liveBindings / FIRST_HEARTBEATS_PER_MS;
+    setTimeout(this.greetingDue.open, Math.min(spread, heartbeatInterval(this.host.settings().routeTtl))).unref();
     void this.host.dashboard.onUpgraded();
     if (needs_restart.length > 0) log.warn({ settings: needs_restart }, "not applied until a restart");
     log.info({ version, previous_version, moved, stayed, refusal: refusal ?? undefined, changed }, "upgraded");

@@ -15,7 +15,7 @@ export class TableRelay {
    * sent.
    */
   private backlog: TableChange[][] | null = [];
-  private isStopped = false;
+  private isListening = false;
 
   /** @param after The pid of the master that this one succeeds. */
   constructor(
@@ -26,11 +26,16 @@ export class TableRelay {
   ) {
     this.readers.add(after);
     workers.broadcastListeners.push((message) => {
-      if (message.type !== "table" || this.isStopped || (!this.backlog && this.readers.size === 0)) return;
+      if (message.type !== "table" || !this.isListening || (!this.backlog && this.readers.size === 0)) return;
       const changes = withLegacyChanges(JSON.parse(message.json) as TableChange[], routes);
       if (this.backlog) this.backlog.push(changes);
       else this.send(changes);
     });
+  }
+
+  /** Call it once the saved table has been published, since the old workers have that. */
+  listen(): void {
+    this.isListening = true;
   }
 
   start(): void {
@@ -39,7 +44,7 @@ export class TableRelay {
   }
 
   stop(): void {
-    this.isStopped = true;
+    this.isListening = false;
   }
 
   /** Null says that `master` has gone. */

@@ -93,7 +93,7 @@ export class Workers {
   private readonly drained = latch();
   private readonly pendingDryRuns = new Map<number, (result: DryRun) => void>();
   private readonly awaitingListeners: (() => void)[] = [];
-  /** Null once the master has the table. */
+  /** Null after `fill`. */
   private awaitingTable: (() => void)[] | null = [];
   private nextDryRunId = 1;
   private healthyFrom: number | null = null;
@@ -117,7 +117,7 @@ export class Workers {
     return [...this.all].filter((worker) => !this.retired.has(worker));
   }
 
-  /** They load their code while the master loads the table, and then wait for `onTableLoaded`. */
+  /** They load their code while the master loads the table, and then wait for `fill`. */
   start(): void {
     this.startMissing();
     const check = (): void => {
@@ -127,7 +127,8 @@ export class Workers {
     repeat(() => SILENCE_CHECK_MS, check);
   }
 
-  onTableLoaded(): void {
+  /** From now on, workers are sent the table as it stands, and every change. */
+  fill(): void {
     for (const sendSetup of this.awaitingTable ?? []) queueMicrotask(sendSetup);
     this.awaitingTable = null;
   }
