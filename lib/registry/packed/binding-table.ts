@@ -36,8 +36,9 @@ export class BindingTable {
   readonly first = new Column();
   readonly endpointCount = new Column();
 
-  // By address. It may be out of date.
-  private readonly latestRegistration = new Column();
+  // Registrations that may have gone since.
+  private readonly latestAtAddress = new Column();
+  private latest = 0;
 
   // By binding.
   readonly route = new Column();
@@ -80,13 +81,16 @@ export class BindingTable {
     return next === this.first.get(this.route.get(id)) ? 0 : next;
   }
 
-  /** Returns an id with one more use. An endpoint's routes mostly say the same of it, and then share the text. */
+  /**
+   * Returns an id with one more use. An endpoint's routes mostly say the same of it, and so do endpoints that give
+   * nothing but an address. These share one text.
+   */
   addRegistration(address: number, text: string): number {
-    const latest = this.latestRegistration.get(address);
-    if (this.registrations.textOf(latest) === text) return this.registrations.retain(latest);
-    const id = this.registrations.add(text);
-    this.latestRegistration.set(address, id);
-    return id;
+    const { registrations } = this;
+    const same = [this.latestAtAddress.get(address), this.latest].find((id) => registrations.textOf(id) === text);
+    this.latest = same ? registrations.retain(same) : registrations.add(text);
+    this.latestAtAddress.set(address, this.latest);
+    return this.latest;
   }
 
   /** `address` and `registration` are ids. */
