@@ -4,18 +4,21 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import t from "tap";
 import { CONTROL_SOCKET, socketPath } from "#lib/config/state-dir";
-import { eventually, isAlive, request, startApp, startBus, startDaemon } from "../../testkit/index.js";
+import { spawnDaemon } from "../../testkit/daemon.js";
+import { eventually, isAlive, request, startApp, startBus } from "../../testkit/index.js";
 import { copyInstallation, routesOf } from "../../testkit/operator.js";
 import { spawnCommand } from "../../testkit/processes.js";
 
+const MASTER = "dist/cli/master-process.js";
+const PROGRESS = /^router2g: holding: 1,000 of 2,000$/m;
 /** Their listing is several times what a socket's buffer holds. */
 const FILLERS = 300;
 
-/** A master with this ahead of its code takes over only after SIGWINCH, and reports progress until then. */
-const HOLD_TAKEOVER = `
+/** A master with this ahead of its code gets one message only after SIGWINCH, and reports progress until then. */
+const holdMessage = (type) => `
 const emit = process.emit.bind(process);
 process.emit = (event, message, ...rest) => {
-  if (event !== "message" || message.type !== "bequest") return emit(event, message, ...rest);
+  if (event !== "message" || message.type !== "${type}") return emit(event, message, ...rest);
   const progress = { step: "holding", done: 1000, total: 2000 };
   const timer = setInterval(() => process.send({ type: "progress", progress }), 50);
   process.once("SIGWINCH", () => (clearInterval(timer), emit(event, message)));
@@ -27,7 +30,12 @@ t.test("while a new master takes over, apps come and go, a listing goes on, and 
   const { program, edit } = copyInstallation({ hasAddon: true });
   const [app, bus] = await Promise.all([startApp(t), startBus(t)]);
   const settings = { access_log: "off", warmup: 0, bus: { announce_interval: "off" } };
-  const daemon = await startDaemon(t, { program, settings, args: ["--nats", bus.url] });
+  let original;
+  edit(MASTER, (code) => holdMessage("bound") + (original = code));
+  const daemon = spawnDaemon(t, { program, settings, args: ["--nats", bus.url] });
+  await t.resolves(daemon.waitForOutput(PROGRESS), "a start shows progress");
+  process.kill((await daemon.waitForLog("held")).pid, "SIGWINCH");
+  await daemon.ready();
   const send = (subject, uri, tags) => bus.publish(subject, { host: app.host, port: app.port, uris: [uri], tags });
   const isServed = async (host) => (await request(daemon.port, { host })).status === 200;
   const until = (host, wanted) => eventually(async () => (await isServed(host)) === wanted, `${host} to be ${wanted}`);
@@ -43,10 +51,11 @@ t.test("while a new master takes over, apps come and go, a listing goes on, and 
   const greetings = client.subscribe("router.start");
   await client.flush();
 
-  edit("dist/cli/master-process.js", (code) => HOLD_TAKEOVER + code);
+  edit(MASTER, () => holdMessage("bequest") + original);
+  let from = daemon.logs.length;
   const upgrade = spawnCommand(["upgrade", "--json", "--state-dir", daemon.stateDir]);
   t.teardown(() => upgrade.killGroup());
-  const { pid } = await daemon.waitForLog("held");
+  const { pid } = await daemon.waitForLog("held", { from });
   await send("router.register", "comes.test");
   await t.resolves(until("comes.test", true), "the old workers serve a new app");
   await send("router.unregister", "leaves.test");
@@ -54,7 +63,7 @@ t.test("while a new master takes over, apps come and go, a listing goes on, and 
   await client.flush();
   t.equal(greetings.getReceived(), 0, "apps are not asked to register while two masters would read the answers");
 
-  await upgrade.waitForOutput(/^router2g: holding: 1,000 of 2,000$/m);
+  await upgrade.waitForOutput(PROGRESS);
   process.kill(pid, "SIGWINCH");
   const { code, stdout } = await upgrade.exited();
   t.strictSame([code, JSON.parse(stdout).master.pid], [0, pid], "progress stays out of the JSON");
@@ -66,7 +75,7 @@ t.test("while a new master takes over, apps come and go, a listing goes on, and 
   t.equal(listed.filter((route) => /^\d/.test(route)).length, FILLERS, "the old master finishes its listing");
   await eventually(() => !isAlive(master.pid), "the old master to exit");
 
-  const from = daemon.logs.length;
+  from = daemon.logs.length;
   process.kill(pid, "SIGKILL");
   await daemon.waitForLog("ready", { from });
   t.has(await routesOf(daemon), { "comes.test": [{}], "leaves.test": undefined }, "both changes were saved");
