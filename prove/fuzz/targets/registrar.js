@@ -88,12 +88,12 @@ export class Registrar {
     for (const table of [this.table, fresh]) {
       assert.equal(table.size, this.registry.routes.size);
       for (const route of this.registry.routes.values()) {
-        const { endpoints, options } = table.routes.get(route.key);
+        const { endpoints, options } = table.routes.use(route.key);
         const held = [...route.endpoints()].map(({ registration }) => [
           registration.address,
           asSent(registration.endpoint),
         ]);
-        assert.deepEqual(new Map(endpoints.map(({ backend, spec }) => [backend.address, spec])), new Map(held));
+        assert.deepEqual(new Map(endpoints.map(({ backend, spec }) => [backend.address, asSent(spec)])), new Map(held));
         assert.deepEqual(asSent({ ...options, service: undefined }), asSent(route.options));
       }
     }
@@ -125,17 +125,19 @@ export class Registrar {
     const { registry, table } = this;
     for (const { source, route, registration } of this.bindings())
       registry.withdraw(source, route.key, registration.address);
+    Array.from(table.sweep(Infinity));
     const left = [
       [...registry.routes.all()].length,
       registry.liveBindings,
       registry.lifetimes.unconfirmed.bus + registry.lifetimes.unconfirmed.lease,
       registry.routes.addresses,
       table.size,
-      table.backends.size,
+      table.objectCount,
+      table.backends.records.size,
     ];
     assert.ok(
       [...left, ...this.names.values()].every((count) => count === 0),
-      "something outlasts the last route",
+      `something outlasts the last route: ${left}`,
     );
   }
 }
