@@ -100,6 +100,21 @@ export class EmptyRoutes {
     this.awaited = new Set([...this.empty].filter(({ phase }) => phase === "awaited"));
   }
 
+  /** Counting a route that loses its last endpoint meanwhile. */
+  mayExpireWithin(span: number): boolean {
+    const { durations, most } = this;
+    if (Object.values(durations).some((duration) => duration > 0 && duration < span)) return true;
+    const isClockDue = (phase: "awaited" | "empty"): boolean => {
+      const [oldest] = this[phase];
+      return this[phase].size > most || (oldest && oldest.since + durations[phase] <= performance.now() + span);
+    };
+    const isReservationDue = (cause: LossCause): boolean => {
+      const [oldest] = this.reserved[cause].values();
+      return this.reserved[cause].size > most || (oldest && oldest.at + durations[cause] <= Date.now() + span);
+    };
+    return isClockDue("awaited") || isClockDue("empty") || LOSSES.some(isReservationDue);
+  }
+
   expire(now: number): void {
     for (const downtime of this.empty) {
       if (downtime.since + this.durations.empty > now && this.empty.size <= this.most) break;

@@ -4,6 +4,7 @@ import { reportProgress } from "../base/progress.js";
 import { within } from "../base/waiting.js";
 import type { Settings, StaticRoute, Target } from "../config/router-settings.js";
 import { BoundedWarning, type Log } from "../base/log.js";
+import { IDLE_PERIOD_MS, repeat } from "../base/repeat.js";
 import { type Announcement, staticAnnouncement, uriOf } from "./announcement.js";
 import { inBatches } from "./batches.js";
 import { Forbidden } from "./forbidden.js";
@@ -60,7 +61,7 @@ export class Table {
   private configured: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
-  private stateTimer: NodeJS.Timeout | undefined;
+  private stopExpiring: (() => void) | undefined;
   private scheduled = false;
   private isLoaded = false;
   private isFollowing = false;
@@ -183,7 +184,7 @@ export class Table {
   mute(): void {
     this.isLoaded = false;
     this.changes = [];
-    clearInterval(this.stateTimer);
+    this.stopExpiring?.();
   }
 
   /** After `mute`, once nothing reads the table any more. */
@@ -259,10 +260,12 @@ export class Table {
     const awaited = settings.proxy.timeouts.nextEndpoint;
     const empty = Math.max(settings.emptyRouteTime, awaited);
     emptyRoutes.durations = { awaited, empty, expired: settings.expiredRouteTime, evicted: settings.evictedRouteTime };
-    this.stateTimer ??= setInterval(() => {
+    const period = (): number => (emptyRoutes.mayExpireWithin(IDLE_PERIOD_MS) ? STATE_TICK_MS : IDLE_PERIOD_MS);
+    this.stopExpiring?.();
+    this.stopExpiring = repeat(period, () => {
       emptyRoutes.expire(performance.now());
       emptyRoutes.expireReservations(Date.now());
-    }, STATE_TICK_MS).unref();
+    });
     const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
     this.validator.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));

@@ -16,6 +16,7 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   setLoopBack(isOn: boolean): void;
   askForShortSlices(): void;
   releaseFreeMemory(): void;
+  setEagerRelease(isEager: boolean): void;
   sweep(): void;
   setStallLimits(client: number, backend: number): void;
   listen(descriptor: number, backlog: number): number | Failed;

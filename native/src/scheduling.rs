@@ -21,6 +21,21 @@ pub fn ask_for_short_slices() {
 #[cfg(not(target_os = "linux"))]
 pub fn ask_for_short_slices() {}
 
+/// No call from this thread can shrink the top of another's arena, so glibc must do that as each block is freed. That
+/// takes system calls, which is why it is turned off again for traffic.
+#[cfg_attr(not(target_env = "gnu"), allow(unused_variables))]
+pub fn set_eager_release(is_eager: bool) {
+    #[cfg(target_env = "gnu")]
+    {
+        let size = if is_eager { 128 << 10 } else { 4 << 20 };
+        // SAFETY: it only sets numbers, under the allocator's own lock.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, size);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, size);
+        }
+    }
+}
+
 /// glibc keeps what V8's compiler has freed, in an arena for each of its threads.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]

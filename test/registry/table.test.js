@@ -216,6 +216,17 @@ t.test("an empty route is waited for from when it emptied, under whichever maste
   t.strictSame(states(), {});
 });
 
+t.test("empty routes are looked at often only while a state may end soon", async (t) => {
+  const { empty } = emptyRoutes();
+  t.ok(empty.mayExpireWithin(1000), "a route that empties now is awaited for less");
+  empty.durations = { awaited: 0, empty: 600_000, expired: 600_000, evicted: 0 };
+  empty.adopt([["fresh", performance.now()]], performance.now());
+  empty.reserve({ route: "reserved", cause: "expired", at: Date.now() - 400_000 });
+  t.strictSame([empty.mayExpireWithin(1000), empty.mayExpireWithin(300_000)], [false, true]);
+  empty.adopt([["old", performance.now() - 599_500]], 0);
+  t.ok(empty.mayExpireWithin(1000));
+});
+
 t.test("past their bound the oldest empty routes end early, as does a reservation from the far future", async (t) => {
   const { empty, states } = emptyRoutes(2);
   empty.adopt(Object.entries({ a: 0, b: 0, c: 0 }), 100);

@@ -9,4 +9,4 @@ export const WORKER_NODE_FLAGS = ["--max-semi-space-size=4", "--no-parallel-scav
  * Each message to or from a worker holds memory outside the heap until the young generation is collected. At V8's own
  * size for that, a rush of WebSockets leaves the master some 50 MB larger.
  */
-export const MASTER_NODE_FLAGS = ["--max-semi-space-size=4"];
+export const MASTER_NODE_FLAGS = ["--max-semi-space-size=4", "--v8-pool-size=1"];

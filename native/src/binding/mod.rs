@@ -177,6 +177,11 @@ pub fn ask_for_short_slices() {
 }
 
 #[napi]
+pub fn set_eager_release(is_eager: bool) {
+    scheduling::set_eager_release(is_eager);
+}
+
+#[napi]
 pub fn release_free_memory() {
     scheduling::release_free_memory();
 }

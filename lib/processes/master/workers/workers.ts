@@ -1,6 +1,6 @@
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { reportProgress } from "../../../base/progress.js";
-import { repeat } from "../../../base/repeat.js";
+import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
 import { latch, unlessStalled } from "../../../base/waiting.js";
 import { Backoff } from "../../ipc/children.js";
 import type { Listeners } from "../../ipc/control-messages.js";
@@ -31,7 +31,7 @@ const SYNC_MS = 3000;
 const RECONFIGURE_MS = 10_000;
 /** How far a worker may fall behind before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
-const SILENCE_CHECK_MS = 500;
+const SILENCE_CHECK_MS = IDLE_PERIOD_MS;
 /** The least silence that counts as a hang. An idle worker reports once a second, and a loading one not at all. */
 const SHORTEST_HANG_MS = { running: 2000, loading: 30_000 };
 /** Deaths of one worker before the router has ever been ready, after which the start has failed. */

@@ -105,7 +105,9 @@ async function untilCompiled(endsAt: number): Promise<void> {
 
 /** Returns a transport with no link, tunnel or count, for the real worker; and how many requests reached the app. */
 export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transport; requests: number }> {
-  const transport = new NativeTransport(loadAddon(), () => {}, real.proxy.ioUring);
+  const addon = loadAddon();
+  addon.setEagerRelease(true);
+  const transport = new NativeTransport(addon, () => {}, real.proxy.ioUring);
   const endsAt = performance.now() + LONGEST_MS;
   let requests = 0;
   const acceptAsApp = (link: Link): void => void (link.handler = new App(link, () => requests++));
@@ -126,6 +128,7 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
   transport.loopBack([]);
   transport.tunnels.takeTraffic();
   forgetTicks();
-  transport.addon.releaseFreeMemory();
+  addon.releaseFreeMemory();
+  addon.setEagerRelease(false);
   return { transport, requests };
 }
