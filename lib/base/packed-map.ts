@@ -18,6 +18,7 @@ export const MAX_PACKED_KEY_LENGTH = 0x3fff;
 const SHARD_BITS = 8;
 const FEWEST_SLOTS = 8;
 const NO_SLOTS = new Uint32Array(1);
+const NO_TAGS = new Uint8Array(1);
 const NO_BYTES = Buffer.alloc(0);
 const BEYOND_LATIN1 = /[\u0100-\uffff]/;
 
@@ -46,6 +47,8 @@ export class PackedMap {
   private spare: Buffer | null = null;
   /** Open addressing with linear probing. A slot holds a record's place, or 0. */
   private readonly shards = new Array<Uint32Array>(1 << SHARD_BITS).fill(NO_SLOTS);
+  /** For each slot, eight more bits of its hash, so that a search reads few records but the one that it wants. */
+  private readonly tags = new Array<Uint8Array>(1 << SHARD_BITS).fill(NO_TAGS);
   private readonly counts = new Uint32Array(1 << SHARD_BITS);
   private count = 0;
 
@@ -55,7 +58,7 @@ export class PackedMap {
 
   /** The memory that it holds. */
   get byteLength(): number {
-    const parts = [...this.pages.map((page) => page.bytes), ...this.shards, this.spare ?? NO_BYTES];
+    const parts = [...this.pages.map((page) => page.bytes), ...this.shards, ...this.tags, this.spare ?? NO_BYTES];
     return parts.reduce((sum, part) => sum + part.byteLength, 0);
   }
 
@@ -83,7 +86,7 @@ export class PackedMap {
     if (key.length > MAX_PACKED_KEY_LENGTH) throw new RangeError(`A key has over ${MAX_PACKED_KEY_LENGTH} characters.`);
     const hash = keyedHash(key);
     const shard = hash >>> (32 - SHARD_BITS);
-    if ((this.counts[shard] + 1) * 4 > this.shards[shard].length * 3) this.resize(shard);
+    if ((this.counts[shard] + 1) * 5 > this.shards[shard].length * 4) this.resize(shard);
     const slots = this.shards[shard];
     const slot = this.slotOf(slots, key, hash);
     const former = slots[slot];
@@ -95,6 +98,7 @@ export class PackedMap {
     if (typeof value === "string") bytes.write(value, valueStart(bytes, place & 0xffff), length);
     else bytes.set(value, valueStart(bytes, place & 0xffff));
     if (former === 0) {
+      this.tags[shard][slot] = tagOf(hash);
       this.counts[shard]++;
       this.count++;
     } else if (!fits) this.release(former);
@@ -109,7 +113,7 @@ export class PackedMap {
     const slot = this.slotOf(slots, key, hash);
     if (slots[slot] === 0) return false;
     this.release(slots[slot]);
-    this.vacate(slots, slot);
+    this.vacate(slots, this.tags[shard], slot);
     this.count--;
     if (--this.counts[shard] * 8 < slots.length && slots.length > FEWEST_SLOTS) this.resize(shard);
     this.compact();
@@ -123,6 +127,7 @@ export class PackedMap {
     this.newest = NO_PAGE;
     this.spare = null;
     this.shards.fill(NO_SLOTS);
+    this.tags.fill(NO_TAGS);
     this.counts.fill(0);
     this.count = 0;
   }
@@ -151,10 +156,11 @@ export class PackedMap {
   /** The key's slot, or the empty one where it would go. */
   private slotOf(slots: Uint32Array, key: string, hash: number): number {
     const mask = slots.length - 1;
+    const tags = this.tags[hash >>> (32 - SHARD_BITS)];
     for (let slot = hash & mask; ; slot = (slot + 1) & mask) {
       const place = slots[slot];
       if (place === 0) return slot;
-      if (this.hashAt(place) === hash && hasKey(this.pages[place >>> 16].bytes, place & 0xffff, key)) return slot;
+      if (tags[slot] === tagOf(hash) && hasKey(this.pages[place >>> 16].bytes, place & 0xffff, key)) return slot;
     }
   }
 
@@ -163,11 +169,12 @@ export class PackedMap {
   }
 
   /** Moves back the entries that had to pass this slot, so that no search stops short of them. */
-  private vacate(slots: Uint32Array, slot: number): void {
+  private vacate(slots: Uint32Array, tags: Uint8Array, slot: number): void {
     const mask = slots.length - 1;
     for (let next = (slot + 1) & mask; slots[next] !== 0; next = (next + 1) & mask) {
       if (((next - this.hashAt(slots[next])) & mask) < ((next - slot) & mask)) continue;
       slots[slot] = slots[next];
+      tags[slot] = tags[next];
       slot = next;
     }
     slots[slot] = 0;
@@ -177,11 +184,14 @@ export class PackedMap {
     let length = FEWEST_SLOTS;
     while (length < this.counts[shard] * 2) length *= 2;
     const slots = new Uint32Array(length);
+    const tags = (this.tags[shard] = new Uint8Array(length));
     for (const place of this.shards[shard]) {
       if (place === 0) continue;
-      let slot = this.hashAt(place) & (length - 1);
+      const hash = this.hashAt(place);
+      let slot = hash & (length - 1);
       while (slots[slot] !== 0) slot = (slot + 1) & (length - 1);
       slots[slot] = place;
+      tags[slot] = tagOf(hash);
     }
     this.shards[shard] = slots;
   }
@@ -254,6 +264,10 @@ export class PackedMap {
     }
     this.dropPage(page);
   }
+}
+
+function tagOf(hash: number): number {
+  return (hash >> 16) & 0xff;
 }
 
 function valueStart(bytes: Buffer, at: number): number {
