@@ -4,6 +4,7 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import t from "tap";
 import { CONTROL_SOCKET, socketPath } from "#lib/config/state-dir";
+import { ControlClient } from "#lib/processes/ipc/control-client";
 import { spawnDaemon } from "../../testkit/daemon.js";
 import { eventually, isAlive, request, startApp, startBus } from "../../testkit/index.js";
 import { copyInstallation, routesOf } from "../../testkit/operator.js";
@@ -76,7 +77,18 @@ t.test("while a new master takes over, apps come and go, a listing goes on, and 
   await eventually(() => !isAlive(master.pid), "the old master to exit");
 
   from = daemon.logs.length;
+  edit(MASTER, () => original);
   process.kill(pid, "SIGKILL");
   await daemon.waitForLog("ready", { from });
   t.has(await routesOf(daemon), { "comes.test": [{}], "leaves.test": undefined }, "both changes were saved");
+
+  edit(MASTER, () => holdMessage("bound") + original);
+  from = daemon.logs.length;
+  daemon.signal("SIGUSR2");
+  const next = await daemon.waitForLog("held", { from });
+  const steps = new Set();
+  const reloaded = new ControlClient(daemon.stateDir, ({ step }) => steps.add(step)).call("reload", {});
+  await eventually(() => steps.has("holding"), "a reload that waits for an upgrade to hear of its progress");
+  process.kill(next.pid, "SIGKILL");
+  t.has(await reloaded, { changed: [] });
 });

@@ -85,6 +85,8 @@ export type ToMaster =
   /** Sent only to a master that is ready, for a signal. */
   | { type: "upgrade" }
   | { type: "upgrade-failed"; cause: string }
+  /** Of the next master, for the commands that wait here until the upgrade is over. */
+  | { type: "progress"; progress: Progress }
   /** The next master is ready to take over. Answered by `yielded`. */
   | { type: "yield" }
   /** Answers `take-over` with the previous master's state. Null if that master died first. */

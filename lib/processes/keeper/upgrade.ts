@@ -60,6 +60,7 @@ export class Upgrade {
     const isTurnOfOld = this.step === "yielding" || this.step === "handing over";
     if (from !== (isTurnOfOld ? this.old : this.next)) return;
     this.restartTimer();
+    if (this.step === "starting") this.old.send({ type: "progress", progress });
     if (this.step === "handing over") this.old.extendDeadline();
     tellProgress(this.caller, progress);
   }

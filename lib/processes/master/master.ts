@@ -1,6 +1,6 @@
 import type { SendHandle } from "node:child_process";
 import { OperatorError, messageOf } from "../../base/errors.js";
-import { onProgress } from "../../base/progress.js";
+import { onProgress, reportProgress } from "../../base/progress.js";
 import { within } from "../../base/waiting.js";
 import type { ReloadReport, UpgradeReport } from "../ipc/control-messages.js";
 import {
@@ -73,6 +73,10 @@ class Master {
         return void this.router?.upgrades.begin().catch(() => {});
       case "upgrade-failed":
         return this.router?.upgrades.onFailed(message.cause);
+      case "progress": {
+        const { step, done, total, unit } = message.progress;
+        return reportProgress(step, done, total, unit);
+      }
       case "yield":
         return void this.router?.upgrades.yield().then(() => this.exit(0));
       case "bequest":
