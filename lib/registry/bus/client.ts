@@ -7,17 +7,13 @@ import { NatsConnectionImpl } from "nats/lib/nats-base-client/nats.js";
 import { setTransportFactory } from "nats/lib/nats-base-client/transport.js";
 import { NodeTransport } from "nats/lib/src/node_transport.js";
 import { codeOf } from "../../base/errors.js";
+import { readInTurns } from "./read-in-turns.js";
 
 interface Server {
   hostname: string;
   port: number;
   tlsName: string;
 }
-
-/** The parser is given about this much at a time, and the event loop turns once it has worked for so long. */
-const SLICE_BYTES = 2048;
-const TURN_MS = 0.5;
-const NEXT_MESSAGE = Buffer.from("\nMSG ");
 
 class BusTransport extends NodeTransport {
   private dialled: Socket | null = null;
@@ -34,29 +30,9 @@ class BusTransport extends NodeTransport {
     return socket;
   }
 
-  /**
-   * The package would handle all that one turn can read, some 2 MB, in one piece. The changes of so many messages
-   * outlive the young generation before they are sent on. What waits meanwhile waits at the server.
-   */
-  override async *iterate(): AsyncIterableIterator<Uint8Array> {
-    let busy = 0;
-    for await (const bytes of super.iterate()) {
-      const { socket } = this;
-      for (let at = 0, end: number; at < bytes.length; at = end) {
-        // Any cut is right, but the parser copies a message that is cut in two.
-        end = (bytes as Buffer).indexOf(NEXT_MESSAGE, at + SLICE_BYTES) + 1 || bytes.length;
-        // A server's last words must be read before the socket's close is seen.
-        if (busy >= TURN_MS && socket.readable) {
-          socket.pause();
-          await new Promise(setImmediate);
-          busy = 0;
-        }
-        const began = performance.now();
-        yield bytes.subarray(at, end);
-        busy += performance.now() - began;
-      }
-      if (this.yields.length === 0) socket.resume();
-    }
+  /** The package would parse all that one turn can read, some 2 MB, in one piece. */
+  override iterate(): AsyncIterableIterator<Uint8Array> {
+    return readInTurns(this.socket, this.yields as Buffer[]);
   }
 
   /** The package leaves the socket of a try that timed out open. */

@@ -1,0 +1,53 @@
+import type { Socket } from "node:net";
+
+/** The parser is given about this much at a time, and the event loop turns once it has worked for so long. */
+const SLICE_BYTES = 2048;
+const TURN_MS = 0.5;
+const NEXT_MESSAGE = Buffer.from("\nMSG ");
+/** A server drops a client that has not taken one write within its `write_deadline`, by default 10 s. */
+const READ_AHEAD_AFTER_MS = 4000;
+/** Of 64 KiB at most. That is as much as a server holds for a client, by default. */
+const MOST_CHUNKS = 1024;
+
+/**
+ * The bytes from the bus, in short turns, so that the changes they cause are sent on before they outlive the young
+ * generation. A backlog waits at the server, and only one that lasts is taken into memory.
+ *
+ * @param chunks What has been read. Another listener of the socket adds to it.
+ */
+export async function* readInTurns(
+  socket: Socket,
+  chunks: Buffer[],
+  readAheadAfter = READ_AHEAD_AFTER_MS,
+): AsyncGenerator<Buffer> {
+  let onData = (): void => {};
+  socket.on("data", () => onData());
+  let busy = 0;
+  let caughtUpAt = performance.now();
+  for (;;) {
+    const bytes = chunks.shift();
+    if (!bytes) {
+      const idleFrom = performance.now();
+      socket.resume();
+      await new Promise<void>((resolve) => (onData = resolve));
+      // Time with nothing to do does not age a backlog.
+      caughtUpAt += performance.now() - idleFrom;
+      continue;
+    }
+    for (let at = 0, end: number; at < bytes.length; at = end) {
+      // A server's last words must be read before the socket's close is seen.
+      if (busy >= TURN_MS && socket.readable) {
+        if (performance.now() - caughtUpAt >= readAheadAfter && chunks.length < MOST_CHUNKS) socket.resume();
+        else socket.pause();
+        await new Promise(setImmediate);
+        if (chunks.length === 0 && socket.readableLength === 0) caughtUpAt = performance.now();
+        busy = 0;
+      }
+      // Any cut is right, but the parser copies a message that is cut in two.
+      end = bytes.indexOf(NEXT_MESSAGE, at + SLICE_BYTES) + 1 || bytes.length;
+      const began = performance.now();
+      yield bytes.subarray(at, end);
+      busy += performance.now() - began;
+    }
+  }
+}
