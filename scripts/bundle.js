@@ -8,6 +8,7 @@ import { BUNDLES } from "#lib/base/bundles";
 import { FILTER_NAMES } from "#lib/config/settings/filters";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
+const PACKAGE_FOLDER = /^.*node_modules\/(?:@[^/]+\/)?[^/]+/;
 const BANNER = `"use strict";
 const BUNDLE_URL = require("node:url").pathToFileURL(__filename);`;
 
@@ -62,6 +63,10 @@ async function bundle([name, entry]) {
     target: "node20",
     // Or else Node's own modules, imported late, would start its loader of ES modules.
     supported: { "dynamic-import": false },
+    // A process holds its source for good. Names stay, for stack traces and profiles.
+    minifyWhitespace: true,
+    lineLimit: 120,
+    legalComments: "none",
     banner: { js: BANNER },
     // `ws` looks for these, and does without.
     external: ["bufferutil", "utf-8-validate"],
@@ -71,11 +76,12 @@ async function bundle([name, entry]) {
     write: false,
     logLevel: "warning",
   });
-  writeFileSync(outputFiles[0].path, inAscii(outputFiles[0].text));
-  return Object.keys(metafile.inputs);
+  const folders = Object.keys(metafile.inputs).flatMap((file) => PACKAGE_FOLDER.exec(file) ?? []);
+  const contents = [...new Set(folders)].sort().map((folder) => `// ${folder}\n`);
+  writeFileSync(outputFiles[0].path, contents.join("") + inAscii(outputFiles[0].text));
+  return folders;
 }
 
 mkdirSync(join(ROOT, "dist/bundles"), { recursive: true });
-const inputs = (await Promise.all(Object.entries(BUNDLES).map(bundle))).flat();
-const folders = inputs.flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []);
+const folders = (await Promise.all(Object.entries(BUNDLES).map(bundle))).flat();
 writeFileSync(join(ROOT, "dist/bundled-packages.txt"), [...new Set(folders)].sort().map(licenceOf).join("\n\n---\n\n"));

@@ -13,7 +13,7 @@ const dependencies = Object.keys(manifest.dependencies).sort();
 const IMPORT = /(?:\bfrom |\bimport[ (]|[rR]equire\(|\.resolve\(|meta\.url\)\()"((?:@[\w.-]+\/)?\w[\w.-]*)["/]/g;
 
 function packagesIn(bundle) {
-  const comments = read(`dist/bundles/${bundle}.cjs`).matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)/gm);
+  const comments = read(`dist/bundles/${bundle}.cjs`).matchAll(/^\/\/ .*node_modules\/((?:@[^/]+\/)?.+)/gm);
   return [...new Set([...comments].map(([, name]) => name))];
 }
 
@@ -28,7 +28,8 @@ t.test("the keeper loads no library, and the workers neither zod nor yaml", asyn
 
 t.test("a running router's processes load no package from the disk, which may hold another release", async (t) => {
   for (const bundle of ["launch", "master", "worker"]) {
-    const required = read(`dist/bundles/${bundle}.cjs`).matchAll(/\brequire\d*\("([^"]+)"\)/g);
+    const unwrapped = read(`dist/bundles/${bundle}.cjs`).replaceAll("\\\n", "");
+    const required = unwrapped.matchAll(/\brequire\d*\(\s*"([^"]+)"\)/g);
     const names = [...required].map(([, name]) => name).filter((name) => !isBuiltin(name));
     t.same(names, bundle === "master" ? ["bufferutil", "utf-8-validate"] : [], bundle);
   }

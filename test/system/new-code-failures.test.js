@@ -29,7 +29,7 @@ t.test("new code that cannot start changes nothing, and the command says why", a
   const breakages = [
     [MASTER, (code) => `${code}\n)`, /the new master exited with status 1 \(SyntaxError: /],
     ["dist/bundles/worker.cjs", (code) => `require("./missing.js");\n${code}`, /a worker exited .*missing\.js/],
-    [MASTER, (code) => code.replace(/KEEPER_PROTOCOL = \d+/, "KEEPER_PROTOCOL = 0"), /Restart the router/],
+    [MASTER, (code) => code.replace(/KEEPER_PROTOCOL=\s*\d+/, "KEEPER_PROTOCOL = 0"), /Restart the router/],
   ];
   for (const [file, spoil, why] of breakages) {
     let original;
