@@ -35,3 +35,21 @@ t.test("a backlog of the bus waits at the server", async (t) => {
 t.test("one that lasts is taken into memory, before the server gives the router up", async (t) => {
   t.ok((await readFlood(t, 0)) > 1_000_000);
 });
+
+t.test("a trickle that is left to gather still comes whole, though nothing follows it", async (t) => {
+  const server = createServer({ noDelay: true }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const socket = connect({ port: server.address().port, host: "127.0.0.1", readableHighWaterMark: 1 });
+  const [peer] = await once(server, "connection");
+  t.teardown(() => peer.destroy() && socket.destroy() && server.close());
+  const chunks = [];
+  socket.on("data", (chunk) => chunks.push(chunk));
+  const sent = Array.from({ length: 70 }, (_, index) => `${index}\n`);
+  const received = [];
+  peer.write(sent[0]);
+  for await (const slice of readInTurns(socket, chunks)) {
+    if (received.push(slice.toString()) === sent.length) break;
+    peer.write(sent[received.length]);
+  }
+  t.strictSame(received, sent);
+});

@@ -25,7 +25,9 @@ class BusTransport extends NodeTransport {
   }
 
   override async dial({ hostname, port }: Server): Promise<Socket> {
-    const socket = (this.dialled = connect({ host: hostname, port, noDelay: true }));
+    // A paused socket goes on reading until it holds `readableHighWaterMark` bytes.
+    const options = { host: hostname, port, noDelay: true, readableHighWaterMark: 1 };
+    const socket = (this.dialled = connect(options));
     await once(socket, "connect");
     return socket;
   }

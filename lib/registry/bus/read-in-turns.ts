@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 
 /** The parser is given about this much at a time, and the event loop turns once it has worked for so long. */
 const SLICE_BYTES = 2048;
@@ -8,6 +9,9 @@ const NEXT_MESSAGE = Buffer.from("\nMSG ");
 const READ_AHEAD_AFTER_MS = 4000;
 /** Of 64 KiB at most. That is as much as a server holds for a client, by default. */
 const MOST_CHUNKS = 1024;
+/** To wake up costs more than ten heartbeats do. So after this many short reads, each close on the last, they gather. */
+const TRICKLE = { reads: 50, bytes: 8192, gapMs: 3 };
+const GATHER_MS = 20;
 
 /**
  * The bytes from the bus, in short turns, so that the changes they cause are sent on before they outlive the young
@@ -23,17 +27,27 @@ export async function* readInTurns(
   let onData = (): void => {};
   socket.on("data", () => onData());
   let busy = 0;
+  let closeReads = 0;
+  let shortReads = 0;
   let caughtUpAt = performance.now();
   for (;;) {
     const bytes = chunks.shift();
     if (!bytes) {
+      if (closeReads >= TRICKLE.reads && shortReads >= 2) {
+        socket.pause();
+        await sleep(GATHER_MS);
+        shortReads = 0;
+      }
       const idleFrom = performance.now();
       socket.resume();
       await new Promise<void>((resolve) => (onData = resolve));
+      const idle = performance.now() - idleFrom;
+      closeReads = idle < TRICKLE.gapMs ? Math.min(closeReads + 1, 2 * TRICKLE.reads) : Math.max(closeReads - idle, 0);
       // Time with nothing to do does not age a backlog.
-      caughtUpAt += performance.now() - idleFrom;
+      caughtUpAt += idle;
       continue;
     }
+    shortReads = bytes.length < TRICKLE.bytes ? shortReads + 1 : 0;
     for (let at = 0, end: number; at < bytes.length; at = end) {
       // A server's last words must be read before the socket's close is seen.
       if (busy >= TURN_MS && socket.readable) {
