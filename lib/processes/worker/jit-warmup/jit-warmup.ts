@@ -6,12 +6,13 @@ import { within } from "../../../base/waiting.js";
 import type { TableChange } from "../../../routing/changes.js";
 import { loadAddon } from "../../../transport/addon.js";
 import { NativeTransport } from "../../../transport/native/native-transport.js";
-import type { Link, TlsTarget, Transport } from "../../../transport/transport.js";
-import type { WorkerSetup } from "../../ipc/worker-messages.js";
+import type { AcceptHandler, Link, TlsTarget, Transport } from "../../../transport/transport.js";
+import type { ListenerName, WorkerSetup } from "../../ipc/worker-messages.js";
 import { Logs } from "../logs.js";
 import { MasterChannel } from "../master-channel.js";
 import { Worker } from "../worker.js";
 import { COMMON_SAMPLES, HOST, RARE_SAMPLES, type Sample } from "./messages.js";
+import { keepPassingShapes, keepShapes } from "./shapes.js";
 import { App, type Client, Http1Client, Http2Client, WebSocketClient } from "./peers.js";
 
 const ADDRESS = "127.0.0.1";
@@ -28,6 +29,12 @@ const REQUESTS_A_CONNECTION = 12;
 const LONGEST_MS = 4000;
 const LONGEST_ROUND_MS = 500;
 const QUIET_CHECK_MS = 10;
+/** By then the shapes have settled. Its requests differ, and each is at another step when a sample is taken. */
+const SAMPLED_ROUND = 20;
+const SAMPLE_EVERY = 7;
+
+/** Kept for good, since compiled code that refers to an object is discarded with it. */
+const workers: Worker[] = [];
 
 /** Keeps all that a made-up worker counts or logs from the master. */
 class MutedChannel extends MasterChannel {
@@ -110,16 +117,27 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
   const transport = new NativeTransport(addon, () => {}, real.proxy.ioUring);
   const endsAt = performance.now() + LONGEST_MS;
   let requests = 0;
-  const acceptAsApp = (link: Link): void => void (link.handler = new App(link, () => requests++));
+  let sample = (): void => {};
+  const acceptAsApp = (link: Link): void => {
+    link.handler = new App(link, () => void (++requests % SAMPLE_EVERY === 0 && sample()));
+    sample();
+  };
   const forgetTicks = forgetTicksLater();
   const setup = madeUpSetup(real);
   // With only one, V8 would take its closures for the only ones, and discard the code when it met the real worker's.
-  const workers = [madeUpWorker(setup, transport), madeUpWorker(setup, transport)];
+  workers.push(madeUpWorker(setup, transport), madeUpWorker(setup, transport));
   for (let round = 0; round < ROUNDS && performance.now() < endsAt; round++) {
     const worker = workers[round % workers.length];
     transport.tunnels.listener = (summary) => worker.onTunnelClosed(summary);
     worker.changeTable(changesFor(round));
-    transport.loopBack([worker.acceptHandler("http"), worker.acceptHandler("https"), acceptAsApp, acceptAsApp]);
+    sample = () => void (round === SAMPLED_ROUND && keepShapes(worker));
+    const acceptAs =
+      (name: ListenerName): AcceptHandler =>
+      (link, address, port) => {
+        worker.acceptHandler(name)(link, address, port);
+        sample();
+      };
+    transport.loopBack([acceptAs("http"), acceptAs("https"), acceptAsApp, acceptAsApp]);
     await runRound(transport, setup, round);
     if (round % 25 === 24) await untilCompiled(endsAt);
   }
@@ -128,6 +146,7 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
   transport.loopBack([]);
   transport.tunnels.takeTraffic();
   forgetTicks();
+  keepPassingShapes(setup.proxy.limits);
   addon.releaseFreeMemory();
   addon.setEagerRelease(false);
   return { transport, requests };
