@@ -29,8 +29,8 @@ const REQUESTS_A_CONNECTION = 12;
 const LONGEST_MS = 4000;
 const LONGEST_ROUND_MS = 500;
 const QUIET_CHECK_MS = 10;
-/** By then the shapes have settled. Its requests differ, and each is at another step when a sample is taken. */
-const SAMPLED_ROUND = 20;
+/** By then the shapes have settled. It has requests of every kind, and each is at another step when a sample is taken. */
+const SAMPLED_ROUND = 21;
 const SAMPLE_EVERY = 7;
 
 /** Kept for good, since compiled code that refers to an object is discarded with it. */
@@ -83,7 +83,12 @@ function samplesFor(round: number): Sample[] {
   return samples;
 }
 
-async function runRound(transport: NativeTransport, { tls, proxy }: WorkerSetup, round: number): Promise<void> {
+async function runRound(
+  transport: NativeTransport,
+  { tls, proxy }: WorkerSetup,
+  round: number,
+  hasTunnels: boolean,
+): Promise<void> {
   const clients: Client[] = [];
   const run = (Kind: new (samples: Sample[], onClosed: () => void) => Client, index: number): Promise<void> =>
     new Promise((resolve) => {
@@ -94,8 +99,8 @@ async function runRound(transport: NativeTransport, { tls, proxy }: WorkerSetup,
       const target: TlsTarget = { name: HOST, offersHttp2: Kind === Http2Client, isUnverified: true };
       client.link = transport.connect(ADDRESS, isSecure ? Port.Https : Port.Http, client, isSecure ? target : null);
     });
-  const kinds = [Http1Client, Http1Client, Http1Client, WebSocketClient, proxy.http2 ? Http2Client : Http1Client];
-  const ended = Promise.all(kinds.map(run));
+  const kinds = [Http1Client, Http1Client, Http1Client, proxy.http2 ? Http2Client : Http1Client];
+  const ended = Promise.all((hasTunnels ? [...kinds, WebSocketClient, WebSocketClient] : kinds).map(run));
   await within(LONGEST_ROUND_MS, ended);
   for (const { link } of clients) link.close();
 }
@@ -128,7 +133,6 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
   workers.push(madeUpWorker(setup, transport), madeUpWorker(setup, transport));
   for (let round = 0; round < ROUNDS && performance.now() < endsAt; round++) {
     const worker = workers[round % workers.length];
-    transport.tunnels.listener = (summary) => worker.onTunnelClosed(summary);
     worker.changeTable(changesFor(round));
     sample = () => void (round === SAMPLED_ROUND && keepShapes(worker));
     const acceptAs =
@@ -138,7 +142,8 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
         sample();
       };
     transport.loopBack([acceptAs("http"), acceptAs("https"), acceptAsApp, acceptAsApp]);
-    await runRound(transport, setup, round);
+    // A tunnel may outlast its round, and the transport reports its close to the worker that was made last.
+    await runRound(transport, setup, round, worker === workers.at(-1));
     if (round % 25 === 24) await untilCompiled(endsAt);
   }
   await Promise.all(workers.map((worker) => worker.cutAll()));
