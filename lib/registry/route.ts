@@ -1,8 +1,8 @@
-import type { IdleState, RouteOptions, TableChange } from "../routing/changes.js";
+import { type IdleState, parseAddress, type RouteOptions, type TableChange } from "../routing/changes.js";
 import type { Announcement, Registration } from "./announcement.js";
 import { BindingTable, Flag, type Source } from "./packed/binding-table.js";
 import { Column } from "./packed/column.js";
-import { locationOf, unpackRegistration } from "./packed/registration-text.js";
+import { unpackRegistration } from "./packed/registration-text.js";
 
 export type { Source };
 
@@ -75,7 +75,7 @@ export class Binding {
   }
 
   get location(): { host: string; port: number } {
-    return locationOf(this.address);
+    return parseAddress(this.address);
   }
 
   /** It is parsed on first use, which costs far more than any other field. */

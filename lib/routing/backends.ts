@@ -25,9 +25,10 @@ export class Backends {
   }
 
   at(address: string): Backend | undefined {
-    return (
-      this.objects.get(address) ?? (this.records.has(keyOf(address)) ? this.add(...parseAddress(address)) : undefined)
-    );
+    const backend = this.objects.get(address);
+    if (backend !== undefined || !this.records.has(keyOf(address))) return backend;
+    const { host, port } = parseAddress(address);
+    return this.add(host, port);
   }
 
   /** An endpoint has joined a route, or replaced one of the same instance or of another. */

@@ -95,14 +95,12 @@ export function formatAddress(host: string, port: number): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
-/** Undoes `formatAddress`. */
-export function parseAddress(address: string): [host: string, port: number] {
-  if (isUnixSocket(address)) return [address, 0];
+/** Undoes `formatAddress`. A host may be named `unix`. */
+export function parseAddress(address: string): { host: string; port: number } {
+  if (isUnixSocket(address) && !/^unix:\d+$/.test(address)) return { host: address, port: 0 };
   const colon = address.lastIndexOf(":");
-  return [
-    address.startsWith("[") ? address.slice(1, colon - 1) : address.slice(0, colon),
-    Number(address.slice(colon + 1)),
-  ];
+  const host = address.startsWith("[") ? address.slice(1, colon - 1) : address.slice(0, colon);
+  return { host, port: Number(address.slice(colon + 1)) };
 }
 
 export interface BoundAddress {

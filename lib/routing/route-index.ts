@@ -3,7 +3,7 @@ import type { Backends } from "./backends.js";
 import type { EndpointSpec, IdleState, RouteOptions } from "./changes.js";
 import { MOST_PACKED_ENDPOINTS, PackedRoutes, RouteData } from "./packed-routes.js";
 import { bitOf, PathLengths } from "./path-lengths.js";
-import { MAX_KEY_LENGTH } from "./route-key.js";
+import { MAX_KEY_LENGTH, splitKey } from "./route-key.js";
 import type { Route } from "./route.js";
 
 /**
@@ -45,7 +45,7 @@ export class RouteIndex {
       if (paths.lengths & bitOf(end)) best = better(best, this.use(host + path.slice(0, end).toLowerCase()));
     }
     if (best === null || best.state === "empty") best = better(best, this.use(host));
-    if (recalled === undefined && best !== null) this.paths.remember(hostOf(best.key), paths);
+    if (recalled === undefined && best !== null) this.paths.remember(splitKey(best.key)[0], paths);
     return best;
   }
 
@@ -121,17 +121,13 @@ export class RouteIndex {
 
   private count(key: string, step: 1 | -1): void {
     this.size += step;
-    if (key.startsWith("*")) this.wildcards[hostOf(key).length] += step;
+    if (key.startsWith("*")) this.wildcards[splitKey(key)[0].length] += step;
     this.paths.count(key, step);
   }
 }
 
 function better(longer: Route | null, shorter: Route | null): Route | null {
   return longer === null || (shorter !== null && shorter.state !== "empty") ? shorter : longer;
-}
-
-function hostOf(key: string): string {
-  return key.split("/", 1)[0];
 }
 
 /** A key that was cut from a request would keep that request's whole head in memory. */

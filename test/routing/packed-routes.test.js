@@ -164,3 +164,8 @@ t.test("a cleared table holds nothing, and a request under way keeps its route",
   assert.deepEqual([table.size, table.objectCount, route.endpoints.length], [0, 0, 1]);
   for (const host of "abc") assert.equal(table.match(host, "/p"), null);
 });
+
+t.test("a packed route's backend is found by its address, even on a host named unix", async (t) => {
+  const table = tableOf(put("a.test", 80, { host: "unix" }));
+  t.has(table.backendAt("unix:80"), { host: "unix", port: 80, isNamed: true });
+});

@@ -55,7 +55,7 @@ export class Pools implements Upstreams {
   }
 
   /** No connection that is open now gets another request. */
-  retireAll(): void {
+  private retireAll(): void {
     this.http1.retireAll();
     for (const pool of [...this.http2.values(), ...this.http2ForLongHeads.values()]) pool.retireAll();
   }

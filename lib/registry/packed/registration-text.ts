@@ -1,4 +1,4 @@
-import { type EndpointSpec, isUnixSocket } from "../../routing/changes.js";
+import { type EndpointSpec, parseAddress } from "../../routing/changes.js";
 import type { Registration } from "../announcement.js";
 
 type Fields = [
@@ -19,19 +19,11 @@ export function unpackRegistration(address: string, text: string): Registration 
   const [endpoint, zone, segment, ttl, policyScope] = JSON.parse(text.slice(0, end)) as Fields;
   return {
     address,
-    endpoint: Object.assign(locationOf(address), endpoint),
+    endpoint: Object.assign(parseAddress(address), endpoint),
     tags: text.slice(end + 1),
     zone: zone ?? undefined,
     segment: segment ?? undefined,
     ttl,
     policyScope: policyScope ?? undefined,
   };
-}
-
-/** Undoes `formatAddress`. */
-export function locationOf(address: string): { host: string; port: number } {
-  if (isUnixSocket(address) && !/^unix:\d+$/.test(address)) return { host: address, port: 0 };
-  const colon = address.lastIndexOf(":");
-  const host = address.startsWith("[") ? address.slice(1, colon - 1) : address.slice(0, colon);
-  return { host, port: Number(address.slice(colon + 1)) };
 }
