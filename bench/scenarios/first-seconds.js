@@ -25,7 +25,9 @@ export async function runFirstSeconds(testbed, ids, name, rate, { rounds, firstS
         await command(proxy, "upgrade");
       }
       const work = () => load.run(`paced ${rate} ${firstSeconds}`);
-      const { result: sample, ...use } = await withShares(testbed, proxy, [load], work);
+      // The old processes end meanwhile, and their CPU time with them.
+      const measured = name === "upgrade" ? { pids: () => [] } : proxy;
+      const { result: sample, ...use } = await withShares(testbed, measured, [load], work);
       result.samples.push({ ...sample, ...use });
       result.errors.push(...load.describeErrors(`${name}, ${proxy.name}`));
       result.failed += load.failed;

@@ -200,9 +200,9 @@ impl Reactor {
         }
     }
 
-    /// Waits up to `timeout` for sockets, and reads them into `input`.
-    pub fn turn(&mut self, timeout: Duration, input: &mut [u8]) {
-        self.poll_sockets(timeout);
+    /// Waits up to `timeout` for sockets, and reads them into `input`. Returns whether any was ready.
+    pub fn turn(&mut self, timeout: Duration, input: &mut [u8]) -> bool {
+        let any_ready = self.poll_sockets(timeout);
         self.accept_waiting(input);
         self.accept_looped_back(input);
         self.read_ready(input);
@@ -212,6 +212,7 @@ impl Reactor {
         }
         self.empty_outbox();
         self.report_closed_tunnels(input);
+        any_ready
     }
 
     /// Handshakes get as much time as everything else has just had, so that neither can starve the other.
@@ -233,8 +234,8 @@ impl Reactor {
         self.now = self.started.elapsed().as_millis() as u64;
     }
 
-    fn poll_sockets(&mut self, timeout: Duration) {
-        let Some(mut readiness) = self.readiness.take() else { return };
+    fn poll_sockets(&mut self, timeout: Duration) -> bool {
+        let Some(mut readiness) = self.readiness.take() else { return false };
         // The one error that can come is an interruption, which leaves the list empty.
         let _ = self.poll.poll(&mut readiness, Some(timeout));
         self.update_clock();
@@ -245,7 +246,9 @@ impl Reactor {
                 Token(token) => self.note_readiness(Id(token as u32), event),
             }
         }
+        let any_ready = !readiness.is_empty();
         self.readiness = Some(readiness);
+        any_ready
     }
 
     fn note_readiness(&mut self, id: Id, event: &mio::event::Event) {
