@@ -13,11 +13,11 @@ import {
   type ToWorker,
 } from "../ipc/worker-messages.js";
 import type { SocketHandle, Transport } from "../../transport/transport.js";
+import { lowerOtherThreads } from "../ipc/thread-priority.js";
 import { VERSION } from "../../version.js";
 import { warmUpJit } from "./jit-warmup/jit-warmup.js";
 import { Inbox } from "./inbox.js";
 import { Logs } from "./logs.js";
-import { lowerOtherThreads } from "./thread-priority.js";
 import { Worker } from "./worker.js";
 
 /** How long a worker that is leaving waits for a master that does not read. */

@@ -4,14 +4,23 @@ import { setTimeout as sleep } from "node:timers/promises";
 /** The parser is given about this much at a time, and the event loop turns once it has worked for so long. */
 const SLICE_BYTES = 2048;
 const TURN_MS = 0.5;
+/** With no backlog, turns are shorter, and each begins with a nap. */
+const EASY_TURN_MS = 0.15;
 const NEXT_MESSAGE = Buffer.from("\nMSG ");
 /** A server drops a client that has not taken one write within its `write_deadline`, by default 10 s. */
 const READ_AHEAD_AFTER_MS = 4000;
-/** Of 64 KiB at most. That is as much as a server holds for a client, by default. */
+const FULL_READ = 64 * 1024;
+/** That is as much as a server holds for a client, by default. */
 const MOST_CHUNKS = 1024;
 /** To wake up costs more than ten heartbeats do. So after this many short reads, each close on the last, they gather. */
 const TRICKLE = { reads: 50, bytes: 8192, gapMs: 3 };
 const GATHER_MS = 20;
+const NEVER_SET = new Int32Array(new SharedArrayBuffer(4));
+
+/** Lets a worker on the same core run. The kernel would take the core from the master only at its next tick, up to 4 ms on. */
+function nap(): void {
+  Atomics.wait(NEVER_SET, 0, 0, 0.01);
+}
 
 /**
  * The bytes from the bus, in short turns, so that the changes they cause are sent on before they outlive the young
@@ -50,10 +59,12 @@ export async function* readInTurns(
     shortReads = bytes.length < TRICKLE.bytes ? shortReads + 1 : 0;
     for (let at = 0, end: number; at < bytes.length; at = end) {
       // A server's last words must be read before the socket's close is seen.
-      if (busy >= TURN_MS && socket.readable) {
+      const isEasy = chunks.length === 0 && bytes.length < FULL_READ / 2;
+      if (busy >= (isEasy ? EASY_TURN_MS : TURN_MS) && socket.readable) {
         if (performance.now() - caughtUpAt >= readAheadAfter && chunks.length < MOST_CHUNKS) socket.resume();
         else socket.pause();
         await new Promise(setImmediate);
+        if (isEasy) nap();
         if (chunks.length === 0 && socket.readableLength === 0) caughtUpAt = performance.now();
         busy = 0;
       }
