@@ -5,6 +5,8 @@ import { ROWS } from "../rows.js";
 import { withShares } from "./shares.js";
 
 const UPGRADABLE = ["native", "portable", "baseline"];
+/** Each takes seconds for every proxy. */
+const MOST_ROUNDS = 5;
 
 /**
  * Each sample is of a new proxy. A peer has no compiler to wait for, so its start stands for its upgrade.
@@ -16,7 +18,7 @@ const UPGRADABLE = ["native", "portable", "baseline"];
  */
 export async function runFirstSeconds(testbed, ids, name, rate, { rounds, firstSeconds }) {
   const results = ids.map((id) => ({ id, samples: [], errors: [], failed: 0 }));
-  for (let round = 0; round < rounds; round++) {
+  for (let round = 0; round < Math.min(rounds, MOST_ROUNDS); round++) {
     for (const result of inTurn(results, round)) {
       const proxy = await testbed.startProxy(result.id);
       const load = testbed.startLoad(proxy, ROWS.http.plan);

@@ -24,6 +24,8 @@ unsafe extern "C" {
 #[derive(Clone, Copy)]
 pub struct EventLoop {
     env: sys::napi_env,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    event_loop: *mut c_void,
     on_batch: sys::napi_ref,
 }
 
@@ -42,7 +44,33 @@ impl EventLoop {
             }
             uv_unref(handle);
         }
-        Ok(Self { env: env.raw(), on_batch: reference })
+        Ok(Self { env: env.raw(), event_loop, on_batch: reference })
+    }
+
+    /// Waits as the loop itself would, and returns whether `descriptor` is then all that needs attention. The caller
+    /// can serve it with no pass through the loop. libuv's poll is level-triggered, so looking takes no event from it.
+    #[cfg(target_os = "linux")]
+    pub fn wait_for_only(self, descriptor: RawFd) -> bool {
+        unsafe extern "C" {
+            fn uv_update_time(event_loop: *mut c_void);
+            fn uv_backend_timeout(event_loop: *const c_void) -> c_int;
+            fn uv_backend_fd(event_loop: *const c_void) -> c_int;
+        }
+        let mut events = [libc::epoll_event { events: 0, u64: 0 }; 2];
+        // SAFETY: the loop is running this callback, on this thread, and at most two events are written.
+        let count = unsafe {
+            uv_update_time(self.event_loop);
+            match uv_backend_timeout(self.event_loop) {
+                0 => 0,
+                timeout => libc::epoll_wait(uv_backend_fd(self.event_loop), events.as_mut_ptr(), 2, timeout),
+            }
+        };
+        count == 1 && events[0].u64 as RawFd == descriptor
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn wait_for_only(self, _: RawFd) -> bool {
+        false
     }
 
     /// Calls JavaScript as an event of the loop would, so that its ticks and promises run before this returns.

@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -96,11 +96,11 @@ impl Transport {
 
 extern "C" fn on_ready(_: *mut c_void, _: c_int, _: c_int) {
     // It cannot fail: the poll starts only once the transport is open.
-    let _ = run_turn();
+    while run_turn().is_ok_and(|(event_loop, descriptor)| event_loop.wait_for_only(descriptor)) {}
 }
 
-/// One turn for each pass of Node's loop, so that its own timers, messages and threads never wait for more than that.
-fn run_turn() -> Result<()> {
+/// Returns what the wait for the next turn needs.
+fn run_turn() -> Result<(EventLoop, RawFd)> {
     let (event_loop, batch_length) = with(|transport| (transport.event_loop, transport.turn()))?;
     let mut delivered = 0;
     while delivered < batch_length {
@@ -109,7 +109,10 @@ fn run_turn() -> Result<()> {
         with(Transport::execute_commands)?;
         delivered += length;
     }
-    with(|transport| transport.reactor.wake_if_work_is_left())
+    with(|transport| {
+        transport.reactor.wake_if_work_is_left();
+        (event_loop, transport.reactor.descriptor())
+    })
 }
 
 #[napi(object)]

@@ -23,7 +23,7 @@ const enum Port {
   OtherApp,
 }
 
-const ROUNDS = 150;
+const ROUNDS = 175;
 const REQUESTS_A_CONNECTION = 12;
 /** On a machine so slow or busy, the rest is left undone. */
 const LONGEST_MS = 4000;
