@@ -11,12 +11,10 @@ mod event_loop;
 mod fault;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
-mod inbox;
 mod ledger;
 mod link;
 mod outbox;
 mod reactor;
-mod ring;
 mod scheduling;
 mod slab;
 mod sockets;

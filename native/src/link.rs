@@ -7,7 +7,6 @@ use socket2::Socket;
 
 use crate::codec::{Reader, Writer};
 use crate::fault::Fault;
-use crate::inbox::{Inbox, SHORT_READ};
 use crate::outbox::{Outbox, Ticket};
 use crate::slab::Id;
 use crate::sockets;
@@ -49,7 +48,6 @@ pub struct Scratch {
     incoming: Vec<u8>,
     outgoing: Vec<u8>,
     joined: Vec<u8>,
-    pub inbox: Inbox,
     pub outbox: Outbox,
 }
 
@@ -61,8 +59,6 @@ pub struct Link {
     pub readable: bool,
     /// A FIN or an error waits behind the data, and no further edge will tell of it.
     pub hung_up: bool,
-    /// How many of its latest reads were shorter than `SHORT_READ`.
-    short_reads: u8,
     /// For bytes in the outbox, which must go before any others.
     posted: Option<Ticket>,
     unsent: Vec<u8>,
@@ -79,7 +75,6 @@ impl Link {
             writing: Writing::Open,
             readable: false,
             hung_up: false,
-            short_reads: 0,
             posted: None,
             unsent: Vec::new(),
             sent: 0,
@@ -119,12 +114,6 @@ impl Link {
         self.readable || self.tls.as_ref().is_some_and(|tls| tls.has_input())
     }
 
-    /// Whether its socket is worth reading into the inbox, and that read then yields no more than `SHORT_READ`.
-    pub fn expects_short_read(&self) -> bool {
-        let holds_nothing = self.tls.as_ref().is_none_or(|tls| tls.unprocessed().is_empty() && !tls.has_input());
-        self.readable && !self.hung_up && self.short_reads >= 4 && holds_nothing
-    }
-
     pub fn is_handshaking(&self) -> bool {
         self.tls.as_ref().and_then(|tls| tls.state()).is_some_and(|state| state.is_handshaking())
     }
@@ -141,7 +130,7 @@ impl Link {
     pub fn read(&mut self, out: &mut [u8], limit: usize, scratch: &mut Scratch) -> Read {
         let Some(mut tls) = self.tls.take() else {
             let length = limit.min(out.len());
-            return self.receive(&mut out[..length], &mut scratch.inbox);
+            return self.receive(&mut out[..length]);
         };
         let read = self.read_tls(&mut *tls, limit.clamp(READ_STEP, out.len() - MAX_UNPROCESSED), out, scratch);
         self.tls = Some(tls);
@@ -156,7 +145,7 @@ impl Link {
             scratch.incoming = vec![0; step + MAX_UNPROCESSED];
         }
         let held = tls.unprocessed().len();
-        let received = match self.receive(&mut scratch.incoming[held..held + step], &mut scratch.inbox) {
+        let received = match self.receive(&mut scratch.incoming[held..held + step]) {
             Read::Data(length) => length,
             _ if tls.has_input() => 0,
             other => return other,
@@ -176,18 +165,14 @@ impl Link {
     }
 
     /// Reads the socket itself, beneath any TLS.
-    pub fn receive(&mut self, out: &mut [u8], inbox: &mut Inbox) -> Read {
+    pub fn receive(&mut self, out: &mut [u8]) -> Read {
         if !self.readable {
             return Read::Nothing;
         }
-        let (result, asked) = match inbox.take(out) {
-            Some(result) => (result, SHORT_READ),
-            None => ((&self.socket).read(out), out.len()),
-        };
-        if let Ok(length) = result {
-            self.short_reads = if length < SHORT_READ { self.short_reads.saturating_add(1) } else { 0 };
-            // A short read has emptied the socket, which saves asking again.
-            self.readable = length == asked || length == 0 || self.hung_up;
+        let result = (&self.socket).read(out);
+        // A short read has emptied the socket, which saves asking again.
+        if result.as_ref().is_ok_and(|length| *length < out.len()) {
+            self.readable = self.hung_up || matches!(result, Ok(0));
         }
         self.interpret_read(result)
     }
@@ -345,8 +330,8 @@ impl Link {
     }
 }
 
-/// Any other error is a full socket's or the ring's own, and an ordinary system call gives the true answer.
-pub fn is_of_the_connection(error: &io::Error) -> bool {
+/// Any other error is a full socket's or the ring's own, and an ordinary send gives the true answer.
+fn is_of_the_connection(error: &io::Error) -> bool {
     !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR | libc::ECANCELED | libc::EINVAL | libc::ENOMEM))
 }
 

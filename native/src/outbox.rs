@@ -4,8 +4,8 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::RawFd;
 
-use crate::ring::Ring;
 use crate::slab::Id;
+use ring::Ring;
 
 /// A longer write costs more to copy than its own system call does.
 const LONGEST_LETTER: usize = 8 * 1024;
@@ -24,7 +24,7 @@ pub struct Letter {
 
 #[derive(Default)]
 pub struct Outbox {
-    pub ring: Option<Ring>,
+    ring: Option<Ring>,
     pub bytes: Vec<u8>,
     pub letters: Vec<Letter>,
 }
@@ -60,12 +60,85 @@ impl Outbox {
     pub fn submit(&mut self, socket_of: impl Fn(Id) -> Option<RawFd>) {
         // For one letter, a submission costs more than a send.
         let Some(ring) = self.ring.as_mut().filter(|_| self.letters.len() > 1) else { return };
-        let letters = &mut self.letters;
-        let sends: Vec<_> = (letters.iter().enumerate().filter(|(_, letter)| !letter.range.is_empty()))
-            .filter_map(|(place, letter)| Some((place, socket_of(letter.link)?, &self.bytes[letter.range.clone()])))
-            .collect();
-        if ring.send_all(sends.into_iter(), &mut |place, outcome| letters[place].outcome = Some(outcome)).is_err() {
+        if ring.send_all(&self.bytes, &mut self.letters, socket_of).is_err() {
             self.ring = None;
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod ring {
+    use std::io::{self, ErrorKind};
+    use std::os::fd::RawFd;
+
+    use io_uring::{IoUring, opcode, types};
+
+    use super::Letter;
+    use crate::slab::Id;
+
+    pub struct Ring(IoUring);
+
+    impl Ring {
+        /// These options need Linux 6.1. Containers often forbid io_uring altogether.
+        pub fn open(entries: u32) -> Option<Self> {
+            let mut builder = IoUring::builder();
+            builder.setup_submit_all().setup_single_issuer().setup_defer_taskrun().dontfork();
+            builder.build(entries).ok().map(Self)
+        }
+
+        /// After an error the ring must be dropped, since it may hold sends that were never made.
+        pub fn send_all(
+            &mut self,
+            bytes: &[u8],
+            letters: &mut [Letter],
+            socket_of: impl Fn(Id) -> Option<RawFd>,
+        ) -> io::Result<()> {
+            let mut awaited = 0;
+            let mut queue = self.0.submission();
+            for (place, letter) in letters.iter().enumerate().filter(|(_, letter)| !letter.range.is_empty()) {
+                let Some(socket) = socket_of(letter.link) else { continue };
+                let content = &bytes[letter.range.clone()];
+                let send = opcode::Send::new(types::Fd(socket), content.as_ptr(), content.len() as u32)
+                    .flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
+                // SAFETY: with MSG_DONTWAIT a send is carried out or refused inside the call that submits it, and both
+                // `bytes` and the socket outlive this function. One that is not submitted goes with the ring.
+                awaited += usize::from(unsafe { queue.push(&send.build().user_data(place as u64)) }.is_ok());
+            }
+            drop(queue);
+            while awaited > 0 {
+                let submitted = self.0.submit_and_wait(awaited);
+                for completion in self.0.completion() {
+                    let result = completion.result();
+                    let outcome = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result));
+                    letters[completion.user_data() as usize].outcome = Some(outcome);
+                    awaited -= 1;
+                }
+                match submitted {
+                    Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+                    _ => {}
+                }
+            }
+            Ok(())
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod ring {
+    use std::{io, os::fd::RawFd};
+
+    use super::Letter;
+    use crate::slab::Id;
+
+    pub enum Ring {}
+
+    impl Ring {
+        pub fn open(_: u32) -> Option<Self> {
+            None
+        }
+
+        pub fn send_all(&mut self, _: &[u8], _: &mut [Letter], _: impl Fn(Id) -> Option<RawFd>) -> io::Result<()> {
+            match *self {}
         }
     }
 }

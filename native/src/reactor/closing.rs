@@ -67,7 +67,7 @@ impl Reactor {
 
     pub(super) fn read_lingering(&mut self, id: Id, room: &mut [u8]) {
         let Some(entry) = self.entries.get_mut(id) else { return };
-        match entry.link.receive(&mut room[..READ_STEP], &mut self.scratch.inbox) {
+        match entry.link.receive(&mut room[..READ_STEP]) {
             Read::Data(_) if !entry.link.is_blocked() => entry.progressed_at = self.now,
             Read::Data(_) | Read::Nothing => {}
             Read::End => entry.read_ended = true,

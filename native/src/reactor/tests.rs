@@ -220,44 +220,13 @@ fn batched_writes_arrive_whole_and_in_order_though_sockets_fill_or_break() {
 }
 
 #[test]
-fn reads_that_are_made_together_arrive_whole_and_in_order() {
+fn a_read_says_whether_it_was_cut_short() {
     let mut rig = Rig::new();
-    let has_ring = rig.reactor.batch_writes();
-    // More links than one submission holds. Every other pair is a tunnel, which passes its bytes to the next peer.
-    let (ids, mut peers): (Vec<_>, Vec<_>) = (0..240).map(|_| rig.link()).unzip();
-    let is_joined = |place: usize| place % 4 >= 2;
-    for place in (2..ids.len()).step_by(4) {
-        rig.reactor.join(ids[place], ids[place + 1], b"", false, 0);
-    }
-    let text: Vec<u8> = (0..1 << 16).map(|at: u32| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
-    let (mut start, mut cut_reads) = (0, 0);
-    for length in [1, 300, 50, 7, 8191, 20, 8192, 1, 1, 1, 1, 20_000, 5] {
-        let piece = |place: usize| &text[start + place..][..length];
-        peers.iter_mut().enumerate().for_each(|(place, peer)| peer.write_all(piece(place)).unwrap());
-        let mut got = vec![Vec::new(); ids.len()];
-        let deadline = Instant::now() + Duration::from_secs(30);
-        while (0..ids.len()).any(|place| !is_joined(place) && got[place].len() < length) || rig.reactor.has_work() {
-            assert!(Instant::now() < deadline, "bytes are missing");
-            rig.turn(Duration::from_millis(1));
-            for &[event, id, from, to] in std::mem::take(&mut rig.seen).as_chunks::<RECORD>().0 {
-                let place = ids.iter().position(|link| link.0 == id as u32).unwrap();
-                got[place].extend_from_slice(&rig.arena[from as usize..to as usize]);
-                cut_reads += usize::from(event == Event::PartialData as i32);
-            }
-        }
-        for (place, got) in got.iter_mut().enumerate() {
-            got.resize(length, 0);
-            if is_joined(place) {
-                let sink = &mut peers[place ^ 1];
-                while sink.set_nonblocking(true).and_then(|()| sink.peek(got)).unwrap_or(0) < length {
-                    assert!(Instant::now() < deadline, "a tunnel's bytes are missing");
-                    rig.turn(Duration::from_millis(1));
-                }
-                sink.set_nonblocking(false).and_then(|()| sink.read_exact(got)).unwrap();
-            }
-            assert!(got == piece(place), "link {place} gave other bytes");
-        }
-        start += length;
-    }
-    assert_eq!(cut_reads > 0, has_ring, "a read that fills its place in the inbox says so");
+    let (id, mut peer) = rig.link();
+    rig.reactor.entries.get_mut(id).unwrap().read_size = 4;
+    peer.write_all(b"sixth!").unwrap();
+    let [_, _, start, end] = rig.expect(Event::PartialData);
+    assert_eq!(end - start, 4);
+    let [_, _, start, end] = rig.expect(Event::Data);
+    assert_eq!(end - start, 2);
 }

@@ -120,8 +120,7 @@ impl Reactor {
         let from = tunnel.side_of(id);
         let peer = tunnel.links[1 - from];
         let Some((source, sink)) = self.entries.pair_mut(id, peer) else { return };
-        // What is in the inbox has left the socket, and must go on.
-        if sink.link.is_blocked() && self.scratch.inbox.current.is_none() {
+        if sink.link.is_blocked() {
             return;
         }
         match source.link.read(room, READ_STEP, &mut self.scratch) {
