@@ -35,6 +35,7 @@ function checkPairs({ tls }: Settings, given: Layer, called: Namer): void {
       `there is no authority to check clients against\nSet ${called("tls.client_ca")} too.`,
     );
   }
+  needs("acme.fallback_eab", "acme.fallback", `there is no second authority\nSet ${called("acme.fallback")} too.`);
   needs(
     "status.tls_port",
     "status.tls_cert",

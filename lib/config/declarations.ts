@@ -1,4 +1,5 @@
 // Gathers the sections of `settings/`.
+import { acme } from "./settings/acme.js";
 import { bus } from "./settings/bus.js";
 import { filters } from "./settings/filters.js";
 import * as kinds from "./settings/kinds.js";
@@ -22,6 +23,7 @@ const SECTIONS = {
   "The route table": routes,
   "The bus": bus,
   TLS: tls,
+  "Automatic certificates": acme,
   "Status server": status,
   "Static routes and proxying": proxying,
   Limits: limits,

@@ -94,7 +94,7 @@ function assemble(given: Layer, defaults: Partial<Settings>, env: NodeJS.Process
   const settings: Settings = structuredClone({ ...defaultValues(env), proxy: DEFAULT_SETTINGS.proxy, ...defaults });
   for (const { key, path } of DECLARATIONS) if (given.has(key)) putAt(settings, path, given.get(key)?.value);
   const { tls, backendTls, bus, status, routeTtl } = settings;
-  if (tls && (tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
+  if (tls && (settings.acme.email || tls.cert || tls.directory || tls.certificates.length > 0)) tls.key ??= tls.cert;
   else settings.tls = null;
   backendTls.key ??= backendTls.cert;
   backendTls.serviceKey ??= backendTls.serviceCert;

@@ -1,6 +1,7 @@
 // Every kind of value that a setting may have.
 import { duration, integer } from "../kinds.js";
 
+export * from "../acme-kinds.js";
 export * from "../kinds.js";
 export * from "../proxy-kinds.js";
 export * from "../route-kinds.js";
