@@ -11,6 +11,7 @@ import type { RouteTable } from "../routing/route-table.js";
 import type { Route } from "../routing/route.js";
 import type { Transport } from "../transport/transport.js";
 import type { TunnelSummary } from "../transport/tunnels.js";
+import type { ChallengeTable } from "./challenge-table.js";
 import type { FilterChains } from "./filter-chains.js";
 import type { Limiter } from "./limits/limiter.js";
 import type { Upstreams } from "./sides.js";
@@ -35,6 +36,7 @@ export interface Proxy {
   readonly transport: Transport;
   readonly table: RouteTable;
   readonly guards: Guards | null;
+  readonly challenges: ChallengeTable;
   readonly upstreams: Upstreams;
   readonly filters: FilterChains;
   readonly deadlines: Deadlines;

@@ -13,6 +13,9 @@ export interface ServedRequest extends FilterHost {
 
 export function serve(served: ServedRequest): void {
   const { proxy, request, client } = served;
+  const challenge = proxy.challenges.hasHttp ? proxy.challenges.responseTo(request) : null;
+  if (challenge !== null) return served.answer(challenge);
+
   const match = matchRoute(proxy, request, client);
   served.route = match instanceof Refusal ? null : match;
   served.firstRoute ??= served.route;

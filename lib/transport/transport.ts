@@ -56,7 +56,7 @@ export interface Link {
   resume(): void;
   /** Asks for reads of about this many bytes, in place of `USUAL_READ`. Only the native transport can choose. */
   setReadSize(size: number): void;
-  /** Serves TLS from here on. Call it from `onData`, with the bytes of the handshake that have been read. */
+  /** Serves TLS from here on. Call it from this link's `onData` or between turns, with all of the handshake that has been read. */
   acceptTls(bytes: Buffer, start: number, end: number): void;
   /** What ALPN settled on. Like the peer's certificate, it is known from the first plaintext or `onConnect` on. */
   agreedProtocol(): string | null;

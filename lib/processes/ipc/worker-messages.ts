@@ -1,3 +1,4 @@
+import type { Challenge } from "../../certificates/acme/challenge.js";
 import type { ProxySettings } from "../../config/settings.js";
 import type { BackendTls, ServerTls, TicketKeys } from "../../config/tls-settings.js";
 import type { FeedReport, TailOrder } from "../../observe/request-feed.js";
@@ -75,6 +76,9 @@ export type ToWorker =
   /** What has changed in the other workers. */
   | { type: "websockets"; steps: WebSocketDeltas }
   | TunnelOrder
+  | ChallengeOrder
+  /** Whether handshakes for this name, which may be a wildcard, wait for its certificate. */
+  | { type: "awaited-name"; name: string; isAwaited: boolean }
   | CountRequestsOrder
   | LimitUsage
   /** Report every tunnel that is open, for a master that knows of none. */
@@ -83,6 +87,12 @@ export type ToWorker =
   | { type: "drain"; graceMs?: number; timeout?: number }
   /** Cut and log all that is open, and exit 0. */
   | { type: "halt" };
+
+export interface ChallengeOrder {
+  type: "challenge";
+  challenge: Challenge;
+  isOffered: boolean;
+}
 
 /** Answered by a report with `requests`, since reports also reach a later master. */
 export interface CountRequestsOrder {

@@ -4,6 +4,7 @@ import type { Log } from "../../base/log.js";
 import type { Occurrences } from "../../observe/occurrences.js";
 import type { Bus } from "../../registry/bus/bus.js";
 import type { Table } from "../../registry/table.js";
+import type { Challenges } from "./certificates/challenges.js";
 import type { Workers } from "./workers/workers.js";
 
 /** The parts of a master that its tasks share. */
@@ -15,6 +16,7 @@ export interface MasterParts {
   saveState(): Promise<void>;
   table: Table;
   workers: Workers;
+  challenges: Challenges;
   bus: Bus | null;
   log: Log;
   occurrences: Occurrences;

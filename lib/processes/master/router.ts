@@ -25,6 +25,7 @@ import type { StandardStreams } from "../../base/output.js";
 import type { Health } from "../../observe/status-server.js";
 import { VERSION } from "../../version.js";
 import { Bus } from "../../registry/bus/bus.js";
+import { Challenges } from "./certificates/challenges.js";
 import { Commands } from "./commands.js";
 import { Drains } from "./draining/drains.js";
 import { HealthChecks } from "./health/health-checks.js";
@@ -134,6 +135,7 @@ export class Router {
       masterState: keeper.masterState,
       saveState: () => keeper.saveState(),
       table: this.table,
+      challenges: new Challenges(this.workers, keeper.hasOldWorkers ? this.ready.opened : null),
       workers: this.workers,
       bus: this.bus,
       log: this.log,

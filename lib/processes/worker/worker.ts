@@ -4,6 +4,7 @@ import { monotonicNow } from "../../base/monotonic.js";
 import type { ProxySettings } from "../../config/settings.js";
 import type { Proxy } from "../../proxy/proxy.js";
 import { createFilters } from "../../filters/index.js";
+import { ChallengeTable } from "../../proxy/challenge-table.js";
 import { FilterChains } from "../../proxy/filter-chains.js";
 import { type DrainReason, ClientConnections, offeredProtocols } from "../../proxy/downstream/client-connections.js";
 import { NewConnection } from "../../proxy/downstream/new-connection.js";
@@ -46,6 +47,7 @@ const QUICK_DRAIN_POLLS = 100;
 export class Worker implements Proxy {
   settings: ProxySettings;
   readonly table = new RouteTable();
+  readonly challenges = new ChallengeTable();
   readonly deadlines = new Deadlines();
   readonly upstreams: Pools;
   readonly tableListeners: ((change: TableChange) => void)[] = [];
@@ -175,6 +177,10 @@ export class Worker implements Proxy {
         return this.logs.master.send({ type: "synced", id: message.id, stats: this.stats });
       case "ticket-keys":
         return this.transport.setTicketKeys(message.keys);
+      case "challenge":
+        return this.challenges.set(message.challenge, message.isOffered);
+      case "awaited-name":
+        return this.clients.waitingHandshakes.setAwaited(message.name, message.isAwaited);
       case "inherit":
       case "dismiss":
       case "spare":
@@ -228,6 +234,7 @@ export class Worker implements Proxy {
   onMasterGone(): void {
     this.feed.setTails([]);
     this.limiter.standAlone();
+    this.clients.waitingHandshakes.clear();
     this.acceptor.setShare(null, true);
   }
 

@@ -4,6 +4,7 @@ import type { Proxy } from "../proxy.js";
 import { AddressList } from "../../routing/address-list.js";
 import { Deadlines, type Timed } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../../transport/script-tunnels.js";
+import { WaitingHandshakes } from "./waiting-handshakes.js";
 
 /** How long a connection that is over its client's limit has to send the request that will be refused. */
 export const OVER_LIMIT_TIMEOUT_MS = 2000;
@@ -38,6 +39,7 @@ export class ClientConnections {
   proxyProtocolPeers = new AddressList([]);
   /** Tunnels inside multiplexed connections. */
   readonly streamTunnels = new ScriptTunnels((summary) => this.proxy.onTunnelClosed(summary));
+  readonly waitingHandshakes = new WaitingHandshakes();
   spdyConnections = 0;
   drainReason: DrainReason | null = null;
   /** False once a worker that drains has let its table go. */

@@ -1,11 +1,15 @@
 import { X509Certificate } from "node:crypto";
+import type { Duplex } from "node:stream";
+import { isValidation } from "../challenge-table.js";
 import { Client } from "../client.js";
+import { readClientHello } from "../../protocols/client-hello.js";
 import { TOKEN } from "../../protocols/http/grammar.js";
 import { PREFACE } from "../../protocols/http2/frames.js";
 import type { ServerSession } from "../../protocols/streams/server-session.js";
 import type { HandshakeResult } from "../../observe/counters.js";
 import { clock } from "../../base/clock.js";
 import { UNWATCHED } from "../../base/deadlines.js";
+import type { AlpnResponder } from "../../transport/alpn-responder.js";
 import { TlsFailure, type TlsReason } from "../../transport/tls-failure.js";
 import { NoopHandler, TLS_UNTRUSTED, type Fault, type Link, type LinkHandler } from "../../transport/transport.js";
 import {
@@ -17,6 +21,7 @@ import {
 import { Http1Downstream } from "./http1-downstream.js";
 import { MultiplexedConnection } from "./multiplexed-connection.js";
 import { mayStartWith, readProxyHeader } from "../../protocols/proxy-header.js";
+import { HANDSHAKE_WAIT_MS, type WaitingHandshake } from "./waiting-handshakes.js";
 
 const TLS_HANDSHAKE = 0x16;
 /** Where a first record has its hello's version, and that of SSL 3, which only probes such as HAProxy's still send. */
@@ -24,6 +29,10 @@ const HELLO_VERSION_AT = 9;
 const SSL_3 = 0x0300;
 /** Long enough for a handshake from the far side of the world. */
 const DRAIN_GRACE_MS = 1000;
+/** No limit on connections holds for the handshake of a challenge, so its time is short. */
+const CHALLENGE_TIMEOUT_MS = 5000;
+/** Each read of a hello copies those before it. */
+const MOST_HELLO_READS = 512;
 
 /** By their names in ALPN. */
 const MULTIPLEXED = new Map<string, ServerSession["protocol"]>([
@@ -38,11 +47,13 @@ const UNLOGGED: TlsReason[] = ["closed", "not_tls", "malformed"];
 const enum Expect {
   ProxyHeader,
   Handshake,
+  /** The hello is held until its name has a certificate. */
+  Certificate,
   Request,
 }
 
 /** A client connection until its first bytes show whose it is, and which downstream it is for. */
-export class NewConnection extends NoopHandler implements ClientConnection {
+export class NewConnection extends NoopHandler implements ClientConnection, WaitingHandshake {
   deadline: number;
   watchSlot = UNWATCHED;
   readonly idleness = "before a request";
@@ -57,6 +68,9 @@ export class NewConnection extends NoopHandler implements ClientConnection {
   private certificate: Buffer | null = null;
   private isShakingHands = false;
   private isProbe = false;
+  private helloReads = 0;
+  /** Takes the bytes of an authority that validates a name. */
+  private validation: Duplex | null = null;
 
   constructor(
     private readonly clients: ClientConnections,
@@ -87,14 +101,45 @@ export class NewConnection extends NoopHandler implements ClientConnection {
   }
 
   override onData(bytes: Buffer, start: number, end: number): void {
+    if (this.validation !== null) return void this.validation.push(Buffer.from(bytes.subarray(start, end)));
     if (this.held !== null) {
       bytes = Buffer.concat([this.held, bytes.subarray(start, end)]);
       [start, end, this.held] = [0, bytes.length, null];
     }
     if (this.expect === Expect.ProxyHeader) start += this.readProxyHeader(bytes.subarray(start, end));
     if (start === end) return;
-    if (this.expect === Expect.Handshake) this.beginTls(bytes, start, end);
-    else this.chooseDownstream(bytes, start, end)?.onData(bytes, start, end);
+    if (this.expect === Expect.Request) return this.chooseDownstream(bytes, start, end)?.onData(bytes, start, end);
+    const isOrdering = this.clients.proxy.challenges.hasAlpn || this.clients.waitingHandshakes.hasNames;
+    if (!isOrdering || !this.interceptHello(bytes.subarray(start, end))) this.beginTls(bytes, start, end);
+  }
+
+  /** Answers a challenge, or holds the bytes. False if the handshake is to go on as usual. */
+  private interceptHello(bytes: Buffer): boolean {
+    const hello = ++this.helloReads > MOST_HELLO_READS ? "unreadable" : readClientHello(bytes);
+    if (hello === "unreadable") return false;
+    if (hello !== "incomplete") {
+      const responder = this.clients.proxy.challenges.responderFor(hello);
+      if (responder !== null) return (this.answerChallenge(responder, bytes), true);
+      const mayWait = !isValidation(hello) && !this.isOverLimit && !this.clients.isDraining;
+      if (!mayWait || !this.clients.waitingHandshakes.enter(this, hello.serverName)) return false;
+      if (this.expect !== Expect.Certificate) this.deadline = clock.now + HANDSHAKE_WAIT_MS;
+      this.expect = Expect.Certificate;
+    }
+    this.held = Buffer.from(bytes);
+    return true;
+  }
+
+  private answerChallenge(responder: AlpnResponder, hello: Buffer): void {
+    this.isOverLimit = false;
+    this.deadline = clock.now + CHALLENGE_TIMEOUT_MS;
+    this.validation = responder.answer(this.link, () => this.close());
+    this.validation.push(Buffer.from(hello));
+  }
+
+  stopWaiting(): void {
+    const hello = this.held as Buffer;
+    this.held = null;
+    this.beginTls(hello, 0, hello.length);
   }
 
   /** Returns how many of the bytes it has dealt with. */
@@ -114,6 +159,11 @@ export class NewConnection extends NoopHandler implements ClientConnection {
   }
 
   private beginTls(bytes: Buffer, start: number, end: number): void {
+    if (this.expect === Expect.Certificate) {
+      const { waitingHandshakes, drainReason, proxy } = this.clients;
+      waitingHandshakes.leave(this);
+      this.deadline = clock.now + (drainReason === "stop" ? DRAIN_GRACE_MS : proxy.settings.timeouts.requestHead);
+    }
     this.expect = Expect.Request;
     this.isShakingHands = bytes[start] === TLS_HANDSHAKE;
     this.isProbe = end - start >= HELLO_VERSION_AT + 2 && bytes.readUInt16BE(start + HELLO_VERSION_AT) === SSL_3;
@@ -182,7 +232,8 @@ export class NewConnection extends NoopHandler implements ClientConnection {
 
   /** Browsers open connections that they never use, and load balancers probe with them: neither is an error. */
   onDeadline(): void {
-    this.close();
+    if (this.expect === Expect.Certificate) this.stopWaiting();
+    else this.close();
   }
 
   override onEnd(): void {
@@ -211,6 +262,8 @@ export class NewConnection extends NoopHandler implements ClientConnection {
 
   private close(): void {
     this.countHandshake("unused");
+    if (this.expect === Expect.Certificate) this.clients.waitingHandshakes.leave(this);
+    this.validation?.destroy();
     this.clients.leave(this, this);
     this.link.close();
   }

@@ -99,6 +99,7 @@ export class UpgradeCoordinator {
     // What was published before the next master subscribed can reach it only through the saved table.
     await bus?.readBacklog();
     if (bus?.hearsApps) await table.noteHeartbeatAges("bus");
+    const challenges = this.host.challenges.handOver();
     await this.host.stopTasks();
     await table.release();
     await this.keeper.saveState();
@@ -113,6 +114,7 @@ export class UpgradeCoordinator {
       failures,
       endpoints: workers.requests.endpoints.save(),
       dashboard: this.host.dashboard.save(),
+      challenges,
     };
     this.keeper.send({ type: "yielded", letter: encodePeerMessage("bequest", handoverState) });
     const former = (this.former = new FormerMaster(this.keeper, workers, () => void this.leaveTable()));
@@ -152,6 +154,7 @@ export class UpgradeCoordinator {
       workers.requests.restore(handoverState.failures);
       if (handoverState.endpoints) workers.requests.endpoints.restore(handoverState.endpoints);
     } else log.warn("the last master left no counts, so they start from zero");
+    this.host.challenges.inherit(handoverState?.challenges ?? []);
     this.host.dashboard.restore(handoverState?.dashboard);
     await table.takeOver();
     // The old workers are about to follow this master, and must not go back to what the last one has already replaced.

@@ -15,7 +15,8 @@ export class OldWorkers {
   ) {
     if (!keeper.hasOldWorkers) return;
     workers.broadcastListeners.push((order) => {
-      const isForAll = order.type === "dismiss" || order.type === "spare" || order.type === "count-requests";
+      const { type } = order;
+      const isForAll = type === "dismiss" || type === "spare" || type === "count-requests" || type === "challenge";
       if (this.isInCharge && isForAll) keeper.send({ type: "letter", letter: encodePeerMessage("order", order) });
     });
   }

@@ -1,9 +1,10 @@
 // Messages between masters. The two may be of different releases, so each kind of message has a version.
 import { deserialize, serialize } from "node:v8";
+import type { Challenge } from "../../../certificates/acme/challenge.js";
 import type { SavedDashboard } from "../../../observe/dashboard/dashboard.js";
 import type { MasterState, PeerMessage } from "../../ipc/keeper-messages.js";
 import type { TunnelOrder } from "../../ipc/tunnel-orders.js";
-import type { CountRequestsOrder, WorkerReport } from "../../ipc/worker-messages.js";
+import type { ChallengeOrder, CountRequestsOrder, WorkerReport } from "../../ipc/worker-messages.js";
 import type { RequestEvent } from "../../../observe/request-event.js";
 import type { TableChange } from "../../../routing/changes.js";
 import type { SavedEndpointStates } from "../diagnosis/endpoint-state.js";
@@ -19,11 +20,12 @@ interface PeerMessageBodies {
     failures: RequestEvent[];
     endpoints?: SavedEndpointStates;
     dashboard?: SavedDashboard;
+    challenges?: Challenge[];
   };
   /** From a former master: one of its workers has reported, or has gone. */
   report: { pid: number; report: WorkerReport | null };
   /** To former masters, for their workers. */
-  order: TunnelOrder | CountRequestsOrder;
+  order: TunnelOrder | CountRequestsOrder | ChallengeOrder;
   /** To former masters, for their workers. `after` is the pid of the master that the sender succeeded. */
   table: { after: number; changes: TableChange[] };
 }

@@ -1,0 +1,75 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Challenge } from "../../../certificates/acme/challenge.js";
+import { InFlightRequests } from "../draining/in-flight-requests.js";
+import type { Workers } from "../workers/workers.js";
+
+/** How long the last master's challenges are answered, unless they are offered again. */
+const INHERITED_MS = 120_000;
+
+/** Tells the workers which ACME challenges to answer, and for which names a handshake is to wait. */
+export class Challenges {
+  private readonly offered = new Map<string, Challenge>();
+  private readonly awaited = new Set<string>();
+  private readonly oldWorkers: InFlightRequests | null;
+  private isHandedOver = false;
+
+  /** @param superseded Settles when the old workers are told to stop accepting. Null if there are none. */
+  constructor(
+    private readonly workers: Workers,
+    private readonly superseded: Promise<void> | null = null,
+  ) {
+    this.oldWorkers = superseded && new InFlightRequests(workers);
+    workers.initialMessages.push(
+      () => Array.from(this.offered.values(), (challenge) => ({ type: "challenge", challenge, isOffered: true })),
+      () => Array.from(this.awaited, (name) => ({ type: "awaited-name", name, isAwaited: true })),
+    );
+  }
+
+  /** Settles once the workers answer it, an upgrade's old ones too. */
+  async offer(challenge: Challenge): Promise<void> {
+    this.add(challenge);
+    // Workers of a release without ACME cannot answer, so they must have left the ports.
+    await this.superseded;
+    // Old workers answer no `sync`, but messages reach them in order, so the answer to any question will do.
+    await Promise.all([this.workers.sync(), this.oldWorkers?.count("", "")]);
+  }
+
+  /** Leaves a later challenge for the same name in place. */
+  withdraw(challenge: Challenge): void {
+    const key = keyOf(challenge);
+    if (this.isHandedOver || !isDeepStrictEqual(this.offered.get(key), challenge)) return;
+    this.offered.delete(key);
+    this.workers.broadcast({ type: "challenge", challenge, isOffered: false });
+  }
+
+  /** Handshakes for an awaited name wait briefly. It may be a wildcard. */
+  setAwaited(name: string, isAwaited: boolean): void {
+    if (this.awaited.has(name) === isAwaited) return;
+    if (isAwaited) this.awaited.add(name);
+    else this.awaited.delete(name);
+    this.workers.broadcast({ type: "awaited-name", name, isAwaited });
+  }
+
+  /** An authority may be about to look, so these stay in place when this master's orders stop. */
+  handOver(): Challenge[] {
+    this.isHandedOver = true;
+    return [...this.offered.values()];
+  }
+
+  inherit(challenges: Challenge[]): void {
+    for (const challenge of challenges.filter((challenge) => !this.offered.has(keyOf(challenge)))) {
+      this.add(challenge);
+      const isUnclaimed = (): boolean => this.offered.get(keyOf(challenge)) === challenge;
+      setTimeout(() => isUnclaimed() && this.withdraw(challenge), INHERITED_MS).unref();
+    }
+  }
+
+  private add(challenge: Challenge): void {
+    this.offered.set(keyOf(challenge), challenge);
+    this.workers.broadcast({ type: "challenge", challenge, isOffered: true });
+  }
+}
+
+function keyOf(challenge: Challenge): string {
+  return challenge.type === "http-01" ? `${challenge.name} ${challenge.token}` : challenge.name;
+}
