@@ -252,9 +252,19 @@ export async function request(
 }
 
 /** The first flight of a real TLS client. */
-export function recordHello(servername) {
+export function recordHello(servername, ALPNProtocols) {
   return new Promise((resolve) => {
     const socket = new Duplex({ read() {}, write: (hello) => resolve(Buffer.from(hello)) });
-    tls.connect({ socket, servername });
+    tls.connect({ socket, servername, ALPNProtocols });
   });
+}
+
+/** The same hello, in records of `size` bytes at most. */
+export function inRecords(hello, size) {
+  const records = [];
+  for (let at = 5; at < hello.length; at += size) {
+    const fragment = hello.subarray(at, at + size);
+    records.push(hello.subarray(0, 3), Buffer.of(fragment.length >> 8, fragment.length & 0xff), fragment);
+  }
+  return Buffer.concat(records);
 }
