@@ -7,6 +7,7 @@ export const BUNDLES = {
   commands: "cli/commands-main",
   master: "cli/master-main",
   worker: "processes/worker/main",
+  acme: "processes/acme/main",
   "child-signals": "ipc/child-signals",
 };
 
