@@ -4,6 +4,7 @@ import { ensureAddon } from "./addon.js";
 import { ensureChromium } from "./chromium.js";
 import { ensureNatsServer } from "./nats-server.js";
 import { ensureNginx } from "./nginx.js";
+import { ensurePebble } from "./pebble.js";
 import { say } from "./project.js";
 import { ensurePromtool } from "./promtool.js";
 import { ensureCompiled, ensurePackages } from "./steps.js";
@@ -17,6 +18,7 @@ const STEPS = {
   },
   "nats-server": ensureNatsServer,
   nginx: ensureNginx,
+  Pebble: ensurePebble,
   promtool: ensurePromtool,
   Chromium: ensureChromium,
   "bench packages": fromNpm,

@@ -2,6 +2,7 @@
 import { statSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { ensureNatsServer } from "./nats-server.js";
+import { ensurePebble } from "./pebble.js";
 import { quit, ROOT, say } from "./project.js";
 import { setUp } from "./steps.js";
 import { isSlowTest, runCargoTests, runTap, Tally, testFiles } from "./suites.js";
@@ -19,6 +20,8 @@ const paths = process.argv.slice(2);
 const files = paths.length > 0 ? paths.flatMap(filesAt) : testFiles().filter((file) => !isSlowTest(file));
 const hasAddon = await setUp();
 await ensureNatsServer().catch((error) => quit(error.message));
+// Here, since it takes longer to build than a test may wait. Without it, only the tests of ACME fail.
+if (paths.length === 0) await ensurePebble().catch((error) => say(error.message));
 
 const tally = new Tally();
 const failures = await runTap(tally, files);

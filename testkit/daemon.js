@@ -4,6 +4,7 @@ import { createSecureContext } from "node:tls";
 import { ControlClient } from "#lib/processes/ipc/control-client";
 import { callCommand } from "./command.js";
 import { temporaryDirectory } from "./files.js";
+import { asksForAcme, withoutPublicAuthority } from "./no-authority.js";
 import { Program, ROUTER2G, runCommand } from "./processes.js";
 import { connect } from "./wire.js";
 
@@ -47,6 +48,7 @@ export class Daemon extends Program {
     const directory = temporaryDirectory();
     const configFile = join(directory, "router2g.json");
     const tls = certificate && { port: 0, cert: certificate.certFile, key: certificate.keyFile };
+    settings = withoutPublicAuthority(settings, asksForAcme(args, env));
     writeFileSync(configFile, JSON.stringify({ router2g: 1, workers: 1, transport, tls, ...settings }));
     stateDir ??= join(directory, "state");
 

@@ -4,6 +4,7 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { ROOT } from "./files.js";
+import { asksForAcme, CLOSED_DIRECTORY } from "./no-authority.js";
 import { Changes, eventually } from "./waiting.js";
 
 export const ROUTER2G = join(ROOT, "bin", "router2g");
@@ -49,6 +50,9 @@ export class Program {
   /** `stdout` may be a file descriptor, and `stdin` a pipe. Without `keepsOutput`, output goes only to `lines`. */
   constructor(command, args, { env, cwd, stdin = "ignore", stdout = "pipe", keepsOutput = true } = {}) {
     const stdio = [stdin, stdout, "pipe"];
+    // The variable would outrank the authority that a file names.
+    if (asksForAcme(args, env) && !args.includes("--config"))
+      env = { ROUTER2G_ACME_DIRECTORY: CLOSED_DIRECTORY, ...env };
     this.child = spawn(command, args, { env: cleanEnvironment(env), cwd, stdio, detached: true });
     this.pid = this.group = this.child.pid;
     running.add(this);

@@ -14,6 +14,16 @@ setFlagsFromString("--interrupt-budget=4000000");
 // It would double what each daemon costs. Its own tests turn it on.
 process.env.ROUTER2G_JIT_WARMUP ??= "off";
 
+// Whatever a test's own file of settings says, the ACME process finds no public authority.
+if (process.argv[1]?.endsWith("acme.cjs")) {
+  const dns = require("node:dns");
+  const { lookup } = dns;
+  dns.lookup = (name, ...rest) =>
+    name === "localhost"
+      ? lookup(name, ...rest)
+      : process.nextTick(rest.at(-1), new Error(`no test may reach ${name}`));
+}
+
 // Node 20 reads each ES module by four trips to its thread pool.
 const { readFile } = fs.promises;
 fs.promises.readFile = async (path, options) =>
