@@ -85,6 +85,9 @@ class InProcessRouter {
     };
     const master = Object.assign(new MasterChannel(write), { send });
     this.worker = new Worker(setup, Object.assign(new Logs(), { master }));
+    const certificates = tls.server?.certificates ?? [];
+    const changes = certificates.map((identity, at) => ({ names: [...identity.names, ...(at ? [] : [""])], identity }));
+    this.worker.apply({ type: "certificates", changes });
     this.#commands = new Commands(settings, table, { sync() {} }, null, log);
 
     await table.load(false);

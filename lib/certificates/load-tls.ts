@@ -10,11 +10,13 @@ import type { Origins } from "../config/layers.js";
 import { checkForNativeTransport } from "./native-keys.js";
 import { isPemText } from "../config/pem.js";
 import type { Settings, TlsSettings } from "../config/router-settings.js";
-import type { BackendTls, Cipher, ServedCertificate, ServerTls, TlsIdentity } from "../config/tls-settings.js";
+import type { BackendTls, Cipher, ServerTls, TlsIdentity } from "../config/tls-settings.js";
+
+type ServedCertificate = TlsIdentity & { names: string[] };
 
 /** What the files that the settings name held when they were read. Plain data that survives JSON. */
 export interface LoadedTls {
-  server: ServerTls | null;
+  server: (ServerTls & { certificates: ServedCertificate[] }) | null;
   backend: BackendTls;
   /** Those of the served certificates come first, in their order. */
   validities: Validity[];
@@ -124,7 +126,12 @@ async function loadServed(tls: TlsSettings, origins: Origins, options: Directory
   return all.filter(({ leaf }) => !seen.has(leaf.fingerprint256) && seen.add(leaf.fingerprint256));
 }
 
-function serverTls(tls: TlsSettings, served: LoadedCertificate[], warnings: string[], origins: Origins): ServerTls {
+function serverTls(
+  tls: TlsSettings,
+  served: LoadedCertificate[],
+  warnings: string[],
+  origins: Origins,
+): LoadedTls["server"] {
   const origin = origins.get("tls.ciphers") ?? "tls.ciphers";
   const ciphers = chooseCiphers(tls, warnings, origin);
   warnOfKeysLeftOut(served, ciphers, warnings, origin);

@@ -5,14 +5,17 @@ export interface TlsIdentity {
   key: string;
 }
 
-export interface ServedCertificate extends TlsIdentity {
+/** The name of the certificate for a client that names no server, or an unknown one. */
+export const FALLBACK_NAME = "";
+
+/** What these names are served with from now on. Null takes them away. */
+export interface CertificateChange {
   /** In lower case. A name may start with `*.`, which stands for one label. */
   names: string[];
+  identity: TlsIdentity | null;
 }
 
 export interface ServerTls {
-  /** For each name, the first that has it is served. The first of all is served for any other name, or none. */
-  certificates: ServedCertificate[];
   /** Names from `CIPHERS`, best first. A version of TLS that has none here is off. */
   ciphers: string[];
   /** If clients are asked for a certificate. One that is shown must come from `ca`. */

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../base/errors.js";
-import type { ServedCertificate, TlsIdentity } from "../config/tls-settings.js";
+import type { TlsIdentity } from "../config/tls-settings.js";
 import type { TlsFacts } from "./tls-failure.js";
 import type { TunnelMover } from "./tunnels.js";
 import { platformOfLibrary, thisPlatform } from "./addon-platform.js";
@@ -42,12 +42,12 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   countMovable(movesTls: boolean): [movable: number, heldByTls: number];
   relayProgress(link: number): [moved: number, silence: number] | null;
   setServerTls(
-    certificates: ServedCertificate[],
     suites: number[],
     protocols: string[],
     clientCa: string | undefined,
     requiresClientCertificate: boolean,
   ): void;
+  setCertificate(names: string[], identity: TlsIdentity | undefined): void;
   setBackendTls(ca: string, identity: TlsIdentity | undefined, serviceIdentity?: TlsIdentity): void;
   tlsFailure(link: number): TlsFacts | null;
   agreedProtocol(link: number): string | null;

@@ -1,4 +1,4 @@
-import type { BackendTls, ServerTls, TicketKeys } from "../config/tls-settings.js";
+import type { BackendTls, CertificateChange, ServerTls, TicketKeys } from "../config/tls-settings.js";
 import type { TlsFailure } from "./tls-failure.js";
 import type { TunnelLabel, TunnelMover, Tunnels } from "./tunnels.js";
 import type { TransportName } from "../config/router-settings.js";
@@ -138,6 +138,8 @@ export interface Transport {
   setStallLimits(limits: StallLimits): void;
   /** Links that are open keep the TLS that they began with. `protocols` are offered by ALPN, best first. */
   setServerTls(tls: ServerTls, protocols: string[]): void;
+  /** Takes effect for the next handshake. The certificates outlast `setServerTls`, and there may be none. */
+  changeCertificates(changes: CertificateChange[]): void;
   setBackendTls(tls: BackendTls): void;
   setTicketKeys(keys: TicketKeys): void;
 }

@@ -71,8 +71,8 @@ export async function openRig(name, stallLimits) {
   const transport = openTransport(name, (summary) => note(summaries, summary));
   transport.setStallLimits(stallLimits);
   const { cert, key, ca, caFile } = makeCertificate();
-  const certificates = [{ chain: cert, key, names: [] }];
-  transport.setServerTls({ certificates, ciphers: CIPHERS.map(({ name }) => name), clientAuth: null }, ["http/1.1"]);
+  transport.changeCertificates([{ names: [""], identity: { chain: cert, key } }]);
+  transport.setServerTls({ ciphers: CIPHERS.map(({ name }) => name), clientAuth: null }, ["http/1.1"]);
   transport.setTicketKeys([randomBytes(48).toString("base64")]);
 
   const { handle, port, bound } = boundSocket();

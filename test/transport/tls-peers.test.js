@@ -112,11 +112,11 @@ eachTransport(t, async (t, name) => {
   transport.setBackendTls({ ca, identity: null });
 
   function serve(clientAuth) {
-    const certificates = [
-      { chain: fallback.cert, key: fallback.key, names: [] },
-      { chain: named.cert, key: named.key, names: ["a_b.test"] },
-    ];
-    transport.setServerTls({ certificates, ciphers: CIPHERS.map(({ name }) => name), clientAuth }, ["http/1.1"]);
+    transport.changeCertificates([
+      { names: [""], identity: { chain: fallback.cert, key: fallback.key } },
+      { names: ["a_b.test"], identity: { chain: named.cert, key: named.key } },
+    ]);
+    transport.setServerTls({ ciphers: CIPHERS.map(({ name }) => name), clientAuth }, ["http/1.1"]);
   }
 
   /** Resolves to `{ refusal }`, or to the certificate that each side saw and the session. */

@@ -1,6 +1,6 @@
 import type { Challenge } from "../../certificates/acme/challenge.js";
 import type { ProxySettings } from "../../config/settings.js";
-import type { BackendTls, ServerTls, TicketKeys } from "../../config/tls-settings.js";
+import type { BackendTls, CertificateChange, ServerTls, TicketKeys, TlsIdentity } from "../../config/tls-settings.js";
 import type { FeedReport, TailOrder } from "../../observe/request-feed.js";
 import type { Counts } from "../../observe/counters.js";
 import type { EndpointSpec, TableChange } from "../../routing/changes.js";
@@ -12,7 +12,7 @@ import type { TransportName, AccessLogTarget } from "../../config/router-setting
 import type { LogLevel } from "../../base/output.js";
 
 /** Raised whenever a message between a master and its workers changes its meaning, or a setting is added. */
-export const PROTOCOL_VERSION = 8;
+export const PROTOCOL_VERSION = 9;
 
 /**
  * Pipes that the keeper makes for each generation, and that its master and workers inherit as these descriptors. They
@@ -46,10 +46,10 @@ export interface WorkerSetup {
   tunnels: TunnelSetup;
 }
 
-/** A worker is sent `setup`, then the whole table, then each `listen`. */
+/** A worker is sent `setup`, then the certificates and the whole table, then each `listen`. */
 export type ToWorker =
   /** May come before `setup`. Answered by `warmed-up`. */
-  | { type: "warm-up"; setup: WorkerSetup }
+  | { type: "warm-up"; setup: WorkerSetup; identity: TlsIdentity | null }
   | { type: "setup"; setup: WorkerSetup }
   /** Applies all but the transport to what begins from now on, and opens the access log again. */
   | { type: "reconfigure"; setup: WorkerSetup }
@@ -59,6 +59,7 @@ export type ToWorker =
   | { type: "listen"; name: ListenerName; backlog: number }
   /** Answered by `synced` once every earlier message has taken effect, after a fresh `report`. */
   | { type: "sync"; id: number }
+  | { type: "certificates"; changes: CertificateChange[] }
   | { type: "ticket-keys"; keys: TicketKeys }
   /**
    * A worker that holds more than `ceiling` client connections reports at once, and leaves new ones to the others

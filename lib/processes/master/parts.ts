@@ -1,5 +1,6 @@
 import type { Settings } from "../../config/router-settings.js";
 import type { MasterState } from "../ipc/keeper-messages.js";
+import type { CertificateStore } from "../../certificates/store.js";
 import type { Log } from "../../base/log.js";
 import type { Occurrences } from "../../observe/occurrences.js";
 import type { Bus } from "../../registry/bus/bus.js";
@@ -15,6 +16,7 @@ export interface MasterParts {
   /** Sends `masterState` to the keeper. Settles once the message has been written. */
   saveState(): Promise<void>;
   table: Table;
+  certificates: CertificateStore;
   workers: Workers;
   challenges: Challenges;
   bus: Bus | null;

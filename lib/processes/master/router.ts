@@ -6,6 +6,7 @@ import { monotonicNow } from "../../base/monotonic.js";
 import { onProgress, type Progress } from "../../base/progress.js";
 import { latch, within } from "../../base/waiting.js";
 import { dateWarnings } from "../../certificates/dates.js";
+import { CertificateStore, describeCertificate } from "../../certificates/store.js";
 import { proxySettings, type TransportName } from "../../config/router-settings.js";
 import { DAY } from "../../config/tls-kinds.js";
 import { Dashboard } from "../../observe/dashboard/dashboard.js";
@@ -26,6 +27,7 @@ import type { Health } from "../../observe/status-server.js";
 import { VERSION } from "../../version.js";
 import { Bus } from "../../registry/bus/bus.js";
 import { Challenges } from "./certificates/challenges.js";
+import { CertificateFeed } from "./certificates/feed.js";
 import { Commands } from "./commands.js";
 import { Drains } from "./draining/drains.js";
 import { HealthChecks } from "./health/health-checks.js";
@@ -57,6 +59,7 @@ export class Router {
   private phase: "starting" | "ready" | "stopping" = "starting";
   private readonly ready = latch();
   private readonly table: Table;
+  private readonly certificates = new CertificateStore();
   private readonly workers: Workers;
   private readonly bus: Bus | null;
   private readonly monitoring: Monitoring;
@@ -107,6 +110,7 @@ export class Router {
       followsOutage: keeper.masterState.warmAt !== null && !keeper.hasOldWorkers,
       warmsUpJit: () => keeper.masterState.settings.jitWarmup && settings.transport === "native",
       setup: () => this.workerSetup(),
+      sampleIdentity: () => (this.certificates.fallback ?? this.certificates.all().at(0))?.identity ?? null,
       table: () => this.table.snapshot(),
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
       counted: (pid, counts) => [this.monitoring, this.dashboard].forEach((reader) => reader.add(pid, counts)),
@@ -135,6 +139,7 @@ export class Router {
       masterState: keeper.masterState,
       saveState: () => keeper.saveState(),
       table: this.table,
+      certificates: this.certificates,
       challenges: new Challenges(this.workers, keeper.hasOldWorkers ? this.ready.opened : null),
       workers: this.workers,
       bus: this.bus,
@@ -149,6 +154,8 @@ export class Router {
       stopTasks: () => this.stopTasks(),
       answered: () => Promise.all([this.control?.replied(), this.ports.answered()]),
     });
+    new CertificateFeed(this.certificates, this.workers);
+    this.storeFiles();
     this.drains = new Drains(parts);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts)];
     this.statusServers = new StatusServers({
@@ -266,6 +273,22 @@ export class Router {
     this.workers.initialMessages.push(() => [{ type: "inherit" }]);
   }
 
+  private storeFiles(): void {
+    const { server, validities } = this.keeper.masterState.tls;
+    for (const { id, source } of this.certificates.all()) if (source === "file") this.certificates.remove(id);
+    for (const [at, { chain, key }] of server?.certificates.entries() ?? []) {
+      const facts = describeCertificate({ chain });
+      this.certificates.put({
+        ...facts,
+        id: `file:${at}`,
+        source: "file",
+        origin: validities[at].file,
+        identity: { chain, key },
+      });
+    }
+    this.certificates.setFallback("file:0");
+  }
+
   private warnOfDates(): void {
     for (const warning of dateWarnings(this.keeper.masterState.tls.validities)) this.log.warn(warning);
   }
@@ -306,6 +329,9 @@ export class Router {
     if (this.phase === "stopping")
       throw new OperatorError("the router is stopping\nIts next start reads the files anew.");
     const report = await this.upgrades.unlessUpgrading(() => this.reloader.reload());
+    this.storeFiles();
+    await Promise.resolve();
+    await this.workers.sync();
     return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
   }
 

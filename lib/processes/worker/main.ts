@@ -35,7 +35,7 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
   clock.update();
   switch (message.type) {
     case "warm-up":
-      return void warmUpJit(message.setup).then((warm) => {
+      return void warmUpJit(message.setup, message.identity).then((warm) => {
         transport = warm.transport;
         master.send({ type: "warmed-up", requests: warm.requests });
       }, exitWithError);

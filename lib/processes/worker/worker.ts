@@ -175,6 +175,8 @@ export class Worker implements Proxy {
       case "sync":
         this.report(true);
         return this.logs.master.send({ type: "synced", id: message.id, stats: this.stats });
+      case "certificates":
+        return this.transport.changeCertificates(message.changes);
       case "ticket-keys":
         return this.transport.setTicketKeys(message.keys);
       case "challenge":

@@ -1,5 +1,11 @@
 import tls from "node:tls";
-import { ciphersNamed, type BackendTls, type ServerTls, type TicketKeys } from "../../config/tls-settings.js";
+import {
+  ciphersNamed,
+  type BackendTls,
+  type CertificateChange,
+  type ServerTls,
+  type TicketKeys,
+} from "../../config/tls-settings.js";
 import type { Addon } from "../addon.js";
 import { clock } from "../../base/clock.js";
 import { onEveryTick } from "../../base/ticks.js";
@@ -126,9 +132,13 @@ export class NativeTransport implements Transport, NativeLinkHost {
     this.addon.setStallLimits(client, backend);
   }
 
-  setServerTls({ certificates, ciphers, clientAuth }: ServerTls, protocols: string[]): void {
+  setServerTls({ ciphers, clientAuth }: ServerTls, protocols: string[]): void {
     const suites = ciphersNamed(ciphers).map(({ id }) => id);
-    this.addon.setServerTls(certificates, suites, protocols, clientAuth?.ca, clientAuth?.required ?? false);
+    this.addon.setServerTls(suites, protocols, clientAuth?.ca, clientAuth?.required ?? false);
+  }
+
+  changeCertificates(changes: CertificateChange[]): void {
+    for (const { names, identity } of changes) this.addon.setCertificate(names, identity ?? undefined);
   }
 
   setBackendTls(backendTls: BackendTls): void {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
-import type { BackendTls, ServerTls, TicketKeys } from "../../config/tls-settings.js";
+import type { BackendTls, CertificateChange, ServerTls, TicketKeys } from "../../config/tls-settings.js";
 import { clock } from "../../base/clock.js";
 import { Deadlines } from "../../base/deadlines.js";
 import { ScriptTunnels } from "../script-tunnels.js";
@@ -84,6 +84,10 @@ export class PortableTransport implements Transport, PortableLinkHost {
 
   setServerTls(tls: ServerTls, protocols: string[]): void {
     this.acceptor.configure(tls, protocols);
+  }
+
+  changeCertificates(changes: CertificateChange[]): void {
+    this.acceptor.changeCertificates(changes);
   }
 
   setBackendTls(tls: BackendTls): void {

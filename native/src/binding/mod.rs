@@ -24,7 +24,7 @@ use crate::fault::Fault;
 use crate::reactor::{Reactor, StallLimits};
 use crate::scheduling;
 use crate::slab::Id;
-use crate::tls::{config::ClientConfigs, session, tickets::Tickets};
+use crate::tls::{certificates::Certificates, config::ClientConfigs, session, tickets::Tickets};
 
 /// Memory that JavaScript allocated and both sides use, in turns. The arrays keep it alive.
 struct Shared {
@@ -40,6 +40,7 @@ struct Transport {
     reactor: Reactor,
     shared: Shared,
     event_loop: EventLoop,
+    certificates: Arc<Certificates>,
     tickets: Arc<Tickets>,
     backend_tls: Option<ClientConfigs>,
     /// For route services, which are never shown the identity that backends trust.
@@ -144,6 +145,7 @@ pub fn open(
         reactor,
         shared,
         event_loop,
+        certificates: Arc::default(),
         tickets: Arc::default(),
         backend_tls: None,
         service_tls: None,

@@ -8,14 +8,13 @@ use napi_derive::napi;
 
 use super::with;
 use crate::slab::Id;
-use crate::tls::config::{self, Certificates, ServerOptions};
+use crate::tls::config::{self, ServerOptions};
 use crate::tls::failure::Failure;
 
 #[napi(object)]
 pub struct Identity {
     pub chain: String,
     pub key: String,
-    pub names: Option<Vec<String>>,
 }
 
 #[napi(object)]
@@ -32,19 +31,26 @@ fn explained<T>(result: config::Result<T>) -> Result<T> {
 /// Links that are open keep the configuration that they began with.
 #[napi]
 pub fn set_server_tls(
-    identities: Vec<Identity>,
     suites: Vec<u16>,
     protocols: Vec<String>,
     client_ca: Option<String>,
     requires_client_certificate: bool,
 ) -> Result<()> {
-    let mut certificates = Certificates::default();
-    for Identity { chain, key, names } in identities {
-        certificates.add(explained(config::identity(&chain, &key))?, names.unwrap_or_default());
-    }
+    let certificates = with(|transport| transport.certificates.clone())?;
     let options = ServerOptions { certificates, suites, protocols, client_ca, requires_client_certificate };
     let config = explained(config::server_config(options, with(|transport| transport.tickets.clone())?))?;
     with(|transport| transport.reactor.tls = Some(Arc::new(config)))
+}
+
+/// Serves the identity under these names from now on, or with none, stops serving them.
+#[napi]
+pub fn set_certificate(names: Vec<String>, identity: Option<Identity>) -> Result<()> {
+    let certificates = with(|transport| transport.certificates.clone())?;
+    match identity {
+        Some(Identity { chain, key }) => explained(certificates.put(names, &chain, &key))?,
+        None => certificates.remove(names),
+    }
+    Ok(())
 }
 
 #[napi]

@@ -1,6 +1,5 @@
 //! rustls configurations, from PEM text that the master has already checked.
 
-use std::collections::HashMap;
 use std::error::Error;
 use std::sync::Arc;
 
@@ -8,10 +7,11 @@ use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ServerConfig};
 
+use super::certificates::Certificates;
 use super::secrets::{SUITES, provider};
 use super::tickets::{RuleTickets, Tickets};
 use super::trust::Trust;
@@ -20,41 +20,13 @@ use super::verifier::{BackendVerifier, ClientVerifier};
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 pub struct ServerOptions {
-    pub certificates: Certificates,
+    pub certificates: Arc<Certificates>,
     /// By their numbers in the IANA registry, best first. A version of TLS with no suite here is off.
     pub suites: Vec<u16>,
     pub protocols: Vec<String>,
     /// The authorities of client certificates, if clients are asked for one.
     pub client_ca: Option<String>,
     pub requires_client_certificate: bool,
-}
-
-/// Chooses by the name that the client asks for: exactly, then by wildcard, and else the first certificate.
-#[derive(Debug, Default)]
-pub struct Certificates {
-    by_name: HashMap<String, Arc<CertifiedKey>>,
-    first: Option<Arc<CertifiedKey>>,
-}
-
-impl Certificates {
-    pub fn add(&mut self, identity: CertifiedKey, names: Vec<String>) {
-        let identity = Arc::new(identity);
-        for name in names {
-            self.by_name.entry(name).or_insert_with(|| identity.clone());
-        }
-        self.first.get_or_insert(identity);
-    }
-
-    fn find(&self, name: &str) -> Option<&Arc<CertifiedKey>> {
-        let name = name.strip_suffix('.').unwrap_or(name);
-        self.by_name.get(name).or_else(|| self.by_name.get(&format!("*.{}", name.split_once('.')?.1)))
-    }
-}
-
-impl ResolvesServerCert for Certificates {
-    fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
-        hello.server_name().and_then(|name| self.find(name)).or(self.first.as_ref()).cloned()
-    }
 }
 
 pub fn identity(chain: &str, key: &str) -> Result<CertifiedKey> {
@@ -86,7 +58,7 @@ pub fn server_config(options: ServerOptions, tickets: Arc<Tickets>) -> Result<Se
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(options.certificates));
+        .with_cert_resolver(options.certificates);
     config.alpn_protocols = options.protocols.into_iter().map(String::into_bytes).collect();
     config.ignore_client_order = true;
     config.enable_secret_extraction = true;

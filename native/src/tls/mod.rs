@@ -1,3 +1,4 @@
+pub mod certificates;
 pub mod config;
 pub mod failure;
 pub mod moved;

@@ -33,7 +33,8 @@ export class Stage {
     const { cert, key, ca } = makeCertificate();
     const ciphers = CIPHERS.map((cipher) => cipher.name);
     transport.setStallLimits({ client: NEVER, backend: NEVER });
-    transport.setServerTls({ certificates: [{ chain: cert, key, names: [] }], ciphers, clientAuth: null }, []);
+    transport.changeCertificates([{ names: [""], identity: { chain: cert, key } }]);
+    transport.setServerTls({ ciphers, clientAuth: null }, []);
     transport.setBackendTls({ ca, identity: null });
     transport.setTicketKeys([Buffer.alloc(48).toString("base64")]);
     transport.mover?.openInbox(stage.inbox);

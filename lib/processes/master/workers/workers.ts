@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { reportProgress } from "../../../base/progress.js";
 import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
@@ -16,6 +17,7 @@ import {
   type WorkerReport,
   type WorkerSetup,
 } from "../../ipc/worker-messages.js";
+import type { TlsIdentity } from "../../../config/tls-settings.js";
 import type { Log } from "../../../base/log.js";
 import type { Counts } from "../../../observe/counters.js";
 import type { EndpointSpec, TableChange } from "../../../routing/changes.js";
@@ -27,10 +29,11 @@ import { WorkerProcess } from "./worker-process.js";
 
 /** How long a command waits for a worker that is silent, and may be frozen. */
 const SYNC_MS = 3000;
-/** A worker is silent while it takes in thousands of certificates. Twice this is still within what a command waits for. */
+/** A worker is silent while it takes in large settings. Twice this is still within what a command waits for. */
 const RECONFIGURE_MS = 10_000;
 /** How far a worker may fall behind before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
+const STREAMED_A_TURN = 8;
 const SILENCE_CHECK_MS = IDLE_PERIOD_MS;
 /** The least silence that counts as a hang. An idle worker reports once a second, and a loading one not at all. */
 const SHORTEST_HANG_MS = { running: 2000, loading: 30_000 };
@@ -46,6 +49,8 @@ export interface WorkersHost {
   followsOutage: boolean;
   warmsUpJit(): boolean;
   setup(): WorkerSetup;
+  /** Any certificate, for the handshakes of the warm-up. */
+  sampleIdentity(): TlsIdentity | null;
   table(): Iterable<TableChange[]>;
   evict(route: string, endpoint: EndpointSpec, cause: string): void;
   counted(pid: number, counts: Counts): void;
@@ -80,6 +85,8 @@ export class Workers {
   readonly reportListeners: ((pid: number, report: WorkerReport | null) => void)[] = [];
   /** Each returns messages to send to a new worker, after its setup. */
   readonly initialMessages: (() => Iterable<ToWorker>)[] = [];
+  /** The same for long series. Each message is made only when the worker has taken the last. */
+  readonly initialStreams: (() => Iterable<ToWorker>)[] = [];
   onLimitUsage: (pid: number, usage: LimitUsage) => void = () => {};
   /** Called with every broadcast. */
   readonly broadcastListeners: ((message: ToWorker) => void)[] = [];
@@ -297,7 +304,7 @@ export class Workers {
         if (message.protocol !== PROTOCOL_VERSION || message.version !== VERSION)
           return this.onOtherRelease(worker, slot, message.version);
         if (!this.shouldWarmUp()) return this.sendSetup(worker, slot);
-        return worker.send({ type: "warm-up", setup: this.host.setup() });
+        return worker.send({ type: "warm-up", setup: this.host.setup(), identity: this.host.sampleIdentity() });
       case "warmed-up":
         this.host.log.debug({ pid: worker.pid, requests: message.requests }, "a worker has warmed up");
         return this.sendSetup(worker, slot);
@@ -345,6 +352,20 @@ export class Workers {
     worker.phase = "filling";
     for (const messagesFor of this.initialMessages) for (const message of messagesFor()) worker.send(message);
     worker.send({ type: "tails", tails: this.requests.orders });
+    void this.sendStreams(worker, slot);
+  }
+
+  private async sendStreams(worker: WorkerProcess, slot: Slot): Promise<void> {
+    let sent = 0;
+    for (const stream of this.initialStreams) {
+      for (const message of stream()) {
+        await worker.deliver(message);
+        if (!worker.isConnected) return;
+        if (++sent % STREAMED_A_TURN !== 0) continue;
+        if (this.phase === "starting") reportProgress("passing the certificates to the workers", sent);
+        await nextTurn();
+      }
+    }
     const areMoreComing = this.current.some(({ phase }) => phase === "loading");
     this.tableSender.add(worker, areMoreComing, () => this.onTableSent(worker, slot));
   }

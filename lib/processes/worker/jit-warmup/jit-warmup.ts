@@ -10,6 +10,7 @@ import type { AcceptHandler, Link, TlsTarget, Transport } from "../../../transpo
 import type { ListenerName, WorkerSetup } from "../../ipc/worker-messages.js";
 import { Logs } from "../logs.js";
 import { MasterChannel } from "../master-channel.js";
+import { FALLBACK_NAME, type TlsIdentity } from "../../../config/tls-settings.js";
 import { Worker } from "../worker.js";
 import { COMMON_SAMPLES, HOST, RARE_SAMPLES, type Sample } from "./messages.js";
 import { keepPassingShapes, keepShapes } from "./shapes.js";
@@ -44,7 +45,7 @@ class MutedChannel extends MasterChannel {
 }
 
 /** The operator's settings, so that the same filters run, less those that would turn the traffic away or leave a trace. */
-function madeUpSetup(real: WorkerSetup): WorkerSetup {
+function madeUpSetup(real: WorkerSetup, identity: TlsIdentity | null): WorkerSetup {
   const setup = structuredClone(real);
   const { proxy, tls } = setup;
   proxy.proxyProtocol = proxy.access.allow = proxy.access.deny = [];
@@ -52,8 +53,8 @@ function madeUpSetup(real: WorkerSetup): WorkerSetup {
   proxy.limits.clientRate &&= Number.MAX_SAFE_INTEGER;
   proxy.limits.routeRate &&= Number.MAX_SAFE_INTEGER;
   if (setup.accessLog.to === "file") setup.accessLog = { to: "stdout" };
-  if (tls !== null) setup.tls = { ...tls, certificates: tls.certificates.slice(0, 1), clientAuth: null };
-  setup.backendTls = { ca: tls?.certificates[0].chain ?? null, identity: null };
+  setup.tls = tls && identity && { ...tls, clientAuth: null };
+  setup.backendTls = { ca: identity?.chain ?? null, identity: null };
   return setup;
 }
 
@@ -115,8 +116,11 @@ async function untilCompiled(endsAt: number): Promise<void> {
   }
 }
 
-/** Returns a transport with no link, tunnel or count, for the real worker; and how many requests reached the app. */
-export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transport; requests: number }> {
+/** Returns a transport with no link, tunnel, count or certificate, for the real worker; and how many requests reached the app. */
+export async function warmUpJit(
+  real: WorkerSetup,
+  identity: TlsIdentity | null = null,
+): Promise<{ transport: Transport; requests: number }> {
   const addon = loadAddon();
   addon.setEagerRelease(true);
   const transport = new NativeTransport(addon, () => {}, real.proxy.ioUring);
@@ -128,7 +132,8 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
     sample();
   };
   const forgetTicks = forgetTicksLater();
-  const setup = madeUpSetup(real);
+  const setup = madeUpSetup(real, identity);
+  transport.changeCertificates([{ names: [FALLBACK_NAME], identity }]);
   // With only one, V8 would take its closures for the only ones, and discard the code when it met the real worker's.
   workers.push(madeUpWorker(setup, transport), madeUpWorker(setup, transport));
   for (let round = 0; round < ROUNDS && performance.now() < endsAt; round++) {
@@ -149,6 +154,7 @@ export async function warmUpJit(real: WorkerSetup): Promise<{ transport: Transpo
   await Promise.all(workers.map((worker) => worker.cutAll()));
   await Promise.all(workers.map((worker) => worker.drained()));
   transport.loopBack([]);
+  transport.changeCertificates([{ names: [FALLBACK_NAME], identity: null }]);
   transport.tunnels.takeTraffic();
   forgetTicks();
   keepPassingShapes(setup.proxy.limits);

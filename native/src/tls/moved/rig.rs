@@ -16,7 +16,8 @@ use super::Moved;
 use super::keys::{Keys, Output};
 use crate::codec::{Reader, Writer};
 use crate::fault::Fault;
-use crate::tls::config::{Certificates, ServerOptions, client_configs, identity, server_config};
+use crate::tls::certificates::{Certificates, FALLBACK_NAME};
+use crate::tls::config::{ServerOptions, client_configs, identity, server_config};
 use crate::tls::secrets::{SUITES, provider};
 use crate::tls::session::{self, Session};
 use crate::tls::verifier::BackendVerifier;
@@ -74,8 +75,8 @@ fn our_session(side: Side) -> Box<dyn Session> {
         let config = client_configs(&PEM, None).unwrap().choose(false, true);
         return session::connect(config, "localhost".into()).unwrap();
     }
-    let mut certificates = Certificates::default();
-    certificates.add(identity(&PEM, &PEM).unwrap(), Vec::new());
+    let certificates = Arc::new(Certificates::default());
+    certificates.put(vec![FALLBACK_NAME.into()], &PEM, &PEM).unwrap();
     let suites = SUITES.iter().map(|suite| suite.suite().into()).collect();
     let options =
         ServerOptions { certificates, suites, protocols: vec![], client_ca: None, requires_client_certificate: false };

@@ -1,0 +1,51 @@
+import { createHash } from "node:crypto";
+import { PackedMap } from "../../base/packed-map.js";
+import { fromPem, toPem } from "../../certificates/der.js";
+import type { CertificateChange, TlsIdentity } from "../../config/tls-settings.js";
+
+const COUNT_BYTES = 4;
+
+/**
+ * The certificates of the portable transport, as DER outside V8's heap. An identity is known by the digests of its
+ * parts, so an issuer or a key that many share is kept once.
+ */
+export class CertificateTable {
+  /** From a name to an identity's id: the digests of its key and its chain, with spaces between. */
+  private readonly ids = new PackedMap();
+  /** From a digest to the number of its uses, and the DER. */
+  private readonly parts = new PackedMap();
+
+  apply({ names, identity }: CertificateChange): void {
+    const parts = identity ? [...fromPem(identity.key), ...fromPem(identity.chain)] : [];
+    const id = parts.map((der) => this.hold(der, names.length)).join(" ");
+    for (const name of names) {
+      for (const digest of this.ids.getText(name)?.split(" ") ?? []) this.release(digest);
+      if (identity) this.ids.set(name, id);
+      else this.ids.delete(name);
+    }
+  }
+
+  /** By exact name, then by wildcard. */
+  find(name: string): string | undefined {
+    return this.ids.getText(name) ?? this.ids.getText(name.replace(/^[^.]+/, "*"));
+  }
+
+  identityOf(id: string): TlsIdentity {
+    const [key, ...chain] = id.split(" ").flatMap((digest) => this.parts.get(digest)?.subarray(COUNT_BYTES) ?? []);
+    return { key: toPem("PRIVATE KEY", key), chain: chain.map((der) => toPem("CERTIFICATE", der)).join("") };
+  }
+
+  private hold(der: Buffer, uses: number): string {
+    const digest = createHash("sha256").update(der).digest().toString("base64", 0, 18);
+    if (!this.parts.has(digest)) this.parts.set(digest, Buffer.concat([Buffer.alloc(COUNT_BYTES), der]));
+    const part = this.parts.get(digest);
+    part?.writeUInt32LE(part.readUInt32LE() + uses);
+    return digest;
+  }
+
+  private release(digest: string): void {
+    const part = this.parts.get(digest);
+    part?.writeUInt32LE(part.readUInt32LE() - 1);
+    if (part?.readUInt32LE() === 0) this.parts.delete(digest);
+  }
+}
