@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort } from "../scripts/free-port.js";
 import { temporaryDirectory } from "./files.js";
@@ -84,6 +84,27 @@ export async function startConfiguredBus(t, text) {
     process.kill(bus.pid, "SIGHUP");
   }
   return { bus, reconfigure };
+}
+
+/** Starts a bus with JetStream. Its data outlasts `stop` and `start`, unless `wipe` is called between them. */
+export async function startJetStream(t, { args = [] } = {}) {
+  const store = temporaryDirectory();
+  const bus = await startBus(t, { args: ["--jetstream", "--store_dir", store, ...args] });
+  bus.wipe = () => rmSync(join(store, "jetstream"), { recursive: true });
+  return bus;
+}
+
+/** Starts `size` servers with JetStream, and waits until they have elected its leader. */
+export async function startJetStreamCluster(t, size) {
+  const ports = await Promise.all(Array.from({ length: size }, freePort));
+  const urls = ports.map((port) => `nats://127.0.0.1:${port}`);
+  const flags = ["--cluster_name", "test", "--routes", urls.join(",")];
+  const servers = await Promise.all(
+    urls.map((url, index) => startJetStream(t, { args: [...flags, "--cluster", url, "--name", `nats-${index}`] })),
+  );
+  const client = await servers[0].connect();
+  await eventually(() => client.jetstreamManager({ timeout: 500 }).catch(() => null), "JetStream's leader", 60_000);
+  return servers;
 }
 
 /** Starts `size` servers, and waits until each can tell its clients of all the others. */

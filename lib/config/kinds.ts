@@ -211,6 +211,16 @@ export const password = scalar({
   secret: true,
 });
 
+/** Whoever reads the bus can try guesses at it offline. */
+export const longSecret = scalar({
+  what: "a secret of 32 characters or more, on one line",
+  mend: "Make one with `openssl rand -hex 32`.",
+  parse: (text) => (/^[^\n]{32,}\n*$/.test(text) ? text.replace(/\n+$/, "") : null),
+  show: () => MASK,
+  verbatim: true,
+  secret: true,
+});
+
 export const accessLog = scalar<AccessLogTarget>({
   what: "a place for the access log",
   mend: "Give a file, stdout or off.",

@@ -73,4 +73,10 @@ export const bus = {
       appliedBy: "restart",
     }),
   },
+  cluster: {
+    secret: setting("cluster.secret", kinds.longSecret, null, {
+      help: "Routers on one bus that have the same secret share certificates and session tickets, through JetStream.",
+      appliedBy: "restart",
+    }),
+  },
 };

@@ -70,6 +70,6 @@ export class Challenges {
   }
 }
 
-function keyOf(challenge: Challenge): string {
+export function keyOf(challenge: Challenge): string {
   return challenge.type === "http-01" ? `${challenge.name} ${challenge.token}` : challenge.name;
 }

@@ -12,6 +12,8 @@ export function rotateTickets(keys: string[], now: number): Tickets {
 
 /** Rotates the TLS ticket keys. The schedule carries over from the previous master. */
 export class TicketRotation {
+  /** Returns the keys to use, given this router's own. Routers that share their keys replace it. */
+  agree = (own: Tickets): Tickets => own;
   private timer?: NodeJS.Timeout;
 
   constructor(
@@ -20,8 +22,11 @@ export class TicketRotation {
   ) {}
 
   resume(): void {
-    const { settings, tickets } = this.masterState;
+    this.pause();
+    const { settings, tickets: own } = this.masterState;
     if (!settings.tls) return;
+    const tickets = (this.masterState.tickets = this.agree(own));
+    if (tickets.keys[0] !== own.keys[0]) this.onRotated();
     const period = settings.tls.ticketRotation;
     const wait = Math.min(Math.max(tickets.rotatedAt + period - Date.now(), 0), period);
     this.timer = setTimeout(() => this.rotate(), wait).unref();
@@ -29,6 +34,12 @@ export class TicketRotation {
 
   pause(): void {
     clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+
+  /** Asks `agree` again. In a reload it waits for `resume`, since the workers may have another client-certificate rule. */
+  refresh(): void {
+    if (this.timer) this.resume();
   }
 
   private rotate(): void {
