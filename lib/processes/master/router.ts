@@ -42,6 +42,8 @@ import { SharedLimits } from "./workers/shared-limits.js";
 import { StatusServers } from "./monitoring/status-servers.js";
 import { startSweeping } from "../../registry/sweeper.js";
 import { RESOLVE_MS, Table } from "../../registry/table.js";
+import { SharedStateTask } from "./shared-state-task.js";
+import { shareTickets } from "./settings/shared-tickets.js";
 import { TicketRotation } from "./settings/tickets.js";
 import { UpgradeCoordinator } from "./upgrade/coordinator.js";
 import { Warmup } from "./warmup.js";
@@ -157,7 +159,8 @@ export class Router {
     new CertificateFeed(this.certificates, this.workers);
     this.storeFiles();
     this.drains = new Drains(parts);
-    this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts)];
+    const shared = new SharedStateTask(parts);
+    this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
     this.statusServers = new StatusServers({
       ...parts,
       monitoring: this.monitoring,
@@ -176,6 +179,7 @@ export class Router {
       settings.shutDuringWarmup && settings.warmup > 0 && keeper.masterState.isWarmingUp === true,
     );
     this.rotation = new TicketRotation(keeper.masterState, () => this.onTicketsRotated());
+    void shared.opened?.then((state) => shareTickets(state, keeper.masterState, this.rotation));
     this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
   }
 
