@@ -83,6 +83,37 @@ groups:
           summary: "{{ $labels.file }} on {{ $labels.instance }} has expired, or will within 2 days"
           description: Renew it and run `router2g reload`.
 
+      # A renewal is due with a third of the life left, or more. A quarter is 22 days of 90, and 36 hours of 6 days.
+      - alert: Router2gRenewalOverdue
+        expr: router2g_acme_renewal_life_left_ratio < 0.25
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} on {{ $labels.instance }} is not renewed, with under a quarter of its life left"
+          description: >-
+            {{ with printf "router2g_acme_order_error_info{instance=%q,name=%q}" $labels.instance $labels.name | query
+            }}{{ . | first | label "error" }}{{ else }}See `router2g certs`.{{ end }}
+
+      - alert: Router2gRenewalAlmostTooLate
+        expr: router2g_acme_renewal_life_left_ratio < 0.1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.name }} on {{ $labels.instance }} is not renewed, with under a tenth of its life left"
+          description: >-
+            {{ with printf "router2g_acme_order_error_info{instance=%q,name=%q}" $labels.instance $labels.name | query
+            }}{{ . | first | label "error" }}{{ else }}See `router2g certs`.{{ end }}
+
+      - alert: Router2gOrderFailing
+        expr: router2g_acme_order_failures > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has failed for an hour to get a certificate for {{ $labels.name }}"
+          description: >-
+            {{ with printf "router2g_acme_order_error_info{instance=%q,name=%q}" $labels.instance $labels.name | query
+            }}{{ . | first | label "error" }}{{ else }}See `router2g certs`.{{ end }}
+
       - alert: Router2gWorkersMissing
         expr: router2g_workers_responsive < router2g_workers_configured
         for: 2m

@@ -2,6 +2,7 @@
 /** @import { Point, Sections, SortKey, Update } from "../lib/observe/dashboard/protocol.js" */
 import { COLUMN_LABELS, leaveRoute, markStep, replaceView, startsDescending, viewIn } from "./address.js";
 import { charts } from "./charts.js";
+import { certificatePanel } from "./certificates.js";
 import { find, h, render } from "./dom.js";
 import { Feed } from "./feed.js";
 import { age, clock } from "./format.js";
@@ -37,7 +38,9 @@ const feed = new Feed(viewIn(), { update: onUpdate, lost: onLost });
 function onUpdate({ now, points: news, ...changed }, isFirst) {
   heardAt = Date.now();
   points = [...(isFirst ? [] : points), ...news].slice(-POINTS_KEPT);
-  const { summary, events, workers, counters, cluster } = /** @type {Sections} */ (Object.assign(sections, changed));
+  const { summary, events, workers, counters, cluster, certificates } = /** @type {Sections} */ (
+    Object.assign(sections, changed)
+  );
   const { host, version, transport, health, startedAt } = summary;
   showLink("live", health === "ok" ? badge("good", "Healthy") : badge("warn", health), "");
   document.title = `router2g on ${host}`;
@@ -46,6 +49,7 @@ function onUpdate({ now, points: news, ...changed }, isFirst) {
   showLists();
   if (changed.events) render(find("#events"), eventList(events));
   render(find("#workers"), workerTable(workers, summary));
+  render(find("#certificates"), certificatePanel(certificates, now));
   render(find("#bus"), busPanel(summary));
   if (changed.cluster) render(find("#cluster"), clusterPanel(cluster));
   render(find("#counters"), counterList(counters));

@@ -4,6 +4,7 @@ import type { Flags } from "../config/layers.js";
 import { nearest, oneOf, quote } from "../config/wording.js";
 import { addRoute, checkConfig, register, removeRoute } from "./actions.js";
 import { agent } from "./agent.js";
+import { showCertificates } from "./certs.js";
 import { COMPLETION_FLAG, completions, printCompletionScript } from "./completion.js";
 import { actOnRouter, type RouterAction, stop } from "./control.js";
 import { drain, rebalance } from "./drain.js";
@@ -80,6 +81,12 @@ const COMMANDS: CliCommand[] = [
     summary: "Print the route table: columns on a terminal, else JSON",
     options: { ...FIND_ROUTER, ...JSON_FLAG },
     run: onRouter(showRoutes),
+  },
+  {
+    name: "certs",
+    summary: "List the certificates, with each pending order and its last error",
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    run: onRouter(showCertificates),
   },
   {
     name: "explain",

@@ -9,9 +9,17 @@ const UNITS: [name: string, seconds: number][] = [
 ];
 
 export function ago(time: number, now = Date.now()): string {
-  const seconds = Math.max(0, Math.round((now - time) / 1000));
+  return `${roughly(now - time)} ago`;
+}
+
+export function fromNow(time: number): string {
+  return `in ${roughly(time - Date.now())}`;
+}
+
+function roughly(milliseconds: number): string {
+  const seconds = Math.max(0, Math.round(milliseconds / 1000));
   const [name, length] = UNITS.find(([, length]) => seconds >= 2 * length) ?? ["s", 1];
-  return `${Math.floor(seconds / length)}${name} ago`;
+  return `${Math.floor(seconds / length)}${name}`;
 }
 
 export function describeCause({ cause, detail, status }: Pick<EndpointState, "cause" | "detail" | "status">): string {

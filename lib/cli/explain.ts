@@ -5,6 +5,7 @@ import type { Flags } from "../config/layers.js";
 import { quote } from "../config/wording.js";
 import type { ControlClient } from "../processes/ipc/control-client.js";
 import type { ExplainedEndpoint, Explanation, DryRunRequest } from "../processes/ipc/explanation.js";
+import { certificateRows } from "./certs.js";
 import { ago, EVENT_HEADING, eventLine, lastFailure } from "./describe.js";
 import { lastOf } from "./parser.js";
 import { print, printJson, table } from "./print.js";
@@ -56,6 +57,7 @@ function explanationText(explanation: Explanation): string {
     ["Request", `${request.method} ${request.scheme}://${request.host}${request.target} from ${request.from}`],
     ["Result", resultOf(explanation)],
     ["Route", route === null ? "none" : `${route}: ${why}`],
+    ...(explanation.certificate ? certificateRows(explanation.certificate) : []),
     ...gone.map((it) => ["Gone", `${it.route} would take this, but lost its last endpoint ${ago(it.time)}`]),
     ...rules.map(({ setting, does, stops }) => [stops ? "Stopped by" : "Rule", `${setting} ${does}`]),
   ];
@@ -76,6 +78,8 @@ function resultOf({ verdict, endpoints: all }: Explanation): string {
       return `redirected with ${verdict.status} to ${verdict.location}`;
     case "probe":
       return `answered ${verdict.status} by the router, since probe.user_agent makes it a health check`;
+    case "challenge":
+      return "answered 200 by the router, since this is one of its ACME challenges";
     case "route_service":
       return `sent first to the route service at ${verdict.host}${verdict.target}`;
     case "forward": {

@@ -1,5 +1,6 @@
 // Loading the parser and the settings takes twice as long as starting Node, and what scripts run most needs neither.
 import { resolve } from "node:path";
+import { showCertificates } from "./certs.js";
 import { actOnRouter, type RouterAction, stop } from "./control.js";
 import { reload } from "./reload.js";
 import { showRoutes, showStatus } from "./status.js";
@@ -8,6 +9,7 @@ import { upgrade } from "./upgrade.js";
 const ACTIONS = new Map<string, RouterAction>([
   ["status", showStatus],
   ["routes", showRoutes],
+  ["certs", showCertificates],
   ["reload", reload],
   ["upgrade", upgrade],
 ]);

@@ -6,6 +6,7 @@ import { DEFAULT_PROXY_SETTINGS } from "#lib/config/settings";
 import { limitWarnings } from "#lib/processes/master/settings/host-limits";
 import { nearMisses } from "#lib/processes/master/diagnosis/near-misses";
 import redirect from "#lib/filters/redirect";
+import { ChallengeTable } from "#lib/proxy/challenge-table";
 import { FilterChains } from "#lib/proxy/filter-chains";
 import { RouteTable } from "#lib/routing/route-table";
 import { dryRun } from "#lib/processes/worker/dry-run";
@@ -26,12 +27,16 @@ t.test("a redirect is named, with its setting", async (t) => {
   const table = new RouteTable();
   table.apply({ op: "put", routes: ["a.test"], endpoint: { host: "127.0.0.1", port: 1 } });
   const proxy = { table, guards: null, settings: { ...DEFAULT_PROXY_SETTINGS, httpsRedirectPort: 8443 } };
+  proxy.challenges = new ChallengeTable();
   proxy.filters = new FilterChains([redirect(proxy)]);
   t.match(dryRun(proxy, readQuestion({ url: "a.test/x" })), {
     verdict: { action: "redirect", status: 301, location: "https://a.test:8443/x" },
     rules: [{ setting: "tls.redirect", stops: true }],
   });
   t.equal(dryRun(proxy, readQuestion({ url: "https://a.test/x" })).verdict.action, "forward");
+  proxy.challenges.set({ type: "http-01", name: "a.test", token: "ours", keyAuthorization: "ours.key" }, true);
+  const { verdict } = dryRun(proxy, readQuestion({ url: "a.test/.well-known/acme-challenge/ours" }));
+  t.strictSame(verdict, { action: "challenge", status: 200 });
 });
 
 t.test("near misses", async (t) => {

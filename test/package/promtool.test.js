@@ -27,6 +27,10 @@ t.test("promtool passes the alert rules", async (t) => {
   t.match(result, { status: 0, output: /SUCCESS: [1-9]\d* rules found/ });
 });
 
+t.test("a failing renewal alerts long before a short-lived certificate ends", async (t) => {
+  t.match(promtool(["test", "rules", "test/fixtures/certificate-alerts.yml"]), { status: 0, output: /SUCCESS/ });
+});
+
 t.test("promtool passes /metrics after every kind of traffic", async (t) => {
   const certificate = makeCertificate();
   const [bus, app] = await Promise.all([startBus(t), startApp(t)]);

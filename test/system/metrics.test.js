@@ -117,7 +117,9 @@ async function watch(t, transport) {
   t.equal(before['websockets_open{route="(other)"}'], 1);
   for (const file of ["config/prometheus-alerts.yml", "config/grafana-dashboard.json"]) {
     const names = readFileSync(join(ROOT, file), "utf8").match(/router2g_\w+/g);
-    const missing = names.filter((name) => !new RegExp(`^${name}[{ ]`, "m").test(body));
+    // Without ACME, its families have no series.
+    const startOf = (name) => (name.startsWith("router2g_acme_") ? `# TYPE ${name}` : name);
+    const missing = names.filter((name) => !new RegExp(`^${startOf(name)}[{ ]`, "m").test(body));
     t.strictSame(missing, [], `${file} names only series that exist`);
   }
 

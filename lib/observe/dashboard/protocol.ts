@@ -132,6 +132,24 @@ export interface Counter {
   unit?: "bytes";
 }
 
+export interface CertificateRow {
+  /** The first few. */
+  names: string[];
+  nameCount: number;
+  source: string;
+  state: string;
+  /** Null for a name that has no certificate yet. */
+  endsAt: number | null;
+  error: string | null;
+}
+
+export interface CertificateOverview {
+  /** The first few of what `certs` lists. */
+  rows: CertificateRow[];
+  certificates: number;
+  orders: number;
+}
+
 export interface Sections {
   summary: Summary;
   routes: RoutePage;
@@ -141,6 +159,7 @@ export interface Sections {
   workers: WorkerRow[];
   counters: Counter[];
   cluster: Cluster;
+  certificates: CertificateOverview;
 }
 
 /** The points that the page lacks, and the sections that have changed since it was last sent them. */

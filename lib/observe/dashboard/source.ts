@@ -6,7 +6,7 @@ import type { Occurrences } from "../occurrences.js";
 import type { HistoryFilter, RequestEvent } from "../request-event.js";
 import type { Health } from "../status-server.js";
 import type { Registry } from "../../registry/registry.js";
-import type { EndpointRow, WorkerRow } from "./protocol.js";
+import type { CertificateOverview, EndpointRow, WorkerRow } from "./protocol.js";
 
 /** Whether a request counts as an error in the charts. */
 export type IsError = (status: number, cause: string) => boolean;
@@ -38,6 +38,7 @@ export interface DashboardSource {
     };
   };
   oldWorkers(): number;
+  certificates(): CertificateOverview;
   traffic: {
     sums: Record<"requests" | "failures" | "retries" | "bytesIn" | "bytesOut" | "closes", number>;
     occurrences: Occurrences;

@@ -87,6 +87,7 @@ export class ViewerSet {
       workers: workersOf(source),
       counters: countersOf(source),
       cluster: this.clusterWatch.cluster,
+      certificates: source.certificates(),
     };
     for (const viewer of viewers.filter(({ isKeepingUp }) => isKeepingUp)) {
       const { result, view } = viewer;

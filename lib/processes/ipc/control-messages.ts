@@ -2,6 +2,7 @@ import type { Progress } from "../../base/progress.js";
 import type { RouteTarget, Settings, Target, TransportName } from "../../config/router-settings.js";
 import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/request-event.js";
 import type { TailBatch } from "../../observe/request-feed.js";
+import type { ListedCertificate } from "./certificate-listing.js";
 import type { Explanation, DryRunRequest, TroubledEndpoint } from "./explanation.js";
 import type { HandoverReport } from "./tunnel-orders.js";
 import type { ListedEndpoint } from "../../registry/listing.js";
@@ -97,6 +98,8 @@ export interface UpgradeReport extends ReloadReport, Partial<HandoverReport> {
 export interface ControlCalls {
   status: { request: object; result: RouterStatus };
   routes: { request: object; result: RouteListing };
+  /** Orders come first, the worst first, and then the certificates by their ends. */
+  certs: { request: object; result: ListedCertificate[] };
   explain: { request: { question: DryRunRequest }; result: Explanation };
   /** The endpoints that are failing or resting. */
   troubled: { request: object; result: TroubledEndpoint[] };

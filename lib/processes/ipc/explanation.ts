@@ -2,6 +2,7 @@
 import type { RequestEvent } from "../../observe/request-event.js";
 import type { Rule } from "../../proxy/filter.js";
 import type { Source } from "../../registry/route.js";
+import type { ExplainedCertificate } from "./certificate-listing.js";
 
 /** The request that `explain` asks about. It is never sent. */
 export interface DryRunRequest {
@@ -19,7 +20,7 @@ export type DryRunAction =
   /** `host` and `target` are as the backend is sent them. */
   | { action: "forward" | "route_service"; host: string; target: string }
   | { action: "redirect"; status: number; location: string }
-  | { action: "probe"; status: number }
+  | { action: "probe" | "challenge"; status: number }
   | { action: "refuse"; status: number; cause: string; message: string };
 
 /** What a worker would do. */
@@ -51,6 +52,8 @@ export interface Explanation extends DryRun {
   request: DryRunRequest;
   /** Why that route. */
   why: string | null;
+  /** Null unless the request is for HTTPS, and the router serves that. */
+  certificate: ExplainedCertificate | null;
   endpoints: ExplainedEndpoint[];
   /** The latest first. */
   failures: RequestEvent[];

@@ -9,6 +9,7 @@ import { isName } from "../../registry/hosts.js";
 import { listRoutes } from "../../registry/listing.js";
 import { sameEndpoint } from "../../registry/equality.js";
 import type { Source } from "../../registry/route.js";
+import type { CertificateReport } from "./certificates/report.js";
 import type { Drains } from "./draining/drains.js";
 import { explain, troubledEndpoints } from "./diagnosis/explain.js";
 import { deadPortError } from "./health/dead-port.js";
@@ -31,7 +32,12 @@ export class Commands {
     private readonly settings: Settings,
     private readonly table: Table,
     private readonly workers: Workers,
-    private readonly router: { status(): RouterStatus; reload(): Promise<ReloadReport>; drains: Drains },
+    private readonly router: {
+      status(): RouterStatus;
+      reload(): Promise<ReloadReport>;
+      drains: Drains;
+      certificates: CertificateReport;
+    },
     private readonly log: Log,
   ) {}
 
@@ -44,9 +50,15 @@ export class Commands {
         return JSON.stringify(await this.router.reload());
       case "routes":
         return paced(listRoutes(this.table.registry));
-      case "explain":
+      case "certs":
+        // A certificate that is listed is also served.
         await this.settle();
-        return JSON.stringify(await explain(request.question, this.table, this.workers, this.settings.tls !== null));
+        return paced(this.router.certificates.listing());
+      case "explain": {
+        await this.settle();
+        const certificates = this.settings.tls === null ? null : this.router.certificates;
+        return JSON.stringify(await explain(request.question, this.table, this.workers, certificates));
+      }
       case "troubled":
         return JSON.stringify(troubledEndpoints(this.table, this.workers));
       case "failures":

@@ -28,6 +28,7 @@ import { VERSION } from "../../version.js";
 import { Bus } from "../../registry/bus/bus.js";
 import { Challenges } from "./certificates/challenges.js";
 import { CertificateFeed } from "./certificates/feed.js";
+import { CertificateReport } from "./certificates/report.js";
 import { Commands } from "./commands.js";
 import { Drains } from "./draining/drains.js";
 import { HealthChecks } from "./health/health-checks.js";
@@ -62,6 +63,7 @@ export class Router {
   private readonly ready = latch();
   private readonly table: Table;
   private readonly certificates = new CertificateStore();
+  private readonly certificateReport = new CertificateReport(this.certificates, () => []);
   private readonly workers: Workers;
   private readonly bus: Bus | null;
   private readonly monitoring: Monitoring;
@@ -102,6 +104,7 @@ export class Router {
         oldWorkers: this.upgrades.oldWorkers.all.length,
         certificates: keeper.masterState.tls.validities,
       }),
+      certificates: this.certificateReport,
       sync: () => this.workers.sync(),
     });
     this.workers = new Workers({
@@ -133,6 +136,7 @@ export class Router {
       bus: this.bus,
       workers: this.workers,
       oldWorkers: () => this.upgrades.oldWorkers.all.length,
+      certificates: () => this.certificateReport.overview(),
       traffic: this.monitoring.traffic,
       isError,
     });
@@ -142,7 +146,7 @@ export class Router {
       saveState: () => keeper.saveState(),
       table: this.table,
       certificates: this.certificates,
-      challenges: new Challenges(this.workers, keeper.hasOldWorkers ? this.ready.opened : null),
+      challenges: new Challenges(this.workers, this.certificates, keeper.hasOldWorkers ? this.ready.opened : null),
       workers: this.workers,
       bus: this.bus,
       log: this.log,
@@ -397,7 +401,12 @@ export class Router {
 
   private createControlServer(): ControlServer {
     const { settings } = this.keeper.masterState;
-    const router = { status: () => this.status(), reload: () => this.reload(), drains: this.drains };
+    const router = {
+      status: () => this.status(),
+      reload: () => this.reload(),
+      drains: this.drains,
+      certificates: this.certificateReport,
+    };
     const commands = new Commands(settings, this.table, this.workers, router, this.log);
     return new ControlServer({
       answer: async (request, connection) => {

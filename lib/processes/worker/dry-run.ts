@@ -46,7 +46,8 @@ class DryRequest extends RequestState implements ServedRequest {
 
   answer(answer: Refusal | OwnResponse): void {
     if (answer instanceof Refusal) return void (this.verdict = refusalAction(answer, this.request.host));
-    const { status, lines } = answer;
+    const { status, lines, cause } = answer;
+    if (cause === "acme_challenge") return void (this.verdict = { action: "challenge", status });
     const location = findValue(lines, "location");
     this.verdict = location === null ? { action: "probe", status } : { action: "redirect", status, location };
   }

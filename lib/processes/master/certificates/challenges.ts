@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Challenge } from "../../../certificates/acme/challenge.js";
+import type { CertificateStore } from "../../../certificates/store.js";
 import { InFlightRequests } from "../draining/in-flight-requests.js";
 import type { Workers } from "../workers/workers.js";
 
@@ -9,6 +10,7 @@ const INHERITED_MS = 120_000;
 /** Tells the workers which ACME challenges to answer, and for which names a handshake is to wait. */
 export class Challenges {
   private readonly offered = new Map<string, Challenge>();
+  /** The names that the workers wait for. */
   private readonly awaited = new Set<string>();
   private readonly oldWorkers: InFlightRequests | null;
   private isHandedOver = false;
@@ -16,9 +18,14 @@ export class Challenges {
   /** @param superseded Settles when the old workers are told to stop accepting. Null if there are none. */
   constructor(
     private readonly workers: Workers,
+    private readonly store: CertificateStore,
     private readonly superseded: Promise<void> | null = null,
   ) {
     this.oldWorkers = superseded && new InFlightRequests(workers);
+    store.onChange((names) => {
+      const candidates = names.some((name) => name.startsWith("*.")) ? this.awaited : names;
+      for (const name of candidates) if (this.awaited.has(name) && this.hasCertificate(name)) this.release(name);
+    });
     workers.initialMessages.push(
       () => Array.from(this.offered.values(), (challenge) => ({ type: "challenge", challenge, isOffered: true })),
       () => Array.from(this.awaited, (name) => ({ type: "awaited-name", name, isAwaited: true })),
@@ -42,11 +49,11 @@ export class Challenges {
     this.workers.broadcast({ type: "challenge", challenge, isOffered: false });
   }
 
-  /** Handshakes for an awaited name wait briefly. It may be a wildcard. */
+  /** Handshakes for an awaited name, which may be a wildcard, wait briefly until it has a certificate. */
   setAwaited(name: string, isAwaited: boolean): void {
-    if (this.awaited.has(name) === isAwaited) return;
-    if (isAwaited) this.awaited.add(name);
-    else this.awaited.delete(name);
+    if (!isAwaited) return this.release(name);
+    if (this.awaited.has(name) || this.hasCertificate(name)) return;
+    this.awaited.add(name);
     this.workers.broadcast({ type: "awaited-name", name, isAwaited });
   }
 
@@ -62,6 +69,18 @@ export class Challenges {
       const isUnclaimed = (): boolean => this.offered.get(keyOf(challenge)) === challenge;
       setTimeout(() => isUnclaimed() && this.withdraw(challenge), INHERITED_MS).unref();
     }
+  }
+
+  private hasCertificate(name: string): boolean {
+    return (this.store.find(name)?.notAfter ?? 0) > Date.now();
+  }
+
+  /** The workers are told after this turn, so that a certificate that was stored during it reaches them first. */
+  private release(name: string): void {
+    if (!this.awaited.delete(name)) return;
+    setImmediate(() => {
+      if (!this.awaited.has(name)) this.workers.broadcast({ type: "awaited-name", name, isAwaited: false });
+    });
   }
 
   private add(challenge: Challenge): void {

@@ -5,6 +5,7 @@ import { RouteTable } from "../../../routing/route-table.js";
 import { ANY_HOST, hostKey, splitKey } from "../../../routing/route-key.js";
 import { nearMisses } from "./near-misses.js";
 import type { Table } from "../../../registry/table.js";
+import type { CertificateReport } from "../certificates/report.js";
 import type { Workers } from "../workers/workers.js";
 
 const MAX_FAILURES_SHOWN = 10;
@@ -15,15 +16,18 @@ const NO_TLS: Rule = {
   stops: true,
 };
 
-/** A worker says what it would do, by its own table and settings. The master adds what only it knows. */
+/**
+ * A worker says what it would do, by its own table and settings. The master adds what only it knows.
+ * `certificates` is null without TLS.
+ */
 export async function explain(
   request: DryRunRequest,
   table: Table,
   workers: Workers,
-  servesTls: boolean,
+  certificates: CertificateReport | null,
 ): Promise<Explanation> {
   const { verdict, route, rules } = await workers.dryRun(request);
-  if (request.scheme === "https" && !servesTls) rules.unshift(NO_TLS);
+  if (request.scheme === "https" && !certificates) rules.unshift(NO_TLS);
   const host = hostKey(request.host);
   const [path] = request.target.split("?", 1);
   const failures = workers.requests.failures(route === null ? { uri: host } : { route });
@@ -52,6 +56,7 @@ export async function explain(
     route,
     why: route && whyMatched(route, host),
     rules,
+    certificate: request.scheme === "https" && certificates ? certificates.explain(host) : null,
     endpoints,
     failures: failures.slice(0, MAX_FAILURES_SHOWN),
     near_misses: isMiss ? await nearMisses(table.registry.routes.keys(), host, path) : [],

@@ -13,6 +13,8 @@ import { ActiveApps } from "./active-apps.js";
 import type { Bus } from "../../../registry/bus/bus.js";
 import { tableSize } from "./table-size.js";
 import { formatUptime, statusAccess } from "./identity.js";
+import type { CertificateReport } from "../certificates/report.js";
+import { certificateFamilies } from "./certificate-metrics.js";
 import { type RouterState, stateFamilies } from "./state-metrics.js";
 import { type SavedTotals, Totals } from "./totals.js";
 import { type SavedTraffic, TrafficMetrics } from "./traffic-metrics.js";
@@ -27,6 +29,7 @@ export interface MonitoringHost {
   /** Of all the router's processes. */
   pids(): number[];
   state(): Omit<RouterState, "countedSince">;
+  certificates: CertificateReport;
   /** Settles once the workers have reported all that they had counted. */
   sync(): Promise<void>;
 }
@@ -101,7 +104,7 @@ export class Monitoring {
     await host.sync();
     const { countedSince } = this;
     const state = stateFamilies({ ...host.state(), countedSince }, host.settings(), tableSize(host.registry), host.bus);
-    yield* render([...this.traffic.families(), ...state]);
+    yield* render([...this.traffic.families(), ...state, ...certificateFamilies(host.certificates)]);
   }
 
   async varz(): Promise<object> {

@@ -8,6 +8,9 @@ import type { TableSize } from "./table-size.js";
 import type { WorkerProcess } from "../workers/worker-process.js";
 import type { Workers } from "../workers/workers.js";
 
+/** Those that end first are kept. */
+const MOST_CERTIFICATE_FILES = 1000;
+
 export interface RouterState {
   isHealthy: boolean;
   workers: Pick<Workers, "serving" | "deaths">;
@@ -41,7 +44,8 @@ export function stateFamilies(
 function expiries(certificates: Validity[]): Sample[] {
   const ends = new Map<string, number>();
   for (const { file, to } of certificates) ends.set(file, Math.min(to, ends.get(file) ?? Infinity));
-  return Array.from(ends, ([file, to]) => [{ file }, to / 1000]);
+  const first = [...ends].sort((one, other) => one[1] - other[1]).slice(0, MOST_CERTIFICATE_FILES);
+  return first.map(([file, to]) => [{ file }, to / 1000]);
 }
 
 function busFamilies({ state, connects, badMessages }: Bus): MetricFamily[] {
