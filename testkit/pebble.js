@@ -139,7 +139,7 @@ class Pebble {
   }
 
   async #manage(path, body) {
-    const options = { method: body ? "POST" : "GET", ca: this.ca, agent: false };
+    const options = { method: body ? "POST" : "GET", ca: this.ca, agent: false, headers: { "user-agent": "test" } };
     const request = https.request(`https://${loopback(this.#ports.management)}${path}`, options).end(body);
     const [response] = await once(request, "response");
     const answer = await text(response);

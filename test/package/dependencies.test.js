@@ -26,8 +26,13 @@ t.test("the keeper loads no library, and the workers neither zod nor yaml", asyn
   );
 });
 
+t.test("only the ACME process has ACME's libraries", async (t) => {
+  const hasThem = (bundle) => packagesIn(bundle).some((name) => name === "jose" || name === "@peculiar/x509");
+  t.same(Object.keys(BUNDLES).filter(hasThem), ["acme"]);
+});
+
 t.test("a running router's processes load no package from the disk, which may hold another release", async (t) => {
-  for (const bundle of ["launch", "master", "worker"]) {
+  for (const bundle of ["launch", "master", "worker", "acme"]) {
     const unwrapped = read(`dist/bundles/${bundle}.cjs`).replaceAll("\\\n", "");
     const required = unwrapped.matchAll(/\brequire\d*\(\s*"([^"]+)"\)/g);
     const names = [...required].map(([, name]) => name).filter((name) => !isBuiltin(name));

@@ -4,7 +4,7 @@ import { Agent, request } from "node:https";
 import { createSecureContext, rootCertificates } from "node:tls";
 import { codeOf, messageOf } from "../../base/errors.js";
 import { VERSION } from "../../version.js";
-import { AcmeError } from "./error.js";
+import { AcmeError, hasKind } from "./error.js";
 import type { Authority } from "./job.js";
 import * as resources from "./resources.js";
 import { bodyOf, type Response, responseError } from "./response.js";
@@ -34,11 +34,20 @@ export class Client {
 
   directory(): Promise<resources.Directory> {
     if (!this.fetched || performance.now() - this.fetched.at > DIRECTORY_LIFE_MS) {
-      const directory = this.send("GET", this.authority.directory).then((got) => bodyOf(got, resources.directory));
+      const directory = this.fetchDirectory();
       directory.catch(() => (this.fetched = null));
       this.fetched = { directory, at: performance.now() };
     }
     return this.fetched.directory;
+  }
+
+  private async fetchDirectory(): Promise<resources.Directory> {
+    try {
+      return bodyOf(await this.send("GET", this.authority.directory), resources.directory);
+    } catch (error) {
+      // It says nothing about any name.
+      throw hasKind(error, "refused") ? new AcmeError("unreachable", error.message, error) : error;
+    }
   }
 
   /** The newest, which is the least likely to have expired. */

@@ -74,6 +74,8 @@ export class Validation {
         // A hook that fails leaves the authorization pending, so the next type needs no new order.
         const isHookFailure = challenge.type === "dns-01" && hasKind(error, "local");
         if (!isHookFailure && !hasKind(error, "validation")) throw error;
+        // The authority may have looked while nobody was answering, which is no fault of this type.
+        if (begun.length > 0 && !isHookFailure) throw error;
         const failure = this.noteFailure(name, challenge.type, error);
         if (!isHookFailure) this.lastFailedName = name;
         if (!isHookFailure || challenge === candidates.at(-1)) throw failure;
