@@ -22,7 +22,7 @@ export async function testDashboardPage(t, browser) {
   await page.goto(origin);
 
   await t.test("an empty router says so, in either theme", async (t) => {
-    for (const text of ["No routes yet", "No failures", "Healthy", "connected to the bus"]) {
+    for (const text of ["No routes yet", "No failures", "No certificates", "Healthy", "connected to the bus"]) {
       await page.getByText(text).first().waitFor();
     }
     const background = () =>
@@ -139,6 +139,16 @@ export async function testDashboardPage(t, browser) {
     await page.keyboard.press("Escape");
     t.ok(await link.evaluate((element) => element.matches(":focus")), "the focus goes back");
     await eventually(() => fitsItsWindow(page), "the page to fit a phone");
+  });
+
+  await t.test("an authority's words stay text", async (t) => {
+    const row = { names: ["new.test"], nameCount: 1, source: "acme", state: "failing", endsAt: null };
+    const overview = { rows: [{ ...row, error: `${SCRIPT}${IMAGE}` }], certificates: 0, orders: 1 };
+    const shown = await page.evaluate(async (overview) => {
+      const [list] = (await import("/dashboard/certificates.js")).certificatePanel(overview, Date.now());
+      return { text: list.querySelector("tbody").textContent, elements: list.querySelectorAll("script, img").length };
+    }, overview);
+    t.strictSame(shown, { text: `new.testacme · none yet${SCRIPT}${IMAGE}failing`, elements: 0 });
   });
 
   await t.test("it says when it is cut off, and comes back by itself", async (t) => {
