@@ -159,7 +159,8 @@ class Pebble {
  * @param {string[]} [options.blocked] Names that it refuses.
  * @param {number} [options.retryAfter] The seconds that it has a client wait between polls.
  * @param {number} [options.badNonces] The percentage of good nonces that it rejects.
- * @param {number} [options.reuse] The percentage of valid authorizations that it uses again.
+ * @param {number} [options.reuse] The percentage of valid authorizations that it uses again. At 0 it is still one in 100, so
+ *   a renewal cannot be counted on to need a challenge.
  * @param {object} [options.env]
  */
 export async function startPebble(t, options = {}) {

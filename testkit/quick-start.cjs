@@ -9,7 +9,8 @@ if (process.execArgv.some((flag) => flag.startsWith("--max-semi-space-size"))) {
 }
 
 // V8 would spend a third of each start on optimizing the module loader. It still optimizes code that is really hot.
-setFlagsFromString("--interrupt-budget=4000000");
+// Later releases of Node complain of the flag.
+if (process.versions.node.startsWith("20.")) setFlagsFromString("--interrupt-budget=4000000");
 
 // It would double what each daemon costs. Its own tests turn it on.
 process.env.ROUTER2G_JIT_WARMUP ??= "off";
