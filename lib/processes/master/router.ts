@@ -29,6 +29,7 @@ import { Bus } from "../../registry/bus/bus.js";
 import { Challenges } from "./certificates/challenges.js";
 import { CertificateFeed } from "./certificates/feed.js";
 import { CertificateReport } from "./certificates/report.js";
+import { Orders } from "./certificates/orders.js";
 import { Commands } from "./commands.js";
 import { Drains } from "./draining/drains.js";
 import { HealthChecks } from "./health/health-checks.js";
@@ -63,7 +64,7 @@ export class Router {
   private readonly ready = latch();
   private readonly table: Table;
   private readonly certificates = new CertificateStore();
-  private readonly certificateReport = new CertificateReport(this.certificates, () => []);
+  private readonly certificateReport = new CertificateReport(this.certificates, () => this.orders.list());
   private readonly workers: Workers;
   private readonly bus: Bus | null;
   private readonly monitoring: Monitoring;
@@ -73,6 +74,7 @@ export class Router {
   private readonly statusServers: StatusServers;
   private readonly ports: Ports;
   private readonly drains: Drains;
+  private readonly orders: Orders;
   private readonly warmup: Warmup;
   private readonly tasks: MasterTask[];
   private control: ControlServer | null = null;
@@ -164,7 +166,9 @@ export class Router {
     this.storeFiles();
     this.drains = new Drains(parts);
     const shared = new SharedStateTask(parts);
+    this.orders = new Orders(parts, shared.opened);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
+    this.tasks.push(this.orders);
     this.statusServers = new StatusServers({
       ...parts,
       monitoring: this.monitoring,
@@ -302,6 +306,7 @@ export class Router {
   }
 
   private async stopTasks(): Promise<void> {
+    await this.orders.handOver();
     this.healthAtHandover = this.health();
     this.dashboard.disconnectViewers();
     await Promise.all([this.control?.yield(), this.ports.yield()]);
@@ -338,6 +343,7 @@ export class Router {
       throw new OperatorError("the router is stopping\nIts next start reads the files anew.");
     const report = await this.upgrades.unlessUpgrading(() => this.reloader.reload());
     this.storeFiles();
+    this.orders.onReload();
     await Promise.resolve();
     await this.workers.sync();
     return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
