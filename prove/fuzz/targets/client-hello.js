@@ -1,7 +1,8 @@
-// An input is the first bytes on the portable transport's TLS port.
+// An input is the first bytes on the TLS port, as the portable transport reads them, and as a worker does during an order.
 import assert from "node:assert/strict";
 import { PassThrough } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { readClientHello } from "#lib/protocols/client-hello";
 import { namesServer, peekRecord } from "#lib/transport/portable/client-hello";
 import { cut, diceOf } from "./cutting.js";
 
@@ -28,6 +29,10 @@ function extensionsIn(record) {
 
 /** @param {Buffer} input */
 async function run(input) {
+  const early = readClientHello(input.subarray(0, input.length >> 1));
+  const whole = readClientHello(input);
+  if (early !== "incomplete" && whole !== "unreadable") assert.deepEqual(whole, early, "later bytes changed the hello");
+
   const socket = new PassThrough();
   const peeking = peekRecord(socket).catch(() => null);
   for (const piece of cut(input.toString("latin1"), diceOf(input))) socket.write(piece, "latin1");

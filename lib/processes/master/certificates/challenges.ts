@@ -32,6 +32,10 @@ export class Challenges {
     );
   }
 
+  get all(): Challenge[] {
+    return [...this.offered.values()];
+  }
+
   /** Settles once the workers answer it, an upgrade's old ones too. */
   async offer(challenge: Challenge): Promise<void> {
     this.add(challenge);
@@ -57,10 +61,9 @@ export class Challenges {
     this.workers.broadcast({ type: "awaited-name", name, isAwaited });
   }
 
-  /** An authority may be about to look, so these stay in place when this master's orders stop. */
-  handOver(): Challenge[] {
+  /** An authority may be about to look, so from now on no challenge is withdrawn when its order stops. */
+  beginHandover(): void {
     this.isHandedOver = true;
-    return [...this.offered.values()];
   }
 
   inherit(challenges: Challenge[]): void {

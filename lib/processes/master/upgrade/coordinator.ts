@@ -99,7 +99,7 @@ export class UpgradeCoordinator {
     // What was published before the next master subscribed can reach it only through the saved table.
     await bus?.readBacklog();
     if (bus?.hearsApps) await table.noteHeartbeatAges("bus");
-    const challenges = this.host.challenges.handOver();
+    this.host.challenges.beginHandover();
     await this.host.stopTasks();
     await table.release();
     await this.keeper.saveState();
@@ -114,7 +114,7 @@ export class UpgradeCoordinator {
       failures,
       endpoints: workers.requests.endpoints.save(),
       dashboard: this.host.dashboard.save(),
-      challenges,
+      challenges: this.host.challenges.all,
     };
     this.keeper.send({ type: "yielded", letter: encodePeerMessage("bequest", handoverState) });
     const former = (this.former = new FormerMaster(this.keeper, workers, () => void this.leaveTable()));
