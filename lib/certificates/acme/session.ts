@@ -23,7 +23,7 @@ export class Session {
     readonly signal: AbortSignal,
   ) {
     this.key = accountKey(account.key);
-    this.jwk = createPublicKey(this.key).export({ format: "jwk" }) as JWK;
+    this.jwk = createPublicKey(this.key).export({ format: "jwk" });
   }
 
   async keyAuthorization(token: string): Promise<string> {

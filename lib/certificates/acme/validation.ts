@@ -59,10 +59,8 @@ export class Validation {
     const candidates = types.flatMap(
       (type) => (begun.length > 0 ? begun : challenges).find((c) => c.type === type) ?? [],
     );
-    this.typesLeft.set(
-      name,
-      types.filter((type) => challenges.some((challenge) => challenge.type === type)),
-    );
+    const offeredTypes = candidates.map(({ type }) => type as ChallengeType);
+    if (begun.length === 0) this.typesLeft.set(name, offeredTypes);
     if (candidates.length === 0) {
       const offered = challenges.map(({ type }) => type).join(", ");
       throw new AcmeError("refused", `for ${name} the authority offers [${offered}], and not ${types.join(" or ")}`);
