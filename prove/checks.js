@@ -15,6 +15,7 @@ export const SUMMARIES = {
   autobahn: "the Autobahn WebSocket suite, with and without the router",
   limits: "each limit from both sides, and cost at ten times the usual sizes",
   memcheck: "the addon under valgrind, with links closed at awkward moments",
+  certificates: "three routers on three NATS servers get 200 certificates, and again with two of them killed",
   slow: "the tests that are too slow for CI: installs, and trial runs of the bench and of these checks",
   release: "a live upgrade from the last release, built from git, under checked load",
   chaos: "kills, freezes, reloads, upgrades and a full disk under checked load",
