@@ -17,7 +17,7 @@ async function watch(t, settings) {
     routes: registry.routes,
     log,
     acme: () => acme,
-    hasCertificate: () => false,
+    hasCertificate: (name) => name === "*.apps.test",
     coveredByFile: (name) => name === "filed.apps.test",
     want: (name, app) => wanted.set(name, app),
     unwant: (name) => wanted.delete(name),
@@ -55,7 +55,7 @@ t.test("a name is wanted for as long as a route that is allowed has it", async (
 });
 
 t.test("an app that floods the bus with names leaves room for the others", async (t) => {
-  const { wanted, add } = await watch(t, { domains: ["*.apps.test"] });
+  const { names, wanted, add } = await watch(t, { domains: ["*.apps.test"] });
   await add(
     "bus",
     Array.from({ length: 2000 }, (_, n) => `n${n}.apps.test`),
@@ -63,6 +63,9 @@ t.test("an app that floods the bus with names leaves room for the others", async
   await add("bus", ["quiet.apps.test"], 2, "quiet");
   await eventually(() => wanted.has("quiet.apps.test"), "the quiet app's name");
   t.equal(wanted.size, 501);
+  await add("config", ["*.apps.test"], 3);
+  await names.configure();
+  t.same([...wanted.keys()], ["*.apps.test"], "names that a wildcard has come to cover wait no longer");
 });
 
 t.test("acme.ask fails shut, and is cached and bounded", async (t) => {

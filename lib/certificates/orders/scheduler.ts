@@ -26,6 +26,9 @@ const PLACES = { renewal: 12, operator: 10, bus: 8, retry: 3 };
 const PLACES_OF_AN_APP = 4;
 const CHECKS_AT_ONCE = 4;
 const PASS_GAP_MS = 50;
+/** Longer if need be, so that thousands of waiting names take no more than this part of the time. */
+const PASS_SHARE = 1 / 50;
+const LONGEST_PASS_GAP_MS = 1000;
 const LEASE_RETRY_MS = 2000;
 /** Timers stand still while a machine sleeps, and the clock may be set. */
 const LONGEST_SLEEP_MS = 60_000;
@@ -67,7 +70,7 @@ export class Scheduler {
   private readonly heldBack: BoundedWarning;
   private timer: NodeJS.Timeout | undefined;
   private wakeAt = Infinity;
-  private passedAt = 0;
+  private nextPassAt = 0;
   private reloadedAt = 0;
   private reviewsAll = false;
   private isStopping = false;
@@ -103,7 +106,7 @@ export class Scheduler {
     if (entry) entry.dueAt = 0;
     if (name === undefined || isWildcard(name)) this.reviewsAll = true;
     else if (!entry) return;
-    this.wakeIn(this.passedAt + PASS_GAP_MS - performance.now());
+    this.wakeIn(0);
   }
 
   /** The operator may have mended what failed. */
@@ -135,6 +138,7 @@ export class Scheduler {
     clearTimeout(this.timer);
     this.wakeAt = Infinity;
     if (this.isStopping) return;
+    const began = performance.now();
     const { files } = this.parts.ledger;
     const isDiskBack = files.trouble !== null && files.flush();
     if (isDiskBack || this.reviewsAll) for (const entry of this.entries.values()) entry.dueAt = 0;
@@ -149,7 +153,8 @@ export class Scheduler {
     // One that is due and waits for a place is woken by the end of a job.
     let next = now + (files.trouble ? DISK_RETRY_MS : LONGEST_SLEEP_MS);
     for (const { dueAt } of this.entries.values()) if (dueAt > now && dueAt < next) next = dueAt;
-    this.passedAt = performance.now();
+    const ended = performance.now();
+    this.nextPassAt = ended + Math.min(Math.max(PASS_GAP_MS, (ended - began) / PASS_SHARE), LONGEST_PASS_GAP_MS);
     this.wakeIn(next - now);
     await Promise.all([...Array.from(this.jobs.values(), ({ ended }) => ended), ...this.checks.values()]);
   }
@@ -163,11 +168,12 @@ export class Scheduler {
   }
 
   private wakeIn(delay: number): void {
-    const at = performance.now() + delay;
+    const now = performance.now();
+    const at = Math.max(now + delay, this.nextPassAt);
     if (this.isStopping || at >= this.wakeAt) return;
     clearTimeout(this.timer);
     this.wakeAt = at;
-    this.timer = setTimeout(() => void this.pass(), Math.max(delay, 0)).unref();
+    this.timer = setTimeout(() => void this.pass(), at - now).unref();
   }
 
   /** If not, it sets when to look again. */
@@ -256,6 +262,8 @@ export class Scheduler {
     if (plan.reason !== entry.hold?.reason && failuresOf(ledger.orderOf(entry.name)) === 0) {
       this.heldBack.warn({ name: entry.name, cause: plan.reason });
     }
+    // The names under a wildcard have been waiting for it.
+    if (isWildcard(entry.name) && !entry.hold?.reason) this.review();
     entry.hold = plan;
     entry.dueAt = plan.until;
     this.parts.setAwaited(entry.name, false);
@@ -280,7 +288,7 @@ export class Scheduler {
         // A failure gives its part of the budget back.
         if (hasRun) return this.review(this.parts.ledger.orderOf(name).backoffs.length > 0 ? undefined : name);
         entry.dueAt = this.parts.now() + LEASE_RETRY_MS;
-        this.wakeIn(PASS_GAP_MS);
+        this.wakeIn(0);
       });
     this.jobs.set(name, { rank, app, placed: placed.opened, ended });
   }

@@ -105,8 +105,9 @@ export class RoutedNames {
   onCertificate(name: string): void {
     const claim = this.claims.get(name);
     if (claim?.isWaiting && this.host.hasCertificate(name)) this.setWaiting(claim, false);
-    // A file that covered some names may have gone.
-    if (!claim && !this.host.hasCertificate(name) && !this.host.coveredByFile(name)) this.walkSoon();
+    // A wildcard may cover names that were waiting, and a file that covered some may have gone.
+    const isGone = !claim && !this.host.hasCertificate(name) && !this.host.coveredByFile(name);
+    if (isGone || isWildcard(name)) this.walkSoon();
   }
 
   walkSoon(): void {
@@ -188,10 +189,14 @@ export class RoutedNames {
     const { host } = this;
     if (!isOrderable(name, host.acme().directory)) return false;
     if (host.hasCertificate(name)) return true;
-    const wildcard = wildcardOver(name);
-    if (host.coveredByFile(name) || (this.claims.has(wildcard) && host.hasCertificate(wildcard))) return false;
+    if (this.isCovered(name)) return false;
     if (this.waiting >= MOST_WAITING) this.leaveOut(name);
     return this.waiting < MOST_WAITING;
+  }
+
+  private isCovered(name: string): boolean {
+    const wildcard = wildcardOver(name);
+    return this.host.coveredByFile(name) || (this.claims.has(wildcard) && this.host.hasCertificate(wildcard));
   }
 
   private onAnswer(name: string, key: string, answer: Answer): void {
@@ -235,6 +240,7 @@ export class RoutedNames {
     const isAllowed = app === null || (!isWildcard(name) && (this.ask !== null || isListed(name, this.domains)));
     const { email, directory } = this.host.acme();
     if (routes.length === 0 || !isAllowed || email === null || !isOrderable(name, directory)) return this.drop(name);
+    if (claim.isWaiting && this.isCovered(name)) return this.drop(name);
     if (app === claim.app) return;
     this.setWaiting(claim, false);
     claim.app = app;
