@@ -92,6 +92,9 @@ export class RoutedNames {
 
   /** Whether the name may be ordered now. */
   async confirm(name: string): Promise<boolean> {
+    // A walk may not have reached the wildcard that makes this order needless.
+    const wildcard = this.host.routes.get(wildcardOver(name));
+    if (wildcard) void this.consider(wildcard, false);
     this.refresh(name);
     const claim = this.claims.get(name);
     if (!claim || claim.app === null || isListed(name, this.domains)) return claim !== undefined;
