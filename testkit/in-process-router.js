@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { createSecureContext } from "node:tls";
 import { createLog } from "#lib/base/log";
+import { CertificateStore } from "#lib/certificates/store";
 import { loadSettings } from "#lib/config/load";
 import { proxySettings } from "#lib/config/router-settings";
 import { tableMessage } from "#lib/processes/ipc/worker-messages";
@@ -52,7 +53,7 @@ class InProcessRouter {
     const config = join(directory, "router2g.json");
     const tlsKeys = certificate && { port: 0, cert: certificate.certFile, key: certificate.keyFile };
     writeFileSync(config, JSON.stringify({ router2g: 1, workers: 1, transport, tls: tlsKeys, ...keys }));
-    const { masterState } = await preflight(loadSettings({ config, "state-dir": directory, ...flags }, {}));
+    const { masterState, served } = await preflight(loadSettings({ config, "state-dir": directory, ...flags }, {}));
     const { settings, tls, tickets } = masterState;
 
     const handles = (tls.server ? ["http", "https"] : ["http"]).map((name) => {
@@ -85,9 +86,10 @@ class InProcessRouter {
     };
     const master = Object.assign(new MasterChannel(write), { send });
     this.worker = new Worker(setup, Object.assign(new Logs(), { master }));
-    const certificates = tls.server?.certificates ?? [];
-    const changes = certificates.map((identity, at) => ({ names: [...identity.names, ...(at ? [] : [""])], identity }));
-    this.worker.apply({ type: "certificates", changes });
+    const store = new CertificateStore();
+    for (const one of served.certificates) store.put({ ...one, id: one.fingerprint, source: "file", origin: one.file });
+    store.setFallback(served.certificates[0]?.fingerprint ?? null);
+    this.worker.apply({ type: "certificates", changes: store.changesFor(store.names()) });
     this.#commands = new Commands(settings, table, { sync() {} }, null, log);
 
     await table.load(false);

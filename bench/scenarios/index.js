@@ -1,5 +1,6 @@
 import { battle } from "./battle.js";
 import { busy } from "./busy.js";
+import { certificates } from "./certificates.js";
 import { cost } from "./cost.js";
 import { deploy } from "./deploy.js";
 import { fanout } from "./fanout.js";
@@ -29,6 +30,7 @@ export const SCENARIOS = {
   ...COMPARISONS,
   footprint,
   routes,
+  certificates,
   streams,
   deploy,
   upgrades,

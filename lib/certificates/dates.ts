@@ -10,8 +10,8 @@ export interface Validity {
   to: number;
 }
 
-export function validityOf({ file, leaf }: LoadedCertificate): Validity {
-  return { file, from: Date.parse(leaf.validFrom), to: Date.parse(leaf.validTo) };
+export function validityOf({ file, notBefore, notAfter }: LoadedCertificate): Validity {
+  return { file, from: notBefore, to: notAfter };
 }
 
 /** Names those that peers refuse for their dates, or soon will. That is no reason not to start. */

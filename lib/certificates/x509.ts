@@ -21,7 +21,6 @@ export interface CertificateFacts {
 }
 
 export interface X509 extends CertificateFacts {
-  der: Buffer;
   /** As `publicKeyId` gives it. */
   publicKey: string;
   signatureAlgorithm: string;
@@ -35,8 +34,7 @@ export interface X509 extends CertificateFacts {
 
 /** Throws if it is malformed. */
 export function parseX509(bytes: Buffer): X509 {
-  const certificate = new Der(bytes);
-  const [signed, algorithm, signature] = certificate.children;
+  const [signed, algorithm, signature] = new Der(bytes).children;
   if (signature.tag !== Tag.BitString) throw new RangeError("it has no signature");
   const fields = signed.children;
   const [, , issuer, validity, subject, keyInfo, ...rest] = fields[0].tag === Tag.Context ? fields.slice(1) : fields;
@@ -55,7 +53,6 @@ export function parseX509(bytes: Buffer): X509 {
     issuer: attributesOf(issuer)
       .map((attribute) => attribute.join("="))
       .join(", "),
-    der: certificate.encoded,
     publicKey: publicKeyIn(keyInfo),
     signatureAlgorithm: algorithm.hex,
     isCa: constraint?.tag === Tag.Boolean && constraint.number !== 0,

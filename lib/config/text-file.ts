@@ -19,6 +19,10 @@ const READ_FAILURES: Record<string, string> = {
 
 /** Reads UTF-8, or what a byte-order mark says, with "\n" for every line end. `what` names the file in errors. */
 export function readText(file: string, what: string): string {
+  return decodeText(readBytes(file, what));
+}
+
+export function readBytes(file: string, what: string): Buffer {
   let bytes: Buffer;
   try {
     bytes = readAtMost(file, MAX_FILE_SIZE + 1);
@@ -29,6 +33,10 @@ export function readText(file: string, what: string): string {
   if (bytes.length > MAX_FILE_SIZE) {
     throw new UsageError(`the ${what} ${file} is larger than 16 MiB\nCheck that it is the right file.`);
   }
+  return bytes;
+}
+
+export function decodeText(bytes: Buffer): string {
   return new TextDecoder(UTF16_MARKS[bytes.toString("hex", 0, 2)]).decode(bytes).replace(/\r+\n|\r/g, "\n");
 }
 
@@ -43,12 +51,14 @@ export function refusePipe(file: string): void {
   throw new UsageError(`${file} is a pipe, which cannot be read again\nUse a file, or restart the router.`);
 }
 
+let scratch: Buffer | undefined;
+
 /** Counts what it reads, since a pipe or a device has no size to ask for. */
 function readAtMost(file: string, most: number): Buffer {
   const descriptor = openSync(file, "r");
   try {
     const pieces: Buffer[] = [];
-    const scratch = Buffer.allocUnsafe(64 * 1024);
+    scratch ??= Buffer.allocUnsafe(64 * 1024);
     for (let total = 0; total < most;) {
       const length = readSync(descriptor, scratch);
       if (length === 0) break;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { MASK } from "./addresses.js";
 import { cipherCalled } from "./ciphers.js";
-import { type Kind, listOf, parsePath, scalar, section } from "./kinds.js";
+import { type Kind, listOf, parsePath, password, scalar, section } from "./kinds.js";
 import { isPemText } from "./pem.js";
 import type { CertificateFiles } from "./values.js";
 import { formatDuration, parseDuration } from "./units.js";
@@ -68,12 +68,17 @@ function holdsOnlyCertificates(text: string): boolean {
 }
 
 function certificateSchema(folder: string): z.ZodType<CertificateFiles> {
-  const shape = { cert: pem.schema(folder), key: pem.schema(folder).optional() };
+  const shape = {
+    cert: pem.schema(folder),
+    key: pem.schema(folder).optional(),
+    passphrase: password.schema(folder).optional(),
+  };
   return z.preprocess(
     (value) => (typeof value === "string" ? { cert: value } : value),
-    section(shape, "a certificate", "Write it as {cert: FILE, key: FILE}.").transform(({ cert, key }) => ({
+    section(shape, "a certificate", "Write it as {cert: FILE, key: FILE}.").transform(({ cert, key, passphrase }) => ({
       cert,
       key: key ?? cert,
+      ...(passphrase && { passphrase }),
     })),
   );
 }
@@ -86,5 +91,10 @@ export const certificates: Kind<CertificateFiles[]> = {
       (value) => (typeof value === "string" && !isPemText(value) ? value.split(",") : [value].flat()),
       z.array(certificateSchema(folder)),
     ),
-  show: (list) => list.map(({ cert, key }) => ({ cert: pem.show(cert), key: pem.show(key) })),
+  show: (list) =>
+    list.map(({ cert, key, passphrase }) => ({
+      cert: pem.show(cert),
+      key: pem.show(key),
+      ...(passphrase && { passphrase: MASK }),
+    })),
 };

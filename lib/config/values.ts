@@ -28,6 +28,7 @@ export interface StaticRoute {
 export interface CertificateFiles {
   cert: string;
   key: string;
+  passphrase?: string;
 }
 
 /** `file` is an absolute path that each worker appends to. Lines for `stdout` go by way of the master. */

@@ -257,10 +257,8 @@ t.test("gorouter's PEM is inline, and no key is ever shown", async (t) => {
   };
   const loaded = load(file);
   const tls = await loadTls(loaded.settings, loaded.warnings, loaded.given);
-  t.has(tls.server, {
-    certificates: [{ chain: made.cert, key: made.key }],
-    clientAuth: { ca: made.ca, required: true },
-  });
+  t.has(tls.served.certificates, [{ identity: { chain: made.cert, key: made.key } }]);
+  t.has(tls.server, { clientAuth: { ca: made.ca, required: true } });
   t.ok(tls.backend.ca.includes(made.ca) && tls.backend.ca.includes(rootCertificates[0]), "ca_certs add to the roots");
   holds(t, loaded, { "tls.port": 443, "status.tls_port": 8443, "bus.cert": made.cert, "bus.key": "********" });
   const keyLine = made.key.split("\n")[1];

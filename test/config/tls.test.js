@@ -2,7 +2,8 @@ import { X509Certificate } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
-import { dateWarnings } from "#lib/certificates/dates";
+import { dateWarnings, validityOf } from "#lib/certificates/dates";
+import { CertificateStore } from "#lib/certificates/store";
 import { loadSettings } from "#lib/config/load";
 import { loadTls } from "#lib/certificates/load-tls";
 import { planReload } from "#lib/config/reloading";
@@ -21,7 +22,7 @@ async function load(tls, more) {
   const { settings, warnings } = read({ tls, ...more });
   return { ...(await loadTls(settings, warnings)), warnings };
 }
-const namesServed = async (tls) => (await load(tls)).server.certificates.map(({ names }) => names.join());
+const namesServed = async (tls) => (await load(tls)).served.certificates.map(({ names }) => names.join());
 
 const rejects = (t, loading, message) => t.rejects(loading, { status: 2, message });
 
@@ -65,7 +66,12 @@ t.test("the first certificate is `cert`, then the list's, then the directory's `
 
 t.test("a name that two hold goes to the one that lasts longer", async (t) => {
   const old = makeCertificate({ names: ["a.test", "old.test"], days: 30 });
-  t.strictSame(await namesServed({ certificates: [old, a].map(filesOf) }), ["old.test", "a.test"]);
+  const store = new CertificateStore();
+  for (const one of (await load({ certificates: [old, a].map(filesOf) })).served.certificates)
+    store.put({ ...one, id: one.file });
+  t.strictSame([store.find("old.test").id, store.find("a.test").id], [old.certFile, a.certFile]);
+  store.remove(a.certFile);
+  t.equal(store.find("A.test.").id, old.certFile, "and back to the other when that one goes");
 });
 
 t.test("other work goes on while certificates are read", async (t) => {
@@ -76,7 +82,7 @@ t.test("other work goes on while certificates are read", async (t) => {
 
 t.test("the layouts that tools make", async (t) => {
   const [leaf, issuer] = b.cert.split(/(?<=END CERTIFICATE-----\n)/);
-  const { server, warnings } = await load(
+  const { served, warnings } = await load(
     directoryOf({
       README: "not a certificate",
       "a.crt": a.cert,
@@ -99,10 +105,10 @@ t.test("the layouts that tools make", async (t) => {
     }),
   );
   t.strictSame(
-    server.certificates.map(({ names }) => names.join()),
+    served.certificates.map(({ names }) => names.join()),
     ["a.test", "b.test", "c.test", "d.test", "own.test"],
   );
-  t.equal(server.certificates[1].chain, b.cert, "the whole chain, not the leaf alone");
+  t.equal(served.certificates[1].identity.chain, b.cert, "the whole chain, not the leaf alone");
   t.strictSame(warnings, []);
 });
 
@@ -127,9 +133,9 @@ t.test("a bad entry of a directory is skipped, and what it held stays in use", a
   const good = { "a/tls.crt": a.cert, "a/tls.key": a.key, "b.pem": b.cert + b.key };
   const { directory } = directoryOf(good);
   const { settings } = read({ tls: { directory } });
-  const names = ({ server }) => server.certificates.map(({ names }) => names.join());
+  const names = ({ served }) => served.certificates.map(({ names }) => names.join());
   let running = await loadTls(settings, []);
-  const before = running.server;
+  const before = running.served.certificates;
   for (const [name, text, complaint] of [
     ["a/tls.key", c.key, /no key in .* matches the certificate in .*tls\.crt/],
     ["a/tls.key", "", /tls\.key holds no PEM/],
@@ -141,8 +147,8 @@ t.test("a bad entry of a directory is skipped, and what it held stays in use", a
     const [atStart, atReload] = [[], []];
     t.strictSame(names(await loadTls(settings, atStart)), ["b.test"], `${complaint}: the other site starts`);
     t.match(atStart[0], complaint);
-    running = await loadTls(settings, atReload, undefined, running);
-    t.strictSame(running.server, before);
+    running = await loadTls(settings, atReload, undefined, running.served);
+    t.strictSame(running.served.certificates, before);
     t.match(atReload.at(-1), /the last good certificate of .*tls\.crt stays in use/);
     writeFileSync(join(directory, name), good[name]);
   }
@@ -152,22 +158,22 @@ t.test("a bad entry of a directory is skipped, and what it held stays in use", a
   t.match(warnings, [/^skipped an entry of tls\.directory: .*ca\.crt holds no PEM/]);
   rmSync(join(directory, "b.pem"));
   t.strictSame(
-    names(await loadTls(settings, [], undefined, running)),
+    names(await loadTls(settings, [], undefined, running.served)),
     ["a.test"],
     "a file that is removed is not kept",
   );
 });
 
 t.test("dates are a warning, from 14 days before the end", async (t) => {
-  const { validities, warnings } = await load(filesOf(a), { backend_tls: filesOf(b) });
+  const { served, validities, warnings } = await load(filesOf(a), { backend_tls: filesOf(b) });
   const end = Date.parse(new X509Certificate(a.cert).validTo);
-  const at = (time) => dateWarnings(validities.slice(0, 1), time).join();
+  const at = (time) => dateWarnings(served.certificates.map(validityOf), time).join();
   t.strictSame([warnings, at(end - 14 * DAY - 1)], [[], ""]);
   t.match(at(end - 14 * DAY), `${a.certFile} expires within 14 days`);
   t.match(at(end - 1), "expires within a day");
   t.match(at(end + 1), "expired on");
   t.match(at(end - 365 * DAY), "not valid until");
-  t.equal(validities[1].file, b.certFile, "the certificate for backends is watched too");
+  t.equal(validities[0].file, b.certFile, "the certificate for backends is watched too");
 });
 
 t.test("ciphers and the least version", async (t) => {

@@ -5,16 +5,19 @@ export const tls = {
   tls: {
     port: setting("tls.port", kinds.port, 8443, { help: "Port for TLS.", flag: "tls-port", appliedBy: "restart" }),
     cert: setting("tls.cert", kinds.pem, null, {
-      help: "PEM certificate chain; turns TLS on. The chain may be in any order.",
+      help: "PEM certificate chain in any order, or a PKCS #12 file; turns TLS on.",
       flag: "tls-cert",
     }),
     key: setting("tls.key", kinds.pem, null, {
-      help: "PEM private key. It is unencrypted: RSA of 2048 bits or more, ECDSA on P-256 or P-384, or Ed25519.",
+      help: "PEM private key: RSA of 2048 bits or more, ECDSA on P-256 or P-384, or Ed25519.",
       flag: "tls-key",
       defaultText: "the certificate's file",
     }),
+    passphrase: setting("tls.passphrase", kinds.password, null, {
+      help: "Opens the encrypted keys and PKCS #12 files of `tls.cert`, `tls.certificates` and `tls.directory`.",
+    }),
     certificates: setting("tls.certificates", kinds.certificates, [], {
-      help: "More certificates, chosen by name; turns TLS on. A list of `{cert, key}`, or of files that hold both.",
+      help: "More certificates, chosen by name; turns TLS on. A list of `{cert, key, passphrase}`, or of files that hold both.",
     }),
     directory: setting("tls.directory", kinds.path, null, {
       help: "Folder of certificates and keys, chosen by name; turns TLS on.",

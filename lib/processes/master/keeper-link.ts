@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import type { OperatorError } from "../../base/errors.js";
+import type { ServedFiles } from "../../certificates/served-files.js";
 import type { Listeners, ReloadReport } from "../ipc/control-messages.js";
 import type {
   BareHandle,
@@ -14,6 +15,8 @@ import type { ResolveSettings } from "./settings/reread.js";
 /** What a master is given by its keeper, and can ask of it. */
 export interface KeeperLink {
   masterState: MasterState;
+  /** Too many for `masterState`, which goes to the keeper at each save. */
+  served: ServedFiles;
   /** Workers of an earlier master are still serving. */
   hasOldWorkers: boolean;
   /** In an upgrade: the master that is still in charge, and how the settings differ from its own. */

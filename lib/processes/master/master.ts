@@ -13,6 +13,8 @@ import {
   type ToMaster,
 } from "../ipc/keeper-messages.js";
 import { logLine, StandardStreams } from "../../base/output.js";
+import { readServedFiles, type ServedFiles } from "../../certificates/served-files.js";
+import { restoreServedFiles } from "./certificates/saved-files.js";
 import { preflight, RELEASE } from "./settings/preflight.js";
 import { reread, type ResolveSettings } from "./settings/reread.js";
 import { Router } from "./router.js";
@@ -101,7 +103,7 @@ class Master {
     orphans: hasOldWorkers,
     predecessor,
   }: Extract<ToMaster, { type: "start" }>): Promise<void> {
-    const { masterState, report } = await this.read(inherited, predecessor !== undefined);
+    const { masterState, served, report } = await this.read(inherited, predecessor !== undefined);
     masterState.statusIdentity ??= readStatusIdentity(masterState.settings.status);
     send({ type: "bind", inheritance: masterState });
     const { listeners, isShut } = await new Promise<Parameters<typeof this.onBound>[0]>(
@@ -110,6 +112,7 @@ class Master {
     const router = new Router(
       {
         masterState,
+        served,
         hasOldWorkers,
         handles: this.handles,
         listeners,
@@ -136,24 +139,35 @@ class Master {
     await router.start();
     this.ready = true;
     // Tell the keeper before logging "ready", so that a stop signal sent on seeing that line gets a graceful drain.
-    send({ type: "ready", outcome: router.upgrades.outcome }, undefined, () => router.logReady());
+    send({ type: "ready", outcome: router.upgrades.outcome }, undefined, () => router.onKeeperToldReady());
   }
 
   /**
-   * Gets the settings. A master that replaces a dead one of the same release reuses its settings, and reads no files.
+   * Gets the settings. A master that replaces a dead one of the same release reuses its settings and certificates.
    */
   private async read(
     inherited: MasterState | null,
     isUpgrade: boolean,
-  ): Promise<{ masterState: MasterState; report: ReloadReport }> {
+  ): Promise<{ masterState: MasterState; served: ServedFiles; report: ReloadReport }> {
     const unchanged = { changed: [], needs_restart: [], warnings: [] };
     if (!inherited) {
-      const { masterState, warnings } = await preflight(await this.resolveSettings(null));
-      return { masterState, report: { ...unchanged, warnings } };
+      const { masterState, served, warnings } = await preflight(await this.resolveSettings(null));
+      return { masterState, served, report: { ...unchanged, warnings } };
     }
-    if (!isUpgrade && inherited.release === RELEASE) return { masterState: inherited, report: unchanged };
-    const { next, report } = await reread(inherited, this.resolveSettings, "upgrade");
-    return { masterState: { ...inherited, ...next, statusIdentity: undefined }, report };
+    const warnings: string[] = [];
+    const running = restoreServedFiles(inherited, warnings);
+    if (!isUpgrade && inherited.release === RELEASE) {
+      const served = running ?? (await readServedFiles(inherited.settings, { warnings, isUnattended: true }));
+      return { masterState: inherited, served, report: { ...unchanged, warnings } };
+    }
+    const { next, served, report } = await reread(
+      inherited,
+      running ?? { certificates: [] },
+      this.resolveSettings,
+      "upgrade",
+    );
+    report.warnings.push(...warnings);
+    return { masterState: { ...inherited, ...next, statusIdentity: undefined }, served, report };
   }
 
   private fail(error: unknown): void {

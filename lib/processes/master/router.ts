@@ -6,7 +6,7 @@ import { monotonicNow } from "../../base/monotonic.js";
 import { onProgress, type Progress } from "../../base/progress.js";
 import { latch, within } from "../../base/waiting.js";
 import { dateWarnings } from "../../certificates/dates.js";
-import { CertificateStore, describeCertificate } from "../../certificates/store.js";
+import { CertificateStore } from "../../certificates/store.js";
 import { proxySettings, type TransportName } from "../../config/router-settings.js";
 import { DAY } from "../../config/tls-kinds.js";
 import { Dashboard } from "../../observe/dashboard/dashboard.js";
@@ -28,6 +28,7 @@ import { VERSION } from "../../version.js";
 import { Bus } from "../../registry/bus/bus.js";
 import { Challenges } from "./certificates/challenges.js";
 import { CertificateFeed } from "./certificates/feed.js";
+import { FileCertificates } from "./certificates/files.js";
 import { CertificateReport } from "./certificates/report.js";
 import { Orders } from "./certificates/orders.js";
 import { Commands } from "./commands.js";
@@ -65,6 +66,7 @@ export class Router {
   private readonly table: Table;
   private readonly certificates = new CertificateStore();
   private readonly certificateReport = new CertificateReport(this.certificates, () => this.orders.list());
+  private readonly certificateFiles: FileCertificates;
   private readonly workers: Workers;
   private readonly bus: Bus | null;
   private readonly monitoring: Monitoring;
@@ -104,7 +106,7 @@ export class Router {
         isHealthy: this.health() === "ok",
         workers: this.workers,
         oldWorkers: this.upgrades.oldWorkers.all.length,
-        certificates: keeper.masterState.tls.validities,
+        certificates: this.certificateFiles.validities,
       }),
       certificates: this.certificateReport,
       sync: () => this.workers.sync(),
@@ -162,13 +164,13 @@ export class Router {
       stopTasks: () => this.stopTasks(),
       answered: () => Promise.all([this.control?.replied(), this.ports.answered()]),
     });
+    this.certificateFiles = new FileCertificates(parts, keeper.served);
     new CertificateFeed(this.certificates, this.workers);
-    this.storeFiles();
     this.drains = new Drains(parts);
     const shared = new SharedStateTask(parts);
     this.orders = new Orders(parts, shared.opened);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
-    this.tasks.push(this.orders);
+    this.tasks.push(this.certificateFiles, this.orders);
     this.statusServers = new StatusServers({
       ...parts,
       monitoring: this.monitoring,
@@ -188,7 +190,7 @@ export class Router {
     );
     this.rotation = new TicketRotation(keeper.masterState, () => this.onTicketsRotated());
     void shared.opened?.then((state) => shareTickets(state, keeper.masterState, this.rotation));
-    this.reloader = new Reloader(keeper, this.table, this.workers, this.rotation, this.log);
+    this.reloader = new Reloader(keeper, this.table, this.workers, this.certificateFiles, this.rotation, this.log);
   }
 
   get resolving(): boolean {
@@ -202,7 +204,10 @@ export class Router {
     onProgress((progress) => (this.progress = progress));
     this.dashboard.start();
     this.guardStatusPorts();
-    await (upgrade ? this.startAsUpgrade() : this.startFresh());
+    await Promise.all([
+      upgrade ? this.startAsUpgrade() : this.startFresh(),
+      settings.tls && this.certificateFiles.save(),
+    ]);
 
     this.table.startLeaseClocks();
     this.stopSweeping = startSweeping(this.table.registry, this.bus, settings, this.log);
@@ -285,24 +290,8 @@ export class Router {
     this.workers.initialMessages.push(() => [{ type: "inherit" }]);
   }
 
-  private storeFiles(): void {
-    const { server, validities } = this.keeper.masterState.tls;
-    for (const { id, source } of this.certificates.all()) if (source === "file") this.certificates.remove(id);
-    for (const [at, { chain, key }] of server?.certificates.entries() ?? []) {
-      const facts = describeCertificate({ chain });
-      this.certificates.put({
-        ...facts,
-        id: `file:${at}`,
-        source: "file",
-        origin: validities[at].file,
-        identity: { chain, key },
-      });
-    }
-    this.certificates.setFallback("file:0");
-  }
-
   private warnOfDates(): void {
-    for (const warning of dateWarnings(this.keeper.masterState.tls.validities)) this.log.warn(warning);
+    for (const warning of dateWarnings(this.certificateFiles.validities)) this.log.warn(warning);
   }
 
   private async stopTasks(): Promise<void> {
@@ -333,7 +322,8 @@ export class Router {
     if (this.phase === "ready") this.startMonitoring();
   }
 
-  logReady(): void {
+  onKeeperToldReady(): void {
+    this.certificateFiles.removeOtherSnapshots();
     const { version, transport, io_uring, bus, routes, listeners, workers } = this.status();
     this.log.info({ version, transport, io_uring, bus, routes, workers: workers.length, listeners }, "ready");
   }
@@ -342,10 +332,7 @@ export class Router {
     if (this.phase === "stopping")
       throw new OperatorError("the router is stopping\nIts next start reads the files anew.");
     const report = await this.upgrades.unlessUpgrading(() => this.reloader.reload());
-    this.storeFiles();
     this.orders.onReload();
-    await Promise.resolve();
-    await this.workers.sync();
     return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
   }
 

@@ -17,6 +17,7 @@ export class CertificateFeed {
   ) {
     workers.initialStreams.push(() => this.messagesFor(store.names()));
     store.onChange((names) => this.add(names));
+    this.awaitNextStart(Date.now());
   }
 
   /** Changes of one turn go together, so a name that passes from one certificate to another is never without one. */

@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { codeOf, OperatorError, UsageError } from "../../../base/errors.js";
 import { loadTls } from "../../../certificates/load-tls.js";
+import type { ServedFiles } from "../../../certificates/served-files.js";
 import type { Loaded } from "../../../config/load.js";
 import type { Settings, TransportName } from "../../../config/router-settings.js";
 import type { MasterState } from "../../ipc/keeper-messages.js";
@@ -19,10 +20,10 @@ export async function preflight({
   settings: given,
   given: origins,
   emptyFiles,
-}: Loaded): Promise<{ masterState: MasterState; warnings: string[] }> {
+}: Loaded): Promise<{ masterState: MasterState; served: ServedFiles; warnings: string[] }> {
   const warnings: string[] = [];
   const transport = chooseTransport(given.transport, warnings);
-  const tls = await loadTls({ ...given, transport }, warnings, origins);
+  const { served, ...tls } = await loadTls({ ...given, transport }, warnings, origins);
   await checkSourceAddresses(given.proxy.sourceAddresses);
   if (given.accessLog.to === "file") checkAccessLog(given.accessLog.file);
   const settings: Settings = {
@@ -42,6 +43,7 @@ export async function preflight({
       tickets: rotateTickets([], Date.now()),
       warmAt: null,
     },
+    served,
     warnings,
   };
 }

@@ -1,5 +1,7 @@
 import { OperatorError, messageOf } from "../../../base/errors.js";
 import { within } from "../../../base/waiting.js";
+import type { ServedFiles } from "../../../certificates/served-files.js";
+import type { FileCertificates } from "../certificates/files.js";
 import type { ReloadReport } from "../../ipc/control-messages.js";
 import type { MasterState } from "../../ipc/keeper-messages.js";
 import type { createLog } from "../../../base/log.js";
@@ -25,6 +27,7 @@ export class Reloader {
     private readonly keeper: ReloaderHost,
     private readonly table: Table,
     private readonly workers: Workers,
+    private readonly files: FileCertificates,
     private readonly rotation: TicketRotation,
     private readonly log: ReturnType<typeof createLog>,
   ) {}
@@ -49,9 +52,14 @@ export class Reloader {
   }
 
   private async run(): Promise<ReloadReport> {
-    const { next, report } = await reread(this.keeper.masterState, this.keeper.resolveSettings, "reload");
+    const { next, served, report } = await reread(
+      this.keeper.masterState,
+      this.files.served,
+      this.keeper.resolveSettings,
+      "reload",
+    );
     const silent = await this.tryOnWorkers(next);
-    await this.adopt(next);
+    await this.adopt(next, served);
     const { changed, needs_restart, warnings } = report;
     for (const warning of warnings) this.log.warn(warning);
     if (needs_restart.length > 0) this.log.warn({ settings: needs_restart }, "not applied until a restart");
@@ -61,7 +69,7 @@ export class Reloader {
           "It applies them when it runs again. Kill it to have it replaced now.",
       );
     }
-    this.log.info({ changed, certificates: next.tls.server?.certificates.length ?? 0 }, "reloaded");
+    this.log.info({ changed, certificates: served.certificates.length }, "reloaded");
     return report;
   }
 
@@ -77,12 +85,14 @@ export class Reloader {
     );
   }
 
-  private async adopt(next: RereadSettings): Promise<void> {
+  private async adopt(next: RereadSettings, served: Required<ServedFiles>): Promise<void> {
     const { routes, logLevel } = next.settings;
+    next.tls.saved = this.keeper.masterState.tls.saved;
     Object.assign(this.keeper.masterState, next);
     this.pending = null;
     this.log.level = logLevel;
-    await Promise.all([this.keeper.saveState(), within(RESOLVE_MS, this.table.lookAhead(routes))]);
+    const saved = this.files.adopt(served).then(() => this.keeper.saveState());
+    await Promise.all([saved, within(RESOLVE_MS, this.table.lookAhead(routes))]);
     this.table.apply(next.settings);
     this.table.flush();
     await this.workers.sync();

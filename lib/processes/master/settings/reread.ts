@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "../../../base/errors.js";
 import { loadTls, tlsFiles } from "../../../certificates/load-tls.js";
+import type { ServedFiles } from "../../../certificates/served-files.js";
 import type { Loaded } from "../../../config/load.js";
 import { planReload } from "../../../config/reloading.js";
 import type { Settings } from "../../../config/router-settings.js";
@@ -20,9 +21,10 @@ export type RereadSettings = Pick<MasterState, "release" | "settings" | "asked" 
 /** Reads the settings again and returns the result, without applying it. Throws `OperatorError`. */
 export async function reread(
   current: MasterState,
+  running: ServedFiles,
   resolveSettings: ResolveSettings,
   occasion: "reload" | "upgrade",
-): Promise<{ next: RereadSettings; report: ReloadReport }> {
+): Promise<{ next: RereadSettings; served: Required<ServedFiles>; report: ReloadReport }> {
   const loaded = await resolveSettings(current.settings);
   const { settings: wanted, given, emptyFiles, warnings } = loaded;
   // Keep a generated password, since it has been announced to monitors on the bus.
@@ -40,7 +42,7 @@ export async function reread(
   const transport = isUpgrade ? chooseTransport(asked.transport, warnings) : current.settings.transport;
   const settings = { ...plan.settings, transport, controlGroup: current.settings.controlGroup };
   tlsFiles(settings).forEach(refusePipe);
-  const tls = await loadTls(settings, warnings, given, current.tls);
+  const { served, ...tls } = await loadTls(settings, warnings, given, running);
   await checkSourceAddresses(settings.proxy.sourceAddresses);
   if (settings.accessLog.to === "file") checkAccessLog(settings.accessLog.file);
   // A resumed session is not asked for its certificate again, so new client-certificate rules need new ticket keys.
@@ -48,6 +50,7 @@ export async function reread(
   const tickets = isSameRule ? current.tickets : rotateTickets([], Date.now());
   return {
     next: { release: RELEASE, settings, asked, emptyFiles, tls, tickets },
+    served,
     report: { changed: plan.changed, needs_restart: plan.needsRestart, warnings },
   };
 }
