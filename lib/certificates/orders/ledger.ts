@@ -11,7 +11,7 @@ import {
   RECORD_KINDS,
   type RecordKind,
   type Records,
-  recordSchemas,
+  RECORDS,
   WEEK,
 } from "./records.js";
 
@@ -42,7 +42,7 @@ export class Ledger {
   readonly orders = new Map<string, OrderRecord>();
   readonly budget = new Budget();
   readonly files: RecordFiles;
-  private readonly schemas = recordSchemas();
+  private readonly schemas = RECORDS.unwrap().shape;
   private readonly unshared: BoundedWarning;
   private isClosed = false;
 
