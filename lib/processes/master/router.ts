@@ -77,6 +77,7 @@ export class Router {
   private readonly ports: Ports;
   private readonly drains: Drains;
   private readonly orders: Orders;
+  private readonly shared: SharedStateTask;
   private readonly warmup: Warmup;
   private readonly tasks: MasterTask[];
   private control: ControlServer | null = null;
@@ -167,7 +168,7 @@ export class Router {
     this.certificateFiles = new FileCertificates(parts, keeper.served);
     new CertificateFeed(this.certificates, this.workers);
     this.drains = new Drains(parts);
-    const shared = new SharedStateTask(parts);
+    const shared = (this.shared = new SharedStateTask(parts));
     this.orders = new Orders(parts, shared.opened);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
     this.tasks.push(this.certificateFiles, this.orders);
@@ -342,15 +343,15 @@ export class Router {
   }
 
   /** Settles when the last worker has exited. */
-  drain(timeout: number): Promise<void> {
+  async drain(timeout: number): Promise<void> {
     reportEmptying(this.workers, "waiting for connections to end", "connections");
     const drained = this.workers.drain(timeout);
     this.ports.closeProxy();
-    return drained;
+    await Promise.all([drained, this.shared.leave()]);
   }
 
-  haltWorkers(): Promise<void> {
-    return this.workers.halt();
+  async haltWorkers(): Promise<void> {
+    await Promise.all([this.workers.halt(), this.shared.leave()]);
   }
 
   /** Monitoring announces the status port, so it waits until that port is bound. */
