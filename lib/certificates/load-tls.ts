@@ -60,6 +60,7 @@ export async function loadTls(
     loadPair({ cert: status.tlsCert, key: status.tlsKey }, "status.tls_", origins),
   ];
   authorities(bus.ca, false, "bus.ca", origins);
+  authorities(settings.acme.ca, false, "acme.ca", origins);
   const validities = [own, forServices, ...others].flatMap((one) => (one ? validityOf(one) : []));
   const loaded = {
     server: tls && serverTls(tls, served.certificates, warnings, origins),
@@ -76,7 +77,7 @@ export async function loadTls(
 }
 
 /** The files that `loadTls` reads, but for those of the directory. */
-export function tlsFiles({ tls, backendTls, bus, status }: Settings): string[] {
+export function tlsFiles({ tls, backendTls, bus, status, acme }: Settings): string[] {
   const pairs = [backendTls, bus, ...(tls ? [tls, ...tls.certificates] : [])].flatMap(({ cert, key }) => [cert, key]);
   const values = [
     ...pairs,
@@ -86,6 +87,7 @@ export function tlsFiles({ tls, backendTls, bus, status }: Settings): string[] {
     status.tlsKey,
     backendTls.ca,
     bus.ca,
+    acme.ca,
     tls?.clientCa,
   ];
   return values.flatMap((value) => (value && !isPemText(value) ? value : []));

@@ -52,3 +52,12 @@ export const profile = scalar({
   mend: "Give one that the authority lists, such as shortlived.",
   parse: (text) => (/^[\w.-]+$/.test(text) ? text : null),
 });
+
+/** It is masked, since a token for the DNS provider may be among its arguments. */
+export const command = scalar({
+  what: "a command",
+  mend: "Give one line for the shell, such as /etc/router2g/dns-hook.",
+  parse: (text) => (/^.+$/.test(text) ? text : null),
+  show: () => MASK,
+  secret: true,
+});

@@ -20,7 +20,7 @@ save("Gone", "404.html");
 /** A setting is tried with one of these that its kind takes, or else with a choice that its help names. */
 const SAMPLES = [true, 7, 503, "1.3", "/a", folder, "10.0.0.9", "shop"];
 SAMPLES.push("nats://a.test:1", "text/css", "TLS_AES_256_GCM_SHA384", "a.test/x=b.test:1,[::1]:2");
-SAMPLES.push("ops@example.com", "https://127.0.0.1:1/directory", "id:0123456789abcdef");
+SAMPLES.push("ops@example.com", "https://127.0.0.1:1/directory", `id:${"0123456789abcdef".repeat(2)}`);
 
 t.test("with nothing given, the defaults", async (t) => {
   const rest = { workers: usableCores(), stateDir: "/home/me/.local/state/router2g" };

@@ -33,7 +33,7 @@ export const acme = {
     ask: setting("acme.ask", kinds.askUrl, null, {
       help: "A URL that is asked about other names from the bus, with `?domain=NAME`. A 2xx allows the name.",
     }),
-    dnsHook: setting("acme.dns_hook", kinds.password, null, {
+    dnsHook: setting("acme.dns_hook", kinds.command, null, {
       help: "A command that sets and clears a TXT record, for wildcards.",
     }),
     accountLimit: setting("acme.account_limit", kinds.count, 300, {
