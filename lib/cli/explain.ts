@@ -69,7 +69,8 @@ function explanationText(explanation: Explanation): string {
   return parts.join("\n\n");
 }
 
-function resultOf({ verdict, endpoints: all }: Explanation): string {
+function resultOf({ verdict, endpoints: all, certificate }: Explanation): string {
+  if (certificate?.served === null) return "no request is sent, since the TLS handshake fails";
   const endpoints = all.filter(({ drained }) => !drained);
   switch (verdict.action) {
     case "refuse":

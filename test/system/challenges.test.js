@@ -53,6 +53,7 @@ eachTransport(t, async (t, transport) => {
       await explained(name),
       /Certificate +none fits and there is no default.*\nOrder +shop\.example\.com: ordering/,
     );
+    t.match(await explained(name), /Result +no request is sent/);
     gate.latch.open();
     t.equal((await response).status, 200);
     t.match(await entryOf(name), { source: "acme", origin: pebble.directory, not_after: Number });
