@@ -32,4 +32,8 @@ jobs:
         with:
           path: ~/.cache/router2g/cargo
           key: cargo-${{ env.RUSTUP_TOOLCHAIN }}-${{ hashFiles('**/Cargo.lock') }}
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/router2g/pebble-*
+          key: pebble-${{ hashFiles('scripts/pebble.js') }}
       - run: .ci/run
