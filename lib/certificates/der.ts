@@ -85,7 +85,11 @@ export function toPem(label: string, der: Buffer): string {
   return lines.join("\n");
 }
 
-/** The bytes of each block of PEM that has no headers. */
+/** The base64 of each block of PEM that has no headers. */
+export function pemBodies(text: string): string[] {
+  return text.split("-----").filter((_, index) => index % 4 === 2);
+}
+
 export function fromPem(text: string): Buffer[] {
-  return text.split("-----").flatMap((part, index) => (index % 4 === 2 ? [Buffer.from(part, "base64")] : []));
+  return pemBodies(text).map((base64) => Buffer.from(base64, "base64"));
 }

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { PackedMap } from "../../base/packed-map.js";
-import { fromPem, toPem } from "../../certificates/der.js";
+import { pemBodies, toPem } from "../../certificates/der.js";
 import type { CertificateChange, TlsIdentity } from "../../config/tls-settings.js";
 
 const COUNT_BYTES = 4;
+const DIGEST_LENGTH = 16;
 
 /**
  * The certificates of the portable transport, as DER outside V8's heap. An identity is known by the digests of its
@@ -14,10 +15,11 @@ export class CertificateTable {
   private readonly ids = new PackedMap();
   /** From a digest to the number of its uses, and the DER. */
   private readonly parts = new PackedMap();
+  private scratch = Buffer.alloc(0);
 
   apply({ names, identity }: CertificateChange): void {
-    const parts = identity ? [...fromPem(identity.key), ...fromPem(identity.chain)] : [];
-    const id = parts.map((der) => this.hold(der, names.length)).join(" ");
+    const parts = identity ? [...pemBodies(identity.key), ...pemBodies(identity.chain)] : [];
+    const id = parts.map((base64) => this.hold(base64, names.length)).join(" ");
     for (const name of names) {
       for (const digest of this.ids.getText(name)?.split(" ") ?? []) this.release(digest);
       if (identity) this.ids.set(name, id);
@@ -35,9 +37,15 @@ export class CertificateTable {
     return { key: toPem("PRIVATE KEY", key), chain: chain.map((der) => toPem("CERTIFICATE", der)).join("") };
   }
 
-  private hold(der: Buffer, uses: number): string {
-    const digest = createHash("sha256").update(der).digest().toString("base64", 0, 18);
-    if (!this.parts.has(digest)) this.parts.set(digest, Buffer.concat([Buffer.alloc(COUNT_BYTES), der]));
+  /** It allocates no buffer, since thousands of them would leave the worker megabytes larger. */
+  private hold(base64: string, uses: number): string {
+    const digest = createHash("sha256").update(base64).digest("base64").slice(0, DIGEST_LENGTH);
+    if (!this.parts.has(digest)) {
+      if (this.scratch.length < COUNT_BYTES + base64.length)
+        this.scratch = Buffer.alloc(2 * (COUNT_BYTES + base64.length));
+      const length = this.scratch.write(base64, COUNT_BYTES, "base64");
+      this.parts.set(digest, this.scratch.subarray(0, COUNT_BYTES + length));
+    }
     const part = this.parts.get(digest);
     part?.writeUInt32LE(part.readUInt32LE() + uses);
     return digest;

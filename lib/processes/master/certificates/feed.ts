@@ -2,8 +2,8 @@ import type { CertificateStore } from "../../../certificates/store.js";
 import type { ToWorker } from "../../ipc/worker-messages.js";
 import type { Workers } from "../workers/workers.js";
 
-/** A worker that serves returns to its requests between messages. */
-const NAMES_A_MESSAGE = 32;
+/** Longer messages outlive collections, which makes V8 enlarge the worker's young generation. */
+const NAMES_A_MESSAGE = 4;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Keeps the workers' certificate tables the same as the store. */

@@ -33,7 +33,7 @@ const SYNC_MS = 3000;
 const RECONFIGURE_MS = 10_000;
 /** How far a worker may fall behind before it is cheaper to start another. */
 const BACKLOG_CHANGES = 500_000;
-const STREAMED_A_TURN = 8;
+const STREAMED_A_TURN = 64;
 const SILENCE_CHECK_MS = IDLE_PERIOD_MS;
 /** The least silence that counts as a hang. An idle worker reports once a second, and a loading one not at all. */
 const SHORTEST_HANG_MS = { running: 2000, loading: 30_000 };
