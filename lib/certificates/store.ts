@@ -69,8 +69,10 @@ export class CertificateStore {
     return this.servedAs(exact) ?? this.servedAs(wildcard);
   }
 
+  /** One that has expired covers nothing. */
   coveredByFile(name: string): boolean {
-    return lookupKeys(name).some((key) => this.holders.get(key)?.some(({ source }) => source === "file"));
+    const covers = ({ source, notAfter }: StoredCertificate): boolean => source === "file" && notAfter > Date.now();
+    return lookupKeys(name).some((key) => this.holders.get(key)?.some(covers));
   }
 
   onChange(listener: StoreListener): void {

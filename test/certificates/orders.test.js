@@ -28,6 +28,7 @@ class Rig {
   /** Returns the error that an order ends with, if any. */
   fail = () => undefined;
   window = null;
+  arePortsOpen = true;
 
   constructor(t, acme = {}, { folder = join(temporaryDirectory(), "acme"), peers = NO_PEERS } = {}) {
     this.settings = { http: true, acme: { ...defaultValues().acme, directory: FIRST, ...acme } };
@@ -49,6 +50,7 @@ class Rig {
       issuer: { order: (job, host) => this.order(job, host), renewalInfo: async () => this.window },
       challenges: {},
       domainOf,
+      arePortsOpen: () => this.arePortsOpen,
       settings: () => this.settings,
       confirm: async () => true,
       setAwaited() {},
@@ -194,6 +196,32 @@ t.test("Retry-After holds for whom the limit concerns", async (t) => {
     await rig.elapse(1);
     t.equal(rig.store.size, 3);
   }
+});
+
+t.test("a limit whose Retry-After is already past is not asked about every second", async (t) => {
+  const rig = new Rig(t);
+  rig.fail = () => new AcmeError("rate_limited", "too many new orders", { retryAt: rig.time - HOUR });
+  await rig.want("a.test");
+  await rig.elapse(60_000, 1000);
+  t.equal(rig.orders.length, 4);
+});
+
+t.test("nothing is ordered while the ports are shut", async (t) => {
+  const rig = new Rig(t);
+  rig.arePortsOpen = false;
+  await rig.want("a.test");
+  t.same(rig.orders, []);
+  t.match(rig.status("a.test"), { state: "held_back", lastError: /ports are not open/, nextAttemptAt: null });
+  rig.arePortsOpen = true;
+  await rig.settle();
+  t.equal(rig.store.size, 1);
+});
+
+t.test("a file that has expired does not cover its name", async (t) => {
+  const rig = new Rig(t);
+  rig.store.put({ id: "file", source: "file", names: ["a.test"], notBefore: 0, notAfter: rig.time - DAY });
+  await rig.want("a.test");
+  t.equal(rig.store.find("a.test").source, "acme");
 });
 
 t.test("an outage spends nothing, falls back, and resumes an order that was placed", async (t) => {

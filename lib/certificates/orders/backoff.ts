@@ -30,7 +30,7 @@ export function backoffAfter(failure: AcmeFailure, attempt: FailedAttempt, now: 
   const { directory, domain, failures } = attempt;
   const demand = Math.min(failure.retryAt ?? 0, now + LONGEST_DEMAND);
   const isLimit = failure.kind === "rate_limited";
-  const delay = isLimit ? (failure.retryAt === null ? LIMIT_DELAY : SHORTEST_DELAY) : ownDelay(failure, attempt, now);
+  const delay = isLimit ? limitDelay(failure, failures) : ownDelay(failure, attempt, now);
   return {
     directory,
     domain,
@@ -41,6 +41,12 @@ export function backoffAfter(failure: AcmeFailure, attempt: FailedAttempt, now: 
     scope: scopeOf(failure, attempt),
     error: failure.message,
   };
+}
+
+/** A refused order is not counted in the budget, so a `Retry-After` that is always past must not set the pace. */
+function limitDelay({ retryAt }: AcmeFailure, failures: number): number {
+  if (retryAt === null) return LIMIT_DELAY;
+  return failures === 1 ? SHORTEST_DELAY : OUTAGE_DELAYS[Math.min(failures - 2, OUTAGE_DELAYS.length - 1)];
 }
 
 function ownDelay(

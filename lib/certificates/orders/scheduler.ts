@@ -33,6 +33,7 @@ const LEASE_RETRY_MS = 2000;
 /** Timers stand still while a machine sleeps, and the clock may be set. */
 const LONGEST_SLEEP_MS = 60_000;
 const HANDOVER_MS = 5000;
+const PORTS_SHUT = "the router's ports are not open";
 
 type Rank = keyof typeof PLACES;
 const RANKS = Object.keys(PLACES) as Rank[];
@@ -41,6 +42,8 @@ export interface SchedulerParts extends PlacingParts {
   store: CertificateStore;
   settings(): OrderSettings;
   domainOf: DomainOf;
+  /** While they are not, every validation would fail. Call `review` when they open. */
+  arePortsOpen(): boolean;
   /** Asked just before an order: whether the name still has its route, and is still allowed. */
   confirm(name: string): Promise<boolean>;
   setAwaited(name: string, isAwaited: boolean): void;
@@ -117,17 +120,18 @@ export class Scheduler {
 
   list(): OrderStatus[] {
     const statuses: OrderStatus[] = [];
+    const commonReason = this.parts.arePortsOpen() ? null : PORTS_SHUT;
     for (const { name, hold } of this.entries.values()) {
       const isRunning = this.jobs.has(name);
       if (!hold && !isRunning) continue;
       const record = this.parts.ledger.orderOf(name);
       const attempts = failuresOf(record);
       const errors = record.backoffs.filter(({ failures }) => failures > 0).map(({ error }) => error);
-      const reason = isRunning ? null : (hold?.reason ?? null);
+      const reason = isRunning ? null : (hold?.reason ?? commonReason);
       let state: OrderStatus["state"] = reason === null ? "pending" : attempts > 0 ? "failing" : "held_back";
       if (isRunning) state = this.parts.ledger.certificates.has(name) ? "renewing" : "ordering";
       const lastError = [...new Set(reason === null ? errors : [...errors, reason])].join("; ") || null;
-      const nextAttemptAt = reason !== null && hold && Number.isFinite(hold.until) ? hold.until : null;
+      const nextAttemptAt = hold?.reason && !isRunning && Number.isFinite(hold.until) ? hold.until : null;
       statuses.push({ name, state, attempts, lastError, nextAttemptAt });
     }
     return statuses;
@@ -271,7 +275,7 @@ export class Scheduler {
   }
 
   private startIfAllowed(entry: Entry, rank: Rank): void {
-    const plan = this.hasPlace(rank, entry.app) && this.planFor(entry);
+    const plan = this.parts.arePortsOpen() && this.hasPlace(rank, entry.app) && this.planFor(entry);
     if (!plan) return;
     const { name, app } = entry;
     const placed = latch();
@@ -301,7 +305,8 @@ export class Scheduler {
     if (!lease) return false;
     try {
       // Other orders, here and on other routers, may have changed the answer meanwhile.
-      const plan = !this.isStopping && this.needsOrder(entry, parts.now()) && this.planFor(entry);
+      const plan =
+        !this.isStopping && parts.arePortsOpen() && this.needsOrder(entry, parts.now()) && this.planFor(entry);
       if (!plan || plan.purchase.directory !== directory) return true;
       await new Placing(entry.name, plan, parts, onPlaced).run(AbortSignal.any([this.aborter.signal, lease.signal]));
       return !lease.signal.aborted;

@@ -21,6 +21,8 @@ export interface PortsHost {
   workers: Workers;
   log: Log;
   createServer(name: StatusPortName): Server | TlsServer;
+  /** `areOpen` has become true. */
+  onOpen(): void;
 }
 
 /** Puts each port that the keeper has bound to work: the proxy's go to the workers, and the others are served here. */
@@ -53,12 +55,14 @@ export class Ports {
     if (name !== "http" && name !== "https") return this.serve(name, handle);
     this.proxy.set(name, handle);
     if (!this.isHeld) this.host.workers.listen(name, handle);
+    if (this.areOpen) this.host.onOpen();
   }
 
   startAccepting(): void {
     if (!this.isHeld) return;
     this.isHeld = false;
     for (const [name, handle] of this.proxy) this.host.workers.listen(name, handle);
+    if (this.areOpen) this.host.onOpen();
   }
 
   setStatusIdentity(identity: { cert: string; key: string }): void {

@@ -169,7 +169,7 @@ export class Router {
     new CertificateFeed(this.certificates, this.workers);
     this.drains = new Drains(parts);
     const shared = (this.shared = new SharedStateTask(parts));
-    this.orders = new Orders(parts, shared.opened);
+    this.orders = new Orders(parts, shared.opened, () => this.phase !== "stopping" && this.ports.areOpen);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
     this.tasks.push(this.certificateFiles, this.orders);
     this.statusServers = new StatusServers({
@@ -186,6 +186,7 @@ export class Router {
         workers: this.workers,
         log: this.log,
         createServer: (name) => this.statusServers.create(name),
+        onOpen: () => this.orders.onPortsOpen(),
       },
       settings.shutDuringWarmup && settings.warmup > 0 && keeper.masterState.isWarmingUp === true,
     );

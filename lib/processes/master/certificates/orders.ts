@@ -29,6 +29,7 @@ export class Orders implements MasterTask {
   constructor(
     private readonly parts: MasterParts,
     private readonly shared: Promise<SharedState> | null,
+    private readonly arePortsOpen: () => boolean,
   ) {}
 
   start(): void {
@@ -51,6 +52,10 @@ export class Orders implements MasterTask {
     this.ledger = new Ledger({ folder, store: parts.certificates, peers, log: parts.log, now: Date.now });
     this.ledger.open((name) => this.running?.scheduler.review(name));
     void this.run(this.ledger, peers);
+  }
+
+  onPortsOpen(): void {
+    this.running?.scheduler.review();
   }
 
   list(): OrderStatus[] {
@@ -83,6 +88,7 @@ export class Orders implements MasterTask {
       log,
       domainOf,
       now: Date.now,
+      arePortsOpen: this.arePortsOpen,
       settings: () => this.parts.settings(),
       confirm: (name) => names.confirm(name),
       setAwaited: (name, isAwaited) => challenges.setAwaited(name, isAwaited),
