@@ -1,3 +1,4 @@
+import { wildcardOver } from "../base/wildcard.js";
 import { type CertificateChange, FALLBACK_NAME, type TlsIdentity } from "../config/tls-settings.js";
 import { fromPem } from "./der.js";
 import { type CertificateFacts, parseX509 } from "./x509.js";
@@ -121,5 +122,5 @@ export class CertificateStore {
 
 function lookupKeys(name: string): [exact: string, wildcard: string] {
   const exact = name.toLowerCase().replace(/\.$/, "");
-  return [exact, exact.replace(/^[^.]+/, "*")];
+  return [exact, wildcardOver(exact)];
 }

@@ -22,7 +22,8 @@ export const askUrl = scalar({
   what: "a URL",
   mend: "Give one such as http://127.0.0.1:9000/allowed.",
   parse: (text) => parseUrl(text, ["http:", "https:"]),
-  show: maskUrl,
+  // The router sends no header of the operator's, so a token for the service goes in the query.
+  show: (url) => maskUrl(url).replace(/\?.*/, `?${MASK}`),
 });
 
 export const domains = listOf(

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import t from "tap";
 import { Ask } from "#lib/certificates/orders/ask";
+import { askUrl } from "#lib/config/acme-kinds";
 import { RoutedNames } from "#lib/processes/master/certificates/routed-names";
 import { readAnnouncement } from "#lib/registry/announcement";
 import { Registry } from "#lib/registry/registry";
@@ -66,6 +67,10 @@ t.test("an app that floods the bus with names leaves room for the others", async
   await add("config", ["*.apps.test"], 3);
   await names.configure();
   t.same([...wanted.keys()], ["*.apps.test"], "names that a wildcard has come to cover wait no longer");
+});
+
+t.test("acme.ask is shown without its password or query", async (t) => {
+  t.match(askUrl.show("http://ops:hidden@ask.test/allowed?token=hidden"), /^(?!.*hidden).*@ask\.test\/allowed\?/);
 });
 
 t.test("acme.ask fails shut, and is cached and bounded", async (t) => {

@@ -17,11 +17,6 @@ export function isWildcard(name: string): boolean {
   return name.startsWith("*.");
 }
 
-/** The wildcard whose certificate would cover `name`. */
-export function wildcardOver(name: string): string {
-  return `*${name.slice(name.indexOf("."))}`;
-}
-
 /** In `domains`, `*.example.com` stands for names at any depth under it. */
 export function isListed(name: string, domains: ReadonlySet<string>): boolean {
   for (let dot = name.indexOf("."); dot !== -1; dot = name.indexOf(".", dot + 1)) {

@@ -1,9 +1,10 @@
 import { messageOf } from "../../base/errors.js";
 import { BoundedWarning } from "../../base/log.js";
 import { latch, within } from "../../base/waiting.js";
+import { wildcardOver } from "../../base/wildcard.js";
 import type { RenewalInfo } from "../acme/job.js";
 import type { CertificateStore } from "../store.js";
-import { type DomainOf, isWildcard, wildcardOver } from "./names.js";
+import { type DomainOf, isWildcard } from "./names.js";
 import { ensureAccount, Placing, type PlacingParts } from "./placing.js";
 import {
   directoriesOf,

@@ -1,3 +1,5 @@
+import { wildcardOver } from "../../base/wildcard.js";
+
 /** Most orders take less. It is under the 10 s that Go's clients, and so several authorities, give a handshake. */
 export const HANDSHAKE_WAIT_MS = 8000;
 /** In one worker. Each holds a descriptor and up to 16 KiB. */
@@ -26,7 +28,7 @@ export class WaitingHandshakes {
     this.hasNames = this.names.size > 0;
     if (isAwaited) return;
     for (const [handshake, serverName] of this.waiting) {
-      if (name === serverName || name === wildcardOf(serverName)) handshake.stopWaiting();
+      if (name === serverName || name === wildcardOver(serverName)) handshake.stopWaiting();
     }
   }
 
@@ -36,7 +38,7 @@ export class WaitingHandshakes {
 
   /** False if the handshake is to go on at once. */
   enter(handshake: WaitingHandshake, serverName: string): boolean {
-    if (!this.names.has(serverName) && !this.names.has(wildcardOf(serverName))) return false;
+    if (!this.names.has(serverName) && !this.names.has(wildcardOver(serverName))) return false;
     if (this.waiting.size >= MOST_WAITING_HANDSHAKES && !this.waiting.has(handshake)) return false;
     this.waiting.set(handshake, serverName);
     return true;
@@ -45,8 +47,4 @@ export class WaitingHandshakes {
   leave(handshake: WaitingHandshake): void {
     this.waiting.delete(handshake);
   }
-}
-
-function wildcardOf(name: string): string {
-  return name.replace(/^[^.]+/, "*");
 }

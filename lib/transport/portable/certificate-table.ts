@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { PackedMap } from "../../base/packed-map.js";
+import { wildcardOver } from "../../base/wildcard.js";
 import { pemBodies, toPem } from "../../certificates/der.js";
 import type { CertificateChange, TlsIdentity } from "../../config/tls-settings.js";
 
@@ -29,7 +30,7 @@ export class CertificateTable {
 
   /** By exact name, then by wildcard. */
   find(name: string): string | undefined {
-    return this.ids.getText(name) ?? this.ids.getText(name.replace(/^[^.]+/, "*"));
+    return this.ids.getText(name) ?? this.ids.getText(wildcardOver(name));
   }
 
   identityOf(id: string): TlsIdentity {

@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import { wildcardOver } from "../../../base/wildcard.js";
 import type { OrderStatus } from "../../../certificates/orders/status.js";
 import type { CertificateStore, StoredCertificate } from "../../../certificates/store.js";
 import type { CertificateOverview } from "../../../observe/dashboard/protocol.js";
@@ -72,7 +73,7 @@ export class CertificateReport {
     const served = fitting ?? this.store.fallback;
     const orders = this.listOrders();
     const named = (wanted: string): OrderStatus | undefined => orders.find(({ name }) => name === wanted);
-    const order = named(host) ?? named(host.replace(/^[^.]+/, "*"));
+    const order = named(host) ?? named(wildcardOver(host));
     return {
       fits: fitting !== null,
       served: served && this.certificateRow(served),

@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { BoundedWarning, type Log } from "../../../base/log.js";
+import { wildcardOver } from "../../../base/wildcard.js";
 import { type Answer, Ask } from "../../../certificates/orders/ask.js";
-import { isListed, isOrderable, isWildcard, wildcardOver } from "../../../certificates/orders/names.js";
+import { isListed, isOrderable, isWildcard } from "../../../certificates/orders/names.js";
 import type { Settings } from "../../../config/router-settings.js";
 import type { RouteMap } from "../../../registry/route-map.js";
 import type { RouteRecord } from "../../../registry/route.js";
