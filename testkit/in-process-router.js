@@ -9,7 +9,7 @@ import { CertificateStore } from "#lib/certificates/store";
 import { loadSettings } from "#lib/config/load";
 import { proxySettings } from "#lib/config/router-settings";
 import { tableMessage } from "#lib/processes/ipc/worker-messages";
-import { Commands } from "#lib/processes/master/commands";
+import { Commands } from "#lib/processes/master/commands/table";
 import { preflight } from "#lib/processes/master/settings/preflight";
 import { Logs } from "#lib/processes/worker/logs";
 import { MasterChannel } from "#lib/processes/worker/master-channel";

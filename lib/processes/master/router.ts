@@ -31,7 +31,8 @@ import { CertificateFeed } from "./certificates/feed.js";
 import { FileCertificates } from "./certificates/files.js";
 import { CertificateReport } from "./certificates/report.js";
 import { Orders } from "./certificates/orders.js";
-import { Commands } from "./commands.js";
+import { Commands } from "./commands/table.js";
+import { socketCaller } from "./commands/socket-caller.js";
 import { Drains } from "./draining/drains.js";
 import { HealthChecks } from "./health/health-checks.js";
 import type { KeeperLink } from "./keeper-link.js";
@@ -406,7 +407,10 @@ export class Router {
     return new ControlServer({
       answer: async (request, connection) => {
         await this.ready.opened;
-        return (await this.answer(request, connection)) ?? commands.answer(request);
+        return (
+          (await this.answer(request, connection)) ??
+          commands.answer(request, socketCaller(connection, request.progress))
+        );
       },
       stop: (connection, wantsProgress) => this.keeper.send({ type: "stop", wantsProgress }, connection),
     });

@@ -1,0 +1,54 @@
+import type { Log } from "../../../base/log.js";
+import type { Progress } from "../../../base/progress.js";
+import type { Settings } from "../../../config/router-settings.js";
+import type { Table } from "../../../registry/table.js";
+import type { ControlCalls, ControlCommand, ReloadReport, RouterStatus } from "../../ipc/control-messages.js";
+import type { ControlAnswer } from "../../ipc/control-server.js";
+import type { CertificateReport } from "../certificates/report.js";
+import type { Drains } from "../draining/drains.js";
+import type { Workers } from "../workers/workers.js";
+
+/** The parts of the master that commands act on, besides its table and its workers. */
+export interface RouterParts {
+  status(): RouterStatus;
+  reload(): Promise<ReloadReport>;
+  drains: Drains;
+  certificates: CertificateReport;
+}
+
+/** Who asked, over the control socket or the API. */
+export interface Caller {
+  /** Tells this caller alone. Any progress also restarts its 30 s timeout. */
+  progress(progress: Progress): void;
+  /** Aborted when the caller has gone. */
+  signal: AbortSignal;
+  /** It came over the API, so it may name no file, socket or module. */
+  isRemote: boolean;
+  /** From `If-Match`: the revision that the declared route must have. */
+  ifRevision?: string;
+}
+
+export interface CommandContext extends RouterParts {
+  settings: Settings;
+  table: Table;
+  workers: Workers;
+  log: Log;
+  /** Waits until the workers have applied every route change so far. */
+  settle: () => Promise<void>;
+  caller: Caller;
+}
+
+/** A result that is too long to build at once, or that goes on until the caller leaves. */
+export class Streamed {
+  constructor(readonly answer: ControlAnswer) {}
+}
+
+type Outcome<C extends ControlCommand> = ControlCalls[C]["result"] | Streamed;
+
+/** Some entries of the table of commands. `ControlCalls` has each one's request and result. */
+export type CommandEntries = {
+  [C in ControlCommand]?: (
+    request: ControlCalls[C]["request"],
+    context: CommandContext,
+  ) => Outcome<C> | Promise<Outcome<C>>;
+};
