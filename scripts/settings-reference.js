@@ -3,51 +3,15 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describeDefault, DECLARATIONS, variableName } from "#lib/config/declarations";
+import { jsonSchemaOf } from "#lib/config/json-schema";
 import { FILE_VERSION } from "#lib/config/own-file";
 import { withoutLinks } from "./markdown.js";
 import { ROOT } from "./project.js";
 
 const SCRIPT = "scripts/settings-reference.js";
 const NOTICE = `Made by \`node ${SCRIPT}\`. Do not edit.`;
-const TEXT = { type: ["string", "number", "boolean"] };
-const OFF = { enum: ["off", "none", false, 0] };
 
 const about = (help) => help && { description: withoutLinks(help) };
-
-/** `isLenient` is for what the router rewrites before it parses: a lone member for a list, or a line for a section. */
-function schemaOf(parser, isLenient = false) {
-  const { def } = parser;
-  switch (def.type) {
-    case "string":
-      return parser.meta()?.json ?? TEXT;
-    case "pipe":
-      return def.in.def.type === "transform" ? schemaOf(def.out, true) : schemaOf(def.in, isLenient);
-    case "optional":
-      return schemaOf(def.innerType);
-    case "nullable":
-      return { anyOf: [schemaOf(def.innerType), OFF] };
-    case "record":
-      return { type: "object", additionalProperties: schemaOf(def.valueType) };
-    case "array": {
-      const items = schemaOf(def.element);
-      return { type: ["array", ...new Set([...TEXT.type, ...[items.type ?? []].flat()])], items };
-    }
-    case "object": {
-      const members = Object.entries(def.shape);
-      const required = members.filter(([, member]) => member.def.type !== "optional").map(([key]) => key);
-      return {
-        type: isLenient ? ["object", "string"] : "object",
-        properties: Object.fromEntries(
-          members.map(([key, member]) => [key, { ...about(member.description), ...schemaOf(member) }]),
-        ),
-        ...(required.length > 0 && { required }),
-        additionalProperties: false,
-      };
-    }
-    default:
-      throw new Error(`a setting is parsed as a ${def.type}\nAdd that case to ${SCRIPT}.`);
-  }
-}
 
 /** A key with no value is unset. */
 function orUnset(schema) {
@@ -64,7 +28,7 @@ export function configSchema() {
     if (section) properties[section] ??= { type: ["object", "null"], properties: {}, additionalProperties: false };
     (section ? properties[section].properties : properties)[name] = {
       ...about(`${help} Default: ${describeDefault(setting) ?? "none"}.`),
-      ...orUnset(schemaOf(kind.schema(""))),
+      ...orUnset(jsonSchemaOf(kind.schema(""))),
       ...(value !== null && !defaultText && { default: kind.show(value) }),
     };
   }
@@ -109,8 +73,7 @@ export function settingsPage() {
   );
   const routeKeys = Object.entries(configSchema().properties.routes.items.properties);
   const routeRows = routeKeys.map(([key, { description }]) => [`\`${key}\``, description]);
-  const note =
-    "These are the keys of an entry in `routes`. Only `uri` and `targets` are required. A reload applies all.";
+  const note = "These are the keys of an entry in `routes`. Only `uri` is required. A reload applies all.";
   return `${[INTRODUCTION, ...sections, table("A route's keys", ["Key", "Meaning"], routeRows), note].join("\n\n")}\n`;
 }
 

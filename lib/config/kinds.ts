@@ -1,9 +1,10 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import * as z from "zod";
+import type { Rate } from "../routing/changes.js";
 import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./addresses.js";
 import { usableCores } from "./cores.js";
-import { formatDuration, formatSize, parseDuration, parseNumber, parseSize } from "./units.js";
+import { formatDuration, formatRate, formatSize, parseDuration, parseNumber, parseRate, parseSize } from "./units.js";
 import { nearest, oneOf, quote } from "./wording.js";
 import type { AccessLogTarget } from "./values.js";
 
@@ -11,8 +12,8 @@ import type { AccessLogTarget } from "./values.js";
 export interface Kind<T> {
   /** `folder` is what a relative path is relative to. Each issue's message is a cause, a newline, and a mend. */
   schema(folder: string): z.ZodType<T>;
-  /** A value for JSON that reads back the same, unless it is a secret. */
-  show(value: T): unknown;
+  /** A value for JSON that reads back the same, unless it is a secret. Those of a route's entry heed `masks: false`. */
+  show(value: T, masks?: boolean): unknown;
   isList?: boolean;
   /** Only a file can hold one. */
   isSection?: boolean;
@@ -29,7 +30,7 @@ interface ScalarRule<T> {
   mend: string;
   /** Returns null for text that is not such a value. */
   parse: (text: string, folder: string) => T | null;
-  show?: (value: T) => unknown;
+  show?: (value: T, masks?: boolean) => unknown;
   /** Kept exactly as typed, blanks included. */
   verbatim?: boolean;
   /** Never repeated in an error. */
@@ -138,6 +139,14 @@ export function size(least: number, most = LARGEST_SIZE): Kind<number> {
     json: { ...QUANTITY_JSON, pattern: "^[0-9._]+ *([kmgKMG][iI]?)?[bB]?$" },
   });
 }
+
+export const rate = scalar<Rate>({
+  what: "a rate",
+  mend: "Give requests a second, up to 10000000; or in another period of up to 24h, as in 5/m or 100/10s; or 0 for no limit.",
+  parse: parseRate,
+  show: formatRate,
+  json: integerJson(0, 10_000_000, { type: "string", pattern: "^([0-9_]+ */ *[0-9.]* *[a-zA-Z]+|off)$" }),
+});
 
 export function choice<const T extends string>(...choices: T[]): Kind<T> {
   const bare = (name: string): string => name.toLowerCase().replaceAll("_", "-");

@@ -63,6 +63,15 @@ export const authority = matching(
   "Give a name and perhaps a port, such as app.internal:3000.",
 );
 
+export const serviceUrl = scalar({
+  what: "a route service's URL",
+  mend: "Give one that starts with https://, and has no user or password.",
+  parse: (text) =>
+    /^https:\/\/[^/?#@]+(?:[/?]|$)/.test(text) && /^[!-~]{1,2048}$/.test(text) && URL.canParse(text) ? text : null,
+  show: (url, masks = true) => (masks ? url.replace(/\?.*/, `?${MASK}`) : url),
+  secret: true,
+});
+
 const anyFieldName = matching(TOKEN, "a header's name", "Give one such as X-Frame-Options, without a colon.");
 export const fieldNames = listOf(anyFieldName);
 
@@ -100,10 +109,10 @@ export const fieldList: Kind<FieldList> = {
           return values.map((value): FieldList[number] => [name, value]);
         }),
       ),
-  show(fields) {
+  show(fields, masks = true) {
     const shown = new Map<string, string[]>();
     for (const [name, value] of fields) {
-      const text = SECRET_FIELD.test(name) ? MASK : Buffer.from(value, "latin1").toString();
+      const text = masks && SECRET_FIELD.test(name) ? MASK : Buffer.from(value, "latin1").toString();
       shown.set(name, [...(shown.get(name) ?? []), text]);
     }
     return Object.fromEntries([...shown].map(([name, values]) => [name, values.length > 1 ? values : values[0]]));

@@ -29,15 +29,17 @@ export const protocol = scalar<"http1" | "http2">({
 
 const targets = listOf(target);
 
-function routeSchema(folder: string): z.ZodType<StaticRoute> {
+export function entrySchema(folder: string): z.ZodType<StaticRoute> {
   const shape = {
     uri: uri
       .schema(folder)
       .describe("A host, or `*.` and a host, and perhaps a path prefix. The host `*`, in quotes, catches all."),
     targets: targets
       .schema(folder)
-      .refine((list) => list.length > 0, "a route has no target\nGive it a HOST:PORT.")
-      .describe("One or a list: `HOST:PORT`, `unix:/PATH`, or `https://HOST[:PORT]` for TLS."),
+      .optional()
+      .describe(
+        "One or a list: `HOST:PORT`, `unix:/PATH`, or `https://HOST[:PORT]` for TLS. Without any, the entry only adds options.",
+      ),
     balancing: balancing.schema(folder).optional().describe("Replaces `balancing`, for the whole route."),
     protocol: protocol
       .schema(folder)
@@ -51,16 +53,27 @@ function routeSchema(folder: string): z.ZodType<StaticRoute> {
       .describe("The name that the certificates of these `https://` targets must hold; by default each one's host."),
     ...ruleSchemas(folder),
   };
-  const entry = section(shape, "a route", "Write it as URI=TARGET, such as app.test/api=127.0.0.1:3000.")
-    .refine((route) => !route.server_name || route.targets.every(({ tls }) => tls), {
+  return section(shape, "a route", "Write it as URI=TARGET, such as app.test/api=127.0.0.1:3000.")
+    .refine((route) => !route.server_name || route.targets?.every(({ tls }) => tls), {
       message: NAME_WITHOUT_TLS,
       path: ["server_name"],
     })
-    .transform(({ uri, targets, balancing, protocol, server_name: serverName, ...rest }) => {
+    .transform(({ uri, targets = [], balancing, protocol, server_name: serverName, ...rest }) => {
       const options = { ...(protocol === "http2" && { protocol }), ...(serverName && { serverName }) };
       const route = { uri, targets: targets.map((one) => ({ ...one, ...options })) };
       return { ...route, ...(balancing && { balancing }), ...rulesIn(rest) };
     });
+}
+
+/** In a file, an entry that says nothing is a mistake. */
+function routeSchema(folder: string): z.ZodType<StaticRoute> {
+  const entry = entrySchema(folder).refine(
+    ({ targets, balancing, rules }) => targets.length > 0 || balancing || rules,
+    {
+      message: "a route has no target\nGive it a HOST:PORT, or an option.",
+      path: ["targets"],
+    },
+  );
   return z.preprocess((value) => {
     const at = typeof value === "string" ? value.lastIndexOf("=") : -1;
     return typeof value === "string" && at !== -1 ? { uri: value.slice(0, at), targets: value.slice(at + 1) } : value;
@@ -84,9 +97,13 @@ function joinRoutes(entries: StaticRoute[]): StaticRoute[] {
 }
 
 /** One entry for each run of targets that are spoken to alike. */
-function showRoute({ rules, ...route }: StaticRoute): object[] {
+export function showRoute(
+  { rules, targets: all, uri, ...route }: StaticRoute,
+  masks = true,
+): Record<string, unknown>[] {
+  if (all.length === 0) return [{ uri, ...route, ...showRules(rules, masks) }];
   const runs: RouteTarget[][] = [];
-  for (const one of route.targets) {
+  for (const one of all) {
     const run = runs.at(-1);
     if (run && run[0].protocol === one.protocol && run[0].serverName === one.serverName) run.push(one);
     else runs.push([one]);
@@ -94,7 +111,7 @@ function showRoute({ rules, ...route }: StaticRoute): object[] {
   return runs.map((run) => {
     const [{ protocol, serverName }] = run;
     const options = { ...(protocol && { protocol }), ...(serverName && { server_name: serverName }) };
-    return { ...route, targets: targets.show(run), ...options, ...showRules(rules) };
+    return { uri, targets: targets.show(run), ...route, ...options, ...showRules(rules, masks) };
   });
 }
 
@@ -109,5 +126,5 @@ export const routes: Kind<StaticRoute[]> = {
   isList: true,
   schema: (folder) =>
     z.preprocess((value) => [value].flat().flatMap(splitRoutes), z.array(routeSchema(folder))).transform(joinRoutes),
-  show: (list) => list.flatMap(showRoute),
+  show: (list) => list.flatMap((route) => showRoute(route)),
 };

@@ -1,24 +1,48 @@
-// The keys of a static route that say what is done to its requests.
+// The keys of a route's entry that say what is done to its requests.
 import type { z } from "zod";
 import type { FieldEdits, RouteRules } from "../routing/changes.js";
-import { duration, type Kind, onOrOff, ranges, section } from "./kinds.js";
-import { authority, bodyLimit, fieldList, removedFields, timeLimit } from "./proxy-kinds.js";
+import { duration, integer, type Kind, onOrOff, ranges, rate, requestPath, section, size } from "./kinds.js";
+import {
+  authority,
+  bodyLimit,
+  cookieNames,
+  errorPages,
+  fieldList,
+  mediaTypes,
+  removedFields,
+  serviceUrl,
+  timeLimit,
+} from "./proxy-kinds.js";
 
 type Kinds<T> = { [K in keyof T]-?: Kind<NonNullable<T[K]>> };
 
-/** A section whose keys are all optional, and take their values from `empty` when they are left out. */
+type Section<K extends keyof RouteRules> = NonNullable<RouteRules[K]>;
+
+const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+/**
+ * A section whose keys are all optional, and take their values from `empty` when they are left out. A member `minLength`
+ * has the key `min_length`.
+ */
 function group<T extends object>(what: string, members: Kinds<T>, empty: T): Kind<T> {
   const entries = Object.entries<Kind<unknown>>(members as Record<string, Kind<unknown>>);
   return {
     schema: (folder) =>
       section(
-        Object.fromEntries(entries.map(([key, kind]) => [key, kind.schema(folder).optional()])),
+        Object.fromEntries(entries.map(([key, kind]) => [snakeCase(key), kind.schema(folder).optional()])),
         what,
-        `Indent ${Object.keys(members).join(", ")} below it.`,
-      ).transform((given) => ({ ...empty, ...given })),
-    show: (value) =>
+        `Indent ${Object.keys(members).map(snakeCase).join(", ")} below it.`,
+      ).transform((given) => ({
+        ...empty,
+        ...Object.fromEntries(
+          entries.flatMap(([key]) => (snakeCase(key) in given ? [[key, given[snakeCase(key)]]] : [])),
+        ),
+      })),
+    show: (value, masks) =>
       Object.fromEntries(
-        entries.flatMap(([key, kind]) => (key in value ? [[key, kind.show(value[key as keyof T])]] : [])),
+        entries.flatMap(([key, kind]) =>
+          key in value ? [[snakeCase(key), kind.show(value[key as keyof T], masks)]] : [],
+        ),
       ),
   };
 }
@@ -29,6 +53,11 @@ const headers = group<FieldEdits>(
   { remove: [], set: [], add: [] },
 );
 const timeout = duration(1);
+const count = integer(0, 10_000_000);
+const inARow = integer(1, 100);
+
+/** Keys that name a file, a socket's path or a module. They never travel between routers, and the API leaves them. */
+export const LOCAL_KEYS: readonly string[] = ["error_pages"];
 
 const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<RouteRules[K]>>, help: string] } = {
   stripPrefix: ["strip_prefix", onOrOff, "Move the route's path from the request to `X-Forwarded-Prefix`."],
@@ -37,12 +66,12 @@ const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<R
   responseHeaders: ["response_headers", headers, "`remove`, `set` and `add`, applied after the router's."],
   timeouts: [
     "timeouts",
-    group<NonNullable<RouteRules["timeouts"]>>(
+    group<Section<"timeouts">>(
       "a route's timeouts",
-      { connect: timeout, response: timeout, attempt: timeLimit, client: timeout },
+      { connect: timeout, response: timeout, attempt: timeLimit, client: timeout, nextEndpoint: duration(0) },
       {},
     ),
-    "`connect`, `response`, `attempt` and `client`, in place of the router's.",
+    "`connect`, `response`, `attempt`, `client` and `next_endpoint`, in place of the router's.",
   ],
   requestBody: ["request_body", bodyLimit, "Replaces `limits.request_body`; `off` lifts it."],
   access: [
@@ -50,6 +79,57 @@ const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<R
     group("access rules", { allow: ranges, deny: ranges }, { allow: [] as string[], deny: [] as string[] }),
     "`allow` and `deny`, which hold as well as the router's.",
   ],
+  limits: [
+    "limits",
+    group<Section<"limits">>(
+      "a route's limits",
+      {
+        clientConnections: count,
+        clientRate: rate,
+        clientBurst: count,
+        routeConnections: count,
+        routeRate: rate,
+        routeBurst: count,
+        endpointRequests: integer(0, 1_000_000),
+      },
+      {},
+    ),
+    "`client_rate`, `client_burst`, `client_connections`, `route_rate`, `route_burst`, `route_connections` and `endpoint_requests`, for all that is under the URI; 0 lifts one.",
+  ],
+  healthChecks: [
+    "health_checks",
+    group<Section<"healthChecks">>(
+      "a route's health checks",
+      { interval: timeLimit, timeout, path: requestPath, failures: inARow, successes: inARow },
+      {},
+    ),
+    "`path`, `interval`, `timeout`, `failures` and `successes`, in place of the router's.",
+  ],
+  gzip: [
+    "gzip",
+    group<Section<"gzip">>(
+      "a route's gzip",
+      { enabled: onOrOff, level: integer(1, 9), minLength: size(0), types: mediaTypes },
+      {},
+    ),
+    "`enabled`, `level`, `min_length` and `types`, in place of the router's.",
+  ],
+  errorPages: ["error_pages", errorPages, "A folder of pages, which are tried before the router's."],
+  sticky: [
+    "sticky",
+    group<Section<"sticky">>(
+      "a route's stickiness",
+      { cookies: cookieNames, byAddress: onOrOff, secure: onOrOff, negotiate: onOrOff },
+      {},
+    ),
+    "`cookies`, `by_address`, `secure` and `negotiate`, in place of the router's.",
+  ],
+  pings: [
+    "pings",
+    group<Section<"pings">>("a route's pings", { interval: timeLimit, timeout }, {}),
+    "`interval` and `timeout`, in place of the router's.",
+  ],
+  routeService: ["route_service", serviceUrl, "The `https://` URL of a route service, which sees each request first."],
 };
 
 const EACH_RULE = Object.entries(RULES) as [keyof RouteRules, [string, Kind<unknown>, string]][];
@@ -66,8 +146,10 @@ export function rulesIn(entry: Record<string, unknown>): { rules?: RouteRules } 
   return given.length === 0 ? {} : { rules: Object.fromEntries(given) as RouteRules };
 }
 
-export function showRules(rules: RouteRules = {}): Record<string, unknown> {
+export function showRules(rules: RouteRules = {}, masks = true): Record<string, unknown> {
   return Object.fromEntries(
-    EACH_RULE.flatMap(([name, [key, kind]]) => (rules[name] === undefined ? [] : [[key, kind.show(rules[name])]])),
+    EACH_RULE.flatMap(([name, [key, kind]]) =>
+      rules[name] === undefined ? [] : [[key, kind.show(rules[name], masks)]],
+    ),
   );
 }

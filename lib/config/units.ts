@@ -1,3 +1,5 @@
+import type { Rate } from "../routing/changes.js";
+
 const DURATION_UNITS: [spellings: RegExp, milliseconds: number][] = [
   [/^(?:ms|msecs?|milliseconds?)$/, 1],
   [/^(?:s|secs?|seconds?)$/, 1000],
@@ -55,6 +57,24 @@ export function formatDuration(milliseconds: number): string {
   if (milliseconds % 3_600_000 === 0) return `${milliseconds / 3_600_000}h`;
   if (milliseconds % 60_000 === 0) return `${milliseconds / 60_000}m`;
   return milliseconds % 1000 === 0 ? `${milliseconds / 1000}s` : `${milliseconds}ms`;
+}
+
+const HIGHEST_RATE = 10_000_000;
+const LONGEST_PERIOD = 86_400_000;
+
+/** From `20`, `5/m`, `100/10s` or `off`. */
+export function parseRate(text: string): Rate | null {
+  if (/^off$/i.test(text)) return 0;
+  const [amount, per = "s", ...more] = text.split("/").map((part) => part.trim());
+  const count = parseNumber(amount);
+  const period = /[a-z]$/i.test(per) ? parseDuration(/^[a-z]/i.test(per) ? `1${per}` : per) : null;
+  if (count === null || !Number.isInteger(count) || count > HIGHEST_RATE || more.length > 0) return null;
+  if (!period || period > LONGEST_PERIOD) return null;
+  return period === 1000 || count === 0 ? count : { count, period };
+}
+
+export function formatRate(rate: Rate): string | number {
+  return typeof rate === "number" ? rate : `${rate.count}/${formatDuration(rate.period).replace(/^1(?=\D)/, "")}`;
 }
 
 /** Bytes from `65536`, `64KiB` or `1.5 MB`. */

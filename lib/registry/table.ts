@@ -7,6 +7,7 @@ import { BoundedWarning, type Log } from "../base/log.js";
 import { IDLE_PERIOD_MS, repeat } from "../base/repeat.js";
 import { type Announcement, staticAnnouncement, uriOf } from "./announcement.js";
 import { inBatches } from "./batches.js";
+import { OperatorEntries } from "./operator-entries.js";
 import { Forbidden } from "./forbidden.js";
 import { BackendValidator, ForbiddenBackend } from "./backend-validator.js";
 import { isName } from "./hosts.js";
@@ -16,7 +17,13 @@ import type { LiveSource, Source } from "./route.js";
 import { TableMerge } from "./table-merge.js";
 import { type Restoration, dropUntrusted } from "./trust.js";
 import { DrainedEndpoints } from "./drained-endpoints.js";
-import { type EndpointSpec, formatAddress, type TableChange, type BoundAddress } from "../routing/changes.js";
+import {
+  type EndpointSpec,
+  formatAddress,
+  type RouteRules,
+  type TableChange,
+  type BoundAddress,
+} from "../routing/changes.js";
 import { AddedRoutes } from "./store/added-routes.js";
 import { Journal } from "./store/journal.js";
 import { NameResolver, type Resolution } from "./name-resolver.js";
@@ -52,6 +59,7 @@ export class Table {
   restoration: Restoration | null = null;
   private merge: TableMerge | null = null;
   private leaseAges: HeartbeatAge[] = [];
+  private readonly entries: OperatorEntries;
   private readonly journal: Journal;
   private readonly evicted: BoundedWarning;
   private readonly refused: BoundedWarning;
@@ -59,6 +67,7 @@ export class Table {
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
   private configured: StaticRoute[] = [];
+  private declared: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
   private stopExpiring: (() => void) | undefined;
@@ -97,6 +106,10 @@ export class Table {
       settings.zone,
       this.validator,
     );
+    this.entries = new OperatorEntries(this.registry, this.validator, this.names, {
+      change: (change) => this.onChange(change),
+      refusal: (route, cause) => this.refused.warn({ route, what: "route service", cause }),
+    });
     this.drained = new DrainedEndpoints(this.registry, (change) => {
       this.changes.push(change);
       this.schedule();
@@ -114,6 +127,7 @@ export class Table {
     if (isDeepStrictEqual(addresses, this.statusPorts)) return;
     this.statusPorts = addresses;
     this.validator.forbidden = new Forbidden(this.ranges, addresses);
+    this.entries.review();
     this.registry.review("all");
   }
 
@@ -270,6 +284,8 @@ export class Table {
     this.validator.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));
     this.configure(settings.routes);
+    // A reload may allow a target that was refused.
+    if (this.declared.length > 0) this.declare(this.declared);
     for (const announcement of this.added.all) this.registerStatic("added", announcement);
     if (!isDeepStrictEqual(settings.forbiddenBackends, this.ranges)) this.registry.review("all");
     this.ranges = settings.forbiddenBackends;
@@ -290,22 +306,38 @@ export class Table {
     }
   }
 
-  /** Replaces the routes of the configuration. New targets come before old ones go, so no route is ever empty. */
+  /** Replaces the routes of the configuration. */
   configure(routes: StaticRoute[]): void {
-    const { registry } = this;
-    const wanted = new Map<string, Set<string>>();
-    for (const { uri, targets, balancing, rules } of routes) {
-      registry.configure(uri, { balancing, rules });
-      for (const target of targets) this.registerStatic("config", staticAnnouncement(uriOf(uri), target));
-      wanted.set(uri, new Set(targets.map(({ host, port }) => formatAddress(host, port))));
-    }
-    for (const { uri, targets } of this.configured) {
-      for (const address of targets.map(({ host, port }) => formatAddress(host, port))) {
-        if (!wanted.get(uri)?.has(address)) registry.unregister("config", { routes: [uri], address });
-      }
-      if (!wanted.has(uri)) registry.configure(uri, {});
-    }
+    const former = this.configured;
     this.configured = routes;
+    this.entries.update(routes, this.declared, () => this.replaceTargets("config", former, routes));
+  }
+
+  /** Replaces the declared routes. Their targets have the source "added", and their options outrank the file's. */
+  declare(routes: StaticRoute[]): void {
+    const former = this.declared;
+    this.declared = routes;
+    this.entries.update(this.configured, routes, () => this.replaceTargets("added", former, routes));
+  }
+
+  /** What operators' entries ask for a route: its own, merged over those of the shorter URIs that cover it. */
+  rulesOf(route: string): RouteRules | undefined {
+    return this.entries.rulesOf(route);
+  }
+
+  /** New targets come before old ones go, so no route is ever empty. */
+  private replaceTargets(source: "config" | "added", former: StaticRoute[], routes: StaticRoute[]): void {
+    const { registry } = this;
+    const addressesOf = (targets: Target[]): string[] => targets.map(({ host, port }) => formatAddress(host, port));
+    for (const { uri, targets } of routes) {
+      for (const target of targets) this.registerStatic(source, staticAnnouncement(uriOf(uri), target));
+    }
+    const wanted = new Map(routes.map(({ uri, targets }) => [uri, new Set(addressesOf(targets))]));
+    for (const { uri, targets } of former) {
+      for (const address of addressesOf(targets)) {
+        if (!wanted.get(uri)?.has(address)) registry.unregister(source, { routes: [uri], address });
+      }
+    }
   }
 
   evict(route: string, endpoint: EndpointSpec, cause: string): void {
@@ -344,6 +376,8 @@ export class Table {
   private *parts(): Generator<Iterable<TableChange>> {
     const isDrained = (route: string, address: string): boolean => this.drained.has(route, address);
     let sent = 0;
+    // First, since they protect the routes.
+    for (const change of this.entries.changes()) yield [change];
     for (const route of this.registry.routes.all()) {
       if (!route.empty && ++sent % SNAPSHOT_BATCH === 0)
         reportProgress("sending the routes to the workers", sent, this.registry.routes.size);
@@ -386,7 +420,10 @@ export class Table {
 
   /** What the new addresses rule out leaves the workers before those reach them. */
   private onResolved(change: Resolution): void {
-    if (change.addresses.length > 0) this.registry.review("names");
+    if (change.addresses.length > 0) {
+      this.registry.review("names");
+      this.entries.review();
+    }
     const isStillUsed = this.names.addressesOf(change.name).length > 0;
     if (isStillUsed || change.addresses.length === 0) this.onChange(change);
   }

@@ -33,18 +33,39 @@ export interface AccessRules {
   deny: string[];
 }
 
-/** What only the configuration can ask for a route. */
+/** Requests a second, or in another period, which is in milliseconds. 0 is no limit. */
+export type Rate = number | { count: number; period: number };
+
+/** Each is counted under the URI of the entry that sets it. 0 lifts one. */
+export interface RouteLimits {
+  clientConnections?: number;
+  clientRate?: Rate;
+  clientBurst?: number;
+  routeConnections?: number;
+  routeRate?: Rate;
+  routeBurst?: number;
+  endpointRequests?: number;
+}
+
+/** What only an operator can ask for a route. The members of a section each replace the router's own. */
 export interface RouteRules {
   stripPrefix?: boolean;
   /** The `Host` that the backend is sent. */
   host?: string;
   requestHeaders?: FieldEdits;
   responseHeaders?: FieldEdits;
-  /** Each replaces the router's own. */
-  timeouts?: { connect?: number; response?: number; attempt?: number; client?: number };
+  timeouts?: { connect?: number; response?: number; attempt?: number; client?: number; nextEndpoint?: number };
   requestBody?: number;
   /** They hold as well as the router's own. */
   access?: AccessRules;
+  healthChecks?: { interval?: number; timeout?: number; path?: string; failures?: number; successes?: number };
+  limits?: RouteLimits;
+  gzip?: { enabled?: boolean; level?: number; minLength?: number; types?: string[] };
+  errorPages?: { folder: string; pages: Record<string, string> };
+  sticky?: { cookies?: string[]; byAddress?: boolean; secure?: boolean; negotiate?: boolean };
+  pings?: { interval?: number; timeout?: number };
+  /** An `https` URL. */
+  routeService?: string;
 }
 
 export interface RouteOptions {
@@ -52,6 +73,15 @@ export interface RouteOptions {
   routeServiceUrl?: string;
   /** A registration limits who may call it, by a route policy. That is not implemented, so nobody may. */
   hasPolicy?: true;
+  rules?: RouteRules;
+}
+
+/** The options that an operator has given for a URI, in the file or by a command. */
+export interface Entry {
+  uri: string;
+  source: "file" | "declared";
+  hasTargets: boolean;
+  balancing?: Balancing;
   rules?: RouteRules;
 }
 
@@ -77,6 +107,8 @@ export type TableChange =
   | { op: "remove"; routes: string[]; address: string }
   /** Replaces the options of a route that exists. */
   | { op: "options"; route: string; options: RouteOptions }
+  /** Replaces the entries of a URI, which need not be a route. The file's comes first. */
+  | { op: "entries"; uri: string; entries: Entry[] }
   /** For a route that has no endpoint. It need not exist, and "gone" deletes it. */
   | { op: "state"; route: string; state: IdleState | "gone" }
   /** What active checks have found at an address, on whatever routes it is. */

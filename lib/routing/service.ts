@@ -1,5 +1,8 @@
 import { type Backend, Endpoint } from "./backend.js";
 
+/** No route and no backend can have this host, so a request that needs the service fails. */
+export const UNREACHABLE_SERVICE = "https://(forbidden)/";
+
 /** The host and port of a route service's URL, as a backend has them. */
 export function serviceLocation(url: URL): { host: string; port: number } {
   return { host: url.hostname.replace(/^\[(.*)\]$/, "$1"), port: Number(url.port || 443) };

@@ -105,7 +105,7 @@ t.test("an error names the file, the line and the key", async (t) => {
     ["trusted_proxies:\n- ::1\n- nobody", /:3: trusted_proxies: "nobody"/],
     ["routes:\n- a=h:1\n- uri: b\n  target: h:1", /:4: routes: "target" is not a key of a route\nDid you mean targets/],
     ["routes:\n- uri: b\n  targets:\n  - h:1\n  - h", /:5: routes: "h" is not a target/],
-    ["routes:\n- uri: b", /:2: routes: there is no value where a target belongs/],
+    ["routes:\n- uri: b", /:2: routes: a route has no target/],
     ["port: 1\n\nport: 2", /:3: "port" is also set on line 1/],
     ["tls.port: 1\ntls: {port: 2}", /:2: tls.port: also set at .*:1/],
     ["router2g: 2", /:1: router2g: this release reads version 1/],

@@ -126,6 +126,7 @@ t.test("the configuration's routes are replaced with no gap, and leave the bus's
   t.strictSame(batches.at(-1), [
     { op: "put", routes: ["moved.test"], endpoint: { host: "10.0.0.1", port: 2 } },
     { op: "remove", routes: ["moved.test"], address: "10.0.0.1:1" },
+    { op: "entries", uri: "shared.test", entries: [] },
     { op: "options", route: "shared.test", options: {} },
   ]);
 });
