@@ -11,6 +11,7 @@ import { CertificateStore } from "#lib/certificates/store";
 import { defaultValues } from "#lib/config/declarations";
 import { makeCertificate } from "../../testkit/certificates.js";
 import { temporaryDirectory } from "../../testkit/files.js";
+import { eventually } from "../../testkit/waiting.js";
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];
 const [FIRST, SECOND] = ["https://127.0.0.1:1/first", "https://127.0.0.1:1/second"];
@@ -373,4 +374,20 @@ t.test("routers that share their records share one order, one account and one bu
   t.equal(rigs.flatMap(({ orders }) => orders).length, 1);
   t.ok(rigs.every(({ store }) => store.find("n1.shop.test")));
   t.same(rigs[0].ledger.accounts, rigs[1].ledger.accounts);
+});
+
+t.test("names whose first orders hang delay no other", async (t) => {
+  const rig = new Rig(t);
+  let release;
+  const gate = new Promise((resolve) => (release = resolve));
+  rig.beforeIssue = () => gate;
+  for (const name of NAMES.slice(3, 14)) rig.scheduler.want(name, null);
+  const passes = [rig.scheduler.pass()];
+  await eventually(() => rig.orders.length >= 10, "the first ten");
+  t.equal(rig.orders.length, 10);
+  rig.time += 3000;
+  passes.push(rig.scheduler.pass());
+  await t.resolves(eventually(() => rig.orders.length === 11, "the next"));
+  release();
+  await Promise.all(passes);
 });

@@ -25,6 +25,8 @@ import type { OrderStatus } from "./status.js";
  */
 const PLACES = { renewal: 12, operator: 10, bus: 8, retry: 3 };
 const PLACES_OF_AN_APP = 4;
+/** Any other order gives up its place after this long, and goes on. The budget bounds how many do. */
+const PLACE_HELD_MS = 3000;
 const CHECKS_AT_ONCE = 4;
 const PASS_GAP_MS = 50;
 /** Longer if need be, so that thousands of waiting names take no more than this part of the time. */
@@ -59,6 +61,7 @@ interface Entry extends Need {
 }
 
 interface Job {
+  holdsPlaceUntil: number;
   rank: Rank;
   app: string | null;
   placed: Promise<void>;
@@ -155,11 +158,13 @@ export class Scheduler {
         due[this.rankOf(entry)].push(entry);
     }
     for (const rank of RANKS) for (const entry of due[rank]) this.startIfAllowed(entry, rank);
-    // One that is due and waits for a place is woken by the end of a job.
+    // One that is due and waits for a place is woken when a job ends, or gives up its own.
     let next = now + (files.trouble ? DISK_RETRY_MS : LONGEST_SLEEP_MS);
     for (const { dueAt } of this.entries.values()) if (dueAt > now && dueAt < next) next = dueAt;
     const ended = performance.now();
     this.nextPassAt = ended + Math.min(Math.max(PASS_GAP_MS, (ended - began) / PASS_SHARE), LONGEST_PASS_GAP_MS);
+    for (const { holdsPlaceUntil } of this.jobs.values())
+      if (holdsPlaceUntil > now) next = Math.min(next, holdsPlaceUntil);
     this.wakeIn(next - now);
     await Promise.all([...Array.from(this.jobs.values(), ({ ended }) => ended), ...this.checks.values()]);
   }
@@ -250,8 +255,8 @@ export class Scheduler {
   }
 
   private hasPlace(rank: Rank, app: string | null): boolean {
-    if (this.jobs.size >= PLACES.renewal) return false;
-    const jobs = [...this.jobs.values()];
+    const now = this.parts.now();
+    const jobs = [...this.jobs.values()].filter(({ holdsPlaceUntil }) => holdsPlaceUntil > now);
     const isFull = (limited: Rank, at: number): boolean =>
       at <= RANKS.indexOf(rank) && jobs.filter((job) => RANKS.indexOf(job.rank) >= at).length >= PLACES[limited];
     if (RANKS.some(isFull)) return false;
@@ -295,7 +300,8 @@ export class Scheduler {
         entry.dueAt = this.parts.now() + LEASE_RETRY_MS;
         this.wakeIn(0);
       });
-    this.jobs.set(name, { rank, app, placed: placed.opened, ended });
+    const holdsPlaceUntil = rank === "retry" ? Infinity : this.parts.now() + PLACE_HELD_MS;
+    this.jobs.set(name, { rank, app, holdsPlaceUntil, placed: placed.opened, ended });
   }
 
   /** False if it is to be tried again shortly, as when another router has the name. */

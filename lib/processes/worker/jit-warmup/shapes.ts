@@ -8,7 +8,7 @@ const kept = new Map<string, object>();
 
 function partsOf(object: object): Iterable<unknown> {
   if (object instanceof Map || object instanceof Set) return object.values();
-  return ArrayBuffer.isView(object) ? [] : Object.values(object);
+  return ArrayBuffer.isView(object) ? [] : Object.values<unknown>(object as Record<string, unknown>);
 }
 
 /** Of all that can be reached from the roots. */
