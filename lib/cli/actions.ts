@@ -1,4 +1,5 @@
 import { UsageError } from "../base/errors.js";
+import * as balancingKinds from "../config/balancing-kinds.js";
 import * as kinds from "../config/kinds.js";
 import { type Flags, readValue } from "../config/layers.js";
 import { loadTls } from "../certificates/load-tls.js";
@@ -6,6 +7,7 @@ import { configFiles, describeSettings, givenSettings, loadSettings } from "../c
 import * as routeKinds from "../config/route-kinds.js";
 import { DEFAULT_SETTINGS } from "../config/router-settings.js";
 import type { ControlClient } from "../processes/ipc/control-client.js";
+import { isHealthPath } from "../registry/registration-options.js";
 import { optionalFlag } from "./flags.js";
 import { print, printJson, tell, warn } from "./print.js";
 
@@ -53,6 +55,13 @@ export async function register(flags: Flags): Promise<void> {
   if (port === undefined) throw new UsageError("--port is missing\nGive the port that the app listens on.");
   const host = optionalFlag(flags, "host", kinds.host);
   const protocol = optionalFlag(flags, "protocol", routeKinds.protocol);
+  const options = {
+    weight: optionalFlag(flags, "weight", balancingKinds.weight),
+    loadbalancing: optionalFlag(flags, "balancing", balancingKinds.routeBalancing),
+    health_path: optionalFlag(flags, "health-path", kinds.requestPath),
+  };
+  if (options.health_path && !isHealthPath(options.health_path))
+    throw new UsageError("--health-path: the path is too long\nGive one of at most 1,024 characters.");
   const given = givenSettings(flags, process.env, "stateDir", "nats", "bus", "drainTimeout");
   // Naming a state directory on the command line picks that router over a bus that only the environment names.
   const nats = flags["state-dir"] !== undefined && flags.nats === undefined ? [] : (given.nats ?? []);
@@ -63,6 +72,7 @@ export async function register(flags: Flags): Promise<void> {
     host,
     port,
     protocol,
+    options,
     nats,
     bus: given.bus,
     stateDir: given.stateDir,

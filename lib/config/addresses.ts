@@ -1,6 +1,7 @@
 import { isIP, isIPv4, isIPv6, SocketAddress } from "node:net";
 import { domainToASCII } from "node:url";
 import { routeKey, withoutPort } from "../routing/route-key.js";
+import { isWeight } from "../routing/balancing.js";
 import { formatAddress, isUnixSocket } from "../routing/changes.js";
 import type { RouteTarget } from "./values.js";
 
@@ -23,7 +24,7 @@ export function parseHost(text: string): string | null {
 const UNIX_SOCKET = /^unix:\/[\x21-\x7e]{1,102}$/;
 
 /** `HOST:PORT`, an `http://` or `https://` URL with no path, or `unix:/PATH`. */
-export function parseTarget(text: string): RouteTarget | null {
+function parseLocation(text: string): RouteTarget | null {
   if (isUnixSocket(text) && !/^unix:\d+$/.test(text)) {
     const host = text.replace(/^unix:\/+/, "unix:/");
     return UNIX_SOCKET.test(host) ? { host, port: 0 } : null;
@@ -37,8 +38,17 @@ export function parseTarget(text: string): RouteTarget | null {
   return tls ? { host, port, tls } : { host, port };
 }
 
-export function formatTarget({ host, port, tls }: RouteTarget): string {
-  return (tls ? "https://" : "") + formatAddress(host, port);
+/** A location, and perhaps `*` and a weight. */
+export function parseTarget(text: string): RouteTarget | null {
+  const [, location = text, digits = "1"] = /^(.+)\*(\d+)$/.exec(text) ?? [];
+  const target = parseLocation(location);
+  const weight = Number(digits);
+  if (target === null || !isWeight(weight)) return null;
+  return weight === 1 ? target : { ...target, weight };
+}
+
+export function formatTarget({ host, port, tls, weight }: RouteTarget): string {
+  return (tls ? "https://" : "") + formatAddress(host, port) + (weight ? `*${weight}` : "");
 }
 
 /** A route's key from what a person would type: a scheme is dropped, and other scripts are encoded as browsers do. */

@@ -13,6 +13,10 @@ export interface RouteTarget extends Target {
   /** What its certificate must hold, if that is not `host`. */
   serverName?: string;
   protocol?: "http1" | "http2";
+  /** Absent for 1. */
+  weight?: number;
+  /** The path at which it is checked. */
+  healthPath?: string;
 }
 
 /** A route that never expires. No two in one list have the same `uri`. */

@@ -3,6 +3,7 @@ import { UsageError } from "../base/errors.js";
 import { parseTarget } from "../config/addresses.js";
 import { type Balancing, type EndpointSpec, formatAddress, isUnixSocket } from "../routing/changes.js";
 import { MAX_KEY_LENGTH, routeKey } from "../routing/route-key.js";
+import { readBalancingOption, readEndpointOptions } from "./registration-options.js";
 import type { Tagged } from "./tags.js";
 
 /** What is known of one endpoint. The routes of one message share it. */
@@ -69,6 +70,7 @@ export function readAnnouncement(
   if (instanceId !== undefined) endpoint.instanceId = instanceId;
   if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
   const options = readFields(fields.options ?? {}, "options");
+  readEndpointOptions(endpoint, options);
   const tags = readTags(fields.tags);
   // As text, like any tag, which is how the saved table gives it back.
   const processId = (fields.tags as Record<string, string | number | boolean | null> | null)?.process_id?.toString();
@@ -86,7 +88,7 @@ export function readAnnouncement(
       ttl: readTtl(fields.stale_threshold_in_seconds),
       policyScope: readPolicyScope(options),
     },
-    balancing: readBalancing(options.loadbalancing),
+    balancing: readBalancingOption(options),
     routeServiceUrl: readRouteServiceUrl(fields.route_service_url),
   };
 }
@@ -110,15 +112,17 @@ export function readWithdrawal(body: unknown, maxNames: number, usesTlsPort = tr
 /** Reads a static route's URI and target. Only these may catch all, or lead to a Unix socket. Throws `BadMessage`. */
 export function staticAnnouncement(uri: unknown, target: unknown): Announcement {
   const routes = [readRoute(uri, true)];
-  const { host, port, tls, serverName } = (target ?? {}) as JsonObject;
+  const { host, port, tls, serverName, weight, healthPath } = (target ?? {}) as JsonObject;
+  const options = { weight, health_path: healthPath };
   const protocol = readProtocol((target ?? {}) as JsonObject);
   if (typeof host !== "string" || !isUnixSocket(host)) {
     const location = tls ? { tls_port: port, server_cert_domain_san: serverName } : { port };
-    return { ...readAnnouncement({ uris: [], host, protocol, ...location }, 0), routes };
+    return { ...readAnnouncement({ uris: [], host, protocol, options, ...location }, 0), routes };
   }
   if (tls || parseTarget(host)?.host !== host) throw new BadMessage("the target is not of the form unix:/PATH");
   const endpoint: EndpointSpec = { host, port: 0 };
   if (protocol === "http2") endpoint.protocol = "http2";
+  readEndpointOptions(endpoint, options);
   const registration = {
     address: host,
     endpoint,
@@ -134,6 +138,7 @@ export function staticAnnouncement(uri: unknown, target: unknown): Announcement 
 /** The JSON of a `router.register` message that reads back as these routes and this registration. */
 export function writeAnnouncement(routes: string[], registration: Registration): string {
   const { endpoint, zone, segment, ttl, policyScope, tags } = registration;
+  const options = { route_policy_scope: policyScope, weight: endpoint.weight, health_path: endpoint.healthPath };
   const fields = JSON.stringify({
     host: endpoint.host,
     port: endpoint.tls ? undefined : endpoint.port,
@@ -147,7 +152,7 @@ export function writeAnnouncement(routes: string[], registration: Registration):
     availability_zone: zone,
     isolation_segment: segment,
     stale_threshold_in_seconds: ttl || undefined,
-    options: policyScope === undefined ? undefined : { route_policy_scope: policyScope },
+    options: (policyScope ?? endpoint.weight ?? endpoint.healthPath) === undefined ? undefined : options,
   });
   return `${fields.slice(0, -1)},"tags":${tags}}`;
 }
@@ -155,10 +160,6 @@ export function writeAnnouncement(routes: string[], registration: Registration):
 /** A URI whose key is `route`. Making a key takes off one final slash, so a key that still has one needs two. */
 export function uriOf(route: string): string {
   return route.endsWith("/") ? `${route}/` : route;
-}
-
-export function readBalancing(value: unknown): Balancing | undefined {
-  return value === "round-robin" || value === "least-connection" ? value : undefined;
 }
 
 export function readRouteServiceUrl(value: unknown): string | undefined {

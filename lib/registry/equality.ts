@@ -19,6 +19,8 @@ export function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
     a.processId === b.processId &&
     a.isNear === b.isNear &&
     a.protocol === b.protocol &&
+    a.weight === b.weight &&
+    a.healthPath === b.healthPath &&
     !a.tls === !b.tls &&
     a.tls?.serverName === b.tls?.serverName
   );

@@ -1,9 +1,10 @@
+import { listBalancing, type ListedBalancing } from "./registration-options.js";
 import type { Registry } from "./registry.js";
 import type { Binding, Source } from "./route.js";
 import { unpackTags } from "./tags.js";
 
 /** One endpoint, as `/routes` shows it. */
-export interface ListedEndpoint {
+export interface ListedEndpoint extends ListedBalancing {
   address: string;
   availability_zone: string;
   protocol: "http1" | "http2";
@@ -16,7 +17,8 @@ export interface ListedEndpoint {
   isolation_segment?: string;
   private_instance_id?: string;
   server_cert_domain_san?: string;
-  load_balancing_algorithm?: string;
+  weight?: number;
+  health_path?: string;
   route_policy_scope?: string;
   drained?: true;
 }
@@ -59,7 +61,9 @@ function listEndpoint({ route, source, registration }: Binding, ttl: number): Li
     isolation_segment: segment,
     private_instance_id: endpoint.instanceId,
     server_cert_domain_san: endpoint.tls?.serverName,
-    load_balancing_algorithm: balancing,
+    ...listBalancing(balancing),
+    weight: endpoint.weight,
+    health_path: endpoint.healthPath,
     route_policy_scope: registration.policyScope,
   };
 }

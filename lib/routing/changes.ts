@@ -1,4 +1,5 @@
-export type Balancing = "round-robin" | "least-connection";
+/** See `parseHashRule` for what follows `hash:`. */
+export type Balancing = "round-robin" | "least-connection" | `hash:${string}`;
 
 /** What a worker knows of one app instance on one route. Every string is safe as a header value. */
 export interface EndpointSpec {
@@ -15,6 +16,10 @@ export interface EndpointSpec {
   processId?: string | true;
   /** Its availability zone is the router's own. */
   isNear?: true;
+  /** Its share of the route's traffic, against the others'. Absent for 1. */
+  weight?: number;
+  /** The path at which it asks to be checked. */
+  healthPath?: string;
 }
 
 export type FieldList = [name: string, value: string][];

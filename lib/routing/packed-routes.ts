@@ -49,23 +49,17 @@ type SpecRow = [
   isNear?: Stored<"isNear">,
   tls?: Stored<"tls">,
   protocol?: Stored<"protocol">,
+  weight?: Stored<"weight">,
+  healthPath?: Stored<"healthPath">,
 ];
 
-function rowOf({
-  host,
-  port,
-  app,
-  instanceId,
-  instanceIndex,
-  processId,
-  isNear,
-  tls,
-  protocol,
-}: EndpointSpec): SpecRow {
-  return trimmed([host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol]);
+function rowOf(spec: EndpointSpec): SpecRow {
+  const { host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath } = spec;
+  return trimmed([host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath]);
 }
 
-function specOf([host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol]: SpecRow): WholeSpec {
+function specOf(row: SpecRow): WholeSpec {
+  const [host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath] = row;
   return {
     host,
     port,
@@ -76,6 +70,8 @@ function specOf([host, port, app, instanceId, instanceIndex, processId, isNear, 
     isNear: isNear ?? undefined,
     tls: tls ?? undefined,
     protocol: protocol ?? undefined,
+    weight: weight ?? undefined,
+    healthPath: healthPath ?? undefined,
   };
 }
 

@@ -19,6 +19,8 @@ export interface RegisterOptions {
   host: string | undefined;
   port: number;
   protocol: RouteTarget["protocol"];
+  /** The `options` of its registration. */
+  options?: { weight?: number; loadbalancing?: string; health_path?: string };
   /** Empty for the control socket. */
   nats: string[];
   /** Those that were given. Without it they are read from the variables, and the files that these name. */
@@ -51,7 +53,7 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
   const app = command.length > 0 ? await AppProcess.start(command, port) : null;
   void app?.ended.then((how) => ending.abort(how && new OperatorError(`the app ${how}\nSee what it printed.`)));
 
-  const announcement = { ...target, uris, protocol, private_instance_id: randomUUID() };
+  const announcement = { ...target, uris, protocol, options: options.options, private_instance_id: randomUUID() };
   await announceWhileUp(announcement, announcer, ending.signal);
   if (app) {
     const count = async (): Promise<number | null> =>

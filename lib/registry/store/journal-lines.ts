@@ -1,6 +1,5 @@
 import {
   readAnnouncement,
-  readBalancing,
   readRoute,
   readRouteServiceUrl,
   readWithdrawal,
@@ -8,6 +7,7 @@ import {
   writeAnnouncement,
 } from "../announcement.js";
 import type { JournalEntry, HeartbeatAge } from "../journal-entry.js";
+import { readBalancing } from "../registration-options.js";
 import { isLive, LOSSES } from "../route.js";
 
 /** An entry as a line of the journal. Its `message` is what the bus would carry, and is read back by the same rules. */
