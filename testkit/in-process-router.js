@@ -68,7 +68,8 @@ class InProcessRouter {
     const log = createLog({ write }, settings.logLevel);
     const table = new Table(settings, log, (changes) => this.worker.apply(tableMessage(changes)));
     // Each change would otherwise write and sync the whole file.
-    table.added.save = (entries) => (table.added.entries = entries);
+    table.declared.file.write = () => {};
+    table.declared.settle = async () => table.flush();
     const send = ({ type, route, endpoint, cause, report }) => {
       if (type === "evict") setImmediate(() => table.evict(route, endpoint, cause));
       for (const [name, count] of Object.entries(report?.counts?.occurrences ?? {})) {

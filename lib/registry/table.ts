@@ -24,7 +24,7 @@ import {
   type TableChange,
   type BoundAddress,
 } from "../routing/changes.js";
-import { AddedRoutes } from "./store/added-routes.js";
+import { DeclaredRoutes } from "./declared.js";
 import { Journal } from "./store/journal.js";
 import { NameResolver, type Resolution } from "./name-resolver.js";
 import { type ChangeStore, UnsavedChanges } from "./store/unsaved-changes.js";
@@ -44,7 +44,7 @@ export class Table {
   readonly registry: Registry;
   readonly drained: DrainedEndpoints;
   readonly names: NameResolver;
-  readonly added: AddedRoutes;
+  readonly declared: DeclaredRoutes;
   /** They hear every change as it happens, those of drained endpoints too; but not the table that `load` finds. */
   readonly changeListeners: ((change: TableChange) => void)[] = [];
   /** They hear of an unregister (bus, lease or `route remove`) that has left the address off the route. Never of expiry. */
@@ -67,7 +67,7 @@ export class Table {
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
   private configured: StaticRoute[] = [];
-  private declared: StaticRoute[] = [];
+  private declaredRoutes: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
   private stopExpiring: (() => void) | undefined;
@@ -116,7 +116,7 @@ export class Table {
     });
     this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
     this.refused = new BoundedWarning(log, "refused a forbidden address");
-    this.added = new AddedRoutes(settings.stateDir);
+    this.declared = new DeclaredRoutes(settings.stateDir, log, (routes) => this.declare(routes));
     this.journal = new Journal(settings.stateDir, this.registry, new UnsavedChanges(keeper), log, () =>
       this.troubleListeners.forEach((listener) => listener()),
     );
@@ -159,7 +159,7 @@ export class Table {
    * 4. Old, once the new one's changes reach its workers: `table.mute()`, `await bus.close()`, `table.clear()`.
    */
   async follow(): Promise<void> {
-    this.added.isWritable = false;
+    this.declared.isWritable = false;
     this.isFollowing = true;
     await this.read();
     this.registry.review("all");
@@ -185,7 +185,7 @@ export class Table {
 
   /** Leaves the table's files to the next master, for good. See `follow`. */
   async release(): Promise<void> {
-    this.added.isWritable = false;
+    this.declared.isWritable = false;
     await this.noteHeartbeatAges("lease");
     for (const [route, since] of this.registry.emptyRoutes.clocks()) {
       this.journal.record({ op: "vacant", route, at: Math.round(Date.now() - performance.now() + since) });
@@ -227,7 +227,8 @@ export class Table {
     }
     registry.resumeClocks("bus", merge.heartbeatAgesOf("bus"), performance.now());
     this.leaseAges = merge.heartbeatAgesOf("lease");
-    this.takeOverAdded();
+    this.declared.load();
+    this.declared.isWritable = true;
     registry.emptyRoutes.adopt(emptySince, performance.now());
     await this.journal.write(this.hasRefused ? "unknown" : merge.missed);
   }
@@ -240,7 +241,7 @@ export class Table {
 
   /** For the next master, which has only the files to go by, whatever has been done to them. Throws `OperatorError`. */
   async save(): Promise<void> {
-    this.added.mend(this.log);
+    this.declared.mend();
     this.flush();
     await this.journal.mend();
     const { trouble } = this.journal;
@@ -285,8 +286,7 @@ export class Table {
     this.names.forbid((address) => forbidden.hasAddress(address));
     this.configure(settings.routes);
     // A reload may allow a target that was refused.
-    if (this.declared.length > 0) this.declare(this.declared);
-    for (const announcement of this.added.all) this.registerStatic("added", announcement);
+    this.declared.refresh();
     if (!isDeepStrictEqual(settings.forbiddenBackends, this.ranges)) this.registry.review("all");
     this.ranges = settings.forbiddenBackends;
     for (const name of this.lookedAhead.splice(0)) this.names.drop(name);
@@ -310,14 +310,17 @@ export class Table {
   configure(routes: StaticRoute[]): void {
     const former = this.configured;
     this.configured = routes;
-    this.entries.update(routes, this.declared, () => this.replaceTargets("config", former, routes));
+    this.entries.update(routes, this.declaredRoutes, () => this.replaceTargets("config", former, routes));
   }
 
   /** Replaces the declared routes. Their targets have the source "added", and their options outrank the file's. */
   declare(routes: StaticRoute[]): void {
-    const former = this.declared;
-    this.declared = routes;
-    this.entries.update(this.configured, routes, () => this.replaceTargets("added", former, routes));
+    const [before, after] = [new Set(this.declaredRoutes), new Set(routes)];
+    const former = this.declaredRoutes.filter((route) => !after.has(route));
+    const changed = routes.filter((route) => !before.has(route));
+    this.declaredRoutes = routes;
+    if (former.length + changed.length === 0) return;
+    this.entries.update(this.configured, routes, () => this.replaceTargets("added", former, changed));
   }
 
   /** What operators' entries ask for a route: its own, merged over those of the shorter URIs that cover it. */
@@ -389,23 +392,10 @@ export class Table {
 
   private async read(): Promise<void> {
     const now = performance.now();
-    this.added.load(this.log);
     this.apply(this.settings);
+    this.declared.load();
     await this.journal.read((entry) => this.registry.restore(entry, now));
     this.registry.emptyRoutes.expireReservations(Date.now());
-  }
-
-  private takeOverAdded(): void {
-    const { added } = this;
-    const keyOf = ({ routes, registration }: Announcement): string => `${routes[0]} ${registration.address}`;
-    const former = added.all;
-    added.load(this.log);
-    added.isWritable = true;
-    for (const announcement of added.all) this.registerStatic("added", announcement);
-    const kept = new Set(added.all.map(keyOf));
-    for (const { routes, registration } of former.filter((entry) => !kept.has(keyOf(entry)))) {
-      this.registry.withdraw("added", routes[0], registration.address);
-    }
   }
 
   /** A static route that is refused stays on record, and serves once a reload allows it. */

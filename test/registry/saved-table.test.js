@@ -3,7 +3,7 @@ import { join } from "node:path";
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
 import { Table } from "#lib/registry/table";
-import { readAnnouncement, readWithdrawal, staticAnnouncement } from "#lib/registry/announcement";
+import { readAnnouncement, readWithdrawal } from "#lib/registry/announcement";
 import { writeEntry } from "#lib/registry/store/journal-lines";
 import { Registry } from "#lib/registry/registry";
 import { RouteTable } from "#lib/routing/route-table";
@@ -260,7 +260,8 @@ t.test("a successor follows a rewrite, takes added and empty routes, and alone w
   const [old, heir] = [await start(stateDir, settings), make(stateDir, settings)];
   for (const uri of ["kept.test", "gone.test", "empty.test"]) old.register(uri);
   old.unregister("empty.test");
-  old.table.added.save([staticAnnouncement("removed.test", { host: "::1", port: 1 })]);
+  const declaration = () => ({ entry: { targets: "[::1]:1" }, state: {} });
+  await old.table.declared.update("removed.test", declaration);
   old.table.flush();
   const before = readFileSync(journalOf(stateDir), "utf8");
   await heir.table.follow();
@@ -268,15 +269,16 @@ t.test("a successor follows a rewrite, takes added and empty routes, and alone w
   heir.register("heard.test");
   heir.table.flush();
   t.equal(readFileSync(journalOf(stateDir), "utf8"), before);
-  t.throws(() => heir.table.added.save([]), /being upgraded/);
+  await t.rejects(heir.table.declared.update("late.test", declaration), /being upgraded/);
 
   const { ino } = statSync(journalOf(stateDir));
   for (let app = 0; app < 11_000; app++) old.register("busy.test", { app });
   await eventually(() => statSync(journalOf(stateDir)).ino !== ino, "the rewrite");
   old.unregister("gone.test");
-  old.table.added.save([staticAnnouncement("added.test", { host: "::1", port: 1 })]);
+  await old.table.declared.update("removed.test", () => null);
+  await old.table.declared.update("added.test", declaration);
   await old.table.release();
-  t.throws(() => old.table.added.save([]), /being upgraded/);
+  await t.rejects(old.table.declared.update("late.test", declaration), /being upgraded/);
   await heir.table.takeOver();
   old.register("late.test");
   old.table.flush();

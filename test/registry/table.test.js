@@ -97,22 +97,52 @@ t.test("a journal that has been removed is written again", async (t) => {
 t.test("added routes come back, and a failed save changes nothing", async (t) => {
   const stateDir = temporaryDirectory();
   const { table } = await open(stateDir, false);
-  table.added.save([staticAnnouncement("A.test/x/", { host: "::1", port: 1 })]);
+  await table.declared.update("a.test/x", () => ({ entry: { targets: "[::1]:1" }, state: {} }));
   mkdirSync(join(stateDir, "routes.json.new"));
-  t.throws(() => table.added.save([]), /cannot write .*routes\.json: EISDIR\nNothing was changed/);
-  t.equal(table.added.all.length, 1);
+  await t.rejects(
+    table.declared.update("a.test/x", () => null),
+    /cannot write .*routes\.json: EISDIR\nNothing was changed/,
+  );
+  t.equal(table.declared.all().length, 1);
   t.strictSame((await open(stateDir, false)).routes(), ["a.test/x"]);
 });
 
-t.test("every kind of added route is read back as it was saved", async (t) => {
+t.test("every kind of target in a released routes.json opens, and is read back from the new format", async (t) => {
   const stateDir = temporaryDirectory();
-  const { table } = await open(stateDir, false);
-  const kinds = [{ protocol: "http2" }, { tls: true }, { tls: true, serverName: "b" }, { host: "unix:/A", port: 0 }];
-  const entries = ["a.test", "*", "*/api"].flatMap((uri) =>
-    kinds.map((kind) => staticAnnouncement(uri, { host: "::1", port: 1, ...kind })),
-  );
-  table.added.save(entries);
-  t.strictSame((await open(stateDir, false)).table.added.all, entries);
+  const file = join(stateDir, "routes.json");
+  const kinds = [
+    { protocol: "http2" },
+    { tls: true },
+    { tls: true, server_name: "b" },
+    { host: "::ffff:1.2.3.4" },
+    { host: "unix:/A", port: 0 },
+    { host: "unix:/a,b", port: 0, protocol: "http2" },
+  ].map((kind, at) => ({ host: "::1", port: 1 + at, ...kind }));
+  const routes = [
+    ...["a.test", "*", "*/api", "a.test/x//"].flatMap((uri) => kinds.map((kind) => ({ uri, ...kind }))),
+    ...kinds.map((kind, at) => ({ uri: `${at}.test`, ...kind })),
+  ];
+  const text = JSON.stringify({ format: "router2g-routes", version: 3, routes });
+  writeFileSync(file, text);
+  const wanted = routes.map((row) => staticAnnouncement(row.uri, { ...row, serverName: row.server_name }));
+  async function opened() {
+    const { table, log } = await open(stateDir, false);
+    const found = wanted.map(({ routes, registration }) =>
+      table.registry.routes.get(routes[0])?.find(registration.address, "added"),
+    );
+    t.strictSame(
+      found.map((one) => one?.registration.endpoint),
+      wanted.map(({ registration }) => registration.endpoint),
+    );
+    t.strictSame(log.lines, []);
+    return table;
+  }
+  const table = await opened();
+  await table.save();
+  t.equal(readFileSync(file, "utf8"), text, "the last release can still read it");
+  await table.declared.update("a.test", ({ entry, state }) => ({ entry: { ...entry, strip_prefix: true }, state }));
+  t.equal(JSON.parse(readFileSync(file, "utf8")).version, 4);
+  await opened();
 });
 
 t.test("the configuration's routes are replaced with no gap, and leave the bus's alone", async (t) => {
@@ -318,7 +348,7 @@ t.test("a saved table that cannot be read is not written over", async (t) => {
 t.test("a file of a newer format is refused and left intact", async (t) => {
   for (const [name, format] of Object.entries({ "routes.json": "router2g-routes", "table.jsonl": "router2g-table" })) {
     const stateDir = temporaryDirectory();
-    const text = JSON.stringify({ format, version: 4 }) + "\n";
+    const text = JSON.stringify({ format, version: 5 }) + "\n";
     writeFileSync(join(stateDir, name), text);
     await t.rejects(open(stateDir, false), /written by a newer router2g/);
     t.strictSame([readdirSync(stateDir), readFileSync(join(stateDir, name), "utf8")], [[name], text]);

@@ -1,7 +1,6 @@
 import fs, { readdirSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import t from "tap";
-import { staticAnnouncement } from "#lib/registry/announcement";
 import { temporaryDirectory } from "../../testkit/files.js";
 import { startMaster } from "./table-rig.js";
 
@@ -92,7 +91,10 @@ for (const code of Object.keys(DISKS)) {
     breakDisk(t, code);
     const advice = { ENOSPC: /disk is full/, EROFS: /^(?!.*(full|room|space)).*read-only/s }[code];
     await t.rejects(master.table.save(), advice);
-    t.throws(() => master.table.added.save([staticAnnouncement("a.test", { host: "::1", port: 1 })]), advice);
+    await t.rejects(
+      master.table.declared.update("a.test", () => ({ entry: { targets: "[::1]:1" }, state: {} })),
+      advice,
+    );
     t.match(master.log.lines, [{ cause: code, advice }]);
   });
 }

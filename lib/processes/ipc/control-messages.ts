@@ -116,7 +116,10 @@ export interface ControlCalls {
     result: { route: string; address: string; added: boolean; warning?: string };
   };
   /** Fails when it would remove nothing. */
-  "route-remove": { request: { uri: string; target?: Target }; result: { route: string; removed: string[] } };
+  "route-remove": {
+    request: { uri: string; target?: Target };
+    result: { route: string; removed: string[]; warning?: string };
+  };
   /** Takes or renews a lease. It lapses after `ttl_ms`; repeat the call every `heartbeat_ms`. */
   register: { request: { announcement: RegisterMessage }; result: { ttl_ms: number; heartbeat_ms: number } };
   unregister: { request: { announcement: RegisterMessage }; result: object };

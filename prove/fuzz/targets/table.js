@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { appendFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { OperatorError } from "#lib/base/errors";
-import { AddedRoutes } from "#lib/registry/store/added-routes";
+import { readRoute } from "#lib/registry/announcement";
+import { RoutesFile } from "#lib/registry/store/routes-file";
 import { JournalReader } from "#lib/registry/store/journal-reader";
 import { recordingLog } from "../../../test/processes/master/recording-log.js";
 import { temporaryDirectory } from "../../../testkit/files.js";
@@ -77,21 +78,22 @@ async function journal(text, random) {
  * @param {string} text
  */
 function addedRoutes(text) {
-  const [added, again, log] = [new AddedRoutes(stateDir), new AddedRoutes(stateDir), recordingLog()];
+  const [file, log] = [new RoutesFile(stateDir), recordingLog()];
+  let routes;
   for (const name of readdirSync(stateDir)) rmSync(join(stateDir, name));
   writeFileSync(join(stateDir, "routes.json"), text, "latin1");
   try {
-    added.load(log);
+    routes = file.read(log);
   } catch (error) {
     expectNewerFormat(error);
     return assert.equal(readFileSync(join(stateDir, "routes.json"), "latin1"), text);
   }
   if (log.lines.length > 0)
-    return assert.deepEqual([added.all, readFileSync(log.lines[0].moved_to, "latin1")], [[], text]);
-  assert.equal(added.all.length, JSON.parse(Buffer.from(text, "latin1").toString().trim()).routes.length);
-  added.save([...added.all]);
-  again.load(log);
-  assert.deepEqual(again.all, added.all);
+    return assert.deepEqual([routes, readFileSync(log.lines[0].moved_to, "latin1")], [null, text]);
+  const rows = JSON.parse(Buffer.from(text, "latin1").toString().trim()).routes;
+  assert.deepEqual(new Set(routes?.map(({ uri }) => uri)), new Set(rows.map(({ uri }) => readRoute(uri, true))));
+  file.write(routes ?? []);
+  assert.equal(JSON.stringify(file.read(log)), JSON.stringify(routes));
 }
 
 /** @type {Record<string, (text: string, random: import("../../../testkit/random.js").Random) => unknown>} */

@@ -1,5 +1,7 @@
 import { OperatorError } from "../../../base/errors.js";
 import { readRoute, staticAnnouncement } from "../../../registry/announcement.js";
+import { addressOf, isEmpty, targetsOf, withoutUndefined, withTargets } from "../../../registry/declared-route.js";
+import { reachWarning } from "../../../registry/declared.js";
 import { sameEndpoint } from "../../../registry/equality.js";
 import { isName } from "../../../registry/hosts.js";
 import type { Source } from "../../../registry/route.js";
@@ -15,19 +17,21 @@ const HELD_BY: Record<Exclude<Source, "added">, string> = {
 
 export const ROUTE_COMMANDS: CommandEntries = {
   async "route-add"({ uri, target, probe }, { settings, table, log, settle }) {
-    const { registry, added, names } = table;
+    const { names } = table;
     const announcement = staticAnnouncement(uri, target);
     const [route] = announcement.routes;
     const { address, endpoint } = announcement.registration;
-    const isNew = await table.admit(endpoint, () => {
-      const held = registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
-      if (held && sameEndpoint(held, endpoint)) return false;
-      const others = added.all.filter((entry) => entry.routes[0] !== route || entry.registration.address !== address);
-      added.save([...others, announcement]);
-      registry.register("added", announcement, performance.now());
-      log.info({ route, address }, "added a route");
-      return true;
+    const { host, port, tls, protocol } = endpoint;
+    const wanted = { host, port, tls: tls !== undefined, serverName: tls?.serverName, protocol };
+    await table.admit(endpoint, () => {});
+    const held = table.registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
+    const isNew = !held || !sameEndpoint(held, endpoint);
+    const reach = await table.declared.update(route, (current) => {
+      const others = current ? targetsOf(current) : [];
+      const at = others.findIndex((other) => addressOf(other) === address);
+      return withTargets(current, at === -1 ? [...others, wanted] : others.with(at, { ...others[at], ...wanted }));
     });
+    if (isNew) log.info({ route, address }, "added a route");
     // The endpoint has been admitted, and of a name only the addresses that are not forbidden are tried.
     const ips = isName(endpoint.host) ? names.allowedAddressesOf(endpoint.host) : [endpoint.host];
     const [error] = await Promise.all([
@@ -37,22 +41,28 @@ export const ROUTE_COMMANDS: CommandEntries = {
     let warning: string | undefined;
     if (names.isUnresolved(endpoint.host)) warning = `${endpoint.host} does not resolve; the router will keep trying`;
     else if (error) warning = `${address} takes no connections (${error}); requests to it will fail until it does`;
-    return { route, address, added: isNew, warning };
+    return { route, address, added: isNew, warning: warning ?? reachWarning(reach) };
   },
   async "route-remove"({ uri, target }, { table, log, settle }) {
-    const { registry, added } = table;
     const route = readRoute(uri, true);
     const address = target && staticAnnouncement(uri, target).registration.address;
-    const matching = added.all.filter(
-      ({ routes, registration }) => routes[0] === route && (!address || registration.address === address),
-    );
-    if (matching.length === 0) throw nothingToRemove(table, route, address);
-    added.save(added.all.filter((entry) => !matching.includes(entry)));
-    const removed = matching.map(({ registration }) => registration.address);
-    for (const address of removed) registry.unregister("added", { routes: [route], address });
+    let removed: string[] = [];
+    const reach = await table.declared.update(route, (current) => {
+      const targets = current ? targetsOf(current) : [];
+      removed = targets.map(addressOf).filter((one) => !address || one === address);
+      if (removed.length === 0 && (address || !current || isEmpty({ ...current, state: {} }))) {
+        throw nothingToRemove(table, route, address);
+      }
+      // Without a target the whole declaration goes, but a route in maintenance stays so.
+      if (!address) return { entry: {}, state: withoutUndefined({ maintenance: current?.state.maintenance }) };
+      return withTargets(
+        current,
+        targets.filter((one) => addressOf(one) !== address),
+      );
+    });
     log.info({ route, addresses: removed }, "removed a route");
     await settle();
-    return { route, removed };
+    return { route, removed, warning: reachWarning(reach) };
   },
 };
 

@@ -99,15 +99,20 @@ export class Drains implements MasterTask {
     const { requests } = await this.countRequests(route, address);
     const open = this.webSocketCounts.openAt(endpointKey(route, address));
     if (open + requests === 0 && drained.instanceAt(route, address) === undefined) throw noEndpoint(route, address);
-    drained.hold(route, address);
+    await this.begin(route, address, over);
+    return { route, address, websockets: open, requests, over_ms: over };
+  }
+
+  /** Settles once no worker sends the endpoint anything new. */
+  async begin(route: string, address: string, over: number): Promise<void> {
+    this.parts.table.drained.hold(route, address);
     this.rebalances.onOutOfService(route, address);
     const now = monotonicNow();
     const closing = { route, address, startsAt: now, endsAt: now + over, isLogged: false };
     this.logOnce(closing, "drain");
     this.plan(closing);
-    if (open === 0) this.parts.log.info({ route, address }, "drained an endpoint");
+    if (this.webSocketsAt(route, address) === 0) this.parts.log.info({ route, address }, "drained an endpoint");
     await Promise.all([this.saveState(), this.settle()]);
-    return { route, address, websockets: open, requests, over_ms: over };
   }
 
   async undo(route: string, address: string): Promise<DrainResult<"drain-undo">> {
