@@ -91,7 +91,12 @@ export class Exchange extends RequestState {
   }
 
   forward(plan: UpstreamPlan): void {
-    const attempts = Attempts.begin(this.proxy, plan, this.downstream.privateConnections?.endpointOn(plan.route));
+    const attempts = Attempts.begin(
+      this.proxy,
+      plan,
+      this.client,
+      this.downstream.privateConnections?.endpointOn(plan.route),
+    );
     if (typeof attempts === "string") return this.fail(attempts);
     this.attempts = attempts;
     if (this.firstSuspendedAt >= 0) attempts.firstAt = this.firstSuspendedAt;

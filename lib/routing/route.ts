@@ -2,6 +2,7 @@ import type { Backend, Endpoint } from "./backend.js";
 import type { RouteOptions, RouteState } from "./changes.js";
 import { type Label, EndpointIndex } from "./endpoint-index.js";
 import type { Service } from "./service.js";
+import { WeightClasses, weightOf } from "./weight-classes.js";
 
 export const NO_OPTIONS: LoadedOptions = {};
 /** So many endpoints can be gone through for each request. */
@@ -29,6 +30,9 @@ export class Route {
   private cursor = (Math.random() * 0x100000) | 0;
   /** Null until it has had more than a few endpoints. */
   private index: EndpointIndex | null = null;
+  /** How many of its endpoints have a weight other than 1. */
+  private weightedCount = 0;
+  private classes: WeightClasses | null = null;
 
   constructor(
     readonly key: string,
@@ -47,6 +51,10 @@ export class Route {
 
   get service(): Service | null {
     return this.options.service ?? null;
+  }
+
+  get weights(): WeightClasses {
+    return (this.classes ??= new WeightClasses(this.endpoints));
   }
 
   /** The length of the path in its key. */
@@ -70,6 +78,8 @@ export class Route {
     const former = found === -1 ? null : endpoints[found];
     const place = found === -1 ? endpoints.length : found;
     endpoints[place] = endpoint;
+    this.weightedCount += Number(endpoint.spec.weight !== undefined) - Number(former?.spec.weight !== undefined);
+    this.classes = null;
     if (former !== null) this.index?.remove(former);
     if (this.index !== null) this.index.add(endpoint, place);
     else if (endpoints.length > FEW) this.index = new EndpointIndex(endpoints);
@@ -82,6 +92,8 @@ export class Route {
     const place = this.placeOf(backend);
     if (place === -1) return false;
     index?.remove(endpoints[place]);
+    if (endpoints[place].spec.weight !== undefined) this.weightedCount--;
+    this.classes = null;
     const last = endpoints.pop() as Endpoint;
     if (place === endpoints.length) return true;
     endpoints[place] = last;
@@ -119,7 +131,18 @@ export class Route {
     return resting;
   }
 
+  /** The best for this key, of those that were not `tried` and do not rest. */
+  pickByKey(key: number, tried: readonly Backend[], now: number, fits: EndpointFilter): Endpoint | null {
+    return this.weights.byKey(key, (endpoint) => isEligible(endpoint, tried, now, fits));
+  }
+
+  /** Apart from `nextInTurn`, where a closure would cost every request an allocation. */
+  private nextByWeight(tried: readonly Backend[], now: number, fits: EndpointFilter): Endpoint | null {
+    return this.weights.nextInTurn((endpoint) => isEligible(endpoint, tried, now, fits));
+  }
+
   private nextInTurn(tried: readonly Backend[], now: number, fits: EndpointFilter): Endpoint | null {
+    if (this.weightedCount > 0) return this.nextByWeight(tried, now, fits);
     const { endpoints } = this;
     for (let left = endpoints.length; left > 0; left--) {
       const endpoint = endpoints[(this.cursor = (this.cursor + 1) % endpoints.length)];
@@ -140,6 +163,7 @@ export class Route {
   ): Endpoint | null {
     const { endpoints, index } = this;
     const { length } = endpoints;
+    const isWeighted = this.weightedCount > 0;
     let best: Endpoint | null = null;
     let least = Infinity;
     let ties = 0;
@@ -147,15 +171,17 @@ export class Route {
     for (let seen = 0; seen < length && (seen < FEW || best === null); seen++) {
       const endpoint = endpoints[place];
       if (++place === length) place = 0;
-      const load = loadOf(endpoint);
+      const weight = isWeighted ? weightOf(endpoint) : 1;
+      const load = isWeighted ? loadOf(endpoint) / weight : loadOf(endpoint);
       if (load > least || !isEligible(endpoint, tried, now, fits)) continue;
-      ties = load < least ? 1 : ties + 1;
+      ties = load < least ? weight : ties + weight;
       least = load;
-      if (Math.random() * ties < 1) best = endpoint;
+      if (Math.random() * ties < weight) best = endpoint;
     }
     if (index === null) return best;
     const { favourite } = index;
-    if (favourite !== null && loadOf(favourite) < least && isEligible(favourite, tried, now, fits)) best = favourite;
+    const isEmptier = favourite !== null && loadOf(favourite) / weightOf(favourite) < least;
+    if (isEmptier && isEligible(favourite, tried, now, fits)) best = favourite;
     index.start = place;
     return (index.favourite = best);
   }

@@ -1,13 +1,16 @@
 import { needsOwnConnection } from "../../protocols/http/message.js";
 import type { AttemptsRecord } from "../../observe/request-record.js";
 import type { Backend, Endpoint } from "../../routing/backend.js";
+import { isHashing } from "../../routing/balancing.js";
 import { type EndpointFilter, type Load, requestsWaiting, type Route } from "../../routing/route.js";
 import { clock } from "../../base/clock.js";
+import type { Client } from "../client.js";
 import type { UpstreamPlan } from "../upstream-plan.js";
 import type { Failure } from "../failures.js";
 import { decideRetry, type RetryDecision } from "./retry.js";
 import type { Proxy, SharedWebSockets } from "../proxy.js";
 import type { Upstream } from "../sides.js";
+import { type HashKey, hashKeyOf, pickByHash } from "./hashing.js";
 import { pickWarm } from "./slow-start.js";
 import { indexOf } from "../instance-target.js";
 
@@ -36,12 +39,19 @@ export class Attempts implements AttemptsRecord {
     private readonly proxy: Proxy,
     readonly plan: UpstreamPlan,
     public endpoint: Endpoint,
+    private readonly hash: HashKey | null,
   ) {}
 
   /** `loggedInAt` is the endpoint to which the client has a private connection, if there is one. */
-  static begin(proxy: Proxy, plan: UpstreamPlan, loggedInAt: Endpoint | null = null): Attempts | Failure {
-    const endpoint = pick(proxy, plan, NONE_TRIED, loggedInAt);
-    if (endpoint !== null) return new Attempts(proxy, plan, endpoint);
+  static begin(
+    proxy: Proxy,
+    plan: UpstreamPlan,
+    client: Client,
+    loggedInAt: Endpoint | null = null,
+  ): Attempts | Failure {
+    const hash = isHashing(plan.route.options.balancing) ? hashKeyOf(plan, client, proxy.settings) : null;
+    const endpoint = pick(proxy, plan, hash, NONE_TRIED, loggedInAt);
+    if (endpoint !== null) return new Attempts(proxy, plan, endpoint, hash);
     return plan.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
   }
 
@@ -115,11 +125,11 @@ export class Attempts implements AttemptsRecord {
     // An app that pauses lets its queue of connections fill, and accepts again a moment later.
     if (failure !== "connect_timeout") this.ruledOut = [...this.ruledOut, endpoint.backend];
     if (this.count >= plan.mostAttempts) return null;
-    const next = pick(proxy, plan, this.tried);
+    const next = pick(proxy, plan, this.hash, this.tried);
     if (next !== null) return next;
     // A backend that retires its connections by age can do so before the first stream, and is none the worse for that.
     if (failure === "backend_refused_stream") return endpoint;
-    return this.ruledOut.length < this.tried.length ? pick(proxy, plan, this.ruledOut) : null;
+    return this.ruledOut.length < this.tried.length ? pick(proxy, plan, this.hash, this.ruledOut) : null;
   }
 
   private blame(failure: Failure, state: RetryDecision["endpoint"]): void {
@@ -132,10 +142,14 @@ export class Attempts implements AttemptsRecord {
   }
 }
 
-/** A route service; else where the client is logged in, or pinned; else, at the first try, one in the router's zone; else any. */
+/**
+ * A route service; else where the client is logged in, or pinned; else the one for its key; else, at the first try, one
+ * in the router's zone; else any.
+ */
 function pick(
   proxy: Proxy,
   plan: UpstreamPlan,
+  hash: HashKey | null,
   tried: readonly Backend[],
   loggedInAt: Endpoint | null = null,
 ): Endpoint | null {
@@ -146,7 +160,9 @@ function pick(
   const eligible = table.down.size === 0 ? plan.fits : notDown(plan, table.down);
   const fits = limit === 0 ? eligible : withRoom(eligible, limit);
   if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
-  const byLoad = (route.options.balancing ?? settings.balancing) === "least-connection";
+  const { balancing } = route.options;
+  const byLoad =
+    (balancing === undefined || isHashing(balancing) ? settings.balancing : balancing) === "least-connection";
   const isFirst = tried.length === 0;
   const isTunnel = isWebSocket(plan);
   const load = isTunnel ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
@@ -155,11 +171,12 @@ function pick(
   let endpoint = isFirst && pin !== null ? route.find(pin.label, pin.value, fits) : null;
   if (endpoint === null && pin?.isBinding) return null;
   if (isFirst && plan.instanceIndex !== undefined) endpoint ??= route.findOnly(indexOf, plan.instanceIndex, fits);
+  if (hash !== null) endpoint ??= pickByHash(route, hash, load ?? requestsWaiting, isTunnel, tried, fits);
   if (endpoint === null && isFirst && settings.preferZone && hasNear(route)) {
     endpoint = choose(proxy, route, load, tried, nearAndWell(fits));
   }
   endpoint ??= choose(proxy, route, load, tried, fits);
-  if (endpoint !== null && byLoad) loads.backends.add(endpoint.backend);
+  if (endpoint !== null && (byLoad || (hash !== null && hash.balance > 0))) loads.backends.add(endpoint.backend);
   return endpoint;
 }
 

@@ -1,10 +1,14 @@
 // The arithmetic of a rebalance.
 import type { WorkerWebSockets } from "./websocket-counts.js";
 
-/** The fewest WebSockets to close at each endpoint so that, once they are back, all are as even as sticky ones allow. */
-export function excessOf(endpoints: WorkerWebSockets[]): number[] {
+/** The fewest WebSockets to close at each endpoint so that, once they are back, all are as near their shares as sticky ones allow. */
+export function excessOf(endpoints: (WorkerWebSockets & { weight?: number })[]): number[] {
+  const heaviest = endpoints.reduce((most, { weight = 1 }) => Math.max(most, weight), 1);
+  // A level is what the heaviest endpoint holds.
+  const shareAt = (level: number, weight = 1): number => Math.floor((level * weight) / heaviest);
   const total = sum(endpoints.map(({ open }) => open));
-  const heldAt = (level: number): number => sum(endpoints.map(({ sticky }) => Math.max(level, sticky)));
+  const heldAt = (level: number): number =>
+    sum(endpoints.map(({ sticky, weight }) => Math.max(shareAt(level, weight), sticky)));
   let level = 0;
   for (let above = total + 1; above - level > 1;) {
     const middle = Math.floor((level + above) / 2);
@@ -12,9 +16,10 @@ export function excessOf(endpoints: WorkerWebSockets[]): number[] {
     else above = middle;
   }
   let oddOnes = total - heldAt(level);
-  return endpoints.map(({ open, sticky }) => {
-    const keepsOneMore = open > level && sticky <= level && oddOnes-- > 0;
-    return Math.max(open - Math.max(level + Number(keepsOneMore), sticky), 0);
+  return endpoints.map(({ open, sticky, weight }) => {
+    const share = shareAt(level, weight);
+    const keepsOneMore = open > share && sticky <= share && shareAt(level + 1, weight) > share && oddOnes-- > 0;
+    return Math.max(open - Math.max(share + Number(keepsOneMore), sticky), 0);
   });
 }
 

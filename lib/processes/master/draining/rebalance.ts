@@ -1,4 +1,5 @@
 import { OperatorError } from "../../../base/errors.js";
+import { isHashing } from "../../../routing/balancing.js";
 import type { RebalancePlan } from "../../ipc/control-messages.js";
 import { excessOf, quotasOf, sum } from "./excess.js";
 import type { MasterParts } from "../parts.js";
@@ -45,6 +46,11 @@ function rebalance(parts: MasterParts, webSocketCounts: WebSocketCounts, route: 
   const { table, workers, log, occurrences } = parts;
   const bindings = table.registry.routes.get(route)?.endpoints();
   if (!bindings) throw new OperatorError(`there is no route ${route}\n\`router2g routes\` lists those that there are.`);
+  if (isHashing(table.registry.routes.get(route)?.options.balancing)) {
+    throw new OperatorError(
+      `${route} is balanced by a hash, so a client that is closed comes back to the endpoint for its key\nUse \`router2g drain\` to empty an endpoint.`,
+    );
+  }
   const served = Array.from(bindings, (binding) => binding.registration).filter(
     ({ address }) => !table.drained.has(route, address),
   );
@@ -54,11 +60,13 @@ function rebalance(parts: MasterParts, webSocketCounts: WebSocketCounts, route: 
       !table.isDown(address) && (workers.requests.endpoints.stateOf(address).rests_until ?? 0) < Date.now(),
   );
   const near = parts.settings().proxy.preferZone ? well.filter(({ endpoint }) => endpoint.isNear) : [];
-  const loads = (near.length > 0 ? near : well).map(({ address }) => {
+  const candidates = near.length > 0 ? near : well;
+  const loads = candidates.map(({ address }) => {
     const byWorker = [...webSocketCounts.byWorkerAt(route, address).values()];
     return { address, open: sum(byWorker.map((it) => it.open)), sticky: sum(byWorker.map((it) => it.sticky)) };
   });
-  const endpoints = excessOf(loads).map((closing, index) => ({ ...loads[index], closing }));
+  const weighted = loads.map((load, index) => ({ ...load, weight: candidates[index].endpoint.weight }));
+  const endpoints = excessOf(weighted).map((closing, index) => ({ ...loads[index], closing }));
 
   for (const { address } of served) workers.broadcast({ type: "spare", route, address });
   for (const { address, closing } of endpoints) {
