@@ -51,6 +51,18 @@ pub fn set_pings(interval: f64, timeout: f64) -> Result<()> {
     })
 }
 
+/// A negative interval gives the group the usual times again.
+#[napi]
+pub fn set_group_pings(group: u32, interval: f64, timeout: f64) -> Result<()> {
+    with(|Transport { reactor, .. }| {
+        if interval < 0.0 {
+            reactor.pings.by_group.remove(&group);
+        } else {
+            reactor.pings.by_group.insert(group, (interval as u64, timeout as u64));
+        }
+    })
+}
+
 #[napi]
 pub fn take_pings() -> Result<u32> {
     with(|transport| std::mem::take(&mut transport.reactor.pings.sent))

@@ -1,5 +1,7 @@
 //! Pings clients that have been silent, and finds those that are dead.
 
+use std::collections::HashMap;
+
 use super::Reactor;
 use super::dismissal::Reason;
 use crate::slab::Id;
@@ -15,6 +17,8 @@ const LONGEST_ROUND_MS: u64 = 2000;
 pub struct Pings {
     pub interval: u64,
     pub timeout: u64,
+    /// The interval and timeout of the groups whose routes have their own.
+    pub by_group: HashMap<u32, (u64, u64)>,
     /// Since JavaScript last asked.
     pub sent: u32,
     next_slot: usize,
@@ -39,10 +43,12 @@ impl Reactor {
         let Pings { interval, timeout, .. } = self.pings;
         let elapsed = self.now - std::mem::replace(&mut self.pings.looked_at, self.now);
         let slots = self.tunnels.slots();
-        if interval == 0 || self.tunnels.len() == 0 {
+        if self.tunnels.len() == 0 {
             return;
         }
-        let round = (interval.min(timeout) / LOOKS).clamp(1, LONGEST_ROUND_MS);
+        let times = self.pings.by_group.values().copied().chain([(interval, timeout)]);
+        let Some(shortest) = times.filter(|times| times.0 > 0).map(|times| times.0.min(times.1)).min() else { return };
+        let round = (shortest / LOOKS).clamp(1, LONGEST_ROUND_MS);
         for _ in 0..(slots as u64 * elapsed.min(round)).div_ceil(round) {
             self.pings.next_slot = (self.pings.next_slot + 1) % slots;
             if let Some(id) = self.tunnels.id_at(self.pings.next_slot) {
@@ -53,9 +59,11 @@ impl Reactor {
 
     fn check_pulse(&mut self, id: Id) {
         let Some(tunnel) = self.tunnels.get_mut(id) else { return };
+        let usual = (self.pings.interval, self.pings.timeout);
+        let (interval, timeout) = self.pings.by_group.get(&tunnel.group).copied().unwrap_or(usual);
         let waited = self.now.wrapping_sub(tunnel.pulse_since);
-        let is_quiet = !matches!(tunnel.pulse, Pulse::Heard) || waited >= self.pings.interval;
-        if !is_quiet || tunnel.dismissal.is_some() || !tunnel.conversation.is_sound() {
+        let is_quiet = !matches!(tunnel.pulse, Pulse::Heard) || waited >= interval;
+        if interval == 0 || !is_quiet || tunnel.dismissal.is_some() || !tunnel.conversation.is_sound() {
             return;
         }
         let Some((client, backend)) = self.entries.pair_mut(tunnel.links[CLIENT], tunnel.links[BACKEND]) else {
@@ -81,14 +89,13 @@ impl Reactor {
             // Some clients never answer a ping. TCP's acknowledgement stands for their answer.
             Pulse::Asked { .. } if !tunnel.conversation.has_answered() => {
                 let (_, has_backlog) = client.link.progress();
-                let timeout = self.pings.timeout;
                 if !has_backlog {
                     tunnel.pulse = Pulse::Heard;
                 } else if waited >= timeout && sockets::is_unreachable(&client.link.socket, timeout) {
                     self.dismiss(id, Reason::Unanswered);
                 }
             }
-            Pulse::Asked { taken: before, had_backlog } if waited >= self.pings.timeout => {
+            Pulse::Asked { taken: before, had_backlog } if waited >= timeout => {
                 // A slow reader may not have come to the ping yet.
                 let (taken, has_backlog) = client.link.progress();
                 let is_reading = taken > before && (had_backlog || has_backlog);
