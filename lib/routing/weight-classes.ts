@@ -125,7 +125,6 @@ function drawOf(seeds: Int32Array, at: number, key: number): number {
   return (Math.imul(key, seeds[at]) + seeds[at + 1]) | 0;
 }
 
-/** A loop of its own, with no call in it, is several times faster. */
 function nextToReach(seeds: Int32Array, from: number, key: number, least: number): number {
   const { length } = seeds;
   let at = from | 0;
