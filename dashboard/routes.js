@@ -67,7 +67,8 @@ function routeRow(route, sort) {
 }
 
 /** @param {RouteRow} route */
-function stateOf({ endpoints, failing, drained }) {
+function stateOf({ endpoints, failing, drained, asleep }) {
+  if (asleep === endpoints) return badge("plain", "asleep");
   if (failing === 0 && drained > 0)
     return badge("warn", drained === endpoints ? "drained" : `${drained} of ${endpoints} drained`);
   if (failing === 0) return badge("good", "serving");
@@ -126,7 +127,7 @@ function ratesOf({ requests, errors, latency }) {
 /** @param {EndpointRow} endpoint */
 function endpointItem(endpoint) {
   const { address, state, cause, detail, failedAt, tags } = endpoint;
-  const tone = state === "serving" ? "good" : state === "failing" ? "bad" : "warn";
+  const tone = state === "serving" ? "good" : state === "failing" ? "bad" : state === "asleep" ? "plain" : "warn";
   const why = `: ${cause}${detail ? ` (${detail})` : ""}`;
   return h(
     "li",

@@ -10,6 +10,9 @@ import type { ControlClient } from "../processes/ipc/control-client.js";
 import { isHealthPath } from "../registry/registration-options.js";
 import { optionalFlag } from "./flags.js";
 import { print, printJson, tell, warn } from "./print.js";
+import type { RegisterOptions } from "./register/register.js";
+
+const START_TIMEOUT = 30_000;
 
 export async function addRoute(flags: Flags, router: ControlClient): Promise<void> {
   const uri = readValue(routeKinds.uri, flags.uri, "URI");
@@ -66,6 +69,7 @@ export async function register(flags: Flags): Promise<void> {
   // Naming a state directory on the command line picks that router over a bus that only the environment names.
   const nats = flags["state-dir"] !== undefined && flags.nats === undefined ? [] : (given.nats ?? []);
 
+  const command = (flags["--"] ?? []) as string[];
   const { runRegister } = await import("./register/register.js");
   await runRegister({
     uris: [...new Set(uris)],
@@ -77,6 +81,18 @@ export async function register(flags: Flags): Promise<void> {
     bus: given.bus,
     stateDir: given.stateDir,
     drainTimeout: given.drainTimeout ?? DEFAULT_SETTINGS.drainTimeout,
-    command: (flags["--"] ?? []) as string[],
+    sleep: sleepFlags(flags, command),
+    command,
   });
+}
+
+function sleepFlags(flags: Flags, command: string[]): RegisterOptions["sleep"] {
+  const sleepAfter = optionalFlag(flags, "sleep-after", kinds.duration(1));
+  const startTimeout = optionalFlag(flags, "start-timeout", kinds.duration(1));
+  if (sleepAfter === undefined) {
+    if (startTimeout === undefined) return undefined;
+    throw new UsageError("--start-timeout needs --sleep-after\nGive both, or neither.");
+  }
+  if (command.length === 0) throw new UsageError("--sleep-after needs a command to stop and start\nGive it after --.");
+  return { sleepAfter, startTimeout: startTimeout ?? START_TIMEOUT };
 }

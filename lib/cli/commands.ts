@@ -149,6 +149,8 @@ const COMMANDS: CliCommand[] = [
       balancing: textOption("round-robin, least-connection, hash:client, hash:header:NAME or hash:cookie:NAME"),
       "health-path": textOption("The path at which routers check the app [the route's]"),
       nats: textOption("URL of the bus; repeatable [none: use the control socket]"),
+      "sleep-after": textOption("Stop COMMAND when it has been idle this long, and start it for the next request"),
+      "start-timeout": textOption("With --sleep-after, how long COMMAND has to become ready [30s]"),
       "drain-timeout": textOption("How long COMMAND's connections have to end before it is stopped [30s]"),
       ...FIND_ROUTER,
     },

@@ -13,6 +13,7 @@ import { print, printJson, table } from "./print.js";
 /** `URL` would resolve dot segments, which the router must see as they are. */
 const URL_PARTS = /^(?:([a-z][a-z\d+.-]*):\/\/)?(?:[^/?#]*@)?([^/?#]*)([^#]*)/i;
 const SCHEMES: Record<string, DryRunRequest["scheme"]> = { http: "http", ws: "http", https: "https", wss: "https" };
+const SLEEP_STATES = { awake: null, asleep: "asleep", failed: "failed to start" };
 const WEBSOCKET_HEADERS = ["Connection: Upgrade", "Upgrade: websocket"];
 
 export async function explain(flags: Flags, router: ControlClient): Promise<void> {
@@ -84,6 +85,8 @@ function resultOf({ verdict, endpoints: all, certificate }: Explanation): string
     case "route_service":
       return `sent first to the route service at ${verdict.host}${verdict.target}`;
     case "forward": {
+      if (endpoints.length > 0 && endpoints.every(({ sleep = "awake" }) => sleep !== "awake"))
+        return `held while the app wakes, then forwarded as ${verdict.host}${verdict.target}`;
       const failing = endpoints.filter(({ state }) => state === "failing").length;
       const which = failing === endpoints.length ? "every endpoint" : `${failing} of ${endpoints.length} endpoints`;
       const trouble = `, but ${which} ${failing === 1 || failing === endpoints.length ? "is" : "are"} failing`;
@@ -95,7 +98,7 @@ function resultOf({ verdict, endpoints: all, certificate }: Explanation): string
 function endpointTable(endpoints: ExplainedEndpoint[]): string {
   const rows = endpoints.map((endpoint) => [
     endpoint.address,
-    endpoint.drained ? "drained" : endpoint.state,
+    endpoint.drained ? "drained" : (SLEEP_STATES[endpoint.sleep ?? "awake"] ?? endpoint.state),
     [endpoint.app ?? [], endpoint.instance_index ?? []].flat().join(" #") || "-",
     endpoint.source,
     endpoint.last_heartbeat === null ? "-" : ago(endpoint.last_heartbeat),

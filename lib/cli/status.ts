@@ -8,6 +8,7 @@ import { lastFailure } from "./describe.js";
 import { print, printJson, table } from "./print.js";
 
 const MAX_TROUBLED_SHOWN = 20;
+const SLEEP_NOTES = { awake: "", asleep: " (asleep)", failed: " (failed to start)" };
 
 export async function showStatus(flags: Flags, router: ControlClient): Promise<void> {
   const status = await router.call("status", {});
@@ -49,7 +50,7 @@ function statusText(status: RouterStatus): string {
     ["Transport", io_uring ? `${transport}, with io_uring` : transport],
     ["Listening", ports.join(", ")],
     ["Bus", bus],
-    ["Routes", String(routes)],
+    ["Routes", status.routes_asleep > 0 ? `${routes} (${status.routes_asleep} asleep)` : String(routes)],
     ["Master", String(master.pid)],
   ];
   const rows = workers.map(({ pid, connections, tunnels }) => [pid, connections, tunnels].map(String));
@@ -61,9 +62,9 @@ export function routeTable(routes: RouteListing): string {
   const rows = Object.keys(routes)
     .sort()
     .flatMap((uri) =>
-      routes[uri].map(({ address, source, ttl, drained }) => [
+      routes[uri].map(({ address, source, ttl, drained, sleep }) => [
         uri,
-        drained ? `${address} (drained)` : address,
+        drained ? `${address} (drained)` : address + SLEEP_NOTES[sleep ?? "awake"],
         source,
         ttl ? `${ttl}s` : "-",
       ]),

@@ -9,15 +9,14 @@ import type { Backend } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 import { isBackFromService } from "./route-service.js";
 import { expectedUntil, isRefusal, noteRefusal } from "./wait/refusals.js";
-import { QueuedRequest, RequestQueue } from "./wait/request-queue.js";
+import { QueuedRequest, queueOf } from "./wait/request-queue.js";
 
 /** For the log, since `no_endpoints` has other grounds too. */
 const WAIT_EXPIRED = "timeouts.next_endpoint";
 
 export default (proxy: Proxy): Filter => {
-  const queue = new RequestQueue(proxy);
+  const queue = queueOf(proxy);
   const queued = new WeakMap<RequestContext, QueuedRequest>();
-  proxy.tableListeners.push((change) => queue.onChange(change));
 
   function queuedRequestOf(context: RequestContext): QueuedRequest {
     const known = queued.get(context);
@@ -52,7 +51,7 @@ export default (proxy: Proxy): Filter => {
     isOn: (options) => options !== null,
 
     onRequest(context, { route }) {
-      if (route.endpoints.length > 0) return;
+      if (route.endpoints.length > 0 || route.state === "asleep") return;
       let result: FilterResult;
       if (route.state === "awaited" && !context.isDryRun) {
         // A request counts towards its route's limits while it waits.

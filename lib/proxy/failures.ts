@@ -40,6 +40,7 @@ const notFound = (code: string, text: string, status = 400): Outcome => ({
   code,
   cacheControl: "no-cache, no-store",
 });
+const notAwake = (code: string, text: string): Outcome => ({ ...malformed(text, 503), code, cacheControl: "no-store" });
 const badSignature = (status: number, code?: string): Outcome => ({
   ...malformed("Failed to validate Route Service Signature: {detail}", status),
   code,
@@ -84,6 +85,9 @@ export const FAILURES = {
     code: "no_endpoints",
     cacheControl: "public,max-age=2",
   },
+  wake_failed: notAwake("wake_failed", "The app at '{host}' failed to start."),
+  wake_timeout: { ...notAwake("wake_timeout", "The app at '{host}' did not start in time."), limit: "timeouts.wake" },
+  wake_queue_full: notAwake("wake_queue_full", "Too many requests wait for the app at '{host}' to start."),
   endpoints_full: {
     ...malformed("Requested route ('{host}') has reached the connection limit.", 503),
     code: "Connection Limit Reached",

@@ -53,6 +53,8 @@ export interface Proxy {
   onTunnelClosed(summary: TunnelSummary): void;
   /** Asks the master to take an endpoint off a route. */
   evict(route: string, endpoint: EndpointSpec, cause: string): void;
+  /** Tells the master that a request waits for a route that is asleep. */
+  wake(route: string): void;
   /** These two log at a bounded rate. */
   warn(message: string, fields: Record<string, string | number>): void;
   inform(message: string, fields: Record<string, string | number>): void;

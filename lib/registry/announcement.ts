@@ -1,7 +1,14 @@
 import { isIPv4, isIPv6 } from "node:net";
 import { UsageError } from "../base/errors.js";
 import { parseTarget } from "../config/addresses.js";
-import { type Balancing, type EndpointSpec, formatAddress, isUnixSocket } from "../routing/changes.js";
+import {
+  type Balancing,
+  type EndpointSpec,
+  formatAddress,
+  isUnixSocket,
+  SLEEP_STATES,
+  type SleepState,
+} from "../routing/changes.js";
 import { MAX_KEY_LENGTH, routeKey } from "../routing/route-key.js";
 import { readBalancingOption, readEndpointOptions } from "./registration-options.js";
 import type { Tagged } from "./tags.js";
@@ -69,6 +76,7 @@ export function readAnnouncement(
   if (app !== undefined) endpoint.app = app;
   if (instanceId !== undefined) endpoint.instanceId = instanceId;
   if (instanceIndex !== undefined) endpoint.instanceIndex = instanceIndex;
+  if (!isAbsent(fields.sleep)) endpoint.sleep = readSleep(fields.sleep);
   const options = readFields(fields.options ?? {}, "options");
   readEndpointOptions(endpoint, options);
   const tags = readTags(fields.tags);
@@ -149,6 +157,7 @@ export function writeAnnouncement(routes: string[], registration: Registration):
     app: endpoint.app,
     private_instance_id: endpoint.instanceId,
     private_instance_index: endpoint.instanceIndex,
+    sleep: endpoint.sleep,
     availability_zone: zone,
     isolation_segment: segment,
     stale_threshold_in_seconds: ttl || undefined,
@@ -273,6 +282,12 @@ function readId(fields: JsonObject, name: string): string | undefined {
   const id = readLabel(fields, name);
   if (id === undefined || HEADER_SAFE.test(id)) return id;
   throw new BadMessage(`${name} holds characters that a header cannot carry`);
+}
+
+function readSleep(value: unknown): SleepState {
+  const state = SLEEP_STATES.find((name) => name === value);
+  if (state) return state;
+  throw new BadMessage(`sleep is not one of ${SLEEP_STATES.join(", ")}`);
 }
 
 function readProtocol({ protocol }: JsonObject): unknown {

@@ -18,6 +18,7 @@ export function sameEndpoint(a: EndpointSpec, b: EndpointSpec): boolean {
     a.app === b.app &&
     a.processId === b.processId &&
     a.isNear === b.isNear &&
+    a.sleep === b.sleep &&
     a.protocol === b.protocol &&
     a.weight === b.weight &&
     a.healthPath === b.healthPath &&

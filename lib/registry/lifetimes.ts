@@ -31,7 +31,8 @@ export class Lifetimes {
   track(id: number, source: LiveSource, registration: Registration): void {
     this.forget(id, source);
     // A stale TLS endpoint is harmless, since its certificate tells whether the port has a new owner.
-    if (source !== "bus" || !registration.endpoint.tls)
+    // One that sleeps is never dialled, so it must expire.
+    if (source !== "bus" || !registration.endpoint.tls || registration.endpoint.sleep)
       this.expiry[source].watch(id, this.ttlOf({ source, registration }));
   }
 

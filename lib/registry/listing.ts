@@ -1,4 +1,5 @@
 import { listBalancing, type ListedBalancing } from "./registration-options.js";
+import type { SleepState } from "../routing/changes.js";
 import type { Registry } from "./registry.js";
 import type { Binding, Source } from "./route.js";
 import { unpackTags } from "./tags.js";
@@ -21,6 +22,7 @@ export interface ListedEndpoint extends ListedBalancing {
   health_path?: string;
   route_policy_scope?: string;
   drained?: true;
+  sleep?: SleepState;
 }
 
 const PIECE_LENGTH = 32 * 1024;
@@ -65,6 +67,7 @@ function listEndpoint({ route, source, registration }: Binding, ttl: number): Li
     weight: endpoint.weight,
     health_path: endpoint.healthPath,
     route_policy_scope: registration.policyScope,
+    sleep: endpoint.sleep,
   };
 }
 

@@ -78,6 +78,8 @@ export class Registry {
   /** The latest registration or heartbeat. */
   renewedAt = 0;
   observer: MessageObserver | null = null;
+  /** The keys of the routes that have had an endpoint with `sleep` since they were last empty. */
+  readonly maySleep = new Set<string>();
   private heartbeats = new Heartbeats(this.store);
   /** The keys of the routes where a resolver's answer could make a backend forbidden. */
   private readonly dnsDependent = new Set<string>();
@@ -231,6 +233,7 @@ export class Registry {
     this.heartbeats = new Heartbeats(this.store);
     this.emptyRoutes = new EmptyRoutes(this.routes, this.events);
     this.dnsDependent.clear();
+    this.maySleep.clear();
     this.routes.size = this.liveBindings = 0;
   }
 
@@ -306,6 +309,7 @@ export class Registry {
       bindings.push(new Binding(store, id, route));
       if (!isNews) continue;
       recorded.push(key);
+      if (endpoint.sleep) this.maySleep.add(key);
       const hasPolicy = route.policyBindings > 0;
       if (hasOverrides || hasPolicy !== hadPolicy) withNewOptions.push(route);
       if (hasPolicy && !hadPolicy) this.events.policy?.(key);
@@ -398,7 +402,7 @@ export class Registry {
     if (route.empty) this.emptyRoutes.onOutOfService(route, loss);
     if (hasPolicy) this.changeOptions(route, () => store.policyBindings.add(route.id, -1));
     if (store.liveBindings.get(route.id) === 0) this.setOptions(route, NO_OPTIONS);
-    if (route.empty) this.dnsDependent.delete(route.key);
+    if (route.empty) for (const keys of [this.dnsDependent, this.maySleep]) keys.delete(route.key);
     this.routes.prune(route);
     this.countName(location.host, -1);
   }

@@ -1,6 +1,14 @@
 /** See `parseHashRule` for what follows `hash:`. */
 export type Balancing = "round-robin" | "least-connection" | `hash:${string}`;
 
+/** An app that has `failed` to start is not woken until it says `asleep` again. */
+export const SLEEP_STATES = ["awake", "asleep", "failed"] as const;
+export type SleepState = (typeof SLEEP_STATES)[number];
+
+export function isStopped({ sleep }: EndpointSpec): boolean {
+  return sleep === "asleep" || sleep === "failed";
+}
+
 /** What a worker knows of one app instance on one route. Every string is safe as a header value. */
 export interface EndpointSpec {
   /** An IPv4 address, an IPv6 address without brackets, a lower-case name, or `unix:` and a path, whose port is 0. */
@@ -16,6 +24,8 @@ export interface EndpointSpec {
   processId?: string | true;
   /** Its availability zone is the router's own. */
   isNear?: true;
+  /** Present if its app is stopped when idle. */
+  sleep?: SleepState;
   /** Its share of the route's traffic, against the others'. Absent for 1. */
   weight?: number;
   /** The path at which it asks to be checked. */
@@ -94,6 +104,8 @@ export interface Entry {
 export type IdleState =
   /** They wait for its next endpoint, and no other route may take them. */
   | "awaited"
+  /** They wake its app, and wait. A worker derives this state from the endpoints' `sleep`. */
+  | "asleep"
   /** They get 503, and no other route may take them. */
   | "reserved"
   /** They get 503, unless a route with a shorter path on the same host takes them. */

@@ -51,15 +51,29 @@ type SpecRow = [
   protocol?: Stored<"protocol">,
   weight?: Stored<"weight">,
   healthPath?: Stored<"healthPath">,
+  sleep?: Stored<"sleep">,
 ];
 
 function rowOf(spec: EndpointSpec): SpecRow {
   const { host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath } = spec;
-  return trimmed([host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath]);
+  return trimmed([
+    host,
+    port,
+    app,
+    instanceId,
+    instanceIndex,
+    processId,
+    isNear,
+    tls,
+    protocol,
+    weight,
+    healthPath,
+    spec.sleep,
+  ]);
 }
 
 function specOf(row: SpecRow): WholeSpec {
-  const [host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath] = row;
+  const [host, port, app, instanceId, instanceIndex, processId, isNear, tls, protocol, weight, healthPath, sleep] = row;
   return {
     host,
     port,
@@ -72,6 +86,7 @@ function specOf(row: SpecRow): WholeSpec {
     protocol: protocol ?? undefined,
     weight: weight ?? undefined,
     healthPath: healthPath ?? undefined,
+    sleep: sleep ?? undefined,
   };
 }
 

@@ -5,6 +5,7 @@ import { looseReadingsOf, readingsOf } from "./dot-segments.js";
 import { RouteIndex } from "./route-index.js";
 import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
 import type { Route } from "./route.js";
+import { Sleepers } from "./sleepers.js";
 
 /** What a backend may skip, decode or take for a slash. */
 const MAY_BE_RESPELT = /[;%\\]|\/\//;
@@ -17,6 +18,7 @@ export class RouteTable {
 
   /** The addresses that fail their health checks. */
   readonly down = new Set<string>();
+  readonly sleepers = new Sleepers();
 
   get size(): number {
     return this.routes.size;
@@ -91,7 +93,7 @@ export class RouteTable {
 
   /** Requests under way keep the objects that they have. */
   clear(): void {
-    for (const part of [this.routes, this.backends, this.down]) part.clear();
+    for (const part of [this.routes, this.backends, this.sleepers, this.down]) part.clear();
   }
 
   private put(keys: string[], spec: EndpointSpec, arrivedAt: number): void {
@@ -100,10 +102,20 @@ export class RouteTable {
       const former = this.routes.put(key, spec);
       const how = former === null ? "joined" : former.instanceId === spec.instanceId ? "renewed" : "succeeded";
       this.backends.onPut(address, how, arrivedAt);
+      if (spec.sleep === "asleep" || spec.sleep === "failed") {
+        this.remove([key], address);
+        this.sleepers.set(key, address, spec.sleep);
+        this.routes.setState(key, "asleep");
+      } else this.sleepers.delete(key, address);
     }
   }
 
   private remove(keys: string[], address: string): void {
-    for (const key of keys) if (this.routes.remove(key, address)) this.backends.onRemoved(address);
+    for (const key of keys) {
+      if (this.routes.remove(key, address)) this.backends.onRemoved(address);
+      if (!this.sleepers.has(key)) continue;
+      this.sleepers.delete(key, address);
+      this.routes.setState(key, this.sleepers.has(key) ? "asleep" : "empty");
+    }
   }
 }

@@ -46,7 +46,7 @@ export class Route {
 
   /** Those that apply to its requests. The 503 of a route with no endpoint is the router's own, so none applies to that. */
   get options(): LoadedOptions {
-    return this.state === "serving" ? this.assigned : NO_OPTIONS;
+    return this.state === "serving" || this.state === "asleep" ? this.assigned : NO_OPTIONS;
   }
 
   get service(): Service | null {

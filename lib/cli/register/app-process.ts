@@ -16,6 +16,8 @@ const GRACE = 10_000;
 export class AppProcess {
   /** Null if it exited 0, and otherwise how it ended. */
   readonly ended: Promise<string | null>;
+  /** Once the group has gone, its id may be given to another. */
+  private readonly release: () => void;
 
   private constructor(
     child: ChildProcess,
@@ -30,10 +32,15 @@ export class AppProcess {
       stdio: ["pipe", "ignore", "ignore"],
     });
     guard.on("error", () => {}).stdin.on("error", () => {});
-    process.on("exit", () => {
+    const onExit = (): void => {
       this.signal("SIGKILL");
       guard.kill("SIGKILL");
-    });
+    };
+    process.on("exit", onExit);
+    this.release = () => {
+      process.off("exit", onExit);
+      guard.kill("SIGKILL");
+    };
   }
 
   static async start([program, ...args]: string[], port: number): Promise<AppProcess> {
@@ -59,10 +66,11 @@ export class AppProcess {
     this.signal("SIGTERM");
     const deadline = performance.now() + GRACE;
     while (this.isRunning() && performance.now() < deadline) await pause(50);
-    if (!this.isRunning()) return;
+    if (!this.isRunning()) return this.release();
     tell(`the app is still running ${GRACE / 1000} s after SIGTERM; killing it`);
     this.signal("SIGKILL");
     await this.ended;
+    this.release();
   }
 
   /** A zombie takes signals too, and in a container there may be nobody to reap it. */

@@ -1,13 +1,18 @@
 import { createInbox, type Msg, type NatsConnection } from "nats";
 import { messageOf } from "../../base/errors.js";
+import { parseJson } from "../../base/json.js";
 import { within } from "../../base/waiting.js";
+import { readWithdrawal } from "../../registry/announcement.js";
 import { describeDenial, watchDenials } from "../../registry/bus/denials.js";
 import { BusDialler, type BusTrouble } from "../../registry/bus/dialler.js";
 import type { BusAccess } from "../../registry/bus/options.js";
+import { type ActivityReport, WAKE, type WakeMessage } from "../../registry/bus/sleep-messages.js";
 import { keepSubscribed } from "../../registry/bus/subscription.js";
 import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
+import { formatAddress } from "../../routing/changes.js";
 import { warn } from "../print.js";
-import { type Announcer, pause, StatePrinter } from "./announcer.js";
+import { pause, type SleepAnnouncer, StatePrinter } from "./announcer.js";
+import { BusActivity } from "./bus-activity.js";
 
 /** The heartbeat interval until a router announces one. The oldest routers never do. */
 const DEFAULT_INTERVAL = 20_000;
@@ -17,7 +22,7 @@ const BUS_TIMEOUT = 3000;
 /** Nobody answers an unregister: this is time for it to reach each router's workers. */
 const SETTLE_TIME = 500;
 
-export class BusAnnouncer implements Announcer {
+export class BusAnnouncer implements SleepAnnouncer {
   private connection: NatsConnection | null = null;
   private announcement: RegisterMessage | null = null;
   /** Withdrawn while the bus was down, and still to be said. */
@@ -25,6 +30,8 @@ export class BusAnnouncer implements Announcer {
   private interval = DEFAULT_INTERVAL;
   private readonly progress = new StatePrinter();
   private nextBeat?: NodeJS.Timeout;
+  private readonly activity = new BusActivity();
+  private onWakeMessage: ((message: Msg) => void) | null = null;
 
   /** Throws `UsageError` if a file of the bus's settings cannot be used. */
   constructor(access: BusAccess) {
@@ -45,6 +52,21 @@ export class BusAnnouncer implements Announcer {
     this.announcement = null;
     await within(BUS_TIMEOUT, this.sendWithdrawal());
     await pause(SETTLE_TIME);
+  }
+
+  onWake({ host, port }: RegisterMessage, listener: () => void): void {
+    // Routers give the host in their own spelling.
+    const { address } = readWithdrawal({ host, port, uris: [] }, 0);
+    this.onWakeMessage = (message) => {
+      const wake = parseJson(message.string()) as WakeMessage | null | undefined;
+      if (typeof wake?.host === "string" && formatAddress(wake.host, wake.port) === address) listener();
+    };
+    if (this.connection) keepSubscribed(this.connection, WAKE, { onMessage: this.onWakeMessage });
+  }
+
+  async askActivity(): Promise<ActivityReport[] | null> {
+    const { connection, announcement } = this;
+    return connection && announcement && this.activity.ask(connection, announcement).catch(() => null);
   }
 
   private async stayConnected(dialler: BusDialler): Promise<never> {
@@ -68,6 +90,7 @@ export class BusAnnouncer implements Announcer {
     // Not `request`, which hears only the first of several routers.
     const reply = createInbox();
     keepSubscribed(connection, "router.start", { onMessage: (message) => this.onRouter(message) });
+    if (this.onWakeMessage) keepSubscribed(connection, WAKE, { onMessage: this.onWakeMessage });
     connection.subscribe(reply, { callback });
     connection.publish("router.greet", "", { reply });
     void this.sendWithdrawal();

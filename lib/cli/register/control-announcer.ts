@@ -2,17 +2,21 @@ import { messageOf, OperatorError } from "../../base/errors.js";
 import { within } from "../../base/waiting.js";
 import { type ControlClient, NoAnswer, NotRunning } from "../../processes/ipc/control-client.js";
 import type { RegisterMessage } from "../../processes/ipc/control-messages.js";
+import type { ActivityReport } from "../../registry/bus/sleep-messages.js";
 import { formatAddress } from "../../routing/changes.js";
 import { routeKey } from "../../routing/route-key.js";
-import { type Announcer, pause, StatePrinter } from "./announcer.js";
+import { pause, type SleepAnnouncer, StatePrinter } from "./announcer.js";
 
 /** A router that restarts has lost its leases and cannot ask for them, and a local call costs next to nothing. */
 const LONGEST_BEAT = 500;
 const WITHDRAW_TIMEOUT = 5000;
+const POLL_RETRY = 100;
 
-export class ControlAnnouncer implements Announcer {
+export class ControlAnnouncer implements SleepAnnouncer {
   private readonly progress = new StatePrinter();
   private current: { announcement: RegisterMessage; beating: Promise<void>; stop: AbortController } | null = null;
+
+  private replaced: Promise<void> | undefined;
 
   /** `onRefusal` hears of an announcement that the router will never take. */
   constructor(
@@ -22,7 +26,35 @@ export class ControlAnnouncer implements Announcer {
 
   announce(announcement: RegisterMessage): void {
     const stop = new AbortController();
-    this.current = { announcement, beating: this.beat(announcement, stop.signal), stop };
+    this.current?.stop.abort();
+    // After the heartbeat in flight, which would otherwise undo it.
+    this.replaced = this.current?.beating;
+    const beating = Promise.resolve(this.replaced).then(() => this.beat(announcement, stop.signal));
+    this.current = { announcement, beating, stop };
+  }
+
+  onWake(announcement: RegisterMessage, listener: () => void): void {
+    const poll = async (): Promise<never> => {
+      for (;;) {
+        const answer = await this.router.call("await-wake", { announcement }).catch(() => pause(POLL_RETRY));
+        if (answer?.wake) listener();
+      }
+    };
+    void poll();
+  }
+
+  async askActivity(): Promise<ActivityReport[] | null> {
+    const { current } = this;
+    if (!current) return null;
+    const { announcement } = current;
+    await this.replaced;
+    let report = await this.router.call("activity", { announcement }).catch(() => null);
+    // The announcement has a connection of its own, which the question may have overtaken.
+    if (report && report.sleep !== announcement.sleep) {
+      await pause(POLL_RETRY);
+      report = await this.router.call("activity", { announcement }).catch(() => null);
+    }
+    return report && [report];
   }
 
   async withdraw(drainOver?: number): Promise<void> {

@@ -8,7 +8,7 @@ import { formatAddress } from "../../routing/changes.js";
 import { routeKey } from "../../routing/route-key.js";
 import { closingTime } from "../../transport/tunnels.js";
 import { tell } from "../print.js";
-import { type Announcer, pause } from "./announcer.js";
+import { type Announcer, pause, type SleepAnnouncer } from "./announcer.js";
 import { AppProcess } from "./app-process.js";
 import { BusAnnouncer } from "./bus-announcer.js";
 import { ControlAnnouncer } from "./control-announcer.js";
@@ -27,6 +27,8 @@ export interface RegisterOptions {
   bus?: Partial<BusSettings>;
   stateDir: string | undefined;
   drainTimeout: number;
+  /** Present if the command is stopped when idle. */
+  sleep?: { sleepAfter: number; startTimeout: number };
   /** Empty when the app is run by something else. */
   command: string[];
 }
@@ -46,15 +48,21 @@ export async function runRegister(options: RegisterOptions): Promise<never> {
   const ending = new AbortController();
   onStopSignals(() => ending.abort(null));
 
-  const announcer: Announcer =
+  const announcer: SleepAnnouncer =
     nats.length > 0
       ? new BusAnnouncer({ nats, bus: busSettings(options.bus) })
       : new ControlAnnouncer(new ControlClient(options.stateDir), (refusal) => ending.abort(refusal));
-  const app = command.length > 0 ? await AppProcess.start(command, port) : null;
-  void app?.ended.then((how) => ending.abort(how && new OperatorError(`the app ${how}\nSee what it printed.`)));
-
   const announcement = { ...target, uris, protocol, options: options.options, private_instance_id: randomUUID() };
-  await announceWhileUp(announcement, announcer, ending.signal);
+  let app: AppProcess | null = null;
+  if (options.sleep) {
+    const { SleepingApp } = await import("./sleeping-app.js");
+    const healthPath = options.options?.health_path ?? null;
+    app = await new SleepingApp({ ...options.sleep, announcement, command, healthPath }, announcer).run(ending.signal);
+  } else {
+    if (command.length > 0) app = await AppProcess.start(command, port);
+    void app?.ended.then((how) => ending.abort(how && new OperatorError(`the app ${how}\nSee what it printed.`)));
+    await announceWhileUp(announcement, announcer, ending.signal);
+  }
   if (app) {
     const count = async (): Promise<number | null> =>
       (await countConnections(target)) ?? (await announcer.countOpen?.(announcement)) ?? null;

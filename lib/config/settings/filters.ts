@@ -21,6 +21,8 @@ export const FILTER_NAMES = [
   "response-headers",
   "gzip",
   "access-log",
+  // Last, so that no request which another filter refuses can wake an app.
+  "wake",
 ];
 
 /**

@@ -38,6 +38,9 @@ export const timeouts = {
       nextEndpoint: setting("timeouts.next_endpoint", kinds.wait, 0, {
         help: "How long requests wait for a new endpoint after their route has lost its last.",
       }),
+      wake: setting("timeouts.wake", kinds.timeout, 60_000, {
+        help: "How long a request waits for a sleeping app to start; then 503.",
+      }),
     },
   },
 };

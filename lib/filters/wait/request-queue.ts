@@ -51,7 +51,7 @@ class RouteQueue {
   constructor(readonly route: string) {}
 }
 
-/** The requests of a worker that wait while their apps restart. */
+/** The requests of a worker that wait while their apps restart or wake. */
 export class RequestQueue {
   private readonly queues = new Map<string, RouteQueue>();
   private readonly due = new Set<QueuedRequest>();
@@ -62,8 +62,12 @@ export class RequestQueue {
     onEveryTick(() => this.retryRefusers());
   }
 
+  has(route: string): boolean {
+    return this.queues.has(route);
+  }
+
   /** Returns whether there was room. */
-  add(request: QueuedRequest, { key: route, endpoints }: Route, refuser: Backend | null): boolean {
+  add(request: QueuedRequest, { key: route, endpoints, state }: Route, refuser: Backend | null): boolean {
     const queue = this.queues.get(route) ?? new RouteQueue(route);
     // One that was let in before holds no more now than it did then, and is not dropped for a new one.
     const isFull = this.bytes + request.bytes > MOST_BYTES || queue.bytes + request.bytes > MOST_BYTES / 2;
@@ -80,6 +84,7 @@ export class RequestQueue {
     if (request.hasWaited) return true;
     request.hasWaited = true;
     this.proxy.counters.occurrences.add("request_waited");
+    if (state === "asleep") return true;
     const cause = refuser === null ? "the route has none" : `${refuser.address} takes no connections`;
     this.proxy.warn("requests wait for an endpoint", { route, cause });
     return true;
@@ -131,6 +136,18 @@ export class RequestQueue {
     }
     this.timer = this.due.size > 0 ? setTimeout(() => this.releaseBatch(), BATCH_MS) : null;
   }
+}
+
+const QUEUES = new WeakMap<Proxy, RequestQueue>();
+
+/** A worker's filters share one queue, and so one bound. */
+export function queueOf(proxy: Proxy): RequestQueue {
+  const known = QUEUES.get(proxy);
+  if (known) return known;
+  const queue = new RequestQueue(proxy);
+  QUEUES.set(proxy, queue);
+  proxy.tableListeners.push((change) => queue.onChange(change));
+  return queue;
 }
 
 function isRefusing({ refusingSince }: Backend): boolean {

@@ -38,6 +38,7 @@ export interface RouteRow extends Rates {
   endpoints: number;
   failing: number;
   drained: number;
+  asleep: number;
   websockets: number;
 }
 

@@ -10,6 +10,7 @@ import type { DashboardSource } from "./source.js";
 const MAX_ENDPOINTS = 100;
 const MAX_TAGS = 32;
 const MAX_TEXT = 200;
+const SLEEP_STATES = { awake: null, asleep: "asleep", failed: "failing" };
 
 /** Routes and their endpoints as the page shows them, at one moment. */
 export class RouteViews {
@@ -64,17 +65,22 @@ export class RouteViews {
     return { name: key, ...this.count(route), ...this.activity.ofRoute(key, this.now), websockets };
   }
 
-  private count(route: RouteRecord): { endpoints: number; failing: number; drained: number } {
+  private count(route: RouteRecord): Pick<RouteRow, "endpoints" | "failing" | "drained" | "asleep"> {
     const { endpoints: states } = this.source.workers.requests;
     let endpoints = 0;
     let failing = 0;
     let drained = 0;
-    for (const { address } of route.endpoints()) {
+    let asleep = 0;
+    const maySleep = this.source.registry.maySleep.has(route.key);
+    for (const binding of route.endpoints()) {
+      const { address } = binding;
+      const sleep = maySleep ? binding.registration.endpoint.sleep : undefined;
       endpoints++;
       if (this.source.isDrained(route.key, address)) drained++;
-      else if (states.stateOf(address).state === "failing") failing++;
+      else if (sleep === "asleep") asleep++;
+      else if (sleep === "failed" || states.stateOf(address).state === "failing") failing++;
     }
-    return { endpoints, failing, drained };
+    return { endpoints, failing, drained, asleep };
   }
 
   private endpoint({ route, source, registration }: Binding): EndpointRow {
@@ -82,7 +88,9 @@ export class RouteViews {
     const condition = this.source.workers.requests.endpoints.stateOf(address);
     return {
       address,
-      state: this.source.isDrained(route.key, address) ? "drained" : condition.state,
+      state: this.source.isDrained(route.key, address)
+        ? "drained"
+        : (SLEEP_STATES[endpoint.sleep ?? "awake"] ?? condition.state),
       cause: causeOf(condition),
       detail: condition.detail,
       failedAt: condition.time,

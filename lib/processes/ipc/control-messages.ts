@@ -5,6 +5,7 @@ import type { TailBatch } from "../../observe/request-feed.js";
 import type { ListedCertificate } from "./certificate-listing.js";
 import type { Explanation, DryRunRequest, TroubledEndpoint } from "./explanation.js";
 import type { HandoverReport } from "./tunnel-orders.js";
+import type { ActivityReport } from "../../registry/bus/sleep-messages.js";
 import type { ListedEndpoint } from "../../registry/listing.js";
 import type { BoundAddress } from "../../routing/changes.js";
 
@@ -51,6 +52,8 @@ export interface RouterStatus {
   io_uring: boolean;
   bus: BusState;
   routes: number;
+  /** The routes whose apps are all stopped until a request comes. */
+  routes_asleep: number;
   /** Bus messages that this master has dropped. */
   bad_bus_messages: number;
   listeners: Listeners;
@@ -123,6 +126,10 @@ export interface ControlCalls {
   /** Takes or renews a lease. It lapses after `ttl_ms`; repeat the call every `heartbeat_ms`. */
   register: { request: { announcement: RegisterMessage }; result: { ttl_ms: number; heartbeat_ms: number } };
   unregister: { request: { announcement: RegisterMessage }; result: object };
+  /** As `router.activity` on the bus. */
+  activity: { request: { announcement: RegisterMessage }; result: ActivityReport };
+  /** Answered once a request waits for that sleeping endpoint, or with `wake: false` after 20 s. */
+  "await-wake": { request: { announcement: RegisterMessage }; result: { wake: boolean } };
   /** Answered once no worker sends the endpoint anything new. `over` is in milliseconds. */
   drain: {
     request: { uri: string; target: Target; over?: number };

@@ -2,6 +2,7 @@
 import type { RequestEvent } from "../../observe/request-event.js";
 import type { Rule } from "../../proxy/filter.js";
 import type { Source } from "../../registry/route.js";
+import type { SleepState } from "../../routing/changes.js";
 import type { ExplainedCertificate } from "./certificate-listing.js";
 
 /** The request that `explain` asks about. It is never sent. */
@@ -41,6 +42,8 @@ export interface ExplainedEndpoint extends EndpointState {
   failures: number;
   /** It is sent nothing new. */
   drained: boolean;
+  /** Only if its app is stopped when idle. */
+  sleep?: SleepState;
 }
 
 export interface NearMiss {

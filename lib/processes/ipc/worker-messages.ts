@@ -115,6 +115,8 @@ export interface WorkerReport {
   webSockets: WebSocketCount[];
   /** Answers `count-requests`. */
   requests?: { id: string; count: number };
+  /** A request waits for this route, which is asleep. It is in a report, since those also reach a later master. */
+  wake?: string;
   /** What was served since the last report, if anything was. */
   counts: Counts | null;
   /** Nothing in `counts` ended before this, in milliseconds since 1970. */

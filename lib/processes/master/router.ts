@@ -42,6 +42,7 @@ import type { MasterTask, MasterParts } from "./parts.js";
 import { Ports } from "./ports.js";
 import { Reloader } from "./settings/reloader.js";
 import { SavedTable } from "./saved-table.js";
+import { Sleep } from "./sleep/sleep.js";
 import { SharedLimits } from "./workers/shared-limits.js";
 import { StatusServers } from "./monitoring/status-servers.js";
 import { startSweeping } from "../../registry/sweeper.js";
@@ -77,6 +78,7 @@ export class Router {
   private readonly statusServers: StatusServers;
   private readonly ports: Ports;
   private readonly drains: Drains;
+  private readonly sleep: Sleep;
   private readonly orders: Orders;
   private readonly shared: SharedStateTask;
   private readonly warmup: Warmup;
@@ -169,10 +171,11 @@ export class Router {
     this.certificateFiles = new FileCertificates(parts, keeper.served);
     new CertificateFeed(this.certificates, this.workers);
     this.drains = new Drains(parts);
+    this.sleep = new Sleep(parts, this.drains);
     const shared = (this.shared = new SharedStateTask(parts));
     this.orders = new Orders(parts, shared.opened, () => this.phase !== "stopping" && this.ports.areOpen);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
-    this.tasks.push(this.certificateFiles, this.orders);
+    this.tasks.push(this.sleep, this.certificateFiles, this.orders);
     this.statusServers = new StatusServers({
       ...parts,
       monitoring: this.monitoring,
@@ -400,6 +403,7 @@ export class Router {
     const router = {
       status: () => this.status(),
       reload: () => this.reload(),
+      sleep: this.sleep,
       drains: this.drains,
       certificates: this.certificateReport,
     };
@@ -471,6 +475,7 @@ export class Router {
       io_uring: this.workers.serving.some((worker) => worker.usesIoUring),
       bus: this.bus?.state ?? "none",
       routes: this.table.registry.routes.size,
+      routes_asleep: this.sleep.asleep,
       bad_bus_messages: this.bus?.badMessages ?? 0,
       listeners: this.keeper.listeners,
       keeper: { pid: process.ppid },

@@ -16,7 +16,8 @@ import { fileLimit } from "../../observe/file-limit.js";
 import { RequestFeed } from "../../observe/request-feed.js";
 import { Counters } from "../../observe/counters.js";
 import { residentMemory } from "../../observe/usage.js";
-import type { EndpointSpec, TableChange } from "../../routing/changes.js";
+import { Endpoint } from "../../routing/backend.js";
+import { type EndpointSpec, formatAddress, isStopped, type TableChange } from "../../routing/changes.js";
 import { Guards } from "../../routing/guards.js";
 import { RouteTable } from "../../routing/route-table.js";
 import { clock } from "../../base/clock.js";
@@ -218,9 +219,16 @@ export class Worker implements Proxy {
     if (!this.clients.takesRequests) return;
     const arrivedAt = this.isHealthy && this.settings.slowStart > 0 ? clock.now : -Infinity;
     for (const change of changes) {
+      if (change.op === "put" && isStopped(change.endpoint)) this.closeIdleTo(change.endpoint);
       this.table.apply(change, arrivedAt);
       for (const listener of this.tableListeners) listener(change);
     }
+  }
+
+  /** An app is stopped only once it has no connection. */
+  private closeIdleTo(spec: EndpointSpec): void {
+    const backend = this.table.backendAt(formatAddress(spec.host, spec.port));
+    if (backend) this.upstreams.closeIdleTo(new Endpoint(spec, backend));
   }
 
   /** Answers `explain`. An exception in a dry run must not crash the worker. */
@@ -278,6 +286,10 @@ export class Worker implements Proxy {
 
   evict(route: string, endpoint: EndpointSpec, cause: string): void {
     this.logs.master.send({ type: "evict", route, endpoint, cause });
+  }
+
+  wake(route: string): void {
+    this.sendReport({ ...this.takeReport(), wake: route });
   }
 
   warn(message: string, fields: Record<string, string | number>): void {

@@ -45,6 +45,10 @@ export class Http1Pool {
     this.closeIdleSince(Infinity);
   }
 
+  closeIdle(key: PoolKey): void {
+    for (const connection of this.idle.get(key)?.splice(0) ?? []) connection.close();
+  }
+
   closeIdleSince(time: number): number {
     let closed = 0;
     for (const [key, connections] of this.idle) {

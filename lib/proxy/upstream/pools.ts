@@ -60,6 +60,11 @@ export class Pools implements Upstreams {
     for (const pool of [...this.http2.values(), ...this.http2ForLongHeads.values()]) pool.retireAll();
   }
 
+  closeIdleTo({ poolKey }: Endpoint): void {
+    this.http1.closeIdle(poolKey);
+    for (const pools of [this.http2, this.http2ForLongHeads]) pools.get(poolKey)?.closeIdleSince(Infinity);
+  }
+
   /** Returns how many it closed. */
   closeIdleSince(time: number): number {
     let closed = this.http1.closeIdleSince(time);

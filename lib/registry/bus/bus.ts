@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorCode, Events, type Msg, type NatsConnection } from "nats";
 import { codeOf, messageOf } from "../../base/errors.js";
+import { parseJson } from "../../base/json.js";
 import { reportProgress } from "../../base/progress.js";
 import { latch, unlessStalled, within } from "../../base/waiting.js";
 import { lastComplaint } from "./client.js";
@@ -39,6 +40,7 @@ export class Bus {
   /** What the router goes by on the bus. */
   readonly id: string;
   private readonly answers = new Map<string, () => string>();
+  private readonly slowAnswers = new Map<string, (question: unknown) => Promise<string | null>>();
   private readonly listeners: (() => void)[] = [];
   /** The subjects that this connection may not hear. */
   private readonly denied = new Set<string>();
@@ -78,6 +80,11 @@ export class Bus {
   /** Replies to each request on `subject`. Call it before `run`. */
   answer(subject: string, reply: () => string): void {
     this.answers.set(subject, reply);
+  }
+
+  /** As `answer`, for a request in JSON. Null leaves it unanswered, and an exception counts it as a bad message. */
+  answerLater(subject: string, reply: (question: unknown) => Promise<string | null>): void {
+    this.slowAnswers.set(subject, reply);
   }
 
   /** `listener` is called after each connection, the first and those that follow an outage. */
@@ -165,6 +172,20 @@ export class Bus {
     for (const [subject, answer] of this.answers) {
       this.subscribe(connection, subject, (message) => void message.respond(answer()));
     }
+    for (const [subject, answer] of this.slowAnswers) {
+      this.subscribe(connection, subject, (message) => {
+        if (message.data.length > this.settings.bus.maxMessage) throw new Error("it is larger than bus.max_message");
+        answer(parseJson(message.string())).then(
+          (reply) => reply !== null && message.reply && this.publish(message.reply, reply),
+          (error: unknown) => this.drop(subject, message, error),
+        );
+      });
+    }
+  }
+
+  private drop(subject: string, { data }: Msg, error: unknown): void {
+    this.badMessages++;
+    this.dropped.warn({ subject, cause: messageOf(error), bytes: data.length });
   }
 
   private subscribe(connection: NatsConnection, subject: string, handle: (message: Msg) => void): void {
@@ -176,8 +197,7 @@ export class Bus {
         try {
           handle(message);
         } catch (error) {
-          this.badMessages++;
-          this.dropped.warn({ subject, cause: messageOf(error), bytes: message.data.length });
+          this.drop(subject, message, error);
         }
       },
       onDenied: () => {

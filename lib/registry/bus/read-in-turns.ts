@@ -17,6 +17,13 @@ const TRICKLE = { reads: 50, bytes: 8192, gapMs: 3 };
 const GATHER_MS = 20;
 const NEVER_SET = new Int32Array(new SharedArrayBuffer(4));
 
+let isUrgentUntil = 0;
+
+/** Lets no messages gather for a while, since a request waits for one of them. */
+export function readAtOnceFor(ms: number): void {
+  isUrgentUntil = performance.now() + ms;
+}
+
 /** Lets a worker on the same core run. The kernel would take the core from the master only at its next tick, up to 4 ms on. */
 function nap(): void {
   Atomics.wait(NEVER_SET, 0, 0, 0.01);
@@ -42,7 +49,7 @@ export async function* readInTurns(
   for (;;) {
     const bytes = chunks.shift();
     if (!bytes) {
-      if (closeReads >= TRICKLE.reads && shortReads >= 2) {
+      if (closeReads >= TRICKLE.reads && shortReads >= 2 && performance.now() >= isUrgentUntil) {
         socket.pause();
         await sleep(GATHER_MS);
         shortReads = 0;

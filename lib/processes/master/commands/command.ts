@@ -6,6 +6,7 @@ import type { ControlCalls, ControlCommand, ReloadReport, RouterStatus } from ".
 import type { ControlAnswer } from "../../ipc/control-server.js";
 import type { CertificateReport } from "../certificates/report.js";
 import type { Drains } from "../draining/drains.js";
+import type { Sleep } from "../sleep/sleep.js";
 import type { Workers } from "../workers/workers.js";
 
 /** The parts of the master that commands act on, besides its table and its workers. */
@@ -13,6 +14,7 @@ export interface RouterParts {
   status(): RouterStatus;
   reload(): Promise<ReloadReport>;
   drains: Drains;
+  sleep: Sleep;
   certificates: CertificateReport;
 }
 

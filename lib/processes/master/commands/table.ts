@@ -10,6 +10,7 @@ import { DRAIN_COMMANDS } from "./drains.js";
 import { LEASE_COMMANDS } from "./leases.js";
 import { REPORT_COMMANDS } from "./reports.js";
 import { ROUTE_COMMANDS } from "./routes.js";
+import { SLEEP_COMMANDS } from "./sleep.js";
 
 const COMMANDS: CommandEntries = {
   reload: (_, context) => context.reload(),
@@ -17,6 +18,7 @@ const COMMANDS: CommandEntries = {
   ...ROUTE_COMMANDS,
   ...LEASE_COMMANDS,
   ...DRAIN_COMMANDS,
+  ...SLEEP_COMMANDS,
 };
 
 const SILENT_CALLER: Caller = { progress() {}, signal: new AbortController().signal, isRemote: false };

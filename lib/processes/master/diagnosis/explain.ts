@@ -46,6 +46,7 @@ export async function explain(
       ...workers.requests.endpoints.stateOf(address),
       failures: failures.filter((event) => event.endpoint === address).length,
       drained: table.drained.has(shown, address),
+      ...(endpoint.sleep && { sleep: endpoint.sleep }),
     };
   }).sort((one, other) => WORST_FIRST.indexOf(one.state) - WORST_FIRST.indexOf(other.state));
 

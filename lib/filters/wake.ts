@@ -1,0 +1,93 @@
+// Holds a request for a route that is asleep, and asks for its app. It runs last, so that no refused request wakes one.
+import { clock } from "../base/clock.js";
+import { onEveryTick } from "../base/ticks.js";
+import { Refusal } from "../proxy/failures.js";
+import { type Filter, type FilterResult, type RequestContext, ROUTE_AGAIN, Suspension } from "../proxy/filter.js";
+import { matchRoute } from "../proxy/match-route.js";
+import type { Proxy } from "../proxy/proxy.js";
+import { RouteServiceHop } from "../proxy/upstream-plan.js";
+import type { Backend } from "../routing/backend.js";
+import type { Route } from "../routing/route.js";
+import { isRefusal, noteRefusal } from "./wait/refusals.js";
+import { QueuedRequest, queueOf } from "./wait/request-queue.js";
+
+/** A wake can be lost with a master or on the bus, so it is repeated while requests wait. */
+const REPEAT_MS = 500;
+const RETRY_AFTER_S = 5;
+
+export default (proxy: Proxy): Filter => {
+  const queue = queueOf(proxy);
+  const queued = new WeakMap<RequestContext, QueuedRequest>();
+  /** By route. */
+  const askedAt = new Map<string, number>();
+
+  function ask(route: string): void {
+    askedAt.set(route, clock.now);
+    proxy.wake(route);
+  }
+
+  onEveryTick(() => {
+    for (const [route, time] of askedAt) {
+      if (clock.now - time < REPEAT_MS) continue;
+      if (queue.has(route) && proxy.table.sleepers.canWake(route)) ask(route);
+      else askedAt.delete(route);
+    }
+  });
+  proxy.tableListeners.push((change) => {
+    if (askedAt.size > 0 && change.op === "put") for (const route of change.routes) askedAt.delete(route);
+  });
+
+  function queuedRequestOf(context: RequestContext): QueuedRequest {
+    const known = queued.get(context);
+    if (known !== undefined) return known;
+    const request = new QueuedRequest(context.request, clock.now + proxy.settings.timeouts.wake);
+    queued.set(context, request);
+    context.onEnd(() => queue.remove(request));
+    return request;
+  }
+
+  /** If its route has gone meanwhile, the request was still for an app that exists. */
+  function routeAgain({ request, client }: RequestContext): FilterResult {
+    return matchRoute(proxy, request, client) instanceof Refusal ? new Refusal("no_endpoints") : ROUTE_AGAIN;
+  }
+
+  function enqueue(context: RequestContext, route: Route, refuser: Backend | null): FilterResult {
+    const request = queuedRequestOf(context);
+    const overdue = (): Refusal => new Refusal("wake_timeout", "", RETRY_AFTER_S);
+    if (request.until <= clock.now) return overdue();
+    if (!queue.add(request, route, refuser)) return new Refusal("wake_queue_full", "", RETRY_AFTER_S);
+    const suspension = new Suspension(request.until, overdue);
+    request.onReleased = () => suspension.resume(routeAgain(context));
+    return suspension;
+  }
+
+  return {
+    isOn: (options) => options !== null,
+
+    onRequest(context, { route, hop }) {
+      if (route.endpoints.length > 0 || hop === RouteServiceHop.ToService) return;
+      // An earlier filter may have held the request while the route changed.
+      const now = matchRoute(proxy, context.request, context.client);
+      if (now instanceof Refusal || now.key !== route.key || now.state !== "asleep") return routeAgain(context);
+      if (!proxy.table.sleepers.canWake(route.key)) return new Refusal("wake_failed", "", RETRY_AFTER_S);
+      if (context.isDryRun) return;
+      const result = enqueue(context, route, null);
+      if (result instanceof Suspension && !askedAt.has(route.key)) ask(route.key);
+      return result;
+    },
+
+    /** The app has stopped, and this worker has yet to hear of it. */
+    onConnectFailure(context, { route, hop }, { failure, detail, endpoint, isLast }) {
+      if (!isLast || endpoint.spec.sleep === undefined || hop === RouteServiceHop.ToService) return;
+      if (route.endpoints.length === 0) return routeAgain(context);
+      if (!isRefusal(failure, detail)) return;
+      noteRefusal(endpoint.backend, proxy.settings.timeouts.wake);
+      return enqueue(context, route, endpoint.backend);
+    },
+
+    describe(_context, { route }) {
+      if (route.state !== "asleep" || !proxy.table.sleepers.canWake(route.key)) return [];
+      return [{ setting: "timeouts.wake", does: "lets the request wait while its sleeping app starts", stops: false }];
+    },
+  };
+};

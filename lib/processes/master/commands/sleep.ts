@@ -1,0 +1,6 @@
+import { type CommandEntries, Streamed } from "./command.js";
+
+export const SLEEP_COMMANDS: CommandEntries = {
+  activity: ({ announcement }, { sleep }) => sleep.activityOf(announcement),
+  "await-wake": ({ announcement }, { sleep }) => new Streamed(sleep.poll(announcement)),
+};

@@ -1,0 +1,23 @@
+// What routers and the schedulers of sleeping apps say to each other, besides a registration's `sleep`.
+import type { SleepState } from "../../routing/changes.js";
+
+export const WAKE = "router.wake";
+export const ACTIVITY = "router.activity";
+
+/** A request waits for this endpoint. */
+export interface WakeMessage {
+  uri: string;
+  host: string;
+  port: number;
+  app?: string;
+  private_instance_id?: string;
+}
+
+/** One router's answer about an endpoint. On the bus it also has the router's `id`. */
+export interface ActivityReport {
+  /** As its workers have it. Null if the endpoint is not registered with `sleep`. */
+  sleep: SleepState | null;
+  /** Requests and WebSockets. */
+  open: number;
+  idle_ms: number;
+}

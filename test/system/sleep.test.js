@@ -1,0 +1,199 @@
+import { once } from "node:events";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import t from "tap";
+import { WebSocket } from "ws";
+import { freePort } from "../../scripts/free-port.js";
+import {
+  eventually,
+  isAlive,
+  request,
+  spawnCommand,
+  startApp,
+  startBus,
+  startDaemon,
+  temporaryDirectory,
+} from "../../testkit/index.js";
+
+/** Echoes bodies and messages, exits at its start if the file in its argument exists, and dies of SIGTERM on the spot. */
+const APP = `
+  if (require("fs").existsSync(process.argv[1])) process.exit(3);
+  const server = require("http").createServer((request, response) => {
+    response.setHeader("pid", process.pid);
+    request.pipe(response);
+  });
+  server.on("upgrade", (request, socket) => {
+    const key = request.headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
+    const accept = require("crypto").createHash("sha1").update(key).digest("base64");
+    socket.on("error", () => {}).on("end", () => socket.end()).resume();
+    socket.write("HTTP/1.1 101 OK\\r\\nUpgrade: websocket\\r\\nConnection: Upgrade\\r\\nSec-WebSocket-Accept: " + accept + "\\r\\n\\r\\n");
+  });
+  server.listen(process.env.PORT, "127.0.0.1", () => console.log("app " + process.pid));
+`;
+
+const bus = await startBus(t);
+const settings = {
+  nats: [bus.url],
+  warmup: 0,
+  health_checks: { interval: "100ms" },
+  routes: [{ uri: "sleeper.test/private", access: { deny: ["127.0.0.1"] } }],
+};
+const routers = await Promise.all([
+  startDaemon(t, { transport: "auto", settings }),
+  startDaemon(t, { transport: "portable", settings: settings }),
+]);
+const client = await bus.connect();
+const wakes = [];
+client.subscribe("router.wake", { callback: (_error, message) => wakes.push(message.json()) });
+
+const get = ({ port }, host, options) => request(port, { host, ...options });
+const statesOf = async (router, uri) =>
+  (await router.control.call("routes", {}))[uri]?.map(({ sleep }) => sleep).join();
+const untilState = (router, uri, state) =>
+  eventually(async () => (await statesOf(router, uri)) === state, `${uri} to be ${state}`);
+const wakesOf = (uri) => wakes.filter((wake) => wake.uri === uri);
+
+async function announce(message) {
+  client.publish("router.register", JSON.stringify(message));
+  for (const router of routers) {
+    const holds = ({ address, sleep }) =>
+      address.endsWith(`:${message.tls_port ?? message.port}`) && sleep === message.sleep;
+    await eventually(
+      async () => (await router.control.call("routes", {}))[message.uris[0]]?.some(holds),
+      "the endpoint",
+    );
+    await router.status();
+  }
+}
+
+async function register(t, uri, ...flags) {
+  const broken = join(temporaryDirectory(), "broken");
+  const command = [process.execPath, "-e", APP, broken];
+  const program = spawnCommand(["register", uri, "--port", await freePort(), ...flags, "--", ...command]);
+  t.teardown(() => program.close());
+  const pids = () => Array.from(program.stdout.matchAll(/^app (\d+)$/gm), ([, pid]) => Number(pid));
+  await program.waitForOutput(/^app \d+$/m);
+  return { program, broken, pids, stopped: () => eventually(() => !pids().some(isAlive), "the app to be stopped") };
+}
+
+t.test("another scheduler's messages", async (t) => {
+  const app = await startApp(t);
+  const endpoint = { host: app.host, port: app.port, uris: ["sleeper.test"], app: "a1" };
+  for (const router of routers) {
+    await announce({ ...endpoint, sleep: "asleep" });
+    await client.flush();
+    wakes.length = 0;
+    t.equal((await router.status()).routes_asleep, 1);
+    t.match((await router.run("explain", "sleeper.test")).stdout, /held while the app wakes[^]*asleep/);
+    t.equal((await get(router, "sleeper.test", { target: "/private" })).status, 403);
+    t.equal((await get(router, "sleeper.test", { fields: { "User-Agent": "HTTP-Monitor/1.1" } })).status, 200);
+    const activity = await client.request("router.activity", JSON.stringify(endpoint), { timeout: 20_000 });
+    t.match(activity.json(), { id: String, sleep: "asleep", open: 0, idle_ms: Number });
+    t.same(wakes, [], "refusals, probes and explain wake nothing");
+
+    const failing = get(router, "sleeper.test");
+    await eventually(() => wakes.length > 1, "a wake, and its repeat");
+    t.same(wakes[0], { uri: "sleeper.test", host: app.host, port: app.port, app: "a1" });
+    await announce({ ...endpoint, sleep: "failed" });
+    const failed = await failing;
+    t.same(
+      [failed.status, failed.fields.get("x-cf-routererror"), failed.fields.get("retry-after")],
+      [503, "wake_failed", "5"],
+    );
+  }
+  await announce({ ...endpoint, sleep: "awake" });
+  t.equal((await get(routers[0], "sleeper.test")).status, 200);
+  t.equal((await routers[0].status()).routes_asleep, 0);
+});
+
+t.test("a sleeping endpoint blocks no other, and lapses", async (t) => {
+  const app = await startApp(t);
+  const own = { host: app.host, port: app.port, uris: ["shared.test"] };
+  const other = { host: app.host, port: await freePort(), uris: own.uris };
+  await announce(own);
+  await announce({ ...other, sleep: "asleep" });
+  for (let i = 0; i < 4; i++) t.equal((await get(routers[0], "shared.test")).status, 200);
+  t.same(wakesOf("shared.test"), []);
+
+  await announce({ ...own, sleep: "asleep" });
+  await announce({ ...other, sleep: "failed" });
+  const waiting = get(routers[0], "shared.test");
+  await eventually(() => wakesOf("shared.test").some(({ port }) => port === app.port), "the wake");
+  await announce({ ...own, sleep: "awake" });
+  t.equal((await waiting).status, 200);
+
+  const secure = { host: app.host, tls_port: other.port, uris: ["lapses.test"], stale_threshold_in_seconds: 1 };
+  client.publish("router.register", JSON.stringify({ ...secure, sleep: "asleep" }));
+  await untilState(routers[0], "lapses.test", "asleep");
+  await routers[0].status();
+  t.equal((await get(routers[0], "lapses.test")).fields.get("x-cf-routererror"), "no_endpoints");
+  t.equal(await statesOf(routers[0], "lapses.test"), undefined);
+});
+
+t.test("register --sleep-after, with two routers on a bus", async (t) => {
+  const { pids, stopped, broken } = await register(t, "bus.test", "--nats", bus.url, "--sleep-after", "300ms");
+  await stopped();
+  const bodies = Array.from({ length: 1000 }, (_, index) => (index < 2 ? "x".repeat(300_000) : `body ${index}`));
+  const socket = new WebSocket(`ws://127.0.0.1:${routers[1].port}`, { headers: { host: "bus.test" } });
+  const [, ...responses] = await Promise.all([
+    once(socket, "open"),
+    ...bodies.map((body, index) => get(routers[index % 2], "bus.test", { method: "POST", body })),
+  ]);
+  t.equal(responses.filter(({ body }, index) => String(body) === bodies[index]).length, 1000);
+  t.equal(pids().length, 2, "a thousand requests start one instance");
+
+  const question = JSON.stringify({ uris: ["bus.test"], ...wakesOf("bus.test")[0] });
+  const quiet = { announcement: JSON.parse(question) };
+  await eventually(
+    async () => (await routers[0].control.call("activity", quiet)).idle_ms > 1000,
+    "one router to be idle",
+  );
+  t.ok(isAlive(pids()[1]), "a WebSocket on the other router keeps it awake");
+  socket.terminate();
+  await stopped();
+
+  writeFileSync(broken, "");
+  const failed = await get(routers[0], "bus.test");
+  t.match([failed.status, String(failed.body)], [503, /failed to start/]);
+  rmSync(broken);
+  await untilState(routers[0], "bus.test", "asleep");
+  await routers[0].status();
+  t.equal((await get(routers[0], "bus.test")).status, 200, "after the back-off, a request tries again");
+});
+
+t.test("register --sleep-after, on the control socket", async (t) => {
+  const [router] = routers;
+  const flags = ["--state-dir", router.stateDir, "--sleep-after", "20ms", "--health-path", "/up"];
+  const { program, pids, stopped } = await register(t, "lease.test", ...flags);
+  await stopped();
+  const statuses = new Set();
+  for (let round = 0; round < 6; round++) {
+    statuses.add((await get(router, "lease.test", { method: "POST", body: "once" })).status);
+    // The next request then meets the app as it is being stopped.
+    await untilState(router, "lease.test", "asleep");
+  }
+  t.same([...statuses], [200]);
+
+  await stopped();
+  t.equal((await router.run("upgrade")).code, 0);
+  t.equal((await get(router, "lease.test")).status, 200, "it wakes after an upgrade");
+  await stopped();
+  const { master } = await router.status();
+  process.kill(master.pid, "SIGKILL");
+  await eventually(
+    async () => (await router.status().catch(() => ({ master }))).master.pid !== master.pid,
+    "a new master",
+  );
+  t.equal((await get(router, "lease.test")).status, 200, "and under a new master");
+
+  program.signal("SIGTERM");
+  t.equal((await program.exited()).code, 0);
+  t.notOk(pids().some(isAlive));
+  t.equal(await statesOf(router, "lease.test"), undefined);
+});
+
+t.test("bad flags", async (t) => {
+  const run = (...flags) => routers[0].run("register", "a.test", "--port", "3000", ...flags);
+  t.match(await run("--sleep-after", "1m"), { code: 2, stderr: /needs a command/ });
+  t.match(await run("--start-timeout", "1m"), { code: 2, stderr: /needs --sleep-after/ });
+});
