@@ -32,6 +32,7 @@ export async function removeRoute(flags: Flags, router: ControlClient): Promise<
   const uri = readValue(routeKinds.uri, flags.uri, "URI");
   const target = flags.target === undefined ? undefined : readValue(routeKinds.target, flags.target, "TARGET");
   const result = await router.call("route-remove", { uri, target });
+  if (result.warning) warn(result.warning);
   if (flags.json) printJson(result);
   else print(`Removed ${result.route} -> ${result.removed.join(", ")}`);
 }

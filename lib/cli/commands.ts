@@ -21,6 +21,7 @@ import {
 } from "./parser.js";
 import { guardOutput, print } from "./print.js";
 import { reload } from "./reload.js";
+import { maintenance, setOptions, unsetOptions } from "./route-options.js";
 import { showRoutes, showStatus } from "./status.js";
 import { tail } from "./tail.js";
 import { upgrade } from "./upgrade.js";
@@ -138,6 +139,37 @@ const COMMANDS: CliCommand[] = [
     run: onRouter(removeRoute),
   },
   {
+    name: "route set",
+    summary: "Set options of a route, whatever its endpoints come from",
+    positionals: { "<uri>": URI_HELP, "<options..>": "KEY=VALUE, with dots in the key of a section's member" },
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    example: "route set app.test/login limits.client_rate=5/m",
+    run: onRouter(setOptions),
+  },
+  {
+    name: "route unset",
+    summary: "Take back options that `route set` gave",
+    positionals: { "<uri>": URI_HELP, "<keys..>": "As `route set` takes them, or a whole section" },
+    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    example: "route unset app.test/login limits.client_rate",
+    run: onRouter(unsetOptions),
+  },
+  {
+    name: "maintenance",
+    summary: "Answer a route's requests with 503 and a page, until --off",
+    positionals: { "<uri>": URI_HELP },
+    options: {
+      message: textOption("What the page tells visitors"),
+      "retry-after": textOption("When clients should try again [5m]"),
+      allow: textOption("An address or range that still gets through; repeatable"),
+      off: { type: "boolean", describe: "Serve the route again" },
+      ...FIND_ROUTER,
+      ...JSON_FLAG,
+    },
+    example: 'maintenance app.test --message "Back at noon" --allow 10.0.0.0/8',
+    run: onRouter(maintenance),
+  },
+  {
     name: "register",
     summary: "Keep an app's routes while it is up; with -- COMMAND, run it too",
     positionals: { "<uris..>": URI_HELP },
@@ -248,7 +280,7 @@ const COMMANDS: CliCommand[] = [
 ];
 
 const GROUPS: Record<string, string> = {
-  route: "Add or remove a lasting route",
+  route: "Add, change or remove a lasting route",
   config: "Check settings, or switch a cluster",
 };
 

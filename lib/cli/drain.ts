@@ -19,11 +19,13 @@ export async function drain(flags: Flags, router: ControlClient): Promise<void> 
   if (flags.undo) {
     if (over !== undefined) throw new UsageError("--undo takes no --over\nLeave one of them out.");
     const result = await router.call("drain-undo", { uri, target });
+    if (result.warning) warn(result.warning);
     if (flags.json) return printJson(result);
     return print(`${result.was_drained ? "Serving again:" : "Was not drained:"} ${result.route} -> ${result.address}`);
   }
 
   const result = await router.call("drain", { uri, target, over });
+  if (result.warning) warn(result.warning);
   const { route, address, websockets, requests } = result;
   const deadline = performance.now() + result.over_ms;
   if (websockets > 0 && !flags.json) tell(closingText(websockets, result.over_ms));

@@ -59,7 +59,13 @@ const inARow = integer(1, 100);
 /** Keys that name a file, a socket's path or a module. They never travel between routers, and the API leaves them. */
 export const LOCAL_KEYS: readonly string[] = ["error_pages"];
 
-const RULES: { [K in keyof RouteRules]-?: [key: string, kind: Kind<NonNullable<RouteRules[K]>>, help: string] } = {
+const RULES: {
+  [K in Exclude<keyof RouteRules, "maintenance">]-?: [
+    key: string,
+    kind: Kind<NonNullable<RouteRules[K]>>,
+    help: string,
+  ];
+} = {
   stripPrefix: ["strip_prefix", onOrOff, "Move the route's path from the request to `X-Forwarded-Prefix`."],
   host: ["host", authority, "The `Host` that the backend gets. The client's goes in `X-Forwarded-Host`."],
   requestHeaders: ["request_headers", headers, "`remove`, `set` and `add`, applied after the router's."],

@@ -88,6 +88,7 @@ export const FAILURES = {
   wake_failed: notAwake("wake_failed", "The app at '{host}' failed to start."),
   wake_timeout: { ...notAwake("wake_timeout", "The app at '{host}' did not start in time."), limit: "timeouts.wake" },
   wake_queue_full: notAwake("wake_queue_full", "Too many requests wait for the app at '{host}' to start."),
+  maintenance: { ...malformed("{detail}", 503), code: "maintenance", cacheControl: "no-store" },
   endpoints_full: {
     ...malformed("Requested route ('{host}') has reached the connection limit.", 503),
     code: "Connection Limit Reached",

@@ -10,6 +10,7 @@ import {
   toStaticRoute,
   withoutStaleDialects,
 } from "./declared-route.js";
+import type { Maintenance } from "../routing/changes.js";
 import { RoutesFile, type Sharing, type StoredRoute } from "./store/routes-file.js";
 
 export type { Declaration, DeclaredRoute };
@@ -70,7 +71,7 @@ export class DeclaredRoutes {
   /** Settles when the workers have every change so far. */
   settle = (): Promise<unknown> => Promise.resolve();
   /** Each turns what its owner keeps in `state` into targets or rules. Add one before the table is loaded. */
-  readonly decorators: ((served: StaticRoute, declaration: Declaration) => StaticRoute)[] = [];
+  readonly decorators: ((served: StaticRoute, declaration: Declaration) => StaticRoute)[] = [withMaintenance];
   readonly file: RoutesFile;
   private held = new Map<string, Held>();
   private readonly listeners: DeclaredListener[] = [];
@@ -211,7 +212,8 @@ export class DeclaredRoutes {
       const outcome = last ? "it is served as before" : "its requests get 403";
       this.log.error({ route: uri, cause: error.message }, `cannot use a declared route; ${outcome}`);
       // The entry may hold a protection, so the route must not be left open.
-      return last ?? { uri, targets: [], rules: { access: { allow: [], deny: ["0.0.0.0/0", "::/0"] } } };
+      const kept = last ?? { uri, targets: [], rules: { access: { allow: [], deny: ["0.0.0.0/0", "::/0"] } } };
+      return withMaintenance({ ...kept, rules: { ...kept.rules, maintenance: undefined } }, route);
     }
   }
 
@@ -235,6 +237,11 @@ export class DeclaredRoutes {
       this.log.error({ route: event[0], cause: messageOf(error) }, "cannot act on a change of a declared route");
     }
   }
+}
+
+function withMaintenance(served: StaticRoute, { state }: Declaration): StaticRoute {
+  if (state.maintenance === undefined) return served;
+  return { ...served, rules: { ...served.rules, maintenance: state.maintenance as unknown as Maintenance } };
 }
 
 function describe(uri: string, { entry, state }: Declaration): DeclaredRoute | null {

@@ -293,16 +293,23 @@ export class Table {
   }
 
   /** Runs `register` for a command, once it is known where the target leads. Throws `ForbiddenBackend`. */
-  async admit<T>(target: Target, register: () => T): Promise<T> {
-    const { host } = target;
-    const isNamed = isName(host);
-    if (isNamed) this.names.use(host);
-    try {
-      if (isNamed) await within(RESOLVE_MS, this.names.answered(host));
-      this.validator.assertAllowed(target);
+  admit<T>(target: Target | Target[], register: () => T | Promise<T>): Promise<T> {
+    const targets = [target].flat();
+    return this.whileResolved(targets, () => {
+      for (const one of targets) this.validator.assertAllowed(one);
       return register();
+    });
+  }
+
+  /** Runs `action` once the targets' names have been looked up, and keeps the answers until it has ended. */
+  async whileResolved<T>(targets: Target[], action: () => T | Promise<T>): Promise<T> {
+    const names = targets.map(({ host }) => host).filter(isName);
+    for (const name of names) this.names.use(name);
+    try {
+      if (names.length > 0) await within(RESOLVE_MS, Promise.all(names.map((name) => this.names.answered(name))));
+      return await action();
     } finally {
-      if (isNamed) this.names.drop(host);
+      for (const name of names) this.names.drop(name);
     }
   }
 

@@ -62,6 +62,14 @@ export interface RouteLimits {
   endpointRequests?: number;
 }
 
+export interface Maintenance {
+  message: string;
+  /** In seconds. */
+  retryAfter: number;
+  /** The addresses and ranges that still get through. */
+  allow: string[];
+}
+
 /** What only an operator can ask for a route. The members of a section each replace the router's own. */
 export interface RouteRules {
   stripPrefix?: boolean;
@@ -81,6 +89,8 @@ export interface RouteRules {
   pings?: { interval?: number; timeout?: number };
   /** An `https` URL. */
   routeService?: string;
+  /** From the command of that name. It is no key of an entry. */
+  maintenance?: Maintenance;
 }
 
 export interface RouteOptions {

@@ -10,6 +10,7 @@ export const FILTER_NAMES = [
   "redirect",
   "route-access",
   "route-policy",
+  "maintenance",
   "loops",
   "wait",
   "instance",

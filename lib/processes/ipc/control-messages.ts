@@ -4,6 +4,7 @@ import type { HistoryFilter, RequestEvent, RequestFilter } from "../../observe/r
 import type { TailBatch } from "../../observe/request-feed.js";
 import type { ListedCertificate } from "./certificate-listing.js";
 import type { Explanation, DryRunRequest, TroubledEndpoint } from "./explanation.js";
+import type { Reached, RouteOptionCalls } from "./route-option-calls.js";
 import type { HandoverReport } from "./tunnel-orders.js";
 import type { ActivityReport } from "../../registry/bus/sleep-messages.js";
 import type { ListedEndpoint } from "../../registry/listing.js";
@@ -98,7 +99,7 @@ export interface UpgradeReport extends ReloadReport, Partial<HandoverReport> {
   deadline_ms?: number;
 }
 
-export interface ControlCalls {
+export interface ControlCalls extends RouteOptionCalls {
   status: { request: object; result: RouterStatus };
   routes: { request: object; result: RouteListing };
   /** Orders come first, the worst first, and then the certificates by their ends. */
@@ -133,11 +134,11 @@ export interface ControlCalls {
   /** Answered once no worker sends the endpoint anything new. `over` is in milliseconds. */
   drain: {
     request: { uri: string; target: Target; over?: number };
-    result: { route: string; address: string; websockets: number; requests: number; over_ms: number };
+    result: { route: string; address: string; websockets: number; requests: number; over_ms: number } & Reached;
   };
   "drain-undo": {
     request: { uri: string; target: Target };
-    result: { route: string; address: string; was_drained: boolean };
+    result: { route: string; address: string; was_drained: boolean } & Reached;
   };
   /** Answered as the closes begin. */
   rebalance: { request: { uri: string; over?: number }; result: RebalancePlan };

@@ -173,6 +173,7 @@ export class Router {
     this.drains = new Drains(parts);
     this.sleep = new Sleep(parts, this.drains);
     const shared = (this.shared = new SharedStateTask(parts));
+    this.drains.share(shared.opened);
     this.orders = new Orders(parts, shared.opened, () => this.phase !== "stopping" && this.ports.areOpen);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
     this.tasks.push(this.sleep, this.certificateFiles, this.orders);

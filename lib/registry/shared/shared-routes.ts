@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf, OperatorError } from "../../base/errors.js";
 import { BoundedWarning, type Log } from "../../base/log.js";
-import { type Declaration, withoutUndefined } from "../declared-route.js";
+import type { Target } from "../../config/router-settings.js";
+import { type Declaration, targetsOf, withoutUndefined } from "../declared-route.js";
 import type { DeclaredRoutes, Distribute, Reach } from "../declared.js";
 import type { StoredRoute } from "../store/routes-file.js";
+import type { Table } from "../table.js";
 import { joined, sharedPart, withLocalPart } from "./route-merge.js";
 import type { Json } from "./seal.js";
 import type { SharedState } from "./shared-state.js";
@@ -27,13 +29,15 @@ export class SharedRoutes {
   private applying: Promise<void> | null = null;
   private isSending = false;
   private retryTimer: NodeJS.Timeout | undefined;
+  private readonly declared: DeclaredRoutes;
   private readonly unsendable: BoundedWarning;
 
   constructor(
     private readonly shared: SharedState,
-    private readonly declared: DeclaredRoutes,
+    private readonly table: Pick<Table, "declared" | "whileResolved">,
     private readonly log: Log,
   ) {
+    this.declared = table.declared;
     this.unsendable = new BoundedWarning(log, "cannot share a declared route; still trying");
     shared.records.onChange((key) => key.startsWith(PREFIX) && this.receive(key.slice(PREFIX.length)));
     shared.onShared(() => void this.sendUnsent());
@@ -105,16 +109,17 @@ export class SharedRoutes {
 
   private receive(uri: string): Promise<void> {
     this.arrived.add(uri);
-    return (this.applying ??= new Promise(setImmediate).then(() => {
-      this.applying = null;
-      const uris = [...this.arrived];
-      this.arrived.clear();
-      this.declared.commit(
-        uris.flatMap((each) => this.fromRecord(each) ?? []),
-        true,
-      );
-      return this.declared.applied();
-    }));
+    return (this.applying ??= new Promise(setImmediate).then(() => this.applyArrived()));
+  }
+
+  private async applyArrived(): Promise<void> {
+    const uris = [...this.arrived];
+    this.arrived.clear();
+    this.applying = null;
+    const latest = (): StoredRoute[] => uris.flatMap((uri) => this.fromRecord(uri) ?? []);
+    // The old targets serve until the names of the new ones are known.
+    await this.table.whileResolved(latest().flatMap(readableTargets), () => this.declared.commit(latest(), true));
+    await this.declared.applied();
   }
 
   /** Null for a route that must first be sent. */
@@ -168,6 +173,15 @@ export class SharedRoutes {
 
 function recordOf(value: Json): RouteRecord {
   return { ...NOTHING, changedAt: {}, ...(value as Partial<RouteRecord> | null) };
+}
+
+/** A later release may write targets that this one cannot read, which is logged when the route is used. */
+function readableTargets(route: Declaration): Target[] {
+  try {
+    return targetsOf(route);
+  } catch {
+    return [];
+  }
 }
 
 function changedKeys(before: Declaration["state"], after: Declaration["state"]): string[] {

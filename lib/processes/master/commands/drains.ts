@@ -1,10 +1,17 @@
 import { readRoute, staticAnnouncement } from "../../../registry/announcement.js";
 import type { ControlCalls } from "../../ipc/control-messages.js";
 import type { CommandEntries } from "./command.js";
+import { reached } from "./route-options.js";
 
 export const DRAIN_COMMANDS: CommandEntries = {
-  drain: (request, { drains }) => drains.drain(...routeAndAddress(request), request.over),
-  "drain-undo": (request, { drains }) => drains.undo(...routeAndAddress(request)),
+  async drain(request, { drains }) {
+    const result = await drains.drain(...routeAndAddress(request), request.over);
+    return { ...result, ...reached(await drains.announce(result.route, result.address, result.over_ms)) };
+  },
+  async "drain-undo"(request, { drains }) {
+    const result = await drains.undo(...routeAndAddress(request));
+    return { ...result, ...reached(await drains.announce(result.route, result.address, null)) };
+  },
   rebalance: ({ uri, over }, { drains }) => drains.rebalance(readRoute(uri, true), over),
   websockets: ({ route, addresses }, { drains }) => drains.count(route, addresses),
   requests: ({ route, address }, { drains }) => drains.countRequests(route, address),

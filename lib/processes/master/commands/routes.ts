@@ -23,14 +23,15 @@ export const ROUTE_COMMANDS: CommandEntries = {
     const { address, endpoint } = announcement.registration;
     const { host, port, tls, protocol } = endpoint;
     const wanted = { host, port, tls: tls !== undefined, serverName: tls?.serverName, protocol };
-    await table.admit(endpoint, () => {});
     const held = table.registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
     const isNew = !held || !sameEndpoint(held, endpoint);
-    const reach = await table.declared.update(route, (current) => {
-      const others = current ? targetsOf(current) : [];
-      const at = others.findIndex((other) => addressOf(other) === address);
-      return withTargets(current, at === -1 ? [...others, wanted] : others.with(at, { ...others[at], ...wanted }));
-    });
+    const reach = await table.admit(endpoint, () =>
+      table.declared.update(route, (current) => {
+        const others = current ? targetsOf(current) : [];
+        const at = others.findIndex((other) => addressOf(other) === address);
+        return withTargets(current, at === -1 ? [...others, wanted] : others.with(at, { ...others[at], ...wanted }));
+      }),
+    );
     if (isNew) log.info({ route, address }, "added a route");
     // The endpoint has been admitted, and of a name only the addresses that are not forbidden are tried.
     const ips = isName(endpoint.host) ? names.allowedAddressesOf(endpoint.host) : [endpoint.host];

@@ -9,6 +9,7 @@ import { type Caller, type CommandContext, type CommandEntries, type RouterParts
 import { DRAIN_COMMANDS } from "./drains.js";
 import { LEASE_COMMANDS } from "./leases.js";
 import { REPORT_COMMANDS } from "./reports.js";
+import { ROUTE_OPTION_COMMANDS } from "./route-options.js";
 import { ROUTE_COMMANDS } from "./routes.js";
 import { SLEEP_COMMANDS } from "./sleep.js";
 
@@ -16,6 +17,7 @@ const COMMANDS: CommandEntries = {
   reload: (_, context) => context.reload(),
   ...REPORT_COMMANDS,
   ...ROUTE_COMMANDS,
+  ...ROUTE_OPTION_COMMANDS,
   ...LEASE_COMMANDS,
   ...DRAIN_COMMANDS,
   ...SLEEP_COMMANDS,

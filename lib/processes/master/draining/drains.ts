@@ -4,11 +4,14 @@ import { monotonicNow } from "../../../base/monotonic.js";
 import type { ControlCalls, RebalancePlan } from "../../ipc/control-messages.js";
 import { type CloseSchedule, endpointKey, type TunnelOrder } from "../../ipc/tunnel-orders.js";
 import { BoundedMap } from "../../../base/bounded-map.js";
+import { ALL_ROUTERS, type Reach } from "../../../registry/declared.js";
+import type { SharedState } from "../../../registry/shared/shared-state.js";
 import { formatAddress, type TableChange } from "../../../routing/changes.js";
 import { inKeySpelling } from "../../../routing/route-key.js";
 import type { MasterTask, MasterParts } from "../parts.js";
 import { Rebalances } from "./rebalance.js";
 import { InFlightRequests } from "./in-flight-requests.js";
+import { SharedDrains } from "./shared-drains.js";
 import { WebSocketCounts } from "./websocket-counts.js";
 
 const MAX_DORMANT = 20_000;
@@ -44,6 +47,7 @@ export class Drains implements MasterTask {
   /** In an upgrade the table changes before `start` has read the saved drains. */
   private isStarted = false;
   private isStopped = false;
+  private sharing: Promise<SharedDrains> | undefined;
 
   constructor(private readonly parts: MasterParts) {
     const { table, workers } = parts;
@@ -76,6 +80,15 @@ export class Drains implements MasterTask {
     }
     this.isStarted = true;
     this.saveSoon();
+  }
+
+  share(opened: Promise<SharedState> | null): void {
+    this.sharing = opened?.then((shared) => new SharedDrains(shared, this, this.parts));
+  }
+
+  /** Has the other routers do what `drain` has done here, or with an `over` of null, `undo`. */
+  async announce(route: string, address: string, over: number | null): Promise<Reach> {
+    return (await this.sharing)?.announce(route, address, over) ?? ALL_ROUTERS;
   }
 
   /** The workers serve. Those of an earlier master, if there are any, are about to hand over their WebSockets. */

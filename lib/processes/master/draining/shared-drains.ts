@@ -3,7 +3,6 @@ import type { SharedState } from "../../../registry/shared/shared-state.js";
 import { formatAddress, type TableChange } from "../../../routing/changes.js";
 import { endpointKey } from "../../ipc/tunnel-orders.js";
 import type { MasterParts } from "../parts.js";
-import type { Drains } from "./drains.js";
 
 const PREFIX = "drain/";
 /** An endpoint that has left one router's table has left the others' by then, unless they missed it. */
@@ -19,13 +18,18 @@ type DrainRecord = {
   endsAt: number | null;
 };
 
+interface LocalDrains {
+  begin(route: string, address: string, over: number): Promise<void>;
+  undo(route: string, address: string): Promise<unknown>;
+}
+
 /** Has all routers follow `drain` and `drain --undo`. Of two made out of touch, the later wins. */
 export class SharedDrains {
   private readonly wanted = new Map<string, DrainRecord>();
 
   constructor(
     private readonly shared: SharedState,
-    private readonly drains: Drains,
+    private readonly drains: LocalDrains,
     private readonly parts: Pick<MasterParts, "table">,
   ) {
     parts.table.changeListeners.push((change) => this.onChange(change));

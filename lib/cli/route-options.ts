@@ -1,0 +1,65 @@
+// `route set`, `route unset` and `maintenance`.
+import { UsageError } from "../base/errors.js";
+import { parseDocument, plainValue } from "../config/document.js";
+import * as kinds from "../config/kinds.js";
+import { type Flags, readValue } from "../config/layers.js";
+import { maintenanceMessage, retryAfter } from "../config/maintenance-kinds.js";
+import * as routeKinds from "../config/route-kinds.js";
+import { LOCAL_KEYS } from "../config/route-rules.js";
+import { quote } from "../config/wording.js";
+import type { ControlClient } from "../processes/ipc/control-client.js";
+import type { Reached } from "../processes/ipc/route-option-calls.js";
+import { optionalFlag } from "./flags.js";
+import { print, printJson, warn } from "./print.js";
+
+const DOTTED_KEY = /^[^.\s]+(?:\.[^.\s]+)*$/;
+/** YAML's flow style, as opposed to `{{client}}` or `[::1]:3000`. */
+const LIST_OR_SECTION = /^(?:\[.*\]|\{(?!\{).*\})$/s;
+
+export async function setOptions(flags: Flags, router: ControlClient): Promise<void> {
+  const uri = readValue(routeKinds.uri, flags.uri, "URI");
+  const values = (flags.options as string[]).map(readAssignment);
+  const result = await router.call("route-set", { uri, values });
+  report(flags, result, `Set ${values.map(([key]) => key).join(", ")} on ${result.route}`);
+}
+
+export async function unsetOptions(flags: Flags, router: ControlClient): Promise<void> {
+  const uri = readValue(routeKinds.uri, flags.uri, "URI");
+  const keys = flags.keys as string[];
+  const result = await router.call("route-unset", { uri, keys });
+  report(flags, result, `Unset ${keys.join(", ")} on ${result.route}`);
+}
+
+export async function maintenance(flags: Flags, router: ControlClient): Promise<void> {
+  const uri = readValue(routeKinds.uri, flags.uri, "URI");
+  const extra = ["message", "retry-after", "allow"].find((name) => flags[name] !== undefined);
+  if (flags.off && extra) throw new UsageError(`--off takes no --${extra}\nLeave one of them out.`);
+  const result = await router.call("maintenance", {
+    uri,
+    off: flags.off === true || undefined,
+    message: optionalFlag(flags, "message", maintenanceMessage),
+    retry_after: optionalFlag(flags, "retry-after", retryAfter),
+    allow: flags.allow === undefined ? undefined : readValue(kinds.ranges, flags.allow, "--allow"),
+  });
+  const ended = result.was_in_maintenance ? "Out of maintenance:" : "Was not in maintenance:";
+  report(flags, result, `${result.maintenance ? "In maintenance:" : ended} ${result.route}`);
+}
+
+function readAssignment(word: string): [key: string, value: unknown] {
+  const at = word.indexOf("=");
+  const [key, text] = [word.slice(0, at), word.slice(at + 1)];
+  if (at === -1 || !DOTTED_KEY.test(key)) {
+    throw new UsageError(
+      `${quote(at === -1 ? word : key)} is not of the form KEY=VALUE\nWrite it as, for example, limits.client_rate=5/m.`,
+    );
+  }
+  if (LIST_OR_SECTION.test(text)) return [key, plainValue(parseDocument(text, key))];
+  // The router has another working directory.
+  return [key, LOCAL_KEYS.includes(key) ? readValue(kinds.path, text, key) : text];
+}
+
+function report(flags: Flags, result: Reached, line: string): void {
+  if (result.warning) warn(result.warning);
+  if (flags.json) printJson(result);
+  else print(line);
+}
