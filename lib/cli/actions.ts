@@ -34,7 +34,7 @@ export async function removeRoute(flags: Flags, router: ControlClient): Promise<
   const result = await router.call("route-remove", { uri, target });
   if (result.warning) warn(result.warning);
   if (flags.json) printJson(result);
-  else print(`Removed ${result.route} -> ${result.removed.join(", ")}`);
+  else print(`Removed ${result.route}${result.removed.length > 0 ? ` -> ${result.removed.join(", ")}` : ""}`);
 }
 
 export async function checkConfig(flags: Flags): Promise<void> {
