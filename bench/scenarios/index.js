@@ -15,6 +15,7 @@ import { routes } from "./routes.js";
 import { slam } from "./slam.js";
 import { streams } from "./streams.js";
 import { upgrades } from "./upgrades.js";
+import { wake } from "./wake.js";
 
 /**
  * @typedef {object} Scenario
@@ -37,4 +38,5 @@ export const SCENARIOS = {
   "large-upgrade": largeUpgrade,
   rolling,
   overload,
+  wake,
 };

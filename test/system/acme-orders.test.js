@@ -157,7 +157,17 @@ t.test("short certificates are renewed under load, and no handshake fails", asyn
   const serial = async () => (await handshake("short.test", { rejectUnauthorized: false })).serialNumber;
   const serials = new Set([await eventually(() => serial().catch(() => null), "the first certificate")]);
   const client = () => eventually(async () => serials.add(await serial()).size >= 3, "two renewals");
+  const sleeper = { host: "127.0.0.1", port: app.port, uris: ["asleep.apps.test"], sleep: "asleep" };
+  await bus.publish("router.register", sleeper);
   await t.resolves(Promise.all([client(), client(), client()]));
+  const itsSerials = new Set();
+  const isRenewed = async () => {
+    const certificate = await handshake("asleep.apps.test", { rejectUnauthorized: false }).catch(() => null);
+    return certificate?.subjectAltName === "DNS:asleep.apps.test" && itsSerials.add(certificate.serialNumber).size >= 2;
+  };
+  await t.resolves(eventually(isRenewed, "a renewal"), "that of a sleeping route too");
+  await bus.publish("router.unregister", sleeper);
+  await eventually(async () => (await rowOf("asleep.apps.test"))?.state !== "renewing", "its last renewal to end");
   await daemon.removeRoute("short.test");
   await eventually(async () => (await rowOf("short.test")).state !== "renewing", "the last renewal to end");
 });

@@ -73,6 +73,12 @@ async function loggedEnd(step) {
   return `access log: ${cause}${detail ? `, ${detail}` : ""}`;
 }
 
+function announceSleep({ daemon, host, server }, sleep) {
+  return daemon.control.call("register", {
+    announcement: { host: server.host, port: server.port, uris: [host], sleep },
+  });
+}
+
 async function beginHead(step) {
   if (step.downstream === PLAIN) {
     const client = await step.raw(step.head().slice(0, -1));
@@ -252,6 +258,19 @@ export const TIMEOUTS = [
     },
     // All must come while the route is still waited for.
     atOnce: 30,
+  }),
+  timeout("wake", {
+    name: "a wait for a sleeping app",
+    says: "503, access log: wake_timeout",
+    async prepare(step) {
+      await step.daemon.removeRoute(step.host);
+      await announceSleep(step, "asleep");
+    },
+    async begin(step) {
+      const call = await step.send();
+      const outcome = async () => `${(await call.head()).status}, ${await loggedEnd(step)}`;
+      return { ...waitOf(call, () => announceSleep(step, "awake")), outcome };
+    },
   }),
   timeout(null, {
     name: "a silent connection past its client's limit",
