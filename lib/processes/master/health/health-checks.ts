@@ -1,215 +1,292 @@
-import type { BackendTls } from "../../../config/tls-settings.js";
 import { BoundedWarning, type Log } from "../../../base/log.js";
 import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
-import { isName } from "../../../registry/hosts.js";
 import { sameEndpoint } from "../../../registry/equality.js";
-import { type EndpointSpec, formatAddress, isUnixSocket, type TableChange } from "../../../routing/changes.js";
-import { TlsDialler } from "../../../transport/portable/tls-dialler.js";
+import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../../../routing/changes.js";
 import type { MasterTask, MasterParts } from "../parts.js";
-import { probe, type CheckResult } from "./probe.js";
+import { type CheckedAddress, CheckedAddresses, type CheckSettings } from "./checked-addresses.js";
+import type { CheckResult } from "./probe.js";
+import { Prober } from "./prober.js";
 
 const TICK_MS = 50;
 /** Checks that are this far apart can wait for a slow tick. */
 const SPARSE_CHECKS_MS = 5000;
+/** For a route or a registration that asks for checks, on a router that has no interval. */
+const DEFAULT_INTERVAL_MS = 5000;
 /** With more addresses than these allow, a round takes longer than the interval. */
 const MAX_PER_TICK = 25;
 const MAX_AT_ONCE = 256;
+/** A new endpoint is checked again after a tenth of its age, but no sooner than this. */
+const FIRST_RETRY_MS = 25;
 /** How many down addresses are saved for the next master, and how soon after a change. */
 const MAX_SAVED = 10_000;
-const SAVE_MS = 500;
+const SAVE_MS = 100;
 
-interface CheckedAddress {
-  readonly address: string;
-  /** The routes that use this address, each with its endpoint's details. */
-  readonly routes: Map<string, EndpointSpec>;
-  /** The route whose host and endpoint details the checks use. */
-  route: string;
-  /** Consecutive results that disagree with the address's current state. */
-  streak: number;
-  /** The check in flight. The result of any other belongs to an earlier registration, and is ignored. */
-  check: Promise<CheckResult> | null;
+/** The settings of health checks that a route has in place of the router's. */
+export function checksOf(options: RouteOptions | undefined): Partial<CheckSettings> | undefined {
+  return (options?.rules as { healthChecks?: Partial<CheckSettings> } | undefined)?.healthChecks;
 }
 
-/** Runs active health checks on each address in turn, and tells the workers which are down. */
+/** Runs active health checks, and tells the workers which endpoints are down or have yet to pass. */
 export class HealthChecks implements MasterTask {
-  /** Null while checks are off. */
-  private targets: Map<string, CheckedAddress> | null = null;
-  private round: Iterator<CheckedAddress, undefined> | null = null;
-  /** Checks that have fallen due, and fractions of one. */
-  private checksDue = 0;
+  private readonly targets = new CheckedAddresses();
+  private readonly prober: Prober;
+  /** Those with `health_checks` of their own, so that no other route's change needs a look at its options. */
+  private readonly checkedRoutes = new Set<string>();
+  /** New endpoints whose check waits for a free place. */
+  private readonly urgent = new Set<CheckedAddress>();
+  /** By address: the keys of its checks that have found it down. */
+  private readonly failing = new Map<string, Set<string>>();
+  private readonly notUp = new Set<string>();
+  /** The router's own checks, which cover every route. */
+  private isOn = false;
+  private isRunning = false;
   private running = 0;
-  private isStopped = false;
   private tickedAt = 0;
   private stopTicking = (): void => {};
   private saveTimer: NodeJS.Timeout | undefined;
-  private tls: { settings: BackendTls; dialler: TlsDialler } | null = null;
   private readonly wentDown: BoundedWarning;
   private readonly cameUp: BoundedWarning;
   private readonly unable: BoundedWarning;
 
   constructor(private readonly parts: MasterParts) {
     const { table, log } = parts;
+    this.prober = new Prober(parts);
     this.wentDown = new BoundedWarning(log, "an endpoint failed its health checks");
     this.cameUp = new BoundedWarning(
       { ...log, warn: (...line: Parameters<Log["info"]>) => log.info(...line) },
       "an endpoint passes its health checks again",
     );
     this.unable = new BoundedWarning(log, "cannot run a health check; the fault is the router's");
-    table.changeListeners.push((change) => this.onChange(change));
-    table.extraSources.push(() => Array.from(table.down, (address) => ({ op: "health", address, isDown: true })));
-    table.registry.annotations.push((_route, address) => (table.isDown(address) ? { down: true } : undefined));
+    table.changeListeners.push((change) => this.isRunning && this.onChange(change));
+    table.extraSources.push(() =>
+      Array.from(table.down, ([route, address]) => ({ op: "health", routes: [route], address, isDown: true })),
+    );
+    table.registry.annotations.push((route, address) => {
+      if (!table.down.has(route, address)) return undefined;
+      return this.targets.of(route, address)?.state === "new" ? { unchecked: true } : { down: true };
+    });
   }
 
   start(): void {
-    this.tick();
-    this.stopTicking = repeat(
-      () => this.period,
-      () => this.tick(),
-    );
-    for (const address of this.parts.masterState.down ?? []) {
-      if (this.targets?.has(address)) this.setDown(address, true);
+    const { masterState, settings } = this.parts;
+    this.isRunning = true;
+    this.isOn = settings().healthChecks.interval > 0;
+    this.reviewAll();
+    for (const key of masterState.down ?? []) {
+      const target = this.targets.byKey.get(key);
+      if (target) this.setState(target, "down");
     }
-    this.parts.masterState.down = [...this.parts.table.down];
+    masterState.down = [...this.notUp];
+    this.tickedAt = performance.now();
+    this.startTicking();
   }
 
   stop(): void {
     this.stopTicking();
     if (this.saveTimer) this.saveDown();
-    this.isStopped = true;
-    this.targets = null;
+    this.isRunning = false;
+  }
+
+  private startTicking(): void {
+    this.stopTicking();
+    this.stopTicking = repeat(
+      () => this.period,
+      () => this.tick(),
+    );
   }
 
   private get period(): number {
-    const gap = this.parts.settings().healthChecks.interval / Math.max(this.targets?.size ?? 0, 1);
-    return gap === 0 || gap >= SPARSE_CHECKS_MS ? IDLE_PERIOD_MS : TICK_MS;
+    for (const [name, { members }] of this.targets.rounds) {
+      if (this.intervalOf(name) / members.size < SPARSE_CHECKS_MS) return TICK_MS;
+    }
+    return IDLE_PERIOD_MS;
+  }
+
+  private intervalOf(round: number | string): number {
+    return typeof round === "number" ? round : this.parts.settings().healthChecks.interval || DEFAULT_INTERVAL_MS;
   }
 
   private tick(): void {
-    const { interval } = this.parts.settings().healthChecks;
     const now = performance.now();
-    if (interval === 0) this.turnOff();
-    else if (this.targets) this.runDue(this.targets, (now - this.tickedAt) / interval);
-    else this.turnOn();
+    if (this.isOn !== this.parts.settings().healthChecks.interval > 0) {
+      this.isOn = !this.isOn;
+      this.reviewAll();
+    }
+    let started = 0;
+    for (const [name, round] of this.targets.rounds) {
+      const { size } = round.members;
+      round.due = Math.min(round.due + (size * (now - this.tickedAt)) / this.intervalOf(name), size, MAX_PER_TICK);
+      // Each round gets one check however busy the others are.
+      for (let own = 0; round.due >= 1 && this.running < MAX_AT_ONCE; round.due--, own++, started++) {
+        if (own > 0 && started >= MAX_PER_TICK) break;
+        const target = round.next();
+        if (target && !target.check) void this.check(target, true);
+      }
+    }
     this.tickedAt = now;
   }
 
-  private turnOn(): void {
-    this.targets = new Map();
-    for (const change of this.parts.table.registry.table()) this.onChange(change);
+  /** Endpoints that are in the table already have served, so none of them waits for a check. */
+  private reviewAll(): void {
+    const { registry } = this.parts.table;
+    const needsEach = this.isOn || this.targets.byKey.size > 0 || registry.routes.mayHaveHealthPaths;
+    for (const route of needsEach ? registry.routes.all() : registry.routes.overridden()) {
+      if (checksOf(route.options)) this.checkedRoutes.add(route.key);
+      if (needsEach || this.checkedRoutes.has(route.key)) this.review(route.key);
+    }
   }
 
-  private turnOff(): void {
-    this.targets = this.round = null;
-    for (const address of this.parts.table.down) this.setDown(address, false);
-  }
-
-  private runDue(targets: Map<string, CheckedAddress>, rounds: number): void {
-    this.checksDue = Math.min(this.checksDue + targets.size * rounds, targets.size, MAX_PER_TICK);
-    for (; this.checksDue >= 1 && this.running < MAX_AT_ONCE; this.checksDue--) {
-      const target = this.round?.next().value ?? (this.round = targets.values()).next().value;
-      if (target && !target.check) void this.check(target);
+  private review(route: string): void {
+    for (const { address, registration } of this.parts.table.registry.routes.get(route)?.endpoints() ?? []) {
+      this.assign(route, address, registration.endpoint, false);
     }
   }
 
   private onChange(change: TableChange): void {
-    if (!this.targets) return;
-    if (change.op === "put") this.onPut(this.targets, change.routes, change.endpoint);
-    else if (change.op === "remove") this.onRemove(this.targets, change.routes, change.address);
+    if (change.op === "options") {
+      const had = this.checkedRoutes.delete(change.route);
+      if (checksOf(change.options)) this.checkedRoutes.add(change.route);
+      // Deferred, so that it does not split a batch of changes that workers must apply together.
+      if (had || checksOf(change.options)) queueMicrotask(() => this.review(change.route));
+    } else if (change.op === "state") {
+      if (change.state === "gone") this.checkedRoutes.delete(change.route);
+    } else if (change.op === "put") {
+      const { endpoint } = change;
+      if (!this.isOn && !endpoint.healthPath && this.targets.byKey.size + this.checkedRoutes.size === 0) return;
+      const address = formatAddress(endpoint.host, endpoint.port);
+      for (const route of change.routes) this.assign(route, address, endpoint, true);
+    } else if (change.op === "remove" && this.targets.byKey.size > 0) {
+      for (const route of change.routes) this.unassign(route, change.address);
+    }
   }
 
-  private onPut(targets: Map<string, CheckedAddress>, routes: string[], endpoint: EndpointSpec): void {
-    const address = formatAddress(endpoint.host, endpoint.port);
-    let target = targets.get(address);
-    if (!target) targets.set(address, (target = { address, routes: new Map(), route: "", streak: 0, check: null }));
-    const former = target.routes.get(target.route);
-    for (const route of routes) target.routes.set(route, endpoint);
-    if (former && sameEndpoint(former, endpoint)) return;
-    target.route = routes.find((route) => !route.startsWith("*")) ?? routes[0];
-    if (former) this.startAfresh(target);
+  /** Null for the router's settings, and undefined for no checks. A route's path outranks a registration's. */
+  private ownSettings(route: string, { healthPath }: EndpointSpec): CheckedAddress["own"] | undefined {
+    const { routes } = this.parts.table.registry;
+    const ofRoute = this.checkedRoutes.has(route) ? checksOf(routes.find(route)?.options) : undefined;
+    if (ofRoute?.interval === 0) return undefined;
+    if (healthPath) return { ...ofRoute, path: ofRoute?.path ?? healthPath };
+    return ofRoute ?? (this.isOn ? null : undefined);
   }
 
-  private onRemove(targets: Map<string, CheckedAddress>, routes: string[], address: string): void {
-    const target = targets.get(address);
-    const former = target?.routes.get(target.route);
-    if (!target || !former) return;
-    for (const route of routes) target.routes.delete(route);
-    if (target.routes.has(target.route)) return;
-    const nextRoute = target.routes.entries().next().value;
-    if (nextRoute) target.route = nextRoute[0];
-    else targets.delete(address);
-    if (!nextRoute || !sameEndpoint(nextRoute[1], former)) this.startAfresh(target);
+  private assign(route: string, address: string, endpoint: EndpointSpec, isPut: boolean): void {
+    const own = this.ownSettings(route, endpoint);
+    if (own === undefined) return this.unassign(route, address);
+    const former = this.targets.of(route, address);
+    const formerEndpoint = former?.routes.get(route);
+    const target = this.targets.findOrCreate(address, own);
+    const isFirst = target.routes.size === 0;
+    const checked = target.routes.get(target.route);
+    if (former !== target) this.unassign(route, address);
+    this.targets.join(target, route, endpoint);
+
+    const wasUp = former ? former.state === "up" : !isPut;
+    const isOtherInstance = formerEndpoint !== undefined && formerEndpoint.instanceId !== endpoint.instanceId;
+    const hasChanged = isPut && checked !== undefined && !sameEndpoint(checked, endpoint);
+    if (isFirst ? !wasUp || isOtherInstance : hasChanged && (isOtherInstance || target.state === "down")) {
+      target.route = target.route.startsWith("*") || !route.startsWith("*") ? route : target.route;
+      this.gate(target);
+    } else if (target.state !== "up") this.publish([route], address, true);
+    if (isFirst && this.targets.byKey.size === 1) this.startTicking();
   }
 
-  private startAfresh(target: CheckedAddress): void {
-    target.streak = 0;
+  private unassign(route: string, address: string): void {
+    const target = this.targets.of(route, address);
+    if (!target) return;
+    this.targets.leave(target, route);
+    if (target.routes.size === 0) this.note(target, "up", "");
+    if (!this.parts.table.down.has(route, address)) return;
+    queueMicrotask(() => this.publish([route], address, (this.targets.of(route, address)?.state ?? "up") !== "up"));
+  }
+
+  private gate(target: CheckedAddress): void {
     target.check = null;
-    // Deferred, so that it does not split a batch of changes that workers must apply together.
-    if (this.parts.table.isDown(target.address)) queueMicrotask(() => this.setDown(target.address, false));
+    target.newAt = performance.now();
+    this.setState(target, "new");
+    this.urgent.add(target);
+    // By then its name has been asked for, and its other routes have joined.
+    queueMicrotask(() => this.runUrgent());
   }
 
-  private async check(target: CheckedAddress): Promise<void> {
-    const { table } = this.parts;
-    const { healthChecks, proxy } = this.parts.settings();
-    const { path, timeout } = healthChecks;
+  private runUrgent(): void {
+    for (const target of this.urgent) {
+      if (this.running >= MAX_AT_ONCE) return;
+      this.urgent.delete(target);
+      if (target.state === "new" && target.routes.size > 0 && !target.check) void this.check(target, false);
+    }
+  }
+
+  /** Only a check that was due counts towards `failures`, so that an app that is starting is not reported as down. */
+  private async check(target: CheckedAddress, wasDue: boolean): Promise<void> {
+    if (!this.isRunning) return;
+    const settings = { ...this.parts.settings().healthChecks, ...target.own };
     const endpoint = target.routes.get(target.route) as EndpointSpec;
-    const ips = isName(endpoint.host) ? table.names.allowedAddressesOf(endpoint.host) : [endpoint.host];
-    if (ips.length === 0) return;
-    const get = path === null ? null : { host: this.hostFor(target), path };
-    const check = probe({ endpoint, ips, sourceAddresses: proxy.sourceAddresses, tls: this.dialler(), get, timeout });
-    target.check = check;
-    this.running++;
-    const result = await check;
-    this.running--;
-    if (target.check !== check || this.targets?.get(target.address) !== target) return;
-    target.check = null;
-    this.applyResult(target, result);
+    const check = (target.check = this.prober.check(target.route, endpoint, settings.path, settings.timeout));
+    if (check) {
+      this.running++;
+      const result = await check;
+      this.running--;
+      if (this.urgent.size > 0) this.runUrgent();
+      if (target.check !== check || !this.isRunning) return;
+      target.check = null;
+      if (wasDue || result.is === "pass") this.applyResult(target, result, settings);
+    }
+    if (target.state !== "new") return;
+    clearTimeout(target.retry);
+    const retry = (): void => void (this.urgent.add(target), this.runUrgent());
+    target.retry = setTimeout(retry, Math.max((performance.now() - target.newAt) / 10, FIRST_RETRY_MS)).unref();
   }
 
-  private applyResult(target: CheckedAddress, result: CheckResult): void {
-    const { table, occurrences } = this.parts;
-    const { failures, successes } = this.parts.settings().healthChecks;
-    const { address, route } = target;
+  private applyResult(target: CheckedAddress, result: CheckResult, { failures, successes }: CheckSettings): void {
+    const { occurrences } = this.parts;
+    const { address, route, state } = target;
     if (result.is === "unknown") return this.unable.warn({ address, cause: result.cause });
     const hasFailed = result.is === "fail";
     if (hasFailed) occurrences.add("check_failed");
-    target.streak = hasFailed === table.isDown(address) ? 0 : target.streak + 1;
+    else if (state === "new") return this.setState(target, "up");
+    target.streak = hasFailed === (state === "down") ? 0 : target.streak + 1;
     if (target.streak < (hasFailed ? failures : successes)) return;
-    target.streak = 0;
-    this.setDown(address, hasFailed, hasFailed ? result.cause : "");
+    this.setState(target, hasFailed ? "down" : "up", hasFailed ? result.cause : "");
     if (!hasFailed) return this.cameUp.warn({ address, route });
     occurrences.add("endpoint_down");
     this.wentDown.warn({ address, route, cause: result.cause });
   }
 
-  private setDown(address: string, isDown: boolean, cause = ""): void {
-    const { table, workers } = this.parts;
-    if (this.isStopped) return;
-    if (isDown) table.down.add(address);
-    else table.down.delete(address);
-    if (isDown) workers.requests.endpoints.onDown(address, cause);
-    else workers.requests.endpoints.onUp(address);
-    table.announce({ op: "health", address, isDown });
+  private setState(target: CheckedAddress, state: CheckedAddress["state"], cause = ""): void {
+    target.state = state;
+    target.streak = 0;
+    this.note(target, state, cause);
+    this.publish([...target.routes.keys()], target.address, state !== "up");
+  }
+
+  /** For `status`, `explain` and the next master. */
+  private note({ key, address }: CheckedAddress, state: CheckedAddress["state"], cause: string): void {
+    const { endpoints } = this.parts.workers.requests;
+    const failing = this.failing.get(address);
+    if (state === "down") {
+      this.failing.set(address, (failing ?? new Set<string>()).add(key));
+      endpoints.onDown(address, cause);
+    } else if (failing?.delete(key) && failing.size === 0) {
+      this.failing.delete(address);
+      endpoints.onUp(address);
+    }
+    if (state !== "up") this.notUp.add(key);
+    else if (!this.notUp.delete(key)) return;
     this.saveTimer ??= setTimeout(() => this.saveDown(), SAVE_MS).unref();
   }
 
+  private publish(candidates: string[], address: string, isDown: boolean): void {
+    const { table } = this.parts;
+    const routes = candidates.filter((route) => table.down.has(route, address) !== isDown);
+    if (routes.length === 0 || !this.isRunning) return;
+    table.down.set(routes, address, isDown);
+    table.announce({ op: "health", routes, address, isDown });
+  }
+
   private saveDown(): void {
-    const { table, masterState } = this.parts;
     clearTimeout(this.saveTimer);
     this.saveTimer = undefined;
-    masterState.down = [...table.down].slice(0, MAX_SAVED);
+    this.parts.masterState.down = [...this.notUp].slice(0, MAX_SAVED);
     void this.parts.saveState();
-  }
-
-  /** The `Host` that the app would get in a real request for the route. */
-  private hostFor({ route, address }: CheckedAddress): string {
-    const host = this.parts.table.registry.routes.get(route)?.options.rules?.host ?? route.split("/")[0];
-    if (host === "*") return isUnixSocket(address) ? "localhost" : address;
-    return host.replace(/^\*/, "health-check");
-  }
-
-  private dialler(): TlsDialler {
-    const settings = this.parts.masterState.tls.backend;
-    if (this.tls?.settings !== settings) this.tls = { settings, dialler: new TlsDialler(settings) };
-    return this.tls.dialler;
   }
 }

@@ -26,7 +26,7 @@ export interface CheckOptions {
   timeout: number;
 }
 
-export type CheckResult = { is: "pass" } | { is: "fail" | "unknown"; cause: string };
+export type CheckResult = { is: "pass" } | { is: "fail" | "unknown"; cause: string; status?: number };
 
 /** The sockets that one check has opened. */
 class CheckSockets {
@@ -69,7 +69,7 @@ async function ask(options: CheckOptions, sockets: CheckSockets): Promise<CheckR
   if (!get) return { is: "pass" };
   const isHttp2 = endpoint.tls ? (socket as TLSSocket).alpnProtocol === "h2" : endpoint.protocol === "http2";
   const status = await (isHttp2 ? getByHttp2(socket, get, endpoint.tls ? "https" : "http") : getByHttp1(socket, get));
-  return status >= 200 && status < 400 ? { is: "pass" } : { is: "fail", cause: `status ${status}` };
+  return status >= 200 && status < 400 ? { is: "pass" } : { is: "fail", cause: `status ${status}`, status };
 }
 
 /** Connects to each address in turn, giving each an equal share of the timeout. */
