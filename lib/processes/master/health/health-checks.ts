@@ -1,7 +1,7 @@
 import { BoundedWarning, type Log } from "../../../base/log.js";
 import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
 import { sameEndpoint } from "../../../registry/equality.js";
-import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../../../routing/changes.js";
+import { type EndpointSpec, formatAddress, type TableChange } from "../../../routing/changes.js";
 import type { MasterTask, MasterParts } from "../parts.js";
 import { type CheckedAddress, CheckedAddresses, type CheckSettings } from "./checked-addresses.js";
 import type { CheckResult } from "./probe.js";
@@ -21,17 +21,13 @@ const FIRST_RETRY_MS = 25;
 const MAX_SAVED = 10_000;
 const SAVE_MS = 100;
 
-/** The settings of health checks that a route has in place of the router's. */
-export function checksOf(options: RouteOptions | undefined): Partial<CheckSettings> | undefined {
-  return (options?.rules as { healthChecks?: Partial<CheckSettings> } | undefined)?.healthChecks;
-}
-
 /** Runs active health checks, and tells the workers which endpoints are down or have yet to pass. */
 export class HealthChecks implements MasterTask {
   private readonly targets = new CheckedAddresses();
   private readonly prober: Prober;
-  /** Those with `health_checks` of their own, so that no other route's change needs a look at its options. */
-  private readonly checkedRoutes = new Set<string>();
+  /** By URI, the entries that have `health_checks`, as text. While there are none, no route's rules are looked up. */
+  private readonly checkedUris = new Map<string, string>();
+  private isReviewDue = false;
   /** New endpoints whose check waits for a free place. */
   private readonly urgent = new Set<CheckedAddress>();
   /** By address: the keys of its checks that have found it down. */
@@ -71,6 +67,10 @@ export class HealthChecks implements MasterTask {
     const { masterState, settings } = this.parts;
     this.isRunning = true;
     this.isOn = settings().healthChecks.interval > 0;
+    const { declared } = this.parts.table;
+    for (const route of [...settings().routes, ...declared.uris.flatMap((uri) => declared.served(uri) ?? [])]) {
+      if (route.rules?.healthChecks) this.checkedUris.set(route.uri, "unknown");
+    }
     this.reviewAll();
     for (const key of masterState.down ?? []) {
       const target = this.targets.byKey.get(key);
@@ -129,30 +129,38 @@ export class HealthChecks implements MasterTask {
   /** Endpoints that are in the table already have served, so none of them waits for a check. */
   private reviewAll(): void {
     const { registry } = this.parts.table;
-    const needsEach = this.isOn || this.targets.byKey.size > 0 || registry.routes.mayHaveHealthPaths;
-    for (const route of needsEach ? registry.routes.all() : registry.routes.overridden()) {
-      if (checksOf(route.options)) this.checkedRoutes.add(route.key);
-      if (needsEach || this.checkedRoutes.has(route.key)) this.review(route.key);
+    this.isReviewDue = false;
+    if (this.isIdle && !registry.mayHaveHealthPaths) return;
+    for (const route of registry.routes.values()) {
+      const hasChecks = this.isOn || this.checksOf(route.key) !== undefined;
+      for (const binding of route.endpoints()) {
+        const mayDiffer = hasChecks || this.targets.of(route.key, binding.address) || binding.packed.includes("healthPath");
+        if (mayDiffer) this.assign(route.key, binding.address, binding.registration.endpoint, false);
+      }
     }
   }
 
-  private review(route: string): void {
-    for (const { address, registration } of this.parts.table.registry.routes.get(route)?.endpoints() ?? []) {
-      this.assign(route, address, registration.endpoint, false);
-    }
+  private get isIdle(): boolean {
+    return !this.isOn && this.targets.byKey.size + this.checkedUris.size === 0;
+  }
+
+  private checksOf(route: string): Partial<CheckSettings> | undefined {
+    return this.checkedUris.size === 0 ? undefined : this.parts.table.rulesOf(route)?.healthChecks;
   }
 
   private onChange(change: TableChange): void {
-    if (change.op === "options") {
-      const had = this.checkedRoutes.delete(change.route);
-      if (checksOf(change.options)) this.checkedRoutes.add(change.route);
+    if (change.op === "entries") {
+      const checks = change.entries.flatMap(({ rules, hasTargets }) => (rules?.healthChecks ? [rules.healthChecks, hasTargets] : []));
+      const text = checks.length > 0 ? JSON.stringify(checks) : undefined;
+      if (text === this.checkedUris.get(change.uri)) return;
+      if (text) this.checkedUris.set(change.uri, text);
+      else this.checkedUris.delete(change.uri);
       // Deferred, so that it does not split a batch of changes that workers must apply together.
-      if (had || checksOf(change.options)) queueMicrotask(() => this.review(change.route));
-    } else if (change.op === "state") {
-      if (change.state === "gone") this.checkedRoutes.delete(change.route);
+      if (!this.isReviewDue) queueMicrotask(() => this.reviewAll());
+      this.isReviewDue = true;
     } else if (change.op === "put") {
       const { endpoint } = change;
-      if (!this.isOn && !endpoint.healthPath && this.targets.byKey.size + this.checkedRoutes.size === 0) return;
+      if (this.isIdle && !endpoint.healthPath) return;
       const address = formatAddress(endpoint.host, endpoint.port);
       for (const route of change.routes) this.assign(route, address, endpoint, true);
     } else if (change.op === "remove" && this.targets.byKey.size > 0) {
@@ -162,8 +170,7 @@ export class HealthChecks implements MasterTask {
 
   /** Null for the router's settings, and undefined for no checks. A route's path outranks a registration's. */
   private ownSettings(route: string, { healthPath }: EndpointSpec): CheckedAddress["own"] | undefined {
-    const { routes } = this.parts.table.registry;
-    const ofRoute = this.checkedRoutes.has(route) ? checksOf(routes.find(route)?.options) : undefined;
+    const ofRoute = this.checksOf(route);
     if (ofRoute?.interval === 0) return undefined;
     if (healthPath) return { ...ofRoute, path: ofRoute?.path ?? healthPath };
     return ofRoute ?? (this.isOn ? null : undefined);

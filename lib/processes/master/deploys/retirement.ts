@@ -1,0 +1,96 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { BoundedMap } from "../../../base/bounded-map.js";
+import { OperatorError } from "../../../base/errors.js";
+import { addressOf, type Declaration, targetsOf } from "../../../registry/declared-route.js";
+import type { SharedState } from "../../../registry/shared/shared-state.js";
+import type { Caller } from "../commands/command.js";
+import type { Drains } from "../draining/drains.js";
+import type { MasterParts } from "../parts.js";
+import { deployStateOf } from "./deploy-state.js";
+import { Orphans } from "./orphans.js";
+
+const POLL_MS = 100;
+const QUESTION = "deploy-left";
+/** A router that is being upgraded, or whose master has died, is off the bus for a moment with its connections open. */
+const RETURN_MS = 10_000;
+
+/** What one router still has on a route's retired targets. */
+type Left = { open: number; isKnown: boolean; hasOrphans: boolean };
+
+/** Drains the targets that deploys have taken out of service, and tells when no router has anything left on them. */
+export class Retirement {
+  private readonly orphans: Orphans;
+  /** By route, the last run that was seen to its end. */
+  private readonly drainedBy = new BoundedMap<string>(10_000);
+  private shared: SharedState | null = null;
+  /** When routers left that no new one has stood in for. */
+  private departures: number[] = [];
+
+  constructor(
+    private readonly parts: MasterParts,
+    private readonly drains: Drains,
+  ) {
+    this.orphans = new Orphans(parts);
+  }
+
+  share(shared: SharedState): void {
+    this.shared = shared;
+    shared.channel.on<{ route: string; id: string }>(QUESTION, ({ route, id }) => this.left(route, id));
+    shared.channel.onLiveChange((_id, isLive) => {
+      this.departures = this.departures.filter((at) => performance.now() - at < RETURN_MS);
+      if (isLive) this.departures.shift();
+      else this.departures.push(performance.now());
+    });
+  }
+
+  /** It may be called any number of times. Returns the addresses. */
+  retire(route: string, declaration: Declaration | null): string[] {
+    const { drained } = this.parts.table;
+    const listed = declaration ? targetsOf(declaration).map(addressOf) : [];
+    const retired = Object.entries(deployStateOf(declaration)?.retired ?? {}).flatMap(([address, instanceId]) => {
+      const present = drained.instanceAt(route, address);
+      const hasSuccessor = present !== undefined && present !== instanceId;
+      return hasSuccessor || listed.includes(address) ? [] : address;
+    });
+    for (const address of retired) this.drains.retire(route, address);
+    return retired;
+  }
+
+  /** False once a run on this router has seen the route's retired targets drained. */
+  mayBeInUse(route: string, id: string | undefined): boolean {
+    return this.drainedBy.get(route) !== id;
+  }
+
+  /** Returns warnings. */
+  async untilDrained(route: string, id: string, caller: Pick<Caller, "progress" | "signal">): Promise<string[]> {
+    for (; ; await delay(POLL_MS, null, { signal: caller.signal })) {
+      const [own, others] = await Promise.all([this.left(route, id), this.shared?.channel.ask(QUESTION, { route, id })]);
+      if (deployStateOf(this.parts.table.declared.get(route))?.id !== id) {
+        throw new OperatorError(`${route} was changed while its old targets drained\nSee \`router2g routes\` before you stop any.`);
+      }
+      const all = [own, ...((others?.answers.values() ?? []) as Iterable<Left>)];
+      const open = all.reduce((sum, left) => sum + left.open, 0);
+      const awaitsRouter = this.departures.some((at) => performance.now() - at < RETURN_MS) || others?.silent.length;
+      if (open === 0 && all.every(({ isKnown }) => isKnown) && !awaitsRouter) {
+        this.drainedBy.set(route, id);
+        const warning = "workers of a master that died are still running, and may have connections to the old targets";
+        return all.some(({ hasOrphans }) => hasOrphans) ? [warning] : [];
+      }
+      caller.progress({ step: "draining the old targets", done: open, unit: "requests and WebSockets left", isShownAtOnce: true });
+    }
+  }
+
+  private async left(route: string, id: string): Promise<Left> {
+    const declaration = this.parts.table.declared.get(route);
+    const hasOrphans = this.orphans.areAny;
+    let isKnown = deployStateOf(declaration)?.id === id && (!hasOrphans || this.orphans.areOverdue);
+    let open = 0;
+    for (const address of this.retire(route, declaration)) {
+      // Requests first: a handshake is a request before it is a WebSocket.
+      const { requests, is_complete: isComplete } = await this.drains.countRequests(route, address);
+      open += requests + this.drains.webSocketsAt(route, address);
+      isKnown &&= isComplete;
+    }
+    return { open, isKnown, hasOrphans };
+  }
+}
