@@ -42,7 +42,7 @@ interface Plan {
 export class Deploys implements MasterTask {
   readonly canaries: Canaries;
   private readonly retirement: Retirement;
-  private readonly running = new Set<string>();
+  private readonly running = new Map<string, Caller>();
   private isInCharge = false;
 
   constructor(
@@ -139,9 +139,15 @@ export class Deploys implements MasterTask {
   /** Returns what ends it. */
   private async lock(route: string, isResumed: boolean, caller: Caller): Promise<() => void> {
     const busy = new OperatorError(`another deploy of ${route} is under way\nThis one changed nothing. Try again when it ends.`);
-    if (this.running.has(route)) throw busy;
-    this.running.add(route);
-    const unlock = (): void => void this.running.delete(route);
+    const holder = this.running.get(route);
+    if (holder) {
+      // A caller that has gone is noticed only at a write.
+      holder.progress({ step: "turning away another deploy", done: 0 });
+      await delay(1);
+      if (!holder.signal.aborted || this.running.get(route) !== holder) throw busy;
+    }
+    this.running.set(route, caller);
+    const unlock = (): void => void (this.running.get(route) === caller && this.running.delete(route));
     try {
       const shared = await this.shared;
       if (!shared) return unlock;
@@ -149,7 +155,8 @@ export class Deploys implements MasterTask {
         const isJoined = shared.state !== "waiting";
         const lease = await shared.lease(`deploy/${route}`);
         if (lease) return () => (lease.release(), unlock());
-        if (performance.now() - start < (isResumed ? LAPSE_MS : isJoined ? 0 : JOIN_MS)) continue;
+        const patience = isResumed ? LAPSE_MS : isJoined && !holder ? 0 : JOIN_MS;
+        if (performance.now() - start < patience) continue;
         if (isJoined) throw busy;
         throw new OperatorError("the other routers cannot be reached over the bus\nNothing was changed. Try again when it is back.");
       }
@@ -164,8 +171,10 @@ export class Deploys implements MasterTask {
     this.canaries.follow(route, now);
     const state = deployStateOf(now);
     if (state?.id === deployStateOf(former)?.id) return;
+    // With no state, the route's declaration is gone, and so is the reason for its drains.
+    const back = now && state ? targetsOf(now).map(addressOf) : null;
     for (const address of Object.keys(deployStateOf(former)?.retired ?? {})) {
-      if (!state || !Object.hasOwn(state.retired, address)) this.drains.reinstate(route, address);
+      if (back?.includes(address) ?? true) this.drains.reinstate(route, address);
     }
     this.retirement.retire(route, now);
   }

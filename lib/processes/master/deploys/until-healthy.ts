@@ -44,14 +44,16 @@ export async function untilHealthy(
     caller.progress({ step: `waiting for GET ${path} to pass`, done, total: targets.length, unit: "targets", isShownAtOnce: true });
   show(0);
   let passed = 0;
-  const showing = setInterval(() => show(passed), 1000);
+  // A caller that has gone is noticed only at a write.
+  const showing = setInterval(() => show(passed), RETRY_MS);
   for (const name of names) table.names.use(name);
   try {
     for (;;) {
       const faults = (await Promise.all(targets.map(faultOf))).flat();
-      caller.signal.throwIfAborted();
-      if (faults.length === 0) return;
       passed = targets.length - faults.length;
+      show(passed);
+      await delay(1, null, { signal: caller.signal });
+      if (faults.length === 0) return;
       if (performance.now() >= deadline) {
         throw new OperatorError(
           `not healthy within ${timeout / 1000} s, by GET ${path}: ${faults.join("; ")}\nNothing was changed.`,

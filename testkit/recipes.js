@@ -1,0 +1,15 @@
+import { dirname } from "node:path";
+import { codeBlocks, readPage, sectionOf } from "./manual.js";
+import { Program, ROUTER2G } from "./processes.js";
+
+/**
+ * The `sh` blocks under a heading of docs/recipes.md, each as a function that runs it in a shell against `daemon`, and
+ * returns `{ code, stdout, stderr }`. `ports` maps the page's ports to those of the test's apps.
+ */
+export function recipe(daemon, heading, ports = {}) {
+  const env = { ROUTER2G_STATE_DIR: daemon.stateDir, PATH: `${dirname(ROUTER2G)}:${process.env.PATH}` };
+  return codeBlocks(sectionOf(readPage("docs/recipes.md"), heading), "sh").map((block) => {
+    const script = block.replace(/\b\d{4}\b/g, (port) => ports[port] ?? port);
+    return () => new Program("bash", ["-ec", script], { env }).exited();
+  });
+}
