@@ -55,7 +55,7 @@ t.test("a new endpoint waits for its route's own check, unless there is no other
   sick.health = 200;
   await eventually(async () => (await answerers("gated.test")) === "old,sick", "the endpoint to pass");
 
-  await daemon.control.call("route-set", { uri: "other.test", values: { "health_checks.path": "/up" } });
+  await daemon.control.call("route-set", { uri: "other.test", values: [["health_checks.path", "/up"]] });
   const late = await release(t, "late", { health: 503 });
   await daemon.addRoute("other.test", late);
   t.equal(await answerers("other.test"), "old,sick");
