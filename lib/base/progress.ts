@@ -4,6 +4,8 @@ export interface Progress {
   done: number;
   total?: number;
   unit?: string;
+  /** A command shows the step from its start, and not only once it has taken long. */
+  isShownAtOnce?: true;
 }
 
 export const MB = 1024 * 1024;
@@ -46,7 +48,8 @@ export function showLongSteps(
   return (progress) => {
     const due = dueAt.get(progress.step);
     if (due !== undefined && now() < due) return;
-    dueAt.set(progress.step, now() + (due === undefined ? LONG_STEP_MS : SHOW_EVERY_MS));
-    if (due !== undefined) show(describeProgress(progress));
+    const isShown = due !== undefined || progress.isShownAtOnce;
+    dueAt.set(progress.step, now() + (isShown ? SHOW_EVERY_MS : LONG_STEP_MS));
+    if (isShown) show(describeProgress(progress));
   };
 }

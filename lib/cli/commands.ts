@@ -25,6 +25,7 @@ import { maintenance, setOptions, unsetOptions } from "./route-options.js";
 import { showRoutes, showStatus } from "./status.js";
 import { tail } from "./tail.js";
 import { upgrade } from "./upgrade.js";
+import { deploy, rollback } from "./deploy.js";
 
 interface CliCommand {
   /** The words that name it. */
@@ -46,6 +47,7 @@ const FIND_ROUTER: OptionSet = {
 const JSON_FLAG: OptionSet = { json: { type: "boolean", describe: "Print JSON" } };
 const PROTOCOL_FLAG: OptionSet = { protocol: textOption("What the app speaks: http1 or http2 [http1]") };
 const OVER_FLAG: OptionSet = { over: textOption("The time to spread the closes over [the router's drain_timeout]") };
+const HEALTH_TIMEOUT_FLAG: OptionSet = { timeout: textOption("How long the targets have to become healthy [30s]") };
 const URI_HELP = "A host and perhaps a path: app.test, *.app.test, app.test/api";
 
 /** The launcher runs `start` and `demo` itself. They are listed here for their help. */
@@ -189,6 +191,29 @@ const COMMANDS: CliCommand[] = [
     takesCommand: true,
     example: "register app.test --port 3000 -- node server.js",
     run: register,
+  },
+  {
+    name: "deploy",
+    summary: "Move a route to new targets once they are healthy, and drain the old ones",
+    positionals: { "<uri>": URI_HELP, "<targets..>": "HOST:PORT of each, https://HOST:PORT for TLS, or unix:/PATH" },
+    options: {
+      "health-path": textOption("Must answer 200 to 399 [the route's check, else / with no 5xx]"),
+      ...HEALTH_TIMEOUT_FLAG,
+      weight: textOption("Make them a canary, with this percentage of the clients [100]"),
+      ...PROTOCOL_FLAG,
+      "server-name": textOption("The name that an https:// target's certificate must hold [its host]"),
+      ...FIND_ROUTER,
+      ...JSON_FLAG,
+    },
+    example: "deploy app.test 127.0.0.1:3001 --health-path /up",
+    run: onRouter(deploy),
+  },
+  {
+    name: "rollback",
+    summary: "Deploy the targets that served before, or end a canary",
+    positionals: { "<uri>": URI_HELP },
+    options: { ...HEALTH_TIMEOUT_FLAG, ...FIND_ROUTER, ...JSON_FLAG },
+    run: onRouter(rollback),
   },
   {
     name: "drain",

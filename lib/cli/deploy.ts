@@ -17,7 +17,8 @@ export async function deploy(flags: Flags, router: ControlClient): Promise<void>
   const targets = (flags.targets as string[])
     .flatMap((text) => text.split(","))
     .map((text) => ({ ...readValue(routeKinds.target, text, "TARGET"), protocol, serverName }));
-  if (serverName && !targets.every(({ tls }) => tls)) throw new UsageError(`--server-name: ${routeKinds.NAME_WITHOUT_TLS}`);
+  if (serverName && !targets.every(({ tls }) => tls))
+    throw new UsageError(`--server-name: ${routeKinds.NAME_WITHOUT_TLS}`);
   const healthPath = optionalFlag(flags, "health-path", kinds.requestPath);
   const percent = typeof flags.weight === "string" ? flags.weight.replace(/%$/, "") : flags.weight;
   const weight = optionalFlag({ weight: percent }, "weight", kinds.integer(1, 100));

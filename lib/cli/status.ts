@@ -14,7 +14,7 @@ export async function showStatus(flags: Flags, router: ControlClient): Promise<v
   const status = await router.call("status", {});
   const troubled = await troubledEndpoints(router);
   if (flags.json || !process.stdout.isTTY) printJson({ ...status, troubled });
-  else print(statusText(status) + troubleTable(troubled));
+  else print(statusText(status) + canaryTable(status) + troubleTable(troubled));
 }
 
 export async function showRoutes(flags: Flags, router: ControlClient): Promise<void> {
@@ -56,6 +56,17 @@ function statusText(status: RouterStatus): string {
   const rows = workers.map(({ pid, connections, tunnels }) => [pid, connections, tunnels].map(String));
   for (const { pid, connections, tunnels } of old) rows.push([`${pid} (old)`, String(connections), String(tunnels)]);
   return `${table(summary)}\n\n${table([["WORKER", "CONNECTIONS", "TUNNELS"], ...rows])}`;
+}
+
+function canaryTable({ canaries }: RouterStatus): string {
+  if (!canaries) return "";
+  const rows = canaries.flatMap((sides) =>
+    (["stable", "canary"] as const).map((side) => {
+      const { targets, weight, requests, errors } = sides[side];
+      return [sides.route, side, `${weight}%`, String(requests), String(errors), targets.join(", ")];
+    }),
+  );
+  return `\n\n${table([["CANARY ON", "SIDE", "SHARE", "REQUESTS", "5XX", "TARGETS"], ...rows])}`;
 }
 
 export function routeTable(routes: RouteListing): string {

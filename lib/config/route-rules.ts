@@ -60,7 +60,7 @@ const inARow = integer(1, 100);
 export const LOCAL_KEYS: readonly string[] = ["error_pages"];
 
 const RULES: {
-  [K in Exclude<keyof RouteRules, "maintenance">]-?: [
+  [K in Exclude<keyof RouteRules, "maintenance" | "canary">]-?: [
     key: string,
     kind: Kind<NonNullable<RouteRules[K]>>,
     help: string,

@@ -21,6 +21,8 @@ export interface RouteTarget extends Target {
 
 /** A route that never expires. No two in one list have the same `uri`. */
 export interface StaticRoute {
+  /** Of a declared route: a deploy has put its targets in place of the file's. */
+  replacesFile?: true;
   /** A route key (see `routeKey`). */
   uri: string;
   targets: RouteTarget[];

@@ -49,17 +49,25 @@ export default (proxy: Proxy): Filter => {
       const isCanary = choice.addresses.includes(attempts.endpoint.backend.address);
       count(context, plan, isCanary, response.head.status >= 500);
       if (choice.wasUnreachable && !isCanary) count(context, plan, true, true);
-      if (choice.newLot !== null) response.lines += `Set-Cookie: ${COOKIE}=${choice.newLot}; Path=/; HttpOnly; SameSite=Lax\r\n`;
+      if (choice.newLot !== null)
+        response.lines += `Set-Cookie: ${COOKIE}=${choice.newLot}; Path=/; HttpOnly; SameSite=Lax\r\n`;
     },
 
     describe(_context, { route }) {
       const canary = route.options.rules?.canary;
       if (!canary) return [];
-      return [{ setting: "canary", does: `${canary.weight}% of clients go to ${canary.addresses.join(", ")}`, stops: false }];
+      return [
+        { setting: "canary", does: `${canary.weight}% of clients go to ${canary.addresses.join(", ")}`, stops: false },
+      ];
     },
   };
 
-  function count({ request, client }: RequestContext, { route }: UpstreamPlan, isCanary: boolean, isError: boolean): void {
+  function count(
+    { request, client }: RequestContext,
+    { route }: UpstreamPlan,
+    isCanary: boolean,
+    isError: boolean,
+  ): void {
     proxy.counters.canaries.add(route.key, keyOf(request, client, proxy.settings) ?? client.address, isCanary, isError);
   }
 };

@@ -10,10 +10,6 @@ export type CanaryTallies = Map<string, Map<number, Tally>>;
 export class CanaryCounts {
   private tallies: CanaryTallies | undefined;
 
-  get isEmpty(): boolean {
-    return this.tallies === undefined;
-  }
-
   add(route: string, client: string, isCanary: boolean, isError: boolean): void {
     this.tallies ??= new Map();
     let group = 0;

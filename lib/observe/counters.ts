@@ -9,6 +9,7 @@ import { LONG_WAIT_MS, type LongWait, longWaitOf, MAX_WAITS } from "./long-waits
 import { type OccurrenceCounts, Occurrences } from "./occurrences.js";
 import type { RequestRecord } from "./request-record.js";
 import { type TunnelCounts, TunnelCounters } from "./tunnel-counters.js";
+import { CanaryCounts, type CanaryTallies } from "./canary-counts.js";
 
 /** The numbers of a row. The first six say which requests it stands for, and the rest are sums over them. */
 export const enum Column {
@@ -51,6 +52,7 @@ export interface Counts {
   occurrences: OccurrenceCounts;
   /** Some of the requests whose response's head came after a long wait. */
   slowAnswers?: LongWait[];
+  canaries?: CanaryTallies;
 }
 
 const FIRST_ROWS = 256;
@@ -60,6 +62,7 @@ const HASH_BITS = 12;
 export class Counters {
   readonly tunnels = new TunnelCounters();
   readonly occurrences = new Occurrences();
+  readonly canaries = new CanaryCounts();
   private readonly handshakes = HANDSHAKE_RESULTS.map(() => 0);
   private routes = emptyList<Route>();
   private endpoints = emptyList<Endpoint>();
@@ -130,6 +133,7 @@ export class Counters {
       handshakes: [...this.handshakes],
       occurrences: this.occurrences.take(),
       slowAnswers: this.slowAnswers,
+      canaries: this.canaries.take(),
     };
     this.rows.fill(0, 0, counts.rows.length);
     this.handshakes.fill(0);

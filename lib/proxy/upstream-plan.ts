@@ -27,6 +27,8 @@ export class UpstreamPlan {
   hop = RouteServiceHop.Direct;
   /** Which of the route's endpoints the client asked for. */
   fits: EndpointFilter = null;
+  /** Its side of a canary. Others are tried only if none of these can be. */
+  prefers: EndpointFilter = null;
   instanceIndex: string | undefined = undefined;
   pin: Pin | null = null;
   /** A route service on the network, which stands in for the route's endpoints. */

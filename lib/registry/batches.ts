@@ -24,6 +24,6 @@ export function* inBatches(changes: Iterable<TableChange>): Generator<TableChang
 
 /** A route's options may be all that guards it, and its state is what keeps its requests from another app. */
 function belongsWith(cause: TableChange, change: TableChange): boolean {
-  if (cause.op === "put") return change.op === "options" || change.op === "resolve";
+  if (cause.op === "put") return change.op === "options" || change.op === "resolve" || change.op === "health";
   return cause.op === "remove" && "route" in change && cause.routes.includes(change.route);
 }

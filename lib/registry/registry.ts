@@ -65,6 +65,8 @@ export interface MessageBytes {
 
 /** Who holds which endpoint on which route, and until when. It does no I/O, and is told the time. */
 export class Registry {
+  /** While it is false, nobody need walk the table to look for one. */
+  mayHaveHealthPaths = false;
   private readonly store = new RouteStore();
   readonly routes = new RouteMap(this.store);
   emptyRoutes: EmptyRoutes;
@@ -272,6 +274,7 @@ export class Registry {
   }
 
   private pack(registration: Registration): string {
+    if (registration.endpoint.healthPath) this.mayHaveHealthPaths = true;
     if (registration.zone === this.zone) registration.endpoint.isNear = true;
     return packRegistration(registration);
   }

@@ -28,6 +28,7 @@ import { DeclaredRoutes } from "./declared.js";
 import { Journal } from "./store/journal.js";
 import { NameResolver, type Resolution } from "./name-resolver.js";
 import { type ChangeStore, UnsavedChanges } from "./store/unsaved-changes.js";
+import { DownEndpoints } from "../routing/down-endpoints.js";
 
 /** How long anything waits for a name's first answer. */
 export const RESOLVE_MS = 3000;
@@ -51,8 +52,7 @@ export class Table {
   readonly unregisterListeners: UnregisterListener[] = [];
   /** Each gives the changes that a new worker needs to be up to date with what its owner has announced. */
   readonly extraSources: (() => Iterable<TableChange>)[] = [];
-  /** The addresses that active checks have found down. */
-  readonly down = new Set<string>();
+  readonly down = new DownEndpoints();
   /** They hear of each failure to write the journal. */
   readonly troubleListeners: (() => void)[] = [];
   /** What a new start made of the saved table. Null in a master that took over from another. */
@@ -67,6 +67,7 @@ export class Table {
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
   private configured: StaticRoute[] = [];
+  private servedFromFile: StaticRoute[] = [];
   private declaredRoutes: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
@@ -256,10 +257,6 @@ export class Table {
     this.onChange(change);
   }
 
-  isDown(address: string): boolean {
-    return this.down.has(address);
-  }
-
   /** Looks up the names of routes that `apply` is about to be given, so that they serve from their first request. */
   async lookAhead(routes: StaticRoute[]): Promise<void> {
     const hosts = new Set(routes.flatMap(({ targets }) => targets.map(({ host }) => host)));
@@ -315,9 +312,8 @@ export class Table {
 
   /** Replaces the routes of the configuration. */
   configure(routes: StaticRoute[]): void {
-    const former = this.configured;
     this.configured = routes;
-    this.entries.update(routes, this.declaredRoutes, () => this.replaceTargets("config", former, routes));
+    this.entries.update(routes, this.declaredRoutes, () => this.serveFileTargets());
   }
 
   /** Replaces the declared routes. Their targets have the source "added", and their options outrank the file's. */
@@ -327,7 +323,25 @@ export class Table {
     const changed = routes.filter((route) => !before.has(route));
     this.declaredRoutes = routes;
     if (former.length + changed.length === 0) return;
-    this.entries.update(this.configured, routes, () => this.replaceTargets("added", former, changed));
+    this.entries.update(this.configured, routes, () => {
+      // A deploy's targets come before the file's go, and go after the file's are back.
+      this.replaceTargets("added", [], changed);
+      if ([...former, ...changed].some(({ replacesFile }) => replacesFile)) this.serveFileTargets(false);
+      this.replaceTargets("added", former, changed);
+    });
+  }
+
+  /** All but those that a deploy has replaced. */
+  private serveFileTargets(hasFileChanged = true): void {
+    const replaced = new Set(this.declaredRoutes.flatMap(({ uri, replacesFile }) => (replacesFile ? uri : [])));
+    const former = this.servedFromFile;
+    const routes = (this.servedFromFile = this.configured.filter(({ uri }) => !replaced.has(uri)));
+    const [before, after] = [new Set(hasFileChanged ? [] : former), new Set(hasFileChanged ? [] : routes)];
+    this.replaceTargets(
+      "config",
+      former.filter((route) => !after.has(route)),
+      routes.filter((route) => !before.has(route)),
+    );
   }
 
   /** What operators' entries ask for a route: its own, merged over those of the shorter URIs that cover it. */

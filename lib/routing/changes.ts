@@ -79,6 +79,8 @@ export interface RouteRules {
   responseHeaders?: FieldEdits;
   timeouts?: { connect?: number; response?: number; attempt?: number; client?: number; nextEndpoint?: number };
   requestBody?: number;
+  /** From `deploy --weight`, and never from an entry. `weight` is a percentage. */
+  canary?: { addresses: string[]; weight: number };
   /** They hold as well as the router's own. */
   access?: AccessRules;
   healthChecks?: { interval?: number; timeout?: number; path?: string; failures?: number; successes?: number };
@@ -138,8 +140,8 @@ export type TableChange =
   | { op: "entries"; uri: string; entries: Entry[] }
   /** For a route that has no endpoint. It need not exist, and "gone" deletes it. */
   | { op: "state"; route: string; state: IdleState | "gone" }
-  /** What active checks have found at an address, on whatever routes it is. */
-  | { op: "health"; address: string; isDown: boolean }
+  /** What active checks have found at an address. One that has yet to pass its first is down too. */
+  | { op: "health"; routes: string[]; address: string; isDown: boolean }
   /** The addresses that a backend's name stands for, best first. Empty when it has none, or is no longer used. */
   | { op: "resolve"; name: string; addresses: string[] };
 

@@ -6,6 +6,7 @@ import { RouteIndex } from "./route-index.js";
 import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
 import type { Route } from "./route.js";
 import { Sleepers } from "./sleepers.js";
+import { DownEndpoints } from "./down-endpoints.js";
 
 /** What a backend may skip, decode or take for a slash. */
 const MAY_BE_RESPELT = /[;%\\]|\/\//;
@@ -16,8 +17,7 @@ export class RouteTable {
   private readonly routes = new RouteIndex(this.backends);
   private mayHaveServices = false;
 
-  /** The addresses that fail their health checks. */
-  readonly down = new Set<string>();
+  readonly down = new DownEndpoints();
   readonly sleepers = new Sleepers();
 
   get size(): number {
@@ -76,7 +76,7 @@ export class RouteTable {
       case "state":
         return this.routes.setState(change.route, change.state);
       case "health":
-        return void (change.isDown ? this.down.add(change.address) : this.down.delete(change.address));
+        return this.down.set(change.routes, change.address, change.isDown);
       case "resolve":
         return this.backends.resolve(change.name, change.addresses);
     }

@@ -51,7 +51,10 @@ t.test("a new endpoint waits for its route's own check, unless there is no other
   await daemon.addRoute("other.test", old);
   await register("other.test", sick, { options: { health_path: "/other" } });
   t.strictSame([await answerers("gated.test"), await answerers("alone.test")], ["old", "sick"]);
-  await eventually(async () => (await answerers("other.test")) === "old,sick", "the same address to pass by another path");
+  await eventually(
+    async () => (await answerers("other.test")) === "old,sick",
+    "the same address to pass by another path",
+  );
   sick.health = 200;
   await eventually(async () => (await answerers("gated.test")) === "old,sick", "the endpoint to pass");
 

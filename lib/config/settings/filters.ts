@@ -17,6 +17,7 @@ export const FILTER_NAMES = [
   "body-limit",
   "route-service",
   "sticky",
+  "canary",
   "rewrite",
   "route-limits",
   "response-headers",

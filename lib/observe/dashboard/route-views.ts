@@ -4,7 +4,7 @@ import type { Activity } from "./activity.js";
 import { causeOf, recentFailures } from "./failures.js";
 import type { EndpointRow, RouteDetail, RoutePage, RouteRow, SortKey } from "./protocol.js";
 import { type Found, PAGE_ROWS, type Query } from "./route-search.js";
-import type { DashboardSource } from "./source.js";
+import type { DashboardSource, SideSource } from "./source.js";
 
 /** Of one route. Those in trouble come first. */
 const MAX_ENDPOINTS = 100;
@@ -51,7 +51,10 @@ export class RouteViews {
       MAX_ENDPOINTS,
     );
     const { balancing, routeServiceUrl } = route.options;
+    const sides = this.source.canaryOf?.(name);
     const facts = textPairs({
+      Stable: sides && sideText(sides.stable),
+      Canary: sides && sideText(sides.canary),
       Balancing: balancing,
       // The rest of its URL may hold a secret.
       "Route service": routeServiceUrl?.replace(/^https:\/\/(?:[^/?#]*@)?([^/?#]*).*/s, "$1"),
@@ -107,6 +110,10 @@ export class RouteViews {
       tags: textPairs(unpackTags(registration)).slice(0, MAX_TAGS),
     };
   }
+}
+
+function sideText({ targets, weight, requests, errors }: SideSource): string {
+  return `${weight}% of clients, ${errors} 5xx in ${requests} requests: ${targets.join(", ")}`;
 }
 
 function textPairs(values: Record<string, string | null | undefined>): [string, string][] {

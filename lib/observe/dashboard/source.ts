@@ -17,6 +17,8 @@ interface WorkerSource extends Pick<WorkerRow, "number" | "pid" | "connections" 
   stats: Pick<WorkerRow, "memory" | "loopDelay"> | null;
 }
 
+export type SideSource = { targets: string[]; weight: number; requests: number; errors: number };
+
 type EndpointSource = Pick<EndpointRow, "state" | "cause" | "detail"> & { status: number | null; time: number | null };
 
 /** The parts of the master that the dashboard reads. */
@@ -26,6 +28,7 @@ export interface DashboardSource {
   log: Log;
   registry: Registry;
   isDrained(route: string, address: string): boolean;
+  canaryOf?(route: string): Record<"stable" | "canary", SideSource> | null;
   webSocketsAt(route: string, address: string): number;
   bus: Bus | null;
   workers: {

@@ -9,6 +9,7 @@ import type { HandoverReport } from "./tunnel-orders.js";
 import type { ActivityReport } from "../../registry/bus/sleep-messages.js";
 import type { ListedEndpoint } from "../../registry/listing.js";
 import type { BoundAddress } from "../../routing/changes.js";
+import type { CanaryStatus, DeployCalls } from "./deploy-messages.js";
 
 /**
  * A connection to the control socket carries one request and one reply, each a line of JSON. The request also holds
@@ -64,6 +65,8 @@ export interface RouterStatus {
   workers: { pid: number; connections: number; tunnels: number }[];
   /** Those that an upgrade has replaced, and that still hold connections. */
   old_workers: RouterStatus["workers"];
+  /** Missing if there is none. */
+  canaries?: CanaryStatus[];
 }
 
 export type RouteListing = Record<string, ListedEndpoint[]>;
@@ -99,7 +102,7 @@ export interface UpgradeReport extends ReloadReport, Partial<HandoverReport> {
   deadline_ms?: number;
 }
 
-export interface ControlCalls extends RouteOptionCalls {
+export interface ControlCalls extends DeployCalls, RouteOptionCalls {
   status: { request: object; result: RouterStatus };
   routes: { request: object; result: RouteListing };
   /** Orders come first, the worst first, and then the certificates by their ends. */

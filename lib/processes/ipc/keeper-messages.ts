@@ -48,7 +48,9 @@ export interface MasterState {
   /** The same, for a warm-up that began at `busReachedAt`. */
   awaitsApps?: boolean;
   unsaved?: Unsaved;
-  /** The addresses that fail their health checks. */
+  /** Of this master and of earlier ones, so that the next knows which may still run. */
+  workerPids?: number[];
+  /** The addresses that fail their health checks, each followed by any settings of its own. */
   down?: string[];
   /** When the bus was first reached. */
   busReachedAt?: number;

@@ -54,6 +54,7 @@ import { UpgradeCoordinator } from "./upgrade/coordinator.js";
 import { Warmup } from "./warmup.js";
 import { reportEmptying } from "./workers/emptying.js";
 import { Workers } from "./workers/workers.js";
+import { Deploys } from "./deploys/deploys.js";
 
 /** With no warm-up time left, a start waits at most this long for queued registrations before it reports ready. */
 const CATCH_UP_MS = 3000;
@@ -78,6 +79,7 @@ export class Router {
   private readonly statusServers: StatusServers;
   private readonly ports: Ports;
   private readonly drains: Drains;
+  private readonly deploys: Deploys;
   private readonly sleep: Sleep;
   private readonly orders: Orders;
   private readonly shared: SharedStateTask;
@@ -140,6 +142,7 @@ export class Router {
       log: this.log,
       registry: this.table.registry,
       isDrained: (route, address) => this.table.drained.has(route, address),
+      canaryOf: (route) => this.deploys.canaries.statusOf(route),
       webSocketsAt: (route, address) => this.drains.webSocketsAt(route, address),
       bus: this.bus,
       workers: this.workers,
@@ -174,9 +177,10 @@ export class Router {
     this.sleep = new Sleep(parts, this.drains);
     const shared = (this.shared = new SharedStateTask(parts));
     this.drains.share(shared.opened);
+    this.deploys = new Deploys(parts, this.drains, shared.opened);
     this.orders = new Orders(parts, shared.opened, () => this.phase !== "stopping" && this.ports.areOpen);
     this.tasks = [new SavedTable(parts), this.drains, new HealthChecks(parts), new SharedLimits(parts), shared];
-    this.tasks.push(this.sleep, this.certificateFiles, this.orders);
+    this.tasks.push(this.deploys, this.sleep, this.certificateFiles, this.orders);
     this.statusServers = new StatusServers({
       ...parts,
       monitoring: this.monitoring,
@@ -406,6 +410,7 @@ export class Router {
       reload: () => this.reload(),
       sleep: this.sleep,
       drains: this.drains,
+      deploys: this.deploys,
       certificates: this.certificateReport,
     };
     const commands = new Commands(settings, this.table, this.workers, router, this.log);
@@ -483,6 +488,7 @@ export class Router {
       master: { pid: process.pid },
       workers: this.workers.serving.map(({ pid, connections, tunnels }) => ({ pid, connections, tunnels })),
       old_workers: this.upgrades.oldWorkers.all,
+      canaries: this.deploys.canaries.all(),
     };
   }
 }

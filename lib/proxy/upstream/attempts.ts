@@ -157,8 +157,8 @@ function pick(
   const { route, pin, outside } = plan;
   if (outside !== null) return outside;
   const limit = settings.limits.endpointRequests;
-  const eligible = table.down.size === 0 ? plan.fits : notDown(plan, table.down);
-  const fits = limit === 0 ? eligible : withRoom(eligible, limit);
+  const eligible = table.down.size === 0 ? plan.fits : notDown(plan, table.down.on(route.key));
+  let fits = limit === 0 ? eligible : withRoom(eligible, limit);
   if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
   const { balancing } = route.options;
   const byLoad =
@@ -171,6 +171,7 @@ function pick(
   let endpoint = isFirst && pin !== null ? route.find(pin.label, pin.value, fits) : null;
   if (endpoint === null && pin?.isBinding) return null;
   if (isFirst && plan.instanceIndex !== undefined) endpoint ??= route.findOnly(indexOf, plan.instanceIndex, fits);
+  if (plan.prefers !== null) fits = preferred(route, plan.prefers, fits, tried);
   if (hash !== null) endpoint ??= pickByHash(route, hash, load ?? requestsWaiting, isTunnel, tried, fits);
   if (endpoint === null && isFirst && settings.preferZone && hasNear(route)) {
     endpoint = choose(proxy, route, load, tried, nearAndWell(fits));
@@ -194,9 +195,20 @@ function webSocketsOn(route: Route, webSockets: SharedWebSockets): Load {
 }
 
 /** Checks can be wrong, so a request with nowhere else to go is sent to an endpoint that fails them. */
-function notDown({ route, fits, pin }: UpstreamPlan, down: ReadonlySet<string>): EndpointFilter {
+function notDown({ route, fits, pin }: UpstreamPlan, down: ReadonlySet<string> | undefined): EndpointFilter {
+  if (down === undefined) return fits;
   const isUp = (endpoint: Endpoint): boolean => !down.has(endpoint.backend.address) && (fits?.(endpoint) ?? true);
   return !pin?.isBinding && route.endpoints.some(isUp) ? isUp : fits;
+}
+
+function preferred(
+  route: Route,
+  prefers: NonNullable<EndpointFilter>,
+  fits: EndpointFilter,
+  tried: readonly Backend[],
+): EndpointFilter {
+  const both = (endpoint: Endpoint): boolean => prefers(endpoint) && (fits?.(endpoint) ?? true);
+  return route.endpoints.some((endpoint) => both(endpoint) && !tried.includes(endpoint.backend)) ? both : fits;
 }
 
 function withRoom(fits: EndpointFilter, limit: number): EndpointFilter {

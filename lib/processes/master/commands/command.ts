@@ -8,12 +8,14 @@ import type { CertificateReport } from "../certificates/report.js";
 import type { Drains } from "../draining/drains.js";
 import type { Sleep } from "../sleep/sleep.js";
 import type { Workers } from "../workers/workers.js";
+import type { Deploys } from "../deploys/deploys.js";
 
 /** The parts of the master that commands act on, besides its table and its workers. */
 export interface RouterParts {
   status(): RouterStatus;
   reload(): Promise<ReloadReport>;
   drains: Drains;
+  deploys: Deploys;
   sleep: Sleep;
   certificates: CertificateReport;
 }

@@ -16,7 +16,7 @@ export const DEPLOY_COMMANDS: CommandEntries = {
     if ((caller.isRemote || table.declared.distribute) && targets.some(({ host }) => isUnixSocket(host))) {
       throw new UsageError("targets: a socket cannot be deployed over the API, or to a cluster\nGive a HOST:PORT.");
     }
-    const weight = readValue(kinds.integer(1, 100), request.weight ?? 100, "weight");
+    const weight = readValue(kinds.integer(1, 100), String(request.weight ?? 100), "weight");
     const { healthPath: path } = request;
     const healthPath = path === undefined ? undefined : readValue(kinds.requestPath, path, "health_path");
     return deploys.deploy(checked(request), { targets, healthPath }, weight, caller);

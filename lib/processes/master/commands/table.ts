@@ -12,6 +12,7 @@ import { REPORT_COMMANDS } from "./reports.js";
 import { ROUTE_OPTION_COMMANDS } from "./route-options.js";
 import { ROUTE_COMMANDS } from "./routes.js";
 import { SLEEP_COMMANDS } from "./sleep.js";
+import { DEPLOY_COMMANDS } from "./deploys.js";
 
 const COMMANDS: CommandEntries = {
   reload: (_, context) => context.reload(),
@@ -20,6 +21,7 @@ const COMMANDS: CommandEntries = {
   ...ROUTE_OPTION_COMMANDS,
   ...LEASE_COMMANDS,
   ...DRAIN_COMMANDS,
+  ...DEPLOY_COMMANDS,
   ...SLEEP_COMMANDS,
 };
 

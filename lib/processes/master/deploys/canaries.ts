@@ -23,7 +23,9 @@ export class Canaries {
     private readonly parts: MasterParts,
     private readonly routeNow: (route: string) => RouteNow,
   ) {
-    parts.workers.reportListeners.push((_pid, report) => report?.counts?.canaries && this.count(report.counts.canaries));
+    parts.workers.reportListeners.push(
+      (_pid, report) => report?.counts?.canaries && this.count(report.counts.canaries),
+    );
   }
 
   /** A new weight keeps the counts, and new targets do not. */
@@ -39,7 +41,8 @@ export class Canaries {
     this.watched.clear();
   }
 
-  all(): CanaryStatus[] {
+  all(): CanaryStatus[] | undefined {
+    if (this.watched.size === 0) return undefined;
     return [...this.watched.keys()].flatMap((route) => this.statusOf(route) ?? []);
   }
 

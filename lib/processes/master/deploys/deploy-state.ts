@@ -66,7 +66,8 @@ export function afterDeploy(current: Declaration | null, now: RouteNow, release:
   const canary = canaryOf(current);
   const stable = without(now.serving, canary?.addresses ?? []);
   const keepsStable = stable.length === addresses.length && without(stable, addresses).length === 0;
-  const previous = keepsStable || stable.length === 0 ? state?.previous : { targets: stable, healthPath: state?.healthPath };
+  const previous =
+    keepsStable || stable.length === 0 ? state?.previous : { targets: stable, healthPath: state?.healthPath };
   const healthPath = release.healthPath ?? (keepsStable ? state?.healthPath : canary?.healthPath);
   const retired = retiredAfter(state, now, [...now.instances.keys()], addresses);
   return withState(current, release.targets, { id, replacesFile: true, healthPath, previous, retired });
@@ -107,7 +108,12 @@ export function without(targets: RouteTarget[], addresses: string[]): RouteTarge
 }
 
 /** An earlier run's addresses stay on the list for as long as this router knows them, since it may have been cut short. */
-function retiredAfter(state: DeployState | null, now: RouteNow, leaving: string[], staying: string[]): DeployState["retired"] {
+function retiredAfter(
+  state: DeployState | null,
+  now: RouteNow,
+  leaving: string[],
+  staying: string[],
+): DeployState["retired"] {
   const earlier = Object.keys(state?.retired ?? {}).filter((address) => now.instances.has(address));
   const addresses = [...earlier, ...leaving].filter((address) => !staying.includes(address));
   return Object.fromEntries(addresses.map((address) => [address, now.instances.get(address) ?? null]));

@@ -94,7 +94,9 @@ export class Deploys implements MasterTask {
       }
       const release = deployStateOf(declaration)?.previous;
       if (!release?.targets.length) {
-        throw new OperatorError(`${uri} has no earlier targets and no canary\nName the targets with \`router2g deploy\`.`);
+        throw new OperatorError(
+          `${uri} has no earlier targets and no canary\nName the targets with \`router2g deploy\`.`,
+        );
       }
       return { release, change: (current, id) => afterDeploy(current, this.routeNow(uri), release, id) };
     });
@@ -124,7 +126,13 @@ export class Deploys implements MasterTask {
     }
   }
 
-  private async change(uri: string, id: string, plan: Plan, timeout: number, caller: Caller): Promise<Declaration | null> {
+  private async change(
+    uri: string,
+    id: string,
+    plan: Plan,
+    timeout: number,
+    caller: Caller,
+  ): Promise<Declaration | null> {
     const { declared } = this.parts.table;
     const plannedFrom = deployStateOf(declared.get(uri))?.id;
     if (plan.release) await untilHealthy(this.parts, uri, plan.release, timeout, caller);
@@ -138,7 +146,9 @@ export class Deploys implements MasterTask {
 
   /** Returns what ends it. */
   private async lock(route: string, isResumed: boolean, caller: Caller): Promise<() => void> {
-    const busy = new OperatorError(`another deploy of ${route} is under way\nThis one changed nothing. Try again when it ends.`);
+    const busy = new OperatorError(
+      `another deploy of ${route} is under way\nThis one changed nothing. Try again when it ends.`,
+    );
     const holder = this.running.get(route);
     if (holder) {
       // A caller that has gone is noticed only at a write.
@@ -158,7 +168,9 @@ export class Deploys implements MasterTask {
         const patience = isResumed ? LAPSE_MS : isJoined && !holder ? 0 : JOIN_MS;
         if (performance.now() - start < patience) continue;
         if (isJoined) throw busy;
-        throw new OperatorError("the other routers cannot be reached over the bus\nNothing was changed. Try again when it is back.");
+        throw new OperatorError(
+          "the other routers cannot be reached over the bus\nNothing was changed. Try again when it is back.",
+        );
       }
     } catch (error) {
       unlock();
@@ -205,5 +217,7 @@ function targetOf({ host, port, tls, protocol }: EndpointSpec): RouteTarget {
 }
 
 function servingOf(declaration: Declaration | null): unknown {
-  return declaration && [targetsOf(declaration), canaryOf(declaration)?.weight, deployStateOf(declaration)?.replacesFile];
+  return (
+    declaration && [targetsOf(declaration), canaryOf(declaration)?.weight, deployStateOf(declaration)?.replacesFile]
+  );
 }

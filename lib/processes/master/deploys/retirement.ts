@@ -64,9 +64,14 @@ export class Retirement {
   /** Returns warnings. */
   async untilDrained(route: string, id: string, caller: Pick<Caller, "progress" | "signal">): Promise<string[]> {
     for (; ; await delay(POLL_MS, null, { signal: caller.signal })) {
-      const [own, others] = await Promise.all([this.left(route, id), this.shared?.channel.ask(QUESTION, { route, id })]);
+      const [own, others] = await Promise.all([
+        this.left(route, id),
+        this.shared?.channel.ask(QUESTION, { route, id }),
+      ]);
       if (deployStateOf(this.parts.table.declared.get(route))?.id !== id) {
-        throw new OperatorError(`${route} was changed while its old targets drained\nSee \`router2g routes\` before you stop any.`);
+        throw new OperatorError(
+          `${route} was changed while its old targets drained\nSee \`router2g routes\` before you stop any.`,
+        );
       }
       const all = [own, ...((others?.answers.values() ?? []) as Iterable<Left>)];
       const open = all.reduce((sum, left) => sum + left.open, 0);
@@ -76,7 +81,12 @@ export class Retirement {
         const warning = "workers of a master that died are still running, and may have connections to the old targets";
         return all.some(({ hasOrphans }) => hasOrphans) ? [warning] : [];
       }
-      caller.progress({ step: "draining the old targets", done: open, unit: "requests and WebSockets left", isShownAtOnce: true });
+      caller.progress({
+        step: "draining the old targets",
+        done: open,
+        unit: "requests and WebSockets left",
+        isShownAtOnce: true,
+      });
     }
   }
 

@@ -32,7 +32,9 @@ export async function untilHealthy(
 
   async function faultOf(target: RouteTarget): Promise<string[]> {
     const { address, endpoint } = staticAnnouncement("*", target).registration;
-    const result = await table.admit(endpoint, () => prober.check(route, endpoint, path, Math.min(settings.timeout, timeout)));
+    const result = await table.admit(endpoint, () =>
+      prober.check(route, endpoint, path, Math.min(settings.timeout, timeout)),
+    );
     if (result === null) return [`${address}: its name does not resolve`];
     // An app need not serve its root, or may want a login there. Only a 5xx says that it is broken.
     const passes = result.is === "pass" || (givenPath === null && (result.status ?? 500) < 500);
@@ -41,7 +43,13 @@ export async function untilHealthy(
 
   const names = targets.map(({ host }) => host).filter(isName);
   const show = (done: number): void =>
-    caller.progress({ step: `waiting for GET ${path} to pass`, done, total: targets.length, unit: "targets", isShownAtOnce: true });
+    caller.progress({
+      step: `waiting for GET ${path} to pass`,
+      done,
+      total: targets.length,
+      unit: "targets",
+      isShownAtOnce: true,
+    });
   show(0);
   let passed = 0;
   // A caller that has gone is noticed only at a write.

@@ -141,6 +141,27 @@ export class Drains implements MasterTask {
     return { route, address, was_drained: wasDrained };
   }
 
+  /** For an endpoint that a deploy has replaced. A drain that is under way keeps its pace. */
+  retire(route: string, address: string): void {
+    const key = endpointKey(route, address);
+    const now = monotonicNow();
+    const wasServed = this.isServed(route, address);
+    this.parts.table.drained.hold(route, address);
+    const earlier = this.active.get(key)?.closing ?? this.dormant.get(key);
+    if (earlier && earlier.startsAt <= now && !wasServed) return;
+    this.rebalances.onOutOfService(route, address);
+    this.plan({ route, address, startsAt: now, endsAt: now + this.parts.settings().drainTimeout, isLogged: false });
+    this.saveSoon();
+  }
+
+  /** For one that a deploy has put back. */
+  reinstate(route: string, address: string): void {
+    if (!this.parts.table.drained.has(route, address)) return;
+    this.cancel(endpointKey(route, address));
+    this.parts.table.drained.release(route, address);
+    this.saveSoon();
+  }
+
   async rebalance(route: string, over = this.parts.settings().drainTimeout): Promise<RebalancePlan> {
     await delay(Math.max(this.countsCompleteAt - monotonicNow(), 0));
     await this.settle();

@@ -57,7 +57,7 @@ function rebalance(parts: MasterParts, webSocketCounts: WebSocketCounts, route: 
   // Only endpoints that a returning client could be sent to.
   const well = served.filter(
     ({ address }) =>
-      !table.isDown(address) && (workers.requests.endpoints.stateOf(address).rests_until ?? 0) < Date.now(),
+      !table.down.has(route, address) && (workers.requests.endpoints.stateOf(address).rests_until ?? 0) < Date.now(),
   );
   const near = parts.settings().proxy.preferZone ? well.filter(({ endpoint }) => endpoint.isNear) : [];
   const candidates = near.length > 0 ? near : well;

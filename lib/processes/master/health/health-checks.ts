@@ -134,7 +134,8 @@ export class HealthChecks implements MasterTask {
     for (const route of registry.routes.values()) {
       const hasChecks = this.isOn || this.checksOf(route.key) !== undefined;
       for (const binding of route.endpoints()) {
-        const mayDiffer = hasChecks || this.targets.of(route.key, binding.address) || binding.packed.includes("healthPath");
+        const mayDiffer =
+          hasChecks || this.targets.of(route.key, binding.address) || binding.packed.includes("healthPath");
         if (mayDiffer) this.assign(route.key, binding.address, binding.registration.endpoint, false);
       }
     }
@@ -150,7 +151,9 @@ export class HealthChecks implements MasterTask {
 
   private onChange(change: TableChange): void {
     if (change.op === "entries") {
-      const checks = change.entries.flatMap(({ rules, hasTargets }) => (rules?.healthChecks ? [rules.healthChecks, hasTargets] : []));
+      const checks = change.entries.flatMap(({ rules, hasTargets }) =>
+        rules?.healthChecks ? [rules.healthChecks, hasTargets] : [],
+      );
       const text = checks.length > 0 ? JSON.stringify(checks) : undefined;
       if (text === this.checkedUris.get(change.uri)) return;
       if (text) this.checkedUris.set(change.uri, text);
