@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { formatAddress } from "../routing/changes.js";
 import { formatTarget, parseTarget, parseUri } from "./addresses.js";
-import { balancing, host, type Kind, listOf, scalar, section } from "./kinds.js";
+import { routeBalancing } from "./balancing-kinds.js";
+import { host, type Kind, listOf, scalar, section } from "./kinds.js";
 import { ruleSchemas, rulesIn, showRules } from "./route-rules.js";
 import type { RouteTarget, StaticRoute } from "./values.js";
 
@@ -38,9 +39,14 @@ export function entrySchema(folder: string): z.ZodType<StaticRoute> {
       .schema(folder)
       .optional()
       .describe(
-        "One or a list: `HOST:PORT`, `unix:/PATH`, or `https://HOST[:PORT]` for TLS. Without any, the entry only adds options.",
+        "One or a list: `HOST:PORT`, `unix:/PATH`, or `https://HOST[:PORT]` for TLS. Each may end in a weight, such as `*3`. Without any, the entry only adds options.",
       ),
-    balancing: balancing.schema(folder).optional().describe("Replaces `balancing`, for the whole route."),
+    balancing: routeBalancing
+      .schema(folder)
+      .optional()
+      .describe(
+        "Replaces `balancing`, for the whole route. It may also be `hash:client`, `hash:header:NAME` or `hash:cookie:NAME`.",
+      ),
     protocol: protocol
       .schema(folder)
       .optional()
