@@ -138,6 +138,7 @@ export class Deploys implements MasterTask {
     if (plan.release) await untilHealthy(this.parts, uri, plan.release, timeout, caller);
     const decide = (current: Declaration | null): Declaration | null => {
       caller.signal.throwIfAborted();
+      if (deployStateOf(current)?.id === id) return current;
       if (deployStateOf(current)?.id === plannedFrom) return plan.change(current, id);
       throw new OperatorError(`another deploy or a roll-back changed ${uri} meanwhile\nThis one changed nothing.`);
     };
@@ -154,7 +155,7 @@ export class Deploys implements MasterTask {
       // A caller that has gone is noticed only at a write.
       holder.progress({ step: "turning away another deploy", done: 0 });
       await delay(1);
-      if (!holder.signal.aborted || this.running.get(route) !== holder) throw busy;
+      if (this.running.get(route)?.signal.aborted === false) throw busy;
     }
     this.running.set(route, caller);
     const unlock = (): void => void (this.running.get(route) === caller && this.running.delete(route));

@@ -25,6 +25,8 @@ export class Retirement {
   private shared: SharedState | null = null;
   /** When routers left that no new one has stood in for. */
   private departures: number[] = [];
+  /** Those that missed the last question. One that then counts as gone has been waited for already. */
+  private silent = new Set<string>();
 
   constructor(
     private readonly parts: MasterParts,
@@ -36,10 +38,10 @@ export class Retirement {
   share(shared: SharedState): void {
     this.shared = shared;
     shared.channel.on<{ route: string; id: string }>(QUESTION, ({ route, id }) => this.left(route, id));
-    shared.channel.onLiveChange((_id, isLive) => {
+    shared.channel.onLiveChange((id, isLive) => {
       this.departures = this.departures.filter((at) => performance.now() - at < RETURN_MS);
       if (isLive) this.departures.shift();
-      else this.departures.push(performance.now());
+      else if (!this.silent.delete(id)) this.departures.push(performance.now());
     });
   }
 
@@ -73,13 +75,17 @@ export class Retirement {
           `${route} was changed while its old targets drained\nSee \`router2g routes\` before you stop any.`,
         );
       }
+      this.silent = new Set(others?.silent);
       const all = [own, ...((others?.answers.values() ?? []) as Iterable<Left>)];
       const open = all.reduce((sum, left) => sum + left.open, 0);
       const awaitsRouter = this.departures.some((at) => performance.now() - at < RETURN_MS) || others?.silent.length;
       if (open === 0 && all.every(({ isKnown }) => isKnown) && !awaitsRouter) {
         this.drainedBy.set(route, id);
-        const warning = "workers of a master that died are still running, and may have connections to the old targets";
-        return all.some(({ hasOrphans }) => hasOrphans) ? [warning] : [];
+        const doubts = [
+          all.some(({ hasOrphans }) => hasOrphans) && "workers of a master that died are still running",
+          this.shared?.channel.isHeard === false && "the other routers cannot be reached",
+        ];
+        return doubts.flatMap((doubt) => (doubt ? `${doubt}, and may have connections to the old targets` : []));
       }
       caller.progress({
         step: "draining the old targets",
