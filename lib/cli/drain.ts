@@ -54,6 +54,7 @@ async function untilDrained(
     }
     if (counts.endpoints[0].open > 0 || !counts.is_complete) continue;
     const left = await unlessReplaced(router.call("requests", { route, address }));
+    if (left?.websockets_elsewhere && performance.now() < deadline + CLOSE_TIMEOUT_MS) continue;
     if (left && ((left.requests === 0 && left.is_complete) || performance.now() >= deadline)) return left;
   }
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
-import { eventually, request, startApp, startDaemon, startJetStream } from "../../testkit/index.js";
+import { eventually, request, startApp, startDaemon, startJetStream, startRawBackend } from "../../testkit/index.js";
 import { untilAnswers, untilRouted } from "../../testkit/operator.js";
 
 const bus = await startJetStream(t);
@@ -62,6 +62,21 @@ t.test("a drain reaches every router, and ends with its endpoint", async (t) => 
   await announce("router.unregister", one);
   await announce("router.register", one);
   await eventually(async () => (await statuses("bus.test")).join() === "200,200", "the endpoint to serve again");
+});
+
+t.test("drain counts a request that another router still has", async (t) => {
+  const [a, b] = routers;
+  const backend = await startRawBackend(t);
+  await a.addRoute("slow.test", backend);
+  const response = request(b.port, { host: "slow.test" });
+  const peer = await backend.accept();
+  await peer.readHead();
+  const left = async () =>
+    JSON.parse((await a.run("drain", "slow.test", backend.address, "--over", "0s", "--json")).stdout).requests_left;
+  t.equal(await left(), 1);
+  peer.write("HTTP/1.1 204 No Content\r\n\r\n");
+  t.equal((await response).status, 204);
+  t.equal(await left(), 0);
 });
 
 t.test("maintenance of a route from the bus reaches every router, and outlives an upgrade", async (t) => {

@@ -150,8 +150,11 @@ export interface ControlCalls extends DeployCalls, RouteOptionCalls {
     request: { route: string; addresses: string[] };
     result: { endpoints: { open: number; is_served: boolean }[]; is_complete: boolean };
   };
-  /** Those in flight from a route to an address. `is_complete` is false if a worker did not say. */
-  requests: { request: { route: string; address: string }; result: { requests: number; is_complete: boolean } };
+  /** Those in flight from a route to an address, here and on the other routers that drain it. `is_complete` is false if a worker did not say. */
+  requests: {
+    request: { route: string; address: string };
+    result: { requests: number; is_complete: boolean; websockets_elsewhere?: number };
+  };
   /** Answered once every worker has applied it. */
   reload: { request: object; result: ReloadReport };
   /** Answered once the new workers serve, and the old ones have offered them their tunnels. */

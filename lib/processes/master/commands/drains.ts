@@ -14,7 +14,15 @@ export const DRAIN_COMMANDS: CommandEntries = {
   },
   rebalance: ({ uri, over }, { drains }) => drains.rebalance(readRoute(uri, true), over),
   websockets: ({ route, addresses }, { drains }) => drains.count(route, addresses),
-  requests: ({ route, address }, { drains }) => drains.countRequests(route, address),
+  async requests({ route, address }, { drains }) {
+    const own = await drains.countRequests(route, address);
+    const others = await drains.loadElsewhere(route, address);
+    return {
+      requests: own.requests + others.requests,
+      is_complete: own.is_complete && others.is_complete,
+      websockets_elsewhere: others.websockets || undefined,
+    };
+  },
 };
 
 function routeAndAddress({ uri, target }: ControlCalls["drain-undo"]["request"]): [route: string, address: string] {

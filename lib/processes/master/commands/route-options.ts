@@ -6,8 +6,9 @@ import { printable } from "../../../config/wording.js";
 import { readRoute } from "../../../registry/announcement.js";
 import { type Declaration, targetsOf, toStaticRoute, withoutUndefined } from "../../../registry/declared-route.js";
 import { type Reach, reachWarning } from "../../../registry/declared.js";
+import { sharedPart, withLocalPart } from "../../../registry/shared/route-merge.js";
 import type { Reached, RouteOptionCalls } from "../../ipc/route-option-calls.js";
-import type { CommandContext, CommandEntries } from "./command.js";
+import type { Caller, CommandContext, CommandEntries } from "./command.js";
 
 type Entry = Declaration["entry"];
 
@@ -47,6 +48,11 @@ export const ROUTE_OPTION_COMMANDS: CommandEntries = {
   },
 };
 
+/** A change over the API leaves what names a file or a socket as it is. */
+export function withinRights(caller: Caller, wanted: Declaration, current: Declaration | null): Declaration {
+  return caller.isRemote ? withLocalPart(sharedPart(wanted), current ?? { entry: {}, state: {} }) : wanted;
+}
+
 export function reached(reach: Reach): Reached {
   return { local_only: reach.isLocalOnly || undefined, warning: reachWarning(reach) };
 }
@@ -55,13 +61,14 @@ async function editEntry(
   uri: string,
   keys: string[],
   edit: (entry: Entry) => Entry,
-  { table, log }: CommandContext,
+  { table, log, caller }: CommandContext,
 ): Promise<RouteOptionCalls["route-set"]["result"]> {
   const route = readRoute(uri, true);
-  const result = await table.declared.update(route, (current) => ({
-    entry: edit(current?.entry ?? {}),
-    state: current?.state ?? {},
-  }));
+  const result = await table.declared.update(
+    route,
+    (current) => withinRights(caller, { entry: edit(current?.entry ?? {}), state: current?.state ?? {} }, current),
+    { ifRevision: caller.ifRevision },
+  );
   // Only the keys, since a value may be a secret.
   log.info({ route, keys }, "changed a route's options");
   return { route, entry: result.route ? showEntry(toStaticRoute(route, result.route)) : {}, ...reached(result) };

@@ -6,8 +6,10 @@ import { sameEndpoint } from "../../../registry/equality.js";
 import { isName } from "../../../registry/hosts.js";
 import type { Source } from "../../../registry/route.js";
 import type { Table } from "../../../registry/table.js";
+import { isUnixSocket } from "../../../routing/changes.js";
 import { deadPortError } from "../health/dead-port.js";
 import type { CommandEntries } from "./command.js";
+import { withinRights } from "./route-options.js";
 
 const HELD_BY: Record<Exclude<Source, "added">, string> = {
   config: "It comes from the configuration or --route: remove it there.",
@@ -44,18 +46,22 @@ export const ROUTE_COMMANDS: CommandEntries = {
     else if (error) warning = `${address} takes no connections (${error}); requests to it will fail until it does`;
     return { route, address, added: isNew, warning: warning ?? reachWarning(reach) };
   },
-  async "route-remove"({ uri, target }, { table, log, settle }) {
+  async "route-remove"({ uri, target }, { table, log, settle, caller }) {
     const route = readRoute(uri, true);
     const address = target && staticAnnouncement(uri, target).registration.address;
     let removed: string[] = [];
     const reach = await table.declared.update(route, (current) => {
       const targets = current ? targetsOf(current) : [];
-      removed = targets.map(addressOf).filter((one) => !address || one === address);
+      removed = targets
+        .filter(({ host }) => !(caller.isRemote && isUnixSocket(host)))
+        .map(addressOf)
+        .filter((one) => !address || one === address);
       if (removed.length === 0 && (address || !current || isEmpty({ ...current, state: {} }))) {
         throw nothingToRemove(table, route, address);
       }
       // Without a target the whole declaration goes, but a route in maintenance stays so.
-      if (!address) return { entry: {}, state: withoutUndefined({ maintenance: current?.state.maintenance }) };
+      const state = withoutUndefined({ maintenance: current?.state.maintenance });
+      if (!address) return withinRights(caller, { entry: {}, state }, current);
       return withTargets(
         current,
         targets.filter((one) => addressOf(one) !== address),

@@ -11,7 +11,7 @@ import { inKeySpelling } from "../../../routing/route-key.js";
 import type { MasterTask, MasterParts } from "../parts.js";
 import { Rebalances } from "./rebalance.js";
 import { InFlightRequests } from "./in-flight-requests.js";
-import { SharedDrains } from "./shared-drains.js";
+import { type Load, NO_LOAD, SharedDrains } from "./shared-drains.js";
 import { WebSocketCounts } from "./websocket-counts.js";
 
 const MAX_DORMANT = 20_000;
@@ -89,6 +89,10 @@ export class Drains implements MasterTask {
   /** Has the other routers do what `drain` has done here, or with an `over` of null, `undo`. */
   async announce(route: string, address: string, over: number | null): Promise<Reach> {
     return (await this.sharing)?.announce(route, address, over) ?? ALL_ROUTERS;
+  }
+
+  async loadElsewhere(route: string, address: string): Promise<Load> {
+    return (await this.sharing)?.loadElsewhere(route, address) ?? NO_LOAD;
   }
 
   /** The workers serve. Those of an earlier master, if there are any, are about to hand over their WebSockets. */

@@ -21,7 +21,14 @@ type DrainRecord = {
 interface LocalDrains {
   begin(route: string, address: string, over: number): Promise<void>;
   undo(route: string, address: string): Promise<unknown>;
+  countRequests(route: string, address: string): Promise<{ requests: number; is_complete: boolean }>;
+  webSocketsAt(route: string, address: string): number;
 }
+
+/** What is still open from a route to an address. */
+export type Load = { requests: number; websockets: number; is_complete: boolean };
+
+export const NO_LOAD: Load = { requests: 0, websockets: 0, is_complete: true };
 
 /** Has all routers follow `drain` and `drain --undo`. Of two made out of touch, the later wins. */
 export class SharedDrains {
@@ -33,6 +40,16 @@ export class SharedDrains {
     private readonly parts: Pick<MasterParts, "table">,
   ) {
     parts.table.changeListeners.push((change) => this.onChange(change));
+    shared.channel.on("drain-departed", ([route, address, endsAt]: [string, string, number]) => {
+      const hasLeft = parts.table.drained.instanceAt(route, address) === undefined;
+      return hasLeft ? drains.begin(route, address, Math.max(endsAt - Date.now(), 0)) : undefined;
+    });
+    shared.channel.on("drain-load", async ([route, address]: [string, string]): Promise<Load> => {
+      // A router that still serves the address has another instance there.
+      const { drained } = parts.table;
+      if (drained.instanceAt(route, address) !== undefined && !drained.has(route, address)) return NO_LOAD;
+      return { ...(await drains.countRequests(route, address)), websockets: drains.webSocketsAt(route, address) };
+    });
     shared.records.onChange(
       (key, value) => key.startsWith(PREFIX) && this.receive(key.slice(PREFIX.length), value as DrainRecord | null),
     );
@@ -44,12 +61,26 @@ export class SharedDrains {
     const key = endpointKey(route, address);
     const instance = this.parts.table.drained.instanceAt(route, address);
     // An address that has left the route has no drain to keep.
-    if (instance === undefined) return { isLocalOnly: false, unconfirmed: 0 };
+    if (instance === undefined) {
+      const { silent } = await shared.channel.ask("drain-departed", [route, address, Date.now() + (over ?? 0)]);
+      return { isLocalOnly: shared.state !== "shared", unconfirmed: silent.length };
+    }
     const record = { route, address, instance, endsAt: over === null ? null : Date.now() + over };
     this.note(key, record);
     await shared.untilTried();
     const { isStored, silent } = await shared.records.set(PREFIX + key, record);
     return { isLocalOnly: !isStored, unconfirmed: isStored ? silent.length : 0 };
+  }
+
+  async loadElsewhere(route: string, address: string): Promise<Load> {
+    if (this.shared.state !== "shared") return NO_LOAD;
+    const { answers, silent } = await this.shared.channel.ask("drain-load", [route, address]);
+    const loads = [...answers.values()] as Load[];
+    return {
+      requests: loads.reduce((sum, { requests }) => sum + requests, 0),
+      websockets: loads.reduce((sum, { websockets }) => sum + websockets, 0),
+      is_complete: silent.length === 0 && loads.every(({ is_complete }) => is_complete),
+    };
   }
 
   private note(key: string, record: DrainRecord | null): void {
