@@ -18,6 +18,7 @@ export const SUMMARIES = {
   certificates: "three routers on three NATS servers get 200 certificates, and again with two of them killed",
   slow: "the tests that are too slow for CI: installs, and trial runs of the bench and of these checks",
   release: "a live upgrade from the last release, built from git, under checked load",
+  deploys: "fifty deploys, canaries and roll-backs on three routers, under checked load",
   chaos: "kills, freezes, reloads, upgrades and a full disk under checked load",
   soak: "long mixed traffic, then descriptors and memory",
   fuzz: "every parser written here, and the SPDY downstream",
