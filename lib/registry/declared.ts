@@ -193,7 +193,9 @@ export class DeclaredRoutes {
     const declaration = JSON.parse(text) as Declaration;
     // A file that has gone missing must not keep a route from going into maintenance.
     if (isDeepStrictEqual(declaration.entry, latest?.entry)) return declaration;
-    toStaticRoute(uri, declaration);
+    // What deploys keep is about the targets, and goes with the last of them.
+    const isByDeploy = !isDeepStrictEqual(declaration.state.deploy, latest?.state.deploy);
+    if (toStaticRoute(uri, declaration).targets.length === 0 && !isByDeploy) delete declaration.state.deploy;
     return withoutStaleDialects(declaration);
   }
 

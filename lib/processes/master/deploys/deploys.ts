@@ -5,7 +5,7 @@ import { OperatorError } from "../../../base/errors.js";
 import type { RouteTarget } from "../../../config/router-settings.js";
 import { addressOf, type Declaration, targetsOf } from "../../../registry/declared-route.js";
 import type { SharedState } from "../../../registry/shared/shared-state.js";
-import { type EndpointSpec, isUnixSocket } from "../../../routing/changes.js";
+import { type EndpointSpec, isStopped, isUnixSocket } from "../../../routing/changes.js";
 import type { DeployReport, RollbackRequest } from "../../ipc/deploy-messages.js";
 import type { Caller } from "../commands/command.js";
 import type { Drains } from "../draining/drains.js";
@@ -207,7 +207,7 @@ export class Deploys implements MasterTask {
       now.instances.set(address, live?.registration.endpoint.instanceId ?? null);
       // A socket's path must not reach other routers.
       const isLocal = this.shared !== null && isUnixSocket(endpoint.host);
-      if (!drained.has(uri, address) && !isLocal) now.serving.push(targetOf(endpoint));
+      if (!drained.has(uri, address) && !isLocal && !isStopped(endpoint)) now.serving.push(targetOf(endpoint));
     }
     return now;
   }

@@ -1,7 +1,7 @@
 import { BoundedWarning, type Log } from "../../../base/log.js";
 import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
 import { sameEndpoint } from "../../../registry/equality.js";
-import { type EndpointSpec, formatAddress, type TableChange } from "../../../routing/changes.js";
+import { type EndpointSpec, formatAddress, isStopped, type TableChange } from "../../../routing/changes.js";
 import type { MasterTask, MasterParts } from "../parts.js";
 import { type CheckedAddress, CheckedAddresses, type CheckSettings } from "./checked-addresses.js";
 import type { CheckResult } from "./probe.js";
@@ -180,7 +180,7 @@ export class HealthChecks implements MasterTask {
   }
 
   private assign(route: string, address: string, endpoint: EndpointSpec, isPut: boolean): void {
-    const own = this.ownSettings(route, endpoint);
+    const own = isStopped(endpoint) ? undefined : this.ownSettings(route, endpoint);
     if (own === undefined) return this.unassign(route, address);
     const former = this.targets.of(route, address);
     const formerEndpoint = former?.routes.get(route);
