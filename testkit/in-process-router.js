@@ -67,6 +67,7 @@ class InProcessRouter {
     const write = (lines) => this.#onLines(lines);
     const log = createLog({ write }, settings.logLevel);
     const table = new Table(settings, log, (changes) => this.worker.apply(tableMessage(changes)));
+    this.table = table;
     // Each change would otherwise write and sync the whole file.
     table.declared.file.write = () => {};
     table.declared.settle = async () => table.flush();

@@ -4,7 +4,7 @@ import { UsageError } from "../base/errors.js";
 import type { Flags } from "../config/layers.js";
 import { quote } from "../config/wording.js";
 import type { ControlClient } from "../processes/ipc/control-client.js";
-import type { ExplainedEndpoint, Explanation, DryRunRequest } from "../processes/ipc/explanation.js";
+import type { ExplainedOption, ExplainedEndpoint, Explanation, DryRunRequest } from "../processes/ipc/explanation.js";
 import { certificateRows } from "./certs.js";
 import { ago, EVENT_HEADING, eventLine, lastFailure } from "./describe.js";
 import { lastOf } from "./parser.js";
@@ -61,6 +61,8 @@ function explanationText(explanation: Explanation): string {
     ...(explanation.certificate ? certificateRows(explanation.certificate) : []),
     ...gone.map((it) => ["Gone", `${it.route} would take this, but lost its last endpoint ${ago(it.time)}`]),
     ...rules.map(({ setting, does, stops }) => [stops ? "Stopped by" : "Rule", `${setting} ${does}`]),
+    // A router of an earlier release sends none.
+    ...(explanation.options ?? []).map(optionRow),
   ];
   const parts = [table(summary)];
   if (endpoints.length > 0) parts.push(endpointTable(endpoints));
@@ -68,6 +70,11 @@ function explanationText(explanation: Explanation): string {
     parts.push(table([["NEAR MISS", "WHY NOT"], ...nearMisses.map((it) => [it.route, it.why])]));
   if (failures.length > 0) parts.push(["Latest failures:", EVENT_HEADING, ...failures.map(eventLine)].join("\n"));
   return parts.join("\n\n");
+}
+
+function optionRow({ key, value, uri, source }: ExplainedOption): string[] {
+  const from = { file: "in the file", declared: "as declared", registration: "as registered" }[source];
+  return ["Option", `${key}: ${typeof value === "string" ? value : JSON.stringify(value)} (from ${uri}, ${from})`];
 }
 
 function resultOf({ verdict, endpoints: all, certificate }: Explanation): string {

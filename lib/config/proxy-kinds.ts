@@ -34,7 +34,7 @@ function inLowerCase(kind: Kind<string>): Kind<string> {
 /** `off` reads as `nothing`, and is how `nothing` is shown. */
 function orOff<T>(kind: Kind<T>, nothing: T): Kind<T> {
   return {
-    show: (value) => (value === nothing ? "off" : kind.show(value)),
+    show: (value, masks) => (value === nothing ? "off" : kind.show(value, masks)),
     schema: (folder) =>
       z
         .preprocess(
@@ -63,7 +63,7 @@ export const authority = matching(
   "Give a name and perhaps a port, such as app.internal:3000.",
 );
 
-export const serviceUrl = scalar({
+const httpsUrl = scalar({
   what: "a route service's URL",
   mend: "Give one that starts with https://, and has no user or password.",
   parse: (text) =>
@@ -71,6 +71,8 @@ export const serviceUrl = scalar({
   show: (url, masks = true) => (masks ? url.replace(/\?.*/, `?${MASK}`) : url),
   secret: true,
 });
+
+export const serviceUrl = orOff(httpsUrl, "");
 
 const anyFieldName = matching(TOKEN, "a header's name", "Give one such as X-Frame-Options, without a colon.");
 export const fieldNames = listOf(anyFieldName);

@@ -135,7 +135,11 @@ const RULES: {
     group<Section<"pings">>("a route's pings", { interval: timeLimit, timeout }, {}),
     "`interval` and `timeout`, in place of the router's.",
   ],
-  routeService: ["route_service", serviceUrl, "The `https://` URL of a route service, which sees each request first."],
+  routeService: [
+    "route_service",
+    serviceUrl,
+    "The `https://` URL of a route service, which sees each request first; `off` lifts one.",
+  ],
 };
 
 const EACH_RULE = Object.entries(RULES) as [keyof RouteRules, [string, Kind<unknown>, string]][];

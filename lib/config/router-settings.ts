@@ -31,12 +31,11 @@ export const DEFAULT_SETTINGS: Omit<Settings, "workers" | "stateDir"> = {
 };
 
 /** What workers go by. `tlsPort` is the one that was really bound. */
-export function proxySettings({ proxy, https, bind, routes }: Settings, tlsPort = 443): ProxySettings {
+export function proxySettings({ proxy, https, bind }: Settings, tlsPort = 443): ProxySettings {
   const { redirect, redirectPort, hsts, hstsSubdomains, hstsPreload } = https;
   const reach = (hstsSubdomains ? "; includeSubDomains" : "") + (hstsPreload ? "; preload" : "");
   return {
     ...proxy,
-    guards: routes.flatMap(({ uri, rules }) => (rules?.access ? { uri, access: rules.access } : [])),
     localAddress: proxy.localAddress ?? localAddress(bind),
     httpsRedirectPort: redirect ? (redirectPort ?? tlsPort) : null,
     hsts: hsts === "off" ? null : `max-age=${Math.ceil(hsts / 1000)}${reach}`,

@@ -1,5 +1,4 @@
 // Workers import only types from here: the values bring zod with them.
-import type { Guard } from "../routing/guards.js";
 import { type DeclaredValues, defaultValues } from "./declarations.js";
 
 export { EXTRA_LOG_FIELDS } from "./settings/logging.js";
@@ -9,8 +8,6 @@ type Declared = DeclaredValues["proxy"];
 
 /** All that a worker needs in order to proxy: the `proxy` part of each section, and what `proxySettings` works out. */
 export interface ProxySettings extends Declared {
-  /** The access lists of the configuration's routes. */
-  guards: Guard[];
   /** The port that plain requests are redirected to, if they are. */
   httpsRedirectPort: number | null;
   /** The value of `Strict-Transport-Security`. */
@@ -29,7 +26,6 @@ export type UpgradeSettings = Declared["upgrade"];
 
 export const DEFAULT_PROXY_SETTINGS: ProxySettings = {
   ...defaultValues().proxy,
-  guards: [],
   httpsRedirectPort: null,
   hsts: null,
 };

@@ -3,6 +3,7 @@ import { formatSize } from "../config/units.js";
 import { Refusal } from "../proxy/failures.js";
 import type { Filter } from "../proxy/filter.js";
 import type { Proxy } from "../proxy/proxy.js";
+import { originOf } from "../proxy/upstream-plan.js";
 import type { RouteOptions } from "../routing/changes.js";
 
 export default (proxy: Proxy): Filter => {
@@ -11,12 +12,16 @@ export default (proxy: Proxy): Filter => {
     isOn: (options) => options !== null && limitOf(options) > 0,
 
     onRequest({ request }, plan) {
-      plan.bodyLimit = limitOf(plan.route.options);
+      plan.bodyLimit = limitOf(plan.options);
       return request.bodyLength > plan.bodyLimit ? new Refusal("body_too_large") : undefined;
     },
 
-    describe({ request }, { route: { key, options } }) {
-      const setting = options.rules?.requestBody === undefined ? "limits.request_body" : `request_body of ${key}`;
+    describe({ request }, plan) {
+      const { options } = plan;
+      const setting =
+        options.rules?.requestBody === undefined
+          ? "limits.request_body"
+          : `request_body of ${originOf(plan, "requestBody")}`;
       const limit = limitOf(options);
       return [{ setting, does: `refuses a body over ${formatSize(limit)}`, stops: request.bodyLength > limit }];
     },

@@ -15,8 +15,8 @@ export default (proxy: Proxy): Filter => ({
     return refusal;
   },
 
-  describe({ request, client }) {
+  describe({ request, client }, { options }) {
     const key = keyOf(request, client, proxy.settings);
-    return key === null ? [] : proxy.limiter.describe("client", key);
+    return key === null ? [] : proxy.limiter.describe("client", key, options);
   },
 });

@@ -5,11 +5,11 @@ import { GzipEncoder } from "./gzip/encoder.js";
 import { planGzip } from "./gzip/rules.js";
 
 export default (proxy: Proxy): Filter => ({
-  isOn: (options) => options !== null && proxy.settings.gzip.enabled,
+  isOn: (options) => options !== null && (options.rules?.gzip?.enabled ?? proxy.settings.gzip.enabled),
 
-  onResponse({ request }, response) {
+  onResponse({ request, options: { rules } }, response) {
     if (response.appFields === null) return;
-    const { gzip } = proxy.settings;
+    const gzip = rules?.gzip ? { ...proxy.settings.gzip, ...rules.gzip } : proxy.settings.gzip;
     const mayCompress = response.isRequestWhole && GzipEncoder.isAvailable;
     const { head, lines, compresses } = planGzip(request, response.head, response.lines, gzip, mayCompress);
     response.head = head;

@@ -30,7 +30,7 @@ export default (proxy: Proxy): Filter => ({
       lines += `Strict-Transport-Security: ${hsts}\r\n`;
     }
     if (tracing.key !== null) lines = withTraceLines(lines, context, tracing.key, localAddress);
-    for (const edits of [responseHeaders, context.route?.options.rules?.responseHeaders]) {
+    for (const edits of [responseHeaders, context.options.rules?.responseHeaders]) {
       if (edits && hasEdits(edits)) lines = applyEdits(lines, edits, context, settings);
     }
     response.lines = lines;

@@ -2,9 +2,9 @@
 import { Refusal } from "../proxy/failures.js";
 import type { Filter } from "../proxy/filter.js";
 import type { Proxy } from "../proxy/proxy.js";
-import { RouteServiceHop } from "../proxy/upstream-plan.js";
+import { originOf, RouteServiceHop } from "../proxy/upstream-plan.js";
 import { climbsOut } from "../routing/dot-segments.js";
-import { withoutPort } from "../routing/route-key.js";
+import { prefixOf, withoutPort } from "../routing/route-key.js";
 
 export default (proxy: Proxy): Filter => ({
   isOn: (options) =>
@@ -13,25 +13,31 @@ export default (proxy: Proxy): Filter => ({
 
   onRequest({ client }, plan) {
     if (plan.hop === RouteServiceHop.ToService) return;
-    const { route } = plan;
-    const { stripPrefix, host } = route.options.rules ?? {};
+    const { stripPrefix, host } = plan.options.rules ?? {};
     const request = (plan.request = { ...plan.request });
     const told = (name: string): string | null => (client.isTrusted ? request.fields.named(name) : null);
     if (host !== undefined && told("x-forwarded-host") === null)
       plan.addedLines += `X-Forwarded-Host: ${request.host}\r\n`;
     request.host = host ?? (proxy.settings.stripHostPort ? withoutPort(request.host) : request.host);
-    if (!stripPrefix || route.prefixLength === 0) return;
+    if (!stripPrefix) return;
 
-    const prefix = route.prefixOf(request.target);
+    const prefix = prefixOf(originOf(plan, "stripPrefix"), request.target);
+    if (prefix === "") return;
     const rest = request.target.slice(prefix.length);
     request.target = rest.startsWith("/") ? rest : `/${rest}`;
     plan.replaceFields(["x-forwarded-prefix"], `X-Forwarded-Prefix: ${told("x-forwarded-prefix") ?? ""}${prefix}\r\n`);
     return climbsOut(request.target.split("?", 1)[0]) ? new Refusal("ambiguous_path") : undefined;
   },
 
-  *describe(_context, { route: { key, options } }) {
-    const { stripPrefix, host } = options.rules ?? {};
-    if (stripPrefix) yield { setting: `strip_prefix of ${key}`, does: "takes the route's path off", stops: false };
-    if (host !== undefined) yield { setting: `host of ${key}`, does: `sets Host to ${host}`, stops: false };
+  *describe(_context, plan) {
+    const { stripPrefix, host } = plan.options.rules ?? {};
+    if (stripPrefix)
+      yield {
+        setting: `strip_prefix of ${originOf(plan, "stripPrefix")}`,
+        does: "takes the route's path off",
+        stops: false,
+      };
+    if (host !== undefined)
+      yield { setting: `host of ${originOf(plan, "host")}`, does: `sets Host to ${host}`, stops: false };
   },
 });

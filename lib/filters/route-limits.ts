@@ -1,10 +1,11 @@
 // The limits on one route's connections and rate.
 import type { Filter } from "../proxy/filter.js";
+import { endpointLimit } from "../proxy/limits/limiter.js";
 import type { Proxy } from "../proxy/proxy.js";
 import { RouteServiceHop } from "../proxy/upstream-plan.js";
 
 export default (proxy: Proxy): Filter => ({
-  isOn: (options) => options !== null && (proxy.limiter.limits("route") || proxy.settings.limits.endpointRequests > 0),
+  isOn: (options) => options !== null && (proxy.limiter.limits("route") || endpointLimit(options, proxy.settings) > 0),
 
   onRequest(context, { hop }) {
     // What comes back from a route service was counted on its way there.
@@ -12,10 +13,10 @@ export default (proxy: Proxy): Filter => ({
     return proxy.limiter.admitToRoute(context, context.route.key);
   },
 
-  *describe(_context, { route }) {
-    yield* proxy.limiter.describe("route", route.key);
+  *describe(_context, { route, options }) {
+    yield* proxy.limiter.describe("route", route.key, options);
     // `Attempts` applies this one, as it picks an endpoint.
-    const { endpointRequests } = proxy.settings.limits;
+    const endpointRequests = endpointLimit(options, proxy.settings);
     const does = `refuses a request while ${endpointRequests} wait at each endpoint`;
     if (endpointRequests > 0) yield { setting: "limits.endpoint_requests", does, stops: false };
   },

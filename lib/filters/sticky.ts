@@ -8,6 +8,7 @@ import type { Filter } from "../proxy/filter.js";
 import type { Proxy } from "../proxy/proxy.js";
 import { type Pin, RouteServiceHop } from "../proxy/upstream-plan.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
+import type { RouteOptions } from "../routing/changes.js";
 import type { Label } from "../routing/endpoint-index.js";
 
 const PIN = "__VCAP_ID__";
@@ -22,21 +23,28 @@ type Lifetime = Omit<SetCookie, "name" | "value">;
 const addressDigests = new WeakMap<Backend, string>();
 
 export default (proxy: Proxy): Filter => ({
-  isOn: (options) => options !== null && (proxy.settings.sticky.cookies.length > 0 || proxy.settings.sticky.negotiate),
+  isOn(options) {
+    const sticky = options && stickyOf(options, proxy);
+    return sticky !== null && (sticky.cookies.length > 0 || sticky.negotiate);
+  },
 
   onRequest({ request }, plan): undefined {
-    if (plan.hop !== RouteServiceHop.ToService) plan.pin = pinOf(request.fields, proxy.settings.sticky);
+    if (plan.hop !== RouteServiceHop.ToService) plan.pin = pinOf(request.fields, stickyOf(plan.options, proxy));
   },
 
   onResponse({ request, plan, attempts }, response) {
     if (response.appFields === null || attempts === null || !plan || plan.hop === RouteServiceHop.ToService) return;
-    const { sticky } = proxy.settings;
+    const sticky = stickyOf(plan.options, proxy);
     const instanceId = pinLabel(sticky)(attempts.endpoint);
     if (instanceId === undefined) return;
     const lifetime = pinLifetime(response.appFields, plan.pin !== null && plan.pin.value !== instanceId, sticky);
     if (lifetime) response.lines += pinLine(instanceId, plan.route.prefixOf(request.target), lifetime, sticky);
   },
 });
+
+function stickyOf({ rules }: RouteOptions, { settings }: Proxy): StickySettings {
+  return rules?.sticky ? { ...settings.sticky, ...rules.sticky } : settings.sticky;
+}
 
 /** What a pin calls an endpoint, if it can be pinned. */
 function pinLabel({ byAddress }: StickySettings): Label {

@@ -4,7 +4,7 @@ import { Refusal } from "../proxy/failures.js";
 import { type Filter, type FilterResult, type RequestContext, ROUTE_AGAIN, Suspension } from "../proxy/filter.js";
 import { matchRoute } from "../proxy/match-route.js";
 import type { Proxy } from "../proxy/proxy.js";
-import { RouteServiceHop } from "../proxy/upstream-plan.js";
+import { RouteServiceHop, type UpstreamPlan } from "../proxy/upstream-plan.js";
 import type { Backend } from "../routing/backend.js";
 import type { Route } from "../routing/route.js";
 import { isBackFromService } from "./route-service.js";
@@ -21,7 +21,10 @@ export default (proxy: Proxy): Filter => {
   function queuedRequestOf(context: RequestContext): QueuedRequest {
     const known = queued.get(context);
     if (known !== undefined) return known;
-    const request = new QueuedRequest(context.request, clock.now + proxy.settings.timeouts.nextEndpoint);
+    const request = new QueuedRequest(
+      context.request,
+      clock.now + (context.plan ?? proxy.settings).timeouts.nextEndpoint,
+    );
     queued.set(context, request);
     context.onEnd(() => queue.remove(request));
     return request;
@@ -55,7 +58,7 @@ export default (proxy: Proxy): Filter => {
       let result: FilterResult;
       if (route.state === "awaited" && !context.isDryRun) {
         // A request counts towards its route's limits while it waits.
-        if (!isBackFromService(proxy, route, context.request.fields))
+        if (!isBackFromService(proxy, context.plan as UpstreamPlan))
           result = proxy.limiter.admitToRoute(context, route.key);
         result ??= enqueue(context, route, null);
       }
@@ -63,7 +66,7 @@ export default (proxy: Proxy): Filter => {
     },
 
     onConnectFailure(context, plan, { failure, detail, endpoint, isLast }) {
-      const wait = proxy.settings.timeouts.nextEndpoint;
+      const wait = plan.timeouts.nextEndpoint;
       if (wait === 0) return;
       const isRefused = isRefusal(failure, detail);
       if (isRefused) noteRefusal(endpoint.backend, wait);

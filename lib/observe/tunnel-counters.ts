@@ -44,6 +44,7 @@ const KINDS = TUNNEL_KINDS.length;
 export class TunnelCounters {
   /** Called when a WebSocket is added or removed. */
   onWebSockets: ((route: string, address: string) => void) | null = null;
+  onOpened: ((group: number, route: string) => void) | null = null;
   private readonly byRoute = new Map<string, RouteTunnels>();
   private readonly byNumber: (EndpointTunnels | null)[] = [];
   private readonly freeNumbers: number[] = [];
@@ -55,6 +56,7 @@ export class TunnelCounters {
     const entry = this.byRoute.get(route)?.byAddress.get(address) ?? this.addEntry(route, address);
     const group = entry.number * KINDS + TUNNEL_KINDS.indexOf(kind);
     this.move(group, 1);
+    this.onOpened?.(group, route);
     return group;
   }
 

@@ -6,8 +6,6 @@ import { Field } from "../protocols/http/known-fields.js";
 import type { RequestHead } from "../protocols/http/message.js";
 import { AddressList } from "../routing/address-list.js";
 import type { AccessRules } from "../routing/changes.js";
-import type { Guards } from "../routing/guards.js";
-import type { Route } from "../routing/route.js";
 import type { Client } from "./client.js";
 import type { RequestContext, Rule } from "./filter.js";
 
@@ -15,7 +13,6 @@ import type { RequestContext, Rule } from "./filter.js";
 const MOST_PROXIES = 16;
 
 const MOST_RANGES_SHOWN = 5;
-const NO_LISTS: readonly AccessRules[] = [];
 const compiled = new WeakMap<readonly string[], AddressList>();
 
 export function isListed(address: string, entries: readonly string[]): boolean {
@@ -35,14 +32,6 @@ export function originOf({ fields }: RequestHead, client: Client, settings: Prox
     if (!isListed(origin, settings.trustedProxies)) break;
   }
   return origin;
-}
-
-/** The lists that hold for a request, besides the router's own. */
-export function listsOver(guards: Guards | null, route: Route, host: string, target: string): readonly AccessRules[] {
-  const lists = guards?.over(host, target, route.key) ?? NO_LISTS;
-  // A reload changes routes and settings one after the other, and a route must not be open in between.
-  const own = route.options.rules?.access;
-  return own ? [own, ...lists] : lists;
 }
 
 export function isEmpty({ allow, deny }: AccessRules): boolean {

@@ -10,6 +10,6 @@ export function reportEnding(proxy: Proxy, context: RequestContext, ending: Endi
   const { cause } = ending;
   if (cause !== "probe") counters.count(context, cause);
   // By the settings of this moment, so that a reload's new log gets the requests that were under way.
-  if (cause !== "upgraded") for (const filter of filters.of(context.route).log) filter.onLog?.(context, ending);
+  if (cause !== "upgraded") for (const filter of filters.of(context).log) filter.onLog?.(context, ending);
   if (cause !== "probe" && (isFailure || context.status >= feed.leastStatus)) feed.note("request", context, ending);
 }

@@ -146,7 +146,7 @@ export class Exchange extends RequestState {
     let result: FilterResult;
     if (upstream === null) {
       const facts = { failure, detail, endpoint, isLast: retry === null && requestBody.canBeSentWhole };
-      for (const filter of filters.of(this.route).all) result ??= filter.onConnectFailure?.(this, plan, facts);
+      for (const filter of filters.of(this).all) result ??= filter.onConnectFailure?.(this, plan, facts);
     }
     if (retry !== null) this.attempt(attempts, retry !== "same");
     else carryOut(result, this, () => this.fail(failure, detail));
@@ -268,7 +268,7 @@ export class Exchange extends RequestState {
     if (state < State.Responding) this.status = status;
     const isAnswered = state < State.Responding && status !== CLIENT_GONE;
     const circumstances = { host: this.request.host, requestId: this.requestId, detail, retryAfter };
-    if (isAnswered) this.sendOwn(errorResponse(failure, circumstances, proxy.settings));
+    if (isAnswered) this.sendOwn(errorResponse(failure, circumstances, proxy.settings, this));
     reportEnding(proxy, this, { endedBy, phase, cause: failure, detail }, true);
     if (isAnswered || state === State.Uploading) this.downstream.finish();
     else this.downstream.abort();

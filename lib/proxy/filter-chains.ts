@@ -1,4 +1,4 @@
-import type { RouteOptions } from "../routing/changes.js";
+import type { RequestOptions } from "../routing/request-options.js";
 import type { Route } from "../routing/route.js";
 import type { Filter } from "./filter.js";
 
@@ -12,7 +12,7 @@ export interface FilterChain {
 
 /** Each route's chain under one set of settings. A route's options are replaced and never changed, so they are the key. */
 export class FilterChains {
-  private readonly byOptions = new WeakMap<RouteOptions, FilterChain>();
+  private readonly byOptions = new WeakMap<RequestOptions, FilterChain>();
   /** Routes with the same filters share a chain. */
   private readonly byFilters = new Map<string, FilterChain>();
   private readonly unrouted: FilterChain;
@@ -21,14 +21,14 @@ export class FilterChains {
     this.unrouted = this.build(null);
   }
 
-  of(route: Route | null): FilterChain {
+  of({ route, options }: { route: Route | null; options: RequestOptions }): FilterChain {
     if (route === null) return this.unrouted;
-    let chain = this.byOptions.get(route.options);
-    if (chain === undefined) this.byOptions.set(route.options, (chain = this.build(route.options)));
+    let chain = this.byOptions.get(options);
+    if (chain === undefined) this.byOptions.set(options, (chain = this.build(options)));
     return chain;
   }
 
-  private build(options: RouteOptions | null): FilterChain {
+  private build(options: RequestOptions | null): FilterChain {
     const all = this.filters.filter((filter) => filter.isOn(options));
     const key = all.map((filter) => this.filters.indexOf(filter)).join();
     const having = (hook: keyof Filter): Filter[] => all.filter((filter) => hook in filter);

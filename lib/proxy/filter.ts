@@ -2,7 +2,7 @@
 import type { Ending, RequestRecord } from "../observe/request-record.js";
 import type { FieldLines, Fields } from "../protocols/http/fields.js";
 import type { Endpoint } from "../routing/backend.js";
-import type { RouteOptions } from "../routing/changes.js";
+import type { RequestOptions } from "../routing/request-options.js";
 import type { Route } from "../routing/route.js";
 import type { Client } from "./client.js";
 import type { Failure, Refusal } from "./failures.js";
@@ -13,7 +13,7 @@ import type { UpstreamPlan } from "./upstream-plan.js";
 /** One feature. A worker makes each once, and calls its hooks only for the routes on which it is on. */
 export interface Filter {
   /** Asked again when the settings or a route's options change. `options` is null for requests that match no route. */
-  isOn(options: RouteOptions | null): boolean;
+  isOn(options: RequestOptions | null): boolean;
   /** Runs before an endpoint is picked. It may change the plan. */
   onRequest?(context: RequestContext, plan: UpstreamPlan): FilterResult;
   /** Runs when a connection to an endpoint could not be made. A result is heeded only after the last attempt. */
@@ -40,6 +40,8 @@ export interface RequestContext extends RequestRecord {
   requestId: string;
   /** The route that the request is logged and counted under. */
   route: Route | null;
+  /** The route's, merged with those of the entries over the request, as they stand at this moment. */
+  readonly options: RequestOptions;
   /** The one that it matched before any `ROUTE_AGAIN`. */
   firstRoute: Route | null;
   /** Null for a request that could not be read. */

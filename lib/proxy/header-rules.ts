@@ -56,7 +56,7 @@ export function requestLines(
     requestIdLine(requestId);
   const unedited = lines;
   if (hasEdits(settings.requestHeaders)) lines = applyEdits(lines, settings.requestHeaders, context, settings);
-  const edits = hop === RouteServiceHop.ToService ? undefined : plan.route.options.rules?.requestHeaders;
+  const edits = hop === RouteServiceHop.ToService ? undefined : plan.options.rules?.requestHeaders;
   if (edits) lines = applyEdits(lines, edits, context, settings);
   // Without its id, a request that came back would look new.
   const isCounted =

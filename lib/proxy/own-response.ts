@@ -1,9 +1,12 @@
 import { STATUS_CODES } from "node:http";
 import type { ErrorPages, ProxySettings } from "../config/settings.js";
 import type { FieldLines } from "../protocols/http/fields.js";
+import type { RequestHead } from "../protocols/http/message.js";
+import type { RouteOptions } from "../routing/changes.js";
 import { FAILURES, type Failure, type Outcome } from "./failures.js";
 import type { OutgoingHead } from "./sides.js";
 import { fillIn } from "./placeholders.js";
+import { escapeHtml, noticeOf, visitorPage, wantsHtml } from "./visitor-page.js";
 
 /** A response that the router makes itself. */
 export interface OwnResponse {
@@ -37,6 +40,7 @@ export function errorResponse(
   failure: Failure,
   { host, requestId, detail, retryAfter }: Circumstances,
   settings: ProxySettings,
+  asker?: { request: RequestHead; options: RouteOptions },
 ): OwnResponse {
   const outcome: Outcome = FAILURES[failure];
   const { code, cacheControl, limit } = outcome;
@@ -44,15 +48,18 @@ export function errorResponse(
   const status = isTimeout ? settings.timeoutStatus : outcome.status;
   const reason = outcome.reason ?? STATUS_CODES[status] ?? "";
   const message = messageOf(outcome, host, detail);
-  const page = pageFor(status, settings.errorPages);
+  const page = pageFor(status, asker?.options.rules?.errorPages) ?? pageFor(status, settings.errorPages);
+  const isVisitor = page === undefined && settings.htmlErrors && asker !== undefined && wantsHtml(asker.request.fields);
 
-  let lines = contentLines(page === undefined ? "plain" : "html");
+  let lines = contentLines(page === undefined && !isVisitor ? "plain" : "html");
+  if (isVisitor) lines += "Vary: Accept\r\n";
   if (code) lines += `X-Cf-RouterError: ${code}\r\n`;
   if (cacheControl) lines += `Cache-Control: ${cacheControl}\r\n`;
   if (limit) lines += `Router2g-Limit: ${limit}\r\n`;
   if (retryAfter) lines += `Retry-After: ${retryAfter}\r\n`;
-  const body =
-    page === undefined
+  const body = isVisitor
+    ? visitorPage(noticeOf(failure, status), status, requestId)
+    : page === undefined
       ? plainText(status, reason, message)
       : html(page, { status: String(status), reason, message: message ?? "", host, request_id: requestId });
   return { status, reason, lines, body: Buffer.from(body), cause: failure, code };
@@ -66,11 +73,10 @@ function plainText(status: number, reason: string, message: string | undefined):
   return message === undefined ? "" : `${status} ${reason}${message && `: ${message}`}\n`;
 }
 
-function pageFor(status: number, folder: ErrorPages | null): string | undefined {
+function pageFor(status: number, folder?: ErrorPages | null): string | undefined {
   return folder?.pages[status] ?? folder?.pages[`${Math.floor(status / 100)}xx`] ?? folder?.pages.error;
 }
 
 function html(page: string, values: Record<string, string>): string {
-  const escape = (text: string): string => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
-  return fillIn(page, (name) => (Object.hasOwn(values, name) ? escape(values[name]) : undefined));
+  return fillIn(page, (name) => (Object.hasOwn(values, name) ? escapeHtml(values[name]) : undefined));
 }

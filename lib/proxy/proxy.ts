@@ -6,7 +6,6 @@ import type { Counters } from "../observe/counters.js";
 import type { RequestFeed } from "../observe/request-feed.js";
 import type { Backend, Endpoint } from "../routing/backend.js";
 import type { EndpointSpec, TableChange } from "../routing/changes.js";
-import type { Guards } from "../routing/guards.js";
 import type { RouteTable } from "../routing/route-table.js";
 import type { Route } from "../routing/route.js";
 import type { Transport } from "../transport/transport.js";
@@ -35,7 +34,6 @@ export interface Proxy {
   readonly settings: ProxySettings;
   readonly transport: Transport;
   readonly table: RouteTable;
-  readonly guards: Guards | null;
   readonly challenges: ChallengeTable;
   readonly upstreams: Upstreams;
   readonly filters: FilterChains;

@@ -1,6 +1,7 @@
 import { NO_FIELDS, type FieldLines, type Fields } from "../protocols/http/fields.js";
 import type { RequestHead } from "../protocols/http/message.js";
-import type { Route } from "../routing/route.js";
+import type { RequestOptions } from "../routing/request-options.js";
+import { NO_OPTIONS, type Route } from "../routing/route.js";
 import type { Client } from "./client.js";
 import type { OutgoingResponse } from "./filter.js";
 import { withOwnLines } from "./header-rules.js";
@@ -24,6 +25,7 @@ export class RequestState {
   bytesOut = 0;
   headBytesOut = 0;
   clientClosedAt = -1;
+  private merged: { route: Route | null; own: RequestOptions; version: number; options: RequestOptions } | null = null;
   private cleanUps: (() => void)[] | null = null;
 
   constructor(
@@ -33,6 +35,17 @@ export class RequestState {
     readonly startedAt: number,
     readonly isDryRun = false,
   ) {}
+
+  get options(): RequestOptions {
+    const { route, merged, request } = this;
+    const { merger } = this.proxy.table;
+    const own = route === null ? NO_OPTIONS : route.options;
+    if (merger.entries.isEmpty) return own;
+    const { version } = merger.entries;
+    if (merged?.route === route && merged.own === own && merged.version === version) return merged.options;
+    this.merged = { route, own, version, options: merger.optionsFor(route, request.host, request.target) };
+    return this.merged.options;
+  }
 
   onEnd(cleanUp: () => void): void {
     (this.cleanUps ??= []).push(cleanUp);
@@ -52,7 +65,7 @@ export class RequestState {
     lines = withOwnLines(lines, appFields ?? NO_FIELDS, this.requestId);
     const response = { head, lines, appFields, isRequestWhole, createEncoder: null };
     // Looked up again, since a reload or a change of the route's options may have come after the request.
-    for (const filter of this.proxy.filters.of(this.route).response) filter.onResponse?.(this, response);
+    for (const filter of this.proxy.filters.of(this).response) filter.onResponse?.(this, response);
     return response;
   }
 }

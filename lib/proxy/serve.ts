@@ -19,8 +19,8 @@ export function serve(served: ServedRequest): void {
   const match = matchRoute(proxy, request, client);
   served.route = match instanceof Refusal ? null : match;
   served.firstRoute ??= served.route;
-  const filters = proxy.filters.of(served.route).request;
-  served.plan = new UpstreamPlan(served.route ?? NO_ROUTE, request, proxy.settings);
+  const filters = proxy.filters.of(served).request;
+  served.plan = new UpstreamPlan(served.route ?? NO_ROUTE, request, proxy.settings, served.options);
 
   // Some filters, such as the limits on clients, also hold for a request that has no route.
   runFilters(filters, served, served.plan, match instanceof Refusal ? refuseWith(match) : forward);

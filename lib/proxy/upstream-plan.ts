@@ -2,7 +2,9 @@ import type { ProxySettings, Timeouts } from "../config/settings.js";
 import type { FieldLines } from "../protocols/http/fields.js";
 import type { RequestHead } from "../protocols/http/message.js";
 import type { Endpoint } from "../routing/backend.js";
+import type { RouteRules } from "../routing/changes.js";
 import type { Label } from "../routing/endpoint-index.js";
+import type { RequestOptions } from "../routing/request-options.js";
 import type { EndpointFilter, Route } from "../routing/route.js";
 
 const NO_NAMES: readonly string[] = [];
@@ -20,6 +22,11 @@ export interface Pin {
   value: string;
   /** No other will do. */
   isBinding: boolean;
+}
+
+/** The URI of the entry that gave the plan this rule. */
+export function originOf({ options, route }: UpstreamPlan, name: keyof RouteRules): string {
+  return options.entries?.findLast(({ rules }) => rules?.[name] !== undefined)?.uri ?? route.key;
 }
 
 /** Where a request is to go, in what form, and within which limits. Filters change it, and then `Attempts` follows it. */
@@ -48,8 +55,10 @@ export class UpstreamPlan {
     /** As the backend is to see it. */
     public request: RequestHead,
     { timeouts, attempts }: ProxySettings,
+    /** Those of `route`, merged with the entries over the request. */
+    public options: RequestOptions = route.options,
   ) {
-    const { rules } = route.options;
+    const { rules } = options;
     this.mostAttempts = attempts;
     this.timeouts = rules?.timeouts ? { ...timeouts, ...rules.timeouts } : timeouts;
     const byProtocol = request.protocol.startsWith("HTTP/1") ? timeouts.attemptHttp1 : timeouts.attemptHttp2;

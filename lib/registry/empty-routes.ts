@@ -19,6 +19,10 @@ export class EmptyRoutes {
   durations: Record<"awaited" | "empty" | LossCause, number> = { awaited: 0, empty: 0, expired: 0, evicted: 0 };
   /** False while the journal is replayed, since what that empties was emptied long ago. */
   isRunning = false;
+  /** A route's own `timeouts.next_endpoint`, which replaces `durations.awaited`. */
+  waitOf: (route: string) => number | undefined = () => undefined;
+  /** The routes that have one, and how long it is. They fall due in no order. */
+  private readonly ownWaits = new Map<Downtime, number>();
   private awaited: Queue = new Set();
   private empty: Queue = new Set();
   private readonly departed: Queue = new Set();
@@ -48,7 +52,7 @@ export class EmptyRoutes {
 
   /** Each route whose `durations.empty` is running, and since when. */
   clocks(): [route: string, since: number][] {
-    return Array.from(this.empty, ({ route, since }) => [route.key, since]);
+    return Array.from([...this.empty, ...this.ownWaits.keys()], ({ route, since }) => [route.key, since]);
   }
 
   /** Its last endpoint in service has gone or been drained: by `loss`, if nobody asked for that. */
@@ -69,7 +73,7 @@ export class EmptyRoutes {
     const { downtime } = route;
     if (downtime === null) return;
     if (this.dropReservation(route)) this.events.record({ op: "freed", route: route.key });
-    for (const queue of [this.awaited, this.empty, this.departed]) queue.delete(downtime);
+    for (const queue of [this.awaited, this.empty, this.departed, this.ownWaits]) queue.delete(downtime);
     route.downtime = null;
   }
 
@@ -91,7 +95,7 @@ export class EmptyRoutes {
   /** Takes on the `clocks` of another master. */
   adopt(clocks: [route: string, since: number][], now: number): void {
     for (const [key, since] of clocks) {
-      if (this.routes.has(key) || since + this.durations.empty <= now) continue;
+      if (this.routes.has(key) || since + Math.max(this.durations.empty, this.waitOf(key) ?? 0) <= now) continue;
       const route = this.routes.findOrCreate(key);
       this.startClock(route, since, now);
       for (const change of route.changes()) this.events.change(change);
@@ -103,6 +107,7 @@ export class EmptyRoutes {
   /** Counting a route that loses its last endpoint meanwhile. */
   mayExpireWithin(span: number): boolean {
     const { durations, most } = this;
+    if (this.ownWaits.size > 0) return true;
     if (Object.values(durations).some((duration) => duration > 0 && duration < span)) return true;
     const isClockDue = (phase: "awaited" | "empty"): boolean => {
       const [oldest] = this[phase];
@@ -116,6 +121,15 @@ export class EmptyRoutes {
   }
 
   expire(now: number): void {
+    for (const [downtime, wait] of this.ownWaits) {
+      const age = now - downtime.since;
+      const isOver = age >= Math.max(wait, this.durations.empty) || this.ownWaits.size > this.most;
+      const phase = isOver ? "gone" : age >= wait ? "empty" : "awaited";
+      if (isOver) this.ownWaits.delete(downtime);
+      if (phase === downtime.phase) continue;
+      downtime.phase = phase;
+      this.publish(downtime.route);
+    }
     for (const downtime of this.empty) {
       if (downtime.since + this.durations.empty > now && this.empty.size <= this.most) break;
       this.empty.delete(downtime);
@@ -144,12 +158,15 @@ export class EmptyRoutes {
   }
 
   private startClock(route: RouteRecord, since: number, now: number): void {
-    if (this.durations.empty === 0) return;
+    const wait = this.waitOf(route.key);
+    if (this.durations.empty === 0 && !wait) return;
     const downtime = downtimeOf(route);
     downtime.since = since;
-    downtime.phase = since + this.durations.awaited > now ? "awaited" : "empty";
+    downtime.phase = since + (wait ?? this.durations.awaited) > now ? "awaited" : "empty";
     this.awaited.delete(downtime);
     this.empty.delete(downtime);
+    this.ownWaits.delete(downtime);
+    if (wait !== undefined) return void this.ownWaits.set(downtime, wait);
     this.empty.add(downtime);
     if (downtime.phase === "awaited") this.awaited.add(downtime);
   }

@@ -48,7 +48,7 @@ export class OperatorEntries {
       }
     }
     const former = this.serviceNames;
-    const urls = [...given.values()].flat().flatMap(({ rules }) => rules?.routeService ?? []);
+    const urls = [...given.values()].flat().flatMap(({ rules }) => rules?.routeService || []);
     this.given = given;
     this.serviceNames = urls.map((url) => serviceLocation(new URL(url)).host).filter(isName);
     for (const name of this.serviceNames) this.names.use(name);

@@ -1,5 +1,5 @@
 import { type EndpointSpec, formatAddress, type RouteOptions, type TableChange } from "../routing/changes.js";
-import { serviceLocation } from "../routing/service.js";
+import { serviceLocation, UNREACHABLE_SERVICE } from "../routing/service.js";
 import type { Announcement, Registration, Withdrawal } from "./announcement.js";
 import { EmptyRoutes } from "./empty-routes.js";
 import { Lifetimes } from "./lifetimes.js";
@@ -23,9 +23,6 @@ import {
   type Source,
 } from "./route.js";
 import { sameEndpoint, sameOptions, sameRegistration } from "./equality.js";
-
-/** No route and no backend can have this host, so a request that needs the service fails. */
-const UNREACHABLE_SERVICE = "https://(forbidden)/";
 
 export interface RegistryEvents {
   /** For the workers. */

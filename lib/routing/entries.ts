@@ -54,12 +54,6 @@ export class Entries {
     this.version++;
   }
 
-  clear(): void {
-    this.byHost.clear();
-    this.wildcards = 0;
-    this.version++;
-  }
-
   at(uri: string): readonly Entry[] {
     const [host, path] = splitKey(uri);
     return this.byHost.get(host)?.find((place) => place.path === `${path}/`)?.entries ?? NO_ENTRIES;

@@ -17,6 +17,15 @@ export function splitKey(key: string): [host: string, path: string] {
   return slash === -1 ? [key, ""] : [key.slice(0, slash), key.slice(slash)];
 }
 
+/** The start of a target that lies under a key's path, as the target spells it. */
+export function prefixOf(key: string, target: string): string {
+  const slash = key.indexOf("/");
+  const prefix = slash === -1 ? "" : target.slice(0, key.length - slash);
+  if (!prefix.includes("%")) return prefix;
+  // An escape is longer than its character, but none that is decoded is a slash.
+  return target.split("?", 1)[0].split("/", key.split("/").length).join("/");
+}
+
 /** The part of an authority that routes are matched on: lower case, without a port or a final dot. */
 export function hostKey(authority: string): string {
   let end = authority.indexOf(":", authority.charCodeAt(0) === 0x5b ? authority.indexOf("]") : 0);

@@ -2,6 +2,7 @@ import type { Backend } from "./backend.js";
 import { Backends } from "./backends.js";
 import { formatAddress, type EndpointSpec, type TableChange } from "./changes.js";
 import { looseReadingsOf, readingsOf } from "./dot-segments.js";
+import { OptionMerger } from "./request-options.js";
 import { RouteIndex } from "./route-index.js";
 import { ANY_HOST, decodeUnreserved, hostKey, LONGEST_WILDCARD } from "./route-key.js";
 import type { Route } from "./route.js";
@@ -16,6 +17,7 @@ export class RouteTable {
   private readonly backends = new Backends();
   private readonly routes = new RouteIndex(this.backends);
   private mayHaveServices = false;
+  readonly merger = new OptionMerger(this.backends);
 
   readonly down = new DownEndpoints();
   readonly sleepers = new Sleepers();
@@ -73,6 +75,8 @@ export class RouteTable {
       case "options":
         if (change.options.routeServiceUrl) this.mayHaveServices = true;
         return this.routes.setOptions(change.route, change.options);
+      case "entries":
+        return this.merger.set(change.uri, change.entries);
       case "state":
         return this.routes.setState(change.route, change.state);
       case "health":

@@ -1,6 +1,7 @@
 import type { Backend, Endpoint } from "./backend.js";
 import type { RouteOptions, RouteState } from "./changes.js";
 import { type Label, EndpointIndex } from "./endpoint-index.js";
+import { prefixOf } from "./route-key.js";
 import type { Service } from "./service.js";
 import { WeightClasses, weightOf } from "./weight-classes.js";
 
@@ -65,10 +66,7 @@ export class Route {
 
   /** The start of a target that matched this route, as the target spells it. */
   prefixOf(target: string): string {
-    const prefix = target.slice(0, this.prefixLength);
-    if (!prefix.includes("%")) return prefix;
-    // An escape is longer than its character, but none that is decoded is a slash.
-    return target.split("?", 1)[0].split("/", this.key.split("/").length).join("/");
+    return prefixOf(this.key, target);
   }
 
   /** Returns the endpoint on the same backend that it replaces, if there was one. */

@@ -36,6 +36,8 @@ export interface Addon extends Omit<TunnelMover, "count"> {
   closeLingering(): number;
   takeTraffic(): [group: number, bytesIn: number, bytesOut: number, framesIn: number, framesOut: number][];
   setPings(interval: number, timeout: number): void;
+  /** A negative interval gives the group the usual times again. */
+  setGroupPings(group: number, interval: number, timeout: number): void;
   takePings(): number;
   dismiss(orders: { groups: number[]; count: number; reason: number }[]): [closed: number, left: number][];
   finishDismissed(): void;

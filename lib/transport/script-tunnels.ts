@@ -17,6 +17,7 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
   /** Without this a round would never end while tunnels come as fast as they are looked at. */
   private leftInRound = 0;
   private pingTimes: PingTimes = { interval: 0, timeout: 0 };
+  private readonly groupPings = new Map<number, PingTimes>();
   private pings = 0;
 
   constructor(public listener: TunnelListener) {
@@ -41,6 +42,11 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
 
   setPings(times: PingTimes): void {
     this.pingTimes = times;
+  }
+
+  setGroupPings(group: number, times: PingTimes | null): void {
+    if (times) this.groupPings.set(group, times);
+    else this.groupPings.delete(group);
   }
 
   takePings(): number {
@@ -86,11 +92,16 @@ export class ScriptTunnels implements Tunnels, ScriptTunnelHost {
     if (this.open.size === 0) return void (this.unchecked = null);
     clock.update();
     for (const tunnel of this.closing) tunnel.advanceClose();
-    const { interval, timeout } = this.pingTimes;
-    if (interval === 0) return;
-    const round = Math.max(Math.min(Math.min(interval, timeout) / CHECKS_PER_PERIOD, LONGEST_ROUND_MS), TICK_MS);
+    let shortest = Infinity;
+    for (const { interval, timeout } of [this.pingTimes, ...this.groupPings.values()]) {
+      if (interval > 0) shortest = Math.min(shortest, interval, timeout);
+    }
+    if (shortest === Infinity) return;
+    const round = Math.max(Math.min(shortest / CHECKS_PER_PERIOD, LONGEST_ROUND_MS), TICK_MS);
     for (let left = Math.ceil((this.open.size * TICK_MS) / round); left > 0; left--) {
-      if (this.nextToCheck()?.checkPing(this.pingTimes)) this.pings++;
+      const tunnel = this.nextToCheck();
+      const times = (tunnel && this.groupPings.get(tunnel.label.group)) ?? this.pingTimes;
+      if (times.interval > 0 && tunnel?.checkPing(times)) this.pings++;
     }
   }
 

@@ -68,6 +68,8 @@ export interface Tunnels {
   /** What has passed since the last call, through tunnels that are open or have closed. */
   takeTraffic(): TunnelTraffic[];
   setPings(times: PingTimes): void;
+  /** Replaces those times for one group; null ends that. */
+  setGroupPings(group: number, times: PingTimes | null): void;
   /** How many were sent since the last call. */
   takePings(): number;
   beginClose(orders: CloseOrder[]): CloseCounts[];

@@ -3,3 +3,4 @@ import "./requests/rules.js";
 import "./requests/access-log.js";
 import "./requests/limits.js";
 import "./requests/wait.js";
+import "./requests/entries.js";

@@ -225,6 +225,7 @@ export const GOROUTER: OldFormat = {
     port: "8081",
     "tls.port": "443",
     spdy: "off",
+    html_errors: "off",
     nats: "nats://localhost:4222",
     "bus.heartbeat": "5s",
     "bus.announce_interval": "off",

@@ -9,6 +9,7 @@ export const FILTER_NAMES = [
   "access",
   "redirect",
   "route-access",
+  "entry-limits",
   "route-policy",
   "maintenance",
   "loops",

@@ -34,20 +34,20 @@ export const limits = {
       clientConnections: setting("limits.client_connections", kinds.countOrZero, 0, {
         help: "Connections from one client address, over all workers; then 429. 0 for no limit.",
       }),
-      clientRate: setting("limits.client_rate", kinds.countOrZero, 0, {
-        help: "Requests a second from one client address, over all workers; then 429. 0 for no limit.",
+      clientRate: setting("limits.client_rate", kinds.rate, 0, {
+        help: "Requests from one client address, over all workers: `20` a second, or as in `5/m`; then 429. 0 for no limit.",
       }),
       clientBurst: setting("limits.client_burst", kinds.countOrZero, 0, {
-        help: "Requests that a client may send at once, ahead of its rate; 0 for one second's worth.",
+        help: "Requests that a client may send at once, ahead of its rate; 0 for one period's worth.",
       }),
       routeConnections: setting("limits.route_connections", kinds.countOrZero, 0, {
         help: "Requests in flight and open WebSockets on one route, over all workers; then 503. 0 for no limit.",
       }),
-      routeRate: setting("limits.route_rate", kinds.countOrZero, 0, {
-        help: "Requests a second to one route, over all workers; then 503. 0 for no limit.",
+      routeRate: setting("limits.route_rate", kinds.rate, 0, {
+        help: "Requests to one route, over all workers: `20` a second, or as in `5/m`; then 503. 0 for no limit.",
       }),
       routeBurst: setting("limits.route_burst", kinds.countOrZero, 0, {
-        help: "Requests that a route may take at once, ahead of its rate; 0 for one second's worth.",
+        help: "Requests that a route may take at once, ahead of its rate; 0 for one period's worth.",
       }),
     },
   },

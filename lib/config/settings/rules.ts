@@ -55,6 +55,9 @@ export const rules = {
         help: "Media types to compress, as in `text/css`, `text/*` or `+json`.",
       }),
     },
+    htmlErrors: setting("html_errors", kinds.onOrOff, true, {
+      help: "A client that asks for HTML gets a page for the router's own errors, where `error_pages` has none.",
+    }),
     errorPages: setting("error_pages", kinds.errorPages, null, {
       help: "A folder of pages for the router's own answers: `404.html`, `5xx.html`, `error.html`.",
     }),

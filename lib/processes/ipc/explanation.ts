@@ -3,6 +3,7 @@ import type { RequestEvent } from "../../observe/request-event.js";
 import type { Rule } from "../../proxy/filter.js";
 import type { Source } from "../../registry/route.js";
 import type { SleepState } from "../../routing/changes.js";
+import type { Entry, RouteOptions } from "../../routing/changes.js";
 import type { ExplainedCertificate } from "./certificate-listing.js";
 
 /** The request that `explain` asks about. It is never sent. */
@@ -29,6 +30,17 @@ export interface DryRun {
   verdict: DryRunAction;
   route: string | null;
   rules: Rule[];
+  /** The entries over the request, the longest URI last, and the options that registrations may give. Not masked. */
+  merged?: Pick<RouteOptions, "balancing" | "routeServiceUrl"> & { entries: Entry[] };
+}
+
+/** An option in force for the request, and where it came from. */
+export interface ExplainedOption {
+  /** As in a file, with a dot between a section and a key. */
+  key: string;
+  value: unknown;
+  uri: string;
+  source: Entry["source"] | "registration";
 }
 
 export interface ExplainedEndpoint extends EndpointState {
@@ -51,7 +63,8 @@ export interface NearMiss {
   why: string;
 }
 
-export interface Explanation extends DryRun {
+export interface Explanation extends Omit<DryRun, "merged"> {
+  options: ExplainedOption[];
   request: DryRunRequest;
   /** Why that route. */
   why: string | null;

@@ -12,6 +12,8 @@ import { RequestState } from "../../proxy/request-state.js";
 import { serve, type ServedRequest } from "../../proxy/serve.js";
 import { RouteServiceHop, UpstreamPlan } from "../../proxy/upstream-plan.js";
 import { AddressList } from "../../routing/address-list.js";
+import type { RequestOptions } from "../../routing/request-options.js";
+import type { Route } from "../../routing/route.js";
 import type { DryRun, DryRunRequest, DryRunAction } from "../ipc/explanation.js";
 
 export function dryRun(proxy: Proxy, question: DryRunRequest): DryRun {
@@ -29,9 +31,16 @@ export function dryRun(proxy: Proxy, question: DryRunRequest): DryRun {
   const dry = new DryRequest(proxy, client, parser.takeHead(), clock.now, true);
   serve(dry);
   // Every filter describes itself, those after the one that answered too, and by the plan as it was before any of them.
-  const plan = new UpstreamPlan(dry.firstRoute ?? NO_ROUTE, dry.request, proxy.settings);
-  const rules = proxy.filters.of(dry.firstRoute).all.flatMap((filter) => [...(filter.describe?.(dry, plan) ?? [])]);
-  return { verdict: dry.verdict, route: dry.firstRoute?.key ?? null, rules };
+  const options = proxy.table.merger.optionsFor(dry.firstRoute, host, target);
+  const plan = new UpstreamPlan(dry.firstRoute ?? NO_ROUTE, dry.request, proxy.settings, options);
+  const rules = proxy.filters
+    .of({ route: dry.firstRoute, options })
+    .all.flatMap((filter) => [...(filter.describe?.(dry, plan) ?? [])]);
+  return { verdict: dry.verdict, route: dry.firstRoute?.key ?? null, rules, merged: mergedOf(options, dry.firstRoute) };
+}
+
+function mergedOf({ entries = [], balancing }: RequestOptions, route: Route | null): DryRun["merged"] {
+  return { entries, balancing, routeServiceUrl: route?.options.routeServiceUrl };
 }
 
 class DryRequest extends RequestState implements ServedRequest {

@@ -18,7 +18,6 @@ import { Counters } from "../../observe/counters.js";
 import { residentMemory } from "../../observe/usage.js";
 import { Endpoint } from "../../routing/backend.js";
 import { type EndpointSpec, formatAddress, isStopped, type TableChange } from "../../routing/changes.js";
-import { Guards } from "../../routing/guards.js";
 import { RouteTable } from "../../routing/route-table.js";
 import { clock } from "../../base/clock.js";
 import { Deadlines } from "../../base/deadlines.js";
@@ -62,7 +61,6 @@ export class Worker implements Proxy {
     this.sendReport(this.takeReport(this.feed.hasTroubles, false)),
   );
   readonly limiter = new Limiter(this, (usage) => this.logs.master.send(usage));
-  guards: Guards | null = null;
   private readonly clients: ClientConnections;
   readonly tunnelManager: TunnelManager;
   private readonly acceptor: Acceptor;
@@ -86,6 +84,7 @@ export class Worker implements Proxy {
     this.clients = new ClientConnections(this);
     const shedder: Shedder = new Shedder(this.clients, this.upstreams, fileLimit());
     this.tunnelManager = new TunnelManager({
+      entries: this.table.merger.entries,
       transport: this.transport,
       streamTunnels: this.clients.streamTunnels,
       counters: this.counters,
@@ -123,7 +122,6 @@ export class Worker implements Proxy {
     this.settings = proxy;
     this.feed.redaction = proxy.log.redactQuery;
     this.feed.showsClients = proxy.log.clientAddress;
-    this.guards = proxy.guards.length > 0 ? new Guards(proxy.guards) : null;
     this.transport.setBackendTls(backendTls);
     this.upstreams.configure(proxy, backendTls);
     this.transport.setStallLimits({ client: proxy.timeouts.client, backend: proxy.timeouts.response });
@@ -221,6 +219,7 @@ export class Worker implements Proxy {
     for (const change of changes) {
       if (change.op === "put" && isStopped(change.endpoint)) this.closeIdleTo(change.endpoint);
       this.table.apply(change, arrivedAt);
+      if (change.op === "entries") this.tunnelManager.pings.reviewSoon();
       for (const listener of this.tableListeners) listener(change);
     }
   }

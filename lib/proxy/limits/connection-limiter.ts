@@ -30,15 +30,16 @@ export class ConnectionLimiter {
     this.limit = limit;
   }
 
-  hasRoom(key: string): boolean {
-    return this.limit === 0 || (this.counts.get(key)?.own ?? 0) + (this.elsewhere.get(key) ?? 0) < this.limit;
+  hasRoom(key: string, limit = this.limit): boolean {
+    return limit === 0 || (this.counts.get(key)?.own ?? 0) + (this.elsewhere.get(key) ?? 0) < limit;
   }
 
-  take(key: string): void {
+  /** Other workers hear only of a key that `isLimited`. */
+  take(key: string, isLimited = this.limit > 0): void {
     const count = this.counts.get(key);
     if (count) count.own++;
     else this.counts.set(key, { own: 1, lasting: 0, told: 0 });
-    if (this.limit > 0) this.risen.add(key);
+    if (isLimited) this.risen.add(key);
   }
 
   free(key: string): void {

@@ -7,13 +7,23 @@ import type { RequestHead } from "../../protocols/http/message.js";
 import { type Figures, type LimitUsage, type Scope, SCOPES } from "./usage.js";
 import { clock } from "../../base/clock.js";
 import { clientKey, loadAddressParser } from "./client-key.js";
+import { ENTRY_MARK, EntryRates } from "./entry-rates.js";
+import { bucketOf, describeRate } from "./rates.js";
+import type { Rate, RouteOptions } from "../../routing/changes.js";
+import type { EntryLimit, LimitName, RequestOptions } from "../../routing/request-options.js";
 import { RateLimiter } from "./rate-limiter.js";
 import { ConnectionLimiter } from "./connection-limiter.js";
 
 /** Nobody knows when a connection will end. */
 const RETRY_WHEN_FULL_S = 1;
-/** A tunnel that holds a client's slot has this, the client's key and a space before the rest of its note. */
+/** A tunnel that holds slots has this, their keys with commas between them, and a space before the rest of its note. */
 const SLOT_MARK = "@";
+const FAILURE_OF = {
+  clientConnections: "client_connections",
+  clientRate: "client_rate",
+  routeConnections: "route_connections",
+  routeRate: "route_rate",
+} as const satisfies Record<LimitName, Failure>;
 
 interface Host {
   readonly settings: ProxySettings;
@@ -27,6 +37,18 @@ interface Admission {
   /** The keys under which it counts as a connection until it ends. */
   clientSlot: string | null;
   routeSlot: string | null;
+  /** The ids of the entries' limits that have let it in, and its keys under those that count connections. */
+  entryLimits: string[];
+  entrySlots: string[];
+}
+
+/** Requests that may await one backend's response. 0 for no limit. */
+export function endpointLimit({ rules }: RouteOptions, { limits }: ProxySettings): number {
+  return rules?.limits?.endpointRequests ?? limits.endpointRequests;
+}
+
+function isReplaced({ protections }: RequestOptions, name: LimitName): boolean {
+  return protections !== undefined && protections.replacedLimits.includes(name);
 }
 
 /** Who a request counts against, or null if it is a balancer's own. */
@@ -45,7 +67,12 @@ export class Limiter {
   };
   readonly rates = { client: new RateLimiter(), route: new RateLimiter() };
   private readonly admissions = new WeakMap<RequestContext, Admission>();
+  /** Entries' connections are counted among the clients', and both are shared under that scope. */
+  private readonly entryRates = new EntryRates();
+  private hasEntryLimits = false;
   private isTellingSoon = false;
+  /** Each request matters under a rate such as 5/m, so the other workers must not wait for a tick. */
+  private hasSlowSpending = false;
 
   constructor(
     private readonly proxy: Host,
@@ -56,8 +83,8 @@ export class Limiter {
     const { connections, rates } = this;
     connections.client.setLimit(limits.clientConnections);
     connections.route.setLimit(limits.routeConnections);
-    rates.client.setLimit(limits.clientRate, limits.clientBurst);
-    rates.route.setLimit(limits.routeRate, limits.routeBurst);
+    rates.client.setLimit(...bucketOf(limits.clientRate, limits.clientBurst));
+    rates.route.setLimit(...bucketOf(limits.routeRate, limits.routeBurst));
     if (this.limits("client")) loadAddressParser();
   }
 
@@ -82,7 +109,7 @@ export class Limiter {
     const { client, request } = context;
     const key = keyOf(request, client, this.proxy.settings);
     if (key === null) return;
-    if (context.isDryRun) return this.wouldRefuse("client", key);
+    if (context.isDryRun) return this.wouldRefuse("client", key, context.options);
     const admission = this.admissionOf(context);
     if (admission.isClientAdmitted) return;
     admission.isClientAdmitted = true;
@@ -96,54 +123,126 @@ export class Limiter {
       if (client.isTrusted) admission.clientSlot = key;
       else client.slot = key;
     }
-    const wait = this.rates.client.spend(key, clock.now);
+    if (isReplaced(context.options, "clientRate")) return;
+    const wait = this.spend(this.rates.client, key, this.proxy.settings.limits.clientRate);
     return wait === 0 ? undefined : this.refuse("client_rate", "client", key, wait);
   }
 
   /** It gives up a slot that it has on another route. */
   admitToRoute(context: RequestContext, route: string): Refusal | undefined {
     if (!this.limits("route")) return;
-    if (context.isDryRun) return this.wouldRefuse("route", route);
+    if (context.isDryRun) return this.wouldRefuse("route", route, context.options);
     const admission = this.admissionOf(context);
     if (admission.route === route) return;
     const connections = this.connections.route;
     if (admission.routeSlot !== null) connections.free(admission.routeSlot);
     admission.route = route;
     admission.routeSlot = null;
-    if (!connections.hasRoom(route)) return this.refuse("route_connections", "route", route, RETRY_WHEN_FULL_S);
-    const wait = this.rates.route.spend(route, clock.now);
+    const { options } = context;
+    if (!connections.hasRoom(route) && !isReplaced(options, "routeConnections"))
+      return this.refuse("route_connections", "route", route, RETRY_WHEN_FULL_S);
+    const wait = isReplaced(options, "routeRate")
+      ? 0
+      : this.spend(this.rates.route, route, this.proxy.settings.limits.routeRate);
     if (connections.isLimited && wait === 0) connections.take((admission.routeSlot = route));
     return wait === 0 ? undefined : this.refuse("route_rate", "route", route, wait);
+  }
+
+  admitUnderEntries(context: RequestContext, limits: EntryLimit[]): Refusal | undefined {
+    if (context.isDryRun) {
+      const reached = limits.find((limit) => this.describeEntries(context, [limit])[0]?.stops);
+      return reached && new Refusal(FAILURE_OF[reached.name]);
+    }
+    this.hasEntryLimits = true;
+    const admission = this.admissionOf(context);
+    for (const limit of limits) {
+      const { name, id, uri } = limit;
+      const { who, most } = this.termsOf(context, limit);
+      if (who === null || most === 0 || admission.entryLimits.includes(id)) continue;
+      admission.entryLimits.push(id);
+      const slot = id + ENTRY_MARK + who;
+      let wait = 0;
+      if (name.endsWith("Rate")) wait = this.spend(this.entryRates.of(id, bucketOf(most, limit.burst)), who, most);
+      else if (!this.connections.client.hasRoom(slot, most as number)) wait = RETRY_WHEN_FULL_S;
+      else {
+        this.connections.client.take(slot, true);
+        admission.entrySlots.push(slot);
+      }
+      if (wait === 0) continue;
+      const failure = FAILURE_OF[name];
+      this.proxy.warn(`refused a request at ${FAILURES[failure].limit}`, { route: uri, ...(who && { client: who }) });
+      return new Refusal(failure, "", wait);
+    }
+    return undefined;
+  }
+
+  describeEntries(context: RequestContext, limits: EntryLimit[]): Rule[] {
+    return limits.flatMap((limit) => {
+      const { name, id, uri, burst } = limit;
+      const { who, most } = this.termsOf(context, limit);
+      if (who === null || most === 0) return [];
+      const isRate = name.endsWith("Rate");
+      const stops = isRate
+        ? this.entryRates.of(id, bucketOf(most, burst)).isSpent(who, clock.now)
+        : !this.connections.client.hasRoom(id + ENTRY_MARK + who, most as number);
+      const does = `allows ${who || "all clients"} ${isRate ? describeRate(most, burst) : `${most as number} at a time`}`;
+      return { setting: `limits.${FAILURE_OF[name]} of ${uri}`, does, stops };
+    });
+  }
+
+  /** `who` is empty for a limit on all clients together, and null for a balancer's own request. */
+  private termsOf({ request, client }: RequestContext, { name, most }: EntryLimit): { who: string | null; most: Rate } {
+    const { settings } = this.proxy;
+    return {
+      who: name.startsWith("client") ? keyOf(request, client, settings) : "",
+      most: most ?? settings.limits[name],
+    };
+  }
+
+  private spend(limiter: RateLimiter, key: string, rate: Rate): number {
+    const wait = limiter.spend(key, clock.now);
+    if (wait > 0 || typeof rate === "number") return wait;
+    this.hasSlowSpending = true;
+    this.tellSoon();
+    return 0;
   }
 
   private admissionOf(context: RequestContext): Admission {
     const known = this.admissions.get(context);
     if (known !== undefined) return known;
-    const admission: Admission = { isClientAdmitted: false, route: null, clientSlot: null, routeSlot: null };
+    const admission: Admission = {
+      isClientAdmitted: false,
+      route: null,
+      clientSlot: null,
+      routeSlot: null,
+      entryLimits: [],
+      entrySlots: [],
+    };
     this.admissions.set(context, admission);
     context.onEnd(() => {
       if (admission.clientSlot !== null) this.connections.client.free(admission.clientSlot);
       if (admission.routeSlot !== null) this.connections.route.free(admission.routeSlot);
+      for (const slot of admission.entrySlots) this.connections.client.free(slot);
     });
     return admission;
   }
 
   /** The limits on a key as they stand at this moment. Nothing is spent. */
-  *describe(scope: Scope, key: string): Generator<Rule> {
+  *describe(scope: Scope, key: string, options: RequestOptions): Generator<Rule> {
     const { limits } = this.proxy.settings;
     const [most, rate] = [limits[`${scope}Connections`], limits[`${scope}Rate`]];
-    if (most > 0) {
+    if (most > 0 && (scope === "client" || !isReplaced(options, "routeConnections"))) {
       const stops = !this.connections[scope].hasRoom(key);
       yield { setting: `limits.${scope}_connections`, does: `allows ${key} ${most} at a time`, stops };
     }
-    if (rate > 0) {
-      const does = `allows ${key} ${rate} a second, and ${limits[`${scope}Burst`] || rate} at once`;
+    if (rate !== 0 && !isReplaced(options, `${scope}Rate`)) {
+      const does = `allows ${key} ${describeRate(rate, limits[`${scope}Burst`])}`;
       yield { setting: `limits.${scope}_rate`, does, stops: this.rates[scope].isSpent(key, clock.now) };
     }
   }
 
-  private wouldRefuse(scope: Scope, key: string): Refusal | undefined {
-    const reached = [...this.describe(scope, key)].find(({ stops }) => stops);
+  private wouldRefuse(scope: Scope, key: string, options: RequestOptions): Refusal | undefined {
+    const reached = [...this.describe(scope, key, options)].find(({ stops }) => stops);
     return reached && new Refusal(reached.setting.slice("limits.".length) as Failure);
   }
 
@@ -159,21 +258,24 @@ export class Limiter {
     const admission = this.admissions.get(context);
     this.connections.route.take(route);
     if (admission === undefined) return note;
-    const { clientSlot } = admission;
+    const slots = admission.entrySlots.splice(0).concat(admission.clientSlot ?? []);
     admission.clientSlot = null;
-    return withSlot(note, clientSlot);
+    return withSlot(note, slots.join() || null);
   }
 
   onTunnelArrived(route: string, note: string): void {
-    const { slot } = splitNote(note);
-    if (slot !== null) this.connections.client.take(slot);
+    for (const slot of splitNote(note).slots) {
+      const isEntrys = slot.includes(ENTRY_MARK);
+      this.hasEntryLimits ||= isEntrys;
+      this.connections.client.take(slot, isEntrys || this.connections.client.isLimited);
+    }
     this.connections.route.take(route);
   }
 
   /** Returns the rest of its note. */
   onTunnelGone(route: string, note: string): string {
-    const { slot, rest } = splitNote(note);
-    if (slot !== null) this.connections.client.free(slot);
+    const { slots, rest } = splitNote(note);
+    for (const slot of slots) this.connections.client.free(slot);
     this.connections.route.free(route);
     return rest;
   }
@@ -181,21 +283,29 @@ export class Limiter {
   // Other workers
 
   onTick(): void {
-    if (!this.limits("client") && !this.limits("route")) return;
+    if (!this.limits("client") && !this.limits("route") && !this.hasEntryLimits) return;
     for (const scope of SCOPES) {
       const connections = this.connections[scope];
-      this.tell(
-        scope,
-        [...connections.takeFalls(), ...connections.takeRises()],
-        this.rates[scope].takeSpending(clock.now),
-      );
+      this.tell(scope, [...connections.takeFalls(), ...connections.takeRises()], this.takeSpending(scope));
     }
   }
 
   hear({ scope, open, spent }: LimitUsage): void {
     clock.update();
     this.connections[scope].setElsewhere(open);
-    this.rates[scope].charge(spent, clock.now);
+    const isEntrys = ([key]: Figures[number]): boolean => scope === "client" && key.includes(ENTRY_MARK);
+    const underEntries = spent.filter(isEntrys);
+    this.hasEntryLimits ||= underEntries.length > 0;
+    this.entryRates.charge(underEntries, clock.now);
+    this.rates[scope].charge(
+      spent.filter((figure) => !isEntrys(figure)),
+      clock.now,
+    );
+  }
+
+  private takeSpending(scope: Scope): Figures {
+    const spending = this.rates[scope].takeSpending(clock.now);
+    return scope === "client" ? spending.concat(this.entryRates.takeSpending(clock.now)) : spending;
   }
 
   /** With no master, nobody would say when the others' connections end. */
@@ -208,7 +318,9 @@ export class Limiter {
     this.isTellingSoon = true;
     setImmediate(() => {
       this.isTellingSoon = false;
-      for (const scope of SCOPES) this.tell(scope, this.connections[scope].takeFalls(), []);
+      for (const scope of SCOPES)
+        this.tell(scope, this.connections[scope].takeFalls(), this.hasSlowSpending ? this.takeSpending(scope) : []);
+      this.hasSlowSpending = false;
     });
   }
 
@@ -218,11 +330,13 @@ export class Limiter {
 }
 
 export function withSlot(note: string, slot: string | null): string {
-  return slot === null ? note : `${SLOT_MARK}${slot} ${note}`;
+  if (slot === null) return note;
+  const { slots, rest } = splitNote(note);
+  return `${SLOT_MARK}${[...slots, slot].join()} ${rest}`;
 }
 
-function splitNote(note: string): { slot: string | null; rest: string } {
-  if (!note.startsWith(SLOT_MARK)) return { slot: null, rest: note };
+function splitNote(note: string): { slots: string[]; rest: string } {
+  if (!note.startsWith(SLOT_MARK)) return { slots: [], rest: note };
   const end = note.indexOf(" ");
-  return { slot: note.slice(SLOT_MARK.length, end), rest: note.slice(end + 1) };
+  return { slots: note.slice(SLOT_MARK.length, end).split(","), rest: note.slice(end + 1) };
 }

@@ -4,6 +4,7 @@ import type { Backend, Endpoint } from "../../routing/backend.js";
 import { isHashing } from "../../routing/balancing.js";
 import { type EndpointFilter, type Load, requestsWaiting, type Route } from "../../routing/route.js";
 import { clock } from "../../base/clock.js";
+import { endpointLimit } from "../limits/limiter.js";
 import type { Client } from "../client.js";
 import type { UpstreamPlan } from "../upstream-plan.js";
 import type { Failure } from "../failures.js";
@@ -49,7 +50,7 @@ export class Attempts implements AttemptsRecord {
     client: Client,
     loggedInAt: Endpoint | null = null,
   ): Attempts | Failure {
-    const hash = isHashing(plan.route.options.balancing) ? hashKeyOf(plan, client, proxy.settings) : null;
+    const hash = isHashing(plan.options.balancing) ? hashKeyOf(plan, client, proxy.settings) : null;
     const endpoint = pick(proxy, plan, hash, NONE_TRIED, loggedInAt);
     if (endpoint !== null) return new Attempts(proxy, plan, endpoint, hash);
     return plan.pin?.isBinding ? "pinned_instance_gone" : "endpoints_full";
@@ -72,7 +73,7 @@ export class Attempts implements AttemptsRecord {
     this.startedAt = clock.now;
     this.connectedAt = -1;
     this.endpoint.backend.waiting++;
-    this.isLimited = this.proxy.settings.limits.endpointRequests > 0;
+    this.isLimited = endpointLimit(this.plan.options, this.proxy.settings) > 0;
     if (this.isLimited) this.proxy.loads.begin(this);
     if (isWebSocket(this.plan))
       this.proxy.webSockets.countHandshake((this.handshakeRoute = this.plan.route), this.endpoint, 1);
@@ -156,11 +157,11 @@ function pick(
   const { settings, loads, table, webSockets } = proxy;
   const { route, pin, outside } = plan;
   if (outside !== null) return outside;
-  const limit = settings.limits.endpointRequests;
+  const limit = endpointLimit(plan.options, settings);
   const eligible = table.down.size === 0 ? plan.fits : notDown(plan, table.down.on(route.key));
   let fits = limit === 0 ? eligible : withRoom(eligible, limit);
   if (loggedInAt !== null && fits?.(loggedInAt) !== false) return loggedInAt;
-  const { balancing } = route.options;
+  const { balancing } = plan.options;
   const byLoad =
     (balancing === undefined || isHashing(balancing) ? settings.balancing : balancing) === "least-connection";
   const isFirst = tried.length === 0;

@@ -27,8 +27,7 @@ const rules = new WeakMap<RouteOptions, HashRule | null>();
 const totals = new WeakMap<Route, { at: number; total: number; isOfTunnels: boolean }>();
 
 /** Null if the route does not hash, or the request lacks the key. */
-export function hashKeyOf({ route, request }: UpstreamPlan, client: Client, settings: ProxySettings): HashKey | null {
-  const { options } = route;
+export function hashKeyOf({ options, request }: UpstreamPlan, client: Client, settings: ProxySettings): HashKey | null {
   let rule = rules.get(options);
   if (rule === undefined) rules.set(options, (rule = parseHashRule(options.balancing ?? "")));
   if (rule === null) return null;

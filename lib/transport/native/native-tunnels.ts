@@ -39,6 +39,10 @@ export class NativeTunnels implements Tunnels, TunnelMover {
     this.host.addon.setPings(interval, timeout);
   }
 
+  setGroupPings(group: number, times: PingTimes | null): void {
+    this.host.addon.setGroupPings(group, times?.interval ?? -1, times?.timeout ?? 0);
+  }
+
   takePings(): number {
     return this.host.addon.takePings();
   }

@@ -3,6 +3,7 @@ import type { Rule } from "../../../proxy/filter.js";
 import { isLive } from "../../../registry/route.js";
 import { RouteTable } from "../../../routing/route-table.js";
 import { ANY_HOST, hostKey, splitKey } from "../../../routing/route-key.js";
+import { explainOptions } from "./option-origins.js";
 import { nearMisses } from "./near-misses.js";
 import type { Table } from "../../../registry/table.js";
 import type { CertificateReport } from "../certificates/report.js";
@@ -26,7 +27,8 @@ export async function explain(
   workers: Workers,
   certificates: CertificateReport | null,
 ): Promise<Explanation> {
-  const { verdict, route, rules } = await workers.dryRun(request);
+  const dryRun = await workers.dryRun(request);
+  const { verdict, route, rules } = dryRun;
   if (request.scheme === "https" && !certificates) rules.unshift(NO_TLS);
   const host = hostKey(request.host);
   const [path] = request.target.split("?", 1);
@@ -57,6 +59,7 @@ export async function explain(
     route,
     why: route && whyMatched(route, host),
     rules,
+    options: explainOptions(dryRun),
     certificate: request.scheme === "https" && certificates ? certificates.explain(host) : null,
     endpoints,
     failures: failures.slice(0, MAX_FAILURES_SHOWN),

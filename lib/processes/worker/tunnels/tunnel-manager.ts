@@ -9,6 +9,8 @@ import type { Transport } from "../../../transport/transport.js";
 import { closingTime, type TunnelMover, type Tunnels } from "../../../transport/tunnels.js";
 import type { MasterChannel } from "../master-channel.js";
 import { HandoverSender } from "./handover-sender.js";
+import type { Entries } from "../../../routing/entries.js";
+import { RoutePings } from "./route-pings.js";
 import { ClosePacer } from "./close-pacer.js";
 import { HandoverReceiver } from "./handover-receiver.js";
 
@@ -23,6 +25,7 @@ const DRAIN_SKEW_MS = 1500;
 
 export interface TunnelManagerHost {
   transport: Transport;
+  entries: Entries;
   streamTunnels: Tunnels;
   counters: Counters;
   master: MasterChannel;
@@ -36,6 +39,7 @@ export interface TunnelManagerHost {
 export class TunnelManager {
   /** The router is stopping, or leaving its ports. */
   isDraining = false;
+  readonly pings: RoutePings;
   private readonly sets: Tunnels[];
   private readonly pacer: ClosePacer;
   private setup!: TunnelSetup;
@@ -48,6 +52,7 @@ export class TunnelManager {
   /** `configure` must follow. */
   constructor(private readonly host: TunnelManagerHost) {
     this.sets = [host.transport.tunnels, host.streamTunnels];
+    this.pings = new RoutePings(this.sets, host.counters.tunnels, host.entries);
     this.pacer = new ClosePacer(this.sets, host.counters.tunnels);
     onEveryTick(() => this.pacer.onTick(performance.now()));
   }
@@ -64,7 +69,7 @@ export class TunnelManager {
   configure({ pings, upgrade }: ProxySettings, setup: TunnelSetup): void {
     this.setup = setup;
     this.upgrade = upgrade;
-    for (const set of this.sets) set.setPings(pings);
+    this.pings.configure(pings);
   }
 
   applyOrder(order: TunnelOrder): void {
