@@ -5,3 +5,7 @@ export function canonicalIp(ip: string): string {
   if (isIPv4(ip)) return ip;
   return new SocketAddress({ address: ip.split("%")[0], family: "ipv6" }).address.replace(/^::ffff:(?=\d+\.)/, "");
 }
+
+export function isLoopback(ip = ""): boolean {
+  return ip === "::1" || /^(?:::ffff:)?127(?:\.\d+){3}$/.test(ip);
+}

@@ -44,6 +44,11 @@ const FIND_ROUTER: OptionSet = {
   config: textOption("The router's file of settings, to take state_dir from"),
   ...CONFIG_FORMAT,
 };
+const FIND_ROUTER_OR_API: OptionSet = {
+  ...FIND_ROUTER,
+  api: textOption("URL of a router's API, to use with the token in ROUTER2G_API_TOKEN"),
+  "api-ca": textOption("PEM file of the authority that --api is trusted by [those that Node trusts]"),
+};
 const JSON_FLAG: OptionSet = { json: { type: "boolean", describe: "Print JSON" } };
 const PROTOCOL_FLAG: OptionSet = { protocol: textOption("What the app speaks: http1 or http2 [http1]") };
 const OVER_FLAG: OptionSet = { over: textOption("The time to spread the closes over [the router's drain_timeout]") };
@@ -56,7 +61,10 @@ function launchedElsewhere(): never {
 }
 
 function onRouter(action: RouterAction): CliCommand["run"] {
-  return (flags) => actOnRouter(action, flags, stateDirOf(flags));
+  return async (flags) => {
+    if (flags.api === undefined && flags["api-ca"] === undefined) return actOnRouter(action, flags, stateDirOf(flags));
+    return action(flags, (await import("./api-client.js")).apiClient(flags, process.env));
+  };
 }
 
 const COMMANDS: CliCommand[] = [
@@ -76,19 +84,19 @@ const COMMANDS: CliCommand[] = [
   {
     name: "status",
     summary: "Print the running router's state: columns on a terminal, else JSON",
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     run: onRouter(showStatus),
   },
   {
     name: "routes",
     summary: "Print the route table: columns on a terminal, else JSON",
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     run: onRouter(showRoutes),
   },
   {
     name: "certs",
     summary: "List the certificates, with each pending order and its last error",
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     run: onRouter(showCertificates),
   },
   {
@@ -99,7 +107,7 @@ const COMMANDS: CliCommand[] = [
       from: textOption("The client's address, for access lists [127.0.0.1]"),
       method: textOption("The request's method [GET]"),
       header: textOption('A field of the request, as "Name: value"; repeatable'),
-      ...FIND_ROUTER,
+      ...FIND_ROUTER_OR_API,
       ...JSON_FLAG,
     },
     example: "explain https://app.test/api/users",
@@ -127,7 +135,7 @@ const COMMANDS: CliCommand[] = [
     options: {
       ...PROTOCOL_FLAG,
       "server-name": textOption("The name that an https:// target's certificate must hold [its host]"),
-      ...FIND_ROUTER,
+      ...FIND_ROUTER_OR_API,
       ...JSON_FLAG,
     },
     example: "route add app.test/api 127.0.0.1:3000",
@@ -137,14 +145,14 @@ const COMMANDS: CliCommand[] = [
     name: "route remove",
     summary: "Remove what `route add` added",
     positionals: { "<uri>": URI_HELP, "[target]": "HOST:PORT of the app [all of the route's]" },
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     run: onRouter(removeRoute),
   },
   {
     name: "route set",
     summary: "Set options of a route, whatever its endpoints come from",
     positionals: { "<uri>": URI_HELP, "<options..>": "KEY=VALUE, with dots in the key of a section's member" },
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     example: "route set app.test/login limits.client_rate=5/m",
     run: onRouter(setOptions),
   },
@@ -152,7 +160,7 @@ const COMMANDS: CliCommand[] = [
     name: "route unset",
     summary: "Take back options that `route set` gave",
     positionals: { "<uri>": URI_HELP, "<keys..>": "As `route set` takes them, or a whole section" },
-    options: { ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     example: "route unset app.test/login limits.client_rate",
     run: onRouter(unsetOptions),
   },
@@ -165,7 +173,7 @@ const COMMANDS: CliCommand[] = [
       "retry-after": textOption("When clients should try again [5m]"),
       allow: textOption("An address or range that still gets through; repeatable"),
       off: { type: "boolean", describe: "Serve the route again" },
-      ...FIND_ROUTER,
+      ...FIND_ROUTER_OR_API,
       ...JSON_FLAG,
     },
     example: 'maintenance app.test --message "Back at noon" --allow 10.0.0.0/8',
@@ -202,7 +210,7 @@ const COMMANDS: CliCommand[] = [
       weight: textOption("Make them a canary, with this percentage of the clients [100]"),
       ...PROTOCOL_FLAG,
       "server-name": textOption("The name that an https:// target's certificate must hold [its host]"),
-      ...FIND_ROUTER,
+      ...FIND_ROUTER_OR_API,
       ...JSON_FLAG,
     },
     example: "deploy app.test 127.0.0.1:3001 --health-path /up",
@@ -212,7 +220,7 @@ const COMMANDS: CliCommand[] = [
     name: "rollback",
     summary: "Deploy the targets that served before, or end a canary",
     positionals: { "<uri>": URI_HELP },
-    options: { ...HEALTH_TIMEOUT_FLAG, ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...HEALTH_TIMEOUT_FLAG, ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     run: onRouter(rollback),
   },
   {
@@ -222,7 +230,7 @@ const COMMANDS: CliCommand[] = [
     options: {
       ...OVER_FLAG,
       undo: { type: "boolean", describe: "Put the endpoint back in service" },
-      ...FIND_ROUTER,
+      ...FIND_ROUTER_OR_API,
       ...JSON_FLAG,
     },
     example: "drain app.test 127.0.0.1:3000 --over 1m",
@@ -232,7 +240,7 @@ const COMMANDS: CliCommand[] = [
     name: "rebalance",
     summary: "Even out a route's WebSockets over its endpoints",
     positionals: { "<uri>": URI_HELP },
-    options: { ...OVER_FLAG, ...FIND_ROUTER, ...JSON_FLAG },
+    options: { ...OVER_FLAG, ...FIND_ROUTER_OR_API, ...JSON_FLAG },
     example: "rebalance app.test --over 1m",
     run: onRouter(rebalance),
   },

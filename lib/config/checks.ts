@@ -1,4 +1,5 @@
 import { UsageError } from "../base/errors.js";
+import { checkApi } from "./api-checks.js";
 import type { Layer, Namer } from "./layers.js";
 import type { Settings } from "./router-settings.js";
 import { seesHttps, settingWarnings } from "./warnings.js";
@@ -11,6 +12,7 @@ export function checkSettings(settings: Settings, given: Layer, all: Layer, call
   checkPairs(settings, all, called);
   checkChoices(settings, all, called);
   checkPorts(settings, called);
+  checkApi(settings.api);
   checkRedirect(settings, given);
   return settingWarnings(settings, given, called);
 }
@@ -25,7 +27,7 @@ function checkPairs({ tls }: Settings, given: Layer, called: Namer): void {
     "tls.cert",
     `there is a key but no certificate\nSet ${called("tls.cert", "--tls-cert (tls.cert)")} too.`,
   );
-  for (const prefix of ["backend_tls.", "route_services.", "bus.", "status.tls_"]) {
+  for (const prefix of ["backend_tls.", "route_services.", "bus.", "status.tls_", "api.tls_"]) {
     needs(`${prefix}key`, `${prefix}cert`, `there is a key but no certificate\nSet ${called(`${prefix}cert`)} too.`);
   }
   if (given.get("tls.client_auth")?.value !== "none" && !tls?.clientPublicCa) {
@@ -81,7 +83,7 @@ function checkChoices({ http, tls, segments, bus }: Settings, given: Layer, call
   }
 }
 
-function checkPorts({ bind, port, http, tls, status }: Settings, called: Namer): void {
+function checkPorts({ bind, port, http, tls, status, api }: Settings, called: Namer): void {
   const listeners = [
     { name: called("port", "--port (port)"), bind, port: http ? port : null },
     { name: called("tls.port", "--tls-port (tls.port)"), bind, port: tls?.port },
@@ -92,6 +94,7 @@ function checkPorts({ bind, port, http, tls, status }: Settings, called: Namer):
     },
     { name: called("status.routes_port"), bind: "127.0.0.1", port: status.routesPort },
     { name: called("status.tls_port"), bind: status.bind, port: status.tlsPort },
+    { name: called("api.port"), bind: api.bind, port: api.port },
   ];
   const covers = (a: string | null, b: string | null): boolean =>
     a === b || a === null || a === "::" || (a === "0.0.0.0" && !b?.includes(":"));

@@ -1,5 +1,6 @@
 // Gathers the sections of `settings/`.
 import { acme } from "./settings/acme.js";
+import { api } from "./settings/api.js";
 import { bus } from "./settings/bus.js";
 import { filters } from "./settings/filters.js";
 import * as kinds from "./settings/kinds.js";
@@ -25,6 +26,7 @@ const SECTIONS = {
   TLS: tls,
   "Automatic certificates": acme,
   "Status server": status,
+  "The API": api,
   "Static routes and proxying": proxying,
   Limits: limits,
   Timeouts: timeouts,

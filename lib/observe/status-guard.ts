@@ -1,6 +1,7 @@
 // Access control for the status server. Health checks are exempt.
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
+import { isLoopback } from "../base/ip.js";
 import { isIP } from "node:net";
 import type { StatusSettings } from "../config/router-settings.js";
 import { hostKey } from "../routing/route-key.js";
@@ -33,10 +34,6 @@ export function originDenial({ headers: { origin, host = "" } }: IncomingMessage
   const own = [`http://${host}`, `https://${host}`].map((url) => url.toLowerCase());
   if (origin === undefined || own.includes(origin.toLowerCase())) return null;
   return { status: 403, text: "The feed is only for the dashboard's own page. A proxy must pass Host on unchanged." };
-}
-
-function isLoopback(address = ""): boolean {
-  return address === "::1" || /^(?:::ffff:)?127\./.test(address);
 }
 
 /**

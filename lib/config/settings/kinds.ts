@@ -2,6 +2,7 @@
 import { duration, integer } from "../kinds.js";
 
 export * from "../acme-kinds.js";
+export * from "../api-kinds.js";
 export * from "../kinds.js";
 export * from "../proxy-kinds.js";
 export * from "../route-kinds.js";

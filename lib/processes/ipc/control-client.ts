@@ -18,7 +18,7 @@ import { CONTROL_SOCKET, socketPath, SYSTEM_STATE_DIR, userStateDir } from "../.
  * Longer than the master ever waits with no progress, and than the keeper's longest pause before it starts another
  * master.
  */
-const SILENCE_MS = 30_000;
+export const SILENCE_MS = 30_000;
 
 export class NotRunning extends OperatorError {}
 export class NoAnswer extends OperatorError {}
@@ -32,7 +32,7 @@ export class ControlClient {
   /** Without `stateDir`, looks in the user's state directory and then in the system's. */
   constructor(
     stateDir?: string,
-    private readonly onProgress?: (progress: Progress) => void,
+    protected readonly onProgress?: (progress: Progress) => void,
   ) {
     this.directories = stateDir === undefined ? [userStateDir(), SYSTEM_STATE_DIR] : [resolve(stateDir)];
   }

@@ -17,6 +17,8 @@ import type { CanaryStatus, DeployCalls } from "./deploy-messages.js";
  * client that waits is sent a `ProgressLine` if its request has `progress`, and otherwise a space.
  */
 export const CONTROL_PROTOCOL = 1;
+/** The media type under which the API answers with those lines. */
+export const JSON_LINES = "application/x-ndjson";
 
 export interface Listeners {
   http: BoundAddress | null;
@@ -24,6 +26,7 @@ export interface Listeners {
   status: BoundAddress | null;
   status_routes?: BoundAddress;
   status_tls?: BoundAddress;
+  api?: BoundAddress;
 }
 
 /**

@@ -19,6 +19,12 @@ export const KEEPER_PROTOCOL = 6;
 export type PortName = keyof Listeners;
 export type SocketName = PortName | "control";
 
+/** A certificate and its key, in PEM. */
+export interface Identity {
+  cert: string;
+  key: string;
+}
+
 /** A socket that is bound, with no `net.Server` around it to accept from it. */
 export interface BareHandle {
   close(): void;
@@ -39,7 +45,9 @@ export interface MasterState {
   emptyFiles: string[];
   tls: LoadedTls;
   /** PEM, for `status.tls_port`. */
-  statusIdentity?: { cert: string; key: string };
+  statusIdentity?: Identity;
+  /** The same, for `api.port`. */
+  apiIdentity?: Identity;
   tickets: { keys: TicketKeys; rotatedAt: number };
   /** When the warm-up time ends, by `monotonicNow`. Null until the router is first ready. */
   warmAt: number | null;
@@ -137,6 +145,7 @@ const FLAGS = {
   status: { port: "--status-port", bind: "--status-bind" },
   status_routes: { port: "status.routes_port", bind: "status.routes_port" },
   status_tls: { port: "status.tls_port", bind: "--status-bind" },
+  api: { port: "api.port", bind: "api.bind" },
 };
 
 export class PortInUse extends OperatorError {}

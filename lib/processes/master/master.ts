@@ -18,11 +18,12 @@ import { restoreServedFiles } from "./certificates/saved-files.js";
 import { preflight, RELEASE } from "./settings/preflight.js";
 import { reread, type ResolveSettings } from "./settings/reread.js";
 import { Router } from "./router.js";
-import { readStatusIdentity } from "./settings/status-identity.js";
+import { readApiIdentity, readStatusIdentity } from "./settings/status-identity.js";
 import { HALT_MS } from "./workers/worker-process.js";
 
 const FLUSH_MS = 500;
 const REAP_MS = 300;
+const OLD_KEEPER = "the API is off until a restart: the keeper, which binds the ports, is older than api.port";
 
 /**
  * Runs a master in this process, which the keeper has forked. A `OperatorError` that `resolveSettings` throws at the
@@ -105,10 +106,13 @@ class Master {
   }: Extract<ToMaster, { type: "start" }>): Promise<void> {
     const { masterState, served, report } = await this.read(inherited, predecessor !== undefined);
     masterState.statusIdentity ??= readStatusIdentity(masterState.settings.status);
+    // A replacement serves the API as the last master did, whatever a reload has changed since.
+    if (masterState !== inherited) masterState.apiIdentity = readApiIdentity(masterState.settings.api);
     send({ type: "bind", inheritance: masterState });
     const { listeners, isShut } = await new Promise<Parameters<typeof this.onBound>[0]>(
       (resolve) => (this.onBound = resolve),
     );
+    if (masterState.settings.api.port !== null && !listeners.api) report.warnings.push(OLD_KEEPER);
     const router = new Router(
       {
         masterState,

@@ -66,7 +66,8 @@ export class Ports {
   }
 
   setStatusIdentity(identity: { cert: string; key: string }): void {
-    for (const server of this.servers.values()) if (server instanceof TlsServer) server.setSecureContext(identity);
+    const server = this.servers.get("status_tls");
+    if (server instanceof TlsServer) server.setSecureContext(identity);
   }
 
   closeStatus(): void {

@@ -26,6 +26,7 @@ import type { StandardStreams } from "../../base/output.js";
 import type { Health } from "../../observe/status-server.js";
 import { VERSION } from "../../version.js";
 import { Bus } from "../../registry/bus/bus.js";
+import { ApiPort } from "./api-port.js";
 import { Challenges } from "./certificates/challenges.js";
 import { CertificateFeed } from "./certificates/feed.js";
 import { FileCertificates } from "./certificates/files.js";
@@ -77,6 +78,7 @@ export class Router {
   private readonly rotation: TicketRotation;
   private readonly reloader: Reloader;
   private readonly statusServers: StatusServers;
+  private readonly api: ApiPort;
   private readonly ports: Ports;
   private readonly drains: Drains;
   private readonly deploys: Deploys;
@@ -188,13 +190,14 @@ export class Router {
       ready: this.ready.opened,
       health: () => this.health(),
     });
+    this.api = new ApiPort({ ...parts, ready: this.ready.opened, commands: () => this.createCommands() });
     this.warmup = new Warmup(parts);
     this.ports = new Ports(
       {
         listeners: keeper.listeners,
         workers: this.workers,
         log: this.log,
-        createServer: (name) => this.statusServers.create(name),
+        createServer: (name) => (name === "api" ? this.api.createServer() : this.statusServers.create(name)),
         onOpen: () => this.orders.onPortsOpen(),
       },
       settings.shutDuringWarmup && settings.warmup > 0 && keeper.masterState.isWarmingUp === true,
@@ -213,6 +216,7 @@ export class Router {
     const { masterState, hasOldWorkers, upgrade } = this.keeper;
     const { settings } = masterState;
     onProgress((progress) => (this.progress = progress));
+    if (this.keeper.listeners.api) await this.api.load();
     this.dashboard.start();
     this.guardStatusPorts();
     await Promise.all([
@@ -309,7 +313,7 @@ export class Router {
     await this.orders.handOver();
     this.healthAtHandover = this.health();
     this.dashboard.disconnectViewers();
-    await Promise.all([this.control?.yield(), this.ports.yield()]);
+    await Promise.all([this.control?.yield(), this.api.yield(), this.ports.yield()]);
     this.stopSweeping();
     this.rotation.pause();
     this.warmup.stop();
@@ -344,7 +348,10 @@ export class Router {
       throw new OperatorError("the router is stopping\nIts next start reads the files anew.");
     const report = await this.upgrades.unlessUpgrading(() => this.reloader.reload());
     this.orders.onReload();
-    return { ...report, warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports)] };
+    return {
+      ...report,
+      warnings: [...report.warnings, ...this.statusServers.renewIdentity(this.ports), ...this.api.renewIdentity()],
+    };
   }
 
   failHealth(): void {
@@ -399,11 +406,11 @@ export class Router {
   }
 
   private guardStatusPorts(): void {
-    const { status, status_routes, status_tls } = this.keeper.listeners;
-    this.table.guardStatusPorts([status, status_routes, status_tls].flatMap((address) => address ?? []));
+    const { status, status_routes, status_tls, api } = this.keeper.listeners;
+    this.table.guardStatusPorts([status, status_routes, status_tls, api].flatMap((address) => address ?? []));
   }
 
-  private createControlServer(): ControlServer {
+  private createCommands(): Commands {
     const { settings } = this.keeper.masterState;
     const router = {
       status: () => this.status(),
@@ -413,7 +420,11 @@ export class Router {
       deploys: this.deploys,
       certificates: this.certificateReport,
     };
-    const commands = new Commands(settings, this.table, this.workers, router, this.log);
+    return new Commands(settings, this.table, this.workers, router, this.log);
+  }
+
+  private createControlServer(): ControlServer {
+    const commands = this.createCommands();
     return new ControlServer({
       answer: async (request, connection) => {
         await this.ready.opened;

@@ -50,23 +50,27 @@ export const ROUTE_COMMANDS: CommandEntries = {
     const route = readRoute(uri, true);
     const address = target && staticAnnouncement(uri, target).registration.address;
     let removed: string[] = [];
-    const reach = await table.declared.update(route, (current) => {
-      const targets = current ? targetsOf(current) : [];
-      removed = targets
-        .filter(({ host }) => !(caller.isRemote && isUnixSocket(host)))
-        .map(addressOf)
-        .filter((one) => !address || one === address);
-      if (removed.length === 0 && (address || !current || isEmpty({ ...current, state: {} }))) {
-        throw nothingToRemove(table, route, address);
-      }
-      // Without a target the whole declaration goes, but a route in maintenance stays so.
-      const state = withoutUndefined({ maintenance: current?.state.maintenance });
-      if (!address) return withinRights(caller, { entry: {}, state }, current);
-      return withTargets(
-        current,
-        targets.filter((one) => addressOf(one) !== address),
-      );
-    });
+    const reach = await table.declared.update(
+      route,
+      (current) => {
+        const targets = current ? targetsOf(current) : [];
+        removed = targets
+          .filter(({ host }) => !(caller.isRemote && isUnixSocket(host)))
+          .map(addressOf)
+          .filter((one) => !address || one === address);
+        if (removed.length === 0 && (address || !current || isEmpty({ ...current, state: {} }))) {
+          throw nothingToRemove(table, route, address);
+        }
+        // Without a target the whole declaration goes, but a route in maintenance stays so.
+        const state = withoutUndefined({ maintenance: current?.state.maintenance });
+        if (!address) return withinRights(caller, { entry: {}, state }, current);
+        return withTargets(
+          current,
+          targets.filter((one) => addressOf(one) !== address),
+        );
+      },
+      { ifRevision: caller.ifRevision },
+    );
     log.info({ route, addresses: removed }, "removed a route");
     await settle();
     return { route, removed, warning: reachWarning(reach) };

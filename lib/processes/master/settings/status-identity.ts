@@ -1,20 +1,34 @@
 import { createSecureContext } from "node:tls";
 import { messageOf, UsageError } from "../../../base/errors.js";
+import { checkApi } from "../../../config/api-checks.js";
 import { pemName, readPem } from "../../../config/pem.js";
-import type { StatusSettings } from "../../../config/router-settings.js";
-import type { MasterState } from "../../ipc/keeper-messages.js";
+import type { Settings, StatusSettings } from "../../../config/router-settings.js";
+import type { Identity } from "../../ipc/keeper-messages.js";
 
 /** The certificate and key of `status.tls_port`, if that is set. Throws `UsageError`. */
-export function readStatusIdentity({ tlsPort, tlsCert, tlsKey }: StatusSettings): MasterState["statusIdentity"] {
+export function readStatusIdentity({ tlsPort, tlsCert, tlsKey }: StatusSettings): Identity | undefined {
   if (tlsPort === null) return undefined;
   if (tlsCert === null) throw new UsageError("status.tls_port has no certificate\nSet status.tls_cert too.");
-  const identity = { cert: readPem(tlsCert, "status.tls_cert"), key: readPem(tlsKey ?? tlsCert, "status.tls_key") };
+  return readIdentity("status", "status.tls_port", tlsCert, tlsKey);
+}
+
+/** The same for `api.port`. Its address outlasts an upgrade, so the settings in force are checked again. */
+export function readApiIdentity(api: Settings["api"]): Identity | undefined {
+  checkApi(api);
+  return api.port === null || api.tlsCert === null
+    ? undefined
+    : readIdentity("api", "api.port", api.tlsCert, api.tlsKey);
+}
+
+function readIdentity(section: string, port: string, cert: string, key: string | null): Identity {
+  const [certSetting, keySetting] = [`${section}.tls_cert`, `${section}.tls_key`];
+  const identity = { cert: readPem(cert, certSetting), key: readPem(key ?? cert, keySetting) };
   try {
     createSecureContext(identity);
   } catch (error) {
     throw new UsageError(
-      `cannot serve status.tls_port with ${pemName(tlsCert, "status.tls_cert")}: ${messageOf(error)}\n` +
-        "Give a PEM certificate in status.tls_cert, and its key in status.tls_key.",
+      `cannot serve ${port} with ${pemName(cert, certSetting)}: ${messageOf(error)}\n` +
+        `Give a PEM certificate in ${certSetting}, and its key in ${keySetting}.`,
     );
   }
   return identity;

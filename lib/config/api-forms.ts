@@ -1,0 +1,64 @@
+// The spellings of each kind of value that the API takes, as JSON Schemas. A file may use others too. All that one of
+// these allows must parse, since the OpenAPI document promises so.
+
+export interface TextForm {
+  type: "string";
+  pattern: string;
+  maxLength: number;
+}
+
+export function textForm(pattern: string, maxLength = 2048): TextForm {
+  return { type: "string", pattern: `^(${pattern})$`, maxLength };
+}
+
+export function integerForm(minimum: number, maximum: number): object {
+  return { type: "integer", minimum, maximum };
+}
+
+const LABEL = "[A-Za-z0-9_-]";
+const OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
+const IPV4 = `${OCTET}(\\.${OCTET}){3}`;
+const NAME = `(${LABEL}{1,63}\\.){0,8}[0-9]{0,20}[A-Za-z_-]${LABEL}{0,62}`;
+const PORT = "(6553[0-5]|655[0-2][0-9]|65[0-4][0-9]{2}|6[0-4][0-9]{3}|[1-5][0-9]{4}|[1-9][0-9]{0,3})";
+const GROUP = "[0-9A-Fa-f]{1,4}";
+const groups = (least: number, most: number): string => `${GROUP}(:${GROUP}){${least - 1},${most - 1}}`;
+const IPV6 = [
+  groups(8, 8),
+  `::(${groups(1, 7)})?`,
+  `::ffff:${IPV4}`,
+  ...[1, 2, 3, 4, 5, 6].map((before) => `${groups(before, before)}::(${groups(1, 7 - before)})?`),
+].join("|");
+const AUTHORITY_HOST = `(${IPV4}|${NAME}|\\[(${IPV6})\\])`;
+const WEIGHT = "(\\*[1-9][0-9]{0,2})?";
+const TOKEN = "[!#$%&'+.^_`|~0-9A-Za-z-]+";
+/** Up to 24 days, in at most two parts. */
+const WHOLE_SECONDS =
+  "([1-9][0-9]{0,5}(\\.[0-9]{1,3})?s|[1-9][0-9]{0,3}m|([1-9][0-9]?|[1-4][0-9]{2})h|(1?[1-9]|10|2[0-3])d)";
+const LESSER = "([0-9]{1,3}ms|[0-9]{1,2}[sm]|1?[0-9]h){0,1}";
+const SUBSECOND = "[1-9][0-9]{0,8}ms|0\\.([1-9][0-9]{0,2}|0[1-9][0-9]?)s";
+
+export const URI_FORM = textForm(`(\\*|(\\*\\.)?${LABEL}+(\\.${LABEL}+)*|\\[[0-9a-f:.]+\\])(/[!"$->@-~]*)?`);
+export const HOST_FORM = textForm(`${IPV4}|${NAME}|${IPV6}`, 253);
+export const TARGET_FORM = textForm(`(${AUTHORITY_HOST}:${PORT}|https?://${AUTHORITY_HOST}(:${PORT})?)${WEIGHT}`, 253);
+export const RANGE_FORM = textForm(`${IPV4}(/(3[0-2]|[12]?[0-9]))?|(${IPV6})(/(12[0-8]|1[01][0-9]|[1-9]?[0-9]))?`);
+export const PATH_FORM = textForm("/[!-)+-~]*(\\*[!-)+-~]*)?");
+export const TOKEN_FORM = textForm(TOKEN, 256);
+export const RATE_FORM = {
+  anyOf: [integerForm(0, 10_000_000), textForm("off|[0-9]{1,7}(/(([1-9][0-9]{0,2})?[sm]|(1?[1-9]|10|2[0-4])?h|1?d))?")],
+};
+
+/** `least` is in milliseconds, and at most a second. */
+export function durationText(least: number): TextForm {
+  const longer = `${WHOLE_SECONDS}${LESSER}`;
+  return textForm([longer, ...(least <= 1 ? [SUBSECOND] : []), ...(least === 0 ? ["0(ms|s|m|h)"] : [])].join("|"));
+}
+
+export function durationForm(least: number): object {
+  return { anyOf: [durationText(least), integerForm(Math.ceil(least / 1000), 24 * 86_400)] };
+}
+
+/** `most` is 16 MiB or more. */
+export function sizeForm(least: number, most: number): object {
+  const large = most > 2 ** 50 ? "[1-9][0-9]{0,4} ?[kKmMgG]" : "[1-9][0-9]{0,3} ?[kK]|([1-9]|1[0-6]) ?[mM]";
+  return { anyOf: [integerForm(least, most), textForm(`(${large})(i?B)?`)] };
+}

@@ -1,0 +1,87 @@
+// What the API shows of a route, and what a PUT makes of it.
+import { isDeepStrictEqual } from "node:util";
+import { UsageError } from "../../../base/errors.js";
+import { MASK } from "../../../config/addresses.js";
+import { LOCAL_KEYS, parseEntry, showEntry } from "../../../config/route-entry.js";
+import type { StaticRoute } from "../../../config/router-settings.js";
+import { uriOf } from "../../../registry/announcement.js";
+import { type Declaration, toStaticRoute, withoutUndefined } from "../../../registry/declared-route.js";
+import { checkEntry } from "./entry-schema.js";
+
+export type Entry = Declaration["entry"];
+
+/** All that operators have said of one URI. */
+export interface RouteSources {
+  uri: string;
+  file: StaticRoute | undefined;
+  declared: Declaration | null;
+}
+
+const isObject = (value: unknown): value is Entry =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+const isSocket = (target: unknown): boolean => typeof target === "string" && target.startsWith("unix:/");
+const listOf = (value: unknown): unknown[] => (value === undefined ? [] : [value].flat());
+
+export function hasEntry({ file, declared }: RouteSources): boolean {
+  return file !== undefined || Object.keys(declared?.entry ?? {}).length > 0;
+}
+
+/** The declared keys over the file's. */
+export function shownEntry({ uri, file, declared }: RouteSources, masks = true): Entry {
+  const show = (route: StaticRoute, given: Entry = {}): Entry =>
+    Object.fromEntries(
+      Object.entries(showEntry(route, { masks }))
+        .filter(([key, value]) => key !== "targets" || listOf(value).length > 0)
+        .map(([key, value]) => [key, withoutImplied(value, given[key])]),
+    );
+  return { ...(file && show(file)), ...(declared && show(toStaticRoute(uri, declared), declared.entry)) };
+}
+
+/** Parsing fills a section with empty lists, which its author did not write. */
+function withoutImplied(section: unknown, given: unknown): unknown {
+  if (!isObject(section) || !isObject(given)) return section;
+  const isEmpty = (value: unknown): boolean => typeof value === "object" && Object.keys(value ?? {}).length === 0;
+  return Object.fromEntries(Object.entries(section).filter(([key, value]) => key in given || !isEmpty(value)));
+}
+
+/**
+ * The entry to declare for the body of a PUT, and the part of it that is new. A key that is sent back as it was shown
+ * stays as it is, so the file's options and secrets are not copied. Throws a `UsageError` that names the key.
+ */
+export function entryAfterPut(sources: RouteSources, body: unknown): { entry: Entry; changes: StaticRoute } {
+  if (!isObject(body)) throw new UsageError("the body: this is not a route's entry\nSend a JSON object.");
+  const current = sources.declared?.entry ?? {};
+  const [shown, plain] = [shownEntry(sources), shownEntry(sources, false)];
+  const isUnchanged = (key: string): boolean => Object.hasOwn(shown, key) && isDeepStrictEqual(body[key], shown[key]);
+  const changed = Object.fromEntries(
+    Object.keys(body)
+      .filter((key) => !isUnchanged(key))
+      .map((key) => [key, unmasked(body[key], shown[key], plain[key])]),
+  );
+  if (Array.isArray(changed.targets)) {
+    changed.targets = changed.targets.filter((one) => !(isSocket(one) && listOf(shown.targets).includes(one)));
+  }
+  const changes = parseEntry(uriOf(sources.uri), changed, "api");
+  checkEntry(changed);
+
+  const kept = [...Object.keys(body).filter(isUnchanged), ...LOCAL_KEYS];
+  const entry: Entry = { ...Object.fromEntries(kept.map((key) => [key, current[key]])), ...changed };
+  if (!isUnchanged("targets")) {
+    const declared = shownEntry({ ...sources, file: undefined });
+    const targets = [...listOf(changed.targets), ...listOf(declared.targets).filter(isSocket)];
+    entry.targets = targets.length > 0 ? targets : undefined;
+  }
+  return { entry: withoutUndefined(entry), changes };
+}
+
+/** Puts a secret back where its mask is as it was shown. `parseEntry` refuses any other mask. */
+function unmasked(given: unknown, shown: unknown, plain: unknown): unknown {
+  if (isObject(given)) {
+    const at = (section: unknown, key: string): unknown => (isObject(section) ? section[key] : undefined);
+    return Object.fromEntries(
+      Object.entries(given).map(([key, value]) => [key, unmasked(value, at(shown, key), at(plain, key))]),
+    );
+  }
+  if (Array.isArray(given)) return given.map((one, at) => unmasked(one, listOf(shown)[at], listOf(plain)[at]));
+  return typeof given === "string" && given.includes(MASK) && given === shown ? plain : given;
+}
