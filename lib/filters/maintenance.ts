@@ -12,16 +12,17 @@ export default (proxy: Proxy): Filter => {
   }
 
   return {
-    isOn: (options) => options?.rules?.maintenance !== undefined,
+    // A URI can be in maintenance while it has no route.
+    isOn: (options) => options === null || options.rules?.maintenance !== undefined,
 
-    onRequest(context, { route }) {
-      const maintenance = route.options.rules?.maintenance;
+    onRequest(context, { options }) {
+      const maintenance = options.rules?.maintenance;
       if (!maintenance || getsThrough(context, maintenance)) return;
       return new Refusal("maintenance", maintenance.message, maintenance.retryAfter);
     },
 
-    describe(context, { route }) {
-      const maintenance = route.options.rules?.maintenance;
+    describe(context, { options }) {
+      const maintenance = options.rules?.maintenance;
       if (!maintenance) return [];
       const stops = !getsThrough(context, maintenance);
       return [{ setting: "maintenance", does: stops ? "answers 503" : "lets this address through", stops }];

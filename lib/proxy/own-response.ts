@@ -49,7 +49,8 @@ export function errorResponse(
   const reason = outcome.reason ?? STATUS_CODES[status] ?? "";
   const message = messageOf(outcome, host, detail);
   const page = pageFor(status, asker?.options.rules?.errorPages) ?? pageFor(status, settings.errorPages);
-  const isVisitor = page === undefined && settings.htmlErrors && asker !== undefined && wantsHtml(asker.request.fields);
+  const hasOwnPage = settings.htmlErrors || failure === "maintenance";
+  const isVisitor = page === undefined && hasOwnPage && asker !== undefined && wantsHtml(asker.request.fields);
 
   let lines = contentLines(page === undefined && !isVisitor ? "plain" : "html");
   if (isVisitor) lines += "Vary: Accept\r\n";
@@ -58,7 +59,7 @@ export function errorResponse(
   if (limit) lines += `Router2g-Limit: ${limit}\r\n`;
   if (retryAfter) lines += `Retry-After: ${retryAfter}\r\n`;
   const body = isVisitor
-    ? visitorPage(noticeOf(failure, status), status, requestId)
+    ? visitorPage(noticeOf(failure, status, detail), status, requestId)
     : page === undefined
       ? plainText(status, reason, message)
       : html(page, { status: String(status), reason, message: message ?? "", host, request_id: requestId });

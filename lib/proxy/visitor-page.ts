@@ -43,7 +43,8 @@ export function wantsHtml(fields: Fields): boolean {
   return WANTS_HTML.test(fields.named("accept") ?? "");
 }
 
-export function noticeOf(failure: Failure, status: number): Notice {
+export function noticeOf(failure: Failure, status: number, detail = ""): Notice {
+  if (failure === "maintenance") return notice("Down for maintenance", detail);
   return BY_FAILURE[failure] ?? BY_STATUS[status] ?? (status < 500 ? BAD_REQUEST : UNAVAILABLE);
 }
 

@@ -95,7 +95,7 @@ export class OptionMerger {
     const balancing = entries.findLast(
       (entry) => entry.balancing && (!own.balancing || relationOf(entry.uri, route) === "below"),
     )?.balancing;
-    const rules = withSmallestBody(plain, others);
+    const rules = withMaintenance(withSmallestBody(plain, others), others);
     return { ...own, balancing: balancing ?? own.balancing, rules, entries, protections: this.protectionsOf(readings) };
   }
 
@@ -133,6 +133,12 @@ function relationOf(uri: string, route: string): "own" | "above" | "below" | "wi
 function reachingPart(entry: Entry, route: string): Entry {
   const balancing = entry.hasTargets && entry.uri !== route ? undefined : entry.balancing;
   return { ...entry, balancing, rules: rulesFor(entry, route) };
+}
+
+/** So that `//shop` does not reach an app whose `/shop` is in maintenance. */
+function withMaintenance(rules: RouteRules | undefined, others: (RouteRules | undefined)[]): RouteRules | undefined {
+  const maintenance = others.find((one) => one?.maintenance)?.maintenance;
+  return maintenance && !rules?.maintenance ? { ...rules, maintenance } : rules;
 }
 
 /** A limit on the body holds if any reading of the path has it. */

@@ -3,4 +3,5 @@ import "./requests/rules.js";
 import "./requests/access-log.js";
 import "./requests/limits.js";
 import "./requests/wait.js";
+import "./requests/maintenance.js";
 import "./requests/entries.js";
