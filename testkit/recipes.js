@@ -7,9 +7,14 @@ import { Program, ROUTER2G } from "./processes.js";
  * returns `{ code, stdout, stderr }`. `ports` maps the page's ports to those of the test's apps.
  */
 export function recipe(daemon, heading, ports = {}) {
+  return recipeStarters(daemon, heading, ports).map((start) => () => start().exited());
+}
+
+/** As `recipe`, for commands that go on running. Each function takes a folder, and returns the shell's `Program`. */
+export function recipeStarters(daemon, heading, ports) {
   const env = { ROUTER2G_STATE_DIR: daemon.stateDir, PATH: `${dirname(ROUTER2G)}:${process.env.PATH}` };
   return codeBlocks(sectionOf(readPage("docs/recipes.md"), heading), "sh").map((block) => {
     const script = block.replace(/\b\d{4}\b/g, (port) => ports[port] ?? port);
-    return () => new Program("bash", ["-ec", script], { env }).exited();
+    return (cwd) => new Program("bash", ["-ec", script], { env, cwd });
   });
 }

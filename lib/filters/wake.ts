@@ -20,6 +20,8 @@ export default (proxy: Proxy): Filter => {
   const queued = new WeakMap<RequestContext, QueuedRequest>();
   /** By route. */
   const askedAt = new Map<string, number>();
+  /** By route: until when requests wait for an app that has woken to pass its health check. */
+  const uncheckedUntil = new Map<string, number>();
 
   function ask(route: string): void {
     askedAt.set(route, clock.now);
@@ -32,6 +34,7 @@ export default (proxy: Proxy): Filter => {
       if (queue.has(route) && proxy.table.sleepers.canWake(route)) ask(route);
       else askedAt.delete(route);
     }
+    for (const route of uncheckedUntil.keys()) if (!queue.has(route)) uncheckedUntil.delete(route);
   });
   proxy.tableListeners.push((change) => {
     if (askedAt.size > 0 && change.op === "put") for (const route of change.routes) askedAt.delete(route);
@@ -61,11 +64,29 @@ export default (proxy: Proxy): Filter => {
     return suspension;
   }
 
+  /** An endpoint that is down serves a route that has no other, but one that has just woken is first given its time. */
+  function awaitHealth(context: RequestContext, route: Route): FilterResult {
+    const until = uncheckedUntil.get(route.key) ?? queued.get(context)?.until ?? 0;
+    if (until <= clock.now || context.isDryRun) return;
+    if (!route.endpoints.every(({ spec, backend }) => spec.sleep && proxy.table.down.has(route.key, backend.address)))
+      return;
+    const request = queuedRequestOf(context);
+    if (!queue.add(request, route, null)) return;
+    uncheckedUntil.set(route.key, until);
+    const suspension = new Suspension(Math.min(until, request.until), () => {
+      queue.remove(request);
+      return route.endpoints.length > 0 ? undefined : routeAgain(context);
+    });
+    request.onReleased = () => suspension.resume(routeAgain(context));
+    return suspension;
+  }
+
   return {
     isOn: (options) => options !== null,
 
     onRequest(context, { route, hop }) {
-      if (route.endpoints.length > 0 || hop === RouteServiceHop.ToService) return;
+      if (hop === RouteServiceHop.ToService) return;
+      if (route.endpoints.length > 0) return proxy.table.down.size === 0 ? undefined : awaitHealth(context, route);
       // An earlier filter may have held the request while the route changed.
       const now = matchRoute(proxy, context.request, context.client);
       if (now instanceof Refusal || now.key !== route.key || now.state !== "asleep") return routeAgain(context);

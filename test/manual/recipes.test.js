@@ -1,6 +1,9 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import t from "tap";
-import { request, startApp, startDaemon } from "../../testkit/index.js";
-import { recipe } from "../../testkit/recipes.js";
+import { freePort } from "../../scripts/free-port.js";
+import { request, startApp, startDaemon, temporaryDirectory } from "../../testkit/index.js";
+import { recipe, recipeStarters } from "../../testkit/recipes.js";
 
 const daemon = await startDaemon(t);
 const [blue, green] = [await startApp(t, { name: "blue" }), await startApp(t, { name: "green" })];
@@ -27,4 +30,19 @@ t.test("Canary", async (t) => {
   t.strictSame(await sides(), ["green", "blue"]);
   t.strictSame([(await promote()).code, await sides()], [0, ["green", "green"]]);
   t.strictSame([(await back()).code, await sides()], [0, ["blue", "blue"]]);
+});
+
+t.test("Preview apps that sleep", async (t) => {
+  const folder = temporaryDirectory();
+  const server = 'require("http").createServer((_, response) => response.end("preview")).listen(process.env.PORT)';
+  writeFileSync(join(folder, "server.js"), server);
+  const [start] = recipeStarters(daemon, "Preview apps that sleep", { 3042: await freePort() });
+  const register = start(folder);
+  t.teardown(() => register.close());
+  await register.waitForOutput(/registered pr-42/);
+  t.equal(String((await request(daemon.port, { host: "pr-42.preview.test" })).body), "preview");
+  t.match(JSON.parse((await daemon.run("routes")).stdout)["pr-42.preview.test"], [{ sleep: "awake" }]);
+  register.signal("SIGTERM");
+  t.equal((await register.exited()).code, 0);
+  t.equal((await request(daemon.port, { host: "pr-42.preview.test" })).status, 404);
 });

@@ -36,7 +36,10 @@ const settings = {
   nats: [bus.url],
   warmup: 0,
   health_checks: { interval: "100ms" },
-  routes: [{ uri: "sleeper.test/private", access: { deny: ["127.0.0.1"] } }],
+  routes: [
+    { uri: "sleeper.test", request_body: 1000 },
+    { uri: "sleeper.test/private", access: { deny: ["127.0.0.1"] } },
+  ],
 };
 const routers = await Promise.all([
   startDaemon(t, { transport: "auto", settings }),
@@ -87,6 +90,11 @@ t.test("another scheduler's messages", async (t) => {
     t.match((await router.run("explain", "sleeper.test")).stdout, /held while the app wakes[^]*asleep/);
     t.equal((await get(router, "sleeper.test", { target: "/private" })).status, 403);
     t.equal((await get(router, "sleeper.test", { fields: { "User-Agent": "HTTP-Monitor/1.1" } })).status, 200);
+    await router.run("maintenance", "sleeper.test");
+    t.equal((await get(router, "sleeper.test")).status, 503);
+    await router.run("maintenance", "sleeper.test", "--off");
+    const oversized = { method: "POST", body: "x".repeat(2000) };
+    t.equal((await get(router, "sleeper.test", oversized)).status, 413);
     const activity = await client.request("router.activity", JSON.stringify(endpoint), { timeout: 20_000 });
     t.match(activity.json(), { id: String, sleep: "asleep", open: 0, idle_ms: Number });
     t.same(wakes, [], "refusals, probes and explain wake nothing");
@@ -101,9 +109,36 @@ t.test("another scheduler's messages", async (t) => {
       [503, "wake_failed", "5"],
     );
   }
+  await announce({ ...endpoint, sleep: "asleep" });
+  const feed = new WebSocket(`ws://127.0.0.1:${routers[0].statusPort}/dashboard/feed`);
+  let frames = "";
+  feed
+    .on("message", (frame) => (frames += frame))
+    .on("open", () => feed.send(JSON.stringify({ route: "sleeper.test" })));
+  await t.resolves(eventually(() => frames.includes('"asleep":1'), "the dashboard to show it"));
+  feed.terminate();
+
   await announce({ ...endpoint, sleep: "awake" });
   t.equal((await get(routers[0], "sleeper.test")).status, 200);
   t.equal((await routers[0].status()).routes_asleep, 0);
+});
+
+t.test("a woken app gets its requests once it is healthy", async (t) => {
+  const seen = [];
+  const handler = ({ url }, response) =>
+    response.writeHead(url === "/up" && seen.length < 3 ? 503 : 200).end(`${seen.push(url)}`);
+  const app = await startApp(t, { handler });
+  const endpoint = { host: app.host, port: app.port, uris: ["checked.test"], options: { health_path: "/up" } };
+  const [router] = routers;
+  const say = (sleep) => router.control.call("register", { announcement: { ...endpoint, sleep } });
+  await say("asleep");
+  const waiting = get(router, "checked.test");
+  t.same(await router.control.call("await-wake", { announcement: endpoint }), { wake: true });
+  t.same(seen, [], "a stopped app is not checked");
+  await say("awake");
+  t.equal((await waiting).status, 200);
+  t.same(seen.slice(0, 4), Array(4).fill("/up"));
+  await router.control.call("unregister", { announcement: endpoint });
 });
 
 t.test("a sleeping endpoint blocks no other, and lapses", async (t) => {
@@ -123,10 +158,13 @@ t.test("a sleeping endpoint blocks no other, and lapses", async (t) => {
   t.equal((await waiting).status, 200);
 
   const secure = { host: app.host, tls_port: other.port, uris: ["lapses.test"], stale_threshold_in_seconds: 1 };
-  client.publish("router.register", JSON.stringify({ ...secure, sleep: "asleep" }));
+  const beat = () => client.publish("router.register", JSON.stringify({ ...secure, sleep: "asleep" }));
+  const heartbeats = setInterval(beat, 50);
   await untilState(routers[0], "lapses.test", "asleep");
   await routers[0].status();
-  t.equal((await get(routers[0], "lapses.test")).fields.get("x-cf-routererror"), "no_endpoints");
+  const abandoned = get(routers[0], "lapses.test");
+  clearInterval(heartbeats);
+  t.equal((await abandoned).fields.get("x-cf-routererror"), "no_endpoints");
   t.equal(await statesOf(routers[0], "lapses.test"), undefined);
 });
 

@@ -5,11 +5,12 @@ import type { SleepState } from "../../routing/changes.js";
 import { tell } from "../print.js";
 import { pause, type SleepAnnouncer } from "./announcer.js";
 import { AppProcess } from "./app-process.js";
-import { countConnections } from "./port.js";
+import { countConnections, probe } from "./port.js";
 import { isReady } from "./readiness.js";
 
 /** A request waits meanwhile, so each pause adds to its time. */
 const START_POLL_MS = 5;
+const PROBE_MS = 1000;
 const BACKOFF_MS = { first: 1000, most: 60_000 };
 /** An app that ends sooner after its start has failed to start. */
 const STEADY_MS = 10_000;
@@ -28,6 +29,8 @@ export interface SleepOptions {
 /** Runs a command while it has traffic, and starts it again when a router asks. */
 export class SleepingApp {
   private app: AppProcess | null = null;
+  /** Aborted with the reason when the app ends, and with none when it is stopped. */
+  private thisRun: AbortController | null = null;
   private wanted = latch();
   private isWanted = false;
   private failures = 0;
@@ -45,7 +48,7 @@ export class SleepingApp {
   /** Returns the app, if it is running when `ending` aborts. Throws `OperatorError` if the command cannot be run at all. */
   async run(ending: AbortSignal): Promise<AppProcess | null> {
     const { command, announcement } = this.options;
-    ending.addEventListener("abort", () => this.wanted.open());
+    ending.addEventListener("abort", () => [this.thisRun?.abort(), this.wanted.open()]);
     this.app = await AppProcess.start(command, announcement.port);
     this.announce("asleep");
     for (let failure = await this.serve(this.app, ending); !ending.aborted; failure = await this.wake(ending)) {
@@ -74,27 +77,38 @@ export class SleepingApp {
 
   /** Returns why the app failed, or null with the routers told that it is asleep. */
   private async serve(app: AppProcess, ending: AbortSignal): Promise<string | null> {
-    const exited = new AbortController();
-    const over = AbortSignal.any([ending, exited.signal]);
-    void app.ended.then((how) => exited.abort(`the app ${how ?? "exited"}`));
+    const run = (this.thisRun = new AbortController());
+    const over = run.signal;
+    if (ending.aborted) return null;
+    void app.ended.then((how) => run.abort(`the app ${how ?? "exited"}`));
     const { startTimeout, announcement, healthPath } = this.options;
     const deadline = performance.now() + startTimeout;
     while (!over.aborted && !(await isReady(announcement, healthPath))) {
       if (performance.now() >= deadline) return `the app was not ready within ${startTimeout / 1000} s`;
       await pause(START_POLL_MS);
     }
-    if (over.aborted) return ending.aborted ? null : (exited.signal.reason as string);
+    if (over.aborted) return ending.aborted ? null : (over.reason as string);
     const readyAt = performance.now();
+    void this.untilPortIsLost(over).then(() => run.abort("the app has stopped listening"));
     do {
       this.announce("awake");
       await this.untilIdle(over);
     } while (!over.aborted && !(await this.tryToSleep(over)));
     if (ending.aborted) return null;
-    if (exited.signal.aborted && performance.now() - readyAt < STEADY_MS) return exited.signal.reason as string;
+    if (over.aborted && performance.now() - readyAt < STEADY_MS) return over.reason as string;
     this.failures = 0;
-    if (exited.signal.aborted) this.announce("asleep");
-    tell(exited.signal.aborted ? `${exited.signal.reason}; a request will start it` : "the app is idle; stopping it");
+    if (over.aborted) this.announce("asleep");
+    tell(over.aborted ? `${over.reason}; a request will start it` : "the app is idle; stopping it");
     return null;
+  }
+
+  /** An app may close its port to restart itself, and has as long for that as for a start. */
+  private async untilPortIsLost(over: AbortSignal): Promise<void> {
+    const { announcement, startTimeout } = this.options;
+    for (let seenAt = performance.now(); !over.aborted && performance.now() - seenAt <= startTimeout;) {
+      await pause(PROBE_MS, over);
+      if (over.aborted || (await probe(announcement)) !== "closed") seenAt = performance.now();
+    }
   }
 
   private async untilIdle(over: AbortSignal): Promise<void> {
@@ -131,6 +145,7 @@ export class SleepingApp {
   }
 
   private async sleep(): Promise<void> {
+    this.thisRun?.abort();
     await this.app?.stop();
     this.app = null;
   }

@@ -84,7 +84,7 @@ export class RequestQueue {
     if (request.hasWaited) return true;
     request.hasWaited = true;
     this.proxy.counters.occurrences.add("request_waited");
-    if (state === "asleep") return true;
+    if (state === "asleep" || (refuser === null && endpoints.length > 0)) return true;
     const cause = refuser === null ? "the route has none" : `${refuser.address} takes no connections`;
     this.proxy.warn("requests wait for an endpoint", { route, cause });
     return true;
@@ -103,7 +103,8 @@ export class RequestQueue {
   /** No request is routed until later, so a route's options are in place along with its endpoint. */
   onChange(change: TableChange): void {
     if (this.queues.size === 0) return;
-    const routes = change.op === "put" ? change.routes : change.op === "state" ? [change.route] : [];
+    const isArrival = change.op === "put" || (change.op === "health" && !change.isDown);
+    const routes = isArrival ? change.routes : change.op === "state" ? [change.route] : [];
     for (const route of routes) {
       const queue = this.queues.get(route);
       if (queue !== undefined) this.releaseSoon(queue, Infinity);

@@ -61,7 +61,7 @@ export class Sleep implements MasterTask {
     const states = routes.map((key) => registry.routes.get(key)?.primary(address)?.registration.endpoint.sleep);
     const sleep = states.includes("awake") ? "awake" : states.find(Boolean);
     if (sleep === undefined) return { sleep: null, open: 0, idle_ms: 0 };
-    const held = new Set(routes.filter((key) => registry.routes.has(key)));
+    const held = new Set(routes.filter((_, index) => states[index]));
     return { sleep, ...(await this.activity.of([...held], address)) };
   }
 
