@@ -15,6 +15,8 @@ export function integerForm(minimum: number, maximum: number): object {
   return { type: "integer", minimum, maximum };
 }
 
+/** A mask stands only for the secret that it was shown for. */
+const MASKED = "\\*{8}";
 const LABEL = "[A-Za-z0-9_-]";
 const OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
 const IPV4 = `${OCTET}(\\.${OCTET}){3}`;
@@ -61,4 +63,31 @@ export function durationForm(least: number): object {
 export function sizeForm(least: number, most: number): object {
   const large = most > 2 ** 50 ? "[1-9][0-9]{0,4} ?[kKmMgG]" : "[1-9][0-9]{0,3} ?[kK]|([1-9]|1[0-6]) ?[mM]";
   return { anyOf: [integerForm(least, most), textForm(`(${large})(i?B)?`)] };
+}
+
+export const AUTHORITY_FORM = textForm(`${AUTHORITY_HOST}(:${PORT})?`);
+export const MEDIA_TYPE_FORM = textForm(`[A-Za-z0-9_.-]+/([A-Za-z0-9_.+-]+|\\*)|\\+[A-Za-z0-9_]+`);
+export const BALANCING_FORM = textForm(
+  `round-robin|least-connection|hash:(client|(header|cookie):${TOKEN})(:[1-9][0-9]?(\\.[0-9]{1,3})?)?`,
+  256,
+);
+export const SERVICE_URL_FORM = {
+  ...textForm(`https://(${IPV4}|([A-Za-z0-9_-]+\\.)*[A-Za-z][A-Za-z0-9_-]*|\\[(${IPV6})\\])(:${PORT})?([/?][!-~]*)?`),
+  // Such a label must be valid Punycode.
+  not: { type: "string", pattern: `${MASKED}|^https://([^/?]*\\.)?[xX][nN]--` },
+};
+
+/** `names` is a case-insensitive pattern, which JSON Schema has no flag for. */
+export function tokenFormWithout(names: RegExp): object {
+  const pattern = names.source.replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`);
+  return { ...TOKEN_FORM, not: { type: "string", pattern } };
+}
+
+export function fieldValueForm(placeholders: string[]): object {
+  const unknown = `\\{\\{ *(?!(${placeholders.join("|")}) *\\}\\})[A-Za-z0-9_.$-]+ *\\}\\}`;
+  const text = {
+    ...textForm("[^\\x00-\\x1f\\x7f-\\x9f]*", 65_536),
+    not: { type: "string", pattern: `${MASKED}|${unknown}` },
+  };
+  return { anyOf: [text, { type: "number" }, { type: "boolean" }] };
 }

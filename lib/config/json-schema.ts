@@ -6,9 +6,9 @@ export type JsonSchema = Record<string, unknown>;
 /** What is used here of zod's description of a parser. */
 interface Parser {
   description?: string;
-  meta(): { json?: JsonSchema } | undefined;
+  meta(): { json?: JsonSchema; api?: JsonSchema } | undefined;
   def: { type: string; shape: Record<string, Parser> } & Record<
-    "in" | "out" | "innerType" | "valueType" | "element",
+    "in" | "out" | "innerType" | "keyType" | "valueType" | "element",
     Parser
   >;
 }
@@ -52,6 +52,44 @@ function schemaOf(parser: Parser, isLenient = false): JsonSchema {
     }
     default:
       throw new Error(`a setting is parsed as a ${def.type}\nAdd that case to lib/config/json-schema.ts.`);
+  }
+}
+
+/** The same for the API, which takes fewer spellings so that its schema can say exactly which. */
+export function apiSchemaOf(parser: z.ZodType): JsonSchema {
+  return exactSchemaOf(parser as unknown as Parser);
+}
+
+function exactSchemaOf(parser: Parser): JsonSchema {
+  const { def } = parser;
+  switch (def.type) {
+    case "string":
+      return parser.meta()?.api ?? schemaOf(parser);
+    case "pipe":
+      return exactSchemaOf(def.in.def.type === "transform" ? def.out : def.in);
+    case "optional":
+      return exactSchemaOf(def.innerType);
+    case "nullable":
+      return { anyOf: [exactSchemaOf(def.innerType), OFF] };
+    case "record":
+      return {
+        type: "object",
+        propertyNames: exactSchemaOf(def.keyType),
+        additionalProperties: exactSchemaOf(def.valueType),
+      };
+    case "array": {
+      const items = exactSchemaOf(def.element);
+      return { anyOf: [{ type: "array", items }, items] };
+    }
+    case "object": {
+      const members = Object.entries(def.shape).map(([key, member]) => [
+        key,
+        { ...about(member), ...exactSchemaOf(member) },
+      ]);
+      return { ...schemaOf(parser), properties: Object.fromEntries(members) };
+    }
+    default:
+      return schemaOf(parser);
   }
 }
 

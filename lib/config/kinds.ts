@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import * as z from "zod";
 import type { Rate } from "../routing/changes.js";
 import { MASK, maskUrl, parseHost, parseIp, parseNatsUrl, parseRange } from "./addresses.js";
+import * as forms from "./api-forms.js";
 import { usableCores } from "./cores.js";
 import { formatDuration, formatRate, formatSize, parseDuration, parseNumber, parseRate, parseSize } from "./units.js";
 import { nearest, oneOf, quote } from "./wording.js";
@@ -37,10 +38,12 @@ interface ScalarRule<T> {
   secret?: boolean;
   /** The JSON Schema of its usual spellings, if that is narrower than any text. */
   json?: object;
+  /** The spellings that the API takes, if `json` allows any that do not parse. */
+  api?: object;
 }
 
 export function scalar<T>(rule: ScalarRule<T>): Kind<T> {
-  const { what, mend, parse, show = (value) => value, verbatim, secret, json } = rule;
+  const { what, mend, parse, show = (value) => value, verbatim, secret, json, api } = rule;
   const notText = ({ input }: { input?: unknown }): string =>
     `${input === undefined || input === null ? "there is no value" : "a list or section is given"} where ${what} belongs\n${mend}`;
   return {
@@ -48,7 +51,7 @@ export function scalar<T>(rule: ScalarRule<T>): Kind<T> {
     schema: (folder) =>
       z
         .string({ error: notText })
-        .meta({ json })
+        .meta({ json, api })
         .transform((text, context) => {
           const value = text.includes("\0") ? null : parse(verbatim ? text : text.trim(), folder);
           if (value !== null) return value;
@@ -117,6 +120,7 @@ export function integer(least: number, most: number): Kind<number> {
     mend: `Give one from ${least} to ${most}.`,
     parse: (text) => within(parseNumber(text), least, most),
     json: integerJson(least, most),
+    api: forms.integerForm(least, most),
   });
 }
 
@@ -127,6 +131,7 @@ export function duration(least: number): Kind<number> {
     parse: (text) => within(parseDuration(text), least, LONGEST_DURATION),
     show: formatDuration,
     json: DURATION_JSON,
+    api: forms.durationForm(least),
   });
 }
 
@@ -136,6 +141,7 @@ export function size(least: number, most = LARGEST_SIZE): Kind<number> {
     mend: `Give one from ${formatSize(least)} to ${formatSize(most)}, in bytes or as in 64KiB.`,
     parse: (text) => within(parseSize(text), least, most),
     show: formatSize,
+    api: forms.sizeForm(least, most),
     json: { ...QUANTITY_JSON, pattern: "^[0-9._]+ *([kmgKMG][iI]?)?[bB]?$" },
   });
 }
@@ -145,6 +151,7 @@ export const rate = scalar<Rate>({
   mend: "Give requests a second, up to 10000000; or in another period of up to 24h, as in 5/m or 100/10s; or 0 for no limit.",
   parse: parseRate,
   show: formatRate,
+  api: forms.RATE_FORM,
   json: integerJson(0, 10_000_000, { type: "string", pattern: "^([0-9_]+ */ *[0-9.]* *[a-zA-Z]+|off)$" }),
 });
 
@@ -191,7 +198,12 @@ export const address = scalar({
   parse: (text) => (text.toLowerCase() === "localhost" ? "127.0.0.1" : parseIp(text)),
 });
 
-export const host = scalar({ what: "a host", mend: "Give an IP address or a name, without a port.", parse: parseHost });
+export const host = scalar({
+  what: "a host",
+  mend: "Give an IP address or a name, without a port.",
+  parse: parseHost,
+  api: forms.HOST_FORM,
+});
 
 export function parsePath(text: string, folder: string): string | null {
   return text === "" ? null : resolve(folder, text.replace(/^~(?=\/|$)/, homedir));
@@ -243,7 +255,12 @@ export const accessLog = scalar<AccessLogTarget>({
 });
 
 export const ranges = listOf(
-  scalar({ what: "an address or a range", mend: "Write it as 10.0.0.7, 10.0.0.0/8 or fd00::/8.", parse: parseRange }),
+  scalar({
+    what: "an address or a range",
+    mend: "Write it as 10.0.0.7, 10.0.0.0/8 or fd00::/8.",
+    parse: parseRange,
+    api: forms.RANGE_FORM,
+  }),
 );
 
 export const natsUrls = listOf(
@@ -269,5 +286,6 @@ export const durationOrNever = scalar<number | "never">({
 export const requestPath = scalar({
   what: "a request's path",
   mend: "Give one that starts with / and has no blank, such as /health.",
+  api: forms.PATH_FORM,
   parse: (text) => (/^\/[\x21-\x7e]*$/.test(text) ? text : null),
 });

@@ -1,7 +1,7 @@
 // Finds each `{{name}}` in a header rule or an error page that the router would not fill in.
 import { oneOf, quote } from "./wording.js";
 
-const HEADER_PLACEHOLDERS = ["client", "host", "scheme", "request_id", "brace"];
+export const HEADER_PLACEHOLDERS = ["client", "host", "scheme", "request_id", "brace"];
 const PAGE_PLACEHOLDERS = ["status", "reason", "message", "host", "request_id"];
 
 /** Wider than the names that are known, so as to catch `{{client-ip}}` and `{{ .Host }}`. */

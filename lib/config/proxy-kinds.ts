@@ -4,8 +4,9 @@ import * as z from "zod";
 import { codeOf, messageOf } from "../base/errors.js";
 import type { FieldList } from "../routing/changes.js";
 import { MASK } from "./addresses.js";
+import * as forms from "./api-forms.js";
 import { duration, type Kind, listOf, orNone, parsePath, scalar, size } from "./kinds.js";
-import { headerPlaceholderError, pagePlaceholderError } from "./placeholders.js";
+import { HEADER_PLACEHOLDERS, headerPlaceholderError, pagePlaceholderError } from "./placeholders.js";
 import type { ErrorPages } from "./values.js";
 import { readText, SAVE_AS_UTF8, UNDECODED } from "./text-file.js";
 import { printable, quote } from "./wording.js";
@@ -15,6 +16,7 @@ const OFF = /^\s*(?:off|none|false|no|0 ?[a-z]*)\s*$/i;
 /** The router writes these itself, so that it and its peers agree on where a message ends and whose it is. */
 const ROUTERS_OWN =
   /^(?:host|content-length|transfer-encoding|connection|upgrade|te|keep-alive|proxy-connection|http2-settings|router2g-hops)$/i;
+const FIELD_NAME_FORM = forms.tokenFormWithout(ROUTERS_OWN);
 const SECRET_FIELD = /auth|cookie$|credential|signature|key|token|secret|pass/i;
 const PAGE_FILE = /^([45]\d\d|[45]xx|error)\.html$/;
 const LARGEST_PAGE = 256 * 1024;
@@ -23,8 +25,8 @@ export function isRoutersOwn(name: string): boolean {
   return ROUTERS_OWN.test(name);
 }
 
-function matching(pattern: RegExp, what: string, mend: string): Kind<string> {
-  return scalar({ what, mend, parse: (text) => (pattern.test(text) ? text : null) });
+function matching(pattern: RegExp, what: string, mend: string, api?: object): Kind<string> {
+  return scalar({ what, mend, api, parse: (text) => (pattern.test(text) ? text : null) });
 }
 
 function inLowerCase(kind: Kind<string>): Kind<string> {
@@ -51,21 +53,30 @@ export const userAgent = orOff(label, "");
 export const bodyLimit = orOff(size(1, Number.MAX_SAFE_INTEGER), 0);
 export const timeLimit = orOff(duration(1), 0);
 export const tenant = matching(/^[a-z0-9][a-z0-9_*/-]{0,240}$/, "a tenant", "Use lower-case letters, digits, _ and -.");
-export const cookieNames = orNone(listOf(matching(TOKEN, "a cookie's name", "Give one such as JSESSIONID.")));
+export const cookieNames = orNone(
+  listOf(matching(TOKEN, "a cookie's name", "Give one such as JSESSIONID.", forms.TOKEN_FORM)),
+);
 export const mediaTypes = listOf(
   inLowerCase(
-    matching(/^(?:[\w.-]+\/(?:[\w.+-]+|\*)|\+\w+)$/, "a media type", "Write it as text/css, text/* or +json."),
+    matching(
+      /^(?:[\w.-]+\/(?:[\w.+-]+|\*)|\+\w+)$/,
+      "a media type",
+      "Write it as text/css, text/* or +json.",
+      forms.MEDIA_TYPE_FORM,
+    ),
   ),
 );
 export const authority = matching(
   /^(?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d{1,5})?$/i,
   "a value for Host",
   "Give a name and perhaps a port, such as app.internal:3000.",
+  forms.AUTHORITY_FORM,
 );
 
 const httpsUrl = scalar({
   what: "a route service's URL",
   mend: "Give one that starts with https://, and has no user or password.",
+  api: forms.SERVICE_URL_FORM,
   parse: (text) =>
     /^https:\/\/[^/?#@]+(?:[/?]|$)/.test(text) && /^[!-~]{1,2048}$/.test(text) && URL.canParse(text) ? text : null,
   show: (url, masks = true) => (masks ? url.replace(/\?.*/, `?${MASK}`) : url),
@@ -80,6 +91,7 @@ export const fieldNames = listOf(anyFieldName);
 const editableName = scalar({
   what: "a header that a rule may change",
   mend: "Give a name such as X-Frame-Options. Host, Connection and the body's framing are the router's own.",
+  api: FIELD_NAME_FORM,
   parse: (text) => (TOKEN.test(text) && !isRoutersOwn(text) ? text : null),
 });
 export const keptFields = listOf(inLowerCase(anyFieldName));
@@ -88,6 +100,7 @@ export const removedFields = listOf(inLowerCase(editableName));
 const fieldValue = scalar({
   what: "a header's value",
   mend: "Give one line of text.",
+  api: forms.fieldValueForm(HEADER_PLACEHOLDERS),
   parse: (text) => (/^[^\p{Cc}]*$/u.test(text) ? Buffer.from(text).toString("latin1") : null),
   secret: true,
 });
@@ -98,7 +111,7 @@ export const fieldList: Kind<FieldList> = {
   schema: (folder) =>
     z
       .record(
-        z.string(),
+        z.string().meta({ api: FIELD_NAME_FORM }),
         z.preprocess((value) => [value].flat(), z.array(fieldValue.schema(folder))),
         { error: "this is not a section of headers\nIndent `Name: value` below it." },
       )

@@ -3,7 +3,7 @@ import type * as z from "zod";
 import { UsageError } from "../base/errors.js";
 import { isUnixSocket } from "../routing/changes.js";
 import { MASK } from "./addresses.js";
-import { type JsonSchema, jsonSchemaOf } from "./json-schema.js";
+import { apiSchemaOf, type JsonSchema, jsonSchemaOf } from "./json-schema.js";
 import { readValue } from "./layers.js";
 import { entrySchema, showRoute, uri as uriKind } from "./route-kinds.js";
 import { LOCAL_KEYS } from "./route-rules.js";
@@ -51,7 +51,7 @@ export function showEntry(route: StaticRoute, { masks = true } = {}): Record<str
 
 export function entryJsonSchema(from: EntrySource): JsonSchema {
   const hidden = ["uri", ...(from === "api" ? LOCAL_KEYS : [])];
-  const members = Object.entries(jsonSchemaOf(schemaIn("")).properties as JsonSchema);
+  const members = Object.entries((from === "api" ? apiSchemaOf : jsonSchemaOf)(schemaIn("")).properties as JsonSchema);
   const properties = Object.fromEntries(members.filter(([key]) => !hidden.includes(key)));
   return { type: "object", properties, additionalProperties: false };
 }

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { formatAddress } from "../routing/changes.js";
 import { formatTarget, parseTarget, parseUri } from "./addresses.js";
+import { TARGET_FORM } from "./api-forms.js";
 import { routeBalancing } from "./balancing-kinds.js";
 import { host, type Kind, listOf, scalar, section } from "./kinds.js";
 import { ruleSchemas, rulesIn, showRules } from "./route-rules.js";
@@ -19,6 +20,7 @@ export const target = scalar({
   mend: "Write it as HOST:PORT, such as 127.0.0.1:3000, [::1]:3000 or https://app.internal:3000, or as unix:/PATH.",
   parse: parseTarget,
   show: formatTarget,
+  api: TARGET_FORM,
 });
 
 export const protocol = scalar<"http1" | "http2">({

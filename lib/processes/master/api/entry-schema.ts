@@ -4,7 +4,10 @@ import { entryJsonSchema } from "../../../config/route-entry.js";
 import { printable } from "../../../config/wording.js";
 
 const ENTRY = entryJsonSchema("api");
-const validator = z.fromJSONSchema(ENTRY);
+// zod has no `not`, and `parseEntry` has already refused what it rules out.
+const validator = z.fromJSONSchema(
+  JSON.parse(JSON.stringify(ENTRY, (key, value: unknown) => (key === "not" ? undefined : value))) as typeof ENTRY,
+);
 const TLS_TARGET = { type: "string", pattern: "^https://" };
 
 /** For the document. `parseEntry` enforces the rule about `server_name`. */
