@@ -1,6 +1,7 @@
 // The entry of a worker process.
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
+import { dirname } from "node:path";
 import { clock } from "../../base/clock.js";
 import { resumeTicks, slowTicksWhile } from "../../base/ticks.js";
 import { within } from "../../base/waiting.js";
@@ -18,6 +19,7 @@ import { VERSION } from "../../version.js";
 import { warmUpJit } from "./jit-warmup/jit-warmup.js";
 import { Inbox } from "./inbox.js";
 import { Logs } from "./logs.js";
+import { followOrphanOrders } from "./orphan-orders.js";
 import { Worker } from "./worker.js";
 
 /** How long a worker that is leaving waits for a master that does not read. */
@@ -28,6 +30,7 @@ const { master } = logs;
 let worker: Worker | null = null;
 let transport: Transport | undefined;
 const inbox = new Inbox(() => worker?.isHealthy ?? false);
+let stateDir = "";
 let isLeaving = false;
 let isExiting = false;
 
@@ -40,6 +43,7 @@ function onMessage(message: ToWorker, handle: SocketHandle): void {
         master.send({ type: "warmed-up", requests: warm.requests });
       }, exitWithError);
     case "setup":
+      stateDir = dirname(message.setup.tunnels.directory);
       try {
         worker = new Worker(message.setup, logs, transport);
       } catch (error) {
@@ -122,7 +126,10 @@ process.on("message", (message, handle) =>
 );
 process.on("disconnect", () => {
   setInterval(sendHeartbeat, HEARTBEAT_MS).unref();
-  inbox.add(() => worker?.onMasterGone());
+  inbox.add(() => {
+    worker?.onMasterGone();
+    if (worker) followOrphanOrders(worker, stateDir);
+  });
 });
 slowTicksWhile(() => !isLeaving && worker?.isIdle === true);
 releaseMemoryWhenQuiet();

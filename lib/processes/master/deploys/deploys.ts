@@ -213,8 +213,8 @@ export class Deploys implements MasterTask {
   }
 }
 
-function targetOf({ host, port, tls, protocol }: EndpointSpec): RouteTarget {
-  return { host, port, ...(tls && { tls: true, ...tls }), ...(protocol && { protocol }) };
+function targetOf({ host, port, tls, protocol, weight }: EndpointSpec): RouteTarget {
+  return { host, port, ...(tls && { tls: true, ...tls }), ...(protocol && { protocol }), ...(weight && { weight }) };
 }
 
 function servingOf(declaration: Declaration | null): unknown {

@@ -55,6 +55,8 @@ export class Retirement {
       return hasSuccessor || listed.includes(address) ? [] : address;
     });
     for (const address of retired) this.drains.retire(route, address);
+    // Here too, since no command waits for a canary that is taken back.
+    this.orphans.drain(route, deployStateOf(declaration)?.id ?? "", retired);
     return retired;
   }
 
@@ -98,15 +100,16 @@ export class Retirement {
 
   private async left(route: string, id: string): Promise<Left> {
     const declaration = this.parts.table.declared.get(route);
-    const hasOrphans = this.orphans.areAny;
-    let isKnown = deployStateOf(declaration)?.id === id && (!hasOrphans || this.orphans.areOverdue);
-    let open = 0;
-    for (const address of this.retire(route, declaration)) {
+    if (deployStateOf(declaration)?.id !== id) return { open: 0, isKnown: false, hasOrphans: false };
+    const addresses = this.retire(route, declaration);
+    const orphaned = this.orphans.drain(route, id, addresses);
+    let { open, isKnown } = orphaned;
+    for (const address of addresses) {
       // Requests first: a handshake is a request before it is a WebSocket.
       const { requests, is_complete: isComplete } = await this.drains.countRequests(route, address);
       open += requests + this.drains.webSocketsAt(route, address);
       isKnown &&= isComplete;
     }
-    return { open, isKnown, hasOrphans };
+    return { open, isKnown, hasOrphans: orphaned.isGivenUp };
   }
 }
