@@ -26,7 +26,7 @@ t.test("wrong usage gets status 2, the cause and the mend", async (t) => {
   const cases = {
     "": /a command is missing\nGive start, demo/,
     stauts: /Did you mean status\?/,
-    "route delete a": /Give route add or route remove/,
+    "route delete a": /Give route add, route remove, route set or route unset/,
     "route add a.test": /route add needs <uri> <target>/,
     "route add a.test 3000": /"3000" is not a target/,
     "status --jsno": /Did you mean --json\?/,
