@@ -19,6 +19,8 @@ export interface CheckedAddress {
   /** One that is `new` gets no traffic until it has passed a check. */
   state: "up" | "down" | "new";
   newAt: number;
+  /** When a failure last counted, or it became new. */
+  countedAt: number;
   /** Consecutive results that disagree with its state. */
   streak: number;
   /** The check in flight. The result of any other belongs to an earlier registration, and is ignored. */
@@ -55,7 +57,18 @@ export class CheckedAddresses {
     const key = own ? `${address} ${JSON.stringify(own, Object.keys(own).sort())}` : address;
     let target = this.byKey.get(key);
     if (target) return target;
-    target = { key, address, own, routes: new Map(), route: "", state: "up", newAt: 0, streak: 0, check: null };
+    target = {
+      key,
+      address,
+      own,
+      routes: new Map(),
+      route: "",
+      state: "up",
+      newAt: 0,
+      countedAt: 0,
+      streak: 0,
+      check: null,
+    };
     this.byKey.set(key, target);
     const round = this.rounds.get(roundOf(target)) ?? new Round();
     this.rounds.set(roundOf(target), round);
@@ -82,6 +95,6 @@ export class CheckedAddresses {
   }
 }
 
-function roundOf({ own }: CheckedAddress): number | "router" | "inherited" {
+export function roundOf({ own }: CheckedAddress): number | "router" | "inherited" {
   return own === null ? "router" : (own.interval ?? "inherited");
 }

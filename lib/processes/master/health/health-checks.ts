@@ -3,7 +3,7 @@ import { IDLE_PERIOD_MS, repeat } from "../../../base/repeat.js";
 import { sameEndpoint } from "../../../registry/equality.js";
 import { type EndpointSpec, formatAddress, isStopped, type TableChange } from "../../../routing/changes.js";
 import type { MasterTask, MasterParts } from "../parts.js";
-import { type CheckedAddress, CheckedAddresses, type CheckSettings } from "./checked-addresses.js";
+import { type CheckedAddress, CheckedAddresses, type CheckSettings, roundOf } from "./checked-addresses.js";
 import type { CheckResult } from "./probe.js";
 import { Prober } from "./prober.js";
 
@@ -37,6 +37,9 @@ export class HealthChecks implements MasterTask {
   private isOn = false;
   private isRunning = false;
   private running = 0;
+  private allowance = MAX_PER_TICK;
+  private allowedAt = 0;
+  private urgentTimer: NodeJS.Timeout | undefined;
   private tickedAt = 0;
   private stopTicking = (): void => {};
   private saveTimer: NodeJS.Timeout | undefined;
@@ -112,18 +115,26 @@ export class HealthChecks implements MasterTask {
       this.isOn = !this.isOn;
       this.reviewAll();
     }
-    let started = 0;
+    this.runUrgent();
+    let roundsLeft = this.targets.rounds.size;
     for (const [name, round] of this.targets.rounds) {
       const { size } = round.members;
       round.due = Math.min(round.due + (size * (now - this.tickedAt)) / this.intervalOf(name), size, MAX_PER_TICK);
-      // Each round gets one check however busy the others are.
-      for (let own = 0; round.due >= 1 && this.running < MAX_AT_ONCE; round.due--, own++, started++) {
-        if (own > 0 && started >= MAX_PER_TICK) break;
+      // A large round leaves the others their share.
+      for (let share = this.room / roundsLeft--; round.due >= 1 && share > 0; round.due--, share--) {
         const target = round.next();
         if (target && !target.check) void this.check(target, true);
       }
     }
     this.tickedAt = now;
+  }
+
+  /** How many checks may start now. */
+  private get room(): number {
+    const now = performance.now();
+    this.allowance = Math.min(this.allowance + ((now - this.allowedAt) * MAX_PER_TICK) / TICK_MS, MAX_PER_TICK);
+    this.allowedAt = now;
+    return Math.min(Math.floor(this.allowance), MAX_AT_ONCE - this.running);
   }
 
   /** Endpoints that are in the table already have served, so none of them waits for a check. */
@@ -211,7 +222,7 @@ export class HealthChecks implements MasterTask {
 
   private gate(target: CheckedAddress): void {
     target.check = null;
-    target.newAt = performance.now();
+    target.newAt = target.countedAt = performance.now();
     this.setState(target, "new");
     this.urgent.add(target);
     // By then its name has been asked for, and its other routes have joined.
@@ -220,13 +231,17 @@ export class HealthChecks implements MasterTask {
 
   private runUrgent(): void {
     for (const target of this.urgent) {
-      if (this.running >= MAX_AT_ONCE) return;
+      if (this.room < 1) {
+        clearTimeout(this.urgentTimer);
+        this.urgentTimer = setTimeout(() => this.runUrgent(), this.running < MAX_AT_ONCE ? 2 : TICK_MS).unref();
+        return;
+      }
       this.urgent.delete(target);
       if (target.state === "new" && target.routes.size > 0 && !target.check) void this.check(target, false);
     }
   }
 
-  /** Only a check that was due counts towards `failures`, so that an app that is starting is not reported as down. */
+  /** Only one check an interval counts towards `failures`, so that an app that is starting is not reported as down. */
   private async check(target: CheckedAddress, wasDue: boolean): Promise<void> {
     if (!this.isRunning) return;
     const settings = { ...this.parts.settings().healthChecks, ...target.own };
@@ -234,12 +249,14 @@ export class HealthChecks implements MasterTask {
     const check = (target.check = this.prober.check(target.route, endpoint, settings.path, settings.timeout));
     if (check) {
       this.running++;
+      this.allowance--;
       const result = await check;
       this.running--;
-      if (this.urgent.size > 0) this.runUrgent();
       if (target.check !== check || !this.isRunning) return;
       target.check = null;
-      if (wasDue || result.is === "pass") this.applyResult(target, result, settings);
+      const counts = wasDue || performance.now() - target.countedAt >= this.intervalOf(roundOf(target));
+      if (counts) target.countedAt = performance.now();
+      if (counts || result.is === "pass") this.applyResult(target, result, settings);
     }
     if (target.state !== "new") return;
     clearTimeout(target.retry);
