@@ -26,6 +26,8 @@ export interface DeployState {
   /** What `rollback` deploys. */
   previous?: Release;
   canary?: Canary;
+  /** The addresses that the run put in service, whatever had drained them. */
+  entered: string[];
   /** The addresses that were taken out of service, each with the id of the instance that was there. */
   retired: Record<string, string | null>;
 }
@@ -70,7 +72,14 @@ export function afterDeploy(current: Declaration | null, now: RouteNow, release:
     keepsStable || stable.length === 0 ? state?.previous : { targets: stable, healthPath: state?.healthPath };
   const healthPath = release.healthPath ?? (keepsStable ? state?.healthPath : canary?.healthPath);
   const retired = retiredAfter(state, now, [...now.instances.keys()], addresses);
-  return withState(current, release.targets, { id, replacesFile: true, healthPath, previous, retired });
+  return withState(current, release.targets, {
+    id,
+    replacesFile: true,
+    healthPath,
+    previous,
+    entered: addresses,
+    retired,
+  });
 }
 
 export function afterCanary(
@@ -93,14 +102,26 @@ export function afterCanary(
   }
   const listed = [...without(current ? targetsOf(current) : [], [...former, ...addresses]), ...targets];
   const retired = retiredAfter(state, now, former, [...stable, ...addresses]);
-  return withState(current, listed, { ...state, id, canary: { addresses, weight, healthPath }, retired });
+  return withState(current, listed, {
+    ...state,
+    id,
+    canary: { addresses, weight, healthPath },
+    entered: addresses,
+    retired,
+  });
 }
 
 export function withoutCanary(current: Declaration, now: RouteNow, id: string): Declaration {
   const state = deployStateOf(current);
   const addresses = canaryOf(current)?.addresses ?? [];
   const retired = retiredAfter(state, now, addresses, without(now.serving, addresses).map(addressOf));
-  return withState(current, without(targetsOf(current), addresses), { ...state, id, canary: undefined, retired });
+  return withState(current, without(targetsOf(current), addresses), {
+    ...state,
+    id,
+    canary: undefined,
+    entered: [],
+    retired,
+  });
 }
 
 export function without(targets: RouteTarget[], addresses: string[]): RouteTarget[] {

@@ -142,7 +142,11 @@ export class Deploys implements MasterTask {
       if (deployStateOf(current)?.id === plannedFrom) return plan.change(current, id);
       throw new OperatorError(`another deploy or a roll-back changed ${uri} meanwhile\nThis one changed nothing.`);
     };
-    return (await declared.update(uri, decide, { ifRevision: caller.ifRevision })).route;
+    const drained = plan.release?.targets.map(addressOf).filter((it) => this.parts.table.drained.has(uri, it)) ?? [];
+    const { route } = await declared.update(uri, decide, { ifRevision: caller.ifRevision });
+    // So that the record of a `drain`, which routers share, does not take them out again.
+    await Promise.allSettled(drained.map((address) => this.drains.undo(uri, address)));
+    return route;
   }
 
   /** Returns what ends it. */
@@ -185,10 +189,8 @@ export class Deploys implements MasterTask {
     const state = deployStateOf(now);
     if (state?.id === deployStateOf(former)?.id) return;
     // With no state, the route's declaration is gone, and so is the reason for its drains.
-    const back = now && state ? targetsOf(now).map(addressOf) : null;
-    for (const address of Object.keys(deployStateOf(former)?.retired ?? {})) {
-      if (back?.includes(address) ?? true) this.drains.reinstate(route, address);
-    }
+    const back = state ? state.entered : Object.keys(deployStateOf(former)?.retired ?? {});
+    for (const address of back) this.drains.reinstate(route, address);
     this.retirement.retire(route, now);
   }
 
