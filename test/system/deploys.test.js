@@ -80,6 +80,18 @@ t.test("a release that answers 503 changes nothing, and one that answers 404 is 
   t.equal(await answerers("file.test"), "file", "the repeat did not lose what served before");
 });
 
+t.test("a drained target is put back, and removing the last gives the file its route again", async (t) => {
+  const [one, other] = [await release(t, "one"), await release(t, "other")];
+  await json(daemon, "deploy", "file.test", one.address, other.address);
+  await json(daemon, "drain", "file.test", one.address);
+  await json(daemon, "deploy", "file.test", one.address);
+  t.equal(await answerers("file.test"), "one");
+  await daemon.removeRoute("file.test", one);
+  t.equal(await answerers("file.test"), "file");
+  t.match(await daemon.run("deploy", "file.test", one.address, "--weight", "0"), { code: 2, stderr: "--weight" });
+  t.match(await daemon.run("deploy", "file.test", fromFile.address, "--weight", "5"), { code: 1, stderr: "already" });
+});
+
 t.test("it waits for requests and WebSockets, turns a second deploy away, and can be interrupted", async (t) => {
   const [old, next] = [await release(t, "old"), await release(t, "next")];
   await register("busy.test", old, { private_instance_id: "one" });
@@ -110,6 +122,21 @@ t.test("a canary keeps a browser, and is taken back for the errors of several cl
   const first = await request(daemon.port, { host: "split.test" });
   const [Cookie] = first.fields.get("set-cookie").split(";");
   t.equal(await answerers("split.test", daemon, { Cookie }), String(first.body));
+
+  await json(daemon, "route", "set", "split.test/login", "limits.client_rate=100");
+  const login = { host: "split.test", target: "/login", fields: { Cookie: "router2g-canary=49" } };
+  for (let i = 0; i < 2; i++) t.equal(String((await request(daemon.port, login)).body), "next", "under an entry");
+
+  const feed = new WebSocket(`ws://127.0.0.1:${daemon.statusPort}/dashboard/feed`);
+  let facts;
+  feed.on("message", (data) => (facts ??= JSON.parse(data).route?.facts));
+  await once(feed, "open");
+  feed.send(JSON.stringify({ route: "split.test" }));
+  t.match(Object.fromEntries(await eventually(() => facts, "the route")), {
+    Stable: old.address,
+    Canary: next.address,
+  });
+  feed.close();
 
   async function visit(localAddress, count) {
     const wire = await daemon.connect({ localAddress });
@@ -146,7 +173,10 @@ t.test("a run goes on through an upgrade and a killed master", async (t) => {
   await daemon.addRoute("long.test", old);
   const deployed = json(daemon, "deploy", "long.test", next.address, "--health-path", "/up");
   await eventually(() => next.checks > 0, "a check");
+  await register("kept.test", old, { options: { health_path: "/up" } });
+  await register("kept.test", next, { options: { health_path: "/up" } });
   await daemon.control.call("upgrade", {});
+  t.equal(await answerers("kept.test"), "old", "one that never passed stays out");
   next.health = 200;
   t.has(await deployed, { targets: [next.address] });
 
