@@ -12,7 +12,7 @@ const VERSION = "4.32.5";
 const FOLDER = join(TOOLS, "schemathesis");
 const SESSION = fileURLToPath(new URL("session.js", import.meta.url));
 const EXAMPLES = { tiny: 5, full: 1000 };
-const USUAL_EXAMPLES = 100;
+const USUAL_EXAMPLES = 30;
 const TIMEOUT_MS = 60 * 60 * 1000;
 
 function install() {

@@ -78,7 +78,7 @@ t.test("bad input gets 400, names its key, and changes nothing", async (t) => {
     ["PUT", "%20", {}, /^uri: /],
     ["POST", "/deploy", { targets: [`unix:${daemon.directory}/app.sock`] }, /^targets.0: /],
     ["POST", "/deploy", { targets: [at(green)], weight: 101 }, /^weight: /],
-    ["POST", "/deploy", { targets: [at(daemon.listeners.api)] }, /router's own/],
+    ["POST", "/deploy", { targets: [at(daemon.listeners.api)] }, /^targets: .*router's own/],
     ["POST", "/maintenance", { allow: ["everyone"] }, /^allow.0: /],
     ["POST", "/drain", {}, /^target: /],
     ["POST", "/rebalance", { over: -1 }, /^over: /],

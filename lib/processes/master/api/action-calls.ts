@@ -6,7 +6,7 @@ import type { ControlCalls, ControlCommand } from "../../ipc/control-messages.js
 import { type Calls, untilDrained, untilRebalanced } from "../../ipc/drain-waits.js";
 import * as field from "./fields.js";
 import type { Call, Operation } from "./operation.js";
-import { guard } from "./route-calls.js";
+import { admit, guard } from "./route-calls.js";
 
 const names = z.array(z.string());
 const count = z.int();
@@ -72,9 +72,10 @@ export const ACTION_CALLS: Operation[] = [
       })
       .meta({ dependentSchemas: { server_name: TLS_TARGETS } }),
     deployReport,
-    ({ targets: given, health_path: healthPath, protocol, server_name: serverName, ...rest }, router, call) => {
+    async ({ targets: given, health_path: healthPath, protocol, server_name: serverName, ...rest }, router, call) => {
       if (serverName && !given.every(({ tls }) => tls)) throw new UsageError(`server_name: ${NAME_WITHOUT_TLS}`);
       const targets = given.map((one) => ({ ...one, protocol, serverName }));
+      await admit(targets, call.context);
       return call.logLongChange(() => router.call("deploy", { uri: call.uri, targets, healthPath, ...rest }));
     },
   ),

@@ -15,12 +15,8 @@ const ERRORS = {
   503: "The router was upgraded during the call. Repeat it.",
 };
 const ERROR = z.object({ error: z.string().describe("The cause, and on a second line what to do.") });
-const IF_MATCH = {
-  name: "If-Match",
-  in: "header",
-  description: "The route's `ETag`, or `*` for any. The call changes nothing if the route has another.",
-  schema: { type: "string" },
-};
+/** In prose, since a parameter's schema would call every made-up value valid, and only the last `ETag` is. */
+const IF_MATCH = "With the route's `ETag` in an `If-Match` header, it changes nothing if the route has changed since.";
 
 function jsonSchema(schema: z.ZodType): object {
   return { ...z.toJSONSchema(schema, { io: "input" }), $schema: undefined };
@@ -41,10 +37,8 @@ function describe({ id, method, path, summary, body, result, isChange }: Operati
   return {
     operationId: id,
     summary,
-    parameters: [
-      ...(hasUri ? [{ name: "uri", in: "path", required: true, schema: jsonSchema(routeUri) }] : []),
-      ...(isGuarded ? [IF_MATCH] : []),
-    ],
+    description: isGuarded ? IF_MATCH : undefined,
+    parameters: hasUri ? [{ name: "uri", in: "path", required: true, schema: jsonSchema(routeUri) }] : [],
     requestBody: body && {
       required: method === "PUT" || !body.safeParse({}).success,
       content: json(jsonSchema(body)),

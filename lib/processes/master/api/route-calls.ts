@@ -1,7 +1,8 @@
 // `/v1/routes` and `/v1/routes/{uri}`.
 import * as z from "zod";
-import { messageOf, OperatorError, UsageError } from "../../../base/errors.js";
+import { OperatorError, UsageError } from "../../../base/errors.js";
 import { paced } from "../../../base/waiting.js";
+import type { Target } from "../../../config/router-settings.js";
 import { reachWarning } from "../../../registry/declared.js";
 import type { CommandContext } from "../commands/command.js";
 import { entryAfterPut, hasEntry, type RouteSources, shownEntry } from "./entries.js";
@@ -69,16 +70,19 @@ function entryOrError(sources: Sources): object {
   }
 }
 
+/** Refuses a forbidden target under its key. */
+export async function admit(targets: Target[], { table }: CommandContext): Promise<void> {
+  try {
+    await Promise.all(targets.map((target) => table.admit(target, () => {})));
+  } catch (error) {
+    throw error instanceof UsageError ? new UsageError(`targets: ${error.message}`) : error;
+  }
+}
+
 async function put({ uri, body, ifMatch, context, logChange }: Call): Promise<Outcome> {
   const { table, log } = context;
   const before = sourcesOf(uri, context);
-  for (const target of entryAfterPut(before, body).changes.targets) {
-    await table
-      .admit(target, () => {})
-      .catch((error: unknown) => {
-        throw new UsageError(`targets: ${messageOf(error)}`);
-      });
-  }
+  await admit(entryAfterPut(before, body).changes.targets, context);
   const { route, ...reach } = await table.declared.update(uri, (declared) => {
     const latest = { ...before, declared };
     assertMatch(latest, ifMatch);
