@@ -1,5 +1,4 @@
 import type { Log } from "../../../base/log.js";
-import type { Progress } from "../../../base/progress.js";
 import type { Settings } from "../../../config/router-settings.js";
 import type { Table } from "../../../registry/table.js";
 import type { ControlCalls, ControlCommand, ReloadReport, RouterStatus } from "../../ipc/control-messages.js";
@@ -7,6 +6,7 @@ import type { ControlAnswer } from "../../ipc/control-server.js";
 import type { CertificateReport } from "../certificates/report.js";
 import type { Drains } from "../draining/drains.js";
 import type { Sleep } from "../sleep/sleep.js";
+import type { Caller } from "./caller.js";
 import type { Workers } from "../workers/workers.js";
 import type { Deploys } from "../deploys/deploys.js";
 
@@ -20,17 +20,7 @@ export interface RouterParts {
   certificates: CertificateReport;
 }
 
-/** Who asked, over the control socket or the API. */
-export interface Caller {
-  /** Tells this caller alone. Any progress also restarts its 30 s timeout. */
-  progress(progress: Progress): void;
-  /** Aborted when the caller has gone. */
-  signal: AbortSignal;
-  /** It came over the API, so it may name no file, socket or module. */
-  isRemote: boolean;
-  /** From `If-Match`: the revision that the declared route must have. */
-  ifRevision?: string;
-}
+export type { Caller };
 
 export interface CommandContext extends RouterParts {
   settings: Settings;

@@ -7,7 +7,7 @@ import { addressOf, type Declaration, targetsOf } from "../../../registry/declar
 import type { SharedState } from "../../../registry/shared/shared-state.js";
 import { type EndpointSpec, isStopped, isUnixSocket } from "../../../routing/changes.js";
 import type { DeployReport, RollbackRequest } from "../../ipc/deploy-messages.js";
-import type { Caller } from "../commands/command.js";
+import type { Caller } from "../commands/caller.js";
 import type { Drains } from "../draining/drains.js";
 import type { MasterParts, MasterTask } from "../parts.js";
 import { Canaries } from "./canaries.js";

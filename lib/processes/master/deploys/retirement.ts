@@ -3,7 +3,7 @@ import { BoundedMap } from "../../../base/bounded-map.js";
 import { OperatorError } from "../../../base/errors.js";
 import { addressOf, type Declaration, targetsOf } from "../../../registry/declared-route.js";
 import type { SharedState } from "../../../registry/shared/shared-state.js";
-import type { Caller } from "../commands/command.js";
+import type { Caller } from "../commands/caller.js";
 import type { Drains } from "../draining/drains.js";
 import type { MasterParts } from "../parts.js";
 import { deployStateOf } from "./deploy-state.js";

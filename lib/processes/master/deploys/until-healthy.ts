@@ -4,7 +4,7 @@ import type { RouteTarget } from "../../../config/router-settings.js";
 import { staticAnnouncement } from "../../../registry/announcement.js";
 import { isName } from "../../../registry/hosts.js";
 import { splitKey } from "../../../routing/route-key.js";
-import type { Caller } from "../commands/command.js";
+import type { Caller } from "../commands/caller.js";
 import { Prober } from "../health/prober.js";
 import type { MasterParts } from "../parts.js";
 import type { Release } from "./deploy-state.js";

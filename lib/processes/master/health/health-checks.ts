@@ -67,11 +67,12 @@ export class HealthChecks implements MasterTask {
   }
 
   start(): void {
-    const { masterState, settings } = this.parts;
+    const { masterState, table } = this.parts;
+    const { healthChecks, routes } = this.parts.settings();
     this.isRunning = true;
-    this.isOn = settings().healthChecks.interval > 0;
-    const { declared } = this.parts.table;
-    for (const route of [...settings().routes, ...declared.uris.flatMap((uri) => declared.served(uri) ?? [])]) {
+    this.isOn = healthChecks.interval > 0;
+    const { declared } = table;
+    for (const route of [...routes, ...declared.uris.flatMap((uri) => declared.served(uri) ?? [])]) {
       if (route.rules?.healthChecks) this.checkedUris.set(route.uri, "unknown");
     }
     this.reviewAll();
