@@ -32,6 +32,21 @@ t.test("Canary", async (t) => {
   t.strictSame([(await back()).code, await sides()], [0, ["blue", "blue"]]);
 });
 
+t.test("Maintenance", async (t) => {
+  const [on, off] = recipe(daemon, "Maintenance");
+  async function visit(localAddress) {
+    const wire = await daemon.connect({ localAddress });
+    t.teardown(() => wire.close());
+    wire.write("GET / HTTP/1.1\r\nHost: shop.test\r\n\r\n");
+    return wire.readMessage("GET");
+  }
+  t.equal((await on()).code, 0);
+  t.equal((await daemon.run("deploy", "shop.test", green.address)).code, 0);
+  t.match(await visit(), { status: 503, body: "back at noon" });
+  t.match(await visit("127.0.0.2"), { status: 200, body: "green" });
+  t.strictSame([(await off()).code, await answerer()], [0, "green"]);
+});
+
 t.test("Preview apps that sleep", async (t) => {
   const folder = temporaryDirectory();
   const server = 'require("http").createServer((_, response) => response.end("preview")).listen(process.env.PORT)';
