@@ -17,6 +17,10 @@ export function settingWarnings(settings: Settings, given: Layer, called: Namer)
   warnOfTls(settings, given, warn);
   warnOfPlatform(settings, given, warn, called);
   warnOfAccess(settings, given, warnings);
+  const served = settings.routes.find(({ rules }) => rules?.routeService);
+  if (served && settings.proxy.routeServices.secret === null) {
+    warn("routes", `${served.uri} has a route_service, and answers 502 until route_services.secret is set`);
+  }
   for (const [name, page] of Object.entries(settings.proxy.errorPages?.pages ?? {})) {
     const warning = pagePlaceholderWarning(page);
     if (warning) warn("error_pages", `${name}.html: ${warning}`);

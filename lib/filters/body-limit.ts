@@ -4,10 +4,20 @@ import { Refusal } from "../proxy/failures.js";
 import type { Filter } from "../proxy/filter.js";
 import type { Proxy } from "../proxy/proxy.js";
 import { originOf } from "../proxy/upstream-plan.js";
-import type { RouteOptions } from "../routing/changes.js";
+import type { RequestOptions } from "../routing/request-options.js";
 
 export default (proxy: Proxy): Filter => {
-  const limitOf = ({ rules }: RouteOptions): number => rules?.requestBody ?? proxy.settings.limits.requestBody;
+  /** The smallest over all readings of the path. 0 for none. */
+  function limitOf({ rules, protections }: RequestOptions): number {
+    const usual = proxy.settings.limits.requestBody;
+    let limit = rules?.requestBody ?? usual;
+    if (protections === undefined) return limit;
+    for (const given of protections.otherBodyLimits) {
+      const other = given ?? usual;
+      if (other > 0 && (limit === 0 || other < limit)) limit = other;
+    }
+    return limit;
+  }
   return {
     isOn: (options) => options !== null && limitOf(options) > 0,
 

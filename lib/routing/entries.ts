@@ -10,14 +10,45 @@ const PASSED_ON: readonly string[] = ["gzip", "errorPages", "sticky", "pings", "
 const PROTECTIONS: readonly string[] = ["access", "limits", "routeService"];
 /** What a backend may skip, decode, resolve or take for a slash. */
 const MAY_BE_RESPELT = /[;%\\]|\/[/.]/;
-export const NO_ENTRIES: readonly Entry[] = [];
+const NO_ENTRIES: readonly Entry[] = [];
 
-interface Place {
-  /** As a key spells it, and as a forgiving backend reads it. Both end in a slash. */
-  path: string;
-  loosePath: string;
-  entries: Entry[];
+/** One host's entries by their paths, each of which ends in a slash. */
+class HostEntries {
+  /** As a key spells the path. */
+  readonly plain = new Map<string, Entry[]>();
+  /** As a forgiving backend reads it. Several keys may read alike. */
+  readonly loose = new Map<string, Entry[]>();
+  /** No path is longer, which bounds the work for a long target. */
+  private longest = 0;
+  /** Some path reads otherwise than its key spells it. */
+  isRespelt = false;
+
+  set(uri: string, path: string, entries: Entry[]): void {
+    const [loosePath] = looseReadingsOf(path);
+    const others = (this.loose.get(loosePath) ?? []).filter((entry) => entry.uri !== uri);
+    // Of those that read alike, the one that is spelt so comes last and wins.
+    const isPlain = loosePath === `${path}/`;
+    put(this.loose, loosePath, isPlain ? [...others, ...entries] : [...entries, ...others]);
+    put(this.plain, `${path}/`, entries);
+    this.longest = Math.max(this.longest, path.length + 1);
+    this.isRespelt ||= !isPlain;
+  }
+
+  /** Adds those over a reading of a path to `found`, the shortest first. */
+  collect(reading: string, spelling: "plain" | "loose", found: Entry[], skipsFileRoutes: boolean): void {
+    for (
+      let slash = reading.indexOf("/");
+      slash !== -1 && slash < this.longest;
+      slash = reading.indexOf("/", slash + 1)
+    ) {
+      for (const entry of this[spelling].get(reading.slice(0, slash + 1)) ?? NO_ENTRIES) {
+        if (!skipsFileRoutes || !isFileRoute(entry)) found.push(entry);
+      }
+    }
+  }
 }
+
+type Cover = [host: HostEntries, skipsFileRoutes: boolean];
 
 export function protects(rules: RouteRules | undefined): boolean {
   return rules !== undefined && PROTECTIONS.some((name) => name in rules);
@@ -34,8 +65,7 @@ export function rulesFor({ uri, hasTargets, rules }: Entry, route: string): Rout
 export class Entries {
   /** Changes whenever an entry does. */
   version = 0;
-  /** The shortest path first. */
-  private readonly byHost = new Map<string, Place[]>();
+  private readonly byHost = new Map<string, HostEntries>();
   private wildcards = 0;
 
   get isEmpty(): boolean {
@@ -44,19 +74,18 @@ export class Entries {
 
   set(uri: string, entries: Entry[]): void {
     const [host, path] = splitKey(uri);
-    const former = this.byHost.get(host) ?? [];
-    const places = former.filter((place) => place.path !== `${path}/`);
-    if (entries.length > 0) places.push({ path: `${path}/`, loosePath: looseReadingsOf(path)[0], entries });
-    places.sort((one, other) => one.loosePath.length - other.loosePath.length || one.path.length - other.path.length);
-    if (host.startsWith(ANY_HOST)) this.wildcards += places.length - former.length;
-    if (places.length > 0) this.byHost.set(host, places);
+    const onHost = this.byHost.get(host) ?? new HostEntries();
+    const before = onHost.plain.size;
+    onHost.set(uri, path, entries);
+    if (host.startsWith(ANY_HOST)) this.wildcards += onHost.plain.size - before;
+    if (onHost.plain.size > 0) this.byHost.set(host, onHost);
     else this.byHost.delete(host);
     this.version++;
   }
 
   at(uri: string): readonly Entry[] {
     const [host, path] = splitKey(uri);
-    return this.byHost.get(host)?.find((place) => place.path === `${path}/`)?.entries ?? NO_ENTRIES;
+    return this.byHost.get(host)?.plain.get(`${path}/`) ?? NO_ENTRIES;
   }
 
   /** For what belongs to a route as a whole, such as its health checks. */
@@ -72,24 +101,23 @@ export class Entries {
    */
   over(authority: string, target: string, route: string): Entry[][] | null {
     if (this.byHost.size === 0) return null;
-    const places = this.covering(hostKey(authority), route);
-    if (places === undefined) return null;
+    const covers = this.covering(hostKey(authority), route);
+    if (covers.length === 0) return null;
     const query = target.indexOf("?");
-    const path = query === -1 ? target : target.slice(0, query);
     // The `*` of OPTIONS is on the host's root.
-    const plain = path === "*" ? "/" : `${inKeySpelling(path)}/`;
-    const readings = [under(places, plain, "path")];
-    if (MAY_BE_RESPELT.test(path) || places.some(isRespelt)) {
-      for (const reading of path === "*" ? [] : looseReadingsOf(path))
-        readings.push(under(places, reading, "loosePath"));
+    const path = target === "*" ? "" : query === -1 ? target : target.slice(0, query);
+    const readings = [under(covers, `${inKeySpelling(path)}/`, "plain")];
+    if (MAY_BE_RESPELT.test(path) || covers.some(([host]) => host.isRespelt)) {
+      for (const reading of looseReadingsOf(path)) readings.push(under(covers, reading, "loose"));
     }
     return readings.some((entries) => entries.length > 0) ? readings : null;
   }
 
-  /** The places on the catch-all, on each wildcard over the host, and on the host itself. */
-  private covering(host: string, route: string): Place[] | undefined {
-    let places = this.byHost.get(host);
-    if (this.wildcards === 0) return places;
+  /** The catch-all, each wildcard over the host, and the host itself. */
+  private covering(host: string, route: string): Cover[] {
+    const exact = this.byHost.get(host);
+    const covers: Cover[] = exact ? [[exact, false]] : [];
+    if (this.wildcards === 0) return covers;
     // Two routes of the file that both have targets stand apart, unless the request falls through to the wildcard's.
     const servingHost = this.at(route).some(isFileRoute) ? splitKey(route)[0] : null;
     let isApart = servingHost === host;
@@ -97,27 +125,24 @@ export class Entries {
       dot = host.indexOf(".", dot + 1);
       const wildcard = dot === -1 ? ANY_HOST : `*${host.slice(dot)}`;
       const found = wildcard === host ? undefined : this.byHost.get(wildcard);
-      if (found) places = [...(isApart ? found.map(withoutFileRoutes) : found), ...(places ?? [])];
+      if (found) covers.unshift([found, isApart]);
       isApart ||= servingHost === wildcard;
     }
-    return places;
+    return covers;
   }
 }
 
-function under(places: Place[], reading: string, spelling: "path" | "loosePath"): Entry[] {
-  const entries: Entry[] = [];
-  for (const place of places) if (reading.startsWith(place[spelling])) entries.push(...place.entries);
-  return entries;
+function under(covers: Cover[], reading: string, spelling: "plain" | "loose"): Entry[] {
+  const found: Entry[] = [];
+  for (const [host, skipsFileRoutes] of covers) host.collect(reading, spelling, found, skipsFileRoutes);
+  return found;
 }
 
-function isRespelt({ path, loosePath }: Place): boolean {
-  return path !== loosePath;
+function put(byPath: Map<string, Entry[]>, path: string, entries: Entry[]): void {
+  if (entries.length > 0) byPath.set(path, entries);
+  else byPath.delete(path);
 }
 
 function isFileRoute({ source, hasTargets }: Entry): boolean {
   return source === "file" && hasTargets;
-}
-
-function withoutFileRoutes(place: Place): Place {
-  return { ...place, entries: place.entries.filter((entry) => !isFileRoute(entry)) };
 }

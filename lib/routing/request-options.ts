@@ -28,6 +28,8 @@ export interface Protections {
   limits: EntryLimit[];
   /** The router's own limits that entries replace, however the path is read. */
   replacedLimits: LimitName[];
+  /** `request_body` under the other readings; undefined where that is the router's. */
+  otherBodyLimits: (number | undefined)[];
   services: { uri: string; service: Service }[];
 }
 
@@ -95,11 +97,12 @@ export class OptionMerger {
     const balancing = entries.findLast(
       (entry) => entry.balancing && (!own.balancing || relationOf(entry.uri, route) === "below"),
     )?.balancing;
-    const rules = withMaintenance(withSmallestBody(plain, others), others);
-    return { ...own, balancing: balancing ?? own.balancing, rules, entries, protections: this.protectionsOf(readings) };
+    const rules = withMaintenance(plain, others);
+    const protections = { ...this.protectionsOf(readings), otherBodyLimits: others.map((other) => other?.requestBody) };
+    return { ...own, balancing: balancing ?? own.balancing, rules, entries, protections };
   }
 
-  private protectionsOf(readings: Entry[][]): Protections {
+  private protectionsOf(readings: Entry[][]): Omit<Protections, "otherBodyLimits"> {
     const nearest = (has: (rules: RouteRules) => unknown): Entry[] => [
       ...new Set(readings.flatMap((all) => all.findLast(({ rules }) => rules && has(rules) !== undefined) ?? [])),
     ];
@@ -139,13 +142,6 @@ function reachingPart(entry: Entry, route: string): Entry {
 function withMaintenance(rules: RouteRules | undefined, others: (RouteRules | undefined)[]): RouteRules | undefined {
   const maintenance = others.find((one) => one?.maintenance)?.maintenance;
   return maintenance && !rules?.maintenance ? { ...rules, maintenance } : rules;
-}
-
-/** A limit on the body holds if any reading of the path has it. */
-function withSmallestBody(rules: RouteRules | undefined, others: (RouteRules | undefined)[]): RouteRules | undefined {
-  const limits = [rules, ...others].flatMap((one) => one?.requestBody || []);
-  if (others.length === 0 || limits.length === 0) return rules;
-  return { ...rules, requestBody: Math.min(...limits) };
 }
 
 /** A rate comes with its own burst, so that `5/m` under a URI with a burst of 1000 still means five. */

@@ -233,3 +233,37 @@ t.test("a service in the router's own table is reached directly", async (t) => {
   await platform.register("localhost/service", local, { options: { route_policy_scope: "any" } });
   t.equal((await fetch("d.test")).status, 502, "nor past its policy");
 });
+
+t.test(
+  "an entry's service comes before the registered one, for every spelling, and neither can be skipped",
+  async (t) => {
+    const [operators, tenants] = [await startService(t, certificate), await startService(t, certificate)];
+    await platform.register("e.test", await startApp(t), { route_service_url: tenants.url });
+    await platform.register("e.test/admin/longer", await startApp(t, { name: "longer" }));
+    const routes = [
+      { uri: "e.test/admin", route_service: operators.url },
+      { uri: "e.test/admin/open", route_service: "off" },
+      { uri: "e.test/admin/once", limits: { client_rate: "1/h" } },
+    ];
+    await platform.configure({ route_services: { secret: "secret" }, routes });
+    const visit = async (target) => [
+      (await fetch("e.test", { target })).body,
+      operators.seen.splice(0).length,
+      tenants.seen.splice(0).length,
+    ];
+    t.strictSame(await visit("/admin"), ["app", 1, 1]);
+    t.strictSame(await visit("/admin;x"), ["app", 1, 1]);
+    t.strictSame(await visit("/admin/longer"), ["longer", 1, 0]);
+    t.strictSame(await visit("/admin/open"), ["app", 0, 1]);
+    t.strictSame(await visit("/admin/once"), ["app", 1, 1], "a limit counts the request once");
+
+    await fetch("e.test", { target: "/public" });
+    const { "x-cf-proxy-signature": signature, "x-cf-proxy-metadata": metadata } = tenants.seen[0].headers;
+    const fields = { "X-CF-Proxy-Signature": signature, "X-CF-Proxy-Metadata": metadata };
+    t.match((await fetch("e.test", { target: "/admin", fields })).body, /it is for another route/);
+
+    const { stdout } = await daemon.run("explain", "e.test/admin");
+    t.match(stdout, /Option +route_service: https:\S+\?\*+ \(from e\.test\/admin, in the file\)/);
+    t.match(stdout, /Option +route_service_url: https:\S+\/check \(from e\.test, as registered\)/);
+  },
+);

@@ -135,7 +135,7 @@ const everyDownstream = {
     const peer = await backend.accept();
     peer.write(switchingProtocols(await peer.readHead()));
     const client = await call.tunnel();
-    t.equal((await client.read(1))[0], PING);
+    t.equal((await client.readBytes(1))[0], PING);
     t.strictSame(await statuses(stage, ["/other"]), [503]);
     client.close();
     peer.close();
