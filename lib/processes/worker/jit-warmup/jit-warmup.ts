@@ -33,6 +33,7 @@ const QUIET_CHECK_MS = 10;
 /** By then the shapes have settled. It has requests of every kind, and each is at another step when a sample is taken. */
 const SAMPLED_ROUND = 21;
 const SAMPLE_EVERY = 7;
+const ENTRY = { source: "file", hasTargets: true, rules: { timeouts: { connect: 3000 } } } as const;
 
 /** Kept for good, since compiled code that refers to an object is discarded with it. */
 const workers: Worker[] = [];
@@ -64,7 +65,7 @@ function madeUpWorker(setup: WorkerSetup, transport: NativeTransport): Worker {
   return worker;
 }
 
-/** One table has paths and one has none, and the routes of both keep changing. */
+/** One table has paths and an entry, one has neither, and the routes of both keep changing. */
 function changesFor(round: number): TableChange[] {
   const routes = round % 2 === 0 ? [HOST] : [HOST, `${HOST}/1`];
   const labels = { app: "app", instanceId: "instance", instanceIndex: "1" };
@@ -73,6 +74,7 @@ function changesFor(round: number): TableChange[] {
   return [
     ...[Port.App, Port.OtherApp].map((port): TableChange => ({ op: "remove", routes, address: `${ADDRESS}:${port}` })),
     ...routes.map((route): TableChange => ({ op: "state", route, state: "gone" })),
+    ...routes.slice(1).map((uri): TableChange => ({ op: "entries", uri, entries: [{ uri, ...ENTRY }] })),
     first,
   ];
 }
