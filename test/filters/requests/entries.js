@@ -131,13 +131,14 @@ const everyDownstream = {
     serveAt(stage, stage.host, backend);
     serveAt(stage, `${stage.host}/other`);
     declare(stage, { "": { limits: { route_connections: 1 }, pings: { interval: "50ms" } } });
-    const call = (await stage.connect()).openWebSocket({ host: stage.host });
+    const session = await stage.connect();
+    const call = session.openWebSocket({ host: stage.host });
     const peer = await backend.accept();
     peer.write(switchingProtocols(await peer.readHead()));
     const client = await call.tunnel();
     t.equal((await client.readBytes(1))[0], PING);
     t.strictSame(await statuses(stage, ["/other"]), [503]);
-    client.close();
+    session.close();
     peer.close();
     await eventually(async () => (await statuses(stage, ["/other"]))[0] === 200, "the place to be free");
   },
