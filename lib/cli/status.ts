@@ -73,9 +73,9 @@ export function routeTable(routes: RouteListing): string {
   const rows = Object.keys(routes)
     .sort()
     .flatMap((uri) =>
-      routes[uri].map(({ address, source, ttl, drained, sleep }) => [
+      routes[uri].map(({ address, source, ttl, drained, sleep, weight }) => [
         uri,
-        drained ? `${address} (drained)` : address + SLEEP_NOTES[sleep ?? "awake"],
+        address + (weight ? `*${weight}` : "") + (drained ? " (drained)" : SLEEP_NOTES[sleep ?? "awake"]),
         source,
         ttl ? `${ttl}s` : "-",
       ]),

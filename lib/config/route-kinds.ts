@@ -127,7 +127,7 @@ export function showRoute(
 function splitRoutes(value: unknown): unknown[] {
   if (typeof value !== "string") return [value];
   if (value.trim() === "") return [];
-  return value.replace(/\s?=\s?/g, "=").split(/(?=[\s,])(?<=:\d+\/?|:\/[^\s,=]+)[\s,]+(?=[^\s,=]+=)/);
+  return value.replace(/\s?=\s?/g, "=").split(/(?=[\s,])(?<=:\d+\/?|\*\d+|:\/[^\s,=]+)[\s,]+(?=[^\s,=]+=)/);
 }
 
 export const routes: Kind<StaticRoute[]> = {

@@ -32,7 +32,7 @@ export function toStaticRoute(uri: string, { entry, state }: Declaration): Stati
   // A list of targets is also split at commas, which a socket's path may have.
   const listed = Array.isArray(entry.targets) ? (entry.targets as unknown[]) : [];
   const sockets = listed.flatMap((one) => (typeof one === "string" && /^unix:.*,/.test(one) && parseTarget(one)) || []);
-  const rest = listed.filter((one) => !sockets.some(({ host }) => host === one));
+  const rest = listed.filter((one) => !sockets.some((socket) => formatTarget(socket) === one));
   const route = parseEntry(uriOf(uri), sockets.length > 0 ? { ...entry, targets: rest } : entry, "command");
   const protocol = entry.protocol === "http2" ? { protocol: "http2" as const } : {};
   const targets = [...route.targets, ...sockets.map((one) => ({ ...one, ...protocol }))];

@@ -120,6 +120,13 @@ t.test("routes as people write them", async (t) => {
     routesOf({}, { ROUTER2G_ROUTE: "a=h:1,h:2, b=h:3 c=h:4" }).map(({ targets }) => targets.length),
     [2, 1, 1],
   );
+  t.same(
+    routesOf({}, { ROUTER2G_ROUTE: "a=h:1,h:2*3 *.b=h:3" }).map(({ targets }) => targets),
+    [["h:1", "h:2*3"], ["h:3"]],
+  );
+  t.match(routesOf({ config: save("routes:\n- {uri: a, targets: 'h:1', balancing: 'hash:header:X-Id:1.50'}") }), [
+    { balancing: "hash:header:x-id:1.5" },
+  ]);
   t.same(routesOf({ config: save("routes:\n- {uri: a, targets: 'h:1', balancing: least_connection}") }), [
     { uri: "a", targets: ["h:1"], balancing: "least-connection" },
   ]);

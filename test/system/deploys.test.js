@@ -168,6 +168,17 @@ t.test("the clients of a canary that has died are served by the stable side", as
   t.has(await json(daemon, "rollback", "dead.test"), { targets: [old.address], retired: [next.address] });
 });
 
+t.test("targets keep their weights through a deploy and its roll-back", async (t) => {
+  const [old, next] = [await release(t, "old"), await release(t, "next")];
+  const listed = async () => (await json(daemon, "routes"))["heavy.test"];
+  await json(daemon, "route", "add", "heavy.test", `${old.address}*3`);
+  await json(daemon, "route", "set", "heavy.test", "balancing=hash:client");
+  await json(daemon, "deploy", "heavy.test", `${next.address}*5`);
+  t.has(await listed(), [{ address: next.address, weight: 5, load_balancing_algorithm: "hash:client" }]);
+  await json(daemon, "rollback", "heavy.test");
+  t.has(await listed(), [{ address: old.address, weight: 3 }]);
+});
+
 t.test("a run goes on through an upgrade and a killed master", async (t) => {
   const [old, next] = [await release(t, "old"), await release(t, "next", { health: 503 })];
   await daemon.addRoute("long.test", old);

@@ -80,6 +80,14 @@ for (const [way, flags] of Object.entries(WAYS)) {
     await answers(daemon, "b.test", 404);
   });
 
+  t.test(`over ${way}, it sets the app's weight, balancing and health path`, async (t) => {
+    const { port } = await startApp(t);
+    const options = ["--weight", "3", "--balancing", "hash:cookie:sid", "--health-path", "/up"];
+    register(t, `w${port}.test`, "--port", port, ...options, ...flags);
+    const [listed] = await eventually(async () => (await routesOf(daemon))[`w${port}.test`], "the route");
+    t.has(listed, { weight: 3, load_balancing_algorithm: "hash:cookie:sid", health_path: "/up" });
+  });
+
   t.test(`over ${way}, Ctrl-C lets a request finish before the app is stopped`, async (t) => {
     const program = await registerApp(t, "slow.test", ...flags);
     await answers(daemon, "slow.test", 200);

@@ -23,8 +23,8 @@ export const ROUTE_COMMANDS: CommandEntries = {
     const announcement = staticAnnouncement(uri, target);
     const [route] = announcement.routes;
     const { address, endpoint } = announcement.registration;
-    const { host, port, tls, protocol } = endpoint;
-    const wanted = { host, port, tls: tls !== undefined, serverName: tls?.serverName, protocol };
+    const { host, port, tls, protocol, weight } = endpoint;
+    const wanted = { host, port, tls: tls !== undefined, serverName: tls?.serverName, protocol, weight };
     const held = table.registry.routes.get(route)?.find(address, "added")?.registration.endpoint;
     const isNew = !held || !sameEndpoint(held, endpoint);
     const reach = await table.admit(endpoint, () =>
