@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import t from "tap";
 import { entryJsonSchema, parseEntry } from "#lib/config/route-entry";
+import { addressOf } from "#lib/registry/declared-route";
 
 /** Each scalar of a schema, with a function that puts a value of it in an entry. */
 function* scalarsOf(schema, path, wrap) {
@@ -34,7 +35,8 @@ t.test("what the API's schema of an entry allows, parses", async (t) => {
     if (!samples.has(id)) samples.set(id, samplesOf(schema));
     for (const value of samples.get(id)) {
       try {
-        parseEntry("a.test", { targets: "https://a.test", ...wrap(value) }, "api");
+        const { targets } = parseEntry("a.test", { targets: "https://a.test", ...wrap(value) }, "api");
+        targets.forEach(addressOf);
       } catch (error) {
         refused.push(`${key}: ${JSON.stringify(value)}: ${error.message.split("\n")[0]}`);
       }

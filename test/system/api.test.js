@@ -76,6 +76,7 @@ t.test("bad input gets 400, names its key, and changes nothing", async (t) => {
     ["PUT", "", "{", /not JSON/],
     ["PUT", "", [], /not a route's entry/],
     ["PUT", "%20", {}, /^uri: /],
+    ["PUT", encodeURIComponent("😀".repeat(2049)), {}, /^uri: /],
     ["POST", "/deploy", { targets: [`unix:${daemon.directory}/app.sock`] }, /^targets.0: /],
     ["POST", "/deploy", { targets: [at(green)], weight: 101 }, /^weight: /],
     ["POST", "/deploy", { targets: [at(daemon.listeners.api)] }, /^targets: .*router's own/],
@@ -133,6 +134,14 @@ t.test("a PUT leaves files and sockets as they are", async (t) => {
     ["unset", "local.test", "error_pages"],
   ]) {
     t.match(await remote("route", ...args), { code: 2, stderr: /the API cannot name/ }, args.join(" "));
+  }
+});
+
+t.test("a PUT may change only the name that its targets must hold", async (t) => {
+  const targets = [`https://${at(blue)}`];
+  for (const name of ["a.test", "b.test"]) {
+    const entry = { targets, server_name: name };
+    t.strictSame((await api("PUT", "routes/named.test", entry)).json, entry);
   }
 });
 

@@ -61,15 +61,17 @@ export function entryAfterPut(sources: RouteSources, body: unknown): { entry: En
   if (Array.isArray(changed.targets)) {
     changed.targets = changed.targets.filter((one) => !(isSocket(one) && listOf(shown.targets).includes(one)));
   }
-  const changes = parseEntry(uriOf(sources.uri), changed, "api");
+  // A name is checked against the targets, whether or not those change.
+  const targets = "server_name" in changed ? body.targets : undefined;
+  const changes = parseEntry(uriOf(sources.uri), { targets, ...changed }, "api");
   checkEntry(changed);
 
   const kept = [...Object.keys(body).filter(isUnchanged), ...LOCAL_KEYS];
   const entry: Entry = { ...Object.fromEntries(kept.map((key) => [key, current[key]])), ...changed };
   if (!isUnchanged("targets")) {
     const declared = shownEntry({ ...sources, file: undefined });
-    const targets = [...listOf(changed.targets), ...listOf(declared.targets).filter(isSocket)];
-    entry.targets = targets.length > 0 ? targets : undefined;
+    const all = [...listOf(changed.targets), ...listOf(declared.targets).filter(isSocket)];
+    entry.targets = all.length > 0 ? all : undefined;
   }
   return { entry: withoutUndefined(entry), changes };
 }

@@ -14,7 +14,10 @@ const TLS_TARGET = { type: "string", pattern: "^https://" };
 export const entryBody = z.unknown().meta({
   ...ENTRY,
   dependentSchemas: {
-    server_name: { properties: { targets: { anyOf: [TLS_TARGET, { type: "array", items: TLS_TARGET }] } } },
+    server_name: {
+      required: ["targets"],
+      properties: { targets: { anyOf: [TLS_TARGET, { type: "array", minItems: 1, items: TLS_TARGET }] } },
+    },
   },
 });
 

@@ -17,7 +17,14 @@ import { findOperation, hasToken, readBody } from "./request.js";
 
 const MAX_CONNECTIONS = 256;
 const HEAD_TIMEOUT_MS = 10_000;
-const OPTIONS = { headersTimeout: HEAD_TIMEOUT_MS, requestTimeout: 30_000, connectionsCheckingInterval: 2500 };
+/** A URI that is too long gets an error that says so, even if it is all percent-encoded. */
+const MAX_HEAD = 64 * 1024;
+const OPTIONS = {
+  maxHeaderSize: MAX_HEAD,
+  headersTimeout: HEAD_TIMEOUT_MS,
+  requestTimeout: 30_000,
+  connectionsCheckingInterval: 2500,
+};
 const LAST_ANSWERS_MS = 500;
 
 export interface ApiHost {
