@@ -21,7 +21,7 @@ const LABEL = "[A-Za-z0-9_-]";
 const OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
 const IPV4 = `${OCTET}(\\.${OCTET}){3}`;
 /** A last label such as `0x7f` would be read as a number. */
-const NAME = `(${LABEL}{1,63}\\.){0,8}([A-Za-z_-]|[0-9]{1,20}[A-WYZa-wyz_-])${LABEL}{0,42}`;
+const NAME = `([A-Za-z0-9_]${LABEL}{0,62}\\.){0,8}([A-Za-z_]|[0-9]{1,20}[A-WYZa-wyz_-])${LABEL}{0,42}`;
 const PORT = "(6553[0-5]|655[0-2][0-9]|65[0-4][0-9]{2}|6[0-4][0-9]{3}|[1-5][0-9]{4}|[1-9][0-9]{0,3})";
 const GROUP = "[0-9A-Fa-f]{1,4}";
 const groups = (least: number, most: number): string => `${GROUP}(:${GROUP}){${least - 1},${most - 1}}`;

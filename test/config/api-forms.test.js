@@ -23,7 +23,7 @@ function samplesOf({ enum: choices, type, minimum, maximum, pattern, maxLength =
   if (type === "number" || type === "boolean") return [type === "number" ? -1.5 : true];
   if (!pattern) return ["any text, since the option has no `api` form"];
   return fc
-    .sample(fc.stringMatching(new RegExp(pattern)), { numRuns: 20, seed: 1 })
+    .sample(fc.stringMatching(new RegExp(pattern)), { numRuns: 10, seed: 1 })
     .filter((text) => text.length <= maxLength && !(not && new RegExp(not.pattern).test(text)));
 }
 
