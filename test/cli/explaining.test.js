@@ -26,7 +26,7 @@ t.test("a URL is read as a client would send it", async (t) => {
 t.test("a redirect is named, with its setting", async (t) => {
   const table = new RouteTable();
   table.apply({ op: "put", routes: ["a.test"], endpoint: { host: "127.0.0.1", port: 1 } });
-  const proxy = { table, guards: null, settings: { ...DEFAULT_PROXY_SETTINGS, httpsRedirectPort: 8443 } };
+  const proxy = { table, settings: { ...DEFAULT_PROXY_SETTINGS, httpsRedirectPort: 8443 } };
   proxy.challenges = new ChallengeTable();
   proxy.filters = new FilterChains([redirect(proxy)]);
   t.match(dryRun(proxy, readQuestion({ url: "a.test/x" })), {

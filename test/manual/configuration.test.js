@@ -62,7 +62,7 @@ t.test("the schema agrees with the router", async (t) => {
     "timeouts: {connect: soon}",
     "limits: {request_head: 64 furlongs}",
     "log: {fields: [colour]}",
-    "routes: [{uri: a.test}]",
+    "routes: [{targets: 'h:1'}]",
     "routes: [{uri: a.test, targets: 'h:1', timeouts: {idle: 1s}}]",
   ];
   for (const yaml of bad) {

@@ -48,12 +48,19 @@ eachTransport(t, async (t, transport) => {
 
 t.test("what one worker holds or has spent counts in the other, until it dies", async (t) => {
   const limits = { client_connections: 1, route_rate: 1, route_burst: 1000 };
-  const daemon = await start(t, "auto", { workers: 2, limits });
+  const routes = [{ uri: "login.test", targets: (await startApp(t)).address, limits: { route_rate: "2/h" } }];
+  const daemon = await start(t, "auto", { workers: 2, limits, routes });
   const [first, second] = (await daemon.status()).workers.map(({ pid }) => pid);
   const whileFrozen = async (pid, action) => {
     await freeze(pid);
     return action().finally(() => process.kill(pid, "SIGCONT"));
   };
+  const logIn = async () => (await visit(daemon, newAddress(), { Host: "login.test" })).status;
+  for (const frozen of [first, second]) t.equal(await whileFrozen(frozen, logIn), 200);
+  const question = { scheme: "http", method: "GET", host: "login.test", target: "/", headers: [], from: newAddress() };
+  const isSpent = async () => (await daemon.control.call("explain", { question })).verdict.cause === "route_rate";
+  await eventually(isSpent, "an entry's rate to be spent by one request in each worker");
+
   const address = newAddress();
   await whileFrozen(second, () => openWebSocket(t, daemon, address));
   const isRefused = async () => (await whileFrozen(first, () => visit(daemon, address))).status === 429;

@@ -9,12 +9,14 @@ import { dryRun } from "#lib/processes/worker/dry-run";
 import {
   CLEARTEXT_DOWNSTREAMS,
   eventually,
+  request,
   runCases,
   startApp,
   startRawBackend,
   temporaryDirectory,
 } from "../../../testkit/index.js";
 import { switchingProtocols } from "../../../testkit/frames.js";
+import { startRouter } from "../../../testkit/in-process-router.js";
 
 const pages = temporaryDirectory();
 writeFileSync(join(pages, "4xx.html"), "<p>ours {{status}}");
@@ -178,3 +180,32 @@ const everyDownstream = {
 };
 
 runCases(t, { downstreams: CLEARTEXT_DOWNSTREAMS, settings, everyDownstream });
+
+t.test(
+  "the router's own rate has a period too, an entry replaces it, and gorouter's file keeps the text",
+  async (t) => {
+    const [gorouters, ours] = [join(pages, "gorouter.yml"), join(pages, "ours.json")];
+    writeFileSync(gorouters, "port: 0\nenable_ssl: false\nsecure_cookies: false\n");
+    const routes = [`a.test=${app.address}`, { uri: "a.test/more", limits: { client_rate: "3/h" } }];
+    writeFileSync(
+      ours,
+      JSON.stringify({
+        router2g: 1,
+        transport: "portable",
+        trusted_proxies: "none",
+        limits: { client_rate: "2/h" },
+        routes,
+      }),
+    );
+    const router = await startRouter(t, { transport: "portable", flags: { config: [gorouters, ours] } });
+    const answers = [];
+    for (const target of ["/", "/", "/", "/more", "/more", "/more", "/more"]) {
+      answers.push(await request(router.port, { host: "a.test", target, fields: HTML }));
+    }
+    t.strictSame(
+      answers.map(({ status }) => status),
+      [200, 200, 429, 200, 200, 200, 429],
+    );
+    t.equal(answers[2].body, "429 Too Many Requests: This address sends too many requests.\n");
+  },
+);
