@@ -44,7 +44,8 @@ export function parseEntry(uri: string, raw: unknown, from: EntrySource, folder 
  */
 export function showEntry(route: StaticRoute, { masks = true } = {}): Record<string, unknown> {
   const [first, ...others] = showRoute(route, masks);
-  const { uri: _uri, ...entry } = first;
+  const entry = { ...first };
+  delete entry.uri;
   if (others.length > 0) entry.targets = [first, ...others].flatMap(({ targets }) => targets);
   return entry;
 }

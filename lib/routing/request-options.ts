@@ -146,14 +146,15 @@ function withMaintenance(rules: RouteRules | undefined, others: (RouteRules | un
 
 /** A rate comes with its own burst, so that `5/m` under a URI with a burst of 1000 still means five. */
 function limitOf(name: LimitName, entries: Entry[]): EntryLimit | null {
-  let found: Omit<EntryLimit, "id" | "name"> | null = null;
+  const found: Omit<EntryLimit, "id" | "name"> = { uri: "", most: undefined, burst: 0 };
   for (const { uri, rules } of entries) {
     const most = rules?.limits?.[name];
     const burst = name === "clientRate" || name === "routeRate" ? rules?.limits?.[BURST_OF[name]] : undefined;
     if (most === undefined && burst === undefined) continue;
-    const former = found as Omit<EntryLimit, "id" | "name"> | null;
-    found = { uri, most: most ?? former?.most, burst: burst ?? (former?.uri === uri ? former.burst : 0) };
+    found.most = most ?? found.most;
+    found.burst = burst ?? (found.uri === uri ? found.burst : 0);
+    found.uri = uri;
   }
-  if (found === null) return null;
+  if (found.uri === "") return null;
   return { ...found, name, id: createHash("sha256").update(`${name} ${found.uri}`).digest("hex").slice(0, 16) };
 }

@@ -20,7 +20,9 @@ export async function nearMisses(keys: Iterable<string>, host: string, path: str
     const similarity = compare(route, host, spelled);
     if (similarity) {
       found.push({ route, rank: similarity[0], why: similarity[1] });
-      found = found.sort((one, other) => one.rank - other.rank).slice(0, MAX_SHOWN);
+      found = found
+        .sort((one, other) => one.rank - other.rank || one.route.length - other.route.length)
+        .slice(0, MAX_SHOWN);
     }
     if (++seen % KEYS_A_TURN === 0) await new Promise(setImmediate);
   }
