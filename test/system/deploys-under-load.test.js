@@ -5,7 +5,7 @@ import { DEPLOY_SETTINGS, DeployRun } from "../../testkit/load/deploys.js";
 import { Random } from "../../testkit/random.js";
 
 // `npm run prove -- deploys` takes fifty, of more kinds, on three routers.
-const STEPS = ["a broken release", "a canary that is promoted, and rolled back", "a killed master", "an upgrade"];
+const STEPS = ["a broken release", "a canary that is promoted, and rolled back", "an upgrade", "a killed master"];
 
 t.test("deploys fail no request, and close WebSockets only in order", async (t) => {
   const router = await startDaemon(t, { certificate: makeCertificate(), settings: DEPLOY_SETTINGS });

@@ -148,7 +148,9 @@ export class UpgradeCoordinator {
     if (handoverState) {
       const { release, settings, asked, emptyFiles, tls, statusIdentity, tickets } = masterState;
       const own = { release, settings, asked, emptyFiles, tls, statusIdentity, tickets };
-      Object.assign(masterState, handoverState.inheritance, own);
+      // This master's workers have reported already, and the last master does not know them.
+      const workerPids = [...new Set([masterState, handoverState.inheritance].flatMap((it) => it.workerPids ?? []))];
+      Object.assign(masterState, handoverState.inheritance, own, { workerPids });
       monitoring.restore(handoverState.counts);
       workers.deaths += handoverState.workerDeaths;
       workers.requests.restore(handoverState.failures);
