@@ -5,7 +5,6 @@ import { within } from "../base/waiting.js";
 import type { Settings, StaticRoute, Target } from "../config/router-settings.js";
 import { BoundedWarning, type Log } from "../base/log.js";
 import { IDLE_PERIOD_MS, repeat } from "../base/repeat.js";
-import { type Announcement, staticAnnouncement, uriOf } from "./announcement.js";
 import { inBatches } from "./batches.js";
 import { OperatorEntries } from "./operator-entries.js";
 import { Forbidden } from "./forbidden.js";
@@ -14,6 +13,7 @@ import { isName } from "./hosts.js";
 import type { JournalEntry, HeartbeatAge } from "./journal-entry.js";
 import { Registry } from "./registry.js";
 import type { LiveSource, Source } from "./route.js";
+import { StaticRoutes } from "./static-routes.js";
 import { TableMerge } from "./table-merge.js";
 import { type Restoration, dropUntrusted } from "./trust.js";
 import { DrainedEndpoints } from "./drained-endpoints.js";
@@ -47,6 +47,7 @@ export class Table {
   readonly drained: DrainedEndpoints;
   readonly names: NameResolver;
   readonly declared: DeclaredRoutes;
+  readonly staticRoutes: StaticRoutes;
   /** They hear every change as it happens, those of drained endpoints too; but not the table that `load` finds. */
   readonly changeListeners: ((change: TableChange) => void)[] = [];
   /** They hear of an unregister (bus, lease or `route remove`) that has left the address off the route. Never of expiry. */
@@ -67,9 +68,6 @@ export class Table {
   private readonly validator = new BackendValidator((name) => this.names.addressesOf(name));
   private statusPorts: BoundAddress[] = [];
   private ranges: string[] = [];
-  private configured: StaticRoute[] = [];
-  private servedFromFile: StaticRoute[] = [];
-  private declaredRoutes: StaticRoute[] = [];
   private lookedAhead: string[] = [];
   private changes: TableChange[] = [];
   private stopExpiring: (() => void) | undefined;
@@ -119,7 +117,8 @@ export class Table {
     });
     this.evicted = new BoundedWarning(log, "removed a TLS endpoint that failed");
     this.refused = new BoundedWarning(log, "refused a forbidden address");
-    this.declared = new DeclaredRoutes(settings.stateDir, log, (routes) => this.declare(routes));
+    this.staticRoutes = new StaticRoutes(this.registry, this.entries, this.refused);
+    this.declared = new DeclaredRoutes(settings.stateDir, log, (routes) => this.staticRoutes.declare(routes));
     this.journal = new Journal(settings.stateDir, this.registry, new UnsavedChanges(keeper), log, () =>
       this.troubleListeners.forEach((listener) => listener()),
     );
@@ -285,7 +284,7 @@ export class Table {
     const forbidden = new Forbidden(settings.forbiddenBackends, this.statusPorts);
     this.validator.forbidden = forbidden;
     this.names.forbid((address) => forbidden.hasAddress(address));
-    this.configure(settings.routes);
+    this.staticRoutes.configure(settings.routes);
     // A reload may allow a target that was refused.
     this.declared.refresh();
     if (!isDeepStrictEqual(settings.forbiddenBackends, this.ranges)) this.registry.review("all");
@@ -314,58 +313,9 @@ export class Table {
     }
   }
 
-  /** Replaces the routes of the configuration. */
-  configure(routes: StaticRoute[]): void {
-    this.configured = routes;
-    this.entries.update(routes, this.declaredRoutes, () => this.serveFileTargets());
-  }
-
-  /** Replaces the declared routes. Their targets have the source "added", and their options outrank the file's. */
-  declare(routes: StaticRoute[]): void {
-    const [before, after] = [new Set(this.declaredRoutes), new Set(routes)];
-    const former = this.declaredRoutes.filter((route) => !after.has(route));
-    const changed = routes.filter((route) => !before.has(route));
-    this.declaredRoutes = routes;
-    if (former.length + changed.length === 0) return;
-    this.entries.update(this.configured, routes, () => {
-      // A deploy's targets come before the file's go, and go after the file's are back.
-      this.replaceTargets("added", [], changed);
-      if ([...former, ...changed].some(({ replacesFile }) => replacesFile)) this.serveFileTargets(false);
-      this.replaceTargets("added", former, changed);
-    });
-  }
-
-  /** All but those that a deploy has replaced. */
-  private serveFileTargets(hasFileChanged = true): void {
-    const replaced = new Set(this.declaredRoutes.flatMap(({ uri, replacesFile }) => (replacesFile ? uri : [])));
-    const former = this.servedFromFile;
-    const routes = (this.servedFromFile = this.configured.filter(({ uri }) => !replaced.has(uri)));
-    const [before, after] = [new Set(hasFileChanged ? [] : former), new Set(hasFileChanged ? [] : routes)];
-    this.replaceTargets(
-      "config",
-      former.filter((route) => !after.has(route)),
-      routes.filter((route) => !before.has(route)),
-    );
-  }
-
   /** What operators' entries ask for a route: its own, merged over those of the shorter URIs that cover it. */
   rulesOf(route: string): RouteRules | undefined {
     return this.entries.rulesOf(route);
-  }
-
-  /** New targets come before old ones go, so no route is ever empty. */
-  private replaceTargets(source: "config" | "added", former: StaticRoute[], routes: StaticRoute[]): void {
-    const { registry } = this;
-    const addressesOf = (targets: Target[]): string[] => targets.map(({ host, port }) => formatAddress(host, port));
-    for (const { uri, targets } of routes) {
-      for (const target of targets) this.registerStatic(source, staticAnnouncement(uriOf(uri), target));
-    }
-    const wanted = new Map(routes.map(({ uri, targets }) => [uri, new Set(addressesOf(targets))]));
-    for (const { uri, targets } of former) {
-      for (const address of addressesOf(targets)) {
-        if (!wanted.get(uri)?.has(address)) registry.unregister(source, { routes: [uri], address });
-      }
-    }
   }
 
   evict(route: string, endpoint: EndpointSpec, cause: string): void {
@@ -421,16 +371,6 @@ export class Table {
     this.declared.load();
     await this.journal.read((entry) => this.registry.restore(entry, now));
     this.registry.emptyRoutes.expireReservations(Date.now());
-  }
-
-  /** A static route that is refused stays on record, and serves once a reload allows it. */
-  private registerStatic(source: "config" | "added", announcement: Announcement): void {
-    try {
-      this.registry.register(source, announcement, performance.now());
-    } catch (error) {
-      if (!(error instanceof ForbiddenBackend)) throw error;
-      this.refused.warn({ route: announcement.routes[0], what: "endpoint", cause: error.message });
-    }
   }
 
   /** What the new addresses rule out leaves the workers before those reach them. */

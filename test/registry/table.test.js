@@ -148,10 +148,14 @@ t.test("every kind of target in a released routes.json opens, and is read back f
 t.test("the configuration's routes are replaced with no gap, and leave the bus's alone", async (t) => {
   const { table, register, batches } = await open(temporaryDirectory(), false);
   const route = (uri, port, balancing) => ({ uri, targets: [{ host: "10.0.0.1", port }], balancing });
-  table.configure([route("moved.test", 1), route("same.test", 1), route("shared.test", 80, "least-connection")]);
+  table.staticRoutes.configure([
+    route("moved.test", 1),
+    route("same.test", 1),
+    route("shared.test", 80, "least-connection"),
+  ]);
   register("shared.test");
   table.flush();
-  table.configure([route("moved.test", 2), route("same.test", 1)]);
+  table.staticRoutes.configure([route("moved.test", 2), route("same.test", 1)]);
   table.flush();
   t.strictSame(batches.at(-1), [
     { op: "put", routes: ["moved.test"], endpoint: { host: "10.0.0.1", port: 2 } },
@@ -166,7 +170,7 @@ t.test("no batch leaves a worker with a route that lacks its rules or its servic
   const rules = { access: { allow: ["10.0.0.0/8"], deny: [] } };
   const targets = [1, 2].map((port) => ({ host: "10.0.0.1", port }));
   const routes = Array.from({ length: 700 }, (_, i) => ({ uri: `${i}.ruled.test`, targets, rules }));
-  table.configure(routes);
+  table.staticRoutes.configure(routes);
   const uris = routes.map((_, i) => `${i}.served.test`);
   const message = { ...targets[0], uris, route_service_url: "https://10.0.0.2/" };
   table.registry.register("bus", readAnnouncement(message, Infinity), 0);
@@ -179,7 +183,7 @@ t.test("no batch leaves a worker with a route that lacks its rules or its servic
     });
     t.strictSame([bare, guarded.size, stream.length > 2], [[], 1400, true]);
   }
-  table.configure([{ ...routes[0], rules: { stripPrefix: true } }, ...structuredClone(routes.slice(1))]);
+  table.staticRoutes.configure([{ ...routes[0], rules: { stripPrefix: true } }, ...structuredClone(routes.slice(1))]);
   table.flush();
   t.strictSame(batches.at(-1).slice(1), [
     { op: "options", route: "0.ruled.test", options: { rules: { stripPrefix: true } } },
@@ -311,7 +315,9 @@ t.test("an eviction takes only the endpoint that failed, and is logged at a boun
   for (const uri of ["failed.test", "other.test"]) register(uri, { tls_port: 80, server_cert_domain_san: "old" });
   register("renamed.test", { tls_port: 80, server_cert_domain_san: "new" });
   register("plain.test");
-  table.configure([{ uri: "static.test", targets: [{ host: "10.0.0.1", port: 80, tls: true, serverName: "old" }] }]);
+  table.staticRoutes.configure([
+    { uri: "static.test", targets: [{ host: "10.0.0.1", port: 80, tls: true, serverName: "old" }] },
+  ]);
   for (const name of ["failed", "failed", "renamed", "plain", "static", "absent"])
     table.evict(`${name}.test`, failed, "why");
   t.strictSame(routes(), ["other.test", "renamed.test", "plain.test", "static.test"]);

@@ -1,26 +1,17 @@
 import { once } from "node:events";
 import type { Socket } from "node:net";
-import { join } from "node:path";
 import { OperatorError } from "../../base/errors.js";
 import { monotonicNow } from "../../base/monotonic.js";
-import { onProgress, type Progress } from "../../base/progress.js";
 import { latch, within } from "../../base/waiting.js";
 import { dateWarnings } from "../../certificates/dates.js";
 import { CertificateStore } from "../../certificates/store.js";
-import { proxySettings, type TransportName } from "../../config/router-settings.js";
+import { type TransportName } from "../../config/router-settings.js";
 import { DAY } from "../../config/tls-kinds.js";
 import { Dashboard } from "../../observe/dashboard/dashboard.js";
-import type {
-  ControlRequest,
-  Listeners,
-  PortsAction,
-  PortsReport,
-  ReloadReport,
-  RouterStatus,
-} from "../ipc/control-messages.js";
+import type { ControlRequest, Listeners, PortsReport, ReloadReport, RouterStatus } from "../ipc/control-messages.js";
 import { type ControlAnswer, ControlServer, HANDED_ON } from "../ipc/control-server.js";
 import type { BareHandle, PortName } from "../ipc/keeper-messages.js";
-import { tableMessage, type WorkerSetup } from "../ipc/worker-messages.js";
+import { tableMessage } from "../ipc/worker-messages.js";
 import { createLog } from "../../base/log.js";
 import type { StandardStreams } from "../../base/output.js";
 import type { Health } from "../../observe/status-server.js";
@@ -40,26 +31,28 @@ import type { KeeperLink } from "./keeper-link.js";
 import { isError } from "./monitoring/traffic-metrics.js";
 import { Monitoring } from "./monitoring/monitoring.js";
 import type { MasterTask, MasterParts } from "./parts.js";
+import { PortMover } from "./port-mover.js";
 import { Ports } from "./ports.js";
 import { Reloader } from "./settings/reloader.js";
 import { SavedTable } from "./saved-table.js";
 import { Sleep } from "./sleep/sleep.js";
+import { startAsUpgrade, startFresh, type StartupParts } from "./startup.js";
 import { SharedLimits } from "./workers/shared-limits.js";
 import { StatusServers } from "./monitoring/status-servers.js";
 import { startSweeping } from "../../registry/sweeper.js";
-import { RESOLVE_MS, Table } from "../../registry/table.js";
+import { Table } from "../../registry/table.js";
 import { SharedStateTask } from "./shared-state-task.js";
 import { shareTickets } from "./settings/shared-tickets.js";
 import { TicketRotation } from "./settings/tickets.js";
 import { UpgradeCoordinator } from "./upgrade/coordinator.js";
 import { Warmup } from "./warmup.js";
 import { reportEmptying } from "./workers/emptying.js";
+import { workerSetup } from "./workers/worker-setup.js";
 import { Workers } from "./workers/workers.js";
 import { Deploys } from "./deploys/deploys.js";
 
 /** With no warm-up time left, a start waits at most this long for queued registrations before it reports ready. */
 const CATCH_UP_MS = 3000;
-const GENERATION = Math.floor(monotonicNow());
 
 /** Wires up a master's parts: the route table, the bus, the workers, and the status and control servers. */
 export class Router {
@@ -80,6 +73,7 @@ export class Router {
   private readonly statusServers: StatusServers;
   private readonly api: ApiPort;
   private readonly ports: Ports;
+  private readonly portMover: PortMover;
   private readonly drains: Drains;
   private readonly deploys: Deploys;
   private readonly sleep: Sleep;
@@ -90,7 +84,6 @@ export class Router {
   private control: ControlServer | null = null;
   private stopSweeping = (): void => {};
   private portsMoved: Promise<unknown> = Promise.resolve();
-  private progress?: Progress;
   private isMonitored = false;
   /** The health to report to probes that were accepted just before the ports passed to the next master. */
   private healthAtHandover: Health | null = null;
@@ -126,7 +119,7 @@ export class Router {
       log: this.log,
       followsOutage: keeper.masterState.warmAt !== null && !keeper.hasOldWorkers,
       warmsUpJit: () => keeper.masterState.settings.jitWarmup && settings.transport === "native",
-      setup: () => this.workerSetup(),
+      setup: () => workerSetup(this.reloader.pending ?? keeper.masterState, keeper.listeners),
       sampleIdentity: () => (this.certificates.fallback ?? this.certificates.all().at(0))?.identity ?? null,
       table: () => this.table.snapshot(),
       evict: (route, endpoint, cause) => this.table.evict(route, endpoint, cause),
@@ -202,6 +195,7 @@ export class Router {
       },
       settings.shutDuringWarmup && settings.warmup > 0 && keeper.masterState.isWarmingUp === true,
     );
+    this.portMover = new PortMover(keeper, this.ports, this.warmup, parts);
     this.rotation = new TicketRotation(keeper.masterState, () => this.onTicketsRotated());
     void shared.opened?.then((state) => shareTickets(state, keeper.masterState, this.rotation));
     this.reloader = new Reloader(keeper, this.table, this.workers, this.certificateFiles, this.rotation, this.log);
@@ -215,14 +209,20 @@ export class Router {
   async start(): Promise<void> {
     const { masterState, hasOldWorkers, upgrade } = this.keeper;
     const { settings } = masterState;
-    onProgress((progress) => (this.progress = progress));
+    const parts: StartupParts = {
+      keeper: this.keeper,
+      table: this.table,
+      workers: this.workers,
+      bus: this.bus,
+      upgrades: this.upgrades,
+      tasks: this.tasks,
+      openPorts: () => this.openPorts(),
+      healthyFrom: () => this.healthyFrom(),
+    };
     if (this.keeper.listeners.api) await this.api.load();
     this.dashboard.start();
     this.guardStatusPorts();
-    await Promise.all([
-      upgrade ? this.startAsUpgrade() : this.startFresh(),
-      settings.tls && this.certificateFiles.save(),
-    ]);
+    await Promise.all([(upgrade ? startAsUpgrade : startFresh)(parts), settings.tls && this.certificateFiles.save()]);
 
     this.table.startLeaseClocks();
     this.stopSweeping = startSweeping(this.table.registry, this.bus, settings, this.log);
@@ -243,53 +243,6 @@ export class Router {
     void warm.then(() => this.phase === "ready" && this.ports.startAccepting());
     this.startMonitoring();
     this.ready.open();
-  }
-
-  private async startFresh(): Promise<void> {
-    const { table, workers } = this;
-    await this.openPorts();
-    workers.start();
-    await table.load(this.keeper.masterState.warmAt !== null);
-    for (const task of this.tasks) task.start();
-    const joined = this.joinBus();
-    await within(RESOLVE_MS, table.names.answered());
-    workers.setHealth(this.healthyFrom());
-    workers.fill();
-    await Promise.all([workers.accepting.opened, joined]);
-  }
-
-  /** The workers get no port until the last master has yielded, so a failure before that costs no connection. */
-  private async startAsUpgrade(): Promise<void> {
-    const { table, workers, upgrades } = this;
-    workers.start();
-    workers.fill();
-    await table.follow();
-    upgrades.relay?.listen();
-    const filled = this.untilWorkersHaveTable();
-    // Each app's first heartbeat has to be parsed, so join late if the last master saves all that comes until then.
-    if (this.keeper.upgrade?.predecessor.readsBacklog) await filled;
-    await Promise.all([this.joinBus(), filled]);
-    await upgrades.takeOver();
-    for (const task of this.tasks) task.start();
-    await within(RESOLVE_MS, table.names.answered());
-    table.flush();
-    upgrades.relay?.start();
-    await this.openPorts();
-    await workers.untilListening();
-  }
-
-  private async untilWorkersHaveTable(): Promise<void> {
-    await within(RESOLVE_MS, this.table.names.answered());
-    this.workers.setHealth(this.healthyFrom());
-    await this.workers.accepting.opened;
-    await this.workers.sync();
-    if (this.workers.serving.length >= this.keeper.masterState.settings.workers) return;
-    throw new OperatorError("a new worker died while it took in the routes\nSee the log, and check the free memory.");
-  }
-
-  private async joinBus(): Promise<void> {
-    void this.bus?.run();
-    await this.bus?.tried.opened;
   }
 
   private async openPorts(): Promise<void> {
@@ -378,33 +331,6 @@ export class Router {
     this.monitoring.start();
   }
 
-  private async movePorts(action: PortsAction): Promise<PortsReport> {
-    const { keeper, workers } = this;
-    if (action === "stand-by" || action === "open") workers.startMissing();
-    if (action === "open") {
-      keeper.isShut = false;
-      keeper.send({ type: "open" });
-    } else if (action === "shut-status") {
-      await keeper.shut("status");
-      this.ports.closeStatus();
-    } else if (action === "shut") {
-      keeper.isShut = true;
-      await keeper.shut();
-      await this.ports.release(keeper.masterState.settings.drainTimeout);
-    }
-    const { settings } = keeper.masterState;
-    const { unbound } = this.ports;
-    return {
-      state: keeper.isShut ? "shut" : unbound.length > 0 ? "opening" : "open",
-      unbound: unbound.map((name) => keeper.listeners[name]?.port ?? 0),
-      is_warm: this.warmup.isTableWhole && workers.serving.length === settings.workers,
-      has_bus: this.bus?.hearsApps === true,
-      draining: workers.retiring,
-      progress: this.progress,
-      keeper: process.ppid,
-    };
-  }
-
   private guardStatusPorts(): void {
     const { status, status_routes, status_tls, api } = this.keeper.listeners;
     this.table.guardStatusPorts([status, status_routes, status_tls, api].flatMap((address) => address ?? []));
@@ -442,7 +368,7 @@ export class Router {
     if (request.command === "upgrade")
       return this.upgrades.begin(connection.setTimeout(0), request.progress).then(() => HANDED_ON);
     if (request.command !== "ports") return null;
-    const move = (): Promise<PortsReport> => this.movePorts(request.action);
+    const move = (): Promise<PortsReport> => this.portMover.move(request.action);
     if (request.action === "look") return JSON.stringify(await move());
     return JSON.stringify(await this.upgrades.unlessUpgrading(() => (this.portsMoved = move())));
   }
@@ -451,23 +377,6 @@ export class Router {
     void this.keeper.saveState();
     this.workers.broadcast({ type: "ticket-keys", keys: this.keeper.masterState.tickets.keys });
     this.log.debug("rotated the ticket keys");
-  }
-
-  private workerSetup(): WorkerSetup {
-    const { settings, tls, tickets } = this.reloader.pending ?? this.keeper.masterState;
-    return {
-      transport: settings.transport as TransportName,
-      isAlone: settings.workers === 1,
-      proxy: proxySettings(settings, this.keeper.listeners.https?.port),
-      tls: tls.server && { ...tls.server, ticketKeys: tickets.keys },
-      backendTls: tls.backend,
-      accessLog: settings.accessLog,
-      tunnels: {
-        directory: join(settings.stateDir, "handover"),
-        generation: GENERATION,
-        drainTimeout: settings.drainTimeout,
-      },
-    };
   }
 
   private healthyFrom(): number | null {

@@ -43,7 +43,7 @@ const settings = {
 /** Replaces the declared routes. A key that is a path, or empty, is on the case's host. */
 function declare({ daemon: { table }, host }, entries) {
   const entryOf = ([uri, entry]) => parseEntry(/^(\/|$)/.test(uri) ? host + uri : uri, entry, "command");
-  table.declare(Object.entries(entries).map(entryOf));
+  table.staticRoutes.declare(Object.entries(entries).map(entryOf));
   table.flush();
 }
 
