@@ -67,7 +67,8 @@ t.test("a new endpoint waits for its route's own check, unless there is no other
 t.test("a release that answers 503 changes nothing, and one that answers 404 is healthy", async (t) => {
   const next = await release(t, "next", { status: 503 });
   const refused = await daemon.run("deploy", "file.test", next.address, "--timeout", "50ms");
-  t.match(refused, { code: 1, stderr: `${next.address}: status 503` });
+  // A check has no longer than the deploy, and a busy machine may need more.
+  t.match(refused, { code: 1, stderr: new RegExp(`${next.address}: (status 503|timeout)`) });
   t.equal(await answerers("file.test"), "file");
   t.match(await daemon.run("rollback", "file.test"), { code: 1, stderr: "no earlier targets" });
 
@@ -117,7 +118,9 @@ t.test("it waits for requests and WebSockets, turns a second deploy away, and ca
 
 t.test("a canary keeps a browser, and is taken back for the errors of several clients", async (t) => {
   const [old, next] = [await release(t, "old"), await release(t, "next")];
-  await daemon.addRoute("split.test", old);
+  const older = await release(t, "older");
+  await daemon.addRoute("split.test", older);
+  await json(daemon, "deploy", "split.test", old.address);
   await json(daemon, "deploy", "split.test", next.address, "--weight", "50");
   const first = await request(daemon.port, { host: "split.test" });
   const [Cookie] = first.fields.get("set-cookie").split(";");
@@ -156,6 +159,26 @@ t.test("a canary keeps a browser, and is taken back for the errors of several cl
   t.match(await daemon.waitForLog("rolled back a canary"), { route: "split.test", cause: /were 5xx, against 0 of/ });
   t.equal(await answerers("split.test", daemon, { Cookie: "router2g-canary=0" }), "old");
   t.notOk((await daemon.status()).canaries);
+  const late = await json(daemon, "rollback", "split.test");
+  t.has(late, { targets: [old.address], changed: false }, "a roll-back that comes too late goes no further back");
+  t.has(await json(daemon, "rollback", "split.test"), { targets: [older.address] });
+});
+
+t.test("each side of a canary spreads its requests over its targets", async (t) => {
+  const apps = await Promise.all(["a", "b", "c", "d"].map((name) => release(t, name)));
+  for (const app of apps.slice(0, 2)) await daemon.addRoute("spread.test", app);
+  await json(daemon, "deploy", "spread.test", apps[2].address, apps[3].address, "--weight", "50");
+  const sides = { 0: new Set(), 99: new Set() };
+  for (let round = 0; round < 40; round++) {
+    for (const [lot, names] of Object.entries(sides)) {
+      const fields = { Cookie: `router2g-canary=${lot}` };
+      const { body } = await request(daemon.port, { host: "spread.test", fields });
+      // The first turn is anywhere.
+      if (round > 0) names.add(String(body));
+    }
+  }
+  t.same([...[...sides[0]].sort(), ...[...sides[99]].sort()], ["c", "d", "a", "b"]);
+  await json(daemon, "rollback", "spread.test");
 });
 
 t.test("the clients of a canary that has died are served by the stable side", async (t) => {

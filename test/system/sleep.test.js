@@ -163,6 +163,10 @@ t.test("a sleeping endpoint blocks no other, and lapses", async (t) => {
   await untilState(routers[0], "lapses.test", "asleep");
   await routers[0].status();
   const abandoned = get(routers[0], "lapses.test");
+  // The endpoint must not lapse before the request has arrived.
+  let isAnswered = false;
+  void abandoned.then(() => (isAnswered = true));
+  await eventually(() => isAnswered || wakesOf("lapses.test").length > 0, "the wake");
   clearInterval(heartbeats);
   t.equal((await abandoned).fields.get("x-cf-routererror"), "no_endpoints");
   t.equal(await statesOf(routers[0], "lapses.test"), undefined);

@@ -16,6 +16,8 @@ import { pickWarm } from "./slow-start.js";
 import { indexOf } from "../instance-target.js";
 
 const NONE_TRIED: readonly Backend[] = [];
+/** Among equal loads, the choice is random, by weight. */
+const AT_RANDOM: Load = () => 0;
 const WEBSOCKET = /(?:^|,)\s*websocket\s*(?:,|$)/i;
 const REFUSALS_OF_HTTP1 = new Set<Failure>(["backend_handshake_failed", "backend_reset"]);
 
@@ -166,14 +168,16 @@ function pick(
     (balancing === undefined || isHashing(balancing) ? settings.balancing : balancing) === "least-connection";
   const isFirst = tried.length === 0;
   const isTunnel = isWebSocket(plan);
-  const load = isTunnel ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
+  const measured = isTunnel ? webSocketsOn(route, webSockets) : byLoad ? requestsWaiting : null;
+  // A canary's two sides would share the turn, and each side's first endpoint would follow every request to the other.
+  const load = measured ?? (plan.prefers === null ? null : AT_RANDOM);
   const choose = isTunnel || settings.slowStart === 0 ? chooseAny : chooseWarmFirst;
 
   let endpoint = isFirst && pin !== null ? route.find(pin.label, pin.value, fits) : null;
   if (endpoint === null && pin?.isBinding) return null;
   if (isFirst && plan.instanceIndex !== undefined) endpoint ??= route.findOnly(indexOf, plan.instanceIndex, fits);
   if (plan.prefers !== null) fits = preferred(route, plan.prefers, fits, tried);
-  if (hash !== null) endpoint ??= pickByHash(route, hash, load ?? requestsWaiting, isTunnel, tried, fits);
+  if (hash !== null) endpoint ??= pickByHash(route, hash, measured ?? requestsWaiting, isTunnel, tried, fits);
   if (endpoint === null && isFirst && settings.preferZone && hasNear(route)) {
     endpoint = choose(proxy, route, load, tried, nearAndWell(fits));
   }

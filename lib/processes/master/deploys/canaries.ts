@@ -84,7 +84,7 @@ export class Canaries {
         // Another router may have been first, or an operator.
         if (!current || !canary || !isSame(canary, watched.canary)) return current;
         outcome.isEnded = true;
-        return withoutCanary(current, this.routeNow(route), randomUUID());
+        return withoutCanary(current, this.routeNow(route), randomUUID(), true);
       });
       if (outcome.isEnded) log.warn(facts, "rolled back a canary");
     } catch (error) {

@@ -26,6 +26,8 @@ export interface DeployState {
   /** What `rollback` deploys. */
   previous?: Release;
   canary?: Canary;
+  /** The router has ended the canary by itself, so the next `rollback` has only to wait for the drain. */
+  isTakenBack?: true;
   /** The addresses that the run put in service, whatever had drained them. */
   entered: string[];
   /** The addresses that were taken out of service, each with the id of the instance that was there. */
@@ -106,12 +108,13 @@ export function afterCanary(
     ...state,
     id,
     canary: { addresses, weight, healthPath },
+    isTakenBack: undefined,
     entered: addresses,
     retired,
   });
 }
 
-export function withoutCanary(current: Declaration, now: RouteNow, id: string): Declaration {
+export function withoutCanary(current: Declaration, now: RouteNow, id: string, isTakenBack?: true): Declaration {
   const state = deployStateOf(current);
   const addresses = canaryOf(current)?.addresses ?? [];
   const retired = retiredAfter(state, now, addresses, without(now.serving, addresses).map(addressOf));
@@ -119,6 +122,7 @@ export function withoutCanary(current: Declaration, now: RouteNow, id: string): 
     ...state,
     id,
     canary: undefined,
+    isTakenBack,
     entered: [],
     retired,
   });

@@ -89,7 +89,7 @@ export class Deploys implements MasterTask {
   rollback(request: RollbackRequest, caller: Caller): Promise<DeployReport> {
     const { uri } = request;
     return this.run(request, caller, (declaration) => {
-      if (canaryOf(declaration)) {
+      if (canaryOf(declaration) || deployStateOf(declaration)?.isTakenBack) {
         return { release: null, change: (current, id) => current && withoutCanary(current, this.routeNow(uri), id) };
       }
       const release = deployStateOf(declaration)?.previous;
