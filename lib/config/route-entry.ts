@@ -6,7 +6,7 @@ import { MASK } from "./addresses.js";
 import { apiSchemaOf, type JsonSchema, jsonSchemaOf } from "./json-schema.js";
 import { readValue } from "./layers.js";
 import { entrySchema, showRoute, uri as uriKind } from "./route-kinds.js";
-import { LOCAL_KEYS } from "./route-rules.js";
+import { LOCAL_KEYS, maskRequestHeaders } from "./route-rules.js";
 import type { StaticRoute } from "./values.js";
 import { printable } from "./wording.js";
 
@@ -43,7 +43,7 @@ export function parseEntry(uri: string, raw: unknown, from: EntrySource, folder 
  * joins several of a file's entries shows those of its first target.
  */
 export function showEntry(route: StaticRoute, { masks = true } = {}): Record<string, unknown> {
-  const [first, ...others] = showRoute(route, masks);
+  const [first, ...others] = showRoute(masks ? { ...route, rules: maskRequestHeaders(route.rules) } : route, masks);
   const entry = { ...first };
   delete entry.uri;
   if (others.length > 0) entry.targets = [first, ...others].flatMap(({ targets }) => targets);

@@ -1,6 +1,7 @@
 // The keys of a route's entry that say what is done to its requests.
 import type { z } from "zod";
-import type { FieldEdits, RouteRules } from "../routing/changes.js";
+import type { FieldEdits, FieldList, RouteRules } from "../routing/changes.js";
+import { MASK } from "./addresses.js";
 import { duration, integer, type Kind, onOrOff, ranges, rate, requestPath, section, size } from "./kinds.js";
 import {
   authority,
@@ -154,6 +155,14 @@ export function ruleSchemas(folder: string): z.ZodRawShape {
 export function rulesIn(entry: Record<string, unknown>): { rules?: RouteRules } {
   const given = EACH_RULE.flatMap(([name, [key]]) => (entry[key] === undefined ? [] : [[name, entry[key]]]));
   return given.length === 0 ? {} : { rules: Object.fromEntries(given) as RouteRules };
+}
+
+/** What an app is sent may be a secret under any name, such as the header that tells it the request came this way. */
+export function maskRequestHeaders(rules: RouteRules | undefined): RouteRules | undefined {
+  if (!rules?.requestHeaders) return rules;
+  const { remove, set, add } = rules.requestHeaders;
+  const masked = (fields: FieldList): FieldList => fields.map(([name]) => [name, MASK]);
+  return { ...rules, requestHeaders: { remove, set: masked(set), add: masked(add) } };
 }
 
 export function showRules(rules: RouteRules = {}, masks = true): Record<string, unknown> {

@@ -47,8 +47,9 @@ t.test("a route is put, read, listed and deleted, and each change is logged", as
   t.match(await api("PUT", "routes/crud.test%2Fv1", entry), { status: 200 });
   await visit("crud.test", "/v1/x");
   t.match(blue.requests.at(-1), { target: "/x", headers: { "x-tier": "gold" } });
-  t.strictSame((await api("GET", "routes/crud.test%2Fv1")).json, entry);
-  t.match((await api("GET", "routes")).json, [{ uri: "file.test" }, { uri: "crud.test/v1", ...entry }]);
+  const shown = { ...entry, request_headers: { set: { "X-Tier": MASK } } };
+  t.strictSame((await api("GET", "routes/crud.test%2Fv1")).json, shown);
+  t.match((await api("GET", "routes")).json, [{ uri: "file.test" }, { uri: "crud.test/v1", ...shown }]);
   t.match(await api("DELETE", "routes/crud.test%2Fv1"), { status: 200 });
   t.equal((await visit("crud.test", "/v1/x")).status, 404);
   for (const method of ["GET", "DELETE"]) t.equal((await api(method, "routes/crud.test%2Fv1")).status, 404);
@@ -98,8 +99,14 @@ t.test("bad input gets 400, names its key, and changes nothing", async (t) => {
 });
 
 t.test("a GET masks secrets, and a PUT of what it gave keeps them", async (t) => {
-  const entry = { targets: [at(blue)], request_headers: { set: { Authorization: "s3cret" } } };
+  const entry = {
+    targets: [at(blue)],
+    request_headers: { set: { "X-Internal": "s3cret" }, add: { "X-Two": ["s3cret", "b"] } },
+  };
   t.notMatch((await api("PUT", "routes/secret.test", entry)).text, "s3cret");
+  t.notMatch((await remote("explain", "secret.test", "--json")).stdout, "s3cret");
+  const shorter = await api("PUT", "routes/secret.test", { request_headers: { add: { "X-Two": [MASK] } } });
+  t.equal(shorter.status, 400, "it could be either value");
   await api("PUT", "routes/service.test", { route_service: "https://localhost:1/?key=s3cret" });
   t.notMatch((await api("GET", "routes")).text, /s3cret|of the file/);
   for (const uri of ["secret.test", "service.test", "file.test"]) {
@@ -111,7 +118,7 @@ t.test("a GET masks secrets, and a PUT of what it gave keeps them", async (t) =>
   json.request_headers.set["X-More"] = "1";
   await api("PUT", "routes/secret.test", json);
   await visit("secret.test");
-  t.match(blue.requests.at(-1).headers, { authorization: "s3cret", "x-more": "1" });
+  t.match(blue.requests.at(-1).headers, { "x-internal": "s3cret", "x-two": "s3cret, b", "x-more": "1" });
   t.match(stored(), "?key=s3cret");
   t.notOk(stored().includes(MASK));
   const moved = await api("PUT", "routes/service.test", { route_service: `https://localhost:2/?${MASK}` });
@@ -135,6 +142,8 @@ t.test("a PUT leaves files and sockets as they are", async (t) => {
   ]) {
     t.match(await remote("route", ...args), { code: 2, stderr: /the API cannot name/ }, args.join(" "));
   }
+  await api("DELETE", "routes/local.test");
+  t.strictSame((await api("GET", "routes/local.test")).json, { targets: [socket], error_pages: pages });
 });
 
 t.test("a PUT may change only the name that its targets must hold", async (t) => {

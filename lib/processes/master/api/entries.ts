@@ -84,6 +84,10 @@ function unmasked(given: unknown, shown: unknown, plain: unknown): unknown {
       Object.entries(given).map(([key, value]) => [key, unmasked(value, at(shown, key), at(plain, key))]),
     );
   }
-  if (Array.isArray(given)) return given.map((one, at) => unmasked(one, listOf(shown)[at], listOf(plain)[at]));
+  if (Array.isArray(given)) {
+    // Masks look alike, so a shorter list does not say which secret has gone.
+    if (given.length < listOf(shown).length) return given;
+    return given.map((one, at) => unmasked(one, listOf(shown)[at], listOf(plain)[at]));
+  }
   return typeof given === "string" && given.includes(MASK) && given === shown ? plain : given;
 }

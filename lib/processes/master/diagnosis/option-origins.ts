@@ -1,6 +1,6 @@
 // For `explain`: each option in force for a request, and the entry that it came from.
 import { isDeepStrictEqual } from "node:util";
-import { showRules } from "../../../config/route-rules.js";
+import { maskRequestHeaders, showRules } from "../../../config/route-rules.js";
 import type { Entry } from "../../../routing/changes.js";
 import { mergeRules } from "../../../routing/merge-rules.js";
 import type { DryRun, ExplainedOption } from "../../ipc/explanation.js";
@@ -13,7 +13,9 @@ export function explainOptions({ merged, route }: DryRun): ExplainedOption[] {
     entry ? { uri: entry.uri, source: entry.source } : registered;
   // A longer URI's access list replaces a shorter one's whole.
   const listUri = entries.findLast(({ rules }) => rules?.access)?.uri;
-  const inForce = entries.map(({ uri, rules }) => (uri === listUri ? rules : rules && { ...rules, access: undefined }));
+  const inForce = entries
+    .map(({ uri, rules }) => (uri === listUri ? rules : rules && { ...rules, access: undefined }))
+    .map(maskRequestHeaders);
   const shown = inForce.map((rules) => new Map(leavesOf(showRules(rules))));
   const whole = inForce.map((rules) => rules && withoutUnset(rules)).reduce(mergeRules, undefined);
   const options = leavesOf(showRules(whole)).map(([key, value]): ExplainedOption => {
