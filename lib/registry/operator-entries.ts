@@ -37,6 +37,8 @@ export class OperatorEntries {
   update(file: StaticRoute[], declared: StaticRoute[], changeTargets: () => void): void {
     // Only then must workers know of the file's routes that have no options: see `Entries.covering`.
     const hasProtectedWildcard = file.some(({ uri, rules }) => uri.startsWith("*") && protects(rules));
+    // An option that is declared for one of these reaches as far as it would in the file.
+    const fileRoutes = new Set(file.flatMap(({ uri, targets }) => (targets.length > 0 ? uri : [])));
     const given = new Map<string, Entry[]>();
     for (const [source, routes] of [
       ["file", file],
@@ -44,7 +46,8 @@ export class OperatorEntries {
     ] as const) {
       for (const { uri, targets, balancing, rules } of routes) {
         if (!balancing && !rules && !(hasProtectedWildcard && source === "file")) continue;
-        given.set(uri, [...(given.get(uri) ?? []), { uri, source, hasTargets: targets.length > 0, balancing, rules }]);
+        const hasTargets = targets.length > 0 || fileRoutes.has(uri);
+        given.set(uri, [...(given.get(uri) ?? []), { uri, source, hasTargets, balancing, rules }]);
       }
     }
     const former = this.serviceNames;

@@ -5,7 +5,7 @@ import { mergeRules } from "./merge-rules.js";
 import { ANY_HOST, hostKey, inKeySpelling, LONGEST_WILDCARD, splitKey } from "./route-key.js";
 
 /** What an entry with targets passes on to the routes under it. Its other keys describe its own targets. */
-const PASSED_ON: readonly string[] = ["gzip", "errorPages", "sticky", "pings", "maintenance"];
+const PASSED_ON: readonly string[] = ["gzip", "errorPages", "sticky", "pings"];
 /** They hold for every reading of a path, and over every host under a wildcard. */
 const PROTECTIONS: readonly string[] = ["access", "limits", "routeService"];
 /** What a backend may skip, decode, resolve or take for a slash. */
@@ -58,7 +58,8 @@ export function protects(rules: RouteRules | undefined): boolean {
 export function rulesFor({ uri, hasTargets, rules }: Entry, route: string): RouteRules | undefined {
   if (!hasTargets || uri === route || !rules) return rules;
   const isOnHost = route === "" || splitKey(uri)[0] === splitKey(route)[0];
-  const isPassed = (name: string): boolean => PROTECTIONS.includes(name) || (isOnHost && PASSED_ON.includes(name));
+  const isPassed = (name: string): boolean =>
+    name === "maintenance" || PROTECTIONS.includes(name) || (isOnHost && PASSED_ON.includes(name));
   return Object.fromEntries(Object.entries(rules).filter(([name]) => isPassed(name)));
 }
 

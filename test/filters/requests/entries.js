@@ -90,6 +90,13 @@ const everyDownstream = {
     t.notOk(fields.get("x-a"));
   },
 
+  async "what is declared for a route of the file reaches no further than the file's keys"(t, stage) {
+    serveAt(stage, "file.test/tenant");
+    declare(stage, { "file.test": { request_headers: { set: { "X-Internal": "s3cret" } } } });
+    t.match((await stage.fetch({ host: "file.test" })).body, "s3cret");
+    t.notMatch((await stage.fetch({ host: "file.test", target: "/tenant" })).body, "s3cret");
+  },
+
   async "declared keys outrank the file's, and leave its others"(t, stage) {
     serveAt(stage, "both.test");
     declare(stage, {

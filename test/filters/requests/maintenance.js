@@ -42,6 +42,14 @@ runCases(t, {
       );
     },
 
+    "a wildcard's maintenance covers exact hosts, though it has targets of its own": async (t, stage) => {
+      const [uri, host] = [`*.${stage.host}`, `www.${stage.host}`];
+      const { address } = await stage.app({ uri: host });
+      await stage.daemon.control.call("route-set", { uri, values: [["targets", address]] });
+      await maintain(stage, { uri });
+      t.equal(await statusOf(stage, { host }), 503);
+    },
+
     ...needing("websockets", {
       "maintenance leaves an open WebSocket alone": async (t, stage) => {
         const tunnel = await stage.tunnel();
