@@ -1,5 +1,6 @@
 // A declared route as data, and its targets.
 import { formatTarget, parseTarget } from "../config/addresses.js";
+import { valueAt } from "../config/dotted-keys.js";
 import { parseEntry } from "../config/route-entry.js";
 import type { RouteTarget, StaticRoute, Target } from "../config/router-settings.js";
 import { parseAddress } from "../routing/changes.js";
@@ -34,6 +35,7 @@ export function toStaticRoute(uri: string, { entry, state }: Declaration): Stati
   const sockets = listed.flatMap((one) => (typeof one === "string" && /^unix:.*,/.test(one) && parseTarget(one)) || []);
   const rest = listed.filter((one) => !sockets.some((socket) => formatTarget(socket) === one));
   const route = parseEntry(uriOf(uri), sockets.length > 0 ? { ...entry, targets: rest } : entry, "command");
+  if (route.rules?.access?.deny.length === 0 && isOnlyDeny(entry)) delete route.rules.access;
   const protocol = entry.protocol === "http2" ? { protocol: "http2" as const } : {};
   const targets = [...route.targets, ...sockets.map((one) => ({ ...one, ...protocol }))];
   const dialects = state.dialects as Record<string, Dialect> | undefined;
@@ -42,6 +44,11 @@ export function toStaticRoute(uri: string, { entry, state }: Declaration): Stati
     uri,
     targets: targets.map((one) => ({ ...dialects?.[addressOf(one)], ...one, ...parseAddress(addressOf(one)) })),
   };
+}
+
+/** To deny nobody is not to lift the `allow` of the file or of a shorter URI, as `access: {}` does. */
+function isOnlyDeny(entry: Declaration["entry"]): boolean {
+  return (valueAt(entry, "access.deny") ?? null) !== null && (valueAt(entry, "access.allow") ?? null) === null;
 }
 
 /** As the table spells it. */

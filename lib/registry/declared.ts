@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { messageOf, OperatorError, UsageError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { withoutKey } from "../config/dotted-keys.js";
 import type { StaticRoute } from "../config/router-settings.js";
 import {
   type Declaration,
@@ -211,6 +212,12 @@ export class DeclaredRoutes {
     } catch (error) {
       if (!(error instanceof OperatorError)) throw error;
       const last = this.served(uri);
+      if (error.message.startsWith("error_pages:")) {
+        this.log.error({ route: uri, cause: error.message }, "cannot read a declared route's error pages");
+        const served = this.compile({ ...route, entry: withoutKey(route.entry, "error_pages") });
+        const errorPages = last?.rules?.errorPages;
+        return errorPages ? { ...served, rules: { ...served.rules, errorPages } } : served;
+      }
       const outcome = last ? "it is served as before" : "its requests get 403";
       this.log.error({ route: uri, cause: error.message }, `cannot use a declared route; ${outcome}`);
       // The entry may hold a protection, so the route must not be left open.

@@ -2,6 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { DEFAULT_SETTINGS } from "#lib/config/router-settings";
+import { sharedPart } from "#lib/registry/shared/route-merge";
 import { SharedRoutes } from "#lib/registry/shared/shared-routes";
 import { SharedState } from "#lib/registry/shared/shared-state";
 import { Table } from "#lib/registry/table";
@@ -52,6 +53,13 @@ function cluster(t, { url } = bus) {
 }
 
 const pair = (start) => Promise.all([start(undefined, 1), start(undefined, 1)]);
+
+t.test("a socket does not travel, whatever separates it from the other targets", async (t) => {
+  for (const separator of [",", " ", "\n", "\t"]) {
+    const { entry } = sharedPart({ entry: { targets: `a.test:1${separator}unix:/run/a.sock` }, state: {} });
+    t.strictSame(entry, { targets: ["a.test:1"] });
+  }
+});
 
 t.test("changes made at once on two routers all take effect, and a revision guards against a lost one", async (t) => {
   const [a, b] = await pair(cluster(t));
@@ -113,9 +121,32 @@ t.test("files and sockets stay on their router", async (t) => {
 
   rmSync(join(folder, "error.html"));
   const again = await open(a.stateDir);
-  t.match(again.log.lines, [{ msg: /its requests get 403/, cause: /^error_pages: / }]);
+  t.match(again.log.lines, [{ msg: /cannot read a declared route's error pages/, cause: /^error_pages: / }]);
+  t.strictSame(again.addresses("a.test"), ["10.0.0.2:1", "unix:/run/a.sock"], "it serves without its pages");
+  await b.edit("a.test", { targets: "10.0.0.3:1" });
+  t.strictSame(a.addresses("a.test"), ["10.0.0.3:1", "unix:/run/a.sock"], "and still follows the other routers");
   writeFileSync(join(folder, "error.html"), "sorry");
-  t.strictSame((await open(a.stateDir)).addresses("a.test"), ["10.0.0.2:1", "unix:/run/a.sock"], "nothing is lost");
+  t.strictSame((await open(a.stateDir)).addresses("a.test"), ["10.0.0.3:1", "unix:/run/a.sock"], "nothing is lost");
+});
+
+t.test("a stored entry that cannot be read closes its route", async (t) => {
+  const stateDir = temporaryDirectory();
+  const routes = [{ uri: "a.test", entry: { targets: "10.0.0.1:1", of_a_later_release: "x" } }];
+  writeFileSync(join(stateDir, "routes.json"), JSON.stringify({ format: "router2g-routes", version: 4, routes }));
+  const { log, table } = await open(stateDir);
+  t.match(log.lines, [{ msg: /its requests get 403/ }]);
+  t.strictSame(table.rulesOf("a.test").access.deny, ["0.0.0.0/0", "::/0"]);
+});
+
+t.test("an empty deny lifts no allow", async (t) => {
+  const { table, edit } = await open();
+  await edit("a.test", { access: { allow: "10.0.0.1" } });
+  for (const deny of [[], ""]) {
+    await edit("a.test/x", { access: { deny } });
+    t.strictSame(table.rulesOf("a.test/x").access.allow, ["10.0.0.1"]);
+  }
+  await edit("a.test/x", { access: {} });
+  t.strictSame(table.rulesOf("a.test/x").access.allow, []);
 });
 
 t.test("a router whose disk fails changes no other", async (t) => {

@@ -6,7 +6,7 @@ import { isUnixSocket } from "../../routing/changes.js";
 import { addressOf, type Declaration, targetsOf, withTargets } from "../declared-route.js";
 
 const isLocal = ({ host }: RouteTarget): boolean => isUnixSocket(host);
-const namesSocket = (value: unknown): boolean => /[", ]unix:\//.test(JSON.stringify(value ?? null));
+const namesSocket = (value: unknown): boolean => /(?:[",\s]|\\\w+)unix:\//.test(JSON.stringify(value ?? null));
 
 /** A maintenance message is only text, whatever it says. */
 function isLocalState([key, value]: [string, unknown]): boolean {
@@ -17,7 +17,7 @@ export function sharedPart(whole: Declaration): Declaration {
   const remote = (): RouteTarget[] => targetsOf(whole).filter((one) => !isLocal(one));
   const { entry, state } = namesSocket(whole.entry.targets) ? withTargets(whole, remote()) : whole;
   return {
-    entry: [...LOCAL_KEYS].reduce((rest, key) => withoutKey(rest, key), entry),
+    entry: LOCAL_KEYS.reduce((rest, key) => withoutKey(rest, key), entry),
     state: Object.fromEntries(Object.entries(state).filter((pair) => !isLocalState(pair))),
   };
 }
