@@ -14,7 +14,10 @@ import {
 } from "../../testkit/index.js";
 
 const MASK = "********";
-const { certFile, keyFile, caFile, ca } = makeCertificate();
+const [first, renewed] = [makeCertificate(), makeCertificate()];
+const { certFile, keyFile, caFile } = first;
+const ca = first.ca + renewed.ca;
+writeFileSync(caFile, ca);
 const [blue, green] = await Promise.all(["blue", "green"].map((name) => startApp(t, { name })));
 const at = ({ port }) => `127.0.0.1:${port}`;
 const daemon = await startDaemon(t, {
@@ -216,7 +219,11 @@ t.test("a deploy shows its progress, and outlasts an upgrade", async (t) => {
   const asked = new Promise((resolve) => slow.server.once("request", resolve));
   const deployed = remote("deploy", "shop.test", at(slow), "--health-path", "/up", "--timeout", "2m");
   await asked;
+  writeFileSync(certFile, renewed.cert);
+  writeFileSync(keyFile, renewed.key);
   t.match(await daemon.run("upgrade"), { code: 0 });
+  const byRenewed = callApi(daemon, "GET", "/v1/routes", undefined, { ca: renewed.ca });
+  await t.resolves(byRenewed, "the upgrade takes up a new certificate");
   isUp = true;
   t.match(await deployed, { code: 0, stdout: /^Deployed/ });
   t.equal(await bodyOf("shop.test"), "slow");

@@ -146,8 +146,8 @@ export class UpgradeCoordinator {
     }
     const handoverState = decodePeerMessage("bequest", await keeper.takeOver());
     if (handoverState) {
-      const { release, settings, asked, emptyFiles, tls, statusIdentity, tickets } = masterState;
-      const own = { release, settings, asked, emptyFiles, tls, statusIdentity, tickets };
+      const { release, settings, asked, emptyFiles, tls, statusIdentity, apiIdentity, tickets } = masterState;
+      const own = { release, settings, asked, emptyFiles, tls, statusIdentity, apiIdentity, tickets };
       // This master's workers have reported already, and the last master does not know them.
       const workerPids = [...new Set([masterState, handoverState.inheritance].flatMap((it) => it.workerPids ?? []))];
       Object.assign(masterState, handoverState.inheritance, own, { workerPids });
