@@ -21,7 +21,15 @@ t.test("under least-connection, a new endpoint holds only its part of the others
     inform() {},
   };
   const route = table.match("app.test", "/");
-  const plan = { route, pin: null, outside: null, fits: null, request: { upgrade: null } };
+  const plan = {
+    route,
+    options: route.options,
+    prefers: null,
+    pin: null,
+    outside: null,
+    fits: null,
+    request: { upgrade: null },
+  };
   for (let sent = 0; sent < 19 * 40 + 10; sent++) Attempts.begin(proxy, plan).startWaiting();
   const [oldest, newest] = [0, -1].map((at) => route.endpoints.at(at).backend.waiting);
   t.ok(Math.abs(newest - oldest / 4) <= 2, `${newest} beside ${oldest}`);

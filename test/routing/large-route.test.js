@@ -32,7 +32,16 @@ t.test("no change and no pick goes through the endpoints of a large route", asyn
       loads: { backends: new Set() },
       webSockets,
     };
-    Attempts.begin(proxy, { route, pin: null, outside: null, fits: null, request: { upgrade: null }, ...plan });
+    Attempts.begin(proxy, {
+      route,
+      options: route.options,
+      prefers: null,
+      pin: null,
+      outside: null,
+      fits: null,
+      request: { upgrade: null },
+      ...plan,
+    });
   };
   const instance = { instanceIndex: "4000", fits: ({ spec }) => spec.port === 4000 };
   const idOf = ({ spec }) => spec.instanceId;
