@@ -1,5 +1,5 @@
 import type { RequestOptions } from "../routing/request-options.js";
-import type { Route } from "../routing/route.js";
+import { NO_OPTIONS, type Route } from "../routing/route.js";
 import type { Filter } from "./filter.js";
 
 /** The filters that are on for a route: all of them, and those that have each of the hooks that every request meets. */
@@ -16,13 +16,17 @@ export class FilterChains {
   /** Routes with the same filters share a chain. */
   private readonly byFilters = new Map<string, FilterChain>();
   private readonly unrouted: FilterChain;
+  /** Most routes have no options of their own, and a request asks three times. */
+  private readonly plain: FilterChain;
 
   constructor(private readonly filters: readonly Filter[]) {
     this.unrouted = this.build(null);
+    this.plain = this.build(NO_OPTIONS);
   }
 
   of({ route, options }: { route: Route | null; options: RequestOptions }): FilterChain {
     if (route === null) return this.unrouted;
+    if (options === NO_OPTIONS) return this.plain;
     let chain = this.byOptions.get(options);
     if (chain === undefined) this.byOptions.set(options, (chain = this.build(options)));
     return chain;

@@ -35,14 +35,17 @@ export function skipToken(bytes: Uint8Array, at: number, end: number): number {
 let viewed: Uint8Array = new Uint8Array(0);
 let words = new DataView(viewed.buffer);
 
-/** Whether four bytes are all printable ASCII. One of the sums sets the high bit of the lowest that is not. */
-function isPrintable(word: number): boolean {
-  return (((word - 0x20202020) | (word + 0x01010101)) & 0x80808080) === 0;
+/** 0 if four bytes are all printable ASCII. One of the sums sets the high bit of the lowest that is not. */
+function unprintable(view: DataView, at: number): number {
+  const word = view.getInt32(at, true);
+  return ((word - 0x20202020) | (word + 0x01010101)) & 0x80808080;
 }
 
 export function skipText(bytes: Uint8Array, at: number, end: number): number {
   if (bytes !== viewed) words = new DataView((viewed = bytes).buffer, bytes.byteOffset, bytes.length);
-  for (const view = words; at + 4 <= end && isPrintable(view.getInt32(at, true));) at += 4;
+  const view = words;
+  while (at + 8 <= end && (unprintable(view, at) | unprintable(view, at + 4)) === 0) at += 8;
+  if (at + 4 <= end && unprintable(view, at) === 0) at += 4;
   while (at < end && TEXT[bytes[at]] !== 0) at++;
   return at;
 }

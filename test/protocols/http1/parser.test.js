@@ -158,10 +158,10 @@ t.test(
     const wrong = [];
     for (const filler of [0x20, 0x7e, 0x80, 0xff]) {
       for (let byte = 0; byte < 256; byte++) {
-        for (let at = 0; at < 9; at++) {
-          const bytes = Buffer.alloc(16, filler).subarray(3);
+        for (let at = 0; at < 14; at++) {
+          const bytes = Buffer.alloc(20, filler).subarray(3);
           bytes[at] = byte;
-          if (skipText(bytes, 0, 11) !== (isText(byte) ? 11 : at)) wrong.push({ filler, byte, at });
+          if (skipText(bytes, 0, 15) !== (isText(byte) ? 15 : at)) wrong.push({ filler, byte, at });
         }
       }
     }
