@@ -1,7 +1,7 @@
 // Keys such as `limits.client_rate`, in nested sections. Nothing is changed in place.
 type Section = Record<string, unknown>;
 
-function isSection(value: unknown): value is Section {
+export function isSection(value: unknown): value is Section {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 

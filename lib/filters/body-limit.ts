@@ -3,7 +3,7 @@ import { formatSize } from "../config/units.js";
 import { Refusal } from "../proxy/failures.js";
 import type { Filter } from "../proxy/filter.js";
 import type { Proxy } from "../proxy/proxy.js";
-import { originOf } from "../proxy/upstream-plan.js";
+import { entryUriOf } from "../proxy/upstream-plan.js";
 import type { RequestOptions } from "../routing/request-options.js";
 
 export default (proxy: Proxy): Filter => {
@@ -31,7 +31,7 @@ export default (proxy: Proxy): Filter => {
       const setting =
         options.rules?.requestBody === undefined
           ? "limits.request_body"
-          : `request_body of ${originOf(plan, "requestBody")}`;
+          : `request_body of ${entryUriOf(plan, "requestBody")}`;
       const limit = limitOf(options);
       return [{ setting, does: `refuses a body over ${formatSize(limit)}`, stops: request.bodyLength > limit }];
     },

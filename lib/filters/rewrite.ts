@@ -2,7 +2,7 @@
 import { Refusal } from "../proxy/failures.js";
 import type { Filter } from "../proxy/filter.js";
 import type { Proxy } from "../proxy/proxy.js";
-import { originOf, RouteServiceHop } from "../proxy/upstream-plan.js";
+import { entryUriOf, RouteServiceHop } from "../proxy/upstream-plan.js";
 import { climbsOut } from "../routing/dot-segments.js";
 import { prefixOf, withoutPort } from "../routing/route-key.js";
 
@@ -21,7 +21,7 @@ export default (proxy: Proxy): Filter => ({
     request.host = host ?? (proxy.settings.stripHostPort ? withoutPort(request.host) : request.host);
     if (!stripPrefix) return;
 
-    const prefix = prefixOf(originOf(plan, "stripPrefix"), request.target);
+    const prefix = prefixOf(entryUriOf(plan, "stripPrefix"), request.target);
     if (prefix === "") return;
     const rest = request.target.slice(prefix.length);
     request.target = rest.startsWith("/") ? rest : `/${rest}`;
@@ -33,11 +33,11 @@ export default (proxy: Proxy): Filter => ({
     const { stripPrefix, host } = plan.options.rules ?? {};
     if (stripPrefix)
       yield {
-        setting: `strip_prefix of ${originOf(plan, "stripPrefix")}`,
+        setting: `strip_prefix of ${entryUriOf(plan, "stripPrefix")}`,
         does: "takes the route's path off",
         stops: false,
       };
     if (host !== undefined)
-      yield { setting: `host of ${originOf(plan, "host")}`, does: `sets Host to ${host}`, stops: false };
+      yield { setting: `host of ${entryUriOf(plan, "host")}`, does: `sets Host to ${host}`, stops: false };
   },
 });

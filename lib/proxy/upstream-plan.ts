@@ -25,7 +25,7 @@ export interface Pin {
 }
 
 /** The URI of the entry that gave the plan this rule. */
-export function originOf({ options, route }: UpstreamPlan, name: keyof RouteRules): string {
+export function entryUriOf({ options, route }: UpstreamPlan, name: keyof RouteRules): string {
   return options.entries?.findLast(({ rules }) => rules?.[name] !== undefined)?.uri ?? route.key;
 }
 

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "../../../base/errors.js";
 import { MASK } from "../../../config/addresses.js";
+import { isSection } from "../../../config/dotted-keys.js";
 import { LOCAL_KEYS, parseEntry, showEntry } from "../../../config/route-entry.js";
 import type { StaticRoute } from "../../../config/router-settings.js";
 import { uriOf } from "../../../registry/announcement.js";
@@ -17,8 +18,6 @@ export interface RouteSources {
   declared: Declaration | null;
 }
 
-const isObject = (value: unknown): value is Entry =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 const isSocket = (target: unknown): boolean => typeof target === "string" && target.startsWith("unix:/");
 const listOf = (value: unknown): unknown[] => (value === undefined ? [] : [value].flat());
 
@@ -39,7 +38,7 @@ export function shownEntry({ uri, file, declared }: RouteSources, masks = true):
 
 /** Parsing fills a section with empty lists, which its author did not write. */
 function withoutImplied(section: unknown, given: unknown): unknown {
-  if (!isObject(section) || !isObject(given)) return section;
+  if (!isSection(section) || !isSection(given)) return section;
   const isEmpty = (value: unknown): boolean => typeof value === "object" && Object.keys(value ?? {}).length === 0;
   return Object.fromEntries(Object.entries(section).filter(([key, value]) => key in given || !isEmpty(value)));
 }
@@ -49,7 +48,7 @@ function withoutImplied(section: unknown, given: unknown): unknown {
  * stays as it is, so the file's options and secrets are not copied. Throws a `UsageError` that names the key.
  */
 export function entryAfterPut(sources: RouteSources, body: unknown): { entry: Entry; changes: StaticRoute } {
-  if (!isObject(body)) throw new UsageError("the body: this is not a route's entry\nSend a JSON object.");
+  if (!isSection(body)) throw new UsageError("the body: this is not a route's entry\nSend a JSON object.");
   const current = sources.declared?.entry ?? {};
   const [shown, plain] = [shownEntry(sources), shownEntry(sources, false)];
   const isUnchanged = (key: string): boolean => Object.hasOwn(shown, key) && isDeepStrictEqual(body[key], shown[key]);
@@ -78,8 +77,8 @@ export function entryAfterPut(sources: RouteSources, body: unknown): { entry: En
 
 /** Puts a secret back where its mask is as it was shown. `parseEntry` refuses any other mask. */
 function unmasked(given: unknown, shown: unknown, plain: unknown): unknown {
-  if (isObject(given)) {
-    const at = (section: unknown, key: string): unknown => (isObject(section) ? section[key] : undefined);
+  if (isSection(given)) {
+    const at = (section: unknown, key: string): unknown => (isSection(section) ? section[key] : undefined);
     return Object.fromEntries(
       Object.entries(given).map(([key, value]) => [key, unmasked(value, at(shown, key), at(plain, key))]),
     );
