@@ -8,7 +8,7 @@ import { IDLE_PERIOD_MS, repeat } from "../base/repeat.js";
 import { inBatches } from "./batches.js";
 import { OperatorEntries } from "./operator-entries.js";
 import { Forbidden } from "./forbidden.js";
-import { BackendValidator, ForbiddenBackend } from "./backend-validator.js";
+import { BackendValidator } from "./backend-validator.js";
 import { isName } from "./hosts.js";
 import type { JournalEntry, HeartbeatAge } from "./journal-entry.js";
 import { Registry } from "./registry.js";
