@@ -97,29 +97,6 @@ const floods = {
     await Promise.all(backend.connections.map((peer) => peer.ended()));
   },
 
-  async "a client that reads no replies is not read either, until it does"(t, stage) {
-    const pad = "p".repeat(500 * KB);
-    let [sent, arrived] = [0, 0];
-    async function answerAll(peer) {
-      while (await peer.readHead().catch(() => null)) {
-        arrived++;
-        peer.respond(200, { pad });
-      }
-    }
-    await stage.backend({ onConnection: answerAll });
-    const [session, other] = await Promise.all([stage.connect(), stage.connect()]);
-    await session.ping();
-    const socket = session.wire.socket.removeAllListeners("data").pause();
-    // The kernel takes some megabytes first.
-    while (sent < 100 && sent - arrived < 4) {
-      session.send({ host: stage.host, target: `/${++sent}` });
-      for (let turn = 0; turn < 4; turn++) await other.send(NOWHERE).response();
-    }
-    t.ok(sent < 100, `${arrived} of ${sent} were read`);
-    socket.resume();
-    t.has(await stage.logged({ target: `/${sent}` }), { status: 200 });
-  },
-
   ...casesFrom("GOAWAY for an app's flood of", FROM_BACKEND, async (t, stage, make) => {
     const { call, stream, backend } = await begin(t, stage, { method: "POST", body: "once" });
     await stream.ended();
@@ -151,4 +128,35 @@ const floods = {
   },
 };
 
+const unread = {
+  async "a client that reads no replies is not read either, until it does"(t, stage) {
+    const pad = "p".repeat(500 * KB);
+    let [sent, arrived] = [0, 0];
+    async function answerAll(peer) {
+      while (await peer.readHead().catch(() => null)) {
+        arrived++;
+        peer.respond(200, { pad });
+      }
+    }
+    await stage.backend({ onConnection: answerAll });
+    const [session, other] = await Promise.all([stage.connect(), stage.connect()]);
+    await session.ping();
+    const socket = session.wire.socket.removeAllListeners("data").pause();
+    // The kernel takes some megabytes first.
+    while (sent < 100 && sent - arrived < 4) {
+      session.send({ host: stage.host, target: `/${++sent}` });
+      for (let turn = 0; turn < 4; turn++) await other.send(NOWHERE).response();
+    }
+    t.ok(sent < 100, `${arrived} of ${sent} were read`);
+    socket.resume();
+    t.has(await stage.logged({ target: `/${sent}` }), { status: 200 });
+  },
+};
+
 runCases(t, { settings: { limits: LIMITS }, downstreams: [HTTP2_CLEARTEXT_DOWNSTREAM], everyDownstream: floods });
+// How many streams are open when the client reads again depends on the machine, so none may be refused.
+runCases(t, {
+  settings: { limits: { ...LIMITS, streams: 128 } },
+  downstreams: [HTTP2_CLEARTEXT_DOWNSTREAM],
+  everyDownstream: unread,
+});
